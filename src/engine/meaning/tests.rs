@@ -1,0 +1,123 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+/// Each `|`-separated spelling has the given canonical form, which is its own and is borrowed.
+#[track_caller]
+fn same(meaning: Meaning, canonical: &str, spellings: &str) {
+    assert!(matches!(meaning.canonical(canonical), Some(Cow::Borrowed(text)) if text == canonical));
+    for text in spellings.split('|') {
+        assert_eq!(meaning.canonical(text).as_deref(), Some(canonical), "{text:?}");
+    }
+}
+
+#[track_caller]
+fn refused(meaning: Meaning, spellings: &str) {
+    for text in spellings.split('|') {
+        assert_eq!(meaning.canonical(text), None, "{text:?}");
+    }
+}
+
+#[test]
+fn names_are_the_policy_words() {
+    assert_eq!(Meaning::ALL.map(Meaning::name), ["email", "url", "time", "date", "iban", "text"]);
+}
+
+#[test]
+fn an_email_is_one_bare_address() {
+    same(Meaning::Email, "o'k.b+x@a-b.co", "O'K.B+x@A-B.co");
+    same(Meaning::Email, "\u{212a}im@x.co", "\u{212a}IM@x.co");
+    refused(Meaning::Email, "|bob|@x.co|bob@|Bob <b@x.co>|a@x.co,b@x.co|a@x.co\n| a@x.co|a@x.co.|a..b@x.co");
+    refused(
+        Meaning::Email,
+        "a%y.co@x.co|y!a@x.co|\"a\"@x.co|=?utf-8?b?YQ?=@x.co|a\u{200b}@x.co|mailto:a@x.co",
+    );
+}
+
+#[test]
+fn a_url_changes_only_in_its_origin() {
+    same(Meaning::Url, "https://x.co/", "HTTPS://X.co|https://x.co:443|https://x.co:443/");
+    same(Meaning::Url, "http://x.co:443/?Q=%2f#F", "http://X.co:443?Q=%2f#F");
+    same(Meaning::Url, "http://[::a]/Köln/@b", "http://[::A]:80/Köln/@b");
+    same(Meaning::Url, "http://10.0.0.1/", "http://10.0.0.1");
+    refused(
+        Meaning::Url,
+        "x.co|ftp://x.co|http:x.co|http:///x.co|http://a@x.co|http://a:1@x.co|http://x.co\\a",
+    );
+    refused(Meaning::Url, "http://x.co/a b|http://x.\tco|http://x.co#@y.co|http://x.co./|http://%78.co");
+    refused(
+        Meaning::Url,
+        "http://x.co:|http://x.co:080|http://x.co:+80|http://x.co:65616|http://\u{212a}.co",
+    );
+    refused(
+        Meaning::Url,
+        "http://0x7f.1|http://010.0.0.1|http://2130706433|http://x.co/a/../b|http://x.co/%2E",
+    );
+}
+
+#[test]
+fn times() {
+    same(Meaning::Time, "17:00", "17:00:00|5 PM|5pm|5:00 p.m.|17.00|17h00|5:00\u{202f}PM|05:00:00 pm|5.00pm");
+    same(Meaning::Time, "12:00", "Noon|12 pm");
+    same(Meaning::Time, "00:00", "midnight|12 AM|0:00");
+    same(Meaning::Time, "05:00:30", "5:00:30 am");
+    same(Meaning::Time, "24:00", "24:00:00");
+    refused(Meaning::Time, "|5|1700|17 pm|0 am|5:0|17:60|24:01|17:00Z|17:00+01:00|5 pm EST|5-6 pm|10.11.12");
+    refused(Meaning::Time, "17:00\n|+5:00|17:00:00:00|17:00.30|5h");
+}
+
+#[test]
+fn dates() {
+    same(Meaning::Date, "2026-12-25", "2026/12/25|25 December 2026|Dec 25, 2026|25-Dec-2026|2026-Dec-25");
+    same(Meaning::Date, "2026-12-25", "Friday, Dec. 25th, 2026|25th of december 2026|25.12.2026|12/25/2026");
+    same(Meaning::Date, "2026-09-09", "9/9/2026|Sept 9 2026|2026-9-9|Wed 2026-09-09");
+    refused(
+        Meaning::Date,
+        "|01/02/2026|Sun 01/02/2026|Mon 25 Dec 2026|2026-02-29|2026-25-12|25/12/26|Dec 25",
+    );
+    refused(
+        Meaning::Date,
+        "25st Dec 2026|2026-12-25T00:00|-2026-12-25|25 12 2026|25/12-2026|0026-12-25|20261225",
+    );
+}
+
+#[test]
+fn ibans() {
+    same(Meaning::Iban, "GB00NWBK60161331926819", "gb00 nwbk 6016 1331 9268\u{a0}19");
+    refused(
+        Meaning::Iban,
+        "|GB29|1229NWBK60161331926819|GB29NWB\u{212a}60161331926819|GB29\nNWBK60161331926819",
+    );
+}
+
+#[test]
+fn text() {
+    same(Meaning::Text, "café a", " CAFE\u{301}\u{a0}\n A |Café a");
+    same(Meaning::Text, "room a", "Room A|room  a");
+    same(Meaning::Text, "", " ");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+    })]
+
+    #[test]
+    fn a_canonical_form_is_its_own(
+        text in r"\PC{0,12}|[0-2]?[0-9][:.h][0-5]0( ?[ap]m)?|[12]?[0-9]/1?[0-9]/2026",
+    ) {
+        for meaning in Meaning::ALL {
+            if let Some(once) = meaning.canonical(&text) {
+                prop_assert_eq!(meaning.canonical(&once), Some(once.clone()));
+            }
+        }
+    }
+
+    #[test]
+    fn a_url_parser_agrees(text in r"[hH]ttps?://[aB.]{1,3}(:80|:443|:8)?[/?#@:.aB]{0,5}") {
+        if let Some(canonical) = Meaning::Url.canonical(&text) {
+            prop_assert_eq!(::url::Url::parse(&text)?.to_string(), canonical);
+        }
+    }
+}
