@@ -1,0 +1,92 @@
+//! Small text services: decoding a user's file, suggesting a name, and showing untrusted text.
+
+use std::borrow::Cow;
+use std::io::{self, Read};
+use std::path::Path;
+
+/// Reads a text file of at most `limit` bytes: UTF-8, or what its byte order mark says.
+pub(crate) fn read(path: &Path, limit: u64) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other(format!("the file is larger than {}", bytesize::ByteSize(limit))));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (_, _, true) => Err(io::Error::other("the file is not UTF-8 text; save it as UTF-8")),
+    }
+}
+
+/// The known name that `wrong` is most likely a slip for.
+pub(crate) fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wrong = shorten(wrong, 128).to_lowercase();
+    let scored = known.into_iter().map(|name| (strsim::osa_distance(&wrong, &name.to_lowercase()), name));
+    scored.filter(|(edits, name)| *edits <= (name.len() / 3).max(1)).min().map(|(_, name)| name)
+}
+
+/// "try `x`" if a known name is near, or else what there is to choose from.
+pub(crate) fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    match nearest(wrong, known.iter().copied()) {
+        Some(name) => format!("try `{name}`"),
+        None if known.is_empty() => "none is declared".to_owned(),
+        None => format!("choose from {}", names(known)),
+    }
+}
+
+/// Names as a sentence lists them; a long list is cut.
+pub(crate) fn names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut names = names.into_iter();
+    let mut listed: Vec<_> = names.by_ref().take(20).map(|name| format!("`{name}`")).collect();
+    listed.extend(names.next().map(|_| "…".to_owned()));
+    listed.join(", ")
+}
+
+/// At most `limit` characters of `text`, with an ellipsis where it was cut.
+pub(crate) fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(limit).and_then(|(at, _)| text.get(..at)) {
+        Some(kept) => format!("{kept}…").into(),
+        None => text.into(),
+    }
+}
+
+/// Spells out the characters that would move a cursor, turn the text round or not show at all.
+/// The spelling is JSON's, so JSON text keeps its value.
+pub(crate) fn visible(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_hidden) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if is_hidden(c) {
+            shown.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            shown.push(c);
+        }
+    }
+    shown.into()
+}
+
+fn is_hidden(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{180e}' | '\u{200b}'..='\u{200f}'
+            | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{feff}' | '\u{ffa0}'
+            | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e0fff}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slip_gets_the_name_and_a_stranger_the_list() {
+        assert_eq!(suggest("send_mial", ["lookup", "send_mail"]), "try `send_mail`");
+        assert_eq!(suggest("Tools", ["tasks", "tools"]), "try `tools`");
+        assert_eq!(suggest("zebra", ["lookup", "answer"]), "choose from `lookup`, `answer`");
+    }
+
+    #[test]
+    fn hidden_characters_are_spelt_out() {
+        assert_eq!(visible("a\x1b[2J\u{202e}é\u{e0041}"), r"a\u001b[2J\u202eé\udb40\udc41");
+    }
+}
