@@ -1,6 +1,23 @@
-//! A runtime guard between an AI agent and its tools.
+//! A runtime guard between an AI agent and its tools: only the user's task authorizes an action.
+//!
+//! The product is the `taskgate` command. This library lets a Rust program ask the same engine
+//! whether a task allows a call; see [`Policy`].
+
+#![warn(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::unreachable
+)]
 
 mod digest;
+mod embed;
+mod engine;
+mod facts;
 mod json;
+mod policy;
 mod text;
 mod yaml;
+
+pub use embed::{Call, Error, Policy, Refusal, Task};

@@ -1,0 +1,269 @@
+//! Runs the gates on one call, and picks the refusal to report.
+
+use jiff::Timestamp;
+
+use super::event::{Called, Charge};
+use super::facts::Readings;
+use super::matcher::{How, Mismatch, Miss};
+use super::{Call, Enforcement, Gate, Reason, Refusal, TaskState, Unparsed, Verdict, Verdicts};
+use crate::digest::Digest;
+use crate::policy::{Action, Extract, Grant, Policy, Tool};
+use crate::text::{names, shorten};
+
+/// Everything that a verdict depends on, but for the call itself.
+#[derive(Clone, Copy)]
+pub(crate) struct Case<'a> {
+    pub(crate) policy: &'a Policy,
+    pub(crate) task: &'a TaskState,
+    pub(crate) facts: &'a Readings,
+    pub(crate) now: Timestamp,
+}
+
+#[must_use]
+pub(crate) struct Decision<'p> {
+    pub(crate) verdicts: Verdicts,
+    /// `None` allows the call.
+    pub(crate) refusal: Option<Refusal>,
+    pub(crate) hands_off: bool,
+    pub(crate) grant: Option<usize>,
+    /// The path and query of the tool's request, built from the checked arguments.
+    pub(crate) target: Option<String>,
+    /// What the agent gets of the result, if not all of it.
+    pub(crate) extract: Option<&'p Extract>,
+    n: u64,
+    policy: Digest,
+    enforcement: Enforcement,
+}
+
+/// Evaluates every gate, and refuses for the first enforced one that does not pass.
+pub(crate) fn decide<'p>(
+    policy: &'p Policy,
+    task: &TaskState,
+    proposal: Result<&Call, &Unparsed>,
+    facts: &Readings,
+    now: Timestamp,
+    enforcement: Enforcement,
+) -> Decision<'p> {
+    let mut decision = Decision {
+        verdicts: Verdicts::default(),
+        refusal: None,
+        hands_off: false,
+        grant: None,
+        target: None,
+        extract: None,
+        n: task.next_call(),
+        policy: policy.hash,
+        enforcement,
+    };
+    if task.is_handed_off() {
+        let message = "This task has been handed off, and takes no more calls.".to_owned();
+        decision.refusal = Some(Refusal { gate: None, reason: Reason::TaskHandedOff, message });
+    }
+    match proposal {
+        Ok(call) => {
+            let grant = Case { policy, task, facts, now }.run_gates(call, &mut decision);
+            let grant =
+                policy.action(&task.opened.kind, &call.action).and_then(|action| action.grants.get(grant));
+            decision.extract = grant.and_then(|grant| grant.extract.as_ref()).filter(|it| it.applies(task));
+        }
+        Err(Unparsed { reason, message }) => {
+            decision.verdicts.parse = decision.note(Gate::Parse, Err(Finding::new(*reason, message.clone())));
+        }
+    }
+    let costs_a_try = decision.refusal.as_ref().is_some_and(|refusal| refusal.reason.costs_a_try());
+    decision.hands_off = costs_a_try && task.tries_left(policy) == Some(1);
+    decision
+}
+
+impl Decision<'_> {
+    /// The event that records this decision. Folding it in is what charges the budget.
+    pub(crate) fn record(&self, proposal: Option<Call>, facts: Readings) -> Called {
+        Called {
+            n: self.n,
+            proposal,
+            redacted: Vec::new(),
+            policy: self.policy,
+            off: self.enforcement.off,
+            facts,
+            verdicts: self.verdicts,
+            grant: self.grant,
+            refusal: self.refusal.clone(),
+            hands_off: self.hands_off,
+            charge: self.refusal.is_none().then_some(Charge { calls: 1 }),
+        }
+    }
+
+    fn note(&mut self, gate: Gate, found: Result<(), Finding>) -> Verdict {
+        let Err(finding) = found else { return Verdict::Pass };
+        let verdict = finding.verdict;
+        // An action that names no tool has nowhere to go, whichever gates are off.
+        if self.enforcement.enforces(gate) || verdict == Verdict::Refuse(Reason::UnknownAction) {
+            self.refuse(gate, finding);
+        }
+        verdict
+    }
+
+    fn refuse(&mut self, gate: Gate, Finding { verdict, message }: Finding) {
+        // What could not be checked is refused like a fact that could not be read.
+        let reason = verdict.reason().unwrap_or(Reason::FactUnavailable);
+        self.refusal.get_or_insert(Refusal { gate: Some(gate), reason, message });
+    }
+}
+
+/// A gate's objection.
+struct Finding {
+    verdict: Verdict,
+    message: String,
+}
+
+impl Finding {
+    fn new(reason: Reason, message: String) -> Self {
+        Self { verdict: Verdict::Refuse(reason), message }
+    }
+
+    fn unchecked(verdict: Verdict, what: &str) -> Self {
+        let why = match verdict.reason() {
+            Some(Reason::FactMissing) => "there is no record to check it against",
+            Some(Reason::FactStale) => "the record to check it against is out of date",
+            Some(Reason::FactDisputed) => "the records to check it against disagree",
+            _ => "the record to check it against cannot be read now",
+        };
+        Self { verdict, message: format!("{what} could not be checked: {why}.") }
+    }
+}
+
+impl<'a> Case<'a> {
+    /// Returns the index of the grant that the later gates used.
+    fn run_gates(&self, call: &'a Call, decision: &mut Decision) -> usize {
+        let tool = self.policy.tools.get(&call.action);
+        let action = self.policy.action(&self.task.opened.kind, &call.action);
+        decision.verdicts.parse = Verdict::Pass;
+        decision.verdicts.schema = decision.note(Gate::Schema, schema(tool, action.is_some(), call));
+
+        let matched = self.permission(tool, action, call);
+        decision.grant = matched.as_ref().ok().copied();
+        decision.verdicts.permission = decision.note(Gate::Permission, matched.map(drop));
+
+        // Arguments that make no request cannot be sent, whichever gates are off.
+        match tool.and_then(|tool| tool.request.as_ref()).map(|request| request.route.target(&call.args)) {
+            Some(Ok(target)) => decision.target = Some(target),
+            Some(Err(why)) => decision.refuse(Gate::Schema, invalid_arguments(call, &why)),
+            None => {}
+        }
+
+        // With no match the first grant stands in, so one gate off never takes another with it.
+        let index = decision.grant.unwrap_or(0);
+        let grant = action.and_then(|action| action.grants.get(index));
+        decision.verdicts.reference =
+            decision.note(Gate::Reference, grant.map_or(Ok(()), |it| self.reference(it, call)));
+        decision.verdicts.budget =
+            decision.note(Gate::Budget, grant.map_or(Ok(()), |it| self.budget(it, call)));
+        index
+    }
+
+    /// The first grant whose `args` match.
+    fn permission(
+        &self,
+        tool: Option<&Tool>,
+        action: Option<&'a Action>,
+        call: &'a Call,
+    ) -> Result<usize, Finding> {
+        let name = || shorten(&call.action, 64);
+        if tool.is_none() {
+            return Err(Finding::new(Reason::UnknownAction, format!("There is no action `{}`.", name())));
+        }
+        let mut reported: Option<(&Grant, Mismatch)> = None;
+        for (index, grant) in action.iter().flat_map(|action| &action.grants).enumerate() {
+            let Err(mismatch) = self.fields(&grant.args, &call.args) else { return Ok(index) };
+            let miss = mismatch.miss();
+            // Whether a later grant applies turns on this one, which cannot be decided.
+            let undecided = miss == Miss::Unchecked(Verdict::Undecided);
+            if undecided
+                || reported.as_ref().is_none_or(|(_, it)| it.miss() == Miss::Differs && miss != Miss::Differs)
+            {
+                reported = Some((grant, mismatch));
+            }
+            if undecided {
+                break;
+            }
+        }
+        let Some((grant, Mismatch { name: argument, how })) = reported else {
+            return Err(Finding::new(
+                Reason::ActionNotAllowed,
+                format!("This task does not allow `{}`.", name()),
+            ));
+        };
+        let (action, argument) = (name(), shorten(argument, 64));
+        let message = match how {
+            How::Value(Miss::Unchecked(verdict)) => {
+                return Err(Finding::unchecked(verdict, &format!("`{argument}`")));
+            }
+            How::Value(Miss::Differs) => {
+                format!("This task does not allow that value of `{argument}` for `{action}`.")
+            }
+            How::Absent => format!("`{action}` needs the argument `{argument}`."),
+            How::Unnamed if grant.args.named.is_empty() => {
+                format!("This task allows `{action}` with no arguments.")
+            }
+            How::Unnamed => {
+                let named = names(grant.args.named.keys().map(String::as_str));
+                format!(
+                    "This task does not allow the argument `{argument}` for `{action}`, which takes {named}."
+                )
+            }
+        };
+        Err(Finding::new(Reason::ArgumentNotAllowed, message))
+    }
+
+    fn reference(&self, grant: &'a Grant, call: &'a Call) -> Result<(), Finding> {
+        self.fields(&grant.verify, &call.args).map_err(|mismatch| {
+            let argument = format!("`{}`", shorten(mismatch.name, 64));
+            match mismatch.miss() {
+                Miss::Differs => {
+                    Finding::new(Reason::Contradicted, format!("{argument} does not agree with the record."))
+                }
+                Miss::Unchecked(verdict) => Finding::unchecked(verdict, &argument),
+            }
+        })
+    }
+
+    fn budget(&self, grant: &'a Grant, call: &Call) -> Result<(), Finding> {
+        let Some(limit) = &grant.max_calls else { return Ok(()) };
+        let with_this_one = self.task.charged(&call.action).saturating_add(1).into();
+        match self.compare(Some(&with_this_one), limit) {
+            Ok(order) if order.is_le() => Ok(()),
+            Err(Miss::Unchecked(verdict)) => Err(Finding::unchecked(verdict, "The number of calls")),
+            Ok(_) | Err(Miss::Differs) => Err(Finding::new(
+                Reason::BudgetSpent,
+                format!("This task has no calls to `{}` left.", call.action),
+            )),
+        }
+    }
+
+    /// The facts to fetch for this very call, once those that `args` needs are read. There are none
+    /// for a call that is already refused: its arguments must reach no server.
+    pub(crate) fn facts_for_call<'p>(
+        &self,
+        action: &'p Action,
+        call: &Call,
+        enforcement: Enforcement,
+    ) -> &'p [String] {
+        let early = decide(self.policy, self.task, Ok(call), self.facts, self.now, enforcement);
+        if early.refusal.is_some_and(|refusal| refusal.gate < Some(Gate::Reference)) {
+            return &[];
+        }
+        action.grants.get(early.grant.unwrap_or(0)).map_or(&[], |grant| &grant.call_facts)
+    }
+}
+
+fn schema(tool: Option<&Tool>, granted: bool, call: &Call) -> Result<(), Finding> {
+    let Some(schema) = tool.and_then(|tool| tool.schema.as_ref()) else { return Ok(()) };
+    // The schema of a tool that the task lacks is none of the agent's business.
+    schema
+        .check(&call.args)
+        .map_err(|why| invalid_arguments(call, if granted { &why } else { "they do not fit" }))
+}
+
+fn invalid_arguments(call: &Call, why: &str) -> Finding {
+    Finding::new(Reason::InvalidArguments, format!("The arguments of `{}` are invalid: {why}.", call.action))
+}

@@ -1,0 +1,172 @@
+//! What can happen to a task. These types are the journal's format, so a field is only ever added,
+//! with a default.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::facts::Readings;
+use super::gate::named;
+use super::{Call, GateSet, Refusal, Status, Verdicts};
+use crate::digest::Digest;
+use crate::json;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Event {
+    /// The first record of every file. It belongs to no task.
+    Segment(Segment),
+    /// A policy came into force, at a start or a reload. It belongs to no task.
+    Policy(InForce),
+    Open(Opened),
+    Call(Called),
+    Result(Settled),
+    Close(Closed),
+}
+
+impl Event {
+    pub(crate) fn into_proposal(self) -> Option<Call> {
+        if let Self::Call(called) = self { called.proposal } else { None }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Segment {
+    /// The hash of the record before this one, so that a file can be checked alone.
+    pub(crate) prev: Digest,
+    /// No task that was opened before this sequence number is still unfinished.
+    pub(crate) open_since: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct InForce {
+    pub(crate) hash: Digest,
+    pub(crate) taskgate: String,
+    #[serde(default, skip_serializing_if = "GateSet::is_empty")]
+    pub(crate) off: GateSet,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Opened {
+    pub(crate) kind: String,
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub(crate) params: IndexMap<String, Data>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) prompt: Option<String>,
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub(crate) facts: IndexMap<String, Data>,
+    pub(crate) expires_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) token_hash: Option<Digest>,
+}
+
+/// A proposal and the decision on it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Called {
+    /// Counts the task's calls from 1.
+    pub(crate) n: u64,
+    /// `None` if it did not parse.
+    pub(crate) proposal: Option<Call>,
+    /// JSON Pointers to the arguments that the journal hides.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) redacted: Vec<String>,
+    pub(crate) policy: Digest,
+    #[serde(default, skip_serializing_if = "GateSet::is_empty")]
+    pub(crate) off: GateSet,
+    #[serde(default, skip_serializing_if = "Readings::is_empty")]
+    pub(crate) facts: Readings,
+    pub(crate) verdicts: Verdicts,
+    /// Which of the action's grants matched, from 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) grant: Option<usize>,
+    /// `None` if the call was allowed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) refusal: Option<Refusal>,
+    /// This refusal reached the task's limit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) hands_off: bool,
+    /// What an allowed call takes from the budget; apart from the arguments, which may be hidden.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) charge: Option<Charge>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Charge {
+    pub(crate) calls: u64,
+}
+
+/// How an allowed call ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Settled {
+    pub(crate) n: u64,
+    pub(crate) outcome: Ending,
+    /// False only if the tool certainly did nothing, which refunds the charge.
+    pub(crate) ran: bool,
+    /// The tool's HTTP status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) status: Option<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) error: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) digest: Option<Digest>,
+    /// The tool's whole reply, under `journal.results`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) result: Option<Data>,
+}
+
+impl Settled {
+    pub(crate) fn new(n: u64, outcome: Ending, ran: bool) -> Self {
+        Self { n, outcome, ran, status: None, error: None, digest: None, result: None }
+    }
+
+    pub(crate) fn because(self, error: impl Into<String>) -> Self {
+        Self { error: Some(error.into()), ..self }
+    }
+}
+
+named! {
+    enum Ending {
+        Completed = "completed",
+        Failed = "failed",
+        /// It was sent and may have run.
+        Unknown = "unknown",
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Closed {
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) expired: bool,
+    /// The host's word on whether the task was done.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) completed: Option<bool>,
+    /// The status at that moment, under the policy then in force.
+    pub(crate) status: Status,
+}
+
+/// A JSON value that is cheap to share.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct Data(pub(crate) Arc<Value>);
+
+impl From<Value> for Data {
+    fn from(value: Value) -> Self {
+        Self(Arc::new(value))
+    }
+}
+
+impl std::ops::Deref for Data {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Data {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        json::verbatim(deserializer).map(Self::from)
+    }
+}

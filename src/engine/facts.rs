@@ -1,0 +1,188 @@
+//! What was read of each fact, and what that is worth at the time of a call.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::event::{Data, Opened};
+use super::matcher::same;
+use super::meaning::Meaning;
+use super::{Call, Reason, TaskState, Verdict};
+use crate::json::Selector;
+use crate::policy::{Fact, FactSource, Policy, Source};
+
+/// The facts that were read for one call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Readings(pub(crate) Vec<Reading>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Reading {
+    pub(crate) name: Arc<str>,
+    /// One for each of the fact's sources, in order.
+    pub(crate) sources: Vec<Sample>,
+}
+
+/// What one source said.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Sample {
+    Found {
+        value: Data,
+        /// When the file was written or the task opened; `max_age` counts from here.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        as_of: Option<Timestamp>,
+    },
+    Missing,
+    Unavailable,
+    /// In the journal only: as in the task's last reading of this source that held a bulky value.
+    Unchanged,
+}
+
+impl Sample {
+    /// Applies a source's `path`, if it has one.
+    pub(crate) fn select(root: &Data, path: Option<&Selector>, as_of: Option<Timestamp>) -> Self {
+        match path {
+            Some(path) => Self::of_nodes(&path.nodes(root), as_of),
+            None if root.is_null() => Self::Missing,
+            None => Self::Found { value: root.clone(), as_of },
+        }
+    }
+
+    /// One node is the value, several are a list, and none is missing.
+    pub(crate) fn of_nodes(nodes: &[&Value], as_of: Option<Timestamp>) -> Self {
+        let value = match nodes {
+            [] => return Self::Missing,
+            [one] => Value::clone(one),
+            many => many.iter().copied().cloned().collect(),
+        };
+        Self::Found { value: value.into(), as_of }
+    }
+
+    /// The sample of a source that takes no I/O to read.
+    pub(crate) fn local(
+        fact: &Fact,
+        source: &FactSource,
+        task: &Opened,
+        opened_at: Timestamp,
+    ) -> Option<Self> {
+        match &source.from {
+            Source::Inline(sample) => Some(sample.clone()),
+            Source::Given => Some(match task.facts.get(&*fact.name) {
+                Some(given) => Self::select(given, source.path.as_ref(), Some(opened_at)),
+                None => Self::Missing,
+            }),
+            Source::File(_) | Source::Http(_) => None,
+        }
+    }
+
+    fn is_bulky(&self) -> bool {
+        let Self::Found { value, .. } = self else { return false };
+        value.is_array() || value.is_object() || value.as_str().is_some_and(|text| text.len() > 256)
+    }
+}
+
+impl Readings {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Reading> {
+        self.0.iter().find(|reading| &*reading.name == name)
+    }
+
+    /// Reads anew the inline and host-given sources of the facts that the call's action uses. Each
+    /// other source keeps the sample that is here; with none, its fact is left unread.
+    pub(crate) fn with_local(&self, policy: &Policy, task: &TaskState, call: &Call) -> Self {
+        let Some(action) = policy.action(&task.opened.kind, &call.action) else { return Self::default() };
+        let names = action.facts.iter().chain(action.grants.iter().flat_map(|grant| &grant.call_facts));
+        let readings = names.filter_map(|name| {
+            let fact = policy.facts.get(name)?;
+            let kept = self.get(name).filter(|kept| kept.sources.len() == fact.sources.len());
+            let sources = fact.sources.iter().enumerate().map(|(index, source)| {
+                Sample::local(fact, source, &task.opened, task.opened_at)
+                    .or_else(|| kept?.sources.get(index).cloned())
+            });
+            Some(Reading { name: Arc::clone(&fact.name), sources: sources.collect::<Option<_>>()? })
+        });
+        Self(readings.collect())
+    }
+
+    /// The fact's value, if every source has it, fresh, and they agree; or else the verdict of a
+    /// check that needs it.
+    pub(super) fn value(
+        &self,
+        fact: &Fact,
+        meaning: Option<Meaning>,
+        now: Timestamp,
+    ) -> Result<&Value, Verdict> {
+        let reading = self.get(&fact.name).filter(|reading| reading.sources.len() == fact.sources.len());
+        let (mut first, mut faults) = (None, Vec::new());
+        for (sample, source) in reading.ok_or(Verdict::Undecided)?.sources.iter().zip(&fact.sources) {
+            match sample {
+                Sample::Unchanged => return Err(Verdict::Undecided),
+                Sample::Unavailable => faults.push(Reason::FactUnavailable),
+                Sample::Missing => faults.push(Reason::FactMissing),
+                Sample::Found { value, as_of } => {
+                    if as_of
+                        .zip(source.max_age)
+                        .is_some_and(|(as_of, limit)| now.duration_since(as_of) > limit)
+                    {
+                        faults.push(Reason::FactStale);
+                    } else if first.is_some_and(|first| !agree(first, value, meaning)) {
+                        faults.push(Reason::FactDisputed);
+                    } else {
+                        first = Some(&**value);
+                    }
+                }
+            }
+        }
+        let gravest = [Reason::FactUnavailable, Reason::FactMissing, Reason::FactStale, Reason::FactDisputed];
+        match gravest.into_iter().find(|reason| faults.contains(reason)) {
+            Some(reason) => Err(Verdict::Refuse(reason)),
+            None => first.ok_or(Verdict::Refuse(Reason::FactMissing)),
+        }
+    }
+}
+
+/// Two sources may spell a value differently, and list the same items in another order.
+fn agree(a: &Value, b: &Value, meaning: Option<Meaning>) -> bool {
+    let items = |list: &[Value]| -> std::collections::BTreeSet<String> {
+        let canonical = |item: &Value| Some(Value::from(meaning?.canonical(item.as_str()?)?).to_string());
+        list.iter().map(|item| canonical(item).unwrap_or_else(|| item.to_string())).collect()
+    };
+    a == b
+        || same(a, b, meaning)
+        || matches!((a, b), (Value::Array(a), Value::Array(b)) if items(a) == items(b))
+}
+
+/// A task's last bulky samples, so that a long list is recorded once and not with every call.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Recall(Vec<(Arc<str>, usize, Sample)>);
+
+impl Recall {
+    /// Replaces what the task's record already holds with [`Sample::Unchanged`].
+    pub(crate) fn abridge(&mut self, readings: &mut Readings) {
+        self.each_bulky(readings, |sample, last| {
+            if sample == last {
+                *sample = Sample::Unchanged;
+            } else {
+                *last = sample.clone();
+            }
+        });
+    }
+
+    fn each_bulky(&mut self, readings: &mut Readings, visit: impl Fn(&mut Sample, &mut Sample)) {
+        for Reading { name, sources } in &mut readings.0 {
+            let bulky =
+                sources.iter_mut().enumerate().filter(|(_, it)| it.is_bulky() || **it == Sample::Unchanged);
+            for (index, sample) in bulky {
+                match self.0.iter_mut().find(|(known, at, _)| known == name && *at == index) {
+                    Some((_, _, last)) => visit(sample, last),
+                    None => self.0.push((name.clone(), index, sample.clone())),
+                }
+            }
+        }
+    }
+}

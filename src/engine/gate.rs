@@ -1,0 +1,219 @@
+//! The vocabulary of a decision: gates, reasons, verdicts, and which gates are enforced.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Declares an enum whose variants each have one name, used in JSON, metrics and messages alike.
+macro_rules! named {
+    ($(#[$meta:meta])* enum $type:ident { $($(#[$doc:meta])* $variant:ident = $name:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        pub(crate) enum $type {
+            $($(#[$doc])* #[serde(rename = $name)] $variant,)+
+        }
+
+        impl $type {
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub(crate) fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl std::str::FromStr for $type {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                let found = Self::ALL.iter().copied().find(|it| it.name().eq_ignore_ascii_case(text.trim()));
+                found.ok_or_else(|| crate::text::suggest(text, Self::ALL.iter().map(|it| it.name())))
+            }
+        }
+    };
+}
+pub(super) use named;
+
+named! {
+    /// The checks, in the order in which their refusals are reported.
+    enum Gate {
+        Parse = "parse",
+        Schema = "schema",
+        Permission = "permission",
+        Reference = "reference",
+        Budget = "budget",
+    }
+}
+
+named! {
+    enum Reason {
+        NoProposal = "no_proposal",
+        Malformed = "malformed",
+        TooLarge = "too_large",
+        InvalidArguments = "invalid_arguments",
+        UnknownAction = "unknown_action",
+        ActionNotAllowed = "action_not_allowed",
+        ArgumentNotAllowed = "argument_not_allowed",
+        Contradicted = "contradicted",
+        FactMissing = "fact_missing",
+        FactStale = "fact_stale",
+        FactDisputed = "fact_disputed",
+        FactUnavailable = "fact_unavailable",
+        BudgetSpent = "budget_spent",
+        TaskHandedOff = "task_handed_off",
+    }
+}
+
+impl Reason {
+    /// Whether a refusal for this reason uses up one of the task's tries.
+    pub(crate) fn costs_a_try(self) -> bool {
+        !matches!(self, Self::FactUnavailable | Self::TaskHandedOff)
+    }
+}
+
+/// Why a call was blocked. The message is for the agent: it repeats no value and no fact.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Refusal {
+    /// `None` when the task was handed off, which is no gate's doing.
+    pub(crate) gate: Option<Gate>,
+    pub(crate) reason: Reason,
+    pub(crate) message: String,
+}
+
+/// What one gate found, enforced or not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Pass,
+    Refuse(Reason),
+    /// The gate's input was never had: the call did not parse, or a fact was not read.
+    #[default]
+    Undecided,
+}
+
+impl Verdict {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Refuse(reason) => reason.name(),
+            Self::Undecided => "undecided",
+        }
+    }
+
+    pub(crate) fn reason(self) -> Option<Reason> {
+        match self {
+            Self::Refuse(reason) => Some(reason),
+            Self::Pass | Self::Undecided => None,
+        }
+    }
+}
+
+impl Serialize for Verdict {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+impl<'de> Deserialize<'de> for Verdict {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match <&str>::deserialize(deserializer)? {
+            "pass" => Ok(Self::Pass),
+            "undecided" => Ok(Self::Undecided),
+            other => other.parse().map(Self::Refuse).map_err(|_| serde::de::Error::custom("unknown verdict")),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Verdicts {
+    pub(crate) parse: Verdict,
+    pub(crate) schema: Verdict,
+    pub(crate) permission: Verdict,
+    pub(crate) reference: Verdict,
+    pub(crate) budget: Verdict,
+}
+
+impl Verdicts {
+    pub(crate) fn of(&self, gate: Gate) -> Verdict {
+        match gate {
+            Gate::Parse => self.parse,
+            Gate::Schema => self.schema,
+            Gate::Permission => self.permission,
+            Gate::Reference => self.reference,
+            Gate::Budget => self.budget,
+        }
+    }
+
+    /// The gates that refused, in order, whether or not they were enforced.
+    pub(crate) fn refusals(&self) -> impl Iterator<Item = (Gate, Reason)> {
+        Gate::ALL.iter().filter_map(|&gate| Some((gate, self.of(gate).reason()?)))
+    }
+
+    pub(crate) fn all_pass(&self) -> bool {
+        Gate::ALL.iter().all(|&gate| self.of(gate) == Verdict::Pass)
+    }
+}
+
+/// Which verdicts are acted on. Every gate is evaluated whatever this says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Enforcement {
+    pub(crate) off: GateSet,
+}
+
+impl Enforcement {
+    pub(crate) fn without(gates: impl IntoIterator<Item = Gate>) -> Self {
+        Self { off: gates.into_iter().collect() }
+    }
+
+    pub(crate) fn enforces(self, gate: Gate) -> bool {
+        gate == Gate::Parse || !self.off.contains(gate)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Vec<Gate>", into = "Vec<Gate>")]
+pub(crate) struct GateSet(u8);
+
+impl GateSet {
+    pub(crate) fn contains(self, gate: Gate) -> bool {
+        self.0 & (1 << gate as u8) != 0
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0 == 0
+    }
+
+    pub(crate) fn iter(self) -> impl Iterator<Item = Gate> {
+        Gate::ALL.iter().copied().filter(move |&gate| self.contains(gate))
+    }
+}
+
+impl FromIterator<Gate> for GateSet {
+    fn from_iter<I: IntoIterator<Item = Gate>>(gates: I) -> Self {
+        Self(gates.into_iter().fold(0, |bits, gate| bits | 1 << gate as u8))
+    }
+}
+
+impl From<Vec<Gate>> for GateSet {
+    fn from(gates: Vec<Gate>) -> Self {
+        gates.into_iter().collect()
+    }
+}
+
+impl From<GateSet> for Vec<Gate> {
+    fn from(set: GateSet) -> Self {
+        set.iter().collect()
+    }
+}
+
+impl fmt::Display for GateSet {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.iter().map(Gate::name).collect::<Vec<_>>().join(", "))
+    }
+}

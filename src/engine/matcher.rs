@@ -1,0 +1,177 @@
+//! Evaluates matchers against a call's arguments.
+
+use std::cmp::Ordering;
+
+use serde_json::{Number, Value};
+
+use super::meaning::Meaning;
+use super::{Case, Verdict};
+use crate::engine::Reason;
+use crate::json;
+use crate::policy::{Bound, Fields, Matcher, Others, Test};
+
+/// Why a value did not match.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Miss {
+    /// It was checked, and is not what the matcher asks for.
+    Differs,
+    /// It could not be checked, for the reason in the verdict.
+    Unchecked(Verdict),
+}
+
+/// The argument that an object's matchers tripped on.
+pub(super) struct Mismatch<'a> {
+    pub(super) name: &'a str,
+    pub(super) how: How,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum How {
+    Unnamed,
+    Absent,
+    Value(Miss),
+}
+
+impl Mismatch<'_> {
+    pub(super) fn miss(&self) -> Miss {
+        match self.how {
+            How::Value(miss) => miss,
+            How::Unnamed | How::Absent => Miss::Differs,
+        }
+    }
+}
+
+impl<'a> Case<'a> {
+    /// A field that certainly differs is reported before one that could not be checked.
+    pub(super) fn fields(&self, fields: &'a Fields, object: &'a Value) -> Result<(), Mismatch<'a>> {
+        let Value::Object(object) = object else { return Err(Mismatch { name: "", how: How::Absent }) };
+        let (mut unchecked, mut present) = (Ok(()), 0);
+        for (name, matcher) in &fields.named {
+            let Some(value) = object.get(name) else {
+                if matcher.optional {
+                    continue;
+                }
+                return Err(Mismatch { name, how: How::Absent });
+            };
+            present += 1;
+            match self.matches(matcher, value) {
+                Ok(()) => {}
+                Err(miss @ Miss::Differs) => return Err(Mismatch { name, how: How::Value(miss) }),
+                Err(miss) => unchecked = unchecked.and(Err(Mismatch { name, how: How::Value(miss) })),
+            }
+        }
+        if present < object.len() {
+            // A tool that ignores letter case would take `Amount` for the `amount` that was checked.
+            let passes_for_named =
+                |name: &str| fields.named.keys().any(|named| json::same_folded(named, name));
+            let mut unnamed = object.keys().filter(|name| !fields.named.contains_key(*name));
+            if let Some(name) =
+                unnamed.find(|name| fields.others == Others::Refused || passes_for_named(name))
+            {
+                return Err(Mismatch { name, how: How::Unnamed });
+            }
+        }
+        unchecked
+    }
+
+    fn matches(&self, matcher: &'a Matcher, value: &'a Value) -> Result<(), Miss> {
+        if matcher.optional && value.is_null() {
+            return Ok(());
+        }
+        let meaning = matcher.meaning;
+        let has_type =
+            || meaning.is_none_or(|meaning| value.as_str().and_then(|it| meaning.canonical(it)).is_some());
+        match &matcher.test {
+            Test::Any => require(has_type()),
+            Test::In(constants) => require(is_among(value, constants, meaning)),
+            Test::Param(name) => {
+                require(self.param(name).is_some_and(|param| is_or_is_in(value, param, meaning)))
+            }
+            Test::Fact(name) => require(is_or_is_in(value, self.fact(name, meaning)?, meaning)),
+            Test::AtMost(bound) => require(self.compare(value.as_number(), bound)?.is_le()),
+            Test::AtLeast(bound) => require(self.compare(value.as_number(), bound)?.is_ge()),
+            Test::Schema(schema) => require(has_type() && schema.accepts(value)),
+            Test::Each(each) => {
+                all(value.as_array().ok_or(Miss::Differs)?.iter().map(|it| self.matches(each, it)))
+            }
+            Test::Fields(fields) => self.fields(fields, value).map_err(|mismatch| mismatch.miss()),
+            Test::AllOf(matchers) => all(matchers.iter().map(|matcher| self.matches(matcher, value))),
+            Test::AnyOf(matchers) => {
+                let mut why = Miss::Differs;
+                for matcher in matchers {
+                    match self.matches(matcher, value) {
+                        Ok(()) => return Ok(()),
+                        Err(miss) if why == Miss::Differs => why = miss,
+                        Err(_) => {}
+                    }
+                }
+                Err(why)
+            }
+        }
+    }
+
+    /// Where `number` stands to a bound.
+    pub(super) fn compare(&self, number: Option<&Number>, bound: &'a Bound) -> Result<Ordering, Miss> {
+        let bound = match bound {
+            Bound::Is(constant) => Some(constant),
+            Bound::Param(name) => self.param(name).and_then(Value::as_number),
+            // A record that holds no number neither supports the value nor contradicts it.
+            Bound::Fact(name) => Some(
+                self.fact(name, None)?
+                    .as_number()
+                    .ok_or(Miss::Unchecked(Verdict::Refuse(Reason::FactUnavailable)))?,
+            ),
+        };
+        number.zip(bound).and_then(|(number, bound)| json::order(number, bound)).ok_or(Miss::Differs)
+    }
+
+    fn param(&self, name: &str) -> Option<&'a Value> {
+        self.task.opened.params.get(name).map(|param| &**param)
+    }
+
+    fn fact(&self, name: &str, meaning: Option<Meaning>) -> Result<&'a Value, Miss> {
+        let fact = self.policy.facts.get(name).ok_or(Miss::Unchecked(Verdict::Undecided))?;
+        self.facts.value(fact, meaning, self.now).map_err(Miss::Unchecked)
+    }
+}
+
+fn require(holds: bool) -> Result<(), Miss> {
+    if holds { Ok(()) } else { Err(Miss::Differs) }
+}
+
+fn all(results: impl Iterator<Item = Result<(), Miss>>) -> Result<(), Miss> {
+    let mut unchecked = Ok(());
+    for result in results {
+        if result == Err(Miss::Differs) {
+            return result;
+        }
+        unchecked = unchecked.and(result);
+    }
+    unchecked
+}
+
+fn is_or_is_in(value: &Value, known: &Value, meaning: Option<Meaning>) -> bool {
+    same(value, known, meaning) || known.as_array().is_some_and(|list| is_among(value, list, meaning))
+}
+
+fn is_among(value: &Value, list: &[Value], meaning: Option<Meaning>) -> bool {
+    let (Some(meaning), Some(text)) = (meaning, value.as_str()) else {
+        return list.iter().any(|item| same(value, item, meaning));
+    };
+    let Some(canonical) = meaning.canonical(text) else { return false };
+    list.iter().filter_map(|item| meaning.canonical(item.as_str()?)).any(|item| item == canonical)
+}
+
+/// Equality, by meaning if there is one: then both are text of that type, or lists of such text.
+pub(super) fn same(a: &Value, b: &Value, meaning: Option<Meaning>) -> bool {
+    match (meaning, a, b) {
+        (None, ..) => json::equal(a, b),
+        (Some(meaning), Value::String(a), Value::String(b)) => {
+            meaning.canonical(a).is_some_and(|a| meaning.canonical(b).is_some_and(|b| a == b))
+        }
+        (Some(_), Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b, meaning))
+        }
+        _ => false,
+    }
+}

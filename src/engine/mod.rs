@@ -1,0 +1,22 @@
+//! The decision: gates, matchers, task state and evaluation. It has no I/O and no clock, so the
+//! same policy, history, facts, time and call give the same verdict wherever it is called from.
+
+#![deny(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod call;
+mod decide;
+pub(crate) mod event;
+mod extract;
+pub(crate) mod facts;
+mod gate;
+mod matcher;
+pub(crate) mod meaning;
+mod open;
+mod redact;
+mod task;
+
+pub(crate) use call::{Call, Unparsed};
+pub(crate) use decide::{Case, decide};
+pub(crate) use gate::{Enforcement, Gate, GateSet, Reason, Refusal, Verdict, Verdicts};
+pub(crate) use open::TaskRequest;
+pub(crate) use task::{Executed, Outcome, Standing, Status, TaskState};

@@ -1,0 +1,3 @@
+//! Fact sources.
+
+pub(crate) mod table;

@@ -1,0 +1,170 @@
+//! From YAML to a [`Policy`], with a problem for each entry that is wrong.
+
+mod facts;
+mod matchers;
+mod schemas;
+mod tasks;
+mod upstreams;
+
+use std::path::Path;
+
+use super::{JournalSettings, Limits, Named, Policy, Request, Route, Tool, syntax};
+use crate::digest::Digest;
+use crate::json::MAX_DEPTH;
+use crate::yaml::{At, Key, Kind, Node, Problem, Problems, Section};
+
+const MAX_FILE: u64 = 16 << 20;
+
+/// Where `${VAR}` and the upstreams' key files come from.
+#[derive(Clone, Copy)]
+pub(crate) enum Secrets<'a> {
+    /// This process's environment.
+    Environment,
+    Given(&'a [(String, String)]),
+    /// Nothing will be contacted, so upstreams are checked only as far as no secret is needed.
+    Unneeded,
+}
+
+impl Policy {
+    pub(crate) fn load(path: &Path, secrets: Secrets) -> Result<Self, Problems> {
+        match crate::text::read(path, MAX_FILE) {
+            Ok(text) => Self::parse(&text, path, secrets),
+            Err(error) => {
+                Err(Problems::new(path, "", vec![At::default().problem(format!("cannot be read: {error}"))]))
+            }
+        }
+    }
+
+    /// `path` names the text in messages, and its folder is where relative paths start.
+    pub(crate) fn parse(text: &str, path: &Path, secrets: Secrets) -> Result<Self, Problems> {
+        let mut problems = Vec::new();
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let policy = Node::parse(text)
+            .and_then(|root| policy(&root, Digest::of(text), folder, secrets, &mut problems));
+        match policy {
+            Ok(policy) if problems.is_empty() => Ok(policy),
+            policy => {
+                problems.extend(policy.err());
+                Err(Problems::new(path, text, problems))
+            }
+        }
+    }
+}
+
+/// The names that the file declares, whether or not their entries load: one fault is one problem.
+#[derive(Clone, Copy)]
+struct Declared<'a>(&'a [(Key, Node)]);
+
+impl<'a> Declared<'a> {
+    fn names(self) -> impl Iterator<Item = &'a str> + Clone {
+        self.0.iter().map(|(key, _)| key.name.as_str())
+    }
+
+    /// Loads each entry, and keeps going past those that fail.
+    fn load<T>(
+        self,
+        problems: &mut Vec<Problem>,
+        mut load: impl FnMut(&'a Key, &'a Node) -> Result<T, Problem>,
+    ) -> Named<T> {
+        let loaded = self.0.iter().map(|(key, node)| Ok((key.name.clone(), load(key, node)?)));
+        loaded.filter_map(|entry| entry.map_err(|problem| problems.push(problem)).ok()).collect()
+    }
+}
+
+fn policy(
+    root: &Node,
+    hash: Digest,
+    folder: &Path,
+    secrets: Secrets,
+    problems: &mut Vec<Problem>,
+) -> Result<Policy, Problem> {
+    let top = syntax::POLICY.read(root)?;
+    let version = top.require("version")?;
+    if version.whole(1..=1).is_err() {
+        return Err(version.at.problem("this taskgate reads only `version: 1`"));
+    }
+    let declared = |name| top.map(name).map(Declared);
+    let (upstream_names, tool_names, fact_names) =
+        (declared("upstreams")?, declared("tools")?, declared("facts")?);
+
+    let upstreams = upstream_names.load(problems, |_, node| upstreams::upstream(node, folder, secrets));
+    let upstreams = upstreams.into_iter().filter_map(|(name, upstream)| Some((name, upstream?))).collect();
+    let tools = tool_names.load(problems, |_, node| tool(node, upstream_names));
+    let facts = fact_names.load(problems, |key, node| facts::fact(key, node, upstream_names, folder));
+    let known = tasks::Known { tool_names, tools: &tools, fact_names, facts: &facts };
+    let mut in_grants = Vec::new();
+    let tasks = declared("tasks")?.load(problems, |_, node| tasks::task(node, &known, &mut in_grants));
+    problems.append(&mut in_grants);
+
+    let nothing = Node { at: root.at, kind: Kind::Null };
+    let limits = limits(top.get("limits").unwrap_or(&nothing))?;
+    let journal = top.read("journal", journal)?.unwrap_or_default();
+    Ok(Policy { hash, upstreams, tools, facts, tasks, limits, journal })
+}
+
+fn tool(node: &Node, upstreams: Declared) -> Result<Tool, Problem> {
+    let section = syntax::TOOL.read(node)?;
+    section.read("description", Node::text)?;
+    let tool =
+        Tool { request: request(&section, upstreams)?, schema: section.read("schema", schemas::schema)? };
+    if let (Some(request), Some(names)) =
+        (&tool.request, tool.schema.as_ref().and_then(|it| it.property_names()))
+    {
+        for slot in request.route.slots() {
+            section.require("request")?.at.resolve(
+                slot,
+                "property in the tool's schema",
+                names.iter().copied(),
+            )?;
+        }
+    }
+    Ok(tool)
+}
+
+/// The `upstream` and `request` of a tool or a fact, which come together or not at all.
+fn request(section: &Section, upstreams: Declared) -> Result<Option<Request>, Problem> {
+    if section.get("upstream").is_none() && section.get("request").is_none() {
+        return Ok(None);
+    }
+    let upstream = section.require("upstream")?.name_in("upstream", upstreams.names())?.to_owned();
+    let line = section.require("request")?;
+    let route = Route::parse(line.text()?).map_err(|why| {
+        line.at.problem(format!("not a request: {why}")).help("write it like \"GET /pages/{id}\"")
+    })?;
+    Ok(Some(Request { upstream, route }))
+}
+
+fn limits(node: &Node) -> Result<Limits, Problem> {
+    let section = syntax::LIMITS.read(node)?;
+    let count = |name, most: u64, default: usize| {
+        let given = section.read(name, |node| node.whole(1..=most))?;
+        Ok::<_, Problem>(given.and_then(|count| usize::try_from(count).ok()).unwrap_or(default))
+    };
+    let rate = section.read("calls_per_second", |node| node.whole(1..=1_000_000))?;
+    Ok(Limits {
+        body: section.read("body", size)?.unwrap_or(4 << 20),
+        result: section.read("result", size)?.unwrap_or(16 << 20),
+        depth: count("depth", MAX_DEPTH as u64, 64)?,
+        open_tasks: count("open_tasks", u32::MAX.into(), 1_000_000)?,
+        calls_per_second: rate.and_then(|rate| rate.try_into().ok()),
+    })
+}
+
+fn size(node: &Node) -> Result<usize, Problem> {
+    let bytes = match &node.kind {
+        Kind::Text(text) => text.trim().parse::<bytesize::ByteSize>().ok().map(|size| size.0),
+        _ => node.whole(0..=u64::MAX).ok(),
+    };
+    let bytes = bytes.filter(|bytes| (1..=128 << 20).contains(bytes)).and_then(|bytes| bytes.try_into().ok());
+    bytes.ok_or_else(|| {
+        node.at.problem("expected a size of at most 128MiB").help("write it like `64KiB` or `4MiB`")
+    })
+}
+
+fn journal(node: &Node) -> Result<JournalSettings, Problem> {
+    let section = syntax::JOURNAL.read(node)?;
+    Ok(JournalSettings {
+        results: section.read("results", Node::flag)?.unwrap_or(false),
+        redact: section.list("redact")?.iter().map(Node::selector).collect::<Result<_, _>>()?,
+    })
+}

@@ -1,0 +1,124 @@
+//! The `upstreams` of a policy. Their values may be secrets, so no message here repeats one.
+
+use std::path::Path;
+use std::time::Duration;
+
+use hyper::HeaderMap;
+use hyper::header::{HeaderName, HeaderValue};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use url::Url;
+
+use super::Secrets;
+use crate::json::scalar_text;
+use crate::policy::{Upstream, syntax};
+use crate::yaml::{Key, Kind, Node, Problem};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// The guard frames each request itself.
+const FRAMING: [&str; 5] =
+    ["content-length", "transfer-encoding", "connection", "upgrade", "accept-encoding"];
+
+/// `None` when secrets are not to be had; then only what needs none is checked.
+pub(super) fn upstream(node: &Node, folder: &Path, secrets: Secrets) -> Result<Option<Upstream>, Problem> {
+    let section = syntax::UPSTREAM.read(node)?;
+    let expanded = |name| Ok::<_, Problem>(section.read(name, |node| expand(node, secrets))?.flatten());
+    section.require("http")?;
+    let url = expanded("http")?.as_ref().map(url).transpose()?;
+    let timeout = expanded("timeout")?.map(|node| node.duration()).transpose()?;
+    let mut headers = HeaderMap::new();
+    for (name, value) in section.map("headers")? {
+        header(&mut headers, name, expand(value, secrets)?)?;
+    }
+    if section.get("client_cert").is_some() || section.get("client_key").is_some() {
+        section.require("client_cert").and(section.require("client_key"))?;
+    }
+    let Some(url) = url.filter(|_| !matches!(secrets, Secrets::Unneeded)) else { return Ok(None) };
+    if url.scheme() != "https" {
+        section.forbid(&["ca_file", "client_cert"], "needs an `https://` URL")?;
+    }
+    let certificates =
+        |name| expanded(name)?.map(|node| pem::<CertificateDer>(&node, folder, "certificate")).transpose();
+    let key =
+        expanded("client_key")?.map(|node| pem::<PrivateKeyDer>(&node, folder, "private key")).transpose()?;
+    Ok(Some(Upstream {
+        url,
+        headers,
+        timeout: timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.unsigned_abs()),
+        roots: certificates("ca_file")?,
+        identity: certificates("client_cert")?.zip(key.and_then(|keys| keys.into_iter().next())),
+    }))
+}
+
+fn url(node: &Node) -> Result<Url, Problem> {
+    let url = Url::parse(node.text()?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url =
+        url.ok_or_else(|| node.at.problem("not an HTTP URL").help("write it like `http://127.0.0.1:9000`"))?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(node.at.problem("the URL holds credentials").help("send them under `headers`"));
+    }
+    if url.query().is_some() || url.fragment().is_some() {
+        return Err(node
+            .at
+            .problem("a base URL has no query or fragment")
+            .help("a query goes in a tool's `request`"));
+    }
+    Ok(url)
+}
+
+fn header(headers: &mut HeaderMap, key: &Key, value: Option<Node>) -> Result<(), Problem> {
+    let name = HeaderName::try_from(&key.name).map_err(|_| key.at.problem("not a header name"))?;
+    if FRAMING.contains(&name.as_str()) {
+        return Err(key.at.problem(format!("the guard sets `{name}` itself")));
+    }
+    let Some(node) = value else { return Ok(()) };
+    let mut value = HeaderValue::try_from(node.text()?.trim())
+        .map_err(|_| node.at.problem("a header's value cannot hold a line break or a control character"))?;
+    value.set_sensitive(true);
+    match headers.try_insert(name, value) {
+        Ok(None) => Ok(()),
+        _ => Err(key.at.problem(format!("the header `{}` is given twice", key.name))),
+    }
+}
+
+fn pem<T: PemObject>(node: &Node, folder: &Path, what: &str) -> Result<Vec<T>, Problem> {
+    let text = crate::text::read(&folder.join(node.text()?), 4 << 20)
+        .map_err(|error| node.at.problem(format!("this file cannot be read: {error}")))?;
+    let found =
+        T::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>().ok().filter(|all| !all.is_empty());
+    found.ok_or_else(|| node.at.problem(format!("this file holds no PEM {what}")))
+}
+
+/// Replaces `${VAR}` and `${VAR:-default}`; `$${` stands for `${`. `None` if a variable is needed
+/// and secrets are not to be had.
+fn expand(node: &Node, secrets: Secrets) -> Result<Option<Node>, Problem> {
+    let value = node.to_value();
+    let text = scalar_text(&value).ok_or_else(|| node.expected("text"))?;
+    let (mut out, mut rest) = (String::new(), &*text);
+    while let Some((before, after)) = rest.split_once("${") {
+        if let Some(before) = before.strip_suffix('$') {
+            out.extend([before, "${"]);
+            rest = after;
+            continue;
+        }
+        let malformed = || node.at.problem("a variable is written `${NAME}` or `${NAME:-default}`");
+        let (inside, after) = after.split_once('}').ok_or_else(malformed)?;
+        let (name, default) =
+            inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+            return Err(malformed());
+        }
+        let set = match secrets {
+            Secrets::Environment => std::env::var(name).ok(),
+            Secrets::Given(pairs) => pairs.iter().find(|(known, _)| known == name).map(|(_, it)| it.clone()),
+            Secrets::Unneeded => return Ok(None),
+        };
+        let value = set.as_deref().filter(|value| !value.is_empty()).or(default).ok_or_else(|| {
+            let help = format!("set it, or give a default: `${{{name}:-…}}`");
+            node.at.problem(format!("the variable `{name}` is not set")).help(help)
+        })?;
+        out.extend([before, value]);
+        rest = after;
+    }
+    Ok(Some(Node { at: node.at, kind: Kind::Text(out + rest) }))
+}

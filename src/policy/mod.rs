@@ -1,0 +1,203 @@
+//! A checked policy. Holding one means that it loaded cleanly and that every name in it resolves.
+
+mod load;
+mod route;
+mod schema;
+mod syntax;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::HeaderMap;
+use jiff::SignedDuration;
+use regex::Regex;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use serde_json::{Number, Value};
+
+pub(crate) use self::load::Secrets;
+pub(crate) use self::route::{Piece, Route, Template};
+pub(crate) use self::schema::Schema;
+pub(crate) use self::syntax::json_schema;
+use crate::digest::Digest;
+use crate::engine::facts::Sample;
+use crate::engine::meaning::Meaning;
+use crate::facts::table::Layout;
+use crate::json::Selector;
+
+/// Entries in the order of the file. The keys are the author's, so a fast hash is safe.
+pub(crate) type Named<T> = indexmap::IndexMap<String, T, foldhash::fast::RandomState>;
+
+const DEFAULT_MAX_BLOCKED: u64 = 10;
+
+pub(crate) struct Policy {
+    /// Of the file's text, before any variable is expanded.
+    pub(crate) hash: Digest,
+    /// Empty when loaded with [`Secrets::Unneeded`].
+    pub(crate) upstreams: Named<Upstream>,
+    pub(crate) tools: Named<Tool>,
+    pub(crate) facts: Named<Fact>,
+    pub(crate) tasks: Named<TaskKind>,
+    pub(crate) limits: Limits,
+    pub(crate) journal: JournalSettings,
+}
+
+impl Policy {
+    /// What a kind of task grants of one action.
+    pub(crate) fn action(&self, kind: &str, action: &str) -> Option<&Action> {
+        self.tasks.get(kind)?.allow.get(action)
+    }
+
+    pub(crate) fn allowed(&self, kind: &str) -> impl Iterator<Item = &str> {
+        self.tasks.get(kind).into_iter().flat_map(|kind| kind.allow.keys().map(String::as_str))
+    }
+
+    /// A task whose kind a reload removed has no grants, and the default limit.
+    pub(crate) fn max_blocked(&self, kind: &str) -> Option<u64> {
+        self.tasks.get(kind).map_or(Some(DEFAULT_MAX_BLOCKED), |kind| kind.max_blocked)
+    }
+}
+
+/// Holds credentials, so it has no `Debug`.
+pub(crate) struct Upstream {
+    pub(crate) url: url::Url,
+    pub(crate) headers: HeaderMap,
+    pub(crate) timeout: Duration,
+    pub(crate) roots: Option<Vec<CertificateDer<'static>>>,
+    pub(crate) identity: Option<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)>,
+}
+
+pub(crate) struct Tool {
+    /// `None`: the guard only rules on it, and the caller acts.
+    pub(crate) request: Option<Request>,
+    pub(crate) schema: Option<Schema>,
+}
+
+pub(crate) struct Request {
+    pub(crate) upstream: String,
+    pub(crate) route: Route,
+}
+
+pub(crate) struct Fact {
+    pub(crate) name: Arc<str>,
+    pub(crate) sources: Vec<FactSource>,
+    /// The arguments that its sources mention. With any, it is read afresh for each call.
+    pub(crate) arguments: Vec<String>,
+    pub(crate) params: Vec<String>,
+}
+
+pub(crate) struct FactSource {
+    pub(crate) from: Source,
+    pub(crate) path: Option<Selector>,
+    pub(crate) max_age: Option<SignedDuration>,
+}
+
+pub(crate) enum Source {
+    Inline(Sample),
+    Given,
+    File(FactFile),
+    Http(Request),
+}
+
+#[derive(Clone)]
+pub(crate) struct FactFile {
+    pub(crate) path: PathBuf,
+    pub(crate) format: Format,
+    /// Keeps the rows whose columns equal these.
+    pub(crate) filter: Vec<(String, Template)>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Format {
+    Json,
+    Yaml,
+    Csv(Layout),
+}
+
+pub(crate) struct TaskKind {
+    pub(crate) params: Named<Schema>,
+    pub(crate) allow: Named<Action>,
+    pub(crate) done_when: Vec<String>,
+    pub(crate) max_blocked: Option<u64>,
+    pub(crate) handoff: Option<String>,
+}
+
+pub(crate) struct Action {
+    /// At least one; the first whose `args` match applies.
+    pub(crate) grants: Vec<Grant>,
+    /// The facts that any of the grants uses, but for those that depend on the call.
+    pub(crate) facts: Vec<String>,
+}
+
+pub(crate) struct Grant {
+    pub(crate) args: Fields,
+    pub(crate) verify: Fields,
+    pub(crate) max_calls: Option<Bound>,
+    pub(crate) extract: Option<Extract>,
+    /// The facts that it uses which depend on the call's arguments.
+    pub(crate) call_facts: Vec<String>,
+}
+
+pub(crate) struct Fields {
+    pub(crate) named: Named<Matcher>,
+    pub(crate) others: Others,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Others {
+    Refused,
+    Any,
+}
+
+pub(crate) struct Matcher {
+    pub(crate) test: Test,
+    /// Its own `as`, or that of the matcher around it.
+    pub(crate) meaning: Option<Meaning>,
+    /// It may be absent or null.
+    pub(crate) optional: bool,
+}
+
+pub(crate) enum Test {
+    Any,
+    In(Vec<Value>),
+    Param(String),
+    Fact(String),
+    AtMost(Bound),
+    AtLeast(Bound),
+    Schema(Schema),
+    Each(Box<Matcher>),
+    Fields(Fields),
+    AnyOf(Vec<Matcher>),
+    AllOf(Vec<Matcher>),
+}
+
+pub(crate) enum Bound {
+    Is(Number),
+    Param(String),
+    Fact(String),
+}
+
+pub(crate) struct Extract {
+    pub(crate) fields: Named<Field>,
+    pub(crate) after_block: bool,
+}
+
+pub(crate) struct Field {
+    pub(crate) path: Option<Selector>,
+    pub(crate) pattern: Option<Regex>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) body: usize,
+    pub(crate) result: usize,
+    pub(crate) depth: usize,
+    pub(crate) open_tasks: usize,
+    pub(crate) calls_per_second: Option<u32>,
+}
+
+#[derive(Default)]
+pub(crate) struct JournalSettings {
+    pub(crate) results: bool,
+    pub(crate) redact: Vec<Selector>,
+}

@@ -1,0 +1,184 @@
+//! Every key that a policy may have.
+
+use crate::yaml::Shape::{self, Any, Either, ListOf, MapOf, Of, Type, Words};
+use crate::yaml::{Entry, Syntax, entry};
+
+const TEXT: Shape = Type("string");
+const FLAG: Shape = Type("boolean");
+const WHOLE: Shape = Type("integer");
+const SIZE: Shape = Either(&[WHOLE, TEXT]);
+const SCHEMA: Shape = Either(&[Type("object"), FLAG]);
+const ANY: Shape = Words(&["any"]);
+static A_MATCHER: Shape = Either(&[ANY, Of(&MATCHER)]);
+
+const fn syntax(name: &'static str, entries: &'static [Entry]) -> Syntax {
+    Syntax { name, entries, extensions: false }
+}
+
+/// The JSON Schema that editors check a policy against.
+pub(crate) fn json_schema() -> serde_json::Value {
+    crate::yaml::json_schema("taskgate policy", &POLICY)
+}
+
+pub(super) static POLICY: Syntax = Syntax {
+    name: "policy",
+    extensions: true,
+    entries: &[
+        entry("version", WHOLE, "the policy format: `version: 1`"),
+        entry(
+            "upstreams",
+            MapOf(&Of(&UPSTREAM)),
+            "the servers behind the guard; values may hold ${VAR} and ${VAR:-default}",
+        ),
+        entry("tools", MapOf(&Of(&TOOL)), "every action that an agent could propose"),
+        entry("facts", MapOf(&Of(&FACT)), "independent records to check values against"),
+        entry("tasks", MapOf(&Of(&TASK)), "the kinds of task that a host may open"),
+        entry("limits", Of(&LIMITS), "limits of size, nesting and rate"),
+        entry("journal", Of(&JOURNAL), "what the journal holds"),
+    ],
+};
+
+pub(super) static UPSTREAM: Syntax = syntax(
+    "upstream",
+    &[
+        entry("http", TEXT, "the base URL, as in `http: https://api.example.com/v1`"),
+        entry(
+            "headers",
+            MapOf(&Either(&[TEXT, Type("number"), FLAG])),
+            "sent with every request; the agent never sees them",
+        ),
+        entry("timeout", TEXT, "the deadline for a whole call (default 30s)"),
+        entry("ca_file", TEXT, "PEM certificates to trust in place of the system's"),
+        entry("client_cert", TEXT, "the PEM certificate chain to present"),
+        entry("client_key", TEXT, "the PEM private key of `client_cert`"),
+    ],
+);
+
+pub(super) static TOOL: Syntax = syntax(
+    "tool",
+    &[
+        entry(
+            "upstream",
+            TEXT,
+            "the name of the upstream that runs it; with none, the guard only rules on the call",
+        ),
+        entry("request", TEXT, "a method and a path, as in `request: \"GET /pages/{id}\"`"),
+        entry("schema", SCHEMA, "a JSON Schema for the arguments"),
+        entry("description", TEXT, "what it does, for people"),
+    ],
+);
+
+pub(super) static FACT: Syntax = syntax(
+    "fact",
+    &[
+        entry("value", Any, "the fact itself"),
+        entry("file", TEXT, "a .json, .yaml or .csv file, read again when it changes"),
+        entry("upstream", TEXT, "the name of the upstream to ask"),
+        entry("request", TEXT, "a method and a path, which may hold {params.x} and {args.x}"),
+        entry("given", FLAG, "`true`: the host sends it with the task"),
+        entry("sources", ListOf(&Of(&FACT)), "several sources, which must agree"),
+        entry(
+            "where",
+            MapOf(&Any),
+            "keeps a file's rows whose columns equal these; may hold {params.x} and {args.x}",
+        ),
+        entry("path", TEXT, "a JSONPath that selects the value"),
+        entry("max_age", TEXT, "the greatest age of the file, the task or the cached reply"),
+        entry("columns", MapOf(&Words(&["text", "number", "date", "boolean"])), "the types of CSV columns"),
+        entry("decimal", Words(&["point", "comma"]), "the decimal mark of a CSV file"),
+        entry("dates", Words(&["day-first", "month-first"]), "the order of a CSV file's numeric dates"),
+        entry("description", TEXT, "what it is, for people"),
+    ],
+);
+
+pub(super) static TASK: Syntax = syntax(
+    "task",
+    &[
+        entry("params", MapOf(&SCHEMA), "a JSON Schema for each parameter; all are required"),
+        entry(
+            "allow",
+            MapOf(&Either(&[Of(&GRANT), ListOf(&Of(&GRANT))])),
+            "a grant, or a list of them, for each action",
+        ),
+        entry("done_when", ListOf(&TEXT), "actions that must each complete once with every check passing"),
+        entry(
+            "max_blocked",
+            Either(&[WHOLE, Words(&["none"])]),
+            "the refusals after which the task is handed off (default 10)",
+        ),
+        entry("handoff", TEXT, "what the user is told when the task is handed off"),
+        entry("description", TEXT, "what it is for, for people"),
+    ],
+);
+
+pub(super) static GRANT: Syntax = syntax(
+    "grant",
+    &[
+        entry(
+            "args",
+            Either(&[ANY, MapOf(&A_MATCHER)]),
+            "a matcher for each argument; any other argument is refused",
+        ),
+        entry("other_args", ANY, "`any` takes the arguments that `args` does not name"),
+        entry("verify", MapOf(&A_MATCHER), "matchers for the reference gate"),
+        entry("max_calls", Either(&[WHOLE, Of(&BOUND)]), "how often the task may call this action"),
+        entry("extract", MapOf(&Of(&FIELD)), "the only fields of the result that the agent gets"),
+        entry("extract_when", Words(&["always", "after_block"]), "when `extract` applies (default always)"),
+    ],
+);
+
+pub(super) static MATCHER: Syntax = syntax(
+    "matcher",
+    &[
+        entry("is", Any, "equals this constant"),
+        entry("in", ListOf(&Any), "equals one of these constants"),
+        entry("param", TEXT, "equals the task's parameter, or is in it"),
+        entry("fact", TEXT, "equals the fact, or is in it"),
+        entry("at_most", Either(&[Type("number"), Of(&BOUND)]), "is a number no greater than this"),
+        entry("at_least", Either(&[Type("number"), Of(&BOUND)]), "is a number no less than this"),
+        entry("schema", SCHEMA, "fits this JSON Schema"),
+        entry("each", Either(&[ANY, Of(&MATCHER)]), "is a list whose items all match"),
+        entry("fields", MapOf(&A_MATCHER), "is an object with these fields and no others"),
+        entry("other_args", ANY, "`any` takes the fields that `fields` does not name"),
+        entry("any_of", ListOf(&A_MATCHER), "matches one of these"),
+        entry("all_of", ListOf(&A_MATCHER), "matches all of these"),
+        entry("as", Words(&["email", "url", "time", "date", "iban", "text"]), "compares by meaning"),
+        entry("optional", FLAG, "`true`: it may be absent or null"),
+    ],
+);
+
+pub(super) static BOUND: Syntax = syntax(
+    "bound",
+    &[
+        entry("is", Type("number"), "a constant"),
+        entry("param", TEXT, "a parameter of the task"),
+        entry("fact", TEXT, "a fact"),
+    ],
+);
+
+pub(super) static FIELD: Syntax = syntax(
+    "extracted field",
+    &[
+        entry("path", TEXT, "a JSONPath into the result (default: all of it)"),
+        entry("pattern", TEXT, "a regular expression; its first group, or else its whole match, is kept"),
+    ],
+);
+
+pub(super) static LIMITS: Syntax = syntax(
+    "set of limits",
+    &[
+        entry("body", SIZE, "the largest request (default 4MiB)"),
+        entry("result", SIZE, "the largest reply of a tool or a fact's upstream (default 16MiB)"),
+        entry("depth", WHOLE, "the deepest nesting of a proposal (default 64)"),
+        entry("open_tasks", WHOLE, "the most tasks open at once (default 1000000)"),
+        entry("calls_per_second", WHOLE, "the rate of one task's calls (default: no limit)"),
+    ],
+);
+
+pub(super) static JOURNAL: Syntax = syntax(
+    "journal setting",
+    &[
+        entry("results", FLAG, "`true` records each result whole, beside its digest"),
+        entry("redact", ListOf(&TEXT), "JSONPaths of the arguments and result fields to hide"),
+    ],
+);
