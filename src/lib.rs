@@ -11,13 +11,19 @@
     clippy::unreachable
 )]
 
+#[doc(hidden)]
+pub mod cli;
 mod digest;
 mod embed;
 mod engine;
 mod facts;
+mod front;
+mod guard;
 mod json;
 mod policy;
+mod store;
 mod text;
+mod upstream;
 mod yaml;
 
 pub use embed::{Call, Error, Policy, Refusal, Task};

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `taskgate` command.
+
+fn main() -> std::process::ExitCode {
+    taskgate::cli::main()
+}

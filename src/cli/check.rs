@@ -1,0 +1,102 @@
+//! `taskgate check`.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use super::Exit;
+use crate::engine::facts::Sample;
+use crate::facts::Contents;
+use crate::guard::Live;
+use crate::policy::{Policy, Secrets, Source};
+use crate::text::visible;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Policy files
+    #[arg(required = true, value_name = "POLICY")]
+    policies: Vec<PathBuf>,
+    /// Do not ask for the upstreams' variables and key files, as in CI
+    #[arg(long)]
+    no_secrets: bool,
+    /// Print what each fact file says now
+    #[arg(long)]
+    facts: bool,
+    /// Fail on a warning too
+    #[arg(long)]
+    strict: bool,
+}
+
+pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
+    let mut passed = true;
+    for path in &args.policies {
+        std::fs::File::open(path).map_err(|error| anyhow::anyhow!("{}: {error}", path.display()))?;
+        passed &= check(path, args)?;
+    }
+    Ok(Exit::passed(passed))
+}
+
+fn check(path: &Path, args: &Args) -> io::Result<bool> {
+    let secrets = if args.no_secrets { Secrets::Unneeded } else { Secrets::Environment };
+    let live = match Policy::load(path, secrets).map(Live::new) {
+        Ok(Ok(live)) => live,
+        Ok(Err(error)) => return writeln!(io::stderr(), "{}: {error:#}", path.display()).map(|()| false),
+        Err(problems) => return write!(io::stderr(), "{}", problems.illustrated()).map(|()| false),
+    };
+    let policy = &live.policy;
+    let mut warnings = fact_files(policy, args.facts)?;
+    for (name, kind) in &policy.tasks {
+        let ungranted = kind.done_when.iter().filter(|action| !kind.allow.contains_key(*action));
+        warnings.extend(
+            ungranted
+                .map(|action| format!("the task `{name}` can never be done: it does not allow `{action}`")),
+        );
+    }
+    for warning in &warnings {
+        writeln!(io::stderr(), "{}: warning: {}", path.display(), visible(warning))?;
+    }
+    if args.strict && !warnings.is_empty() {
+        return Ok(false);
+    }
+    let (tasks, tools, facts) = (policy.tasks.len(), policy.tools.len(), policy.facts.len());
+    writeln!(io::stdout(), "{}: ok (task kinds: {tasks}, tools: {tools}, facts: {facts})", path.display())?;
+    Ok(true)
+}
+
+/// A fact file may appear or change after the start, so what is wrong with one is only a warning.
+fn fact_files(policy: &Policy, print: bool) -> io::Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    for (name, source) in
+        policy.facts.iter().flat_map(|(name, fact)| fact.sources.iter().map(move |it| (name, it)))
+    {
+        let Source::File(file) = &source.from else { continue };
+        let samples = match Contents::read(file, source.path.as_ref()) {
+            Ok(Contents::Whole(sample)) => vec![(String::new(), sample)],
+            Ok(Contents::Rows(rows)) => {
+                rows.into_iter().map(|(key, sample)| (format!("[{}]", key.join(", ")), sample)).collect()
+            }
+            Err(why) => {
+                warnings.push(format!("the fact `{name}` is unavailable: {why}"));
+                continue;
+            }
+        };
+        let mut found: Vec<_> = samples
+            .iter()
+            .filter_map(|(key, sample)| match sample {
+                Sample::Found { value, .. } => Some((key, &**value)),
+                _ => None,
+            })
+            .collect();
+        if found.is_empty() {
+            warnings.push(format!(
+                "the fact `{name}` is missing: nothing in {} is selected",
+                file.path.display()
+            ));
+        } else if print {
+            found.sort_by_key(|(key, _)| *key);
+            for (key, value) in found {
+                writeln!(io::stdout(), "{}", visible(&format!("{name}{key} = {value}")))?;
+            }
+        }
+    }
+    Ok(warnings)
+}

@@ -1,0 +1,90 @@
+//! The command line.
+
+mod check;
+mod serve;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::engine::{Enforcement, Gate};
+use crate::text::visible;
+
+const DEFAULT_DATA: &str = "taskgate-data";
+/// It has no flag, as a command line shows in the process list.
+const CONTROL_TOKEN: &str = "TASKGATE_CONTROL_TOKEN";
+
+/// A runtime guard between an AI agent and its tools: only the user's task authorizes an action.
+#[derive(Parser)]
+#[command(name = "taskgate", version, max_term_width = 100)]
+#[command(
+    after_help = "Exit status: 0 fine, 1 a check failed, 2 bad usage or input.\nNew here? Try `taskgate demo`."
+)]
+enum Command {
+    /// Run the guard
+    Serve(serve::Args),
+    /// Check that policies load, and that their fact files can be read
+    Check(check::Args),
+    /// Print the JSON Schema of a policy, for editors
+    Schema,
+}
+
+/// How a command that could do its work ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Fine,
+    CheckFailed,
+}
+
+impl Exit {
+    fn passed(passed: bool) -> Self {
+        if passed { Self::Fine } else { Self::CheckFailed }
+    }
+}
+
+/// Runs the `taskgate` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Serve(args) => serve::run(args),
+        Command::Check(args) => check::run(&args),
+        Command::Schema => print_json(&crate::policy::json_schema()).map(|()| Exit::Fine),
+    };
+    match result {
+        Ok(Exit::Fine) => ExitCode::SUCCESS,
+        Ok(Exit::CheckFailed) => ExitCode::from(1),
+        // Whoever read the output, such as `head`, has had enough.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            for line in format!("{error:#}").lines() {
+                let _ = writeln!(io::stderr(), "error: {}", visible(line));
+            }
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// Prints JSON that is safe on a terminal.
+fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    for line in serde_json::to_string_pretty(value)?.split('\n') {
+        writeln!(out, "{}", visible(line))?;
+    }
+    Ok(out.flush()?)
+}
+
+/// The value of an `--off` flag.
+fn gate_to_turn_off(name: &str) -> Result<Gate, String> {
+    match name.parse()? {
+        Gate::Parse => Err("`parse` cannot be off: without it there is no call to decide on".into()),
+        gate => Ok(gate),
+    }
+}
+
+fn enforcement(off: &[Gate]) -> Enforcement {
+    Enforcement::without(off.iter().copied())
+}

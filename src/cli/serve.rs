@@ -1,0 +1,130 @@
+//! `taskgate serve`.
+
+use std::io::IsTerminal;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use tokio::runtime::Builder;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+
+use super::Exit;
+use crate::engine::Gate;
+use crate::front::Server;
+use crate::guard::Settings;
+use crate::store::{Folder, Fsync};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "The control API takes TASKGATE_CONTROL_TOKEN, or else the token in the data folder's `control-token`.\n\
+    SIGHUP reloads the policy. SIGTERM and SIGINT stop the guard once the calls under way have settled."
+)]
+pub(super) struct Args {
+    /// The policy file
+    #[arg(long, env = "TASKGATE_POLICY", value_name = "FILE")]
+    policy: PathBuf,
+    /// Where agents connect
+    #[arg(long, env = "TASKGATE_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
+    listen: String,
+    /// Where hosts open tasks and Prometheus scrapes
+    #[arg(long, env = "TASKGATE_CONTROL", value_name = "ADDRESS", default_value = "127.0.0.1:8081")]
+    control: String,
+    /// The folder for the journal; one guard to a folder
+    #[arg(long, env = "TASKGATE_DATA", value_name = "DIR", default_value = super::DEFAULT_DATA)]
+    data: PathBuf,
+    /// Evaluate and record this gate, but do not enforce it; may be repeated
+    #[arg(long, env = "TASKGATE_OFF", value_name = "GATE", value_delimiter = ',', value_parser = super::gate_to_turn_off)]
+    off: Vec<Gate>,
+    /// When a record must be on the disk
+    #[arg(long, env = "TASKGATE_FSYNC", value_name = "WHEN", default_value = "second", ignore_case = true)]
+    fsync: Fsync,
+    /// Threads that serve calls [default: one for each core]
+    #[arg(long, env = "TASKGATE_WORKERS", value_name = "N")]
+    workers: Option<NonZeroUsize>,
+    /// The size at which the journal starts a new file
+    #[arg(long, env = "TASKGATE_SEGMENT_SIZE", value_name = "SIZE", default_value = "32MiB")]
+    segment_size: ByteSize,
+    /// How long a shutdown waits for calls under way
+    #[arg(long, env = "TASKGATE_GRACE", value_name = "SECONDS", default_value_t = 30)]
+    grace: u32,
+    /// The least severe log line to write: error, warn, info or debug
+    #[arg(long, env = "TASKGATE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+    /// How log lines are written to standard error
+    #[arg(
+        long,
+        env = "TASKGATE_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
+    let log = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(args.log_level)
+        .with_target(false);
+    // A log that cannot be written must not take the guard down with it.
+    let log = log.log_internal_errors(false);
+    match args.log_format {
+        LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
+    let runtime =
+        match args.workers.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
+        {
+            1 => Builder::new_current_thread().enable_all().build(),
+            workers => Builder::new_multi_thread().worker_threads(workers).enable_all().build(),
+        }?;
+    let served = runtime.block_on(serve(args));
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    served.map(|()| Exit::Fine)
+}
+
+async fn serve(args: Args) -> anyhow::Result<()> {
+    let mut reload = signal(SignalKind::hangup())?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (data, enforcement) = (Folder::new(args.data), super::enforcement(&args.off));
+    let token = std::env::var(super::CONTROL_TOKEN).ok().filter(|token| !token.is_empty());
+    let token_source = token
+        .as_ref()
+        .map_or_else(|| data.token_path().display().to_string(), |_| super::CONTROL_TOKEN.into());
+    let segment_size = args.segment_size.0.max(1024);
+    let settings =
+        Settings { policy: args.policy, variables: None, data, enforcement, fsync: args.fsync, segment_size };
+    let server = Server::start(settings, &args.listen, &args.control, token).await?;
+
+    for gate in enforcement.off.iter() {
+        tracing::warn!("the {gate} gate is OFF: its refusals are recorded, and block nothing");
+    }
+    let addresses = &server.addresses;
+    tracing::info!(
+        "ready: agents at {}, control at {} (token in {token_source})",
+        addresses.agent,
+        addresses.control
+    );
+    loop {
+        tokio::select! {
+            // A failure is logged, and leaves the old policy in force.
+            _ = reload.recv() => drop(server.guard.reload().await),
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+        }
+    }
+    tracing::info!("stopping once the calls under way have settled");
+    tokio::select! {
+        () = server.stop(Duration::from_secs(args.grace.into())) => tracing::info!("stopped"),
+        _ = interrupt.recv() => tracing::warn!("stopped at once"),
+    }
+    Ok(())
+}

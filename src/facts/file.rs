@@ -1,0 +1,158 @@
+//! A fact in a file: parsed once, and again whenever the file changes.
+
+use std::collections::HashMap;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use super::{Asker, table};
+use crate::engine::facts::Sample;
+use crate::json::{self, Selector, scalar_text};
+use crate::policy::{FactFile, Format, Piece};
+
+const MAX_FILE: u64 = 256 << 20;
+const DEADLINE: Duration = Duration::from_secs(10);
+/// File times move in steps, so a second write just after a first can leave them as they were. A
+/// reading made this soon after a change is not kept.
+const TIME_STEP: SignedDuration = SignedDuration::from_millis(20);
+
+pub(super) struct FileReader {
+    fact: Arc<str>,
+    file: FactFile,
+    path: Option<Selector>,
+    loaded: ArcSwapOption<Loaded>,
+    reloading: Arc<tokio::sync::Mutex<()>>,
+}
+
+struct Loaded {
+    /// `None` if there was no such file.
+    stamp: Option<Stamp>,
+    settled: bool,
+    /// `None` if it could not be read.
+    contents: Option<Contents>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Stamp {
+    inode: u64,
+    len: u64,
+    changed: (i64, i64),
+}
+
+/// What a file says of one fact.
+pub(crate) enum Contents {
+    Whole(Sample),
+    /// By the values of the `where` columns.
+    Rows(HashMap<Vec<String>, Sample>),
+}
+
+impl FileReader {
+    pub(super) fn new(fact: &Arc<str>, file: &FactFile, path: Option<&Selector>) -> Self {
+        let (loaded, reloading) = Default::default();
+        Self { fact: Arc::clone(fact), file: file.clone(), path: path.cloned(), loaded, reloading }
+    }
+
+    /// `None` if the file has changed since it was read.
+    pub(super) fn current(&self, asker: Asker) -> Option<Sample> {
+        let loaded = self.loaded.load();
+        let loaded =
+            loaded.as_ref().filter(|loaded| loaded.settled && loaded.stamp == Stamp::of(&self.file.path))?;
+        Some(self.sample(loaded, asker))
+    }
+
+    pub(super) async fn reload(self: &Arc<Self>, asker: Asker<'_>) -> Sample {
+        let reload = async {
+            let turn = Arc::clone(&self.reloading).lock_owned().await;
+            if let Some(sample) = self.current(asker) {
+                return Some(sample);
+            }
+            // The turn goes with the thread, so a read that outlives its deadline is still the only one.
+            let reader = Arc::clone(self);
+            let (loaded, _turn) = tokio::task::spawn_blocking(move || (reader.load(), turn)).await.ok()?;
+            Some(self.sample(&loaded, asker))
+        };
+        tokio::time::timeout(DEADLINE, reload).await.ok().flatten().unwrap_or(Sample::Unavailable)
+    }
+
+    fn load(&self) -> Arc<Loaded> {
+        let (now, stamp) = (Timestamp::now(), Stamp::of(&self.file.path));
+        let contents = Contents::read(&self.file, self.path.as_ref()).inspect_err(|why| {
+            tracing::warn!(fact = &*self.fact, "the fact is unavailable: {}", crate::text::visible(why))
+        });
+        let changed =
+            stamp.and_then(|stamp| Timestamp::new(stamp.changed.0, stamp.changed.1.try_into().ok()?).ok());
+        // A failure may pass with no change to the file, but a missing file shows in its stamp.
+        let settled = changed.is_none_or(|changed| now.duration_since(changed).abs() > TIME_STEP)
+            && (contents.is_ok() || stamp.is_none() || fs::File::open(&self.file.path).is_ok());
+        let loaded = Arc::new(Loaded { stamp, settled, contents: contents.ok() });
+        self.loaded.store(Some(Arc::clone(&loaded)));
+        loaded
+    }
+
+    fn sample(&self, loaded: &Loaded, asker: Asker) -> Sample {
+        let fill = |piece: &Piece| match piece {
+            Piece::Text(text) => Some(text.clone()),
+            Piece::Slot(name) => Some(scalar_text(asker.slot(name)?)?.into_owned()),
+        };
+        match &loaded.contents {
+            None => Sample::Unavailable,
+            Some(Contents::Whole(sample)) => sample.clone(),
+            Some(Contents::Rows(rows)) => {
+                let key = self
+                    .file
+                    .filter
+                    .iter()
+                    .map(|(_, template)| template.0.iter().map(fill).collect::<Option<String>>());
+                key.collect::<Option<Vec<_>>>()
+                    .and_then(|key| rows.get(&key).cloned())
+                    .unwrap_or(Sample::Missing)
+            }
+        }
+    }
+}
+
+impl Stamp {
+    /// Anything but a regular file has none, and is never opened: a pipe would block.
+    fn of(path: &Path) -> Option<Self> {
+        let meta = fs::metadata(path).ok().filter(Metadata::is_file)?;
+        Some(Self { inode: meta.ino(), len: meta.len(), changed: (meta.ctime(), meta.ctime_nsec()) })
+    }
+}
+
+impl Contents {
+    /// Reads the file now. The error is for the operator.
+    pub(crate) fn read(file: &FactFile, path: Option<&Selector>) -> Result<Self, String> {
+        Self::parse(file, path).map_err(|why| format!("{}: {why:#}", file.path.display()))
+    }
+
+    fn parse(file: &FactFile, path: Option<&Selector>) -> anyhow::Result<Self> {
+        let meta = fs::metadata(&file.path)?;
+        anyhow::ensure!(meta.is_file(), "not a regular file");
+        let as_of = Some(Timestamp::try_from(meta.modified()?)?);
+        let text = crate::text::read(&file.path, MAX_FILE)?;
+        let root = match &file.format {
+            Format::Json => json::document(&text)?,
+            Format::Yaml => crate::yaml::value(&text)
+                .map_err(|it| anyhow::anyhow!("line {}: {}", it.at.line, it.message))?,
+            Format::Csv(layout) => table::read(&text, layout).map_err(anyhow::Error::msg)?.into(),
+        };
+        if file.filter.is_empty() {
+            return Ok(Self::Whole(Sample::select(&root.into(), path, as_of)));
+        }
+        let Value::Array(rows) = root else { anyhow::bail!("`where` needs a file that is a list of rows") };
+        let mut found: HashMap<Vec<String>, Vec<&Value>> = HashMap::new();
+        for row in &rows {
+            let key = file.filter.iter().map(|(column, _)| Some(scalar_text(row.get(column)?)?.into_owned()));
+            if let Some(key) = key.collect() {
+                found.entry(key).or_default().extend(path.map_or_else(|| vec![row], |path| path.nodes(row)));
+            }
+        }
+        Ok(Self::Rows(found.into_iter().map(|(key, nodes)| (key, Sample::of_nodes(&nodes, as_of))).collect()))
+    }
+}

@@ -1,0 +1,87 @@
+//! What the front doors share of HTTP: bearer tokens, bounded bodies and JSON replies.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::{Body, Incoming};
+use hyper::header::{self, HeaderName, HeaderValue};
+use hyper::{HeaderMap, StatusCode};
+use serde::Serialize;
+use tokio::time::timeout;
+
+pub(super) type Request = hyper::Request<Incoming>;
+pub(super) type Response = hyper::Response<Full<Bytes>>;
+
+const BODY_DEADLINE: Duration = Duration::from_secs(30);
+/// How much of an unwanted body is read and thrown away, and for how long.
+const DISCARD: (usize, Duration) = (64 << 20, Duration::from_secs(5));
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum BodyError {
+    #[error("larger than the limit of {0} bytes")]
+    TooLarge(usize),
+    #[error("the body did not arrive whole and in time")]
+    Incomplete,
+}
+
+/// A header's value, unless it is absent or repeated: two could be read in two ways.
+pub(super) fn single<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
+    let mut values = headers.get_all(name).into_iter();
+    values.next().filter(|_| values.next().is_none())?.to_str().ok()
+}
+
+pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = single(headers, &header::AUTHORIZATION)?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+}
+
+pub(super) async fn body(request: &mut Request, limit: usize) -> Result<Bytes, BodyError> {
+    if request.body().size_hint().lower() > limit as u64 {
+        return Err(BodyError::TooLarge(limit));
+    }
+    match timeout(BODY_DEADLINE, Limited::new(request.body_mut(), limit).collect()).await {
+        Ok(Ok(collected)) => Ok(collected.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(BodyError::TooLarge(limit)),
+        Ok(Err(_)) | Err(_) => Err(BodyError::Incomplete),
+    }
+}
+
+/// Reads off what is left of a request that was answered early. Most clients do not look for a reply
+/// until they have sent everything, and would see only a reset connection.
+pub(super) fn discard_rest(request: Request) {
+    if request.body().is_end_stream() || request.headers().contains_key(header::EXPECT) {
+        return;
+    }
+    let mut rest = Limited::new(request.into_body(), DISCARD.0);
+    tokio::spawn(timeout(DISCARD.1, async move { while let Some(Ok(_)) = rest.frame().await {} }));
+}
+
+pub(super) fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    with_header(response, header::CONTENT_TYPE, content_type)
+}
+
+pub(super) fn with_header(mut response: Response, name: HeaderName, value: &'static str) -> Response {
+    response.headers_mut().insert(name, HeaderValue::from_static(value));
+    response
+}
+
+pub(super) fn json(status: StatusCode, value: &impl Serialize) -> Response {
+    reply(status, "application/json", serde_json::to_vec(value).unwrap_or_default())
+}
+
+pub(super) fn error(status: StatusCode, code: &str, message: impl ToString) -> Response {
+    json(status, &serde_json::json!({ "error": code, "message": message.to_string() }))
+}
+
+pub(super) fn unauthorized(message: &str) -> Response {
+    with_header(error(StatusCode::UNAUTHORIZED, "unauthorized", message), header::WWW_AUTHENTICATE, "Bearer")
+}
+
+pub(super) fn wrong_method(allowed: &'static str) -> Response {
+    let response =
+        error(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", format!("this route takes {allowed}"));
+    with_header(response, header::ALLOW, allowed)
+}

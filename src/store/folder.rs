@@ -1,0 +1,144 @@
+//! The files of a data folder.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Damage, Link, Records};
+use crate::engine::event::{Event, Segment};
+
+const HEAD: &str = "head.json";
+const TOKEN: &str = "control-token";
+const ADDRESSES: &str = "addresses.json";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Folder(PathBuf);
+
+/// Where the running guard listens, so that commands can find it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Addresses {
+    pub(crate) agent: String,
+    pub(crate) control: String,
+}
+
+impl Folder {
+    pub(crate) fn new(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Creates the folder if need be, and holds it for this process until the file is dropped.
+    pub(super) fn lock(&self) -> Result<File, Damage> {
+        let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
+        let file = created
+            .and_then(|()| File::create(self.0.join("lock")))
+            .map_err(|error| Damage::of(&self.0, error))?;
+        match file.try_lock() {
+            Ok(()) => Ok(file),
+            Err(TryLockError::WouldBlock) => Err(Damage::of(
+                &self.0,
+                "another taskgate has locked this folder; give each its own with --data",
+            )),
+            Err(TryLockError::Error(error)) => Err(Damage::of(&self.0, error)),
+        }
+    }
+
+    /// The journal's files, oldest first, each with the sequence number of its first record.
+    pub(crate) fn segments(&self) -> Result<Vec<(u64, PathBuf)>, Damage> {
+        let entries = fs::read_dir(&self.0).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let numbered = entries.map_err(|error| Damage::of(&self.0, error))?.into_iter().filter_map(|entry| {
+            let name = entry.file_name();
+            Some((
+                name.to_str()?.strip_prefix("journal-")?.strip_suffix(".jsonl")?.parse().ok()?,
+                entry.path(),
+            ))
+        });
+        let mut segments: Vec<_> = numbered.collect();
+        segments.sort();
+        Ok(segments)
+    }
+
+    /// The files that a restart needs: from the one in which the oldest unfinished task was opened.
+    pub(super) fn live_segments(&self) -> Result<Vec<PathBuf>, Damage> {
+        let segments = self.segments()?;
+        let Some((_, newest)) = segments.last() else { return Ok(Vec::new()) };
+        let since = Self::header(newest)?.open_since;
+        let Some(start) = segments.iter().rposition(|(first, _)| *first <= since) else {
+            return Err(Damage::of(
+                &self.0,
+                format!("the segment with record {since}, which an open task needs, is gone"),
+            ));
+        };
+        Ok(segments.into_iter().skip(start).map(|(_, path)| path).collect())
+    }
+
+    pub(crate) fn header(segment: &Path) -> Result<Segment, Damage> {
+        match Records::new([segment.to_owned()]).next().transpose()?.map(|record| record.event) {
+            Some(Event::Segment(header)) => Ok(header),
+            _ => Err(Damage::of(segment, "the file holds no record")),
+        }
+    }
+
+    /// Starts a segment. It appears with its first line or not at all.
+    pub(super) fn create_segment(&self, first_seq: u64, first_line: &[u8]) -> io::Result<File> {
+        let file = self.put(&format!("journal-{first_seq:016}.jsonl"), first_line, true)?;
+        // The segment exists now, so it must be used even if its name is not yet sure to last.
+        let _ = File::open(&self.0).and_then(|folder| folder.sync_all());
+        Ok(file)
+    }
+
+    /// The last record that is known to have reached the disk.
+    pub(crate) fn head(&self) -> Result<Option<Link>, Damage> {
+        let path = self.0.join(HEAD);
+        match fs::read(&path) {
+            // A power cut may leave the file's name without its text.
+            Ok(bytes) if bytes.is_empty() => Ok(None),
+            Ok(bytes) => serde_json::from_slice(&bytes).map(Some).map_err(|error| Damage::of(&path, error)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(Damage::of(&path, error)),
+        }
+    }
+
+    pub(super) fn set_head(&self, head: Link) -> io::Result<()> {
+        self.put(HEAD, &serde_json::to_vec(&head)?, false).map(drop)
+    }
+
+    pub(crate) fn token_path(&self) -> PathBuf {
+        self.0.join(TOKEN)
+    }
+
+    pub(crate) fn control_token(&self) -> io::Result<String> {
+        Ok(crate::text::read(&self.token_path(), 4096)?.trim().to_owned())
+    }
+
+    pub(crate) fn set_control_token(&self, token: &str) -> io::Result<()> {
+        self.put(TOKEN, token.as_bytes(), true).map(drop)
+    }
+
+    pub(crate) fn addresses(&self) -> io::Result<Addresses> {
+        Ok(serde_json::from_slice(&fs::read(self.0.join(ADDRESSES))?)?)
+    }
+
+    pub(crate) fn set_addresses(&self, addresses: Option<&Addresses>) -> io::Result<()> {
+        match addresses {
+            Some(addresses) => self.put(ADDRESSES, &serde_json::to_vec(addresses)?, false).map(drop),
+            None => fs::remove_file(self.0.join(ADDRESSES)),
+        }
+    }
+
+    /// Replaces a file in one step. Only its owner can read it.
+    fn put(&self, name: &str, bytes: &[u8], durable: bool) -> io::Result<File> {
+        let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
+        draft.write_all(bytes)?;
+        if durable {
+            draft.as_file().sync_data()?;
+        }
+        draft.persist(self.0.join(name)).map_err(|error| error.error)
+    }
+}

@@ -1,0 +1,128 @@
+//! One line of the journal.
+//!
+//! A line is `{"v":1,"seq":…,"at":…,"task":…,"event":{…},"hash":"…"}`. Its hash is SHA-256 over
+//! the previous record's hash, in hexadecimal, and the line's own bytes before `,"hash"`.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+use crate::engine::event::Event;
+
+const VERSION: u64 = 1;
+const OPENING: &[u8] = br#"{"v":1,"seq":"#;
+const HASH_KEY: &[u8] = br#","hash":""#;
+const CLOSING: &[u8] = br#""}"#;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) v: u64,
+    pub(crate) seq: u64,
+    pub(crate) at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) task: Option<String>,
+    pub(crate) event: Event,
+    pub(crate) hash: Digest,
+}
+
+/// The end of a chain. The default is the empty one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Link {
+    pub(crate) seq: u64,
+    pub(crate) hash: Digest,
+}
+
+/// The part of a line that does not depend on its place in the chain, so it can be written before
+/// the journal's lock is taken.
+pub(crate) struct Draft(Vec<u8>);
+
+impl Draft {
+    pub(crate) fn new(at: Timestamp, task: Option<&str>, event: &Event) -> Self {
+        #[derive(Serialize)]
+        struct Middle<'a> {
+            at: Timestamp,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            task: Option<&'a str>,
+            event: &'a Event,
+        }
+        let mut bytes = Vec::with_capacity(1000);
+        // Events hold only string keys and finite numbers, so writing them to memory cannot fail.
+        let _ = serde_json::to_writer(&mut bytes, &Middle { at, task, event });
+        Self(bytes)
+    }
+}
+
+impl Link {
+    /// Writes the next record to `out`, and becomes its link.
+    pub(crate) fn extend(&mut self, draft: &Draft, out: &mut Vec<u8>) {
+        let start = out.len();
+        self.seq += 1;
+        out.extend_from_slice(OPENING);
+        out.extend_from_slice(itoa::Buffer::new().format(self.seq).as_bytes());
+        out.push(b',');
+        if let [b'{', fields @ .., b'}'] = draft.0.as_slice() {
+            out.extend_from_slice(fields);
+        }
+        self.hash = self.hash.chain(out.get(start..).unwrap_or_default());
+        for part in [HASH_KEY, self.hash.hex().as_str().as_bytes(), CLOSING, b"\n"] {
+            out.extend_from_slice(part);
+        }
+    }
+}
+
+impl Record {
+    pub(crate) fn link(&self) -> Link {
+        Link { seq: self.seq, hash: self.hash }
+    }
+
+    /// Reads a line and checks that it follows `last`. With no `last`, it must open a segment.
+    pub(super) fn read(line: &[u8], last: Option<Link>) -> Result<Self, String> {
+        let record = std::str::from_utf8(line)
+            .map_err(|_| "this is not UTF-8 text".to_owned())
+            .and_then(Self::parse)?;
+        let previous = match (&record.event, last) {
+            (_, Some(last)) if record.seq != last.seq + 1 => {
+                return Err(format!(
+                    "record {} follows record {}: records were removed, repeated or reordered",
+                    record.seq, last.seq
+                ));
+            }
+            (Event::Segment(segment), Some(last)) if segment.prev != last.hash => {
+                return Err("this segment does not continue the one before it".into());
+            }
+            (_, Some(last)) => last.hash,
+            (Event::Segment(segment), None) => segment.prev,
+            (_, None) => return Err("the `segment` record that opens every journal file is missing".into()),
+        };
+        let hashed = line
+            .len()
+            .checked_sub(HASH_KEY.len() + 64 + CLOSING.len())
+            .and_then(|end| line.split_at_checked(end));
+        match hashed {
+            Some((hashed, tail)) if tail.starts_with(HASH_KEY) && previous.chain(hashed) == record.hash => {
+                Ok(record)
+            }
+            _ => Err(format!("record {} does not match its hash: it was edited or reformatted", record.seq)),
+        }
+    }
+
+    fn parse(line: &str) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            v: u64,
+        }
+        let error = match serde_json::from_str::<Self>(line) {
+            Ok(record) if record.v == VERSION => return Ok(record),
+            other => other.err(),
+        };
+        Err(match (serde_json::from_str::<Versioned>(line), error) {
+            (Ok(Versioned { v }), _) if v != VERSION => {
+                format!("this record has format version {v}, and this taskgate reads version {VERSION}")
+            }
+            (_, Some(error)) if line.as_bytes().starts_with(OPENING) => {
+                format!("this record is damaged at column {}", error.column())
+            }
+            _ => "this is not a taskgate journal record".to_owned(),
+        })
+    }
+}

@@ -1,0 +1,8 @@
+//! The servers behind the guard. Only here are their credentials attached to anything.
+
+mod client;
+mod payload;
+mod tls;
+
+pub(crate) use client::{Client, Response, SendError};
+pub(crate) use payload::Payload;

@@ -1,0 +1,50 @@
+//! A reply's body as a JSON value.
+
+use bytes::Bytes;
+use hyper::header::CONTENT_TYPE;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::Response;
+use crate::json::{self, Fault};
+
+pub(crate) enum Payload {
+    /// Valid JSON, kept as the tool wrote it, so that no number in it is rounded.
+    Verbatim(Bytes),
+    Value(Value),
+}
+
+impl Payload {
+    /// An empty body is null. A body is JSON if it parses, and is labelled so or is an object or a
+    /// list; any other is a string.
+    pub(crate) fn of(response: &Response) -> Self {
+        let label = || response.headers.get(CONTENT_TYPE)?.to_str().ok()?.parse::<mime::Mime>().ok();
+        let is_labelled =
+            || label().is_some_and(|it| it.subtype() == mime::JSON || it.suffix() == Some(mime::JSON));
+        let body = response.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&response.body).trim_ascii();
+        let parses =
+            || std::str::from_utf8(body).is_ok_and(|text| serde_json::from_str::<IgnoredAny>(text).is_ok());
+        match body.first() {
+            None => Self::Value(Value::Null),
+            Some(first) if (matches!(first, b'{' | b'[') || is_labelled()) && parses() => {
+                Self::Verbatim(response.body.slice_ref(body))
+            }
+            Some(_) => Self::Value(String::from_utf8_lossy(&response.body).into()),
+        }
+    }
+
+    pub(crate) fn to_value(&self) -> Result<Value, Fault> {
+        match self {
+            Self::Verbatim(bytes) => json::document(&String::from_utf8_lossy(bytes)),
+            Self::Value(value) => Ok(value.clone()),
+        }
+    }
+
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Verbatim(bytes) => out.extend_from_slice(bytes),
+            // Writing a `Value` to memory cannot fail.
+            Self::Value(value) => drop(serde_json::to_writer(out, value)),
+        }
+    }
+}

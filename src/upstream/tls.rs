@@ -1,0 +1,48 @@
+//! TLS towards an upstream.
+
+use std::io;
+use std::sync::Arc;
+
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, RootCertStore};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+use crate::policy::Upstream;
+
+pub(super) struct Tls {
+    connector: TlsConnector,
+    server: ServerName<'static>,
+}
+
+impl Tls {
+    pub(super) fn new(host: &str, upstream: &Upstream) -> Result<Self, String> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(
+            upstream.roots.clone().unwrap_or_else(|| rustls_native_certs::load_native_certs().certs),
+        );
+        if roots.is_empty() {
+            return Err("no usable CA certificate was found, in `ca_file` or else on the system".into());
+        }
+        let builder =
+            ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+        let builder = builder.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
+        let builder = builder.with_root_certificates(roots);
+        let config = match &upstream.identity {
+            Some((chain, key)) => {
+                builder.with_client_auth_cert(chain.clone(), key.clone_key()).map_err(|error| {
+                    format!("`client_cert` and `client_key` cannot be used together: {error}")
+                })?
+            }
+            None => builder.with_no_client_auth(),
+        };
+        let server =
+            ServerName::try_from(host.to_owned()).map_err(|_| "its host is not a TLS server name")?;
+        Ok(Self { connector: Arc::new(config).into(), server })
+    }
+
+    pub(super) async fn connect(&self, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
+        self.connector.connect(self.server.clone(), stream).await
+    }
+}
