@@ -1,6 +1,7 @@
 //! A reply's body as a JSON value.
 
 use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8};
 use hyper::header::CONTENT_TYPE;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -16,7 +17,7 @@ pub(crate) enum Payload {
 
 impl Payload {
     /// An empty body is null. A body is JSON if it parses, and is labelled so or is an object or a
-    /// list; any other is a string.
+    /// list; any other is a string, read in the charset that its label names.
     pub(crate) fn of(response: &Response) -> Self {
         let label = || response.headers.get(CONTENT_TYPE)?.to_str().ok()?.parse::<mime::Mime>().ok();
         let is_labelled =
@@ -29,7 +30,11 @@ impl Payload {
             Some(first) if (matches!(first, b'{' | b'[') || is_labelled()) && parses() => {
                 Self::Verbatim(response.body.slice_ref(body))
             }
-            Some(_) => Self::Value(String::from_utf8_lossy(&response.body).into()),
+            Some(_) => {
+                let charset = label()
+                    .and_then(|it| Encoding::for_label(it.get_param(mime::CHARSET)?.as_str().as_bytes()));
+                Self::Value(charset.unwrap_or(UTF_8).decode(&response.body).0.into())
+            }
         }
     }
 
