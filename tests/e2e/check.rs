@@ -1,0 +1,150 @@
+//! `taskgate check`: a mistake stops the load, is pointed at, and comes with the fix.
+
+use crate::rig::{Folder, LIBRARY, Rig, Run, ToolServer};
+
+fn valid() -> String {
+    LIBRARY.replace("${TOOL_URL}", "${TOOL_URL:-http://library.invalid}")
+}
+
+fn check(policy: impl AsRef<[u8]>) -> Run {
+    let folder = Folder::new();
+    folder.write("policy.yaml", policy);
+    folder.run("check policy.yaml")
+}
+
+/// Replaces `right` by `wrong`, and requires an error at that line which says `hint`.
+#[track_caller]
+fn rejects(right: &str, wrong: &str, hint: &str) -> Run {
+    let valid = valid();
+    let line = valid[..valid.find(right).unwrap()].matches('\n').count() + 1;
+    let run = check(valid.replacen(right, wrong, 1));
+    println!("{wrong}");
+    run.exits(1).says(&format!("policy.yaml:{line}:")).says(hint);
+    run
+}
+
+#[test]
+fn a_policy_loads_however_it_was_saved() {
+    check(valid()).exits(0);
+    check(format!("\u{feff}{}", valid().replace('\n', "\r\n"))).exits(0);
+    check(format!("---\n# Café hours\n{}", valid())).exits(0);
+}
+
+#[test]
+fn anchors_work() {
+    let anchored = valid().replace("note: { args: any }", "note: &free { args: any }\n      export: *free");
+    check(anchored).exits(0);
+}
+
+#[test]
+fn a_misspelt_key_gets_a_suggestion() {
+    rejects("upstreams:", "upstraems:", "`upstreams`");
+    rejects("http: $", "htpp: $", "`http`");
+    rejects("request: POST /exports", "reqest: POST /exports", "`request`");
+    rejects("done_when: [answer]", "done_wen: [answer]", "`done_when`");
+    rejects("verify:", "verfy:", "`verify`");
+    rejects("max_calls: 1", "max_call: 1", "`max_calls`");
+    rejects("{ param: room }", "{ parm: room }", "`param`");
+    rejects("as: time", "as: tiem", "`time`");
+    rejects("{ value: any }", "{ value: anyy }", "`any`");
+}
+
+#[test]
+fn a_name_that_resolves_to_nothing_gets_a_suggestion() {
+    rejects("upstream: library", "upstream: libary", "`library`");
+    rejects("      lookup:", "      lokup:", "`lookup`");
+    rejects("fact: closing_time", "fact: closing_tme", "`closing_time`");
+    rejects("param: room", "param: rom", "`room`");
+    rejects("done_when: [answer]", "done_when: [anwser]", "`answer`");
+    rejects("args: { value: any }", "args: { valeu: any }", "`value`");
+    rejects("verify: { value:", "verify: { vaule:", "`value`");
+}
+
+#[test]
+fn an_error_gives_the_column() {
+    let (line, text) =
+        valid().lines().map(String::from).enumerate().find(|(_, text)| text.contains("max_calls")).unwrap();
+    let column = text.find("max_calls").unwrap() + 1;
+    rejects("max_calls", "max_cals", &format!("policy.yaml:{}:{column}", line + 1));
+}
+
+#[test]
+fn a_value_that_cannot_work_is_refused() {
+    rejects("version: 1", "version: 2", "version");
+    rejects("max_calls: 1", "max_calls: -1", "max_calls");
+    rejects("max_blocked: 3", "max_blocked: few", "max_blocked");
+    rejects("POST /exports", "/exports", "method");
+    rejects("GET /pages/{value}", "GET /pages/{value", "{");
+    rejects("${TOOL_URL:-http://library.invalid}", "ftp://library.invalid", "http");
+    rejects("{ is: library-hours }", "{ at_most: ten }", "number");
+    rejects("{ is: library-hours }", "{}", "matcher");
+    rejects("{ is: library-hours }", "{ all_of: [] }", "all_of");
+    rejects(r#"{ value: "17:00" }"#, "{ value: 1, path: '$[' }", "JSONPath");
+    rejects(r#"{ value: "17:00" }"#, "{ given: true, max_age: soon }", "soon");
+    rejects("max_calls: 1", "extract: { a: { path: $.a, pattern: '(' } }", "pattern");
+}
+
+#[test]
+fn a_task_that_can_never_be_done_gets_a_warning() {
+    let folder = Folder::new();
+    folder.write("policy.yaml", valid().replace("done_when: [answer]", "done_when: [export]"));
+    folder.run("check policy.yaml").exits(0).says("warning").says("`export`");
+    folder.run("check --strict policy.yaml").exits(1);
+}
+
+#[test]
+fn a_repeated_key_is_refused() {
+    rejects("max_calls: 1", "max_calls: 1, max_calls: 9", "max_calls");
+    rejects("  export: ", "  reserve:", "reserve");
+}
+
+#[test]
+fn a_schema_must_be_valid_local_and_linear_in_time() {
+    let tool = ToolServer::http();
+    for schema in [
+        "{ type: strnig }".to_owned(),
+        r"{ type: string, pattern: '(a+)\1' }".to_owned(),
+        format!("{{ $ref: '{}/schema.json' }}", tool.url()),
+    ] {
+        rejects("{ enum: [Room A, Room B] }", &schema, "Schema");
+    }
+    assert_eq!(tool.count(), 0);
+}
+
+#[test]
+fn a_fact_about_an_argument_cannot_grant_permission() {
+    let policy = valid()
+        .replace("facts:\n", "facts:\n  page: { upstream: library, request: 'GET /known/{args.value}' }\n")
+        .replace("{ is: library-hours }", "{ fact: page }");
+    check(policy).exits(1).says("`page`").says("verify");
+}
+
+#[test]
+fn an_unset_variable_is_named_and_a_set_one_is_never_shown() {
+    Rig::with(&LIBRARY.replace("TOOL_URL", "NOT_SET_ANYWHERE")).start_fails().says("NOT_SET_ANYWHERE");
+    let run = Rig::with(LIBRARY).env("TOOL_URL", "not a url but a secret").start_fails();
+    assert!(!run.stderr.contains("but a secret"), "{}", run.stderr);
+}
+
+#[test]
+fn what_is_not_a_policy_is_refused() {
+    for content in [&b""[..], b"- a list\n", b"version: 1\ntasks: [\n", b"version: 1\n\ttools: {}\n"] {
+        check(content).exits(1).says("policy.yaml");
+    }
+}
+
+#[test]
+fn every_file_is_checked() {
+    let folder = Folder::new();
+    folder.write("good.yaml", valid());
+    folder.write("one.yaml", valid().replace("max_calls", "max_cals"));
+    folder.write("two.yaml", valid().replace("handoff", "handof"));
+    folder
+        .run("check one.yaml good.yaml two.yaml")
+        .exits(1)
+        .says("one.yaml:")
+        .says("two.yaml:")
+        .says("good.yaml");
+    folder.run("check absent.yaml").exits(2).says("absent.yaml");
+    folder.run("check").exits(2);
+}

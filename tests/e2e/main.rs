@@ -1,0 +1,22 @@
+//! The real binary between a programmed agent and a recording tool server, all on loopback.
+//!
+//! `rig` starts things and talks to them; every other module is one subject.
+
+mod rig;
+
+mod budgets;
+mod check;
+mod control;
+mod evaluation;
+mod facts;
+mod gates;
+mod matchers;
+mod metrics;
+mod parsing;
+mod recovery;
+mod reload;
+mod sequences;
+mod serving;
+mod shared;
+mod tls;
+mod upstreams;
