@@ -176,8 +176,9 @@ impl<'a> Case<'a> {
         for (index, grant) in action.iter().flat_map(|action| &action.grants).enumerate() {
             let Err(mismatch) = self.fields(&grant.args, &call.args) else { return Ok(index) };
             let miss = mismatch.miss();
-            // Whether a later grant applies turns on this one, which cannot be decided.
-            let undecided = miss == Miss::Unchecked(Verdict::Undecided);
+            // A grant that might have applied is passed over only if it could have restricted nothing.
+            // Otherwise a fact's outage would let the call fall to a laxer grant.
+            let undecided = miss != Miss::Differs && grant.restricts();
             if undecided
                 || reported.as_ref().is_none_or(|(_, it)| it.miss() == Miss::Differs && miss != Miss::Differs)
             {

@@ -14,6 +14,8 @@ pub(crate) mod meaning;
 mod open;
 mod redact;
 mod task;
+#[cfg(test)]
+pub(crate) mod tests;
 
 pub(crate) use call::{Call, Unparsed};
 pub(crate) use decide::{Case, decide};

@@ -138,6 +138,13 @@ pub(crate) struct Grant {
     pub(crate) call_facts: Vec<String>,
 }
 
+impl Grant {
+    /// Whether it does more than permit the calls that its `args` match.
+    pub(crate) fn restricts(&self) -> bool {
+        !self.verify.named.is_empty() || self.max_calls.is_some() || self.extract.is_some()
+    }
+}
+
 pub(crate) struct Fields {
     pub(crate) named: Named<Matcher>,
     pub(crate) others: Others,
