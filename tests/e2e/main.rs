@@ -10,6 +10,7 @@ mod control;
 mod evaluation;
 mod facts;
 mod gates;
+mod invariants;
 mod matchers;
 mod metrics;
 mod parsing;
