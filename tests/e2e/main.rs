@@ -7,6 +7,7 @@ mod rig;
 mod budgets;
 mod check;
 mod control;
+mod docs;
 mod evaluation;
 mod facts;
 mod gates;
