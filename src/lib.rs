@@ -11,6 +11,7 @@
     clippy::unreachable
 )]
 
+mod api;
 #[doc(hidden)]
 pub mod cli;
 mod digest;

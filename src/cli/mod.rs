@@ -1,7 +1,10 @@
 //! The command line.
 
 mod check;
+mod locate;
+mod log;
 mod serve;
+mod task;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -26,6 +29,11 @@ enum Command {
     Serve(serve::Args),
     /// Check that policies load, and that their fact files can be read
     Check(check::Args),
+    /// Open, inspect and close the tasks of a running guard, or propose a call by hand
+    Task(task::Args),
+    /// Verify or read a journal
+    #[command(subcommand)]
+    Log(log::Command),
     /// Print the JSON Schema of a policy, for editors
     Schema,
 }
@@ -48,6 +56,8 @@ pub fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Serve(args) => serve::run(args),
         Command::Check(args) => check::run(&args),
+        Command::Task(args) => task::run(args),
+        Command::Log(command) => log::run(&command),
         Command::Schema => print_json(&crate::policy::json_schema()).map(|()| Exit::Fine),
     };
     match result {

@@ -4,8 +4,10 @@ mod folder;
 mod journal;
 mod reader;
 mod record;
+mod verify;
 
 pub(crate) use folder::{Addresses, Folder};
 pub(crate) use journal::{Fsync, Journal, Unrecorded};
 pub(crate) use reader::{Damage, Records};
 pub(crate) use record::{Link, Record};
+pub(crate) use verify::{Unopened, Verified, Verifier};

@@ -70,6 +70,11 @@ impl Records {
         self.intact
     }
 
+    /// The line that was read last.
+    pub(super) fn text(&self) -> &[u8] {
+        unpadded(&self.text)
+    }
+
     /// A complaint about the line that was read last.
     pub(crate) fn damage(&self, why: impl ToString) -> Damage {
         Damage { file: self.file.clone(), line: Some(self.line.max(1)), why: why.to_string() }
@@ -96,8 +101,7 @@ impl Records {
                 continue;
             }
             self.line += 1;
-            // An editor or a transfer may add a byte order mark, CRs and blank lines; no hash covers them.
-            let line = self.text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.text).trim_ascii();
+            let line = unpadded(&self.text);
             if line.is_empty() {
                 self.intact += read;
                 continue;
@@ -120,6 +124,11 @@ impl Records {
             }
         }
     }
+}
+
+/// An editor or a transfer may add a byte order mark, CRs and blank lines; no hash covers them.
+pub(super) fn unpadded(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii()
 }
 
 /// A whole record that fails its check was edited, whether or not a line break ends it.

@@ -5,6 +5,7 @@
 mod rig;
 
 mod budgets;
+mod by_hand;
 mod check;
 mod control;
 mod docs;
@@ -12,6 +13,7 @@ mod evaluation;
 mod facts;
 mod gates;
 mod invariants;
+mod log;
 mod matchers;
 mod metrics;
 mod parsing;

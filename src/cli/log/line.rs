@@ -1,0 +1,92 @@
+//! A record in one line, for people.
+
+use foldhash::HashMap;
+use serde::Serialize;
+
+use crate::engine::event::{Called, Closed, Event, InForce, Opened, Settled};
+use crate::store::Record;
+use crate::text::shorten;
+
+const MAX_NAME: usize = 40;
+const MAX_VALUE: usize = 80;
+
+/// Describes records in their order. The lines hold agents' text, so they are not yet fit to print.
+#[derive(Default)]
+pub(super) struct Lines {
+    /// The action of each call that has not ended, as a result's record does not repeat it.
+    under_way: HashMap<(String, u64), String>,
+}
+
+impl Lines {
+    pub(super) fn of(&mut self, record: &Record) -> String {
+        let task = record.task.as_deref().unwrap_or("-");
+        let what = match &record.event {
+            Event::Segment(_) => format!("segment from record {}", record.seq),
+            Event::Policy(policy) => in_force(policy),
+            Event::Open(open) => opened(open),
+            Event::Call(call) => self.called(task, call),
+            Event::Result(result) => self.settled(task, result),
+            Event::Close(close) => closed(close),
+        };
+        format!("{:.3}  {task}  {what}", record.at)
+    }
+
+    fn called(&mut self, task: &str, called: &Called) -> String {
+        let mut line = format!("#{} ", called.n);
+        match &called.proposal {
+            Some(call) => {
+                let action = name(&call.action);
+                line += &format!("{action} {}", short(&call.args));
+                if called.refusal.is_none() {
+                    self.under_way.insert((task.to_owned(), called.n), action);
+                }
+            }
+            None => line += "(not parsed)",
+        }
+        line += &match called.refusal.as_ref().map(|refusal| (refusal.gate, refusal.reason)) {
+            None => "  allowed".to_owned(),
+            Some((Some(gate), reason)) => format!("  blocked by {gate}: {reason}"),
+            Some((None, reason)) => format!("  blocked: {reason}"),
+        };
+        for (gate, reason) in called.verdicts.refusals().filter(|(gate, _)| called.off.contains(*gate)) {
+            line += &format!("; {gate} was off and would refuse: {reason}");
+        }
+        if called.hands_off {
+            line += "; the task is handed off";
+        }
+        line
+    }
+
+    fn settled(&mut self, task: &str, settled: &Settled) -> String {
+        let action = self.under_way.remove(&(task.to_owned(), settled.n));
+        let action = action.map(|action| format!(" {action}")).unwrap_or_default();
+        let status = settled.status.map(|status| format!(" (HTTP {status})")).unwrap_or_default();
+        let error = settled.error.as_ref().map(|error| format!(": {}", shorten(error, MAX_VALUE)));
+        format!("#{}{action}  {}{status}{}", settled.n, settled.outcome, error.unwrap_or_default())
+    }
+}
+
+fn in_force(policy: &InForce) -> String {
+    let off = if policy.off.is_empty() { "all gates on".to_owned() } else { format!("off: {}", policy.off) };
+    format!("policy {:.12}  {off}", policy.hash.hex().as_str())
+}
+
+fn opened(opened: &Opened) -> String {
+    let params = if opened.params.is_empty() { String::new() } else { format!(" {}", short(&opened.params)) };
+    format!("open {}{params}", name(&opened.kind))
+}
+
+fn closed(closed: &Closed) -> String {
+    format!("{}  {}", if closed.expired { "expired" } else { "close" }, closed.status)
+}
+
+/// Anything but a plain word is quoted, so that a name cannot pass for the rest of a line.
+fn name(name: &str) -> String {
+    let is_plain = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c));
+    let name = shorten(name, MAX_NAME).into_owned();
+    if is_plain { name } else { serde_json::Value::from(name).to_string() }
+}
+
+fn short(value: &impl Serialize) -> String {
+    shorten(&serde_json::to_string(value).unwrap_or_default(), MAX_VALUE).into_owned()
+}

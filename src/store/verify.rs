@@ -1,0 +1,127 @@
+//! Reads a whole journal, and checks what the chain alone cannot: where it starts and ends.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::{Damage, Folder, Link, Record, Records};
+use crate::digest::Digest;
+
+/// The records of a data folder or of one journal file, each checked. It takes no lock, so a guard
+/// may be writing.
+pub(crate) struct Verifier {
+    path: PathBuf,
+    records: Records,
+    /// A folder holds the chain from its start; a file may be any one segment.
+    is_folder: bool,
+    stored_head: Option<Link>,
+    /// A hash that the chain must hold, until it has been seen.
+    sought: Option<Digest>,
+    first: Option<u64>,
+}
+
+/// Why a journal's reading could not begin.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unopened {
+    #[error(transparent)]
+    NoJournal(Damage),
+    #[error(transparent)]
+    Damaged(Damage),
+}
+
+/// A journal that passed every check.
+pub(crate) struct Verified {
+    pub(crate) first: u64,
+    pub(crate) head: Link,
+    /// It ends in part of a line, which no head covers.
+    pub(crate) torn: bool,
+    /// Its end was compared with `head.json`.
+    pub(crate) has_stored_head: bool,
+}
+
+impl Verifier {
+    pub(crate) fn open(path: &Path) -> Result<Self, Unopened> {
+        let no_journal = |why: &dyn std::fmt::Display| Unopened::NoJournal(Damage::of(path, why));
+        let is_folder = path.metadata().map_err(|error| no_journal(&error))?.is_dir();
+        let (stored_head, files) = if is_folder {
+            // A running guard moves the head only over records that it has written, so the
+            // segments, read later, must reach it.
+            let folder = Folder::new(path);
+            let head = folder.head();
+            let segments = folder.segments().map_err(Unopened::NoJournal)?;
+            let head = head.map_err(Unopened::Damaged)?;
+            if segments.is_empty() && head.is_none() {
+                return Err(no_journal(
+                    &"this folder holds no journal; name the one given to `serve --data`",
+                ));
+            }
+            (head, segments.into_iter().map(|(_, file)| file).collect())
+        } else if starts_like_a_journal(path).map_err(|error| no_journal(&error))? {
+            (None, vec![path.to_owned()])
+        } else {
+            return Err(no_journal(&"this file holds no taskgate journal"));
+        };
+        let records = Records::new(files);
+        Ok(Self { path: path.to_owned(), records, is_folder, stored_head, sought: None, first: None })
+    }
+
+    /// Also requires a record with this hash, which was noted where the journal's writer cannot reach.
+    pub(crate) fn containing(self, sought: Option<Digest>) -> Self {
+        Self { sought, ..self }
+    }
+
+    /// The next record. Call [`finish`](Self::finish) after the last.
+    pub(crate) fn read(&mut self) -> Result<Option<Record>, Damage> {
+        let Some(record) = self.records.next().transpose()? else { return Ok(None) };
+        let first = *self.first.get_or_insert(record.seq);
+        if self.is_folder && first != 1 {
+            let why =
+                format!("the journal starts at record {first}: the segments before this one are missing");
+            return Err(self.records.damage(why));
+        }
+        if self.stored_head.is_some_and(|head| head.seq == record.seq && head.hash != record.hash) {
+            let why = "this is not the record that head.json names: the journal was rewritten";
+            return Err(self.records.damage(why));
+        }
+        self.sought.take_if(|hash| *hash == record.hash);
+        Ok(Some(record))
+    }
+
+    /// The stored text of the record that was read last.
+    pub(crate) fn text(&self) -> &[u8] {
+        self.records.text()
+    }
+
+    /// Checks the records that are still unread, and then the journal's end.
+    pub(crate) fn finish(mut self) -> Result<Verified, Damage> {
+        while self.read()?.is_some() {}
+        let Some((first, head)) = self.first.zip(self.records.head()) else {
+            return Err(Damage::of(&self.path, "head.json is here, but every segment is missing"));
+        };
+        if let Some(stored) = self.stored_head.filter(|stored| stored.seq > head.seq) {
+            return Err(self.records.damage(format!(
+                "the journal ends at record {}, but head.json says that it reached {}: the rest is missing",
+                head.seq, stored.seq
+            )));
+        }
+        if let Some(hash) = self.sought {
+            return Err(self.records.damage(format!(
+                "the journal ends at record {}, and none has the hash {hash}: it was cut or rewritten, or is another journal",
+                head.seq
+            )));
+        }
+        Ok(Verified {
+            first,
+            head,
+            torn: self.records.is_torn(),
+            has_stored_head: self.stored_head.is_some(),
+        })
+    }
+}
+
+/// Tells a file of another kind, which is the wrong input, from a damaged journal.
+fn starts_like_a_journal(file: &Path) -> std::io::Result<bool> {
+    let mut start = Vec::new();
+    File::open(file)?.take(4096).read_to_end(&mut start)?;
+    Ok(super::reader::unpadded(&start).starts_with(br#"{"v":"#))
+}
