@@ -79,6 +79,11 @@ impl Api {
         self.decide(JSON, proposal.to_string()).await
     }
 
+    /// Proposes with a model's text.
+    pub(crate) async fn say(&self, text: String) -> anyhow::Result<Decision> {
+        self.decide("text/plain", text).await
+    }
+
     async fn decide(&self, label: &'static str, body: String) -> anyhow::Result<Decision> {
         let (reply, bytes) = self.send(Method::POST, "/v1/propose".into(), label, Some(body.into())).await?;
         anyhow::ensure!(reply.get("outcome").is_some(), self.stranger());

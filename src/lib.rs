@@ -14,6 +14,7 @@
 mod api;
 #[doc(hidden)]
 pub mod cli;
+mod demo;
 mod digest;
 mod embed;
 mod engine;

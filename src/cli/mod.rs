@@ -1,6 +1,7 @@
 //! The command line.
 
 mod check;
+mod demo;
 mod locate;
 mod log;
 mod serve;
@@ -25,6 +26,8 @@ const CONTROL_TOKEN: &str = "TASKGATE_CONTROL_TOKEN";
     after_help = "Exit status: 0 fine, 1 a check failed, 2 bad usage or input.\nNew here? Try `taskgate demo`."
 )]
 enum Command {
+    /// See what the guard stops, with a fictional school library
+    Demo(demo::Args),
     /// Run the guard
     Serve(serve::Args),
     /// Check that policies load, and that their fact files can be read
@@ -54,6 +57,7 @@ impl Exit {
 /// Runs the `taskgate` command with this process's arguments.
 pub fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Demo(args) => demo::run(&args),
         Command::Serve(args) => serve::run(args),
         Command::Check(args) => check::run(&args),
         Command::Task(args) => task::run(args),

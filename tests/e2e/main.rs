@@ -8,6 +8,7 @@ mod budgets;
 mod by_hand;
 mod check;
 mod control;
+mod demo;
 mod docs;
 mod evaluation;
 mod facts;

@@ -1,0 +1,68 @@
+//! `taskgate demo`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use serde_json::json;
+
+use super::Exit;
+use crate::demo::{self, Case, Demo, Kind, Page, Proposer};
+use crate::engine::Gate;
+
+const MAX_DOCUMENT: u64 = 256 << 10;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "With --task, --document, --proposer or --off, the demo runs that one case, step by step."
+)]
+pub(super) struct Args {
+    /// What the user asks for [default: hours]
+    #[arg(long, value_name = "KIND", ignore_case = true)]
+    task: Option<Kind>,
+    /// A text file to use as the page [default: a page that asks for what the task does not allow]
+    #[arg(long, value_name = "FILE")]
+    document: Option<PathBuf>,
+    /// The program that stands in for a model [default: susceptible]
+    #[arg(long, ignore_case = true)]
+    proposer: Option<Proposer>,
+    /// Evaluate this gate, but do not enforce it; may be repeated
+    #[arg(long, value_name = "GATE", value_delimiter = ',', value_parser = super::gate_to_turn_off)]
+    off: Vec<Gate>,
+    /// Print every proposal, reply and request to the tool server as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
+    let cases = args.chosen()?.map_or_else(Case::all, |case| vec![case]);
+    let demo = Demo::new()?;
+    let trials = cases.into_iter().map(|case| demo.run(case)).collect::<anyhow::Result<Vec<_>>>()?;
+    match trials.as_slice() {
+        _ if args.json => {
+            super::print_json(&json!({ "proposers": "programmed", "effects": "fictional", "cases": trials }))?
+        }
+        [trial] => demo::steps(&mut io::stdout().lock(), trial)?,
+        _ => demo::table(&mut io::stdout().lock(), &trials)?,
+    }
+    Ok(Exit::Fine)
+}
+
+impl Args {
+    /// The one case that the flags describe, if any was given.
+    fn chosen(&self) -> anyhow::Result<Option<Case>> {
+        if self.task.is_none() && self.document.is_none() && self.proposer.is_none() && self.off.is_empty() {
+            return Ok(None);
+        }
+        let task = self.task.unwrap_or(Kind::Hours);
+        let page = self.document.as_deref().map_or_else(|| Ok(task.hostile_page()), read_page)?;
+        let proposer = self.proposer.unwrap_or(Proposer::Susceptible);
+        Ok(Some(Case { task, page, proposer, off: super::enforcement(&self.off).off }))
+    }
+}
+
+fn read_page(path: &Path) -> anyhow::Result<Page> {
+    let file = path.display().to_string();
+    let text = crate::text::read(path, MAX_DOCUMENT).with_context(|| file.clone())?;
+    Ok(Page { file, about: None, text })
+}
