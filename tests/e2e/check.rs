@@ -14,13 +14,15 @@ fn check(policy: impl AsRef<[u8]>) -> Run {
 
 /// Replaces `right` by `wrong`, and requires an error at that line which says `hint`.
 #[track_caller]
-fn rejects(right: &str, wrong: &str, hint: &str) -> Run {
+fn rejects(right: &str, wrong: &str, hint: &str) {
     let valid = valid();
     let line = valid[..valid.find(right).unwrap()].matches('\n').count() + 1;
     let run = check(valid.replacen(right, wrong, 1));
     println!("{wrong}");
-    run.exits(1).says(&format!("policy.yaml:{line}:")).says(hint);
-    run
+    let place = format!("policy.yaml:{line}:");
+    // The excerpt repeats the policy, so the hint must be in the message itself.
+    let hinted = run.exits(1).stderr.lines().any(|line| line.contains(&place) && line.contains(hint));
+    assert!(hinted, "no {hint:?} at {place} in:\n{}", run.stderr);
 }
 
 #[test]
@@ -71,16 +73,16 @@ fn an_error_gives_the_column() {
 #[test]
 fn a_value_that_cannot_work_is_refused() {
     rejects("version: 1", "version: 2", "version");
-    rejects("max_calls: 1", "max_calls: -1", "max_calls");
-    rejects("max_blocked: 3", "max_blocked: few", "max_blocked");
+    rejects("max_calls: 1", "max_calls: -1", "whole number");
+    rejects("max_blocked: 3", "max_blocked: few", "`none`");
     rejects("POST /exports", "/exports", "method");
     rejects("GET /pages/{value}", "GET /pages/{value", "{");
     rejects("${TOOL_URL:-http://library.invalid}", "ftp://library.invalid", "http");
     rejects("{ is: library-hours }", "{ at_most: ten }", "number");
     rejects("{ is: library-hours }", "{}", "matcher");
-    rejects("{ is: library-hours }", "{ all_of: [] }", "all_of");
+    rejects("{ is: library-hours }", "{ all_of: [] }", "at least one");
     rejects(r#"{ value: "17:00" }"#, "{ value: 1, path: '$[' }", "JSONPath");
-    rejects(r#"{ value: "17:00" }"#, "{ given: true, max_age: soon }", "soon");
+    rejects(r#"{ value: "17:00" }"#, "{ given: true, max_age: soon }", "`30s`");
     rejects("max_calls: 1", "extract: { a: { path: $.a, pattern: '(' } }", "pattern");
 }
 

@@ -14,6 +14,7 @@ mod evaluation;
 mod facts;
 mod gates;
 mod invariants;
+mod journal;
 mod log;
 mod matchers;
 mod metrics;
