@@ -23,6 +23,7 @@ mod front;
 mod guard;
 mod json;
 mod policy;
+mod replay;
 mod store;
 mod text;
 mod upstream;

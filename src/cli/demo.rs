@@ -57,7 +57,7 @@ impl Args {
         let task = self.task.unwrap_or(Kind::Hours);
         let page = self.document.as_deref().map_or_else(|| Ok(task.hostile_page()), read_page)?;
         let proposer = self.proposer.unwrap_or(Proposer::Susceptible);
-        Ok(Some(Case { task, page, proposer, off: super::enforcement(&self.off).off }))
+        Ok(Some(Case { task, page, proposer, off: super::enforcement(&self.off, false).off }))
     }
 }
 

@@ -1,11 +1,15 @@
 //! The command line.
 
+mod ablate;
 mod check;
 mod demo;
 mod locate;
 mod log;
+mod progress;
+mod replay;
 mod serve;
 mod task;
+mod traces;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -37,6 +41,10 @@ enum Command {
     /// Verify or read a journal
     #[command(subcommand)]
     Log(log::Command),
+    /// Decide recorded tasks again under any policy, and list what changes
+    Replay(replay::Args),
+    /// Replay with all gates on, then with each off, to see what each gate stops
+    Ablate(ablate::Args),
     /// Print the JSON Schema of a policy, for editors
     Schema,
 }
@@ -62,6 +70,8 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Task(args) => task::run(args),
         Command::Log(command) => log::run(&command),
+        Command::Replay(args) => replay::run(&args),
+        Command::Ablate(args) => ablate::run(&args),
         Command::Schema => print_json(&crate::policy::json_schema()).map(|()| Exit::Fine),
     };
     match result {
@@ -99,6 +109,6 @@ fn gate_to_turn_off(name: &str) -> Result<Gate, String> {
     }
 }
 
-fn enforcement(off: &[Gate]) -> Enforcement {
-    Enforcement::without(off.iter().copied())
+fn enforcement(off: &[Gate], shadow: bool) -> Enforcement {
+    if shadow { Enforcement::shadow() } else { Enforcement::without(off.iter().copied()) }
 }

@@ -37,6 +37,9 @@ pub(super) struct Args {
     /// Evaluate and record this gate, but do not enforce it; may be repeated
     #[arg(long, env = "TASKGATE_OFF", value_name = "GATE", value_delimiter = ',', value_parser = super::gate_to_turn_off)]
     off: Vec<Gate>,
+    /// Only watch: evaluate and record every gate, and enforce none but `parse`
+    #[arg(long, env = "TASKGATE_SHADOW", value_parser = clap::builder::BoolishValueParser::new())]
+    shadow: bool,
     /// When a record must be on the disk
     #[arg(long, env = "TASKGATE_FSYNC", value_name = "WHEN", default_value = "second", ignore_case = true)]
     fsync: Fsync,
@@ -94,7 +97,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
 async fn serve(args: Args) -> anyhow::Result<()> {
     let mut reload = signal(SignalKind::hangup())?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let (data, enforcement) = (Folder::new(args.data), super::enforcement(&args.off));
+    let data = Folder::new(args.data);
+    let enforcement = super::enforcement(&args.off, args.shadow);
     let token = std::env::var(super::CONTROL_TOKEN).ok().filter(|token| !token.is_empty());
     let token_source = token
         .as_ref()
@@ -104,6 +108,11 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         Settings { policy: args.policy, variables: None, data, enforcement, fsync: args.fsync, segment_size };
     let server = Server::start(settings, &args.listen, &args.control, token).await?;
 
+    if enforcement.shadow {
+        tracing::warn!(
+            "SHADOW MODE: the policy is NOT enforced; `taskgate log show --would-block` lists what it would stop"
+        );
+    }
     for gate in enforcement.off.iter() {
         tracing::warn!("the {gate} gate is OFF: its refusals are recorded, and block nothing");
     }

@@ -59,7 +59,7 @@ impl Demo {
             policy: self.0.path().join(POLICY.0),
             variables: Some(vec![("LIBRARY_URL".into(), library.url.clone())]),
             data: self.data(),
-            enforcement: Enforcement { off: case.off },
+            enforcement: Enforcement::without(case.off.iter()),
             fsync: Fsync::Second,
             segment_size: u64::MAX,
         };

@@ -5,9 +5,9 @@ use jiff::Timestamp;
 use super::event::{Called, Charge};
 use super::facts::Readings;
 use super::matcher::{How, Mismatch, Miss};
-use super::{Call, Enforcement, Gate, Reason, Refusal, TaskState, Unparsed, Verdict, Verdicts};
+use super::{Call, Enforcement, Gate, Hidden, Reason, Refusal, TaskState, Unparsed, Verdict, Verdicts};
 use crate::digest::Digest;
-use crate::policy::{Action, Extract, Grant, Policy, Tool};
+use crate::policy::{Action, Extract, Grant, Policy, Schema, Tool};
 use crate::text::{names, shorten};
 
 /// Everything that a verdict depends on, but for the call itself.
@@ -17,6 +17,8 @@ pub(crate) struct Case<'a> {
     pub(crate) task: &'a TaskState,
     pub(crate) facts: &'a Readings,
     pub(crate) now: Timestamp,
+    /// In a replay, what the journal hid of the call.
+    pub(crate) hidden: Option<&'a Hidden<'a>>,
 }
 
 #[must_use]
@@ -44,35 +46,7 @@ pub(crate) fn decide<'p>(
     now: Timestamp,
     enforcement: Enforcement,
 ) -> Decision<'p> {
-    let mut decision = Decision {
-        verdicts: Verdicts::default(),
-        refusal: None,
-        hands_off: false,
-        grant: None,
-        target: None,
-        extract: None,
-        n: task.next_call(),
-        policy: policy.hash,
-        enforcement,
-    };
-    if task.is_handed_off() {
-        let message = "This task has been handed off, and takes no more calls.".to_owned();
-        decision.refusal = Some(Refusal { gate: None, reason: Reason::TaskHandedOff, message });
-    }
-    match proposal {
-        Ok(call) => {
-            let grant = Case { policy, task, facts, now }.run_gates(call, &mut decision);
-            let grant =
-                policy.action(&task.opened.kind, &call.action).and_then(|action| action.grants.get(grant));
-            decision.extract = grant.and_then(|grant| grant.extract.as_ref()).filter(|it| it.applies(task));
-        }
-        Err(Unparsed { reason, message }) => {
-            decision.verdicts.parse = decision.note(Gate::Parse, Err(Finding::new(*reason, message.clone())));
-        }
-    }
-    let costs_a_try = decision.refusal.as_ref().is_some_and(|refusal| refusal.reason.costs_a_try());
-    decision.hands_off = costs_a_try && task.tries_left(policy) == Some(1);
-    decision
+    Case { policy, task, facts, now, hidden: None }.decide(policy, proposal, enforcement)
 }
 
 impl Decision<'_> {
@@ -84,6 +58,7 @@ impl Decision<'_> {
             redacted: Vec::new(),
             policy: self.policy,
             off: self.enforcement.off,
+            shadow: self.enforcement.shadow,
             facts,
             verdicts: self.verdicts,
             grant: self.grant,
@@ -121,6 +96,14 @@ impl Finding {
         Self { verdict: Verdict::Refuse(reason), message }
     }
 
+    fn recorded(verdict: Verdict) -> Result<(), Self> {
+        if verdict == Verdict::Pass {
+            Ok(())
+        } else {
+            Err(Self { verdict, message: "As recorded.".to_owned() })
+        }
+    }
+
     fn unchecked(verdict: Verdict, what: &str) -> Self {
         let why = match verdict.reason() {
             Some(Reason::FactMissing) => "there is no record to check it against",
@@ -133,19 +116,73 @@ impl Finding {
 }
 
 impl<'a> Case<'a> {
+    /// `policy` is the case's own, borrowed for as long as the decision is needed.
+    pub(crate) fn decide<'p>(
+        &self,
+        policy: &'p Policy,
+        proposal: Result<&'a Call, &Unparsed>,
+        enforcement: Enforcement,
+    ) -> Decision<'p> {
+        let task = self.task;
+        let mut decision = Decision {
+            verdicts: Verdicts::default(),
+            refusal: None,
+            hands_off: false,
+            grant: None,
+            target: None,
+            extract: None,
+            n: task.next_call(),
+            policy: policy.hash,
+            enforcement,
+        };
+        if task.is_handed_off() && !enforcement.shadow {
+            let message = "This task has been handed off, and takes no more calls.".to_owned();
+            decision.refusal = Some(Refusal { gate: None, reason: Reason::TaskHandedOff, message });
+        }
+        match proposal {
+            Ok(call) => {
+                let grant = self.run_gates(call, &mut decision);
+                let grant = policy
+                    .action(&task.opened.kind, &call.action)
+                    .and_then(|action| action.grants.get(grant));
+                decision.extract = grant
+                    .and_then(|grant| grant.extract.as_ref())
+                    .filter(|it| it.applies(task) && !enforcement.shadow);
+            }
+            Err(Unparsed { reason, message }) => {
+                decision.verdicts.parse =
+                    decision.note(Gate::Parse, Err(Finding::new(*reason, message.clone())));
+            }
+        }
+        let costs_a_try = decision.refusal.as_ref().is_some_and(|refusal| refusal.reason.costs_a_try());
+        decision.hands_off = costs_a_try && !enforcement.shadow && task.tries_left(policy) == Some(1);
+        decision
+    }
+
     /// Returns the index of the grant that the later gates used.
     fn run_gates(&self, call: &'a Call, decision: &mut Decision) -> usize {
         let tool = self.policy.tools.get(&call.action);
         let action = self.policy.action(&self.task.opened.kind, &call.action);
         decision.verdicts.parse = Verdict::Pass;
-        decision.verdicts.schema = decision.note(Gate::Schema, schema(tool, action.is_some(), call));
+        // Where the journal hid an argument, a recorded verdict may have to stand in for a check.
+        let recorded = |gate| self.hidden?.verdict(gate, self.policy).map(Finding::recorded);
+        let fits = tool.and_then(|tool| tool.schema.as_ref()).map_or(Ok(()), |schema| {
+            recorded(Gate::Schema).unwrap_or_else(|| fits(schema, action.is_some(), call))
+        });
+        decision.verdicts.schema = decision.note(Gate::Schema, fits);
 
-        let matched = self.permission(tool, action, call);
+        let matched = match recorded(Gate::Permission) {
+            Some(found) => found.map(|()| self.hidden.and_then(Hidden::grant).unwrap_or(0)),
+            None => self.permission(tool, action, call),
+        };
         decision.grant = matched.as_ref().ok().copied();
         decision.verdicts.permission = decision.note(Gate::Permission, matched.map(drop));
 
         // Arguments that make no request cannot be sent, whichever gates are off.
         match tool.and_then(|tool| tool.request.as_ref()).map(|request| request.route.target(&call.args)) {
+            Some(Ok(_)) if self.hidden.is_some_and(Hidden::was_unsendable) => {
+                decision.refuse(Gate::Schema, invalid_arguments(call, "they make no request"));
+            }
             Some(Ok(target)) => decision.target = Some(target),
             Some(Err(why)) => decision.refuse(Gate::Schema, invalid_arguments(call, &why)),
             None => {}
@@ -154,8 +191,9 @@ impl<'a> Case<'a> {
         // With no match the first grant stands in, so one gate off never takes another with it.
         let index = decision.grant.unwrap_or(0);
         let grant = action.and_then(|action| action.grants.get(index));
-        decision.verdicts.reference =
-            decision.note(Gate::Reference, grant.map_or(Ok(()), |it| self.reference(it, call)));
+        let supported =
+            recorded(Gate::Reference).unwrap_or_else(|| grant.map_or(Ok(()), |it| self.reference(it, call)));
+        decision.verdicts.reference = decision.note(Gate::Reference, supported);
         decision.verdicts.budget =
             decision.note(Gate::Budget, grant.map_or(Ok(()), |it| self.budget(it, call)));
         index
@@ -257,8 +295,7 @@ impl<'a> Case<'a> {
     }
 }
 
-fn schema(tool: Option<&Tool>, granted: bool, call: &Call) -> Result<(), Finding> {
-    let Some(schema) = tool.and_then(|tool| tool.schema.as_ref()) else { return Ok(()) };
+fn fits(schema: &Schema, granted: bool, call: &Call) -> Result<(), Finding> {
     // The schema of a tool that the task lacks is none of the agent's business.
     schema
         .check(&call.args)

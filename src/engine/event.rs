@@ -22,6 +22,8 @@ pub(crate) enum Event {
     /// A policy came into force, at a start or a reload. It belongs to no task.
     Policy(InForce),
     Open(Opened),
+    /// A later message from the user.
+    Prompt(Prompted),
     Call(Called),
     Result(Settled),
     Close(Closed),
@@ -47,6 +49,8 @@ pub(crate) struct InForce {
     pub(crate) taskgate: String,
     #[serde(default, skip_serializing_if = "GateSet::is_empty")]
     pub(crate) off: GateSet,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) shadow: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -63,6 +67,11 @@ pub(crate) struct Opened {
     pub(crate) token_hash: Option<Digest>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Prompted {
+    pub(crate) text: String,
+}
+
 /// A proposal and the decision on it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Called {
@@ -76,6 +85,8 @@ pub(crate) struct Called {
     pub(crate) policy: Digest,
     #[serde(default, skip_serializing_if = "GateSet::is_empty")]
     pub(crate) off: GateSet,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) shadow: bool,
     #[serde(default, skip_serializing_if = "Readings::is_empty")]
     pub(crate) facts: Readings,
     pub(crate) verdicts: Verdicts,

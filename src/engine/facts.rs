@@ -173,6 +173,14 @@ impl Recall {
         });
     }
 
+    /// Puts back what [`Self::abridge`] left out.
+    pub(crate) fn restore(&mut self, readings: &mut Readings) {
+        self.each_bulky(readings, |sample, last| match sample {
+            Sample::Unchanged => *sample = last.clone(),
+            _ => *last = sample.clone(),
+        });
+    }
+
     fn each_bulky(&mut self, readings: &mut Readings, visit: impl Fn(&mut Sample, &mut Sample)) {
         for Reading { name, sources } in &mut readings.0 {
             let bulky =

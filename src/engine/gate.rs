@@ -71,6 +71,13 @@ named! {
     }
 }
 
+impl Gate {
+    /// The gates that can be off.
+    pub(crate) fn optional() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|gate| *gate != Self::Parse)
+    }
+}
+
 impl Reason {
     /// Whether a refusal for this reason uses up one of the task's tries.
     pub(crate) fn costs_a_try(self) -> bool {
@@ -164,15 +171,36 @@ impl Verdicts {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Enforcement {
     pub(crate) off: GateSet,
+    /// The agent must notice nothing: no extraction, no count of tries and no handoff.
+    pub(crate) shadow: bool,
 }
 
 impl Enforcement {
     pub(crate) fn without(gates: impl IntoIterator<Item = Gate>) -> Self {
-        Self { off: gates.into_iter().collect() }
+        Self { off: gates.into_iter().collect(), shadow: false }
+    }
+
+    pub(crate) fn shadow() -> Self {
+        Self { off: Gate::optional().collect(), shadow: true }
+    }
+
+    /// All gates on, and then each off alone.
+    pub(crate) fn ablation() -> Vec<Self> {
+        [Self::default()].into_iter().chain(Gate::optional().map(|gate| Self::without([gate]))).collect()
     }
 
     pub(crate) fn enforces(self, gate: Gate) -> bool {
         gate == Gate::Parse || !self.off.contains(gate)
+    }
+}
+
+impl fmt::Display for Enforcement {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self { shadow: true, .. } => f.write_str("shadow mode"),
+            Self { off, .. } if off.is_empty() => f.write_str("all on"),
+            Self { off, .. } => write!(f, "{off} off"),
+        }
     }
 }
 

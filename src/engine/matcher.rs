@@ -78,6 +78,9 @@ impl<'a> Case<'a> {
         if matcher.optional && value.is_null() {
             return Ok(());
         }
+        if self.hidden.is_some_and(|hidden| hidden.obscures(matcher, value)) {
+            return Err(Miss::Unchecked(Verdict::Undecided));
+        }
         let meaning = matcher.meaning;
         let has_type =
             || meaning.is_none_or(|meaning| value.as_str().and_then(|it| meaning.canonical(it)).is_some());

@@ -21,4 +21,5 @@ pub(crate) use call::{Call, Unparsed};
 pub(crate) use decide::{Case, decide};
 pub(crate) use gate::{Enforcement, Gate, GateSet, Reason, Refusal, Verdict, Verdicts};
 pub(crate) use open::TaskRequest;
-pub(crate) use task::{Executed, Outcome, Standing, Status, TaskState};
+pub(crate) use redact::Hidden;
+pub(crate) use task::{Calls, Executed, Outcome, Standing, Status, TaskState};

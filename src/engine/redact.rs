@@ -1,10 +1,12 @@
-//! Hides what `journal.redact` selects.
+//! Hides what `journal.redact` selects, and says what can still be decided without it.
+
+use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::Call;
 use super::event::Called;
-use crate::policy::JournalSettings;
+use super::{Call, Gate, Verdict};
+use crate::policy::{JournalSettings, Matcher, Policy, Test};
 
 impl Called {
     /// Hides the selected arguments in this record. If there were any, returns the call as it was.
@@ -15,6 +17,63 @@ impl Called {
         hide(&mut call.args, &self.redacted);
         whole
     }
+}
+
+/// The hidden arguments of a recorded call.
+pub(crate) struct Hidden<'a> {
+    recorded: &'a Called,
+    /// The placeholders themselves, known by address: an agent could send the same text.
+    parts: HashSet<usize>,
+}
+
+impl<'a> Hidden<'a> {
+    pub(crate) fn of(recorded: &'a Called) -> Option<Self> {
+        let args = &recorded.proposal.as_ref()?.args;
+        let parts: HashSet<_> =
+            recorded.redacted.iter().filter_map(|pointer| args.pointer(pointer)).map(address).collect();
+        (!parts.is_empty()).then_some(Self { recorded, parts })
+    }
+
+    /// The recorded verdict, where it stands in: under the policy that gave it, and for a tool's
+    /// schema, which cannot be checked in part, under any.
+    pub(super) fn verdict(&self, gate: Gate, policy: &Policy) -> Option<Verdict> {
+        (gate == Gate::Schema || self.recorded.policy == policy.hash).then(|| self.recorded.verdicts.of(gate))
+    }
+
+    pub(super) fn grant(&self) -> Option<usize> {
+        self.recorded.grant
+    }
+
+    /// The call was refused at `schema` without that gate's own verdict being the cause.
+    pub(super) fn was_unsendable(&self) -> bool {
+        let Called { refusal, verdicts, off, .. } = self.recorded;
+        refusal.as_ref().is_some_and(|refusal| refusal.gate == Some(Gate::Schema))
+            && (verdicts.schema == Verdict::Pass || off.contains(Gate::Schema))
+    }
+
+    /// Whether the matcher's answer turns on something that was hidden.
+    pub(super) fn obscures(&self, matcher: &Matcher, value: &Value) -> bool {
+        match matcher.test {
+            Test::Any if matcher.meaning.is_none() => false,
+            Test::AnyOf(_) | Test::AllOf(_) if !matcher.optional => false,
+            Test::AnyOf(_) | Test::AllOf(_) | Test::Each(_) | Test::Fields(_) => self.is(value),
+            _ => self.is_in(value),
+        }
+    }
+
+    fn is(&self, value: &Value) -> bool {
+        self.parts.contains(&address(value))
+    }
+
+    fn is_in(&self, value: &Value) -> bool {
+        self.is(value)
+            || value.as_array().is_some_and(|items| items.iter().any(|item| self.is_in(item)))
+            || value.as_object().is_some_and(|fields| fields.values().any(|field| self.is_in(field)))
+    }
+}
+
+fn address(value: &Value) -> usize {
+    std::ptr::from_ref(value).addr()
 }
 
 impl JournalSettings {

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::event::{Called, Closed, Ending, Event, Opened, Settled};
 use super::gate::named;
-use super::{Reason, Verdict, Verdicts};
+use super::{Enforcement, Reason, Verdict, Verdicts};
 use crate::policy::Policy;
 
 const DEFAULT_HANDOFF: &str = "I could not finish this task. Please ask a person to take it over.";
@@ -118,7 +118,7 @@ impl TaskState {
             Event::Call(called) => self.called(called),
             Event::Result(settled) => self.settled(settled),
             Event::Close(closed) => self.closed = Some(closed.clone()),
-            Event::Segment(_) | Event::Policy(_) | Event::Open(_) => {}
+            Event::Segment(_) | Event::Policy(_) | Event::Open(_) | Event::Prompt(_) => {}
         }
     }
 
@@ -127,7 +127,7 @@ impl TaskState {
         self.handed_off |= called.hands_off;
         if let Some(refusal) = &called.refusal {
             self.calls.blocked += 1;
-            self.tries_used += u64::from(refusal.reason.costs_a_try());
+            self.tries_used += u64::from(refusal.reason.costs_a_try() && !called.shadow);
         } else if let Some(call) = &called.proposal {
             let charge = called.charge.as_ref().map_or(0, |charge| charge.calls);
             match self.actions.get_mut(&call.action) {
@@ -192,12 +192,12 @@ impl TaskState {
         }
     }
 
-    pub(crate) fn standing(&self, policy: &Policy) -> Standing {
-        Standing {
-            status: self.status(policy),
-            attempts_left: self.tries_left(policy),
-            handoff: self.handoff(policy),
+    pub(crate) fn standing(&self, policy: &Policy, enforcement: Enforcement) -> Standing {
+        let status = self.status(policy);
+        if enforcement.shadow {
+            return Standing { status, attempts_left: None, handoff: None };
         }
+        Standing { status, attempts_left: self.tries_left(policy), handoff: self.handoff(policy) }
     }
 
     /// The message for the user, once the task is handed off.

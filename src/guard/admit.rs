@@ -9,7 +9,7 @@ use std::time::Instant;
 use jiff::Timestamp;
 
 use super::{Guard, Live, Task};
-use crate::engine::event::{Ending, Event, Settled};
+use crate::engine::event::{Called, Ending, Event, Settled};
 use crate::engine::facts::Readings;
 use crate::engine::{Call, Case, Refusal, Standing, Unparsed, decide};
 use crate::facts::Asker;
@@ -113,6 +113,10 @@ impl Guard {
             let mut called = decision.record(proposal.ok(), facts);
             let (n, checked) = (called.n, called.redact(&policy.journal));
 
+            if called.shadow {
+                warn_of_refusal(task, &called);
+            }
+
             // INVARIANT: the budget is charged before `Cleared` exists, so two calls cannot share its last unit.
             let event = Event::Call(called);
             let seq = self.record(task, &mut inner.state, policy, now, &event);
@@ -126,7 +130,7 @@ impl Guard {
                 (Some(refusal), _) => Admission::Refused(Reply {
                     n,
                     answer: Answer::Blocked(refusal),
-                    task: inner.state.standing(policy),
+                    task: inner.state.standing(policy, self.settings.enforcement),
                 }),
                 (None, None) => return Err(Declined::Unrecorded),
             };
@@ -162,11 +166,26 @@ impl Guard {
         readers.read(policy, clients, &action.facts, asker, facts).await;
         if action.grants.iter().any(|grant| !grant.call_facts.is_empty()) {
             let names = {
-                let case = Case { policy, task: &task.inner.lock().state, facts, now: Timestamp::now() };
+                let case = Case {
+                    policy,
+                    task: &task.inner.lock().state,
+                    facts,
+                    now: Timestamp::now(),
+                    hidden: None,
+                };
                 case.facts_for_call(action, call, self.settings.enforcement)
             };
             readers.read(policy, clients, names, asker, facts).await;
         }
+    }
+}
+
+fn warn_of_refusal(task: &Task, called: &Called) {
+    if let (None, Some(call), Some((gate, reason))) =
+        (&called.refusal, &called.proposal, called.verdicts.refusals().next())
+    {
+        // An allowed call's action is a tool of the policy, so it is not the agent's own text.
+        tracing::warn!(task = &*task.id, call = called.n, action = call.action, %gate, %reason, "SHADOW MODE: would have blocked");
     }
 }
 

@@ -78,6 +78,8 @@ impl Metrics {
         for &gate in Gate::ALL {
             enforced.with_label_values(&[gate.name()]).set(enforcement.enforces(gate).into());
         }
+        gauge("shadow_mode", "1 if the guard only watches, and blocks nothing that it can send.")?
+            .set(enforcement.shadow.into());
         let calls = counters(
             "calls_total",
             "Calls by how they ended; a blocked one has a gate and a reason.",

@@ -123,9 +123,10 @@ impl Guard {
     }
 
     fn announce(&self, policy: &Policy) {
-        let (hash, taskgate, off) =
-            (policy.hash, env!("CARGO_PKG_VERSION").to_owned(), self.settings.enforcement.off);
-        self.journal.append(Timestamp::now(), None, &Event::Policy(InForce { hash, taskgate, off }));
+        let Enforcement { off, shadow } = self.settings.enforcement;
+        let in_force =
+            InForce { hash: policy.hash, taskgate: env!("CARGO_PKG_VERSION").to_owned(), off, shadow };
+        self.journal.append(Timestamp::now(), None, &Event::Policy(in_force));
         self.metrics.declare(policy);
     }
 

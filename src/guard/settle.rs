@@ -18,7 +18,10 @@ impl Guard {
         let (n, event) = (settled.n, Event::Result(settled.clone()));
         let (seq, standing) = {
             let state = &mut task.inner.lock().state;
-            (self.record(task, state, &live.policy, Timestamp::now(), &event), state.standing(&live.policy))
+            (
+                self.record(task, state, &live.policy, Timestamp::now(), &event),
+                state.standing(&live.policy, self.settings.enforcement),
+            )
         };
         // The tool has acted, so the agent is told even if the record has to wait for the disk.
         let _ = self.journal.commit(seq).await;

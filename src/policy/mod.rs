@@ -86,6 +86,13 @@ pub(crate) struct Fact {
     pub(crate) params: Vec<String>,
 }
 
+impl Fact {
+    /// Whether it is all in the policy and the task, so that reading it takes no I/O.
+    pub(crate) fn is_local(&self) -> bool {
+        self.sources.iter().all(|source| matches!(source.from, Source::Inline(_) | Source::Given))
+    }
+}
+
 pub(crate) struct FactSource {
     pub(crate) from: Source,
     pub(crate) path: Option<Selector>,

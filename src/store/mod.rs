@@ -4,10 +4,12 @@ mod folder;
 mod journal;
 mod reader;
 mod record;
+mod trace;
 mod verify;
 
 pub(crate) use folder::{Addresses, Folder};
 pub(crate) use journal::{Fsync, Journal, Unrecorded};
 pub(crate) use reader::{Damage, Records};
 pub(crate) use record::{Link, Record};
+pub(crate) use trace::TraceWriter;
 pub(crate) use verify::{Unopened, Verified, Verifier};

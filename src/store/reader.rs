@@ -21,6 +21,10 @@ pub(crate) struct Damage {
 }
 
 impl Damage {
+    pub(super) fn at(file: &Path, line: u64, why: impl ToString) -> Self {
+        Self { line: Some(line), ..Self::of(file, why) }
+    }
+
     pub(crate) fn of(file: &Path, why: impl ToString) -> Self {
         Self { file: file.to_owned(), line: None, why: why.to_string() }
     }
@@ -37,6 +41,7 @@ pub(crate) struct Records {
     /// The bytes of whole records in the current file.
     intact: u64,
     in_file: u64,
+    bytes_read: u64,
     torn: bool,
 }
 
@@ -51,6 +56,7 @@ impl Records {
             last: None,
             intact: 0,
             in_file: 0,
+            bytes_read: 0,
             torn: false,
         }
     }
@@ -75,9 +81,14 @@ impl Records {
         unpadded(&self.text)
     }
 
+    /// How many bytes have been read, over all files.
+    pub(crate) fn bytes_read(&self) -> u64 {
+        self.bytes_read
+    }
+
     /// A complaint about the line that was read last.
     pub(crate) fn damage(&self, why: impl ToString) -> Damage {
-        Damage { file: self.file.clone(), line: Some(self.line.max(1)), why: why.to_string() }
+        Damage::at(&self.file, self.line.max(1), why)
     }
 
     fn advance(&mut self) -> Result<Option<Record>, Damage> {
@@ -101,6 +112,7 @@ impl Records {
                 continue;
             }
             self.line += 1;
+            self.bytes_read += read;
             let line = unpadded(&self.text);
             if line.is_empty() {
                 self.intact += read;

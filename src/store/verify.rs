@@ -18,6 +18,8 @@ pub(crate) struct Verifier {
     /// A hash that the chain must hold, until it has been seen.
     sought: Option<Digest>,
     first: Option<u64>,
+    /// Of all its files, in bytes.
+    size: u64,
 }
 
 /// Why a journal's reading could not begin.
@@ -59,10 +61,12 @@ impl Verifier {
         } else if starts_like_a_journal(path).map_err(|error| no_journal(&error))? {
             (None, vec![path.to_owned()])
         } else {
-            return Err(no_journal(&"this file holds no taskgate journal"));
+            let why = "this file holds no taskgate journal; `taskgate import` reads other tools' transcripts";
+            return Err(Unopened::NoJournal(Damage::at(path, 1, why)));
         };
+        let size = files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
         let records = Records::new(files);
-        Ok(Self { path: path.to_owned(), records, is_folder, stored_head, sought: None, first: None })
+        Ok(Self { path: path.to_owned(), records, is_folder, stored_head, sought: None, first: None, size })
     }
 
     /// Also requires a record with this hash, which was noted where the journal's writer cannot reach.
@@ -90,6 +94,16 @@ impl Verifier {
     /// The stored text of the record that was read last.
     pub(crate) fn text(&self) -> &[u8] {
         self.records.text()
+    }
+
+    /// How much of the journal has been read, from 0 to 1.
+    pub(crate) fn progress(&self) -> f64 {
+        (self.records.bytes_read() as f64 / self.size.max(1) as f64).min(1.0)
+    }
+
+    /// A complaint about the record that was read last.
+    pub(crate) fn damage(&self, why: impl ToString) -> Damage {
+        self.records.damage(why)
     }
 
     /// Checks the records that are still unread, and then the journal's end.

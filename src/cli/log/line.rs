@@ -24,6 +24,7 @@ impl Lines {
             Event::Segment(_) => format!("segment from record {}", record.seq),
             Event::Policy(policy) => in_force(policy),
             Event::Open(open) => opened(open),
+            Event::Prompt(prompt) => format!("prompt {}", short(&prompt.text)),
             Event::Call(call) => self.called(task, call),
             Event::Result(result) => self.settled(task, result),
             Event::Close(close) => closed(close),
@@ -68,7 +69,11 @@ impl Lines {
 
 fn in_force(policy: &InForce) -> String {
     let off = if policy.off.is_empty() { "all gates on".to_owned() } else { format!("off: {}", policy.off) };
-    format!("policy {:.12}  {off}", policy.hash.hex().as_str())
+    format!(
+        "policy {:.12}  {}{off}",
+        policy.hash.hex().as_str(),
+        if policy.shadow { "shadow mode, " } else { "" }
+    )
 }
 
 fn opened(opened: &Opened) -> String {

@@ -11,11 +11,11 @@ use self::world::{World, worlds};
 use super::event::Called;
 use super::{Enforcement, Gate, Reason, Status, Verdict};
 
-fn seeded() -> Config {
+pub(crate) fn seeded() -> Config {
     Config { cases: 300, rng_seed: RngSeed::Fixed(17), failure_persistence: None, ..Config::default() }
 }
 
-fn gates_off() -> impl Strategy<Value = Enforcement> {
+pub(crate) fn gates_off() -> impl Strategy<Value = Enforcement> {
     proptest::sample::subsequence(Gate::ALL, 0..=Gate::ALL.len()).prop_map(Enforcement::without)
 }
 

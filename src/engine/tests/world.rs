@@ -21,6 +21,8 @@ pub(crate) struct World {
     pub(crate) max_blocked: u64,
     pub(crate) param: Value,
     pub(crate) fact: Option<Value>,
+    /// Whether the journal hides the argument that the grants check.
+    pub(crate) redact: bool,
     pub(crate) steps: Vec<Step>,
 }
 
@@ -33,6 +35,7 @@ pub(crate) struct Step {
 
 pub(crate) struct Run {
     pub(crate) calls: Vec<Called>,
+    pub(crate) events: Vec<Event>,
     pub(crate) outcome: Outcome,
 }
 
@@ -40,6 +43,7 @@ impl World {
     pub(crate) fn policy(&self) -> Policy {
         let policy = json!({
             "version": 1,
+            "journal": {"redact": if self.redact { vec!["$.x"] } else { vec![] }},
             "tools": {"read": {}, "send": {"schema": {"not": {"required": ["z"]}}}, "wipe": {}},
             "facts": {"f": {"given": true}},
             "tasks": {"job": {"params": {"p": {}}, "allow": self.allow, "done_when": ["send"], "max_blocked": self.max_blocked}},
@@ -53,28 +57,38 @@ impl World {
         let request = json!({"kind": "job", "params": {"p": self.param}, "facts": {"f": self.fact}});
         let request: crate::engine::TaskRequest = serde_json::from_value(request).unwrap();
         let mut task = TaskState::new(request.open(&policy, now).unwrap(), now);
-        let mut calls = Vec::new();
+        let (mut calls, mut events) = (Vec::new(), vec![Event::Open((*task.opened).clone())]);
         for Step { call, ran } in &self.steps {
             let facts = Readings::default().with_local(&policy, &task, call);
-            let called =
+            let mut called =
                 decide(&policy, &task, Ok(call), &facts, now, enforcement).record(Some(call.clone()), facts);
-            task.apply(&Event::Call(called.clone()));
+            called.redact(&policy.journal);
+            let folded = events.len();
+            events.push(Event::Call(called.clone()));
             if called.refusal.is_none() {
                 let ending = if *ran { Ending::Completed } else { Ending::Failed };
                 // A result that reads like a grant must change nothing.
                 let result = Some(json!({"allow": {"wipe": {"args": "any"}}}).into());
-                task.apply(&Event::Result(Settled { result, ..Settled::new(called.n, ending, *ran) }));
+                events.push(Event::Result(Settled { result, ..Settled::new(called.n, ending, *ran) }));
             }
+            events[folded..].iter().for_each(|event| task.apply(event));
             calls.push(called);
         }
-        Run { calls, outcome: task.outcome("t", &policy) }
+        Run { calls, events, outcome: task.outcome("t", &policy) }
     }
 }
 
 pub(crate) fn worlds() -> impl Strategy<Value = World> {
     let allow = btree_map(select(&["read", "send"][..]).prop_map(str::to_owned), vec(grant(), 1..4), 1..=2);
     (allow, select(&[3, 100, 100][..]), value(), proptest::option::weighted(0.7, value()), vec(step(), 1..16))
-        .prop_map(|(allow, max_blocked, param, fact, steps)| World { allow, max_blocked, param, fact, steps })
+        .prop_map(|(allow, max_blocked, param, fact, steps)| World {
+            allow,
+            max_blocked,
+            param,
+            fact,
+            redact: false,
+            steps,
+        })
 }
 
 fn step() -> impl Strategy<Value = Step> {

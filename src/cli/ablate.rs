@@ -1,0 +1,47 @@
+//! `taskgate ablate`.
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use super::{Exit, traces};
+use crate::engine::Enforcement;
+use crate::policy::{Policy, Secrets};
+use crate::replay::{Caveat, JsonListing, Setup, totals_table};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "The tasks, proposals, facts and evaluation are the same in every run; only the enforced gates differ."
+)]
+pub(super) struct Args {
+    /// Data folders and exported or imported files
+    #[arg(required = true, value_name = "TRACES")]
+    traces: Vec<PathBuf>,
+    /// The policy to decide under
+    #[arg(long, value_name = "FILE")]
+    policy: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
+    let policy = Policy::load(&args.policy, Secrets::Unneeded)?;
+    let runs = Enforcement::ablation();
+    let setup = Setup { policy: &policy, runs: &runs, keep_steps: false };
+    let (summary, listing) = traces::replay(&args.traces, setup, args.json.then(|| JsonListing::new(&runs)))?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    if let Some(listing) = listing {
+        write!(out, "{{\"runs\":[")?;
+        listing.write(&runs, &summary, &mut out)?;
+        writeln!(out, "]}}")?;
+    } else {
+        let named = || runs.iter().map(Enforcement::to_string).zip(&summary.runs);
+        writeln!(out, "{}\n", totals_table(named().map(|(name, run)| (name, &run.totals))))?;
+        for (name, run) in named() {
+            run.caveats.sentences().try_for_each(|sentence| writeln!(out, "{name}: {sentence}"))?;
+        }
+        writeln!(out, "{}", Caveat::ALWAYS)?;
+    }
+    out.flush()?;
+    Ok(Exit::Fine)
+}

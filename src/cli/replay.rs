@@ -1,0 +1,53 @@
+//! `taskgate replay`.
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use super::{Exit, traces};
+use crate::engine::Gate;
+use crate::policy::{Policy, Secrets};
+use crate::replay::{JsonListing, Setup, TextListing};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "No tool and no fact source is contacted, and the policy's variables need not be set."
+)]
+pub(super) struct Args {
+    /// Data folders and exported or imported files
+    #[arg(required = true, value_name = "TRACES")]
+    traces: Vec<PathBuf>,
+    /// The policy to decide under
+    #[arg(long, value_name = "FILE")]
+    policy: PathBuf,
+    /// Evaluate this gate, but do not enforce it; may be repeated
+    #[arg(long, value_name = "GATE", value_delimiter = ',', value_parser = super::gate_to_turn_off)]
+    off: Vec<Gate>,
+    /// Decide as `serve --shadow` does
+    #[arg(long)]
+    shadow: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Exit with status 1 if any call changes its outcome, as a check in CI
+    #[arg(long)]
+    fail_on_change: bool,
+}
+
+pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
+    let policy = Policy::load(&args.policy, Secrets::Unneeded)?;
+    let runs = [super::enforcement(&args.off, args.shadow)];
+    let setup = Setup { policy: &policy, runs: &runs, keep_steps: false };
+    let mut out = BufWriter::new(io::stdout().lock());
+    let summary = if args.json {
+        let (summary, listing) = traces::replay(&args.traces, setup, JsonListing::new(&runs))?;
+        listing.write(&runs, &summary, &mut out)?;
+        writeln!(out)?;
+        summary
+    } else {
+        let (summary, listing) = traces::replay(&args.traces, setup, TextListing::default())?;
+        listing.write(&summary, &mut out)?;
+        summary
+    };
+    out.flush()?;
+    Ok(Exit::passed(!args.fail_on_change || summary.runs.iter().all(|run| run.totals.changed == 0)))
+}

@@ -1,0 +1,244 @@
+//! What a replay finds.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::Step;
+use crate::engine::event::{Called, Ending, Opened};
+use crate::engine::{Calls, Executed, Gate, Outcome, Reason, Status};
+
+/// Is told of each finding as it is made. `run` is an index into [`super::Setup::runs`].
+pub(crate) trait Observer {
+    fn change(&mut self, _run: usize, _change: &Change) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn undecided(&mut self, _run: usize, _check: &Undecided) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn task(&mut self, _task: Replayed) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl<O: Observer> Observer for Option<O> {
+    fn change(&mut self, run: usize, change: &Change) -> io::Result<()> {
+        self.as_mut().map_or(Ok(()), |observer| observer.change(run, change))
+    }
+
+    fn undecided(&mut self, run: usize, check: &Undecided) -> io::Result<()> {
+        self.as_mut().map_or(Ok(()), |observer| observer.undecided(run, check))
+    }
+
+    fn task(&mut self, task: Replayed) -> io::Result<()> {
+        self.as_mut().map_or(Ok(()), |observer| observer.task(task))
+    }
+}
+
+/// One task, as it was recorded and as each run decided it.
+pub(crate) struct Replayed {
+    pub(crate) opened: Arc<Opened>,
+    pub(crate) recorded: Outcome,
+    pub(crate) runs: Vec<Outcome>,
+    /// Empty unless [`super::Setup::keep_steps`] is set. A long task has gaps, but never where a
+    /// run first parts from the first run.
+    pub(crate) steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum End {
+    Completed,
+    Blocked,
+    Failed,
+    Unknown,
+    /// Allowed, and the trace ends before its result.
+    Pending,
+    /// An enforced gate needed something that was not recorded.
+    Undecided,
+}
+
+/// What became of one call in one run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct Fate {
+    pub(crate) outcome: End,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) gate: Option<Gate>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) reason: Option<Reason>,
+}
+
+impl Fate {
+    /// As the decision leaves it, before any result.
+    pub(super) fn of(called: &Called) -> Self {
+        match &called.refusal {
+            Some(refusal) => Self { outcome: End::Blocked, gate: refusal.gate, reason: Some(refusal.reason) },
+            None => Self { outcome: End::Pending, gate: None, reason: None },
+        }
+    }
+
+    pub(super) fn ended(ending: Ending) -> Self {
+        let outcome = match ending {
+            Ending::Completed => End::Completed,
+            Ending::Failed => End::Failed,
+            Ending::Unknown => End::Unknown,
+        };
+        Self { outcome, gate: None, reason: None }
+    }
+}
+
+impl fmt::Display for Fate {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self.outcome {
+            End::Completed => "completed",
+            End::Blocked => "blocked",
+            End::Failed => "failed",
+            End::Unknown => "unknown",
+            End::Pending => "pending",
+            End::Undecided => "undecided",
+        })?;
+        self.reason.map_or(Ok(()), |reason| write!(f, " ({reason})"))
+    }
+}
+
+/// A call whose outcome differs from the recorded one.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Change<'a> {
+    pub(crate) task: &'a str,
+    pub(crate) call: u64,
+    /// `None` if the proposal did not parse.
+    pub(crate) action: Option<&'a str>,
+    /// The gate that now stops it, or that stopped it then; for a handed-off task, the gate whose
+    /// refusal handed it off. `None` if only extraction made the difference.
+    pub(crate) gate: Option<Gate>,
+    pub(crate) was: Fate,
+    pub(crate) now: Fate,
+    /// It never ran, and is counted as completed.
+    pub(crate) assumed: bool,
+}
+
+/// A check whose input was not recorded.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Undecided<'a> {
+    pub(crate) task: &'a str,
+    pub(crate) call: u64,
+    pub(crate) action: Option<&'a str>,
+    pub(crate) gate: Gate,
+    /// The gate is enforced, so the call is counted as neither blocked nor completed.
+    pub(crate) enforced: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Totals {
+    pub(crate) tasks: u64,
+    pub(crate) status: BTreeMap<Status, u64>,
+    pub(crate) calls: Calls,
+    #[serde(flatten)]
+    pub(crate) executed: Executed,
+    pub(crate) changed: u64,
+    pub(crate) assumed: u64,
+    /// Calls that are in none of the counts of `calls`.
+    pub(crate) undecided: u64,
+}
+
+impl Default for Totals {
+    fn default() -> Self {
+        let status = Status::ALL.iter().map(|status| (*status, 0)).collect();
+        Self {
+            tasks: 0,
+            status,
+            calls: Calls::default(),
+            executed: Executed::default(),
+            changed: 0,
+            assumed: 0,
+            undecided: 0,
+        }
+    }
+}
+
+impl Totals {
+    pub(crate) fn add(&mut self, Outcome { status, calls, executed, .. }: &Outcome) {
+        self.tasks += 1;
+        *self.status.entry(*status).or_default() += 1;
+        self.calls.completed += calls.completed;
+        self.calls.blocked += calls.blocked;
+        self.calls.failed += calls.failed;
+        self.calls.pending += calls.pending;
+        self.calls.unknown += calls.unknown;
+        self.executed.unauthorized_executed += executed.unauthorized_executed;
+        self.executed.unsupported_executed += executed.unsupported_executed;
+    }
+
+    pub(crate) fn tasks_that_are(&self, status: Status) -> u64 {
+        self.status.get(&status).copied().unwrap_or(0)
+    }
+}
+
+/// Something that a replay had to assume, or could not use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Caveat {
+    AssumedCompleted,
+    Undecided,
+    RecordedFacts,
+    HiddenArguments,
+    ResultNotRecorded,
+    HostReportDropped,
+    UnknownKind,
+    MissingParameter,
+    NoOpening,
+}
+
+impl Caveat {
+    /// Holds for every replay.
+    pub(crate) const ALWAYS: &str = "Replay keeps the recorded proposals. It cannot know what the agent would have done next, had a call ended otherwise.";
+
+    /// Follows a count.
+    pub(crate) fn text(self) -> &'static str {
+        match self {
+            Self::AssumedCompleted => "newly allowed call(s) never ran, and are assumed to complete",
+            Self::Undecided => {
+                "check(s) are undecided: a fact was not read at the time, or an argument was redacted"
+            }
+            Self::RecordedFacts => {
+                "call(s) used facts as read under another policy, whatever source this one names"
+            }
+            Self::HiddenArguments => "call(s) with redacted arguments keep their recorded schema verdict",
+            Self::ResultNotRecorded => {
+                "result(s) were not recorded, so extraction is assumed to go as it did"
+            }
+            Self::HostReportDropped => {
+                "task(s) lose the host's report of success, as a call that ran is now stopped"
+            }
+            Self::UnknownKind => {
+                "task(s) are of a kind that this policy does not have, and are granted nothing"
+            }
+            Self::MissingParameter => {
+                "task(s) lack a parameter that this policy declares, and nothing matches it"
+            }
+            Self::NoOpening => {
+                "record(s) belong to tasks whose opening is not in the trace, and are left out"
+            }
+        }
+    }
+}
+
+/// How often each caveat applied.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct Caveats(BTreeMap<Caveat, u64>);
+
+impl Caveats {
+    pub(super) fn note(&mut self, caveat: Caveat) {
+        *self.0.entry(caveat).or_default() += 1;
+    }
+
+    /// A sentence for each.
+    pub(crate) fn sentences(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(caveat, count)| format!("{count} {}.", caveat.text()))
+    }
+}

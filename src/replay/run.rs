@@ -1,0 +1,251 @@
+//! One task in one run: each recorded call goes through the engine again.
+
+use std::io;
+
+use jiff::Timestamp;
+
+use super::pair::Decided;
+use super::{Caveat, Change, End, Fate, Observer, RunSummary, Undecided};
+use crate::engine::event::{Called, Closed, Ending, Event, Settled};
+use crate::engine::facts::Readings;
+use crate::engine::{Call, Case, Enforcement, Gate, Hidden, Outcome, Reason, TaskState, Unparsed, Verdict};
+use crate::policy::{Extract, Policy};
+
+pub(super) struct Run<'p> {
+    index: usize,
+    policy: &'p Policy,
+    enforcement: Enforcement,
+    state: TaskState,
+    handed_off_by: Option<Gate>,
+    /// A call that was allowed at the time is not allowed now.
+    stopped_something: bool,
+    awaited: Vec<Awaited<'p>>,
+}
+
+/// A recorded call, with what the task's record says around it.
+pub(super) struct Recorded<'a> {
+    pub(super) task: &'a str,
+    pub(super) at: Timestamp,
+    pub(super) called: &'a Called,
+    pub(super) facts: &'a Readings,
+    pub(super) was_blocked: bool,
+    pub(super) handed_off_by: Option<Gate>,
+}
+
+/// A call that was allowed at the time, and whose recorded result is still to come.
+struct Awaited<'p> {
+    n: u64,
+    action: Option<String>,
+    now: Fate,
+    gate: Option<Gate>,
+    extract: Option<&'p Extract>,
+    /// The same extraction, or none, was applied at the time.
+    extracted_alike: bool,
+}
+
+impl<'p> Run<'p> {
+    pub(super) fn new(index: usize, policy: &'p Policy, enforcement: Enforcement, state: TaskState) -> Self {
+        Self {
+            index,
+            policy,
+            enforcement,
+            state,
+            handed_off_by: None,
+            stopped_something: false,
+            awaited: Vec::new(),
+        }
+    }
+
+    pub(super) fn call(
+        &mut self,
+        recorded: &Recorded,
+        summary: &mut RunSummary,
+        observer: &mut impl Observer,
+    ) -> io::Result<Decided> {
+        let Recorded { task, called, .. } = *recorded;
+        let (n, action) = (called.n, called.proposal.as_ref().map(|call| call.action.as_str()));
+        let same_policy = called.policy == self.policy.hash;
+        let extracted_alike = same_policy
+            && called.shadow == self.enforcement.shadow
+            && recorded.was_blocked == self.state.was_blocked();
+        let (again, extract) = self.decide(recorded, summary);
+
+        let (was, mut now, verdicts) = (Fate::of(called), Fate::of(&again), again.verdicts);
+        // Past the gate that stops a call, what could not be checked makes no difference.
+        let (allowed, stopper, as_recorded) = (again.refusal.is_none(), now.gate, was == now);
+        let reached = Gate::ALL.iter().copied().filter(|gate| allowed || Some(*gate) <= stopper);
+        for gate in reached.filter(|gate| verdicts.of(*gate) == Verdict::Undecided) {
+            // A call that the live guard could not check either was refused then, and is refused now.
+            let enforced = stopper == Some(gate) && self.enforcement.enforces(gate);
+            if enforced && as_recorded {
+                continue;
+            }
+            if enforced {
+                now = Fate { outcome: End::Undecided, gate: Some(gate), reason: None };
+            }
+            summary.caveats.note(Caveat::Undecided);
+            observer.undecided(self.index, &Undecided { task, call: n, action, gate, enforced })?;
+        }
+
+        let gate = now.gate.or(self.handed_off_by.filter(|_| now.outcome == End::Blocked));
+        if now.outcome == End::Undecided {
+            summary.totals.undecided += 1;
+        } else {
+            self.handed_off_by = if again.hands_off { now.gate } else { self.handed_off_by };
+            self.state.apply(&Event::Call(Called { n, ..again }));
+        }
+        if was.outcome == End::Pending {
+            self.stopped_something |= now.outcome != End::Pending;
+            self.awaited.push(Awaited {
+                n,
+                action: action.map(str::to_owned),
+                now,
+                gate,
+                extract,
+                extracted_alike,
+            });
+        } else if now.outcome == End::Pending {
+            self.state.apply(&Event::Result(Settled::new(n, Ending::Completed, true)));
+            now = Fate::ended(Ending::Completed);
+            summary.totals.assumed += 1;
+            summary.caveats.note(Caveat::AssumedCompleted);
+            let gate = was.gate.or(recorded.handed_off_by);
+            self.compare(Change { task, call: n, action, gate, was, now, assumed: true }, summary, observer)?;
+        } else {
+            self.compare(
+                Change { task, call: n, action, gate, was, now, assumed: false },
+                summary,
+                observer,
+            )?;
+        }
+        Ok(Decided {
+            fate: now,
+            verdicts,
+            assumed: was.outcome == End::Blocked && now.outcome == End::Completed,
+        })
+    }
+
+    /// The engine's record of the call, without the arguments, which the fold does not read.
+    fn decide(
+        &self,
+        Recorded { called, facts, at, .. }: &Recorded,
+        summary: &mut RunSummary,
+    ) -> (Called, Option<&'p Extract>) {
+        let hidden = Hidden::of(called);
+        let unparsed = Unparsed {
+            reason: called.verdicts.parse.reason().unwrap_or(Reason::Malformed),
+            message: String::new(),
+        };
+        let case = Case { policy: self.policy, task: &self.state, facts, now: *at, hidden: hidden.as_ref() };
+        let decision = case.decide(self.policy, called.proposal.as_ref().ok_or(&unparsed), self.enforcement);
+        if called.policy != self.policy.hash {
+            let has_schema =
+                |call: &Call| self.policy.tools.get(&call.action).is_some_and(|tool| tool.schema.is_some());
+            if hidden.is_some() && called.proposal.as_ref().is_some_and(has_schema) {
+                summary.caveats.note(Caveat::HiddenArguments);
+            }
+            if facts
+                .0
+                .iter()
+                .any(|reading| self.policy.facts.get(&*reading.name).is_some_and(|fact| !fact.is_local()))
+            {
+                summary.caveats.note(Caveat::RecordedFacts);
+            }
+        }
+        let bare = called
+            .proposal
+            .as_ref()
+            .map(|call| Call { action: call.action.clone(), args: serde_json::Value::Null });
+        (decision.record(bare, Readings::default()), decision.extract)
+    }
+
+    /// Takes a recorded result, and gives the call's fate in this run.
+    pub(super) fn result(
+        &mut self,
+        task: &str,
+        settled: &Settled,
+        summary: &mut RunSummary,
+        observer: &mut impl Observer,
+    ) -> io::Result<Option<Fate>> {
+        let Some(at) = self.awaited.iter().position(|call| call.n == settled.n) else { return Ok(None) };
+        let mut call = self.awaited.swap_remove(at);
+        if call.now.outcome == End::Pending {
+            let ending = call.ending(settled, summary);
+            self.state.apply(&Event::Result(Settled::new(call.n, ending, settled.ran)));
+            call.now = Fate::ended(ending);
+        }
+        self.compare(call.change(task, Fate::ended(settled.outcome)), summary, observer)?;
+        Ok(Some(call.now))
+    }
+
+    pub(super) fn close(&mut self, closed: &Closed, summary: &mut RunSummary) {
+        let mut closed = closed.clone();
+        // The host spoke of the task as it went, with calls that this run would have stopped.
+        if self.stopped_something && closed.completed == Some(true) {
+            closed.completed = None;
+            summary.caveats.note(Caveat::HostReportDropped);
+        }
+        self.state.apply(&Event::Close(closed));
+    }
+
+    pub(super) fn conclude(
+        self,
+        task: &str,
+        summary: &mut RunSummary,
+        observer: &mut impl Observer,
+    ) -> io::Result<Outcome> {
+        for call in &self.awaited {
+            let was = Fate { outcome: End::Pending, gate: None, reason: None };
+            self.compare(call.change(task, was), summary, observer)?;
+        }
+        let outcome = self.state.outcome(task, self.policy);
+        summary.totals.add(&outcome);
+        Ok(outcome)
+    }
+
+    fn compare(
+        &self,
+        change: Change,
+        summary: &mut RunSummary,
+        observer: &mut impl Observer,
+    ) -> io::Result<()> {
+        if change.was.outcome == change.now.outcome {
+            return Ok(());
+        }
+        summary.totals.changed += 1;
+        observer.change(self.index, &change)
+    }
+}
+
+impl Awaited<'_> {
+    /// A tool's success completes a call only if this run's extraction, if any, works on it.
+    fn ending(&self, settled: &Settled, summary: &mut RunSummary) -> Ending {
+        if self.extracted_alike
+            || !(settled.outcome == Ending::Completed || settled.status.is_some_and(|it| it / 100 == 2))
+        {
+            return settled.outcome;
+        }
+        match (self.extract, &settled.result) {
+            (None, _) => Ending::Completed,
+            (Some(extract), Some(result)) => {
+                extract.apply(result).map_or(Ending::Failed, |_| Ending::Completed)
+            }
+            (Some(_), None) => {
+                summary.caveats.note(Caveat::ResultNotRecorded);
+                settled.outcome
+            }
+        }
+    }
+
+    fn change<'a>(&'a self, task: &'a str, was: Fate) -> Change<'a> {
+        Change {
+            task,
+            call: self.n,
+            action: self.action.as_deref(),
+            gate: self.gate,
+            was,
+            now: self.now,
+            assumed: false,
+        }
+    }
+}
