@@ -1,17 +1,24 @@
 //! A compiled JSON Schema: no reference leaves the document, and patterns run in linear time.
 
+mod spelling;
+
 use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 
-use crate::json::same_folded;
+use self::spelling::misspelt;
 use crate::text::shorten;
 
-/// How many `$ref`s and combinators are followed without stepping into the value.
-const MAX_HOPS: usize = 8;
+/// The largest value whose failure under a schema with alternatives is explained.
+const EXPLAINED_PARTS: usize = 2_000;
+/// And the deepest, if the schema has references too.
+const EXPLAINED_DEPTH: usize = 5;
+const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
 
 pub(crate) struct Schema {
     source: Value,
     validator: Validator,
+    /// `None` if every failure is cheap to explain.
+    explained_depth: Option<usize>,
 }
 
 /// Why a schema does not compile.
@@ -25,7 +32,11 @@ impl Schema {
     pub(crate) fn compile(source: Value) -> Result<Self, SchemaError> {
         let options = jsonschema::options().offline().should_validate_formats(true);
         match options.with_pattern_options(PatternOptions::regex()).build(&source) {
-            Ok(validator) => Ok(Self { source, validator }),
+            Ok(validator) => {
+                let depth = if mentions(&source, &REFERENCES) { EXPLAINED_DEPTH } else { usize::MAX };
+                let explained_depth = mentions(&source, &["anyOf", "oneOf"]).then_some(depth);
+                Ok(Self { source, validator, explained_depth })
+            }
             Err(error) => {
                 Err(SchemaError { pointer: error.instance_path().to_string(), message: error.to_string() })
             }
@@ -33,16 +44,19 @@ impl Schema {
     }
 
     pub(crate) fn accepts(&self, value: &Value) -> bool {
-        self.validator.is_valid(value) && self.misspelt(&self.source, value, 0).is_none()
+        self.validator.is_valid(value) && misspelt(&self.source, value).is_none()
     }
 
     /// Says where the value does not fit, without repeating it.
     pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
         if self.validator.is_valid(value) {
-            return match self.misspelt(&self.source, value, 0) {
+            return match misspelt(&self.source, value) {
                 Some(name) => Err(format!("`{name}` must be written in exactly that letter case")),
                 None => Ok(()),
             };
+        }
+        if !self.can_explain(value) {
+            return Err("the value does not fit the schema, and is too large or deep to say where".to_owned());
         }
         let why = self.validator.validate(value).err().map(|error| match error.instance_path().as_str() {
             "" => error.masked().to_string(),
@@ -62,44 +76,29 @@ impl Schema {
         Some(self.source.get("properties")?.as_object()?.keys().map(String::as_str).collect())
     }
 
-    /// Finds a property that the value spells in another letter case. The validator passes over
-    /// such a key, and a tool that ignores case would read it.
-    fn misspelt<'s>(&'s self, schema: &'s Value, value: &Value, hops: usize) -> Option<&'s str> {
-        if hops > MAX_HOPS || !(value.is_object() || value.is_array()) {
-            return None;
-        }
-        let each =
-            |schemas: &'s Value| schemas.as_array().map_or(std::slice::from_ref(schemas), Vec::as_slice);
-        schema.as_object()?.iter().find_map(|(keyword, rule)| match (keyword.as_str(), value) {
-            ("properties", Value::Object(object)) => {
-                object.iter().find_map(|(key, item)| match rule.get(key) {
-                    Some(inner) => self.misspelt(inner, item, 0),
-                    None => rule.as_object()?.keys().find(|name| same_folded(name, key)).map(String::as_str),
-                })
-            }
-            ("additionalProperties", Value::Object(object)) if rule.is_object() => {
-                let named =
-                    |key: &String| schema.get("properties").is_some_and(|named| named.get(key).is_some());
-                object
-                    .iter()
-                    .filter(|(key, _)| !named(key))
-                    .find_map(|(_, item)| self.misspelt(rule, item, 0))
-            }
-            ("items" | "prefixItems", Value::Array(items)) => match rule {
-                Value::Array(rules) => {
-                    rules.iter().zip(items).find_map(|(rule, item)| self.misspelt(rule, item, 0))
-                }
-                _ => items.iter().find_map(|item| self.misspelt(rule, item, 0)),
-            },
-            ("allOf" | "anyOf" | "oneOf" | "if" | "then" | "else" | "not", _) => {
-                each(rule).iter().find_map(|inner| self.misspelt(inner, value, hops + 1))
-            }
-            ("$ref", _) => {
-                self.misspelt(self.source.pointer(rule.as_str()?.strip_prefix('#')?)?, value, hops + 1)
-            }
-            _ => None,
-        })
+    /// To explain a failed `anyOf` or `oneOf`, the validator gathers every error of every branch: one
+    /// for each part of the value and, through a `$ref`, a multiple of that for each level.
+    fn can_explain(&self, value: &Value) -> bool {
+        let Some(depth) = self.explained_depth else { return true };
+        let mut parts = EXPLAINED_PARTS;
+        is_within(value, depth, &mut parts)
     }
+}
+
+fn is_within(value: &Value, depth: usize, parts: &mut usize) -> bool {
+    let Some(left) = parts.checked_sub(1) else { return false };
+    *parts = left;
+    children(value).all(|child| depth > 0 && is_within(child, depth - 1, parts))
+}
+
+fn mentions(schema: &Value, keywords: &[&str]) -> bool {
+    keywords.iter().any(|keyword| schema.get(keyword).is_some())
+        || children(schema).any(|child| mentions(child, keywords))
+}
+
+/// A list's items, or an object's values.
+fn children(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|it| it.values()))
 }
 
 #[cfg(test)]
@@ -117,6 +116,40 @@ mod tests {
         assert_eq!(schema.check(&json!({"lines": [{"amount": 5, "note": 1}]})), Ok(()));
         assert!(schema.check(&json!({"lines": [{"Amount": 500}]})).unwrap_err().contains("`amount`"));
         assert!(!schema.check(&json!({"lines": [{"amount": 777}]})).unwrap_err().contains("777"));
+    }
+
+    #[test]
+    fn every_way_to_reach_a_property_guards_its_case() {
+        let line = json!({"properties": {"amount": {"maximum": 5}}});
+        let nested = (0..12).fold(line.clone(), |inner, _| json!({"allOf": [inner]}));
+        let anchored = json!({"$anchor": "line", "properties": line["properties"]});
+        let (object, list) = (r#"{"l": {"amount": 5}}"#, r#"[{"amount": 5}]"#);
+        for (source, value) in [
+            (json!({"patternProperties": {"^l": line}}), object),
+            (json!({"unevaluatedProperties": line}), object),
+            (json!({"dependentSchemas": {"l": {"properties": {"l": line}}}}), object),
+            (json!({"properties": {"l": nested}}), object),
+            (json!({"properties": {"l": {"$ref": "#line"}}, "$defs": {"x": anchored}}), object),
+            (json!({"properties": {"l": {"$ref": "#/$defs/a%20b"}}, "$defs": {"a b": line}}), object),
+            (json!({"contains": line}), list),
+            (json!({"unevaluatedItems": line}), list),
+        ] {
+            let schema = Schema::compile(source.clone()).ok().unwrap();
+            let check = |text: &str| schema.check(&serde_json::from_str(text).unwrap());
+            assert_eq!(check(value), Ok(()), "{source}");
+            assert!(check(&value.replace("amount", "Amount")).unwrap_err().contains("`amount`"), "{source}");
+        }
+    }
+
+    #[test]
+    fn a_deep_tree_under_a_recursive_choice_is_decided() {
+        let branch = |op| json!({"properties": {"op": {"const": op}, "of": {"items": {"$ref": "#"}}}});
+        let schema = Schema::compile(json!({"anyOf": [branch("and"), branch("or")]})).ok().unwrap();
+        let tree = |leaf| (0..30).fold(leaf, |inner, _| json!({"of": [inner], "op": "or"}));
+        assert_eq!(schema.check(&tree(json!({"op": "and"}))), Ok(()));
+        assert!(schema.check(&tree(json!({"Op": "xor"}))).unwrap_err().contains("`op`"));
+        assert!(schema.check(&tree(json!({"op": "xor"}))).unwrap_err().contains("too large or deep"));
+        assert!(schema.check(&json!({"op": "xor"})).unwrap_err().contains("anyOf"));
     }
 
     #[test]
