@@ -48,7 +48,7 @@ fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
         allow_numeric_underscores: false,
         reject_unsupported_tags: true,
         with_snippet: false,
-        budget: serde_saphyr::budget! { max_nodes: room, max_events: 2 * room, max_depth: 48, enforce_alias_anchor_ratio: false },
+        budget: serde_saphyr::budget! { max_nodes: room, max_events: 2 * room, max_aliases: room, max_anchors: room, max_merge_keys: room, max_total_scalar_bytes: (64 << 20) + text.len(), max_depth: 48, enforce_alias_anchor_ratio: false },
     };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let at = error.location().map(At::from).unwrap_or_default();
@@ -57,7 +57,10 @@ fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
             at.problem(format!("not valid YAML: {}", message.split(" at line ").next().unwrap_or_default()));
         let line =
             text.lines().nth(usize::try_from(at.line.saturating_sub(1)).unwrap_or(0)).unwrap_or_default();
-        if line.contains('{')
+        if let Some(at) = text.lines().position(|line| line.contains(":\u{a0}") || line.starts_with('\u{a0}'))
+        {
+            problem.help(format!("line {} has a no-break space; type a plain one", at + 1))
+        } else if line.contains('{')
             && (line.contains("/{") || line.contains("${") || line.contains("$.") || line.contains("$["))
         {
             problem.help("inside `{ … }`, put quotes round a value that holds braces, brackets or commas")
@@ -251,6 +254,36 @@ impl<'de> Visitor<'de> for KindVisitor {
         while let Some(Spanned { value: name, defined, .. }) = entries.next_key::<Spanned<String>>()? {
             map.push((Key { at: defined.into(), name }, entries.next_value()?));
         }
+        // To YAML `1` and `"1"` are two keys. Here they are one, and the second would hide the first.
+        let mut names = foldhash::HashSet::default();
+        if let Some((key, _)) = map.iter().find(|(key, _)| !names.insert(&key.name)) {
+            return Err(de::Error::custom(format!("the key `{}` is given twice", key.name)));
+        }
         Ok(Kind::Map(map))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_key_spelt_in_two_ways_is_refused_and_a_merged_one_may_be_overridden() {
+        assert!(value("17: 5\n'17': 900").unwrap_err().message.contains("`17` is given twice"));
+        assert_eq!(value("a: &a {x: 1, y: 1}\nb: {<<: *a, x: 2}").unwrap()["b"], json!({"x": 2, "y": 1}));
+    }
+
+    #[test]
+    fn a_pasted_no_break_space_is_named() {
+        let help = value("a:\u{a0}1\nb:\n  - 2").unwrap_err().help.unwrap();
+        assert!(help.starts_with("line 1 has a no-break space"), "{help}");
+    }
+
+    #[test]
+    fn a_long_file_may_merge_in_every_row() {
+        let rows = value(&format!("- &a {{x: 1}}\n{}", "- <<: *a\n".repeat(10_001))).unwrap();
+        assert_eq!(rows[10_001], json!({"x": 1}));
     }
 }
