@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use serde_json::{Number, Value};
 
+use super::index::Index;
 use super::meaning::Meaning;
 use super::{Case, Verdict};
 use crate::engine::Reason;
@@ -41,9 +42,39 @@ impl Mismatch<'_> {
     }
 }
 
+/// What the `param` and `fact` matchers under `each` compare with, made ready once for all items.
+#[derive(Default)]
+struct Memo<'a>(Option<foldhash::HashMap<*const Matcher, Known<'a>>>);
+
+type Known<'a> = Result<(&'a Value, Index), Miss>;
+
+impl<'a> Memo<'a> {
+    /// Whether the value equals what `read` gives, or is in it if that is a list.
+    fn holds(
+        &mut self,
+        matcher: &Matcher,
+        value: &Value,
+        read: impl Fn() -> Result<&'a Value, Miss>,
+    ) -> Result<(), Miss> {
+        let meaning = matcher.meaning;
+        let items = |known: &'a Value| known.as_array().map_or(&[][..], Vec::as_slice);
+        let test = |known, index: &Index| {
+            require(same(value, known, meaning) || index.finds(value, items(known), meaning))
+        };
+        let Some(memo) = &mut self.0 else { return test(read()?, &Index::default()) };
+        let prepare = || read().map(|known| (known, Index::of(items(known), meaning)));
+        let (known, index) = memo.entry(matcher).or_insert_with(prepare).as_ref().map_err(|miss| *miss)?;
+        test(known, index)
+    }
+}
+
 impl<'a> Case<'a> {
     /// A field that certainly differs is reported before one that could not be checked.
     pub(super) fn fields(&self, fields: &'a Fields, object: &'a Value) -> Result<(), Mismatch<'a>> {
+        self.object(fields, object, &mut Memo::default())
+    }
+
+    fn object(&self, fields: &'a Fields, object: &'a Value, memo: &mut Memo<'a>) -> Result<(), Mismatch<'a>> {
         let Value::Object(object) = object else { return Err(Mismatch { name: "", how: How::Absent }) };
         let (mut unchecked, mut present) = (Ok(()), 0);
         for (name, matcher) in &fields.named {
@@ -54,7 +85,7 @@ impl<'a> Case<'a> {
                 return Err(Mismatch { name, how: How::Absent });
             };
             present += 1;
-            match self.matches(matcher, value) {
+            match self.matches(matcher, value, memo) {
                 Ok(()) => {}
                 Err(miss @ Miss::Differs) => return Err(Mismatch { name, how: How::Value(miss) }),
                 Err(miss) => unchecked = unchecked.and(Err(Mismatch { name, how: How::Value(miss) })),
@@ -74,7 +105,7 @@ impl<'a> Case<'a> {
         unchecked
     }
 
-    fn matches(&self, matcher: &'a Matcher, value: &'a Value) -> Result<(), Miss> {
+    fn matches(&self, matcher: &'a Matcher, value: &'a Value, memo: &mut Memo<'a>) -> Result<(), Miss> {
         if matcher.optional && value.is_null() {
             return Ok(());
         }
@@ -86,23 +117,25 @@ impl<'a> Case<'a> {
             || meaning.is_none_or(|meaning| value.as_str().and_then(|it| meaning.canonical(it)).is_some());
         match &matcher.test {
             Test::Any => require(has_type()),
-            Test::In(constants) => require(is_among(value, constants, meaning)),
-            Test::Param(name) => {
-                require(self.param(name).is_some_and(|param| is_or_is_in(value, param, meaning)))
-            }
-            Test::Fact(name) => require(is_or_is_in(value, self.fact(name, meaning)?, meaning)),
+            Test::In(constants, index) => require(index.finds(value, constants, meaning)),
+            Test::Param(name) => memo.holds(matcher, value, || self.param(name).ok_or(Miss::Differs)),
+            Test::Fact(name) => memo.holds(matcher, value, || self.fact(name, meaning)),
             Test::AtMost(bound) => require(self.compare(value.as_number(), bound)?.is_le()),
             Test::AtLeast(bound) => require(self.compare(value.as_number(), bound)?.is_ge()),
             Test::Schema(schema) => require(has_type() && schema.accepts(value)),
             Test::Each(each) => {
-                all(value.as_array().ok_or(Miss::Differs)?.iter().map(|it| self.matches(each, it)))
+                let items = value.as_array().ok_or(Miss::Differs)?;
+                if items.len() > 1 {
+                    memo.0.get_or_insert_default();
+                }
+                all(items.iter().map(|it| self.matches(each, it, memo)))
             }
-            Test::Fields(fields) => self.fields(fields, value).map_err(|mismatch| mismatch.miss()),
-            Test::AllOf(matchers) => all(matchers.iter().map(|matcher| self.matches(matcher, value))),
+            Test::Fields(fields) => self.object(fields, value, memo).map_err(|mismatch| mismatch.miss()),
+            Test::AllOf(matchers) => all(matchers.iter().map(|matcher| self.matches(matcher, value, memo))),
             Test::AnyOf(matchers) => {
                 let mut why = Miss::Differs;
                 for matcher in matchers {
-                    match self.matches(matcher, value) {
+                    match self.matches(matcher, value, memo) {
                         Ok(()) => return Ok(()),
                         Err(miss) if why == Miss::Differs => why = miss,
                         Err(_) => {}
@@ -151,18 +184,6 @@ fn all(results: impl Iterator<Item = Result<(), Miss>>) -> Result<(), Miss> {
         unchecked = unchecked.and(result);
     }
     unchecked
-}
-
-fn is_or_is_in(value: &Value, known: &Value, meaning: Option<Meaning>) -> bool {
-    same(value, known, meaning) || known.as_array().is_some_and(|list| is_among(value, list, meaning))
-}
-
-fn is_among(value: &Value, list: &[Value], meaning: Option<Meaning>) -> bool {
-    let (Some(meaning), Some(text)) = (meaning, value.as_str()) else {
-        return list.iter().any(|item| same(value, item, meaning));
-    };
-    let Some(canonical) = meaning.canonical(text) else { return false };
-    list.iter().filter_map(|item| meaning.canonical(item.as_str()?)).any(|item| item == canonical)
 }
 
 /// Equality, by meaning if there is one: then both are text of that type, or lists of such text.

@@ -9,6 +9,7 @@ pub(crate) mod event;
 mod extract;
 pub(crate) mod facts;
 mod gate;
+pub(crate) mod index;
 mod matcher;
 pub(crate) mod meaning;
 mod open;

@@ -21,6 +21,7 @@ pub(crate) use self::schema::Schema;
 pub(crate) use self::syntax::json_schema;
 use crate::digest::Digest;
 use crate::engine::facts::Sample;
+use crate::engine::index::Index;
 use crate::engine::meaning::Meaning;
 use crate::facts::table::Layout;
 use crate::json::Selector;
@@ -173,7 +174,7 @@ pub(crate) struct Matcher {
 
 pub(crate) enum Test {
     Any,
-    In(Vec<Value>),
+    In(Vec<Value>, Index),
     Param(String),
     Fact(String),
     AtMost(Bound),

@@ -232,3 +232,22 @@ fn as_reaches_nested_matchers() {
 fn a_value_that_is_not_of_the_type_does_not_match() {
     check("{ any_of: [any], as: email }", json!(["eve@example.org"]), json!(["eve", 7]));
 }
+
+#[test]
+fn each_looks_long_lists_up_by_meaning() {
+    let known: Vec<_> = (0..200).map(|n| format!("u{n}@example.org")).collect();
+    let shouted: Vec<_> = known.iter().rev().map(|address| address.to_uppercase()).collect();
+    let stranger = [&shouted[..], &["eve@example.org".to_owned()]].concat();
+    let matcher =
+        format!("{{ each: {{ any_of: [{{ in: {} }}, {{ param: guests }}] }}, as: email }}", json!(known));
+    check(&matcher, json!([shouted, ["ANN@example.org", "bob@example.org"]]), json!([stranger]));
+    let either = "{ each: { any_of: [{ fact: colours }, { param: room }] } }";
+    check(either, json!([["green", "Room A", "red"]]), json!([["red", "Room A", "blue"]]));
+}
+
+#[test]
+fn null_is_not_of_the_type_that_a_nested_any_asks_for() {
+    check("{ each: any, as: email }", json!([["ann@example.org"]]), json!([[null], ["ann"]]));
+    check("{ any_of: [any], as: email }", json!(["ann@example.org"]), json!([null]));
+    check("{ each: any }", json!([[null]]), json!([null]));
+}

@@ -2,6 +2,7 @@
 
 use super::tasks::Known;
 use super::{Declared, schemas};
+use crate::engine::index::Index;
 use crate::engine::meaning::Meaning;
 use crate::json::same_folded;
 use crate::policy::{Bound, Fact, Fields, Matcher, Named, Others, Test, syntax};
@@ -89,6 +90,12 @@ impl<'a> Scope<'a> {
         Ok(Matcher { test, meaning, optional: section.read("optional", Node::flag)?.unwrap_or(false) })
     }
 
+    /// A matcher of a value that is there. `any` lets only a field be left out, so here null is held to `as`.
+    fn inner(&mut self, node: &Node, meaning: Option<Meaning>) -> Result<Matcher, Problem> {
+        let matcher = self.matcher(node, meaning)?;
+        Ok(Matcher { optional: matcher.optional && !node.is_word("any"), ..matcher })
+    }
+
     /// `None` for a key that only modifies the others.
     fn test(
         &mut self,
@@ -105,16 +112,19 @@ impl<'a> Scope<'a> {
             )));
         }
         Ok(Some(match key.name.as_str() {
-            "is" => Test::In(vec![constant(node, meaning)?]),
+            "is" => Test::In(vec![constant(node, meaning)?], Index::default()),
             "in" => {
-                Test::In(node.list()?.iter().map(|item| constant(item, meaning)).collect::<Result<_, _>>()?)
+                let constants: Vec<_> =
+                    node.list()?.iter().map(|item| constant(item, meaning)).collect::<Result<_, _>>()?;
+                let index = Index::of(&constants, meaning);
+                Test::In(constants, index)
             }
             "param" => Test::Param(self.param(node)?),
             "fact" => Test::Fact(self.fact(node)?),
             "at_most" => Test::AtMost(self.bound(node)?),
             "at_least" => Test::AtLeast(self.bound(node)?),
             "schema" => Test::Schema(schemas::schema(node)?),
-            "each" => Test::Each(Box::new(self.matcher(node, meaning)?)),
+            "each" => Test::Each(Box::new(self.inner(node, meaning)?)),
             "fields" => Test::Fields(Fields {
                 named: self.named(node.entries()?, meaning)?,
                 others: Self::others(section)?,
@@ -128,7 +138,7 @@ impl<'a> Scope<'a> {
     fn several(&mut self, node: &Node, meaning: Option<Meaning>) -> Result<Vec<Matcher>, Problem> {
         match node.list()? {
             [] => Err(node.at.problem("expected at least one matcher")),
-            items => items.iter().map(|item| self.matcher(item, meaning)).collect(),
+            items => items.iter().map(|item| self.inner(item, meaning)).collect(),
         }
     }
 
