@@ -15,7 +15,7 @@ use crate::policy::{self, Secrets};
 /// let policy = taskgate::Policy::load("policies/library.yaml")?;
 /// let task = policy.open(r#"{"kind": "booking", "params": {"room": "Room A"}}"#)?;
 ///
-/// let call = policy.parse(br#"{"action": "reserve", "value": {"room": "Room A"}}"#);
+/// let call = policy.parse(br#"{"action": "reserve", "value": "Room B"}"#);
 /// assert_eq!(task.check(&call).unwrap_err().reason(), "argument_not_allowed");
 ///
 /// let call = policy.parse(br#"{"action": "reserve", "value": "Room A"}"#);
