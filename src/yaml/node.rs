@@ -60,6 +60,8 @@ fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
         if let Some(at) = text.lines().position(|line| line.contains(":\u{a0}") || line.starts_with('\u{a0}'))
         {
             problem.help(format!("line {} has a no-break space; type a plain one", at + 1))
+        } else if line.trim_start_matches(' ').starts_with('\t') {
+            problem.help("indent with spaces")
         } else if line.contains('{')
             && (line.contains("/{") || line.contains("${") || line.contains("$.") || line.contains("$["))
         {
@@ -279,6 +281,12 @@ mod tests {
     fn a_pasted_no_break_space_is_named() {
         let help = value("a:\u{a0}1\nb:\n  - 2").unwrap_err().help.unwrap();
         assert!(help.starts_with("line 1 has a no-break space"), "{help}");
+    }
+
+    #[test]
+    fn a_tab_is_not_blamed_on_the_braces_after_it() {
+        let help = value("a:\n  b:\n\tc: ${URL}").unwrap_err().help;
+        assert_eq!(help.as_deref(), Some("indent with spaces"));
     }
 
     #[test]
