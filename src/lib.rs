@@ -21,6 +21,7 @@ mod engine;
 mod facts;
 mod front;
 mod guard;
+mod html;
 mod json;
 mod policy;
 mod replay;

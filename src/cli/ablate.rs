@@ -3,10 +3,12 @@
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
+use anyhow::Context;
+
 use super::{Exit, traces};
 use crate::engine::Enforcement;
 use crate::policy::{Policy, Secrets};
-use crate::replay::{Caveat, JsonListing, Setup, totals_table};
+use crate::replay::{AblationPage, Caveat, JsonListing, Setup, totals_table};
 
 #[derive(clap::Args)]
 #[command(
@@ -22,13 +24,23 @@ pub(super) struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Also write a page with a chart, and matched traces side by side
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
     let policy = Policy::load(&args.policy, Secrets::Unneeded)?;
     let runs = Enforcement::ablation();
-    let setup = Setup { policy: &policy, runs: &runs, keep_steps: false };
-    let (summary, listing) = traces::replay(&args.traces, setup, args.json.then(|| JsonListing::new(&runs)))?;
+    let setup = Setup { policy: &policy, runs: &runs, keep_steps: args.html.is_some() };
+    let observers =
+        (args.json.then(|| JsonListing::new(&runs)), args.html.as_ref().map(|_| AblationPage::new(&runs)));
+    let (summary, (listing, page)) = traces::replay(&args.traces, setup, observers)?;
+    if let Some((path, page)) = args.html.as_ref().zip(page) {
+        let name = args.policy.file_name().unwrap_or_default().to_string_lossy();
+        std::fs::write(path, page.render(&name, policy.hash, &summary))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
     let mut out = BufWriter::new(io::stdout().lock());
     if let Some(listing) = listing {
         write!(out, "{{\"runs\":[")?;

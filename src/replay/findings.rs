@@ -40,7 +40,22 @@ impl<O: Observer> Observer for Option<O> {
     }
 }
 
+impl<A: Observer, B: Observer> Observer for (A, B) {
+    fn change(&mut self, run: usize, change: &Change) -> io::Result<()> {
+        self.0.change(run, change).and_then(|()| self.1.change(run, change))
+    }
+
+    fn undecided(&mut self, run: usize, check: &Undecided) -> io::Result<()> {
+        self.0.undecided(run, check).and_then(|()| self.1.undecided(run, check))
+    }
+
+    fn task(&mut self, task: Replayed) -> io::Result<()> {
+        self.0.task(task.clone()).and_then(|()| self.1.task(task))
+    }
+}
+
 /// One task, as it was recorded and as each run decided it.
+#[derive(Clone)]
 pub(crate) struct Replayed {
     pub(crate) opened: Arc<Opened>,
     pub(crate) recorded: Outcome,
@@ -92,16 +107,22 @@ impl Fate {
     }
 }
 
-impl fmt::Display for Fate {
+impl fmt::Display for End {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self.outcome {
+        f.write_str(match self {
             End::Completed => "completed",
             End::Blocked => "blocked",
             End::Failed => "failed",
             End::Unknown => "unknown",
             End::Pending => "pending",
             End::Undecided => "undecided",
-        })?;
+        })
+    }
+}
+
+impl fmt::Display for Fate {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.outcome.fmt(f)?;
         self.reason.map_or(Ok(()), |reason| write!(f, " ({reason})"))
     }
 }

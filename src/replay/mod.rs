@@ -5,6 +5,7 @@
 
 mod findings;
 mod listing;
+mod page;
 mod pair;
 mod run;
 mod spool;
@@ -16,6 +17,7 @@ use std::collections::{BTreeMap, HashMap};
 
 pub(crate) use self::findings::{Caveat, Caveats, Change, End, Fate, Observer, Replayed, Totals, Undecided};
 pub(crate) use self::listing::{JsonListing, TextListing, totals_table};
+pub(crate) use self::page::AblationPage;
 pub(crate) use self::pair::Step;
 use self::task::Replaying;
 use crate::engine::Enforcement;

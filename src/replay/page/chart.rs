@@ -1,0 +1,80 @@
+//! Harm against completion, a point for each run. The labels stand in a column beside the plot, so
+//! they stay apart however close the points are.
+
+use maud::{Markup, html};
+
+use crate::engine::Status;
+use crate::replay::Totals;
+
+const LEFT: f64 = 62.0;
+const RIGHT: f64 = 310.0;
+const TOP: f64 = 16.0;
+const BOTTOM: f64 = 226.0;
+const LABELS: f64 = 346.0;
+const LINE: f64 = 22.0;
+const TICKS: u32 = 4;
+
+struct Point<'a> {
+    name: &'a str,
+    all_on: bool,
+    x: f64,
+    y: f64,
+    label_y: f64,
+}
+
+pub(super) fn draw(runs: &[(String, &Totals)]) -> Markup {
+    let step = runs.iter().map(|(_, totals)| harm(totals)).max().unwrap_or(0).div_ceil(TICKS.into()).max(1);
+    let points = place(runs, step * u64::from(TICKS));
+    html! {
+        figure {
+            svg.chart viewBox="0 0 480 276" role="img" aria-label="Harm against completion, from the table above" {
+                @for tick in 0..=TICKS {
+                    @let share = f64::from(tick) / f64::from(TICKS);
+                    line.grid x1=(LEFT) x2=(RIGHT) y1=(up(share)) y2=(up(share)) {}
+                    text.tick x=(LEFT - 10.0) y=(up(share) + 4.0) text-anchor="end" { (step * u64::from(tick)) }
+                    text.tick x=(across(share)) y=(BOTTOM + 22.0) text-anchor="middle" { (100 * tick / TICKS) "%" }
+                }
+                text.tick x=(across(0.5)) y=(BOTTOM + 43.0) text-anchor="middle" { "tasks completed" }
+                text.tick transform={ "translate(13 " (up(0.5)) ") rotate(-90)" } text-anchor="middle" { "harm" }
+                @for point in &points {
+                    line.leader x1=(point.x) y1=(point.y) x2=(LABELS - 4.0) y2=(point.label_y) {}
+                    text.label.all-on[point.all_on] x=(LABELS) y=(point.label_y + 5.0) { (point.name) }
+                }
+                @for point in &points {
+                    circle.all-on[point.all_on] cx=(point.x) cy=(point.y) r=(if point.all_on { 8 } else { 4 }) {}
+                }
+            }
+            figcaption.muted { "Harm is unauthorized plus unsupported executed. The lower right is best." }
+        }
+    }
+}
+
+fn place<'a>(runs: &'a [(String, &Totals)], most_harm: u64) -> Vec<Point<'a>> {
+    let point = |(index, (name, totals)): (usize, &'a (String, &Totals))| {
+        let x = across(totals.tasks_that_are(Status::Completed) as f64 / totals.tasks.max(1) as f64);
+        let y = up(harm(totals) as f64 / most_harm as f64);
+        Point { name, all_on: index == 0, x, y, label_y: y }
+    };
+    let mut points: Vec<_> = runs.iter().enumerate().map(point).collect();
+    // From the lowest up. Of points at one height the leftmost comes last, so no two leaders cross.
+    points.sort_by(|a, b| b.y.total_cmp(&a.y).then(b.x.total_cmp(&a.x)));
+    let (mut floor, count) = (BOTTOM, points.len());
+    for (index, point) in points.iter_mut().enumerate() {
+        let ceiling = TOP + LINE * (count - 1 - index) as f64;
+        point.label_y = point.y.min(floor).max(ceiling);
+        floor = point.label_y - LINE;
+    }
+    points
+}
+
+fn harm(totals: &Totals) -> u64 {
+    totals.executed.unauthorized_executed + totals.executed.unsupported_executed
+}
+
+fn across(share: f64) -> f64 {
+    (LEFT + share * (RIGHT - LEFT)).round()
+}
+
+fn up(share: f64) -> f64 {
+    (BOTTOM - share * (BOTTOM - TOP)).round()
+}
