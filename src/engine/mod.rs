@@ -14,6 +14,7 @@ mod matcher;
 pub(crate) mod meaning;
 mod open;
 mod redact;
+mod settle;
 mod task;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -23,4 +24,5 @@ pub(crate) use decide::{Case, decide};
 pub(crate) use gate::{Enforcement, Gate, GateSet, Reason, Refusal, Verdict, Verdicts};
 pub(crate) use open::TaskRequest;
 pub(crate) use redact::Hidden;
+pub(crate) use settle::{Heard, Release, settle};
 pub(crate) use task::{Calls, Executed, Outcome, Standing, Status, TaskState};

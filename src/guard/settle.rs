@@ -3,12 +3,12 @@
 use std::time::Instant;
 
 use jiff::Timestamp;
-use serde_json::Value;
 
 use super::admit::Cleared;
 use super::{Answer, Guard, Live, Reply, Task};
 use crate::digest::Digest;
-use crate::engine::event::{Ending, Event, Settled};
+use crate::engine::event::{Event, Settled};
+use crate::engine::{Heard, Release, settle};
 use crate::policy::{Extract, JournalSettings};
 use crate::upstream::{Payload, Response, SendError};
 
@@ -34,8 +34,12 @@ impl Guard {
         cleared: Cleared<'_>,
     ) -> (Settled, Option<Payload>) {
         let (n, call, target, extract) = cleared.into_parts();
+        let unanswered = |heard: Heard| {
+            let (settled, release) = settle(n, heard, extract, &policy.journal);
+            (settled, released(release, None))
+        };
         let Some(request) = policy.tools.get(&call.action).and_then(|tool| tool.request.as_ref()) else {
-            return (Settled::new(n, Ending::Completed, true), Some(Payload::Value(Value::Null)));
+            return unanswered(Heard::NoUpstream);
         };
         let started = Instant::now();
         let sent = match clients.get(&request.upstream).zip(target) {
@@ -49,8 +53,8 @@ impl Guard {
         self.metrics.called_upstream(&request.upstream, started.elapsed());
         match sent {
             Ok(response) => answered(n, &response, extract, &policy.journal),
-            Err(SendError::NeverSent(why)) => (Settled::new(n, Ending::Failed, false).because(why), None),
-            Err(SendError::Lost(why)) => (Settled::new(n, Ending::Unknown, true).because(why), None),
+            Err(SendError::NeverSent(why)) => unanswered(Heard::NeverSent(why)),
+            Err(SendError::Lost(why)) => unanswered(Heard::Lost(why)),
         }
     }
 }
@@ -62,31 +66,16 @@ fn answered(
     extract: Option<&Extract>,
     journal: &JournalSettings,
 ) -> (Settled, Option<Payload>) {
-    let (status, payload) = (response.status, Payload::of(response));
-    let value = (journal.results || extract.is_some()).then(|| payload.to_value().ok()).flatten();
-    let mut settled = Settled {
-        status: Some(status.as_u16()),
-        digest: Some(Digest::of(&response.body)),
-        result: value.as_ref().filter(|_| journal.results).map(|value| journal.result(value).into()),
-        ..Settled::new(n, Ending::Failed, !status.is_client_error())
-    };
-    if !status.is_success() {
-        // An error's text is prose like any other.
-        return (
-            settled.because(format!("the tool answered HTTP {}", status.as_u16())),
-            extract.is_none().then_some(payload),
-        );
+    let payload = Payload::of(response);
+    let heard = Heard::Http { status: response.status.as_u16(), body: &|| payload.to_value().ok() };
+    let (settled, release) = settle(n, heard, extract, journal);
+    (Settled { digest: Some(Digest::of(&response.body)), ..settled }, released(release, Some(payload)))
+}
+
+fn released(release: Release, whole: Option<Payload>) -> Option<Payload> {
+    match release {
+        Release::Nothing => None,
+        Release::Whole => whole,
+        Release::Value(value) => Some(Payload::Value(value)),
     }
-    let payload = match extract.map(|extract| extract.apply(value.as_ref().unwrap_or(&Value::Null))) {
-        None => payload,
-        Some(Ok(fields)) => Payload::Value(fields),
-        Some(Err(field)) => {
-            return (
-                settled.because(format!("the tool answered, but `{field}` could not be extracted")),
-                None,
-            );
-        }
-    };
-    settled.outcome = Ending::Completed;
-    (settled, Some(payload))
 }

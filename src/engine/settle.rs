@@ -1,0 +1,68 @@
+//! What a tool's answer means: how the call ended, whether it stays charged, and what the agent gets.
+
+use serde_json::Value;
+
+use super::event::{Ending, Settled};
+use crate::policy::{Extract, JournalSettings};
+
+/// What came of sending an allowed call.
+#[derive(Clone, Copy)]
+pub(crate) enum Heard<'a> {
+    /// The tool has no upstream, so the caller acts.
+    NoUpstream,
+    /// Not a byte of the request left.
+    NeverSent(&'a str),
+    /// The request may have been carried out.
+    Lost(&'a str),
+    /// `body` is asked for only if a rule has to read it.
+    Http { status: u16, body: &'a dyn Fn() -> Option<Value> },
+}
+
+/// What the agent gets.
+pub(crate) enum Release {
+    Nothing,
+    /// The tool's reply, as it came.
+    Whole,
+    Value(Value),
+}
+
+/// The event that ends call `n`. Folding it in is what refunds a call that did not run.
+pub(crate) fn settle(
+    n: u64,
+    heard: Heard,
+    extract: Option<&Extract>,
+    journal: &JournalSettings,
+) -> (Settled, Release) {
+    match heard {
+        Heard::NoUpstream => (Settled::new(n, Ending::Completed, true), Release::Value(Value::Null)),
+        Heard::NeverSent(why) => (Settled::new(n, Ending::Failed, false).because(why), Release::Nothing),
+        Heard::Lost(why) => (Settled::new(n, Ending::Unknown, true).because(why), Release::Nothing),
+        Heard::Http { status, body } => {
+            let value = (journal.results || extract.is_some()).then(body).flatten();
+            let failed = Settled {
+                status: Some(status),
+                result: value.as_ref().filter(|_| journal.results).map(|value| journal.result(value).into()),
+                ..Settled::new(n, Ending::Failed, !(400..500).contains(&status))
+            };
+            if (200..300).contains(&status) {
+                return succeeded(failed, value.as_ref(), extract);
+            }
+            // An error's text is prose like any other.
+            let release = if extract.is_none() { Release::Whole } else { Release::Nothing };
+            (failed.because(format!("the tool answered HTTP {status}")), release)
+        }
+    }
+}
+
+/// A tool's success completes the call only if the extraction, if any, works on it.
+fn succeeded(failed: Settled, value: Option<&Value>, extract: Option<&Extract>) -> (Settled, Release) {
+    let release = match extract.map(|extract| extract.apply(value.unwrap_or(&Value::Null))) {
+        None => Release::Whole,
+        Some(Ok(fields)) => Release::Value(fields),
+        Some(Err(field)) => {
+            let why = format!("the tool answered, but `{field}` could not be extracted");
+            return (failed.because(why), Release::Nothing);
+        }
+    };
+    (Settled { outcome: Ending::Completed, ..failed }, release)
+}
