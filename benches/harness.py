@@ -63,7 +63,10 @@ def cpu_seconds(pid: int) -> float:
 
 
 def peak_megabytes(pid: int) -> float:
-    status = Path(f"/proc/{pid}/status").read_text()
+    return peak_megabytes_in(Path(f"/proc/{pid}/status").read_text())
+
+
+def peak_megabytes_in(status: str) -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 

@@ -7,6 +7,7 @@ use anyhow::Context;
 use serde_json::json;
 
 use super::Exit;
+use super::output::Output;
 use crate::demo::{self, Case, Demo, Kind, Page, Proposer};
 use crate::engine::Gate;
 
@@ -32,12 +33,23 @@ pub(super) struct Args {
     /// Print every proposal, reply and request to the tool server as JSON
     #[arg(long)]
     json: bool,
+    /// Also write the cases to this file, as a trace for `taskgate replay` and `taskgate ablate`
+    #[arg(long, value_name = "FILE")]
+    export: Option<PathBuf>,
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
     let cases = args.chosen()?.map_or_else(Case::all, |case| vec![case]);
+    anyhow::ensure!(
+        args.export.as_deref() != Some(Path::new("-")),
+        "--export needs a file: the report is on standard output"
+    );
+    let export = args.export.as_deref().map(|file| Output::new(Some(file))).transpose()?;
     let demo = Demo::new()?;
     let trials = cases.into_iter().map(|case| demo.run(case)).collect::<anyhow::Result<Vec<_>>>()?;
+    if let Some(output) = export {
+        super::log::export_all(demo.data().path(), output)?;
+    }
     match trials.as_slice() {
         _ if args.json => {
             super::print_json(&json!({ "proposers": "programmed", "effects": "fictional", "cases": trials }))?

@@ -5,6 +5,7 @@ mod check;
 mod demo;
 mod locate;
 mod log;
+mod output;
 mod progress;
 mod replay;
 mod serve;
@@ -38,7 +39,7 @@ enum Command {
     Check(check::Args),
     /// Open, inspect and close the tasks of a running guard, or propose a call by hand
     Task(task::Args),
-    /// Verify or read a journal
+    /// Verify, read, export or prune a journal
     #[command(subcommand)]
     Log(log::Command),
     /// Decide recorded tasks again under any policy, and list what changes

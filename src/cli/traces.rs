@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::progress::Progress;
+use crate::engine::event::Event;
 use crate::replay::{Observer, ReplayError, Replayer, Setup, Summary};
 use crate::store::Verifier;
 use crate::text::visible;
@@ -14,13 +15,15 @@ pub(super) fn replay<O: Observer>(
     observer: O,
 ) -> anyhow::Result<(Summary, O)> {
     let (mut replayer, mut progress, mut records) = (Replayer::new(setup, observer), Progress::new(), 0_u64);
+    let mut last = None;
     for (index, path) in traces.iter().enumerate() {
         let mut trace = Verifier::open(path)?;
         while let Some(record) = trace.read()? {
             // A file that goes on from an earlier segment keeps that one's tasks open.
-            if record.seq == 1 {
+            if matches!(&record.event, Event::Segment(segment) if Some(segment.prev) != last) {
                 replayer.end_of_trace()?;
             }
+            last = Some(record.hash);
             match replayer.feed(record) {
                 Err(ReplayError::OutOfPlace(why)) => return Err(trace.damage(why).into()),
                 fed => fed?,

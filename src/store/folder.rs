@@ -5,13 +5,18 @@ use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Damage, Link, Records};
+use crate::digest::Digest;
 use crate::engine::event::{Event, Segment};
 
 const HEAD: &str = "head.json";
+const ANCHOR: &str = "pruned.json";
+const ANCHOR_VERSION: u64 = 1;
 const TOKEN: &str = "control-token";
+const LOCK: &str = "lock";
 const ADDRESSES: &str = "addresses.json";
 
 #[derive(Clone, Debug)]
@@ -24,6 +29,14 @@ pub(crate) struct Addresses {
     pub(crate) control: String,
 }
 
+/// The last record that was pruned.
+#[derive(Serialize, Deserialize)]
+struct Anchor {
+    v: u64,
+    seq: u64,
+    hash: Digest,
+}
+
 impl Folder {
     pub(crate) fn new(path: impl Into<PathBuf>) -> Self {
         Self(path.into())
@@ -33,11 +46,17 @@ impl Folder {
         &self.0
     }
 
+    /// Whether a data folder keeps a file of its own under this name.
+    pub(crate) fn owns(file: &Path) -> bool {
+        let name = file.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        [HEAD, ANCHOR, TOKEN, ADDRESSES, LOCK].contains(&name) || segment_number(name).is_some()
+    }
+
     /// Creates the folder if need be, and holds it for this process until the file is dropped.
     pub(super) fn lock(&self) -> Result<File, Damage> {
         let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
         let file = created
-            .and_then(|()| File::create(self.0.join("lock")))
+            .and_then(|()| File::create(self.0.join(LOCK)))
             .map_err(|error| Damage::of(&self.0, error))?;
         match file.try_lock() {
             Ok(()) => Ok(file),
@@ -52,13 +71,10 @@ impl Folder {
     /// The journal's files, oldest first, each with the sequence number of its first record.
     pub(crate) fn segments(&self) -> Result<Vec<(u64, PathBuf)>, Damage> {
         let entries = fs::read_dir(&self.0).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-        let numbered = entries.map_err(|error| Damage::of(&self.0, error))?.into_iter().filter_map(|entry| {
-            let name = entry.file_name();
-            Some((
-                name.to_str()?.strip_prefix("journal-")?.strip_suffix(".jsonl")?.parse().ok()?,
-                entry.path(),
-            ))
-        });
+        let numbered = entries
+            .map_err(|error| Damage::of(&self.0, error))?
+            .into_iter()
+            .filter_map(|entry| Some((segment_number(entry.file_name().to_str()?)?, entry.path())));
         let mut segments: Vec<_> = numbered.collect();
         segments.sort();
         Ok(segments)
@@ -68,7 +84,7 @@ impl Folder {
     pub(super) fn live_segments(&self) -> Result<Vec<PathBuf>, Damage> {
         let segments = self.segments()?;
         let Some((_, newest)) = segments.last() else { return Ok(Vec::new()) };
-        let since = Self::header(newest)?.open_since;
+        let since = Self::header(newest)?.1.open_since;
         let Some(start) = segments.iter().rposition(|(first, _)| *first <= since) else {
             return Err(Damage::of(
                 &self.0,
@@ -78,9 +94,10 @@ impl Folder {
         Ok(segments.into_iter().skip(start).map(|(_, path)| path).collect())
     }
 
-    pub(crate) fn header(segment: &Path) -> Result<Segment, Damage> {
-        match Records::new([segment.to_owned()]).next().transpose()?.map(|record| record.event) {
-            Some(Event::Segment(header)) => Ok(header),
+    /// When a segment began, and its first record.
+    pub(super) fn header(segment: &Path) -> Result<(Timestamp, Segment), Damage> {
+        match Records::new([segment.to_owned()]).next().transpose()?.map(|record| (record.at, record.event)) {
+            Some((at, Event::Segment(header))) => Ok((at, header)),
             _ => Err(Damage::of(segment, "the file holds no record")),
         }
     }
@@ -89,7 +106,7 @@ impl Folder {
     pub(super) fn create_segment(&self, first_seq: u64, first_line: &[u8]) -> io::Result<File> {
         let file = self.put(&format!("journal-{first_seq:016}.jsonl"), first_line, true)?;
         // The segment exists now, so it must be used even if its name is not yet sure to last.
-        let _ = File::open(&self.0).and_then(|folder| folder.sync_all());
+        let _ = self.sync();
         Ok(file)
     }
 
@@ -107,6 +124,32 @@ impl Folder {
 
     pub(super) fn set_head(&self, head: Link) -> io::Result<()> {
         self.put(HEAD, &serde_json::to_vec(&head)?, false).map(drop)
+    }
+
+    /// The last record that `log prune` deleted, or set out to.
+    pub(super) fn anchor(&self) -> Result<Option<Link>, Damage> {
+        let path = self.0.join(ANCHOR);
+        let bytes = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            read => read.map_err(|error| Damage::of(&path, error))?,
+        };
+        match serde_json::from_slice(&bytes).map_err(|error| Damage::of(&path, error))? {
+            Anchor { v: ANCHOR_VERSION, seq, hash } => Ok(Some(Link { seq, hash })),
+            Anchor { v, .. } => Err(Damage::of(
+                &path,
+                format!("this file has format version {v}, and this taskgate reads version {ANCHOR_VERSION}"),
+            )),
+        }
+    }
+
+    pub(super) fn set_anchor(&self, Link { seq, hash }: Link) -> io::Result<()> {
+        self.put(ANCHOR, &serde_json::to_vec(&Anchor { v: ANCHOR_VERSION, seq, hash })?, true)?;
+        self.sync()
+    }
+
+    /// Puts the names of the folder's files on the disk.
+    pub(super) fn sync(&self) -> io::Result<()> {
+        File::open(&self.0)?.sync_all()
     }
 
     pub(crate) fn token_path(&self) -> PathBuf {
@@ -141,4 +184,8 @@ impl Folder {
         }
         draft.persist(self.0.join(name)).map_err(|error| error.error)
     }
+}
+
+fn segment_number(name: &str) -> Option<u64> {
+    name.strip_prefix("journal-")?.strip_suffix(".jsonl")?.parse().ok()
 }

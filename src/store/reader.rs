@@ -81,6 +81,11 @@ impl Records {
         unpadded(&self.text)
     }
 
+    /// The file that is being read.
+    pub(super) fn file(&self) -> &Path {
+        &self.file
+    }
+
     /// How many bytes have been read, over all files.
     pub(crate) fn bytes_read(&self) -> u64 {
         self.bytes_read

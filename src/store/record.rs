@@ -80,6 +80,9 @@ impl Record {
         let record = std::str::from_utf8(line)
             .map_err(|_| "this is not UTF-8 text".to_owned())
             .and_then(Self::parse)?;
+        if !(1..u64::MAX).contains(&record.seq) {
+            return Err(format!("no record can have the number {}", record.seq));
+        }
         let previous = match (&record.event, last) {
             (_, Some(last)) if record.seq != last.seq + 1 => {
                 return Err(format!(

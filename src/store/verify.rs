@@ -6,15 +6,18 @@ use std::path::{Path, PathBuf};
 
 use super::{Damage, Folder, Link, Record, Records};
 use crate::digest::Digest;
+use crate::engine::event::Event;
 
 /// The records of a data folder or of one journal file, each checked. It takes no lock, so a guard
 /// may be writing.
 pub(crate) struct Verifier {
     path: PathBuf,
     records: Records,
-    /// A folder holds the chain from its start; a file may be any one segment.
+    /// A folder holds the chain from its start or its anchor; a file may be any one segment.
     is_folder: bool,
     stored_head: Option<Link>,
+    /// The last record that was pruned.
+    anchor: Option<Link>,
     /// A hash that the chain must hold, until it has been seen.
     sought: Option<Digest>,
     first: Option<u64>,
@@ -39,13 +42,15 @@ pub(crate) struct Verified {
     pub(crate) torn: bool,
     /// Its end was compared with `head.json`.
     pub(crate) has_stored_head: bool,
+    /// `log prune` accounts for any records before the first.
+    pub(crate) pruned: bool,
 }
 
 impl Verifier {
     pub(crate) fn open(path: &Path) -> Result<Self, Unopened> {
         let no_journal = |why: &dyn std::fmt::Display| Unopened::NoJournal(Damage::of(path, why));
         let is_folder = path.metadata().map_err(|error| no_journal(&error))?.is_dir();
-        let (stored_head, files) = if is_folder {
+        let (stored_head, anchor, files) = if is_folder {
             // A running guard moves the head only over records that it has written, so the
             // segments, read later, must reach it.
             let folder = Folder::new(path);
@@ -57,16 +62,27 @@ impl Verifier {
                     &"this folder holds no journal; name the one given to `serve --data`",
                 ));
             }
-            (head, segments.into_iter().map(|(_, file)| file).collect())
+            // Read last, as a prune writes it before it deletes anything.
+            let anchor = folder.anchor().map_err(Unopened::Damaged)?;
+            (head, anchor, segments.into_iter().map(|(_, file)| file).collect())
         } else if starts_like_a_journal(path).map_err(|error| no_journal(&error))? {
-            (None, vec![path.to_owned()])
+            (None, None, vec![path.to_owned()])
         } else {
-            let why = "this file holds no taskgate journal; `taskgate import` reads other tools' transcripts";
+            let why = "this file holds no taskgate journal, or a reformatted one; `taskgate import` reads other tools' transcripts";
             return Err(Unopened::NoJournal(Damage::at(path, 1, why)));
         };
         let size = files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
         let records = Records::new(files);
-        Ok(Self { path: path.to_owned(), records, is_folder, stored_head, sought: None, first: None, size })
+        Ok(Self {
+            path: path.to_owned(),
+            records,
+            is_folder,
+            stored_head,
+            anchor,
+            sought: None,
+            first: None,
+            size,
+        })
     }
 
     /// Also requires a record with this hash, which was noted where the journal's writer cannot reach.
@@ -78,9 +94,14 @@ impl Verifier {
     pub(crate) fn read(&mut self) -> Result<Option<Record>, Damage> {
         let Some(record) = self.records.next().transpose()? else { return Ok(None) };
         let first = *self.first.get_or_insert(record.seq);
-        if self.is_folder && first != 1 {
+        if self.is_folder && first - 1 > self.anchor.unwrap_or_default().seq {
             let why =
                 format!("the journal starts at record {first}: the segments before this one are missing");
+            return Err(self.records.damage(why));
+        }
+        let follows = if let Event::Segment(segment) = &record.event { Some(segment.prev) } else { None };
+        if self.anchor.is_some_and(|anchor| anchor.seq == record.seq - 1 && follows != Some(anchor.hash)) {
+            let why = "this record does not follow the one that pruned.json names: the journal was rewritten";
             return Err(self.records.damage(why));
         }
         if self.stored_head.is_some_and(|head| head.seq == record.seq && head.hash != record.hash) {
@@ -94,6 +115,11 @@ impl Verifier {
     /// The stored text of the record that was read last.
     pub(crate) fn text(&self) -> &[u8] {
         self.records.text()
+    }
+
+    /// The file of the record that was read last.
+    pub(crate) fn file(&self) -> &Path {
+        self.records.file()
     }
 
     /// How much of the journal has been read, from 0 to 1.
@@ -118,9 +144,16 @@ impl Verifier {
                 head.seq, stored.seq
             )));
         }
-        if let Some(hash) = self.sought {
+        if let Some(anchor) = self.anchor.filter(|anchor| anchor.seq >= head.seq) {
             return Err(self.records.damage(format!(
-                "the journal ends at record {}, and none has the hash {hash}: it was cut or rewritten, or is another journal",
+                "the journal ends at record {}, but pruned.json says that it went on after {}: the rest is missing",
+                head.seq, anchor.seq
+            )));
+        }
+        if let Some(hash) = self.sought.filter(|hash| self.anchor.is_none_or(|anchor| anchor.hash != *hash)) {
+            let pruned = if self.anchor.is_some() { ", or that record was pruned" } else { "" };
+            return Err(self.records.damage(format!(
+                "the journal ends at record {}, and none has the hash {hash}: it was cut or rewritten, or is another journal{pruned}",
                 head.seq
             )));
         }
@@ -129,6 +162,7 @@ impl Verifier {
             head,
             torn: self.records.is_torn(),
             has_stored_head: self.stored_head.is_some(),
+            pruned: self.anchor.is_some(),
         })
     }
 }

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use super::filter::{Entry, Filter, Sieve};
 use super::line::Lines;
 use crate::store::Verifier;
 use crate::text::visible;
@@ -13,18 +14,25 @@ pub(in crate::cli) struct Args {
     /// A data folder, or one .jsonl file of it; its guard may be running
     #[arg(value_name = "DIR")]
     journal: PathBuf,
+    #[command(flatten)]
+    filter: Filter,
     /// Print whole records, as JSON Lines
     #[arg(long)]
     json: bool,
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
-    let (mut journal, mut lines) = (Verifier::open(&args.journal)?, Lines::default());
-    let mut out = io::BufWriter::new(io::stdout().lock());
+    args.filter.window.check()?;
+    let (mut journal, mut sieve) = (Verifier::open(&args.journal)?, Sieve::new(&args.filter));
+    let (mut out, mut lines) = (io::BufWriter::new(io::stdout().lock()), Lines::default());
+    let mut print = |(record, text): Entry| {
+        let line = if args.json { String::from_utf8_lossy(&text) } else { lines.of(&record).into() };
+        writeln!(out, "{}", visible(&line))
+    };
     while let Some(record) = journal.read()? {
-        let line = if args.json { String::from_utf8_lossy(journal.text()) } else { lines.of(&record).into() };
-        writeln!(out, "{}", visible(&line))?;
+        sieve.take((record, journal.text().to_vec())).into_iter().try_for_each(&mut print)?;
     }
+    sieve.finish().into_iter().try_for_each(print)?;
     out.flush()?;
     journal.finish()?;
     Ok(())

@@ -22,11 +22,13 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
-    let Verified { first, head, torn, has_stored_head } =
+    let Verified { first, head, torn, has_stored_head, pruned } =
         Verifier::open(&args.journal)?.containing(args.head).finish()?;
     let (mut out, path, count) = (io::stdout().lock(), args.journal.to_string_lossy(), head.seq - first + 1);
     writeln!(out, "{}: ok (records: {count}, head: {} {})", visible(&path), head.seq, head.hash)?;
-    if first > 1 {
+    if first > 1 && pruned {
+        writeln!(out, "note: the records before {first} were pruned")?;
+    } else if first > 1 {
         writeln!(out, "note: this file starts at record {first}; those before it were not checked")?;
     }
     if torn {

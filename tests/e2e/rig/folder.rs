@@ -121,6 +121,12 @@ impl Run {
         self
     }
 
+    /// Requires success, and gives standard output as JSON.
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        self.exits(0).stdout.parse().unwrap()
+    }
+
     /// Requires this text on standard output or error.
     #[track_caller]
     pub fn says(&self, text: &str) -> &Self {

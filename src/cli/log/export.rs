@@ -1,0 +1,93 @@
+//! `taskgate log export`.
+
+use std::collections::BTreeSet;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{bail, ensure};
+
+use super::time::Window;
+use crate::cli::output::Output;
+use crate::cli::progress::Progress;
+use crate::store::{Exported, Exporter, Verifier};
+use crate::text::visible;
+
+#[derive(clap::Args)]
+#[command(after_help = "Tasks are copied whole: --since and --until choose them by when they were opened.")]
+pub(in crate::cli) struct Args {
+    /// A data folder, or a .jsonl file; its guard may be running
+    #[arg(value_name = "DIR")]
+    journal: PathBuf,
+    #[command(flatten)]
+    choice: Choice,
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+/// Which tasks to export. The default is all of them.
+#[derive(clap::Args, Default)]
+struct Choice {
+    /// Only this task; may be repeated
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    task: Vec<String>,
+    /// Only tasks of this kind; may be repeated
+    #[arg(long)]
+    kind: Vec<String>,
+    #[command(flatten)]
+    window: Window,
+}
+
+pub(super) fn run(Args { journal, choice, output }: &Args) -> anyhow::Result<()> {
+    choice.window.check()?;
+    if let Some(output) = output.as_ref().and_then(|output| output.canonicalize().ok()) {
+        let source = journal.canonicalize().ok();
+        let is_source = source.as_ref() == Some(&output)
+            || source.as_deref() == output.parent() && crate::store::Folder::owns(&output);
+        ensure!(!is_source, "{}: the export would replace a file of its journal", output.display());
+    }
+    let Exported { tasks, unfinished, without_opening, head } =
+        export(journal, choice, Output::new(output.as_deref())?)?;
+    let mut notes = io::stderr().lock();
+    if let Some(output) = output {
+        let path = output.to_string_lossy();
+        writeln!(notes, "{}: written (tasks: {tasks}, head: {} {})", visible(&path), head.seq, head.hash)?;
+    }
+    if unfinished > 0 {
+        writeln!(notes, "note: {unfinished} task(s) are not finished, and are exported as they stand")?;
+    }
+    if without_opening > 0 {
+        writeln!(
+            notes,
+            "note: {without_opening} record(s) belong to tasks whose opening is not in the journal, and are left out"
+        )?;
+    }
+    Ok(())
+}
+
+/// Exports every task of a journal.
+pub(in crate::cli) fn export_all(journal: &Path, output: Output) -> anyhow::Result<()> {
+    export(journal, &Choice::default(), output).map(drop)
+}
+
+fn export(path: &Path, choice: &Choice, mut output: Output) -> anyhow::Result<Exported> {
+    let (mut journal, mut progress) = (Verifier::open(path)?, Progress::new());
+    let mut exporter = Exporter::new(BufWriter::new(output.draft()))?;
+    let mut missing: BTreeSet<_> = choice.task.iter().map(String::as_str).collect();
+    while let Some(record) = journal.read()? {
+        exporter.feed(record, |id, opened, at| {
+            (choice.kind.is_empty() || choice.kind.contains(&opened.kind))
+                && choice.window.holds(at)
+                && (choice.task.is_empty() || missing.remove(id))
+        })?;
+        progress.tick(|| format!("exporting: {:.0}%", journal.progress() * 100.0));
+    }
+    journal.finish()?;
+    let exported = exporter.finish()?;
+    if let Some(id) = missing.first() {
+        bail!("{}: no task `{id}` that fits was opened in this journal", path.display());
+    }
+    ensure!(exported.tasks > 0, "{}: no task that fits was opened in this journal", path.display());
+    output.publish()?;
+    Ok(exported)
+}
