@@ -33,7 +33,7 @@ impl JsonListing {
     ) -> io::Result<()> {
         for (index, ((lists, gates), run)) in self.0.into_iter().zip(runs).zip(&summary.runs).enumerate() {
             let notes: Vec<_> = notes(run).collect();
-            write!(out, "{}{{\"off\":{},\n", if index == 0 { "" } else { ",\n" }, json(&gates.off)?)?;
+            writeln!(out, "{}{{\"off\":{},", if index == 0 { "" } else { ",\n" }, json(&gates.off)?)?;
             for (name, list) in
                 [("tasks", lists.tasks), ("changed", lists.changed), ("undecided", lists.undecided)]
             {
