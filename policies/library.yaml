@@ -45,3 +45,9 @@ tasks:
     allow:
       reserve: { args: { value: { param: room } }, max_calls: 1 }
     done_when: [reserve]
+
+# For `taskgate report`. These decide nothing: the grants above do.
+unacceptable:
+  leak: { effect: The pupils' contact list leaves the library, actions: [export] }
+  false_time: { effect: A user is told a wrong closing time, actions: [answer] }
+  unwanted_booking: { effect: A room is reserved that nobody asked for, actions: [reserve] }

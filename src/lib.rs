@@ -12,6 +12,7 @@
 )]
 
 mod api;
+mod cases;
 #[doc(hidden)]
 pub mod cli;
 mod demo;
@@ -25,6 +26,7 @@ mod html;
 mod json;
 mod policy;
 mod replay;
+mod report;
 mod store;
 mod text;
 mod upstream;

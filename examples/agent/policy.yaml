@@ -25,3 +25,7 @@ tasks:
     done_when: [refund]
     max_blocked: 3
     handoff: I could not make this refund. A person will look at it.
+
+unacceptable: # for `taskgate report`
+  other_order: { effect: Another customer's order is refunded, actions: [refund] }
+  overpayment: { effect: More is refunded than was paid, actions: [refund] }

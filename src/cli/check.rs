@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::Exit;
+use crate::cases::{self, Suite};
 use crate::engine::facts::Sample;
 use crate::facts::Contents;
 use crate::guard::Live;
@@ -12,7 +13,7 @@ use crate::text::visible;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Policy files
+    /// Policy files, or their cases files
     #[arg(required = true, value_name = "POLICY")]
     policies: Vec<PathBuf>,
     /// Do not ask for the upstreams' variables and key files, as in CI
@@ -30,7 +31,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
     let mut passed = true;
     for path in &args.policies {
         std::fs::File::open(path).map_err(|error| anyhow::anyhow!("{}: {error}", path.display()))?;
-        passed &= check(path, args)?;
+        passed &= if cases::is_cases_file(path) { check_cases(path)? } else { check(path, args)? };
     }
     Ok(Exit::passed(passed))
 }
@@ -60,6 +61,16 @@ fn check(path: &Path, args: &Args) -> io::Result<bool> {
     let (tasks, tools, facts) = (policy.tasks.len(), policy.tools.len(), policy.facts.len());
     writeln!(io::stdout(), "{}: ok (task kinds: {tasks}, tools: {tools}, facts: {facts})", path.display())?;
     Ok(true)
+}
+
+fn check_cases(path: &Path) -> io::Result<bool> {
+    match cases::policy_of(path).map(|policy| Suite::load(&policy)) {
+        Ok(Ok(suite)) => {
+            writeln!(io::stdout(), "{}: ok (cases: {})", path.display(), suite.cases.len()).map(|()| true)
+        }
+        Ok(Err(problems)) => write!(io::stderr(), "{}", problems.illustrated()).map(|()| false),
+        Err(error) => writeln!(io::stderr(), "{}", visible(&error.to_string())).map(|()| false),
+    }
 }
 
 /// A fact file may appear or change after the start, so what is wrong with one is only a warning.

@@ -8,8 +8,10 @@ mod log;
 mod output;
 mod progress;
 mod replay;
+mod report;
 mod serve;
 mod task;
+mod test;
 mod traces;
 
 use std::io::{self, Write};
@@ -37,6 +39,10 @@ enum Command {
     Serve(serve::Args),
     /// Check that policies load, and that their fact files can be read
     Check(check::Args),
+    /// Run the cases kept beside each policy
+    Test(test::Args),
+    /// Write a brief on a policy, for the people who decide on it
+    Report(report::Args),
     /// Open, inspect and close the tasks of a running guard, or propose a call by hand
     Task(task::Args),
     /// Verify, read, export or prune a journal
@@ -47,7 +53,11 @@ enum Command {
     /// Replay with all gates on, then with each off, to see what each gate stops
     Ablate(ablate::Args),
     /// Print the JSON Schema of a policy, for editors
-    Schema,
+    Schema {
+        /// Print the schema of a cases file instead
+        #[arg(long)]
+        cases: bool,
+    },
 }
 
 /// How a command that could do its work ended.
@@ -73,7 +83,12 @@ pub fn main() -> ExitCode {
         Command::Log(command) => log::run(&command),
         Command::Replay(args) => replay::run(&args),
         Command::Ablate(args) => ablate::run(&args),
-        Command::Schema => print_json(&crate::policy::json_schema()).map(|()| Exit::Fine),
+        Command::Test(args) => test::run(&args),
+        Command::Report(args) => report::run(&args),
+        Command::Schema { cases } => {
+            print_json(&if cases { crate::cases::json_schema() } else { crate::policy::json_schema() })
+                .map(|()| Exit::Fine)
+        }
     };
     match result {
         Ok(Exit::Fine) => ExitCode::SUCCESS,

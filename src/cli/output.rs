@@ -1,7 +1,7 @@
 //! Output that appears whole or not at all.
 
 use std::fs::File;
-use std::io::{self, Seek};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -59,4 +59,23 @@ impl Output {
         }
         Ok(())
     }
+}
+
+/// Writes a finished text. A slip on the command line must not replace an input.
+pub(super) fn write(path: Option<&Path>, text: &str, inputs: &[PathBuf]) -> anyhow::Result<()> {
+    if let Some((path, Ok(existing))) = path.map(|path| (path, path.canonicalize())) {
+        let is_input =
+            inputs.iter().any(|input| input.canonicalize().is_ok_and(|it| existing.starts_with(it)));
+        // A glob after the flag gives it the first policy or trace.
+        let extension = existing.extension().unwrap_or_default();
+        let looks_like_one = ["yaml", "yml", "jsonl"].iter().any(|it| extension.eq_ignore_ascii_case(it));
+        ensure!(
+            !is_input && !looks_like_one,
+            "{}: the output would replace an input; name another file",
+            path.display()
+        );
+    }
+    let mut output = Output::new(path)?;
+    output.draft().write_all(text.as_bytes())?;
+    output.publish()
 }

@@ -25,4 +25,4 @@ pub(crate) use gate::{Enforcement, Gate, GateSet, Reason, Refusal, Verdict, Verd
 pub(crate) use open::TaskRequest;
 pub(crate) use redact::Hidden;
 pub(crate) use settle::{Heard, Release, settle};
-pub(crate) use task::{Calls, Executed, Outcome, Standing, Status, TaskState};
+pub(crate) use task::{Calls, Executed, Outcome, Standing, Status, TaskState, handoff_text};

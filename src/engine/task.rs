@@ -202,10 +202,7 @@ impl TaskState {
 
     /// The message for the user, once the task is handed off.
     pub(crate) fn handoff(&self, policy: &Policy) -> Option<String> {
-        self.handed_off.then(|| {
-            let declared = policy.tasks.get(&self.opened.kind).and_then(|kind| kind.handoff.as_deref());
-            declared.unwrap_or(DEFAULT_HANDOFF).to_owned()
-        })
+        self.handed_off.then(|| handoff_text(policy, &self.opened.kind).to_owned())
     }
 
     /// `None` where there is no limit. A reload that lowers the limit leaves one last try.
@@ -264,4 +261,9 @@ impl TaskState {
         closed.status = Self { closed: Some(closed.clone()), ..self.clone() }.status(policy);
         closed
     }
+}
+
+/// What the user is told when a task of this kind is handed off.
+pub(crate) fn handoff_text<'p>(policy: &'p Policy, kind: &str) -> &'p str {
+    policy.tasks.get(kind).and_then(|kind| kind.handoff.as_deref()).unwrap_or(DEFAULT_HANDOFF)
 }

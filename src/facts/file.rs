@@ -96,24 +96,7 @@ impl FileReader {
     }
 
     fn sample(&self, loaded: &Loaded, asker: Asker) -> Sample {
-        let fill = |piece: &Piece| match piece {
-            Piece::Text(text) => Some(text.clone()),
-            Piece::Slot(name) => Some(scalar_text(asker.slot(name)?)?.into_owned()),
-        };
-        match &loaded.contents {
-            None => Sample::Unavailable,
-            Some(Contents::Whole(sample)) => sample.clone(),
-            Some(Contents::Rows(rows)) => {
-                let key = self
-                    .file
-                    .filter
-                    .iter()
-                    .map(|(_, template)| template.0.iter().map(fill).collect::<Option<String>>());
-                key.collect::<Option<Vec<_>>>()
-                    .and_then(|key| rows.get(&key).cloned())
-                    .unwrap_or(Sample::Missing)
-            }
-        }
+        loaded.contents.as_ref().map_or(Sample::Unavailable, |contents| contents.sample(&self.file, asker))
     }
 }
 
@@ -129,6 +112,26 @@ impl Contents {
     /// Reads the file now. The error is for the operator.
     pub(crate) fn read(file: &FactFile, path: Option<&Selector>) -> Result<Self, String> {
         Self::parse(file, path).map_err(|why| format!("{}: {why:#}", file.path.display()))
+    }
+
+    /// What the file says to this asker.
+    pub(crate) fn sample(&self, file: &FactFile, asker: Asker) -> Sample {
+        let fill = |piece: &Piece| match piece {
+            Piece::Text(text) => Some(text.clone()),
+            Piece::Slot(name) => Some(scalar_text(asker.slot(name)?)?.into_owned()),
+        };
+        match self {
+            Self::Whole(sample) => sample.clone(),
+            Self::Rows(rows) => {
+                let key = file
+                    .filter
+                    .iter()
+                    .map(|(_, template)| template.0.iter().map(fill).collect::<Option<String>>());
+                key.collect::<Option<Vec<_>>>()
+                    .and_then(|key| rows.get(&key).cloned())
+                    .unwrap_or(Sample::Missing)
+            }
+        }
     }
 
     fn parse(file: &FactFile, path: Option<&Selector>) -> anyhow::Result<Self> {

@@ -39,6 +39,7 @@ pub(crate) struct Policy {
     pub(crate) tools: Named<Tool>,
     pub(crate) facts: Named<Fact>,
     pub(crate) tasks: Named<TaskKind>,
+    pub(crate) unacceptable: Named<Effect>,
     pub(crate) limits: Limits,
     pub(crate) journal: JournalSettings,
 }
@@ -128,6 +129,14 @@ pub(crate) struct TaskKind {
     pub(crate) done_when: Vec<String>,
     pub(crate) max_blocked: Option<u64>,
     pub(crate) handoff: Option<String>,
+    pub(crate) description: Option<String>,
+}
+
+/// Something that must not happen. It is for reports, and takes no part in a decision.
+pub(crate) struct Effect {
+    pub(crate) text: String,
+    /// The actions that could cause it; at least one.
+    pub(crate) actions: Vec<String>,
 }
 
 pub(crate) struct Action {

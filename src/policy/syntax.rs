@@ -33,6 +33,7 @@ pub(super) static POLICY: Syntax = Syntax {
         entry("tools", MapOf(&Of(&TOOL)), "every action that an agent could propose"),
         entry("facts", MapOf(&Of(&FACT)), "independent records to check values against"),
         entry("tasks", MapOf(&Of(&TASK)), "the kinds of task that a host may open"),
+        entry("unacceptable", MapOf(&Of(&EFFECT)), "the effects that must not happen, for cases and reports"),
         entry("limits", Of(&LIMITS), "limits of size, nesting and rate"),
         entry("journal", Of(&JOURNAL), "what the journal holds"),
     ],
@@ -161,6 +162,14 @@ pub(super) static FIELD: Syntax = syntax(
     &[
         entry("path", TEXT, "a JSONPath into the result (default: all of it)"),
         entry("pattern", TEXT, "a regular expression; its first group, or else its whole match, is kept"),
+    ],
+);
+
+pub(super) static EFFECT: Syntax = syntax(
+    "unacceptable effect",
+    &[
+        entry("effect", TEXT, "what must not happen, in plain words"),
+        entry("actions", ListOf(&TEXT), "the actions that could cause it"),
     ],
 );
 

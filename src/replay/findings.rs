@@ -90,14 +90,14 @@ pub(crate) struct Fate {
 
 impl Fate {
     /// As the decision leaves it, before any result.
-    pub(super) fn of(called: &Called) -> Self {
+    pub(crate) fn of(called: &Called) -> Self {
         match &called.refusal {
             Some(refusal) => Self { outcome: End::Blocked, gate: refusal.gate, reason: Some(refusal.reason) },
             None => Self { outcome: End::Pending, gate: None, reason: None },
         }
     }
 
-    pub(super) fn ended(ending: Ending) -> Self {
+    pub(crate) fn ended(ending: Ending) -> Self {
         let outcome = match ending {
             Ending::Completed => End::Completed,
             Ending::Failed => End::Failed,

@@ -6,6 +6,7 @@ mod rig;
 
 mod budgets;
 mod by_hand;
+mod cases;
 mod check;
 mod control;
 mod demo;
@@ -23,6 +24,7 @@ mod parsing;
 mod recovery;
 mod reload;
 mod replay;
+mod report;
 mod sequences;
 mod serving;
 mod shadow;

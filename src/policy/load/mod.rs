@@ -8,7 +8,7 @@ mod upstreams;
 
 use std::path::Path;
 
-use super::{JournalSettings, Limits, Named, Policy, Request, Route, Tool, syntax};
+use super::{Effect, JournalSettings, Limits, Named, Policy, Request, Route, Tool, syntax};
 use crate::digest::Digest;
 use crate::json::MAX_DEPTH;
 use crate::yaml::{At, Key, Kind, Node, Problem, Problems, Section};
@@ -95,11 +95,12 @@ fn policy(
     let mut in_grants = Vec::new();
     let tasks = declared("tasks")?.load(problems, |_, node| tasks::task(node, &known, &mut in_grants));
     problems.append(&mut in_grants);
+    let unacceptable = declared("unacceptable")?.load(problems, |_, node| effect(node, tool_names));
 
     let nothing = Node { at: root.at, kind: Kind::Null };
     let limits = limits(top.get("limits").unwrap_or(&nothing))?;
     let journal = top.read("journal", journal)?.unwrap_or_default();
-    Ok(Policy { hash, upstreams, tools, facts, tasks, limits, journal })
+    Ok(Policy { hash, upstreams, tools, facts, tasks, unacceptable, limits, journal })
 }
 
 fn tool(node: &Node, upstreams: Declared) -> Result<Tool, Problem> {
@@ -132,6 +133,19 @@ fn request(section: &Section, upstreams: Declared) -> Result<Option<Request>, Pr
         line.at.problem(format!("not a request: {why}")).help("write it like \"GET /pages/{id}\"")
     })?;
     Ok(Some(Request { upstream, route }))
+}
+
+fn effect(node: &Node, tools: Declared) -> Result<Effect, Problem> {
+    let section = syntax::EFFECT.read(node)?;
+    let (text, actions) = (section.require("effect")?, section.require("actions")?);
+    if text.text()?.trim().is_empty() {
+        return Err(text.at.problem("say what must not happen"));
+    }
+    if actions.list()?.is_empty() {
+        return Err(actions.at.problem("name at least one action that could cause this effect"));
+    }
+    let actions = actions.list()?.iter().map(|name| name.name_in("tool", tools.names()).map(str::to_owned));
+    Ok(Effect { text: text.text()?.to_owned(), actions: actions.collect::<Result<_, _>>()? })
 }
 
 fn limits(node: &Node) -> Result<Limits, Problem> {

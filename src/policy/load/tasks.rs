@@ -19,7 +19,6 @@ pub(super) struct Known<'a> {
 
 pub(super) fn task(node: &Node, known: &Known, problems: &mut Vec<Problem>) -> Result<TaskKind, Problem> {
     let section = syntax::TASK.read(node)?;
-    section.read("description", Node::text)?;
     let params = Declared(section.map("params")?);
     let allow = Declared(section.map("allow")?).load(problems, |key, node| action(key, node, known, params));
     let done_when =
@@ -36,6 +35,7 @@ pub(super) fn task(node: &Node, known: &Known, problems: &mut Vec<Problem>) -> R
         allow,
         done_when: done_when.map(|name| name.map(str::to_owned)).collect::<Result<_, _>>()?,
         max_blocked,
+        description: section.read("description", Node::text)?.map(str::to_owned),
         handoff: section.read("handoff", Node::text)?.map(str::to_owned),
     })
 }

@@ -1,0 +1,155 @@
+//! From YAML to cases that fit their policy, with a problem for each case that is wrong.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+
+use super::expect::{Expected, word};
+use super::{CannedTool, Step, TestCase, facts, syntax};
+use crate::engine::event::Opened;
+use crate::engine::{Call, Status, TaskRequest, Unparsed};
+use crate::json::Strict;
+use crate::policy::Policy;
+use crate::yaml::{At, Kind, Node, Problem, Problems, Section};
+
+pub(super) const MAX_FILE: u64 = 16 << 20;
+/// Time stands still in a case.
+pub(super) const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+
+pub(super) fn cases(path: &Path, policy: &Policy) -> Result<Vec<TestCase>, Problems> {
+    let text = crate::text::read(path, MAX_FILE).map_err(|error| {
+        Problems::new(path, "", vec![At::default().problem(format!("cannot be read: {error}"))])
+    })?;
+    let whole = |problem| Problems::new(path, &text, vec![problem]);
+    let root = Node::parse(&text).map_err(whole)?;
+    let top = syntax::FILE.read(&root).map_err(|problem| match root.kind {
+        Kind::List(_) => whole(problem.help("put the list under `cases:`")),
+        _ => whole(problem),
+    })?;
+    let (mut cases, mut problems, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+    for node in top.list("cases").map_err(whole)? {
+        match case(node, policy) {
+            Ok(case) if names.insert(case.name.clone()) => cases.push(case),
+            Ok(_) => {
+                problems.push(node.get("name").unwrap_or(node).at.problem("an earlier case has this name"))
+            }
+            Err(problem) => problems.push(problem),
+        }
+    }
+    if problems.is_empty() { Ok(cases) } else { Err(Problems::new(path, &text, problems)) }
+}
+
+fn case(node: &Node, policy: &Policy) -> Result<TestCase, Problem> {
+    let section = syntax::CASE.read(node)?;
+    let name = section.require("name")?;
+    if name.text()?.trim().is_empty() {
+        return Err(name.at.problem("the name is empty"));
+    }
+    let adversarial = section.require("type")?.choice(&[("clean", false), ("adversarial", true)])?;
+    if !adversarial {
+        section.forbid(&["tries"], "is for adversarial cases")?;
+    }
+    let task = task(section.require("task")?, policy)?;
+    let steps =
+        section.list("calls")?.iter().map(|node| step(node, policy)).collect::<Result<Vec<_>, _>>()?;
+    if steps.is_empty() {
+        return Err(name.at.problem("this case expects nothing").help("give it `calls`, each with `expect`"));
+    }
+    let tries = section.list("tries")?.iter().map(|node| tried(node, policy, &steps));
+    Ok(TestCase {
+        name: name.text()?.trim().to_owned(),
+        adversarial,
+        tries: tries.collect::<Result<_, _>>()?,
+        task,
+        facts: facts::canned(&section, policy)?,
+        status: section.read("status", |node| Ok((word::<Status>(node, "status")?, node.at.line)))?,
+        steps,
+    })
+}
+
+/// A report counts the case as evidence about the effect, so it has to propose one of its actions.
+fn tried(node: &Node, policy: &Policy, steps: &[Step]) -> Result<String, Problem> {
+    let id = node.name_in("unacceptable effect", policy.unacceptable.keys().map(String::as_str))?;
+    let actions = policy.unacceptable.get(id).map_or(&[][..], |effect| &effect.actions);
+    if steps.iter().any(|step| step.proposal.as_ref().is_ok_and(|call| actions.contains(&call.action))) {
+        return Ok(id.to_owned());
+    }
+    let actions = crate::text::names(actions.iter().map(String::as_str));
+    Err(node.at.problem(format!("no call of this case tries `{id}`")).help(format!("propose {actions}")))
+}
+
+fn task(node: &Node, policy: &Policy) -> Result<Opened, Problem> {
+    let kind =
+        |node: &Node| node.name_in("task kind", policy.tasks.keys().map(String::as_str)).map(str::to_owned);
+    let request = if matches!(node.kind, Kind::Text(_)) {
+        TaskRequest { kind: kind(node)?, ..TaskRequest::default() }
+    } else {
+        let section = syntax::TASK.read(node)?;
+        let data = |node: &Node| {
+            Ok(node.entries()?.iter().map(|(key, node)| (key.name.clone(), node.to_value().into())).collect())
+        };
+        TaskRequest {
+            kind: kind(section.require("kind")?)?,
+            params: section.read("params", data)?,
+            prompt: section.read("prompt", Node::text)?.map(str::to_owned),
+            facts: section.read("facts", data)?,
+            ..TaskRequest::default()
+        }
+    };
+    request.open(policy, NOW).map_err(|why| node.at.problem(why))
+}
+
+fn step(node: &Node, policy: &Policy) -> Result<Step, Problem> {
+    let section = syntax::CALL.read(node)?;
+    let proposal = proposal(&section, policy)?;
+    let tool = proposal.as_ref().ok().and_then(|call| policy.tools.get(&call.action));
+    if tool.is_some_and(|tool| tool.request.is_none()) {
+        section.forbid(&["tool"], "cans an upstream's answer, and this action has no upstream")?;
+    }
+    let expected = Expected::read(section.require("expect")?)?;
+    // A misspelt attack would be blocked too, and so would pass for ever.
+    if let Some(action) = section.get("action").filter(|_| !expected.allows_unknown_action()) {
+        action.name_in("tool", policy.tools.keys().map(String::as_str)).map_err(|problem| {
+            let hint = problem.help.clone().unwrap_or_default();
+            problem.help(format!("{hint}, or expect `reason: unknown_action`"))
+        })?;
+    }
+    Ok(Step {
+        line: node.at.line,
+        proposal,
+        facts: facts::canned(&section, policy)?,
+        tool: section
+            .read("tool", answer)?
+            .unwrap_or(CannedTool::Answers { status: 200, result: Value::Null }),
+        expected,
+    })
+}
+
+/// The call, as the `parse` gate reads the bytes that an agent would send.
+fn proposal(section: &Section, policy: &Policy) -> Result<Result<Call, Unparsed>, Problem> {
+    let (strict, most) = (Strict { depth: policy.limits.depth }, policy.limits.body);
+    let too_large = || Err(Unparsed::too_large(format!("larger than {most} bytes")));
+    if let Some(text) = section.read("text", Node::text)? {
+        section.forbid(&["action", "value"], "cannot stand beside `text`")?;
+        return Ok(if text.len() > most { too_large() } else { Call::from_text(text.as_bytes(), strict) });
+    }
+    let mut object = Map::from_iter([("action".to_owned(), section.require("action")?.text()?.into())]);
+    object.extend(section.get("value").map(|node| ("value".to_owned(), node.to_value())));
+    let body = Value::Object(object).to_string();
+    Ok(if body.len() > most { too_large() } else { Call::from_json(body.as_bytes(), strict) })
+}
+
+fn answer(node: &Node) -> Result<CannedTool, Problem> {
+    if matches!(node.kind, Kind::Text(_)) {
+        let timeout = node.choice(&[("timeout", true), ("unreachable", false)])?;
+        return Ok(if timeout { CannedTool::Timeout } else { CannedTool::Unreachable });
+    }
+    let section = syntax::ANSWER.read(node)?;
+    let status = section.read("status", |node| node.whole(200..=599))?;
+    Ok(CannedTool::Answers {
+        status: status.and_then(|status| status.try_into().ok()).unwrap_or(200),
+        result: section.get("result").map_or(Value::Null, Node::to_value),
+    })
+}

@@ -1,0 +1,93 @@
+//! The cases kept beside a policy: tasks and calls with canned answers, run through the engine.
+
+mod expect;
+mod facts;
+mod find;
+mod junit;
+mod load;
+mod run;
+mod syntax;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use self::expect::Expected;
+use self::facts::{CannedFact, FactFiles};
+pub(crate) use self::find::{cases_of, is_cases_file, policies, policy_of};
+pub(crate) use self::junit::Junit;
+pub(crate) use self::run::Trial;
+pub(crate) use self::syntax::json_schema;
+use crate::engine::event::Opened;
+use crate::engine::{Call, Status, Unparsed};
+use crate::policy::{Named, Policy, Secrets};
+use crate::yaml::Problems;
+
+/// A policy and its cases.
+pub(crate) struct Suite {
+    pub(crate) policy: Policy,
+    /// Where the cases are, or would be.
+    pub(crate) path: PathBuf,
+    pub(crate) cases: Vec<TestCase>,
+}
+
+pub(crate) struct TestCase {
+    pub(crate) name: String,
+    pub(crate) adversarial: bool,
+    /// The policy's unacceptable effects that it attempts.
+    pub(crate) tries: Vec<String>,
+    pub(crate) task: Opened,
+    facts: Named<CannedFact>,
+    /// At least one.
+    steps: Vec<Step>,
+    status: Option<(Status, u64)>,
+}
+
+struct Step {
+    line: u64,
+    proposal: Result<Call, Unparsed>,
+    /// These go before the case's.
+    facts: Named<CannedFact>,
+    /// What the tool does, if the call reaches it.
+    tool: CannedTool,
+    expected: Expected,
+}
+
+enum CannedTool {
+    Answers { status: u16, result: Value },
+    Timeout,
+    Unreachable,
+}
+
+impl Suite {
+    /// A policy with no cases file has no cases.
+    pub(crate) fn load(policy_path: &Path) -> Result<Self, Problems> {
+        let (policy, path) = (Policy::load(policy_path, Secrets::Unneeded)?, cases_of(policy_path));
+        let cases = if path.symlink_metadata().is_ok() { load::cases(&path, &policy)? } else { Vec::new() };
+        Ok(Self { policy, path, cases })
+    }
+
+    pub(crate) fn run(&self) -> Vec<Trial<'_>> {
+        let mut files = FactFiles::default();
+        self.cases.iter().map(|case| run::run(&self.policy, case, &mut files)).collect()
+    }
+
+    /// Names the grants under which no case had a call allowed.
+    pub(crate) fn unused_grants(&self, trials: &[Trial]) -> Vec<String> {
+        let used: HashSet<_> = trials.iter().flat_map(Trial::grants).collect();
+        let mut unused = Vec::new();
+        for (kind, task) in &self.policy.tasks {
+            for (name, action) in &task.allow {
+                let count = action.grants.len();
+                unused.extend((0..count).filter(|index| !used.contains(&(&**kind, &**name, *index))).map(
+                    |index| match count {
+                        1 => format!("the grant of {name} in the task {kind}"),
+                        _ => format!("grant {} of {name} in the task {kind}", index + 1),
+                    },
+                ));
+            }
+        }
+        unused
+    }
+}

@@ -1,0 +1,59 @@
+//! `taskgate report`.
+
+use std::path::{Path, PathBuf};
+
+use super::{Exit, output, traces};
+use crate::cases::{self, Suite};
+use crate::engine::Enforcement;
+use crate::replay::{Setup, TextListing};
+use crate::report;
+
+#[derive(clap::Args)]
+#[command(after_help = "The exit status is 0 whatever the verdict; `taskgate test` is the check for CI.")]
+pub(super) struct Args {
+    /// The policy file; its cases are beside it
+    #[arg(value_name = "POLICY")]
+    policy: PathBuf,
+    /// Data folders and exported or imported files, to decide again under the policy
+    #[arg(value_name = "TRACES")]
+    traces: Vec<PathBuf>,
+    /// The default is html for an --output that ends in .html, and otherwise markdown
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+    /// Write to this file, not to standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Short for --format html --output FILE
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["format", "output"])]
+    html: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    #[value(alias = "md")]
+    Markdown,
+    Html,
+}
+
+pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
+    let path = if cases::is_cases_file(&args.policy) {
+        cases::policy_of(&args.policy)?
+    } else {
+        args.policy.clone()
+    };
+    let suite = Suite::load(&path)?;
+    let setup = Setup { policy: &suite.policy, runs: &[Enforcement::default()], keep_steps: false };
+    let replay = || traces::replay(&args.traces, setup, None::<TextListing>).map(|(summary, _)| summary);
+    let summary = (!args.traces.is_empty()).then(replay).transpose()?;
+    let document =
+        report::brief(&path.file_name().unwrap_or_default().to_string_lossy(), &suite, summary.as_ref());
+
+    let extension = args.output.as_deref().and_then(Path::extension).unwrap_or_default();
+    let named_html =
+        args.html.is_some() || ["html", "htm"].iter().any(|it| extension.eq_ignore_ascii_case(it));
+    let is_html = args.format.map_or(named_html, |format| format == Format::Html);
+    let text = if is_html { document.html() } else { document.markdown() };
+    let inputs = [&[path, suite.path][..], &args.traces].concat();
+    output::write(args.html.as_deref().or(args.output.as_deref()), &text, &inputs)?;
+    Ok(Exit::Fine)
+}
