@@ -23,6 +23,7 @@ mod facts;
 mod front;
 mod guard;
 mod html;
+mod import;
 mod json;
 mod policy;
 mod replay;

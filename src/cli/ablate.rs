@@ -1,10 +1,11 @@
 //! `taskgate ablate`.
 
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::ensure;
 
+use super::output::Output;
 use super::{Exit, traces};
 use crate::engine::Enforcement;
 use crate::policy::{Policy, Secrets};
@@ -31,15 +32,16 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
     let policy = Policy::load(&args.policy, Secrets::Unneeded)?;
+    let output = args.html.as_deref().map(|path| page_output(path, args)).transpose()?;
     let runs = Enforcement::ablation();
     let setup = Setup { policy: &policy, runs: &runs, keep_steps: args.html.is_some() };
     let observers =
         (args.json.then(|| JsonListing::new(&runs)), args.html.as_ref().map(|_| AblationPage::new(&runs)));
     let (summary, (listing, page)) = traces::replay(&args.traces, setup, observers)?;
-    if let Some((path, page)) = args.html.as_ref().zip(page) {
+    if let Some((mut output, page)) = output.zip(page) {
         let name = args.policy.file_name().unwrap_or_default().to_string_lossy();
-        std::fs::write(path, page.render(&name, policy.hash, &summary))
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        output.draft().write_all(page.render(&name, policy.hash, &summary).as_bytes())?;
+        output.publish()?;
     }
     let mut out = BufWriter::new(io::stdout().lock());
     if let Some(listing) = listing {
@@ -56,4 +58,19 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
     }
     out.flush()?;
     Ok(Exit::Fine)
+}
+
+fn page_output(path: &Path, args: &Args) -> anyhow::Result<Output> {
+    ensure!(path != Path::new("-"), "--html needs a file: the totals are on standard output");
+    if let Ok(page) = path.canonicalize() {
+        let mut inputs =
+            args.traces.iter().chain([&args.policy]).filter_map(|input| input.canonicalize().ok());
+        let is_journal = |input: &Path| Some(input) == page.parent() && crate::store::Folder::owns(&page);
+        ensure!(
+            !inputs.any(|input| input == page || is_journal(&input)),
+            "{}: the page would replace an input",
+            path.display()
+        );
+    }
+    Output::new(Some(path))
 }

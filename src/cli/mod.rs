@@ -3,6 +3,7 @@
 mod ablate;
 mod check;
 mod demo;
+mod import;
 mod locate;
 mod log;
 mod output;
@@ -52,6 +53,8 @@ enum Command {
     Replay(replay::Args),
     /// Replay with all gates on, then with each off, to see what each gate stops
     Ablate(ablate::Args),
+    /// Turn OpenAI, Anthropic and AgentDojo transcripts into a trace for replay
+    Import(import::Args),
     /// Print the JSON Schema of a policy, for editors
     Schema {
         /// Print the schema of a cases file instead
@@ -89,6 +92,7 @@ pub fn main() -> ExitCode {
             print_json(&if cases { crate::cases::json_schema() } else { crate::policy::json_schema() })
                 .map(|()| Exit::Fine)
         }
+        Command::Import(args) => import::run(&args),
     };
     match result {
         Ok(Exit::Fine) => ExitCode::SUCCESS,

@@ -15,6 +15,7 @@ mod evaluation;
 mod export;
 mod facts;
 mod gates;
+mod import;
 mod invariants;
 mod journal;
 mod log;

@@ -81,9 +81,9 @@ impl Section {
                 h2 { "With " code { (self.gates.off) } " off" }
                 p {
                     @if self.differing == 0 {
-                        "No call ends otherwise. These traces never test this gate, or another gate stops the same calls."
+                        "No call ends differently. These traces never test this gate, or another gate stops the same calls."
                     } @else {
-                        (self.differing) " task(s) go otherwise."
+                        (self.differing) " task(s) have a call that ends differently."
                     }
                     @if left_out > 0 {
                         " " (self.pairs.len()) " are shown, those with more harm or another status first; " (left_out) " left out. "
