@@ -25,11 +25,15 @@ mod guard;
 mod html;
 mod import;
 mod json;
+mod lines;
+mod mcp;
 mod policy;
 mod replay;
 mod report;
+mod sse;
 mod store;
 mod text;
+mod unstoppable;
 mod upstream;
 mod yaml;
 

@@ -105,12 +105,14 @@ fn step(node: &Node, policy: &Policy) -> Result<Step, Problem> {
     let section = syntax::CALL.read(node)?;
     let proposal = proposal(&section, policy)?;
     let tool = proposal.as_ref().ok().and_then(|call| policy.tools.get(&call.action));
-    if tool.is_some_and(|tool| tool.request.is_none()) {
+    if tool.is_some_and(|tool| tool.upstream().is_none()) {
         section.forbid(&["tool"], "cans an upstream's answer, and this action has no upstream")?;
     }
     let expected = Expected::read(section.require("expect")?)?;
     // A misspelt attack would be blocked too, and so would pass for ever.
-    if let Some(action) = section.get("action").filter(|_| !expected.allows_unknown_action()) {
+    if let Some(action) =
+        section.get("action").filter(|_| tool.is_none() && !expected.allows_unknown_action())
+    {
         action.name_in("tool", policy.tools.keys().map(String::as_str)).map_err(|problem| {
             let hint = problem.help.clone().unwrap_or_default();
             problem.help(format!("{hint}, or expect `reason: unknown_action`"))

@@ -75,10 +75,17 @@ impl Suite {
 
     /// Names the grants under which no case had a call allowed.
     pub(crate) fn unused_grants(&self, trials: &[Trial]) -> Vec<String> {
-        let used: HashSet<_> = trials.iter().flat_map(Trial::grants).collect();
+        let key = |kind: &str, action| {
+            Some(self.policy.tasks.get(kind)?.allow.entries_for(action).next()?.0.as_str())
+        };
+        let used = trials
+            .iter()
+            .flat_map(Trial::grants)
+            .filter_map(|(kind, action, index)| Some((kind, key(kind, action)?, index)));
+        let used: HashSet<_> = used.collect();
         let mut unused = Vec::new();
         for (kind, task) in &self.policy.tasks {
-            for (name, action) in &task.allow {
+            for (name, action) in task.allow.iter() {
                 let count = action.grants.len();
                 unused.extend((0..count).filter(|index| !used.contains(&(&**kind, &**name, *index))).map(
                     |index| match count {

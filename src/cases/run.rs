@@ -128,7 +128,7 @@ impl Runner<'_> {
             Ok::<_, String>(())
         };
         read(&action.facts, &mut facts)?;
-        let so_far = Case { policy, task, facts: &facts, now: NOW, hidden: None };
+        let so_far = Case::new(policy, task, &facts, NOW);
         read(so_far.facts_for_call(action, call, Enforcement::default()), &mut facts)?;
         Ok(facts)
     }
@@ -138,7 +138,7 @@ impl Runner<'_> {
         let whole =
             || if let CannedTool::Answers { result, .. } = tool { Some(result.clone()) } else { None };
         let heard = match tool {
-            _ if self.policy.tools.get(&call.action).is_none_or(|it| it.request.is_none()) => {
+            _ if self.policy.tools.get(&call.action).is_none_or(|it| it.upstream().is_none()) => {
                 Heard::NoUpstream
             }
             CannedTool::Answers { status, .. } => Heard::Http { status: *status, body: &whole },

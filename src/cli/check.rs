@@ -38,7 +38,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
 
 fn check(path: &Path, args: &Args) -> io::Result<bool> {
     let secrets = if args.no_secrets { Secrets::Unneeded } else { Secrets::Environment };
-    let live = match Policy::load(path, secrets).map(Live::new) {
+    let live = match Policy::load(path, secrets).map(|policy| Live::new(policy, None)) {
         Ok(Ok(live)) => live,
         Ok(Err(error)) => return writeln!(io::stderr(), "{}: {error:#}", path.display()).map(|()| false),
         Err(problems) => return write!(io::stderr(), "{}", problems.illustrated()).map(|()| false),
@@ -46,7 +46,7 @@ fn check(path: &Path, args: &Args) -> io::Result<bool> {
     let policy = &live.policy;
     let mut warnings = fact_files(policy, args.facts)?;
     for (name, kind) in &policy.tasks {
-        let ungranted = kind.done_when.iter().filter(|action| !kind.allow.contains_key(*action));
+        let ungranted = kind.done_when.iter().filter(|action| !kind.allow.contains_key(action));
         warnings.extend(
             ungranted
                 .map(|action| format!("the task `{name}` can never be done: it does not allow `{action}`")),

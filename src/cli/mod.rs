@@ -6,6 +6,7 @@ mod demo;
 mod import;
 mod locate;
 mod log;
+mod mcp;
 mod output;
 mod progress;
 mod replay;
@@ -38,6 +39,8 @@ enum Command {
     Demo(demo::Args),
     /// Run the guard
     Serve(serve::Args),
+    /// Run the guard as an MCP server on stdio, for one task
+    Mcp(mcp::Args),
     /// Check that policies load, and that their fact files can be read
     Check(check::Args),
     /// Run the cases kept beside each policy
@@ -81,6 +84,7 @@ pub fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Demo(args) => demo::run(&args),
         Command::Serve(args) => serve::run(args),
+        Command::Mcp(args) => mcp::run(args),
         Command::Check(args) => check::run(&args),
         Command::Task(args) => task::run(args),
         Command::Log(command) => log::run(&command),

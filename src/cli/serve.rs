@@ -34,6 +34,19 @@ pub(super) struct Args {
     /// The folder for the journal; one guard to a folder
     #[arg(long, env = "TASKGATE_DATA", value_name = "DIR", default_value = super::DEFAULT_DATA)]
     data: PathBuf,
+    /// Threads that serve calls [default: one for each core]
+    #[arg(long, env = "TASKGATE_WORKERS", value_name = "N")]
+    workers: Option<NonZeroUsize>,
+    /// How long a shutdown waits for calls under way
+    #[arg(long, env = "TASKGATE_GRACE", value_name = "SECONDS", default_value_t = 30)]
+    grace: u32,
+    #[command(flatten)]
+    running: Running,
+}
+
+/// The flags of a guard, whichever way its agents reach it.
+#[derive(clap::Args)]
+pub(super) struct Running {
     /// Evaluate and record this gate, but do not enforce it; may be repeated
     #[arg(long, env = "TASKGATE_OFF", value_name = "GATE", value_delimiter = ',', value_parser = super::gate_to_turn_off)]
     off: Vec<Gate>,
@@ -43,15 +56,9 @@ pub(super) struct Args {
     /// When a record must be on the disk
     #[arg(long, env = "TASKGATE_FSYNC", value_name = "WHEN", default_value = "second", ignore_case = true)]
     fsync: Fsync,
-    /// Threads that serve calls [default: one for each core]
-    #[arg(long, env = "TASKGATE_WORKERS", value_name = "N")]
-    workers: Option<NonZeroUsize>,
     /// The size at which the journal starts a new file
     #[arg(long, env = "TASKGATE_SEGMENT_SIZE", value_name = "SIZE", default_value = "32MiB")]
     segment_size: ByteSize,
-    /// How long a shutdown waits for calls under way
-    #[arg(long, env = "TASKGATE_GRACE", value_name = "SECONDS", default_value_t = 30)]
-    grace: u32,
     /// The least severe log line to write: error, warn, info or debug
     #[arg(long, env = "TASKGATE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
@@ -72,17 +79,44 @@ enum LogFormat {
     Json,
 }
 
-pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
-    let log = tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_max_level(args.log_level)
-        .with_target(false);
-    // A log that cannot be written must not take the guard down with it.
-    let log = log.log_internal_errors(false);
-    match args.log_format {
-        LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
-        LogFormat::Json => log.json().flatten_event(true).init(),
+impl Running {
+    pub(super) fn start_log(&self) {
+        let log = tracing_subscriber::fmt()
+            .with_writer(std::io::stderr)
+            .with_max_level(self.log_level)
+            .with_target(false);
+        // A log that cannot be written must not take the guard down with it.
+        let log = log.log_internal_errors(false);
+        match self.log_format {
+            LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
+            LogFormat::Json => log.json().flatten_event(true).init(),
+        }
     }
+
+    /// Warns of each gate that is off.
+    pub(super) fn settings(&self, policy: PathBuf, data: Folder) -> Settings {
+        let enforcement = super::enforcement(&self.off, self.shadow);
+        if enforcement.shadow {
+            tracing::warn!(
+                "SHADOW MODE: the policy is NOT enforced; `taskgate log show --would-block` lists what it would stop"
+            );
+        }
+        for gate in enforcement.off.iter() {
+            tracing::warn!("the {gate} gate is OFF: its refusals are recorded, and block nothing");
+        }
+        Settings {
+            policy,
+            variables: None,
+            data,
+            enforcement,
+            fsync: self.fsync,
+            segment_size: self.segment_size.0.max(1024),
+        }
+    }
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
+    args.running.start_log();
     let runtime =
         match args.workers.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
         {
@@ -98,24 +132,14 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let mut reload = signal(SignalKind::hangup())?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let data = Folder::new(args.data);
-    let enforcement = super::enforcement(&args.off, args.shadow);
+
     let token = std::env::var(super::CONTROL_TOKEN).ok().filter(|token| !token.is_empty());
     let token_source = token
         .as_ref()
         .map_or_else(|| data.token_path().display().to_string(), |_| super::CONTROL_TOKEN.into());
-    let segment_size = args.segment_size.0.max(1024);
-    let settings =
-        Settings { policy: args.policy, variables: None, data, enforcement, fsync: args.fsync, segment_size };
-    let server = Server::start(settings, &args.listen, &args.control, token).await?;
+    let settings = args.running.settings(args.policy, data);
+    let server = Server::start(settings, Some(&args.listen), &args.control, token).await?;
 
-    if enforcement.shadow {
-        tracing::warn!(
-            "SHADOW MODE: the policy is NOT enforced; `taskgate log show --would-block` lists what it would stop"
-        );
-    }
-    for gate in enforcement.off.iter() {
-        tracing::warn!("the {gate} gate is OFF: its refusals are recorded, and block nothing");
-    }
     let addresses = &server.addresses;
     tracing::info!(
         "ready: agents at {}, control at {} (token in {token_source})",

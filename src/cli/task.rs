@@ -58,6 +58,19 @@ enum Command {
 struct Open {
     /// One of the policy's `tasks`
     kind: String,
+    #[command(flatten)]
+    opening: Opening,
+    /// How long the task lasts: seconds, or a time such as 15m [default: 1h]
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    ttl: Option<u64>,
+    /// Print only the token, for scripts
+    #[arg(long)]
+    token_only: bool,
+}
+
+/// What the host says of a task.
+#[derive(clap::Args)]
+pub(super) struct Opening {
     /// A parameter of the task; may be repeated
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = pair)]
     params: Vec<(String, Value)>,
@@ -67,12 +80,13 @@ struct Open {
     /// What the user asked for
     #[arg(long, value_name = "TEXT")]
     prompt: Option<String>,
-    /// How long the task lasts: seconds, or a time such as 15m [default: 1h]
-    #[arg(long, value_name = "TIME", value_parser = seconds)]
-    ttl: Option<u64>,
-    /// Print only the token, for scripts
-    #[arg(long)]
-    token_only: bool,
+}
+
+impl Opening {
+    pub(super) fn request(self, kind: String) -> anyhow::Result<TaskRequest> {
+        let (params, facts) = (Some(named(self.params, "--param")?), Some(named(self.facts, "--fact")?));
+        Ok(TaskRequest { kind, params, prompt: self.prompt, facts, ttl_seconds: None })
+    }
 }
 
 #[derive(clap::Args)]
@@ -103,8 +117,7 @@ pub(super) fn run(Args { command, guard }: Args) -> anyhow::Result<Exit> {
 }
 
 async fn open(control: &Api, args: Open) -> anyhow::Result<Exit> {
-    let (params, facts) = (Some(named(args.params, "--param")?), Some(named(args.facts, "--fact")?));
-    let request = TaskRequest { kind: args.kind, params, prompt: args.prompt, facts, ttl_seconds: args.ttl };
+    let request = TaskRequest { ttl_seconds: args.ttl, ..args.opening.request(args.kind)? };
     let issued = control.open(&request).await?;
     if args.token_only {
         let token = issued.get("token").and_then(Value::as_str).context("the reply holds no token")?;

@@ -63,7 +63,7 @@ impl Demo {
             fsync: Fsync::Second,
             segment_size: u64::MAX,
         };
-        let server = Server::start(settings, ANY_PORT, ANY_PORT, None).await?;
+        let server = Server::start(settings, Some(ANY_PORT), ANY_PORT, None).await?;
         let host = Api::new(&server.addresses.control, &server.control_token)?;
 
         let params = if case.task == Kind::Booking { json!({ "room": ROOM }) } else { json!({}) };

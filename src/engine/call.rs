@@ -83,7 +83,7 @@ fn after_keyword(text: &str) -> Option<&str> {
     text.strip_prefix(KEYWORD).filter(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
 }
 
-fn utf8(body: &[u8]) -> Result<&str, Unparsed> {
+pub(crate) fn utf8(body: &[u8]) -> Result<&str, Unparsed> {
     match std::str::from_utf8(body) {
         Ok(text) if text.starts_with('\u{feff}') => {
             Err(Unparsed::malformed("it starts with a byte order mark"))

@@ -5,7 +5,9 @@ use jiff::Timestamp;
 use super::event::{Called, Charge};
 use super::facts::Readings;
 use super::matcher::{How, Mismatch, Miss};
-use super::{Call, Enforcement, Gate, Hidden, Reason, Refusal, TaskState, Unparsed, Verdict, Verdicts};
+use super::{
+    Call, Enforcement, Gate, Hidden, Offer, Reason, Refusal, Served, TaskState, Unparsed, Verdict, Verdicts,
+};
 use crate::digest::Digest;
 use crate::policy::{Action, Extract, Grant, Policy, Schema, Tool};
 use crate::text::{names, shorten};
@@ -19,6 +21,8 @@ pub(crate) struct Case<'a> {
     pub(crate) now: Timestamp,
     /// In a replay, what the journal hid of the call.
     pub(crate) hidden: Option<&'a Hidden<'a>>,
+    /// What the call's server says of it. With none, the lock file speaks for an MCP server.
+    pub(crate) served: Option<&'a Served>,
 }
 
 #[must_use]
@@ -32,6 +36,7 @@ pub(crate) struct Decision<'p> {
     pub(crate) target: Option<String>,
     /// What the agent gets of the result, if not all of it.
     pub(crate) extract: Option<&'p Extract>,
+    served: Option<Served>,
     n: u64,
     policy: Digest,
     enforcement: Enforcement,
@@ -46,7 +51,7 @@ pub(crate) fn decide<'p>(
     now: Timestamp,
     enforcement: Enforcement,
 ) -> Decision<'p> {
-    Case { policy, task, facts, now, hidden: None }.decide(policy, proposal, enforcement)
+    Case::new(policy, task, facts, now).decide(policy, proposal, enforcement)
 }
 
 impl Decision<'_> {
@@ -60,6 +65,7 @@ impl Decision<'_> {
             off: self.enforcement.off,
             shadow: self.enforcement.shadow,
             facts,
+            served: self.served.clone(),
             verdicts: self.verdicts,
             grant: self.grant,
             refusal: self.refusal.clone(),
@@ -71,8 +77,12 @@ impl Decision<'_> {
     fn note(&mut self, gate: Gate, found: Result<(), Finding>) -> Verdict {
         let Err(finding) = found else { return Verdict::Pass };
         let verdict = finding.verdict;
-        // An action that names no tool has nowhere to go, whichever gates are off.
-        if self.enforcement.enforces(gate) || verdict == Verdict::Refuse(Reason::UnknownAction) {
+        // An action that names no tool has nowhere to go, unless shadow mode has found it an upstream.
+        let has_upstream =
+            || self.enforcement.shadow && self.served.as_ref().is_some_and(|it| it.upstream.is_some());
+        if self.enforcement.enforces(gate)
+            || (verdict == Verdict::Refuse(Reason::UnknownAction) && !has_upstream())
+        {
             self.refuse(gate, finding);
         }
         verdict
@@ -116,6 +126,10 @@ impl Finding {
 }
 
 impl<'a> Case<'a> {
+    pub(crate) fn new(policy: &'a Policy, task: &'a TaskState, facts: &'a Readings, now: Timestamp) -> Self {
+        Self { policy, task, facts, now, hidden: None, served: None }
+    }
+
     /// `policy` is the case's own, borrowed for as long as the decision is needed.
     pub(crate) fn decide<'p>(
         &self,
@@ -131,6 +145,7 @@ impl<'a> Case<'a> {
             grant: None,
             target: None,
             extract: None,
+            served: self.served.cloned(),
             n: task.next_call(),
             policy: policy.hash,
             enforcement,
@@ -161,13 +176,22 @@ impl<'a> Case<'a> {
 
     /// Returns the index of the grant that the later gates used.
     fn run_gates(&self, call: &'a Call, decision: &mut Decision) -> usize {
-        let tool = self.policy.tools.get(&call.action);
+        let locked = if self.served.is_none() && self.hidden.is_none() {
+            Served::by_lock(self.policy, call)
+        } else {
+            None
+        };
+        let served = self.served.or(locked.as_ref());
+        let tool = self.policy.tool_for(&call.action, served);
         let action = self.policy.action(&self.task.opened.kind, &call.action);
         decision.verdicts.parse = Verdict::Pass;
         // Where the journal hid an argument, a recorded verdict may have to stand in for a check.
         let recorded = |gate| self.hidden?.verdict(gate, self.policy).map(Finding::recorded);
-        let fits = tool.and_then(|tool| tool.schema.as_ref()).map_or(Ok(()), |schema| {
-            recorded(Gate::Schema).unwrap_or_else(|| fits(schema, action.is_some(), call))
+        let fits = offered(served, action.is_some(), call).and_then(|()| {
+            let schema = tool.and_then(|tool| tool.schema.as_ref());
+            schema.map_or(Ok(()), |schema| {
+                recorded(Gate::Schema).unwrap_or_else(|| fits(schema, action.is_some(), call))
+            })
         });
         decision.verdicts.schema = decision.note(Gate::Schema, fits);
 
@@ -284,14 +308,30 @@ impl<'a> Case<'a> {
     pub(crate) fn facts_for_call<'p>(
         &self,
         action: &'p Action,
-        call: &Call,
+        call: &'a Call,
         enforcement: Enforcement,
     ) -> &'p [String] {
-        let early = decide(self.policy, self.task, Ok(call), self.facts, self.now, enforcement);
+        let early = self.decide(self.policy, Ok(call), enforcement);
         if early.refusal.is_some_and(|refusal| refusal.gate < Some(Gate::Reference)) {
             return &[];
         }
         action.grants.get(early.grant.unwrap_or(0)).map_or(&[], |grant| &grant.call_facts)
+    }
+}
+
+fn offered(served: Option<&Served>, granted: bool, call: &Call) -> Result<(), Finding> {
+    match served {
+        Some(Served { offer: Offer::Changed, .. }) => {
+            let message = format!(
+                "`{}` has changed since it was pinned; a person must accept the change.",
+                shorten(&call.action, 64)
+            );
+            Err(Finding::new(Reason::ToolChanged, message))
+        }
+        Some(Served { offer: Offer::Misfit, why, .. }) => {
+            Err(invalid_arguments(call, if granted { why } else { "they do not fit" }))
+        }
+        _ => Ok(()),
     }
 }
 

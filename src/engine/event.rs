@@ -89,6 +89,9 @@ pub(crate) struct Called {
     pub(crate) shadow: bool,
     #[serde(default, skip_serializing_if = "Readings::is_empty")]
     pub(crate) facts: Readings,
+    /// What an MCP server's list of tools said of the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) served: Option<super::Served>,
     pub(crate) verdicts: Verdicts,
     /// Which of the action's grants matched, from 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -58,6 +58,7 @@ named! {
         Malformed = "malformed",
         TooLarge = "too_large",
         InvalidArguments = "invalid_arguments",
+        ToolChanged = "tool_changed",
         UnknownAction = "unknown_action",
         ActionNotAllowed = "action_not_allowed",
         ArgumentNotAllowed = "argument_not_allowed",
@@ -92,6 +93,20 @@ pub(crate) struct Refusal {
     pub(crate) gate: Option<Gate>,
     pub(crate) reason: Reason,
     pub(crate) message: String,
+}
+
+impl Refusal {
+    /// All that a model needs in order to go on, for a front door that can give it only text.
+    pub(crate) fn explained(&self, allowed: &[String], task: &super::Standing) -> String {
+        let mut text = format!("Blocked ({}): {}", self.reason, self.message);
+        if let Some(handoff) = &task.handoff {
+            return format!("{text} Make no more calls, and tell the user: {handoff}");
+        }
+        if !allowed.is_empty() {
+            text += &format!(" This task allows {}.", crate::text::names(allowed.iter().map(String::as_str)));
+        }
+        text + &task.attempts_left.map_or(String::new(), |left| format!(" Attempts left: {left}."))
+    }
 }
 
 /// What one gate found, enforced or not.

@@ -14,15 +14,17 @@ mod matcher;
 pub(crate) mod meaning;
 mod open;
 mod redact;
+mod served;
 mod settle;
 mod task;
 #[cfg(test)]
 pub(crate) mod tests;
 
-pub(crate) use call::{Call, Unparsed};
+pub(crate) use call::{Call, Unparsed, utf8};
 pub(crate) use decide::{Case, decide};
 pub(crate) use gate::{Enforcement, Gate, GateSet, Reason, Refusal, Verdict, Verdicts};
 pub(crate) use open::TaskRequest;
 pub(crate) use redact::Hidden;
+pub(crate) use served::{Found, Offer, Served};
 pub(crate) use settle::{Heard, Release, settle};
 pub(crate) use task::{Calls, Executed, Outcome, Standing, Status, TaskState, handoff_text};

@@ -9,7 +9,6 @@ use crate::policy::{Policy, Source};
 use crate::text::{shorten, suggest};
 
 const DEFAULT_TTL: u64 = 3_600;
-const MAX_TTL: u64 = 366 * 86_400;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,6 +21,8 @@ pub(crate) struct TaskRequest {
 }
 
 impl TaskRequest {
+    pub(crate) const MAX_TTL: u64 = 366 * 86_400;
+
     /// The task's first event, or what is wrong with the request.
     pub(crate) fn open(self, policy: &Policy, now: Timestamp) -> Result<Opened, String> {
         let unknown =
@@ -51,10 +52,11 @@ impl TaskRequest {
         if let Some(name) = facts.keys().find(|name| !given.clone().any(|known| known == *name)) {
             return Err(unknown("fact with `given: true`", name, suggest(name, given)));
         }
-        let ttl = Some(self.ttl_seconds.unwrap_or(DEFAULT_TTL)).filter(|ttl| (1..=MAX_TTL).contains(ttl));
+        let ttl =
+            Some(self.ttl_seconds.unwrap_or(DEFAULT_TTL)).filter(|ttl| (1..=Self::MAX_TTL).contains(ttl));
         let expires_at = ttl
             .and_then(|ttl| now.checked_add(SignedDuration::from_secs(ttl.cast_signed())).ok())
-            .ok_or_else(|| format!("`ttl_seconds` must be from 1 to {MAX_TTL}"))?;
+            .ok_or_else(|| format!("`ttl_seconds` must be from 1 to {}", Self::MAX_TTL))?;
         Ok(Opened { kind: self.kind, params, prompt: self.prompt, facts, expires_at, token_hash: None })
     }
 }

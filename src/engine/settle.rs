@@ -16,6 +16,10 @@ pub(crate) enum Heard<'a> {
     Lost(&'a str),
     /// `body` is asked for only if a rule has to read it.
     Http { status: u16, body: &'a dyn Fn() -> Option<Value> },
+    /// An MCP result; `root` is asked for like `body`.
+    Mcp { is_error: bool, root: &'a dyn Fn() -> Option<Value> },
+    /// A JSON-RPC error, with the HTTP status if that was no success either.
+    McpError { status: Option<u16> },
 }
 
 /// What the agent gets.
@@ -33,24 +37,32 @@ pub(crate) fn settle(
     extract: Option<&Extract>,
     journal: &JournalSettings,
 ) -> (Settled, Release) {
-    match heard {
-        Heard::NoUpstream => (Settled::new(n, Ending::Completed, true), Release::Value(Value::Null)),
-        Heard::NeverSent(why) => (Settled::new(n, Ending::Failed, false).because(why), Release::Nothing),
-        Heard::Lost(why) => (Settled::new(n, Ending::Unknown, true).because(why), Release::Nothing),
-        Heard::Http { status, body } => {
-            let value = (journal.results || extract.is_some()).then(body).flatten();
-            let failed = Settled {
-                status: Some(status),
-                result: value.as_ref().filter(|_| journal.results).map(|value| journal.result(value).into()),
-                ..Settled::new(n, Ending::Failed, !(400..500).contains(&status))
-            };
-            if (200..300).contains(&status) {
-                return succeeded(failed, value.as_ref(), extract);
-            }
-            // An error's text is prose like any other.
-            let release = if extract.is_none() { Release::Whole } else { Release::Nothing };
-            (failed.because(format!("the tool answered HTTP {status}")), release)
+    let (status, body, fault): (_, &dyn Fn() -> Option<Value>, _) = match heard {
+        Heard::NoUpstream => return (Settled::new(n, Ending::Completed, true), Release::Value(Value::Null)),
+        Heard::NeverSent(why) => {
+            return (Settled::new(n, Ending::Failed, false).because(why), Release::Nothing);
         }
+        Heard::Lost(why) => return (Settled::new(n, Ending::Unknown, true).because(why), Release::Nothing),
+        Heard::Http { status, body } => {
+            (Some(status), body, (status / 100 != 2).then(|| format!("the tool answered HTTP {status}")))
+        }
+        Heard::Mcp { is_error, root } => {
+            (None, root, is_error.then(|| "the tool reported an error".to_owned()))
+        }
+        Heard::McpError { status } => {
+            (status, &|| None, Some("the tool's server answered with an error".to_owned()))
+        }
+    };
+    let value = (journal.results || extract.is_some()).then(body).flatten();
+    let failed = Settled {
+        status,
+        result: value.as_ref().filter(|_| journal.results).map(|value| journal.result(value).into()),
+        ..Settled::new(n, Ending::Failed, status.is_none_or(|status| status / 100 != 4))
+    };
+    match fault {
+        None => succeeded(failed, value.as_ref(), extract),
+        // An error's text is prose like any other.
+        Some(why) => (failed.because(why), if extract.is_none() { Release::Whole } else { Release::Nothing }),
     }
 }
 

@@ -1,17 +1,20 @@
 //! What the front doors share of HTTP: bearer tokens, bounded bodies and JSON replies.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::body::{Body, Incoming};
+use futures_util::{Stream, StreamExt};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Either, Full, LengthLimitError, Limited, StreamBody};
+use hyper::body::{Body, Frame, Incoming};
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{HeaderMap, StatusCode};
 use serde::Serialize;
 use tokio::time::timeout;
 
 pub(super) type Request = hyper::Request<Incoming>;
-pub(super) type Response = hyper::Response<Full<Bytes>>;
+pub(super) type Response = hyper::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, Infallible>>>;
 
 const BODY_DEADLINE: Duration = Duration::from_secs(30);
 /// How much of an unwanted body is read and thrown away, and for how long.
@@ -58,9 +61,27 @@ pub(super) fn discard_rest(request: Request) {
 }
 
 pub(super) fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
-    let mut response = Response::new(Full::new(body.into()));
+    let mut response = Response::new(Either::Left(Full::new(body.into())));
     *response.status_mut() = status;
     with_header(response, header::CONTENT_TYPE, content_type)
+}
+
+pub(super) fn empty(status: StatusCode) -> Response {
+    let mut response = Response::new(Either::Left(Full::default()));
+    *response.status_mut() = status;
+    response
+}
+
+/// Each item is sent as soon as it is there. The stream is dropped when the client leaves.
+pub(super) fn event_stream(events: impl Stream<Item = Bytes> + Send + 'static) -> Response {
+    let body = StreamBody::new(events.map(|bytes| Ok(Frame::data(bytes))));
+    let response = with_header(
+        Response::new(Either::Right(body.boxed_unsync())),
+        header::CONTENT_TYPE,
+        "text/event-stream",
+    );
+    let response = with_header(response, header::CACHE_CONTROL, "no-cache");
+    with_header(response, HeaderName::from_static("x-accel-buffering"), "no")
 }
 
 pub(super) fn with_header(mut response: Response, name: HeaderName, value: &'static str) -> Response {

@@ -1,7 +1,9 @@
 //! The two listeners. Each front door only translates a wire format; the guard does the rest.
 
+mod agent;
 mod control;
 mod http;
+pub(crate) mod mcp;
 mod propose;
 mod server;
 

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::control::Control;
 use super::http::{self, Request, Response};
-use super::propose;
+use super::{mcp, propose};
 use crate::digest::Digest;
 use crate::guard::{Guard, Settings};
 use crate::store::{Addresses, Folder};
@@ -36,25 +36,26 @@ pub(crate) struct Server {
     folder: Folder,
     stopping: CancellationToken,
     stopped: CancellationToken,
-    agents: JoinHandle<()>,
+    agents: Option<JoinHandle<()>>,
     hosts: JoinHandle<()>,
 }
 
 enum Door {
-    Agents(Arc<Guard>),
+    Agents(Arc<Guard>, mcp::http::Endpoint),
     Hosts(Control),
 }
 
 impl Server {
     /// With no `control_token`, the one in the data folder is used, and made if need be.
+    /// With no `listen`, agents have no listener.
     pub(crate) async fn start(
         settings: Settings,
-        listen: &str,
+        listen: Option<&str>,
         control: &str,
         control_token: Option<String>,
     ) -> anyhow::Result<Self> {
         let folder = settings.data.clone();
-        let guard = Guard::start(settings)?;
+        let guard = Guard::start(settings).await?;
         let control_token = control_token.map_or_else(|| stored_token(&folder), Ok)?;
         anyhow::ensure!(!control_token.trim().is_empty(), "the control token is empty");
         if control_token.len() < MIN_TOKEN {
@@ -63,9 +64,16 @@ impl Server {
         let bind = async |address, flag| {
             TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} ({flag})"))
         };
-        let (agents, hosts) = (bind(listen, "--listen").await?, bind(control, "--control").await?);
+        let agents = match listen {
+            Some(listen) => Some(bind(listen, "--listen").await?),
+            None => None,
+        };
+        let hosts = bind(control, "--control").await?;
         let url = |listener: &TcpListener| listener.local_addr().map(|address| format!("http://{address}"));
-        let addresses = Addresses { agent: url(&agents)?, control: url(&hosts)? };
+        let addresses = Addresses {
+            agent: agents.as_ref().map(url).transpose()?.unwrap_or_default(),
+            control: url(&hosts)?,
+        };
 
         let (stopping, stopped) = (CancellationToken::new(), CancellationToken::new());
         let control = Control {
@@ -73,7 +81,9 @@ impl Server {
             token: Digest::of(control_token.trim()),
             stopping: stopping.clone(),
         };
-        let agents = tokio::spawn(accept(agents, Door::Agents(Arc::clone(&guard)), stopping.clone()));
+        let door =
+            Door::Agents(Arc::clone(&guard), mcp::http::Endpoint::new(Arc::clone(&guard), stopping.clone()));
+        let agents = agents.map(|agents| tokio::spawn(accept(agents, door, stopping.clone())));
         let hosts = tokio::spawn(accept(hosts, Door::Hosts(control), stopped.clone()));
         tokio::spawn(stopped.clone().run_until_cancelled_owned(keep_tidy(Arc::clone(&guard))));
         folder.set_addresses(Some(&addresses)).context("the data folder cannot be written")?;
@@ -85,12 +95,15 @@ impl Server {
     pub(crate) async fn stop(self, grace: Duration) {
         self.stopping.cancel();
         let drained = async {
-            let _ = self.agents.await;
+            if let Some(agents) = self.agents {
+                let _ = agents.await;
+            }
             self.guard.drained().await;
         };
         if tokio::time::timeout(grace, drained).await.is_err() {
             tracing::warn!("calls were still under way when the time to stop ran out");
         }
+        self.guard.live().stop().await;
         self.stopped.cancel();
         let _ = tokio::time::timeout(Duration::from_secs(1), self.hosts).await;
         let _ = self.folder.set_addresses(None);
@@ -144,12 +157,15 @@ impl Door {
     async fn serve(self: Arc<Self>, mut request: Request) -> Result<Response, Infallible> {
         let response = match &*self {
             Self::Hosts(control) => Box::pin(control.serve(&mut request)).await,
-            Self::Agents(guard) if request.uri().path() == "/v1/propose" => {
+            Self::Agents(guard, _) if request.uri().path() == "/v1/propose" => {
                 propose::serve(guard, &mut request).await
             }
-            Self::Agents(_) => {
+            Self::Agents(_, mcp) if request.uri().path().trim_end_matches('/') == "/mcp" => {
+                Box::pin(mcp.serve(&mut request)).await
+            }
+            Self::Agents(..) => {
                 let message =
-                    "agents have POST /v1/propose; tasks, metrics and health are on the control listener";
+                    "agents have /v1/propose and /mcp; tasks, metrics and health are on the control listener";
                 http::error(StatusCode::NOT_FOUND, "not_found", message)
             }
         };

@@ -1,21 +1,41 @@
 //! From a proposal to a recorded decision.
 
-use std::future::Future;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Instant;
 
 use jiff::Timestamp;
 
-use super::{Guard, Live, Task};
+use super::mcp::Lookup;
+use super::{Guard, Live, Returned, Task};
 use crate::engine::event::{Called, Ending, Event, Settled};
 use crate::engine::facts::Readings;
-use crate::engine::{Call, Case, Refusal, Standing, Unparsed, decide};
+use crate::engine::{Call, Case, Refusal, Standing, Unparsed};
 use crate::facts::Asker;
+use crate::mcp::Era;
 use crate::policy::Extract;
 use crate::store::Unrecorded;
-use crate::upstream::Payload;
+use crate::unstoppable::Unstoppable;
+use crate::upstream::mcp::Caller;
+
+/// The way by which a proposal came, as far as that bears on where it may go.
+pub(crate) enum Via {
+    Propose,
+    /// From an MCP client: a `tools/call`, or else the method that the action names.
+    Mcp {
+        caller: Box<Caller>,
+        as_tool: bool,
+    },
+    /// An MCP server's request to the client. The guard only rules on it.
+    Asked {
+        upstream: String,
+    },
+}
+
+impl Via {
+    pub(super) fn era(&self) -> Era {
+        if let Self::Mcp { caller, .. } = self { caller.era } else { Era::Modern }
+    }
+}
 
 /// What became of one proposal.
 pub(crate) struct Reply {
@@ -25,9 +45,10 @@ pub(crate) struct Reply {
     pub(crate) task: Standing,
 }
 
+#[expect(clippy::large_enum_variant, reason = "the large one is the common one, and a box would cost each call")]
 pub(crate) enum Answer {
     Blocked(Refusal),
-    Ended { settled: Settled, result: Option<Payload> },
+    Ended { settled: Settled, returned: Returned },
 }
 
 /// A proposal that got no recorded decision. Nothing was sent.
@@ -45,17 +66,27 @@ impl From<Unrecorded> for Declined {
 }
 
 /// Leave to send one call. Only a recorded decision makes one, and it owns the call that was checked.
-pub(super) struct Cleared<'p> {
-    n: u64,
-    call: Call,
-    target: Option<String>,
-    extract: Option<&'p Extract>,
+pub(super) struct Cleared<'p>(Checked<'p>);
+
+pub(super) struct Checked<'p> {
+    pub(super) n: u64,
+    pub(super) call: Call,
+    pub(super) target: Option<String>,
+    pub(super) extract: Option<&'p Extract>,
+    pub(super) lookup: Option<Lookup>,
 }
 
 impl<'p> Cleared<'p> {
-    pub(super) fn into_parts(self) -> (u64, Call, Option<String>, Option<&'p Extract>) {
-        (self.n, self.call, self.target, self.extract)
+    pub(super) fn into_checked(self) -> Checked<'p> {
+        self.0
     }
+}
+
+/// What was read for a call before its decision.
+#[derive(Default)]
+struct Inputs {
+    facts: Readings,
+    lookup: Option<Lookup>,
 }
 
 enum Admission<'p> {
@@ -78,16 +109,29 @@ impl Guard {
         self: Arc<Self>,
         task: Arc<Task>,
         proposal: Result<Call, Unparsed>,
+        via: Via,
     ) -> Result<Reply, Declined> {
         let under_way = self.calls.token();
         let call = async move {
-            let (live, _under_way) = (self.live(), under_way);
-            match self.admit(&live, &task, proposal).await? {
+            let (started, _under_way) = (Instant::now(), under_way);
+            self.journal.ready()?;
+            let (live, inputs) = loop {
+                let live = self.live();
+                let inputs = match &proposal {
+                    Ok(call) => self.gather(&live, &task, call, &via).await,
+                    Err(_) => Inputs::default(),
+                };
+                // A reload during a slow read may have taken the grant away.
+                if Arc::ptr_eq(&live, &self.live.load()) {
+                    break (live, inputs);
+                }
+            };
+            match self.admit(&live, &task, proposal, inputs, started).await? {
                 Admission::Refused(reply) => Ok(reply),
-                Admission::Cleared(cleared) => Ok(self.carry_out(&live, &task, cleared).await),
+                Admission::Cleared(cleared) => Ok(self.carry_out(&live, &task, cleared, via).await),
             }
         };
-        Unstoppable(Some(Box::pin(call))).await
+        Unstoppable::new(call).await
     }
 
     async fn admit<'p>(
@@ -95,20 +139,20 @@ impl Guard {
         live: &'p Live,
         task: &Task,
         proposal: Result<Call, Unparsed>,
+        Inputs { mut facts, lookup }: Inputs,
+        started: Instant,
     ) -> Result<Admission<'p>, Declined> {
-        let (started, policy) = (Instant::now(), &live.policy);
-        self.journal.ready()?;
-        let mut facts = Readings::default();
-        if let Ok(call) = &proposal {
-            self.read_facts(live, task, call, &mut facts).await;
-        }
+        let policy = &live.policy;
         let (seq, admission) = {
             let (inner, now) = (&mut *task.inner.lock(), Timestamp::now());
             if !inner.state.takes_calls(now) {
                 return Err(Declined::TaskEnded);
             }
-            let decision =
-                decide(policy, &inner.state, proposal.as_ref(), &facts, now, self.settings.enforcement);
+            let case = Case {
+                served: lookup.as_ref().map(|it| &it.served),
+                ..Case::new(policy, &inner.state, &facts, now)
+            };
+            let decision = case.decide(policy, proposal.as_ref(), self.enforcement());
             inner.recall.abridge(&mut facts);
             let mut called = decision.record(proposal.ok(), facts);
             let (n, checked) = (called.n, called.redact(&policy.journal));
@@ -121,12 +165,13 @@ impl Guard {
             let event = Event::Call(called);
             let seq = self.record(task, &mut inner.state, policy, now, &event);
             let admission = match (decision.refusal, checked.or_else(|| event.into_proposal())) {
-                (None, Some(call)) => Admission::Cleared(Cleared {
+                (None, Some(call)) => Admission::Cleared(Cleared(Checked {
                     n,
                     call,
                     target: decision.target,
                     extract: decision.extract,
-                }),
+                    lookup,
+                })),
                 (Some(refusal), _) => Admission::Refused(Reply {
                     n,
                     answer: Answer::Blocked(refusal),
@@ -138,7 +183,7 @@ impl Guard {
         };
         self.metrics.decided(started.elapsed());
         if self.journal.commit(seq).await.is_err() {
-            if let Admission::Cleared(Cleared { n, .. }) = admission {
+            if let Admission::Cleared(Cleared(Checked { n, .. })) = admission {
                 let unsent = Settled::new(n, Ending::Failed, false)
                     .because("the decision could not be recorded in time");
                 self.record(
@@ -154,29 +199,24 @@ impl Guard {
         Ok(admission)
     }
 
-    async fn read_facts(
-        &self,
-        Live { policy, clients, readers }: &Live,
-        task: &Task,
-        call: &Call,
-        facts: &mut Readings,
-    ) {
-        let Some(action) = policy.action(&task.opened.kind, &call.action) else { return };
+    async fn gather(&self, live: &Live, task: &Task, call: &Call, via: &Via) -> Inputs {
+        let Live { policy, clients, readers, .. } = live;
+        let mut inputs =
+            Inputs { facts: Readings::default(), lookup: self.look_up(live, task, call, via).await };
+        let Some(action) = policy.action(&task.opened.kind, &call.action) else { return inputs };
         let asker = Asker { task: &task.opened, opened_at: task.opened_at, args: &call.args };
-        readers.read(policy, clients, &action.facts, asker, facts).await;
+        readers.read(policy, clients, &action.facts, asker, &mut inputs.facts).await;
         if action.grants.iter().any(|grant| !grant.call_facts.is_empty()) {
-            let names = {
-                let case = Case {
-                    policy,
-                    task: &task.inner.lock().state,
-                    facts,
-                    now: Timestamp::now(),
-                    hidden: None,
+            let names =
+                {
+                    let (state, served) =
+                        (&task.inner.lock().state, inputs.lookup.as_ref().map(|it| &it.served));
+                    Case { served, ..Case::new(policy, state, &inputs.facts, Timestamp::now()) }
+                        .facts_for_call(action, call, self.enforcement())
                 };
-                case.facts_for_call(action, call, self.settings.enforcement)
-            };
-            readers.read(policy, clients, names, asker, facts).await;
+            readers.read(policy, clients, names, asker, &mut inputs.facts).await;
         }
+        inputs
     }
 }
 
@@ -184,34 +224,7 @@ fn warn_of_refusal(task: &Task, called: &Called) {
     if let (None, Some(call), Some((gate, reason))) =
         (&called.refusal, &called.proposal, called.verdicts.refusals().next())
     {
-        // An allowed call's action is a tool of the policy, so it is not the agent's own text.
-        tracing::warn!(task = &*task.id, call = called.n, action = call.action, %gate, %reason, "SHADOW MODE: would have blocked");
-    }
-}
-
-/// Runs a future in place, and hands it to the runtime if it is dropped before its end. So a client
-/// that leaves stops nothing, and one that stays costs no second task.
-struct Unstoppable<F: Future<Output: Send> + Send + 'static>(Option<Pin<Box<F>>>);
-
-impl<F: Future<Output: Send> + Send + 'static> Future for Unstoppable<F> {
-    type Output = F::Output;
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
-        let Some(mut future) = self.0.take() else { return Poll::Pending };
-        let poll = future.as_mut().poll(context);
-        if poll.is_pending() {
-            self.0 = Some(future);
-        }
-        poll
-    }
-}
-
-impl<F: Future<Output: Send> + Send + 'static> Drop for Unstoppable<F> {
-    fn drop(&mut self) {
-        if let Some(future) = self.0.take()
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            runtime.spawn(future);
-        }
+        let action = crate::text::shorten(&call.action, 128);
+        tracing::warn!(task = &*task.id, call = called.n, ?action, %gate, %reason, "SHADOW MODE: would have blocked");
     }
 }

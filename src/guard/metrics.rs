@@ -31,11 +31,30 @@ pub(crate) enum Rejection {
 impl Rejection {
     const ALL: [Self; 3] = [Self::Unauthorized, Self::RateLimited, Self::Unrecorded];
 
+    pub(crate) fn message(self) -> &'static str {
+        match self {
+            Self::Unauthorized => {
+                "send an open task's token as `Authorization: Bearer`; this one is unknown, expired or closed"
+            }
+            Self::RateLimited => "this task is over its rate of calls; nothing was sent",
+            Self::Unrecorded => "the decision could not be recorded; nothing was sent",
+        }
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Unauthorized => "unauthorized",
             Self::RateLimited => "rate_limited",
             Self::Unrecorded => "unrecorded",
+        }
+    }
+}
+
+impl From<super::Declined> for Rejection {
+    fn from(declined: super::Declined) -> Self {
+        match declined {
+            super::Declined::TaskEnded => Self::Unauthorized,
+            super::Declined::Unrecorded => Self::Unrecorded,
         }
     }
 }
@@ -151,7 +170,11 @@ impl Metrics {
                 .iter()
                 .for_each(|status| drop(self.tasks_total.with_label_values(&[kind, status.name()])));
         }
-        policy.upstreams.keys().for_each(|name| drop(self.upstream.with_label_values(&[name])));
+        policy
+            .upstreams
+            .keys()
+            .chain(policy.servers.keys())
+            .for_each(|name| drop(self.upstream.with_label_values(&[name])));
     }
 
     pub(super) fn recorded(&self, event: &Event, before: Executed, after: Executed) {

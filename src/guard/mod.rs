@@ -1,6 +1,8 @@
 //! The one path that every call takes: read facts, decide, record, send, settle, record.
 
 mod admit;
+mod live;
+mod mcp;
 mod metrics;
 mod rate;
 mod restore;
@@ -11,23 +13,23 @@ mod token;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Context;
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use self::admit::{Answer, Declined, Reply};
+pub(crate) use self::admit::{Answer, Declined, Reply, Via};
+pub(crate) use self::live::Live;
 pub(crate) use self::metrics::{Metrics, Rejection};
+pub(crate) use self::settle::Returned;
 use self::tasks::Tasks;
 pub(crate) use self::tasks::{Task, TaskError};
 pub(crate) use self::token::secret;
 use crate::digest::Digest;
-use crate::engine::Enforcement;
 use crate::engine::event::{Event, InForce};
-use crate::facts::Readers;
-use crate::policy::{Named, Policy, Secrets};
+use crate::engine::{Enforcement, Standing};
+
+use crate::policy::{Policy, Secrets};
 use crate::store::{Folder, Fsync, Journal};
-use crate::upstream::Client;
 
 pub(crate) struct Settings {
     pub(crate) policy: PathBuf,
@@ -41,10 +43,11 @@ pub(crate) struct Settings {
 }
 
 pub(crate) struct Guard {
-    settings: Settings,
+    settings: Arc<Settings>,
     live: ArcSwap<Live>,
     /// Reloads take turns, so the last to read the file is the last to apply it.
-    reloading: parking_lot::Mutex<()>,
+    reloading: tokio::sync::Mutex<()>,
+    reloaded: tokio::sync::watch::Sender<()>,
     tasks: Tasks,
     journal: Arc<Journal>,
     pub(crate) metrics: Metrics,
@@ -52,32 +55,17 @@ pub(crate) struct Guard {
     calls: TaskTracker,
 }
 
-/// A policy with its connections and fact readers. A reload replaces it whole.
-pub(crate) struct Live {
-    pub(crate) policy: Policy,
-    clients: Named<Client>,
-    readers: Readers,
-}
-
-impl Live {
-    pub(crate) fn new(policy: Policy) -> anyhow::Result<Self> {
-        let clients = policy.upstreams.iter().map(|(name, upstream)| {
-            let client = Client::new(name, upstream).map_err(anyhow::Error::msg);
-            Ok((name.clone(), client.with_context(|| format!("the upstream `{name}` cannot be used"))?))
-        });
-        Ok(Self { clients: clients.collect::<anyhow::Result<_>>()?, readers: Readers::new(&policy), policy })
-    }
-
-    fn load(settings: &Settings) -> anyhow::Result<Self> {
-        let secrets = settings.variables.as_deref().map_or(Secrets::Environment, Secrets::Given);
-        Self::new(Policy::load(&settings.policy, secrets)?)
+impl Settings {
+    fn secrets(&self) -> Secrets<'_> {
+        self.variables.as_deref().map_or(Secrets::Environment, Secrets::Given)
     }
 }
 
 impl Guard {
-    /// Loads the policy, and takes up the tasks that the journal left open. This blocks.
-    pub(crate) fn start(settings: Settings) -> anyhow::Result<Arc<Self>> {
-        let live = Arc::new(Live::load(&settings)?);
+    /// Loads the policy, and takes up the tasks that the journal left open.
+    pub(crate) async fn start(settings: Settings) -> anyhow::Result<Arc<Self>> {
+        let settings = Arc::new(settings);
+        let live = Arc::new(Live::load(&settings, None).await?);
         let tasks = Tasks::default();
         let restore = |record| tasks.restore(record, &live.policy);
         let journal = Journal::open(settings.data.clone(), settings.fsync, settings.segment_size, restore)?;
@@ -85,7 +73,8 @@ impl Guard {
             metrics: Metrics::new(settings.enforcement)?,
             settings,
             live: ArcSwap::new(Arc::clone(&live)),
-            reloading: parking_lot::Mutex::default(),
+            reloading: tokio::sync::Mutex::default(),
+            reloaded: tokio::sync::watch::Sender::default(),
             tasks,
             journal: Arc::new(journal),
             calls: TaskTracker::new(),
@@ -100,18 +89,29 @@ impl Guard {
         self.live.load_full()
     }
 
+    pub(crate) fn enforcement(&self) -> Enforcement {
+        self.settings.enforcement
+    }
+
+    pub(crate) fn standing(&self, live: &Live, task: &Task) -> Standing {
+        task.inner.lock().state.standing(&live.policy, self.enforcement())
+    }
+
+    /// Changes at each reload.
+    pub(crate) fn reloads(&self) -> tokio::sync::watch::Receiver<()> {
+        self.reloaded.subscribe()
+    }
+
     /// Applies the policy file as it is now, to open tasks too. A bad one changes nothing.
-    pub(crate) async fn reload(self: &Arc<Self>) -> anyhow::Result<Digest> {
-        let guard = Arc::clone(self);
-        let reloaded = tokio::task::spawn_blocking(move || {
-            let _turn = guard.reloading.lock();
-            let live = Live::load(&guard.settings)?;
+    pub(crate) async fn reload(&self) -> anyhow::Result<Digest> {
+        let _turn = self.reloading.lock().await;
+        let reloaded = Live::load(&self.settings, Some(self.live())).await.map(|live| {
             let hash = live.policy.hash;
-            guard.announce(&live.policy);
-            guard.live.store(Arc::new(live));
-            anyhow::Ok(hash)
-        })
-        .await?;
+            self.announce(&live.policy);
+            self.live.store(Arc::new(live));
+            self.reloaded.send_replace(());
+            hash
+        });
         self.metrics.reloaded(reloaded.is_ok());
         match &reloaded {
             Ok(hash) => tracing::info!(%hash, "policy reloaded"),

@@ -36,6 +36,10 @@ impl Guard {
     pub(super) fn settle_interrupted(&self) {
         let live = self.live();
         for task in self.tasks.all() {
+            // With no token, it was the task of a process that is gone.
+            if task.opened.token_hash.is_none() {
+                self.end(&task, &live.policy, None, true);
+            }
             let state = &mut task.inner.lock().state;
             for n in state.in_flight() {
                 tracing::warn!(

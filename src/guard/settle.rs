@@ -3,79 +3,98 @@
 use std::time::Instant;
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::admit::Cleared;
-use super::{Answer, Guard, Live, Reply, Task};
+use super::{Answer, Guard, Live, Reply, Task, Via};
 use crate::digest::Digest;
 use crate::engine::event::{Event, Settled};
 use crate::engine::{Heard, Release, settle};
-use crate::policy::{Extract, JournalSettings};
+use crate::mcp;
 use crate::upstream::{Payload, Response, SendError};
 
+/// What the agent gets of an allowed call.
+pub(crate) enum Returned {
+    Nothing,
+    /// The extracted fields, or null for a tool with no upstream.
+    Value(Value),
+    Http(Response, Payload),
+    /// An MCP server's result, or its JSON-RPC error.
+    Mcp(Result<Value, Value>),
+}
+
 impl Guard {
-    pub(super) async fn carry_out(&self, live: &Live, task: &Task, cleared: Cleared<'_>) -> Reply {
-        let (settled, result) = self.send(live, cleared).await;
+    pub(super) async fn carry_out(&self, live: &Live, task: &Task, cleared: Cleared<'_>, via: Via) -> Reply {
+        let (settled, returned) = self.send(live, task, cleared, via).await;
         let (n, event) = (settled.n, Event::Result(settled.clone()));
         let (seq, standing) = {
             let state = &mut task.inner.lock().state;
             (
                 self.record(task, state, &live.policy, Timestamp::now(), &event),
-                state.standing(&live.policy, self.settings.enforcement),
+                state.standing(&live.policy, self.enforcement()),
             )
         };
         // The tool has acted, so the agent is told even if the record has to wait for the disk.
         let _ = self.journal.commit(seq).await;
-        Reply { n, answer: Answer::Ended { settled, result }, task: standing }
+        Reply { n, answer: Answer::Ended { settled, returned }, task: standing }
     }
 
-    async fn send(
-        &self,
-        Live { policy, clients, .. }: &Live,
-        cleared: Cleared<'_>,
-    ) -> (Settled, Option<Payload>) {
-        let (n, call, target, extract) = cleared.into_parts();
-        let unanswered = |heard: Heard| {
-            let (settled, release) = settle(n, heard, extract, &policy.journal);
-            (settled, released(release, None))
+    async fn send(&self, live: &Live, task: &Task, cleared: Cleared<'_>, via: Via) -> (Settled, Returned) {
+        let (policy, started, checked) = (&live.policy, Instant::now(), cleared.into_checked());
+        let conclude = |heard: Heard| settle(checked.n, heard, checked.extract, &policy.journal);
+        let unanswered = |error| match error {
+            SendError::NeverSent(why) => released(conclude(Heard::NeverSent(why)), None, Returned::Nothing),
+            SendError::Lost(why) => released(conclude(Heard::Lost(why)), None, Returned::Nothing),
         };
-        let Some(request) = policy.tools.get(&call.action).and_then(|tool| tool.request.as_ref()) else {
-            return unanswered(Heard::NoUpstream);
+        if let Some(lookup) = checked.lookup.as_ref().filter(|_| !matches!(via, Via::Asked { .. })) {
+            let is_method = mcp::is_method(&checked.call.action);
+            let replied = Box::pin(self.send_to_server(live, task, checked.call, lookup, via)).await;
+            self.metrics
+                .called_upstream(lookup.served.upstream.as_deref().unwrap_or_default(), started.elapsed());
+            return replied.map_or_else(unanswered, |replied| {
+                let (Ok(whole) | Err(whole)) = &replied.answer;
+                let root = || Some(if is_method { whole.clone() } else { mcp::root(whole) });
+                let concluded = conclude(match &replied.answer {
+                    Ok(result) => Heard::Mcp {
+                        is_error: result.get("isError").is_some_and(|it| !it.is_null() && *it != false),
+                        root: &root,
+                    },
+                    Err(_) => Heard::McpError { status: replied.status },
+                });
+                released(concluded, Some(Digest::of(whole.to_string())), Returned::Mcp(replied.answer))
+            });
+        }
+        let request = policy.tools.get(&checked.call.action).and_then(|tool| tool.request.as_ref());
+        let Some(request) = request else {
+            return released(conclude(Heard::NoUpstream), None, Returned::Nothing);
         };
-        let started = Instant::now();
-        let sent = match clients.get(&request.upstream).zip(target) {
+        let sent = match live.clients.get(&request.upstream).zip(checked.target) {
             Some((client, target)) => {
-                let body = request.route.body(&call.args);
-                drop(call);
+                let body = request.route.body(&checked.call.args);
+                drop(checked.call);
                 client.send(request.route.method.clone(), target, body, policy.limits.result).await
             }
             None => Err(SendError::NeverSent("the tool's upstream is not connected")),
         };
         self.metrics.called_upstream(&request.upstream, started.elapsed());
-        match sent {
-            Ok(response) => answered(n, &response, extract, &policy.journal),
-            Err(SendError::NeverSent(why)) => unanswered(Heard::NeverSent(why)),
-            Err(SendError::Lost(why)) => unanswered(Heard::Lost(why)),
-        }
+        sent.map_or_else(unanswered, |response| {
+            let payload = Payload::of(&response);
+            let concluded =
+                conclude(Heard::Http { status: response.status.as_u16(), body: &|| payload.to_value().ok() });
+            released(concluded, Some(Digest::of(&response.body)), Returned::Http(response, payload))
+        })
     }
 }
 
-/// The record of a tool's reply, and what the agent gets of it.
-fn answered(
-    n: u64,
-    response: &Response,
-    extract: Option<&Extract>,
-    journal: &JournalSettings,
-) -> (Settled, Option<Payload>) {
-    let payload = Payload::of(response);
-    let heard = Heard::Http { status: response.status.as_u16(), body: &|| payload.to_value().ok() };
-    let (settled, release) = settle(n, heard, extract, journal);
-    (Settled { digest: Some(Digest::of(&response.body)), ..settled }, released(release, Some(payload)))
-}
-
-fn released(release: Release, whole: Option<Payload>) -> Option<Payload> {
-    match release {
-        Release::Nothing => None,
+fn released(
+    (settled, release): (Settled, Release),
+    digest: Option<Digest>,
+    whole: Returned,
+) -> (Settled, Returned) {
+    let returned = match release {
+        Release::Nothing => Returned::Nothing,
         Release::Whole => whole,
-        Release::Value(value) => Some(Payload::Value(value)),
-    }
+        Release::Value(value) => Returned::Value(value),
+    };
+    (Settled { digest, ..settled }, returned)
 }

@@ -7,6 +7,7 @@ use dashmap::DashMap;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
 use super::rate::Pace;
 use super::{Guard, token};
@@ -16,6 +17,7 @@ use crate::engine::facts::Recall;
 use crate::engine::{Outcome, TaskRequest, TaskState};
 use crate::policy::Policy;
 use crate::store::Unrecorded;
+use crate::upstream::mcp::Links;
 
 /// How many finished tasks' outcomes the control API can still give. Older ones are in the journal.
 const KEPT_OUTCOMES: usize = 10_000;
@@ -46,6 +48,9 @@ pub(super) struct Inner {
     pub(super) state: TaskState,
     pub(super) recall: Recall,
     pub(super) pace: Pace,
+    /// Made when first needed, as most tasks need neither.
+    ended: Option<CancellationToken>,
+    links: Option<Arc<Links>>,
 }
 
 /// A new task, with the one copy of its token.
@@ -72,11 +77,34 @@ pub(crate) enum TaskError {
     NoRandomness,
 }
 
+impl Task {
+    /// Is cancelled when the task is closed or expires.
+    pub(crate) fn ended(&self) -> CancellationToken {
+        let inner = &mut *self.inner.lock();
+        let ended = inner.ended.get_or_insert_default();
+        if inner.state.closed().is_some() {
+            ended.cancel();
+        }
+        ended.clone()
+    }
+
+    /// The task's own sessions with MCP servers.
+    pub(crate) fn links(&self) -> Arc<Links> {
+        Arc::clone(self.inner.lock().links.get_or_insert_default())
+    }
+}
+
 impl Tasks {
     pub(super) fn insert(&self, id: &str, seq: u64, opened: Opened, opened_at: Timestamp) -> Arc<Task> {
         let state = TaskState::new(opened, opened_at);
         let opened = Arc::clone(&state.opened);
-        let inner = Mutex::new(Inner { state, recall: Recall::default(), pace: Pace::default() });
+        let inner = Mutex::new(Inner {
+            state,
+            recall: Recall::default(),
+            pace: Pace::default(),
+            ended: None,
+            links: None,
+        });
         let task = Arc::new(Task { id: id.into(), opened, opened_at, seq, inner });
         self.open.insert(Arc::clone(&task.id), Arc::clone(&task));
         task
@@ -108,20 +136,38 @@ impl Tasks {
 
 impl Guard {
     pub(crate) async fn open(&self, request: TaskRequest) -> Result<Issued, TaskError> {
-        let (live, now) = (self.live(), Timestamp::now());
-        let mut opened = request.open(&live.policy, now).map_err(TaskError::Invalid)?;
+        let now = Timestamp::now();
+        let id = token::task_id(now).map_err(|_| TaskError::NoRandomness)?;
+        let token = token::for_task(&id).map_err(|_| TaskError::NoRandomness)?;
+        let task = self.begin(&id, request, Some(Digest::of(&token)), now).await?;
+        Ok(Issued { id, token, expires_at: task.opened.expires_at })
+    }
+
+    /// Opens the task of this process's own client. It has no token, and so ends with the process.
+    pub(crate) async fn open_own(&self, request: TaskRequest) -> Result<Arc<Task>, TaskError> {
+        let (now, ttl_seconds) = (Timestamp::now(), Some(TaskRequest::MAX_TTL));
+        let id = token::task_id(now).map_err(|_| TaskError::NoRandomness)?;
+        self.begin(&id, TaskRequest { ttl_seconds, ..request }, None, now).await
+    }
+
+    async fn begin(
+        &self,
+        id: &str,
+        request: TaskRequest,
+        token_hash: Option<Digest>,
+        now: Timestamp,
+    ) -> Result<Arc<Task>, TaskError> {
+        let live = self.live();
+        let opened = Opened { token_hash, ..request.open(&live.policy, now).map_err(TaskError::Invalid)? };
         if self.tasks.open.len() >= live.policy.limits.open_tasks {
             return Err(TaskError::TooMany(live.policy.limits.open_tasks));
         }
         self.journal.ready()?;
-        let id = token::task_id(now).map_err(|_| TaskError::NoRandomness)?;
-        let token = token::for_task(&id).map_err(|_| TaskError::NoRandomness)?;
-        opened.token_hash = Some(Digest::of(&token));
-        let seq = self.journal.append(now, Some(&id), &Event::Open(opened.clone()));
-        let task = self.tasks.insert(&id, seq, opened, now);
+        let seq = self.journal.append(now, Some(id), &Event::Open(opened.clone()));
+        let task = self.tasks.insert(id, seq, opened, now);
         // If this fails the token is never given out, and the task expires unused.
         self.journal.commit(seq).await?;
-        Ok(Issued { id, token, expires_at: task.opened.expires_at })
+        Ok(task)
     }
 
     /// The task that a bearer token stands for, while it takes calls.
@@ -181,17 +227,18 @@ impl Guard {
     }
 
     /// `None` if it was already closed.
-    fn end(
+    pub(super) fn end(
         &self,
         task: &Task,
         policy: &Policy,
         completed: Option<bool>,
         expired: bool,
     ) -> Option<(u64, Outcome)> {
-        let state = &mut task.inner.lock().state;
+        let Inner { state, ended, .. } = &mut *task.inner.lock();
         if state.closed().is_some() {
             return None;
         }
+        ended.iter().for_each(CancellationToken::cancel);
         let closed = Event::Close(state.closing(policy, completed, expired));
         let seq = self.record(task, state, policy, Timestamp::now(), &closed);
         Some((seq, state.outcome(&task.id, policy)))

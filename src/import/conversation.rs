@@ -132,6 +132,7 @@ fn unchecked(n: u64, proposal: Result<Call, Unparsed>) -> Called {
     let refusal = proposal.as_ref().err().cloned();
     let parse = refusal.as_ref().map_or(Verdict::Pass, |unparsed| Verdict::Refuse(unparsed.reason));
     Called {
+        served: None,
         n,
         redacted: Vec::new(),
         policy: Digest::default(),

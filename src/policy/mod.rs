@@ -1,9 +1,12 @@
 //! A checked policy. Holding one means that it loaded cleanly and that every name in it resolves.
 
 mod load;
+mod lock;
+mod patterned;
 mod route;
 mod schema;
 mod syntax;
+mod tool;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,9 +19,12 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Number, Value};
 
 pub(crate) use self::load::Secrets;
+pub(crate) use self::lock::{LOCK_VERSION, Listing, Listings, Offered, lock_path, read_lock};
+pub(crate) use self::patterned::{Glob, Patterned};
 pub(crate) use self::route::{Piece, Route, Template};
 pub(crate) use self::schema::Schema;
 pub(crate) use self::syntax::json_schema;
+pub(crate) use self::tool::{McpTool, Naming, Request, Tool};
 use crate::digest::Digest;
 use crate::engine::facts::Sample;
 use crate::engine::index::Index;
@@ -36,7 +42,11 @@ pub(crate) struct Policy {
     pub(crate) hash: Digest,
     /// Empty when loaded with [`Secrets::Unneeded`].
     pub(crate) upstreams: Named<Upstream>,
-    pub(crate) tools: Named<Tool>,
+    /// The MCP upstreams; likewise.
+    pub(crate) servers: Named<McpUpstream>,
+    /// The pinned tools, if there is a lock file.
+    pub(crate) lock: Option<Listings>,
+    pub(crate) tools: Patterned<Tool>,
     pub(crate) facts: Named<Fact>,
     pub(crate) tasks: Named<TaskKind>,
     pub(crate) unacceptable: Named<Effect>,
@@ -69,15 +79,19 @@ pub(crate) struct Upstream {
     pub(crate) identity: Option<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)>,
 }
 
-pub(crate) struct Tool {
-    /// `None`: the guard only rules on it, and the caller acts.
-    pub(crate) request: Option<Request>,
-    pub(crate) schema: Option<Schema>,
+pub(crate) enum McpUpstream {
+    Url(Box<Upstream>),
+    Command(Command),
 }
 
-pub(crate) struct Request {
-    pub(crate) upstream: String,
-    pub(crate) route: Route,
+#[derive(Clone, PartialEq)]
+pub(crate) struct Command {
+    pub(crate) argv: Vec<String>,
+    pub(crate) env: Vec<(String, String)>,
+    pub(crate) cwd: PathBuf,
+    pub(crate) timeout: Duration,
+    /// Values that may be secrets, to be kept out of the log if the child prints them.
+    pub(crate) hidden: Vec<String>,
 }
 
 pub(crate) struct Fact {
@@ -125,7 +139,7 @@ pub(crate) enum Format {
 
 pub(crate) struct TaskKind {
     pub(crate) params: Named<Schema>,
-    pub(crate) allow: Named<Action>,
+    pub(crate) allow: Patterned<Action>,
     pub(crate) done_when: Vec<String>,
     pub(crate) max_blocked: Option<u64>,
     pub(crate) handoff: Option<String>,

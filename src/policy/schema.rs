@@ -28,10 +28,36 @@ pub(crate) struct SchemaError {
     pub(crate) message: String,
 }
 
+fn options<'a>() -> jsonschema::ValidationOptions<'a> {
+    jsonschema::options().offline().should_validate_formats(true)
+}
+
 impl Schema {
     pub(crate) fn compile(source: Value) -> Result<Self, SchemaError> {
-        let options = jsonschema::options().offline().should_validate_formats(true);
-        match options.with_pattern_options(PatternOptions::regex()).build(&source) {
+        let built = options().with_pattern_options(PatternOptions::regex()).build(&source);
+        Self::new(source, built)
+    }
+
+    /// A server's own schema, which the policy's author cannot mend. Common generators write
+    /// look-around into their patterns, so those run too, with their backtracking bounded.
+    pub(crate) fn compile_foreign(source: Value) -> Option<Self> {
+        Self::compile(source.clone()).ok().or_else(|| {
+            let built = options()
+                .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(100_000))
+                .build(&source);
+            Self::new(source, built).ok()
+        })
+    }
+
+    pub(crate) fn source(&self) -> &Value {
+        &self.source
+    }
+
+    fn new(
+        source: Value,
+        built: Result<Validator, jsonschema::ValidationError>,
+    ) -> Result<Self, SchemaError> {
+        match built {
             Ok(validator) => {
                 let depth = if mentions(&source, &REFERENCES) { EXPLAINED_DEPTH } else { usize::MAX };
                 let explained_depth = mentions(&source, &["anyOf", "oneOf"]).then_some(depth);

@@ -43,6 +43,18 @@ pub(super) static UPSTREAM: Syntax = syntax(
     "upstream",
     &[
         entry("http", TEXT, "the base URL, as in `http: https://api.example.com/v1`"),
+        entry("mcp", TEXT, "the URL of an MCP server"),
+        entry(
+            "command",
+            ListOf(&Either(&[TEXT, Type("number")])),
+            "the program and arguments of an MCP server on stdio",
+        ),
+        entry(
+            "env",
+            MapOf(&Either(&[TEXT, Type("number"), FLAG])),
+            "the variables that a `command` gets, beside PATH, HOME and the like",
+        ),
+        entry("cwd", TEXT, "the folder in which a `command` runs (default: the policy's)"),
         entry(
             "headers",
             MapOf(&Either(&[TEXT, Type("number"), FLAG])),
@@ -64,6 +76,11 @@ pub(super) static TOOL: Syntax = syntax(
             "the name of the upstream that runs it; with none, the guard only rules on the call",
         ),
         entry("request", TEXT, "a method and a path, as in `request: \"GET /pages/{id}\"`"),
+        entry(
+            "name",
+            TEXT,
+            "an MCP server's own name for the tool; `*` under a key such as `fs_*` prefixes them all",
+        ),
         entry("schema", SCHEMA, "a JSON Schema for the arguments"),
         entry("description", TEXT, "what it does, for people"),
     ],

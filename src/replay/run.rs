@@ -136,7 +136,11 @@ impl<'p> Run<'p> {
             reason: called.verdicts.parse.reason().unwrap_or(Reason::Malformed),
             message: String::new(),
         };
-        let case = Case { policy: self.policy, task: &self.state, facts, now: *at, hidden: hidden.as_ref() };
+        let case = Case {
+            hidden: hidden.as_ref(),
+            served: called.served.as_ref(),
+            ..Case::new(self.policy, &self.state, facts, *at)
+        };
         let decision = case.decide(self.policy, called.proposal.as_ref().ok_or(&unparsed), self.enforcement);
         if called.policy != self.policy.hash {
             let has_schema =

@@ -20,7 +20,10 @@ const LOCK: &str = "lock";
 const ADDRESSES: &str = "addresses.json";
 
 #[derive(Clone, Debug)]
-pub(crate) struct Folder(PathBuf);
+pub(crate) struct Folder {
+    path: PathBuf,
+    lock: Option<std::sync::Arc<File>>,
+}
 
 /// Where the running guard listens, so that commands can find it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,11 +42,11 @@ struct Anchor {
 
 impl Folder {
     pub(crate) fn new(path: impl Into<PathBuf>) -> Self {
-        Self(path.into())
+        Self { path: path.into(), lock: None }
     }
 
     pub(crate) fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     /// Whether a data folder keeps a file of its own under this name.
@@ -52,27 +55,33 @@ impl Folder {
         [HEAD, ANCHOR, TOKEN, ADDRESSES, LOCK].contains(&name) || segment_number(name).is_some()
     }
 
-    /// Creates the folder if need be, and holds it for this process until the file is dropped.
-    pub(super) fn lock(&self) -> Result<File, Damage> {
-        let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
+    /// Holds the folder for this process, for as long as this value or a copy of it lives.
+    pub(super) fn lock(&mut self) -> Result<(), Damage> {
+        let taken = "another taskgate has locked this folder; give each its own with --data";
+        if self.try_lock()? { Ok(()) } else { Err(Damage::of(&self.path, taken)) }
+    }
+
+    /// Creates the folder if need be, and locks it. `false` if another process has.
+    pub(crate) fn try_lock(&mut self) -> Result<bool, Damage> {
+        if self.lock.is_some() {
+            return Ok(true);
+        }
+        let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.path);
         let file = created
-            .and_then(|()| File::create(self.0.join(LOCK)))
-            .map_err(|error| Damage::of(&self.0, error))?;
+            .and_then(|()| File::create(self.path.join(LOCK)))
+            .map_err(|error| Damage::of(&self.path, error))?;
         match file.try_lock() {
-            Ok(()) => Ok(file),
-            Err(TryLockError::WouldBlock) => Err(Damage::of(
-                &self.0,
-                "another taskgate has locked this folder; give each its own with --data",
-            )),
-            Err(TryLockError::Error(error)) => Err(Damage::of(&self.0, error)),
+            Ok(()) => Ok(self.lock.replace(file.into()).is_none()),
+            Err(TryLockError::WouldBlock) => Ok(false),
+            Err(TryLockError::Error(error)) => Err(Damage::of(&self.path, error)),
         }
     }
 
     /// The journal's files, oldest first, each with the sequence number of its first record.
     pub(crate) fn segments(&self) -> Result<Vec<(u64, PathBuf)>, Damage> {
-        let entries = fs::read_dir(&self.0).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let entries = fs::read_dir(&self.path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
         let numbered = entries
-            .map_err(|error| Damage::of(&self.0, error))?
+            .map_err(|error| Damage::of(&self.path, error))?
             .into_iter()
             .filter_map(|entry| Some((segment_number(entry.file_name().to_str()?)?, entry.path())));
         let mut segments: Vec<_> = numbered.collect();
@@ -87,7 +96,7 @@ impl Folder {
         let since = Self::header(newest)?.1.open_since;
         let Some(start) = segments.iter().rposition(|(first, _)| *first <= since) else {
             return Err(Damage::of(
-                &self.0,
+                &self.path,
                 format!("the segment with record {since}, which an open task needs, is gone"),
             ));
         };
@@ -112,7 +121,7 @@ impl Folder {
 
     /// The last record that is known to have reached the disk.
     pub(crate) fn head(&self) -> Result<Option<Link>, Damage> {
-        let path = self.0.join(HEAD);
+        let path = self.path.join(HEAD);
         match fs::read(&path) {
             // A power cut may leave the file's name without its text.
             Ok(bytes) if bytes.is_empty() => Ok(None),
@@ -128,7 +137,7 @@ impl Folder {
 
     /// The last record that `log prune` deleted, or set out to.
     pub(super) fn anchor(&self) -> Result<Option<Link>, Damage> {
-        let path = self.0.join(ANCHOR);
+        let path = self.path.join(ANCHOR);
         let bytes = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             read => read.map_err(|error| Damage::of(&path, error))?,
@@ -149,11 +158,11 @@ impl Folder {
 
     /// Puts the names of the folder's files on the disk.
     pub(super) fn sync(&self) -> io::Result<()> {
-        File::open(&self.0)?.sync_all()
+        File::open(&self.path)?.sync_all()
     }
 
     pub(crate) fn token_path(&self) -> PathBuf {
-        self.0.join(TOKEN)
+        self.path.join(TOKEN)
     }
 
     pub(crate) fn control_token(&self) -> io::Result<String> {
@@ -165,24 +174,24 @@ impl Folder {
     }
 
     pub(crate) fn addresses(&self) -> io::Result<Addresses> {
-        Ok(serde_json::from_slice(&fs::read(self.0.join(ADDRESSES))?)?)
+        Ok(serde_json::from_slice(&fs::read(self.path.join(ADDRESSES))?)?)
     }
 
     pub(crate) fn set_addresses(&self, addresses: Option<&Addresses>) -> io::Result<()> {
         match addresses {
             Some(addresses) => self.put(ADDRESSES, &serde_json::to_vec(addresses)?, false).map(drop),
-            None => fs::remove_file(self.0.join(ADDRESSES)),
+            None => fs::remove_file(self.path.join(ADDRESSES)),
         }
     }
 
     /// Replaces a file in one step. Only its owner can read it.
     fn put(&self, name: &str, bytes: &[u8], durable: bool) -> io::Result<File> {
-        let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
+        let mut draft = tempfile::NamedTempFile::new_in(&self.path)?;
         draft.write_all(bytes)?;
         if durable {
             draft.as_file().sync_data()?;
         }
-        draft.persist(self.0.join(name)).map_err(|error| error.error)
+        draft.persist(self.path.join(name)).map_err(|error| error.error)
     }
 }
 

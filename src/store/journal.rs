@@ -48,7 +48,6 @@ pub(crate) struct Journal {
     stalled: AtomicBool,
     /// A sync failed. The kernel may have dropped the pages, so no later sync proves anything.
     unsound: AtomicBool,
-    _lock: File,
 }
 
 struct Tail {
@@ -65,12 +64,12 @@ impl Journal {
     /// Locks the folder, hands `restore` the records that open tasks may need, and makes ready to
     /// append. The caller [`release`](Self::release)s each of those tasks that is finished.
     pub(crate) fn open(
-        folder: Folder,
+        mut folder: Folder,
         fsync: Fsync,
         segment_size: u64,
         mut restore: impl FnMut(Record) -> Option<u64>,
     ) -> Result<Self, Damage> {
-        let lock = folder.lock()?;
+        folder.lock()?;
         let (head, segments) = (folder.head()?.unwrap_or_default(), folder.live_segments()?);
         let (mut records, mut open) = (Records::new(segments.iter().cloned()), BTreeSet::new());
         while let Some(record) = records.next().transpose()? {
@@ -123,7 +122,6 @@ impl Journal {
             synced: Mutex::new(last),
             stalled: AtomicBool::new(false),
             unsound: AtomicBool::new(false),
-            _lock: lock,
         })
     }
 

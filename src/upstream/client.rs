@@ -1,9 +1,11 @@
 //! A pooled HTTP/1.1 client for one upstream, which knows whether a failed request ever left.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use http_body_util::Full;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
 use hyper::{HeaderMap, Method, Request, StatusCode, Uri};
@@ -11,9 +13,10 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 use url::{Host, Position};
 
+use super::Incoming;
 use super::tls::Tls;
 use crate::policy::Upstream;
 
@@ -22,16 +25,24 @@ use crate::policy::Upstream;
 const MAX_IDLE_TIME: Duration = Duration::from_secs(4);
 const MAX_IDLE: usize = 1024;
 
-type Connection = SendRequest<Full<Bytes>>;
+pub(super) const BROKEN: SendError = SendError::Lost("the connection to the tool broke");
+
+pub(super) type Connection = SendRequest<Full<Bytes>>;
 
 pub(crate) struct Client {
-    name: String,
     host: String,
     port: u16,
+    /// The URL's path without a last slash, and the whole of its path and query.
     base: String,
+    whole: String,
     headers: HeaderMap,
     timeout: Duration,
     tls: Option<Tls>,
+    pool: Arc<Pool>,
+}
+
+pub(super) struct Pool {
+    name: String,
     /// The most recently used is last.
     idle: Mutex<Vec<(Connection, Instant)>>,
 }
@@ -65,14 +76,14 @@ impl Client {
         headers.entry(HOST).or_insert(authority.map_err(|_| "its host cannot be sent in a header")?);
         headers.entry(hyper::header::USER_AGENT).or_insert(HeaderValue::from_static("taskgate"));
         Ok(Self {
-            name: name.to_owned(),
             tls: (url.scheme() == "https").then(|| Tls::new(&host, upstream)).transpose()?,
             host,
             port: url.port_or_known_default().ok_or("its URL has no port")?,
             base: url.path().trim_end_matches('/').to_owned(),
             headers,
             timeout: upstream.timeout,
-            idle: Mutex::default(),
+            whole: url[Position::BeforePath..Position::AfterQuery].to_owned(),
+            pool: Arc::new(Pool { name: name.to_owned(), idle: Mutex::default() }),
         })
     }
 
@@ -85,76 +96,84 @@ impl Client {
         json: Option<Vec<u8>>,
         limit: usize,
     ) -> Result<Response, SendError> {
-        let target = if self.base.is_empty() { target } else { format!("{}{target}", self.base) };
-        let mut request = Request::new(Full::default());
-        *request.uri_mut() = Uri::from_maybe_shared(Bytes::from(target))
-            .map_err(|_| SendError::NeverSent("the URL is not valid"))?;
-        *request.method_mut() = method;
-        *request.headers_mut() = self.headers.clone();
-        if let Some(json) = json {
-            request.headers_mut().entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
-            *request.body_mut() = Full::from(json);
-        }
-        let (started, mut left) = (Instant::now(), false);
-        match timeout_at(started + self.timeout, self.exchange(request, limit, started, &mut left)).await {
+        self.exchange(self.request(method, target, HeaderMap::new(), json)?, limit).await
+    }
+
+    /// [`Self::send`] for a request that is already made.
+    pub(crate) async fn exchange(
+        &self,
+        request: Request<Full<Bytes>>,
+        limit: usize,
+    ) -> Result<Response, SendError> {
+        let left = AtomicBool::new(false);
+        match timeout(self.timeout, async { self.open(request, &left).await?.whole(limit).await }).await {
             Ok(result) => result,
-            Err(_) if left => Err(SendError::Lost("the tool did not answer in time")),
+            Err(_) if left.into_inner() => Err(SendError::Lost("the tool did not answer in time")),
             Err(_) => Err(SendError::NeverSent("the tool could not be reached in time")),
         }
     }
 
-    async fn exchange(
+    /// A request for `target` under the upstream's URL, or for that URL itself if `target` is empty.
+    /// The policy's headers win over `extra`.
+    pub(crate) fn request(
+        &self,
+        method: Method,
+        target: String,
+        mut extra: HeaderMap,
+        json: Option<Vec<u8>>,
+    ) -> Result<Request<Full<Bytes>>, SendError> {
+        let target = match (target.is_empty(), self.base.is_empty()) {
+            (true, _) => self.whole.clone(),
+            (false, true) => target,
+            (false, false) => format!("{}{target}", self.base),
+        };
+        let mut request = Request::new(Full::default());
+        *request.uri_mut() = Uri::from_maybe_shared(Bytes::from(target))
+            .map_err(|_| SendError::NeverSent("the URL is not valid"))?;
+        *request.method_mut() = method;
+        extra.reserve(self.headers.len() + 2);
+        self.headers.iter().for_each(|(name, value)| drop(extra.insert(name, value.clone())));
+        if let Some(json) = json {
+            extra.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+            *request.body_mut() = Full::from(json);
+        }
+        *request.headers_mut() = extra;
+        Ok(request)
+    }
+
+    /// Sends a request at most once, and gives the reply's head. It has no deadline of its own;
+    /// whoever gives up on it learns from `left` whether the request may have arrived.
+    pub(crate) async fn open(
         &self,
         mut request: Request<Full<Bytes>>,
-        limit: usize,
-        now: Instant,
-        left: &mut bool,
-    ) -> Result<Response, SendError> {
-        const BROKEN: SendError = SendError::Lost("the connection to the tool broke");
+        left: &AtomicBool,
+    ) -> Result<Incoming, SendError> {
         const UNREACHED: SendError = SendError::NeverSent("the tool could not be reached");
-        let (connection, response) = loop {
-            let (mut connection, fresh) = match self.checkout(now) {
+        loop {
+            let (mut connection, fresh) = match self.pool.checkout() {
                 Some(connection) => (connection, false),
-                None => {
-                    (Box::pin(self.connect()).await.map_err(|error| self.report(&*error, UNREACHED))?, true)
-                }
+                None => (
+                    Box::pin(self.connect()).await.map_err(|error| self.pool.report(&*error, UNREACHED))?,
+                    true,
+                ),
             };
             if connection.ready().await.is_ok() {
-                *left = true;
+                left.store(true, Ordering::Relaxed);
                 match connection.try_send_request(request).await {
-                    Ok(response) => break (connection, response),
+                    Ok(response) => return Ok(Incoming::new(response, connection, Arc::clone(&self.pool))),
                     // `hyper` gives the request back only if it wrote none of it.
                     Err(mut error) => {
-                        request =
-                            error.take_message().ok_or_else(|| self.report(&error.into_error(), BROKEN))?
+                        request = error
+                            .take_message()
+                            .ok_or_else(|| self.pool.report(&error.into_error(), BROKEN))?
                     }
                 }
-                *left = false;
+                left.store(false, Ordering::Relaxed);
             }
             if fresh {
                 return Err(UNREACHED);
             }
-        };
-        let (head, body) = response.into_parts();
-        let body = Limited::new(body, limit).collect().await.map_err(|error| {
-            if error.is::<LengthLimitError>() {
-                SendError::Lost("the tool's reply is larger than the limit")
-            } else {
-                self.report(&*error, BROKEN)
-            }
-        })?;
-        let mut idle = self.idle.lock();
-        if idle.len() < MAX_IDLE && !connection.is_closed() {
-            idle.push((connection, Instant::now()));
         }
-        Ok(Response { status: head.status, headers: head.headers, body: body.to_bytes() })
-    }
-
-    fn checkout(&self, now: Instant) -> Option<Connection> {
-        let mut idle = self.idle.lock();
-        let stale = idle.partition_point(|(_, since)| now.duration_since(*since) > MAX_IDLE_TIME);
-        idle.drain(..stale);
-        idle.pop().map(|(connection, _)| connection)
     }
 
     async fn connect(&self) -> anyhow::Result<Connection> {
@@ -165,9 +184,29 @@ impl Client {
             None => handshake(stream).await,
         }
     }
+}
+
+impl Pool {
+    fn checkout(&self) -> Option<Connection> {
+        let (now, mut idle) = (Instant::now(), self.idle.lock());
+        let stale = idle.partition_point(|(_, since)| now.duration_since(*since) > MAX_IDLE_TIME);
+        idle.drain(..stale);
+        idle.pop().map(|(connection, _)| connection)
+    }
+
+    pub(super) fn give_back(&self, connection: Connection) {
+        let mut idle = self.idle.lock();
+        if idle.len() < MAX_IDLE && !connection.is_closed() {
+            idle.push((connection, Instant::now()));
+        }
+    }
 
     /// The cause goes to the operator's log, and only the plain text to the agent.
-    fn report(&self, cause: &(dyn std::error::Error + Send + Sync), error: SendError) -> SendError {
+    pub(super) fn report(
+        &self,
+        cause: &(dyn std::error::Error + Send + Sync),
+        error: SendError,
+    ) -> SendError {
         let deeper = cause.source().map_or(String::new(), |source| format!(": {source}"));
         tracing::warn!(upstream = self.name, "{error}: {cause}{deeper}");
         error

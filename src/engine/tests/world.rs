@@ -48,7 +48,7 @@ impl World {
             "facts": {"f": {"given": true}},
             "tasks": {"job": {"params": {"p": {}}, "allow": self.allow, "done_when": ["send"], "max_blocked": self.max_blocked}},
         });
-        Policy::parse(&policy.to_string(), Path::new("world.yaml"), Secrets::Unneeded)
+        Policy::parse(&policy.to_string(), Path::new("world.yaml"), Secrets::Unneeded, &Default::default())
             .unwrap_or_else(|it| panic!("{it}"))
     }
 

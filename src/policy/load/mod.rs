@@ -3,12 +3,19 @@
 mod facts;
 mod matchers;
 mod schemas;
+mod servers;
 mod tasks;
+mod tools;
 mod upstreams;
 
 use std::path::Path;
 
-use super::{Effect, JournalSettings, Limits, Named, Policy, Request, Route, Tool, syntax};
+use self::tools::Offer;
+use self::upstreams::Loaded;
+use super::{
+    Effect, JournalSettings, Limits, Listings, Named, Patterned, Policy, Request, Route, lock_path,
+    read_lock, syntax,
+};
 use crate::digest::Digest;
 use crate::json::MAX_DEPTH;
 use crate::yaml::{At, Key, Kind, Node, Problem, Problems, Section};
@@ -26,9 +33,19 @@ pub(crate) enum Secrets<'a> {
 }
 
 impl Policy {
+    /// Reads a policy, and the lock file beside it if there is one.
     pub(crate) fn load(path: &Path, secrets: Secrets) -> Result<Self, Problems> {
+        let file = lock_path(path);
+        let lock =
+            read_lock(&file).map_err(|why| Problems::new(&file, "", vec![At::default().problem(why)]))?;
+        let policy = Self::load_against(path, secrets, lock.as_ref().unwrap_or(&Listings::default()))?;
+        Ok(Self { lock, ..policy })
+    }
+
+    /// Checks the names of MCP tools and their arguments against `listings`, and reads no lock file.
+    pub(crate) fn load_against(path: &Path, secrets: Secrets, listings: &Listings) -> Result<Self, Problems> {
         match crate::text::read(path, MAX_FILE) {
-            Ok(text) => Self::parse(&text, path, secrets),
+            Ok(text) => Self::parse(&text, path, secrets, listings),
             Err(error) => {
                 Err(Problems::new(path, "", vec![At::default().problem(format!("cannot be read: {error}"))]))
             }
@@ -36,11 +53,16 @@ impl Policy {
     }
 
     /// `path` names the text in messages, and its folder is where relative paths start.
-    pub(crate) fn parse(text: &str, path: &Path, secrets: Secrets) -> Result<Self, Problems> {
+    pub(crate) fn parse(
+        text: &str,
+        path: &Path,
+        secrets: Secrets,
+        listings: &Listings,
+    ) -> Result<Self, Problems> {
         let mut problems = Vec::new();
         let folder = path.parent().unwrap_or(Path::new(""));
         let policy = Node::parse(text)
-            .and_then(|root| policy(&root, Digest::of(text), folder, secrets, &mut problems));
+            .and_then(|root| policy(&root, Digest::of(text), folder, secrets, listings, &mut problems));
         match policy {
             Ok(policy) if problems.is_empty() => Ok(policy),
             policy => {
@@ -60,6 +82,11 @@ impl<'a> Declared<'a> {
         self.0.iter().map(|(key, _)| key.name.as_str())
     }
 
+    /// Whether the upstream of this name is an MCP server.
+    fn is_mcp(self, name: &str) -> bool {
+        self.0.iter().any(|(key, node)| key.name == name && node.get("mcp").or(node.get("command")).is_some())
+    }
+
     /// Loads each entry, and keeps going past those that fail.
     fn load<T>(
         self,
@@ -76,6 +103,7 @@ fn policy(
     hash: Digest,
     folder: &Path,
     secrets: Secrets,
+    listings: &Listings,
     problems: &mut Vec<Problem>,
 ) -> Result<Policy, Problem> {
     let top = syntax::POLICY.read(root)?;
@@ -87,39 +115,31 @@ fn policy(
     let (upstream_names, tool_names, fact_names) =
         (declared("upstreams")?, declared("tools")?, declared("facts")?);
 
-    let upstreams = upstream_names.load(problems, |_, node| upstreams::upstream(node, folder, secrets));
-    let upstreams = upstreams.into_iter().filter_map(|(name, upstream)| Some((name, upstream?))).collect();
-    let tools = tool_names.load(problems, |_, node| tool(node, upstream_names));
+    let (mut upstreams, mut servers) = (Named::default(), Named::default());
+    for (name, loaded) in upstream_names.load(problems, |_, node| upstreams::upstream(node, folder, secrets))
+    {
+        match loaded {
+            Some(Loaded::Http(upstream)) => drop(upstreams.insert(name, *upstream)),
+            Some(Loaded::Mcp(server)) => drop(servers.insert(name, server)),
+            None => {}
+        }
+    }
+    let tools = Patterned::new(
+        tool_names.load(problems, |key, node| tools::tool(key, node, upstream_names, listings)),
+    );
+    let offer = Offer { declared: tool_names, tools: &tools, listings };
+    problems.append(&mut offer.clashes());
     let facts = fact_names.load(problems, |key, node| facts::fact(key, node, upstream_names, folder));
-    let known = tasks::Known { tool_names, tools: &tools, fact_names, facts: &facts };
+    let known = tasks::Known { tools: &offer, fact_names, facts: &facts };
     let mut in_grants = Vec::new();
     let tasks = declared("tasks")?.load(problems, |_, node| tasks::task(node, &known, &mut in_grants));
     problems.append(&mut in_grants);
-    let unacceptable = declared("unacceptable")?.load(problems, |_, node| effect(node, tool_names));
+    let unacceptable = declared("unacceptable")?.load(problems, |_, node| effect(node, &offer));
 
     let nothing = Node { at: root.at, kind: Kind::Null };
     let limits = limits(top.get("limits").unwrap_or(&nothing))?;
     let journal = top.read("journal", journal)?.unwrap_or_default();
-    Ok(Policy { hash, upstreams, tools, facts, tasks, unacceptable, limits, journal })
-}
-
-fn tool(node: &Node, upstreams: Declared) -> Result<Tool, Problem> {
-    let section = syntax::TOOL.read(node)?;
-    section.read("description", Node::text)?;
-    let tool =
-        Tool { request: request(&section, upstreams)?, schema: section.read("schema", schemas::schema)? };
-    if let (Some(request), Some(names)) =
-        (&tool.request, tool.schema.as_ref().and_then(|it| it.property_names()))
-    {
-        for slot in request.route.slots() {
-            section.require("request")?.at.resolve(
-                slot,
-                "property in the tool's schema",
-                names.iter().copied(),
-            )?;
-        }
-    }
-    Ok(tool)
+    Ok(Policy { hash, upstreams, servers, lock: None, tools, facts, tasks, unacceptable, limits, journal })
 }
 
 /// The `upstream` and `request` of a tool or a fact, which come together or not at all.
@@ -128,6 +148,12 @@ fn request(section: &Section, upstreams: Declared) -> Result<Option<Request>, Pr
         return Ok(None);
     }
     let upstream = section.require("upstream")?.name_in("upstream", upstreams.names())?.to_owned();
+    if upstreams.is_mcp(&upstream) {
+        return Err(section
+            .require("upstream")?
+            .at
+            .problem("a `request` needs an `http` upstream, and this is an MCP server"));
+    }
     let line = section.require("request")?;
     let route = Route::parse(line.text()?).map_err(|why| {
         line.at.problem(format!("not a request: {why}")).help("write it like \"GET /pages/{id}\"")
@@ -135,7 +161,7 @@ fn request(section: &Section, upstreams: Declared) -> Result<Option<Request>, Pr
     Ok(Some(Request { upstream, route }))
 }
 
-fn effect(node: &Node, tools: Declared) -> Result<Effect, Problem> {
+fn effect(node: &Node, tools: &Offer) -> Result<Effect, Problem> {
     let section = syntax::EFFECT.read(node)?;
     let (text, actions) = (section.require("effect")?, section.require("actions")?);
     if text.text()?.trim().is_empty() {
@@ -144,7 +170,7 @@ fn effect(node: &Node, tools: Declared) -> Result<Effect, Problem> {
     if actions.list()?.is_empty() {
         return Err(actions.at.problem("name at least one action that could cause this effect"));
     }
-    let actions = actions.list()?.iter().map(|name| name.name_in("tool", tools.names()).map(str::to_owned));
+    let actions = actions.list()?.iter().map(|name| tools.one(name));
     Ok(Effect { text: text.text()?.to_owned(), actions: actions.collect::<Result<_, _>>()? })
 }
 

@@ -5,14 +5,14 @@ use regex::Regex;
 use super::matchers::Scope;
 use super::{Declared, schemas};
 use crate::policy::{
-    Action, DEFAULT_MAX_BLOCKED, Extract, Fact, Field, Fields, Grant, Named, Others, TaskKind, Tool, syntax,
+    Action, DEFAULT_MAX_BLOCKED, Extract, Fact, Field, Fields, Grant, Named, Others, Patterned, Schema,
+    TaskKind, Tool, syntax,
 };
 use crate::yaml::{Key, Kind, Node, Problem, Section};
 
 /// What a task may refer to.
 pub(super) struct Known<'a> {
-    pub(super) tool_names: Declared<'a>,
-    pub(super) tools: &'a Named<Tool>,
+    pub(super) tools: &'a super::Offer<'a>,
     pub(super) fact_names: Declared<'a>,
     pub(super) facts: &'a Named<Fact>,
 }
@@ -21,8 +21,7 @@ pub(super) fn task(node: &Node, known: &Known, problems: &mut Vec<Problem>) -> R
     let section = syntax::TASK.read(node)?;
     let params = Declared(section.map("params")?);
     let allow = Declared(section.map("allow")?).load(problems, |key, node| action(key, node, known, params));
-    let done_when =
-        section.list("done_when")?.iter().map(|name| name.name_in("tool", known.tool_names.names()));
+    let done_when = section.list("done_when")?.iter().map(|name| known.tools.one(name));
     let max_blocked = match section.get("max_blocked") {
         None => Some(DEFAULT_MAX_BLOCKED),
         Some(node) if node.is_word("none") => None,
@@ -32,8 +31,8 @@ pub(super) fn task(node: &Node, known: &Known, problems: &mut Vec<Problem>) -> R
     };
     Ok(TaskKind {
         params: params.load(problems, |_, node| schemas::schema(node)),
-        allow,
-        done_when: done_when.map(|name| name.map(str::to_owned)).collect::<Result<_, _>>()?,
+        allow: Patterned::new(allow),
+        done_when: done_when.collect::<Result<_, _>>()?,
         max_blocked,
         description: section.read("description", Node::text)?.map(str::to_owned),
         handoff: section.read("handoff", Node::text)?.map(str::to_owned),
@@ -41,10 +40,8 @@ pub(super) fn task(node: &Node, known: &Known, problems: &mut Vec<Problem>) -> R
 }
 
 fn action(key: &Key, node: &Node, known: &Known, params: Declared) -> Result<Action, Problem> {
-    let tool = known.tools.get(&key.name);
-    if tool.is_none() {
-        key.at.resolve(&key.name, "tool", known.tool_names.names())?;
-    }
+    let tool = known.tools.resolve(key.at, &key.name)?;
+    let schema = tool.and_then(|tool| known.tools.schema(&key.name, tool));
     let nodes = match &node.kind {
         Kind::List(grants) if grants.is_empty() => {
             return Err(node.at.problem("an empty list grants nothing").help("leave the action out"));
@@ -58,7 +55,7 @@ fn action(key: &Key, node: &Node, known: &Known, params: Declared) -> Result<Act
     let mut action = Action { grants: Vec::new(), facts: Vec::new() };
     for node in nodes {
         let mut scope = Scope::new(known, params);
-        let mut grant = grant(node, tool, &mut scope)?;
+        let mut grant = grant(node, tool, schema, &mut scope)?;
         for fact in scope.used {
             let list = if fact.arguments.is_empty() { &mut action.facts } else { &mut grant.call_facts };
             if !list.iter().any(|name| **name == *fact.name) {
@@ -70,7 +67,12 @@ fn action(key: &Key, node: &Node, known: &Known, params: Declared) -> Result<Act
     Ok(action)
 }
 
-fn grant(node: &Node, tool: Option<&Tool>, scope: &mut Scope) -> Result<Grant, Problem> {
+fn grant(
+    node: &Node,
+    tool: Option<&Tool>,
+    schema: Option<&Schema>,
+    scope: &mut Scope,
+) -> Result<Grant, Problem> {
     let section = syntax::GRANT.read(node)?;
     let mut others = Scope::others(&section)?;
     let named = match section.get("args") {
@@ -83,7 +85,7 @@ fn grant(node: &Node, tool: Option<&Tool>, scope: &mut Scope) -> Result<Grant, P
         }
     };
     let verified = section.map("verify")?;
-    let in_schema = tool.and_then(|tool| tool.schema.as_ref()?.property_names());
+    let in_schema = schema.and_then(Schema::property_names);
     if let Some(names) = &in_schema {
         for (key, _) in named {
             key.at.resolve(&key.name, "argument in the tool's schema", names.iter().copied())?;
@@ -98,7 +100,7 @@ fn grant(node: &Node, tool: Option<&Tool>, scope: &mut Scope) -> Result<Grant, P
 
     let args = Fields { named: scope.named(named, None)?, others };
     scope.permission_is_decided = true;
-    if tool.is_some_and(|tool| tool.request.is_none()) {
+    if tool.is_some_and(|tool| tool.upstream().is_none()) {
         section.forbid(&["extract"], "needs a result, and this tool has no upstream")?;
     }
     Ok(Grant {

@@ -9,23 +9,56 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use url::Url;
 
-use super::Secrets;
+use super::{Secrets, servers};
 use crate::json::scalar_text;
-use crate::policy::{Upstream, syntax};
-use crate::yaml::{Key, Kind, Node, Problem};
+use crate::policy::{McpUpstream, Upstream, syntax};
+use crate::text::names;
+use crate::yaml::{Key, Kind, Node, Problem, Section};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The guard frames each request itself.
 const FRAMING: [&str; 5] =
     ["content-length", "transfer-encoding", "connection", "upgrade", "accept-encoding"];
 
+const KINDS: [&str; 3] = ["http", "mcp", "command"];
+
+pub(super) enum Loaded {
+    Http(Box<Upstream>),
+    Mcp(McpUpstream),
+}
+
 /// `None` when secrets are not to be had; then only what needs none is checked.
-pub(super) fn upstream(node: &Node, folder: &Path, secrets: Secrets) -> Result<Option<Upstream>, Problem> {
+pub(super) fn upstream(node: &Node, folder: &Path, secrets: Secrets) -> Result<Option<Loaded>, Problem> {
     let section = syntax::UPSTREAM.read(node)?;
+    if KINDS.iter().filter(|kind| section.get(kind).is_some()).count() != 1 {
+        return Err(section.at.problem(format!("an upstream needs exactly one of {}", names(KINDS))));
+    }
+    if section.get("command").is_none() {
+        section.forbid(&["env", "cwd"], "is for a `command`")?;
+    }
+    Ok(match section.get("http") {
+        Some(_) => {
+            by_url(&section, "http", folder, secrets)?.map(|upstream| Loaded::Http(Box::new(upstream)))
+        }
+        None => servers::server(&section, folder, secrets)?.map(Loaded::Mcp),
+    })
+}
+
+pub(super) fn timeout(section: &Section, secrets: Secrets) -> Result<Duration, Problem> {
+    let timeout = section.read("timeout", |node| expand(node, secrets))?.flatten();
+    Ok(timeout.map(|node| node.duration()).transpose()?.map_or(DEFAULT_TIMEOUT, |it| it.unsigned_abs()))
+}
+
+pub(super) fn by_url(
+    section: &Section,
+    kind: &'static str,
+    folder: &Path,
+    secrets: Secrets,
+) -> Result<Option<Upstream>, Problem> {
     let expanded = |name| Ok::<_, Problem>(section.read(name, |node| expand(node, secrets))?.flatten());
-    section.require("http")?;
-    let url = expanded("http")?.as_ref().map(url).transpose()?;
-    let timeout = expanded("timeout")?.map(|node| node.duration()).transpose()?;
+    // An MCP URL is used whole, so it may have a query; the others are a base for paths.
+    let url = expanded(kind)?.map(|node| url(&node, kind == "mcp")).transpose()?;
+    let timeout = timeout(section, secrets)?;
     let mut headers = HeaderMap::new();
     for (name, value) in section.map("headers")? {
         header(&mut headers, name, expand(value, secrets)?)?;
@@ -44,20 +77,20 @@ pub(super) fn upstream(node: &Node, folder: &Path, secrets: Secrets) -> Result<O
     Ok(Some(Upstream {
         url,
         headers,
-        timeout: timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.unsigned_abs()),
+        timeout,
         roots: certificates("ca_file")?,
         identity: certificates("client_cert")?.zip(key.and_then(|keys| keys.into_iter().next())),
     }))
 }
 
-fn url(node: &Node) -> Result<Url, Problem> {
+fn url(node: &Node, is_whole: bool) -> Result<Url, Problem> {
     let url = Url::parse(node.text()?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url =
         url.ok_or_else(|| node.at.problem("not an HTTP URL").help("write it like `http://127.0.0.1:9000`"))?;
     if !url.username().is_empty() || url.password().is_some() {
         return Err(node.at.problem("the URL holds credentials").help("send them under `headers`"));
     }
-    if url.query().is_some() || url.fragment().is_some() {
+    if (url.query().is_some() && !is_whole) || url.fragment().is_some() {
         return Err(node
             .at
             .problem("a base URL has no query or fragment")
@@ -91,7 +124,7 @@ fn pem<T: PemObject>(node: &Node, folder: &Path, what: &str) -> Result<Vec<T>, P
 
 /// Replaces `${VAR}` and `${VAR:-default}`; `$${` stands for `${`. `None` if a variable is needed
 /// and secrets are not to be had.
-fn expand(node: &Node, secrets: Secrets) -> Result<Option<Node>, Problem> {
+pub(super) fn expand(node: &Node, secrets: Secrets) -> Result<Option<Node>, Problem> {
     let value = node.to_value();
     let text = scalar_text(&value).ok_or_else(|| node.expected("text"))?;
     let (mut out, mut rest) = (String::new(), &*text);

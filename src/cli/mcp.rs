@@ -1,0 +1,98 @@
+//! `taskgate mcp`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::Exit;
+use super::serve::Running;
+use super::task::Opening;
+use crate::engine::TaskRequest;
+use crate::front::{Server, mcp::stdio};
+use crate::guard::Settings;
+use crate::store::Folder;
+
+const ANY_PORT: &str = "127.0.0.1:0";
+/// How many guards may share one `--data`.
+const MAX_INSTANCES: usize = 256;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "The task lasts as long as the process. If another guard holds the data folder, this one takes \
+    `instance-2`, `instance-3`… inside it."
+)]
+pub(super) struct Args {
+    /// The policy file
+    #[arg(long, env = "TASKGATE_POLICY", value_name = "FILE")]
+    policy: PathBuf,
+    /// The kind of task to open
+    #[arg(long, env = "TASKGATE_TASK", value_name = "KIND")]
+    task: String,
+    #[command(flatten)]
+    opening: Opening,
+    /// The folder for the journal [default: taskgate in $XDG_STATE_HOME, or else in ~/.local/state]
+    #[arg(long, env = "TASKGATE_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    #[command(flatten)]
+    running: Running,
+}
+
+/// A desktop client starts its servers in any folder, often one that cannot be written.
+pub(super) fn default_data() -> Option<PathBuf> {
+    let state = std::env::var_os("XDG_STATE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
+    Some(state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("taskgate"))
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
+    args.running.start_log();
+    let base = args.data.clone().or_else(default_data).context("there is no home folder; give --data")?;
+    let request = args.opening.request(args.task.clone())?;
+    let settings = args.running.settings(args.policy, free_folder(&base)?);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(serve(settings, request));
+    // A read of standard input cannot be interrupted, and must not hold up the exit.
+    runtime.shutdown_background();
+    served.map(|()| Exit::Fine)
+}
+
+fn free_folder(base: &Path) -> anyhow::Result<Folder> {
+    for instance in 1..=MAX_INSTANCES {
+        let mut folder = Folder::new(if instance == 1 {
+            base.to_owned()
+        } else {
+            base.join(format!("instance-{instance}"))
+        });
+        if folder.try_lock()? {
+            return Ok(folder);
+        }
+    }
+    anyhow::bail!("{MAX_INSTANCES} guards already use {}", base.display())
+}
+
+async fn serve(settings: Settings, request: TaskRequest) -> anyhow::Result<()> {
+    let mut reload = signal(SignalKind::hangup())?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let data = settings.data.path().to_owned();
+    let server = Server::start(settings, None, ANY_PORT, None).await?;
+    let served = async {
+        let task = server.guard.open_own(request).await?;
+        tracing::info!(task = &*task.id, "ready on stdio; the journal is in {}", data.display());
+        let mut client = std::pin::pin!(stdio::serve(Arc::clone(&server.guard), Arc::clone(&task)));
+        let ended = loop {
+            tokio::select! {
+                ended = &mut client => break ended,
+                _ = reload.recv() => drop(server.guard.reload().await),
+                _ = terminate.recv() => break Ok(()),
+                _ = interrupt.recv() => break Ok(()),
+            }
+        };
+        server.guard.close(&task.id, None).await?;
+        ended
+    };
+    let served = served.await;
+    server.stop(Duration::from_secs(1)).await;
+    served
+}

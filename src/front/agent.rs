@@ -1,0 +1,73 @@
+//! What the agents' front doors share: finding the task, and taking a body that has one meaning.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use hyper::{HeaderMap, StatusCode};
+
+use super::http::{self, BodyError, Request, Response};
+use crate::engine::Unparsed;
+use crate::guard::{Guard, Rejection, Task};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Label {
+    Json,
+    Text,
+}
+
+pub(super) fn task(guard: &Guard, token: Option<&str>) -> Result<Arc<Task>, Rejection> {
+    token.and_then(|token| guard.authenticate(token)).ok_or(Rejection::Unauthorized)
+}
+
+pub(super) fn rejected(guard: &Guard, cause: Rejection) -> Response {
+    guard.metrics.rejected(cause);
+    let status = match cause {
+        Rejection::Unauthorized => return http::unauthorized(cause.message()),
+        Rejection::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+        Rejection::Unrecorded => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    http::with_header(http::error(status, cause.name(), cause.message()), RETRY_AFTER, "1")
+}
+
+/// The same bytes mean something else in another charset or encoding, so only plain UTF-8 is read.
+/// `None` for any other media type.
+pub(super) fn label(headers: &HeaderMap) -> Result<Option<Label>, Unparsed> {
+    if headers
+        .get_all(CONTENT_ENCODING)
+        .iter()
+        .any(|encoding| !encoding.as_bytes().eq_ignore_ascii_case(b"identity"))
+    {
+        return Err(Unparsed::malformed("it must not be compressed or otherwise encoded"));
+    }
+    let label = http::single(headers, &CONTENT_TYPE).unwrap_or_default();
+    if label == "application/json" {
+        return Ok(Some(Label::Json));
+    }
+    let Ok(label) = label.parse::<mime::Mime>() else { return Ok(None) };
+    if label
+        .params()
+        .any(|(name, value)| name == mime::CHARSET && !value.as_str().eq_ignore_ascii_case("utf-8"))
+    {
+        return Err(Unparsed::malformed("its charset must be UTF-8"));
+    }
+    Ok(match label.essence_str() {
+        "application/json" => Some(Label::Json),
+        "text/plain" => Some(Label::Text),
+        _ => None,
+    })
+}
+
+pub(super) async fn body(request: &mut Request, limit: usize) -> Result<Bytes, Unparsed> {
+    http::body(request, limit).await.map_err(|error| match error {
+        BodyError::TooLarge(_) => Unparsed::too_large(error),
+        BodyError::Incomplete => Unparsed::malformed(error),
+    })
+}
+
+pub(super) async fn json_body(request: &mut Request, limit: usize) -> Result<Bytes, Unparsed> {
+    match label(request.headers())? {
+        Some(Label::Json) => body(request, limit).await,
+        _ => Err(Unparsed::malformed("its Content-Type must be application/json")),
+    }
+}
