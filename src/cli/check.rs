@@ -1,5 +1,6 @@
 //! `taskgate check`.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -8,7 +9,7 @@ use crate::cases::{self, Suite};
 use crate::engine::facts::Sample;
 use crate::facts::Contents;
 use crate::guard::Live;
-use crate::policy::{Policy, Secrets, Source};
+use crate::policy::{Others, Policy, Secrets, Source};
 use crate::text::visible;
 
 #[derive(clap::Args)]
@@ -52,6 +53,7 @@ fn check(path: &Path, args: &Args) -> io::Result<bool> {
                 .map(|action| format!("the task `{name}` can never be done: it does not allow `{action}`")),
         );
     }
+    warnings.extend(unfillable_requests(policy));
     for warning in &warnings {
         writeln!(io::stderr(), "{}: warning: {}", path.display(), visible(warning))?;
     }
@@ -61,6 +63,29 @@ fn check(path: &Path, args: &Args) -> io::Result<bool> {
     let (tasks, tools, facts) = (policy.tasks.len(), policy.tools.len(), policy.facts.len());
     writeln!(io::stdout(), "{}: ok (task kinds: {tasks}, tools: {tools}, facts: {facts})", path.display())?;
     Ok(true)
+}
+
+/// A grant that refuses an argument which its tool's URL needs allows no call at all.
+fn unfillable_requests(policy: &Policy) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (task, kind) in &policy.tasks {
+        for (name, action) in &kind.allow {
+            let Some(request) = policy.tools.get(name).and_then(|tool| tool.request.as_ref()) else {
+                continue;
+            };
+            let slots: BTreeSet<_> = request.route.slots().collect();
+            for (grant, n) in
+                action.grants.iter().zip(1..).filter(|(it, _)| it.args.others == Others::Refused)
+            {
+                warnings.extend(slots.iter().filter(|slot| !grant.args.named.contains_key(**slot)).map(|slot| {
+                    format!(
+                        "grant {n} of `{name}` in the task `{task}` allows no call: the tool's `request` needs `{slot}`, which `args` does not name"
+                    )
+                }));
+            }
+        }
+    }
+    warnings
 }
 
 fn check_cases(path: &Path) -> io::Result<bool> {

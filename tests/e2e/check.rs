@@ -150,3 +150,26 @@ fn every_file_is_checked() {
     folder.run("check absent.yaml").exits(2).says("absent.yaml");
     folder.run("check").exits(2);
 }
+
+#[test]
+fn a_grant_that_cannot_fill_its_tools_request_gets_a_warning() {
+    let folder = Folder::new();
+    let policy = |args: &str| {
+        format!(
+            "version: 1\nupstreams: {{ shop: {{ http: 'http://127.0.0.1:1' }} }}\n\
+             tools: {{ refund: {{ upstream: shop, request: 'POST /orders/{{id}}/refunds' }} }}\n\
+             tasks: {{ help: {{ allow: {{ refund: {{ args: {args} }} }} }} }}\n"
+        )
+    };
+    folder.write("policy.yaml", policy("{ amount: { is: 5 } }"));
+    folder
+        .run("check policy.yaml")
+        .exits(0)
+        .says("grant 1 of `refund` in the task `help`")
+        .says("needs `id`");
+    folder.run("check policy.yaml --strict").exits(1);
+    for args in ["any", "{ id: { is: 7 } }"] {
+        folder.write("policy.yaml", policy(args));
+        folder.run("check policy.yaml --strict").exits(0);
+    }
+}
