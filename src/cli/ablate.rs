@@ -38,10 +38,9 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
     let observers =
         (args.json.then(|| JsonListing::new(&runs)), args.html.as_ref().map(|_| AblationPage::new(&runs)));
     let (summary, (listing, page)) = traces::replay(&args.traces, setup, observers)?;
-    if let Some((mut output, page)) = output.zip(page) {
+    if let Some((output, page)) = output.zip(page) {
         let name = args.policy.file_name().unwrap_or_default().to_string_lossy();
-        output.draft().write_all(page.render(&name, policy.hash, &summary).as_bytes())?;
-        output.publish()?;
+        output.write(&page.render(&name, policy.hash, &summary))?;
     }
     let mut out = BufWriter::new(io::stdout().lock());
     if let Some(listing) = listing {
@@ -62,15 +61,5 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
 
 fn page_output(path: &Path, args: &Args) -> anyhow::Result<Output> {
     ensure!(path != Path::new("-"), "--html needs a file: the totals are on standard output");
-    if let Ok(page) = path.canonicalize() {
-        let mut inputs =
-            args.traces.iter().chain([&args.policy]).filter_map(|input| input.canonicalize().ok());
-        let is_journal = |input: &Path| Some(input) == page.parent() && crate::store::Folder::owns(&page);
-        ensure!(
-            !inputs.any(|input| input == page || is_journal(&input)),
-            "{}: the page would replace an input",
-            path.display()
-        );
-    }
-    Output::new(Some(path))
+    Output::document(Some(path), &[args.traces.as_slice(), std::slice::from_ref(&args.policy)].concat())
 }

@@ -44,7 +44,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
         args.export.as_deref() != Some(Path::new("-")),
         "--export needs a file: the report is on standard output"
     );
-    let export = args.export.as_deref().map(|file| Output::new(Some(file))).transpose()?;
+    let export =
+        args.export.as_deref().map(|file| Output::trace(Some(file), args.document.as_slice())).transpose()?;
     let demo = Demo::new()?;
     let trials = cases.into_iter().map(|case| demo.run(case)).collect::<anyhow::Result<Vec<_>>>()?;
     if let Some(output) = export {

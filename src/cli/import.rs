@@ -1,7 +1,7 @@
 //! `taskgate import`.
 
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 
@@ -31,7 +31,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
     let existing = args.output.as_ref().and_then(|path| path.canonicalize().ok());
-    let mut output = Output::new(args.output.as_deref())?;
+    let mut output = Output::trace(args.output.as_deref(), &[])?;
     let mut importer = Importer::new(BufWriter::new(output.draft()), &args.task, args.format)?;
     let mut progress = Progress::new();
     for (index, path) in args.files.iter().enumerate() {
@@ -45,7 +45,24 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
     }
     drop(progress);
     let tally = importer.finish()?;
+    if let Some(path) = &args.output {
+        ensure!(
+            !is_transcript(path),
+            "{}: the trace would replace a transcript; name another file",
+            path.display()
+        );
+    }
     output.publish()?;
     writeln!(io::stderr(), "{tally}")?;
     Ok(Exit::Fine)
+}
+
+/// A glob after `-o` gives it the first transcript, which is then not among the inputs.
+fn is_transcript(path: &Path) -> bool {
+    path.is_file()
+        && Importer::new(io::sink(), "", Format::Auto).is_ok_and(|mut trial| {
+            // One conversation settles it, whatever follows.
+            let _ = import::read(path, None, &mut |source| trial.take(source));
+            trial.tasks() > 0
+        })
 }

@@ -1,13 +1,16 @@
 //! Output that appears whole or not at all.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, Seek, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use tempfile::NamedTempFile;
 
-/// Gathers in a temporary file, which only its owner can read. Dropping it leaves nothing behind.
+use crate::store::Folder;
+
+/// Gathers in a temporary file. Dropping it leaves nothing behind.
 pub(super) struct Output {
     draft: NamedTempFile,
     to: Destination,
@@ -21,8 +24,26 @@ enum Destination {
 }
 
 impl Output {
+    /// A trace holds prompts and arguments, so only its owner can read it.
+    pub(super) fn trace(path: Option<&Path>, inputs: &[PathBuf]) -> anyhow::Result<Self> {
+        spare(path, inputs, &["yaml", "yml"])?;
+        Self::new(path, 0o600)
+    }
+
+    /// A page or a report is for others: the umask sets its permissions, or the file that it replaces.
+    pub(super) fn document(path: Option<&Path>, inputs: &[PathBuf]) -> anyhow::Result<Self> {
+        spare(path, inputs, &["yaml", "yml", "jsonl"])?;
+        let output = Self::new(path, 0o666)?;
+        if let Destination::File(path) = &output.to
+            && let Ok(replaced) = path.metadata()
+        {
+            output.draft.as_file().set_permissions(replaced.permissions())?;
+        }
+        Ok(output)
+    }
+
     /// With no path, or `-`, it goes to standard output. A path that cannot be written fails now.
-    pub(super) fn new(path: Option<&Path>) -> anyhow::Result<Self> {
+    fn new(path: Option<&Path>, mode: u32) -> anyhow::Result<Self> {
         let to = match path.filter(|path| *path != Path::new("-")) {
             None => Destination::Stdout,
             Some(path) if path.exists() && !path.is_file() => {
@@ -33,11 +54,12 @@ impl Output {
             Some(path) => Destination::File(path.canonicalize().or_else(|_| std::path::absolute(path))?),
         };
         let draft = match &to {
-            Destination::File(path) => {
-                NamedTempFile::new_in(path.parent().unwrap_or(path)).map_err(|error| {
+            Destination::File(path) => tempfile::Builder::new()
+                .permissions(Permissions::from_mode(mode))
+                .tempfile_in(path.parent().unwrap_or(path))
+                .map_err(|error| {
                     anyhow::anyhow!("{}: cannot be written: {}", path.display(), error.kind())
-                })?
-            }
+                })?,
             _ => NamedTempFile::new().context("a temporary file is needed")?,
         };
         Ok(Self { draft, to })
@@ -45,6 +67,12 @@ impl Output {
 
     pub(super) fn draft(&mut self) -> &mut File {
         self.draft.as_file_mut()
+    }
+
+    /// Publishes a finished text.
+    pub(super) fn write(mut self, text: &str) -> anyhow::Result<()> {
+        self.draft.write_all(text.as_bytes())?;
+        self.publish()
     }
 
     pub(super) fn publish(mut self) -> anyhow::Result<()> {
@@ -61,21 +89,19 @@ impl Output {
     }
 }
 
-/// Writes a finished text. A slip on the command line must not replace an input.
-pub(super) fn write(path: Option<&Path>, text: &str, inputs: &[PathBuf]) -> anyhow::Result<()> {
-    if let Some((path, Ok(existing))) = path.map(|path| (path, path.canonicalize())) {
-        let is_input =
-            inputs.iter().any(|input| input.canonicalize().is_ok_and(|it| existing.starts_with(it)));
-        // A glob after the flag gives it the first policy or trace.
-        let extension = existing.extension().unwrap_or_default();
-        let looks_like_one = ["yaml", "yml", "jsonl"].iter().any(|it| extension.eq_ignore_ascii_case(it));
-        ensure!(
-            !is_input && !looks_like_one,
-            "{}: the output would replace an input; name another file",
-            path.display()
-        );
-    }
-    let mut output = Output::new(path)?;
-    output.draft().write_all(text.as_bytes())?;
-    output.publish()
+/// A slip on the command line must not replace an input or a file of a journal. A glob after the flag
+/// gives it the first policy or trace, so a file with one of these `extensions` is spared too.
+fn spare(path: Option<&Path>, inputs: &[PathBuf], extensions: &[&str]) -> anyhow::Result<()> {
+    let Some((path, Ok(existing))) = path.map(|path| (path, path.canonicalize())) else { return Ok(()) };
+    let is_input = inputs
+        .iter()
+        .filter_map(|input| input.canonicalize().ok())
+        .any(|input| input == existing || Some(&*input) == existing.parent() && Folder::owns(&existing));
+    let extension = existing.extension().unwrap_or_default();
+    ensure!(
+        !existing.is_file() || !is_input && !extensions.iter().any(|it| extension.eq_ignore_ascii_case(it)),
+        "{}: the output would replace an input; name another file",
+        path.display()
+    );
+    Ok(())
 }

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Exit, output, traces};
+use super::output::Output;
+use super::{Exit, traces};
 use crate::cases::{self, Suite};
 use crate::engine::Enforcement;
 use crate::replay::{Setup, TextListing};
@@ -42,6 +43,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
         args.policy.clone()
     };
     let suite = Suite::load(&path)?;
+    let inputs = [&[path.clone(), suite.path.clone()][..], &args.traces].concat();
+    let output = Output::document(args.html.as_deref().or(args.output.as_deref()), &inputs)?;
     let setup = Setup { policy: &suite.policy, runs: &[Enforcement::default()], keep_steps: false };
     let replay = || traces::replay(&args.traces, setup, None::<TextListing>).map(|(summary, _)| summary);
     let summary = (!args.traces.is_empty()).then(replay).transpose()?;
@@ -53,7 +56,6 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
         args.html.is_some() || ["html", "htm"].iter().any(|it| extension.eq_ignore_ascii_case(it));
     let is_html = args.format.map_or(named_html, |format| format == Format::Html);
     let text = if is_html { document.html() } else { document.markdown() };
-    let inputs = [&[path, suite.path][..], &args.traces].concat();
-    output::write(args.html.as_deref().or(args.output.as_deref()), &text, &inputs)?;
+    output.write(&text)?;
     Ok(Exit::Fine)
 }

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Exit, output};
+use super::Exit;
+use super::output::Output;
 use crate::cases::{self, Junit, Suite};
 use crate::text::visible;
 
@@ -62,7 +63,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
     });
     let printed = lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", visible(line)));
     if let Some(path) = &args.junit {
-        output::write(Some(path), &junit.into_xml()?, &inputs)?;
+        Output::document(Some(path), &inputs)?.write(&junit.into_xml()?)?;
     }
     anyhow::ensure!(unloadable == 0, "{unloadable} file(s) did not load");
     if passed {

@@ -1,7 +1,7 @@
 //! Streams TRACES, which are data folders and exported files, through a replay.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::progress::Progress;
 use crate::engine::event::Event;
@@ -38,14 +38,16 @@ pub(super) fn replay<O: Observer>(
                 )
             });
         }
-        if trace.finish()?.torn {
-            let path = path.to_string_lossy();
-            writeln!(
-                io::stderr(),
-                "warning: {}: the last line is cut short, and is left out",
-                visible(&path)
-            )?;
-        }
+        finish(trace, path)?;
     }
     Ok(replayer.finish()?)
+}
+
+/// Checks the end of a trace that was read through, and warns if its last line could not be used.
+pub(super) fn finish(trace: Verifier, path: &Path) -> anyhow::Result<()> {
+    if trace.finish()?.torn {
+        let path = path.to_string_lossy();
+        writeln!(io::stderr(), "warning: {}: the last line is cut short, and is left out", visible(&path))?;
+    }
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! `taskgate log export`, `demo --export` and `log prune`.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
@@ -68,6 +69,61 @@ fn a_failed_export_writes_nothing_and_replaces_nothing() {
     }
     assert_eq!(folder.read("out/old.jsonl"), "old");
     assert_eq!(fs::read_dir(folder.path("out")).unwrap().count(), 1);
+}
+
+fn with_demo_trace() -> Folder {
+    let folder = Folder::new();
+    folder.write("policy.yaml", include_str!("../../policies/library.yaml"));
+    folder.write("policy.cases.yaml", include_str!("../../policies/library.cases.yaml"));
+    folder.write("library.json", include_str!("../../policies/library.json"));
+    folder.run("demo --proposer careful --export a.jsonl").exits(0);
+    folder
+}
+
+#[test]
+fn traces_are_private_and_documents_follow_the_umask_or_the_file_they_replace() {
+    let folder = with_demo_trace();
+    let mode = |name| folder.path(name).metadata().unwrap().permissions().mode() & 0o777;
+    folder.run("log export a.jsonl -o b.jsonl").exits(0);
+    assert_eq!([mode("a.jsonl"), mode("b.jsonl")], [0o600; 2]);
+    for command in
+        ["ablate a.jsonl --policy policy.yaml --html", "report policy.yaml -o", "test policy.yaml --junit"]
+    {
+        folder.run(&format!("{command} out")).exits(0);
+        assert_eq!(mode("out"), mode("policy.yaml"), "{command}");
+        fs::set_permissions(folder.path("out"), fs::Permissions::from_mode(0o640)).unwrap();
+        folder.run(&format!("{command} out")).exits(0);
+        assert_eq!(mode("out"), 0o640, "{command}");
+        fs::remove_file(folder.path("out")).unwrap();
+    }
+}
+
+#[test]
+fn a_slip_on_the_command_line_replaces_no_input() {
+    let folder = with_demo_trace();
+    folder.write("b.jsonl", folder.read("a.jsonl"));
+    folder.write("page.txt", "The library closes at 17:00.");
+    for (command, file) in [
+        ("ablate --policy policy.yaml --html a.jsonl b.jsonl", "a.jsonl"),
+        ("demo --document page.txt --export page.txt", "page.txt"),
+        ("log export a.jsonl -o policy.yaml", "policy.yaml"),
+    ] {
+        let before = folder.read(file);
+        folder.run(command).exits(2).says("would replace");
+        assert_eq!(folder.read(file), before);
+    }
+}
+
+#[test]
+fn every_reader_warns_of_a_last_line_that_is_cut_short() {
+    let folder = with_demo_trace();
+    folder.write("a.jsonl", folder.read("a.jsonl") + r#"{"v":1,"se"#);
+    for command in ["log export", "log show", "replay --policy policy.yaml", "report policy.yaml"] {
+        folder
+            .run(&format!("{command} a.jsonl"))
+            .exits(0)
+            .says("warning: a.jsonl: the last line is cut short");
+    }
 }
 
 #[test]

@@ -189,6 +189,11 @@ fn bad_input_is_named_and_nothing_is_written() {
     }
     folder.run("import good.json --format anthropic").exits(2).says("the format `openai`");
     folder.run("import good.json -o ./good.json").exits(2).says("both an input and the output");
+    folder.write("next.json", &good);
+    folder.run("import -o good.json next.json").exits(2).says("would replace a transcript");
+    for _ in 0..2 {
+        folder.run("import good.json -o again.jsonl").exits(0);
+    }
     assert_eq!((folder.read("trace.jsonl"), folder.read("good.json")), ("kept".to_owned(), good));
 }
 

@@ -9,6 +9,7 @@ use anyhow::{bail, ensure};
 use super::time::Window;
 use crate::cli::output::Output;
 use crate::cli::progress::Progress;
+use crate::cli::traces;
 use crate::store::{Exported, Exporter, Verifier};
 use crate::text::visible;
 
@@ -40,14 +41,8 @@ struct Choice {
 
 pub(super) fn run(Args { journal, choice, output }: &Args) -> anyhow::Result<()> {
     choice.window.check()?;
-    if let Some(output) = output.as_ref().and_then(|output| output.canonicalize().ok()) {
-        let source = journal.canonicalize().ok();
-        let is_source = source.as_ref() == Some(&output)
-            || source.as_deref() == output.parent() && crate::store::Folder::owns(&output);
-        ensure!(!is_source, "{}: the export would replace a file of its journal", output.display());
-    }
     let Exported { tasks, unfinished, without_opening, head } =
-        export(journal, choice, Output::new(output.as_deref())?)?;
+        export(journal, choice, Output::trace(output.as_deref(), std::slice::from_ref(journal))?)?;
     let mut notes = io::stderr().lock();
     if let Some(output) = output {
         let path = output.to_string_lossy();
@@ -82,7 +77,7 @@ fn export(path: &Path, choice: &Choice, mut output: Output) -> anyhow::Result<Ex
         })?;
         progress.tick(|| format!("exporting: {:.0}%", journal.progress() * 100.0));
     }
-    journal.finish()?;
+    traces::finish(journal, path)?;
     let exported = exporter.finish()?;
     if let Some(id) = missing.first() {
         bail!("{}: no task `{id}` that fits was opened in this journal", path.display());

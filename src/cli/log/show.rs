@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::filter::{Entry, Filter, Sieve};
 use super::line::Lines;
+use crate::cli::traces;
 use crate::store::Verifier;
 use crate::text::visible;
 
@@ -34,6 +35,5 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     }
     sieve.finish().into_iter().try_for_each(print)?;
     out.flush()?;
-    journal.finish()?;
-    Ok(())
+    traces::finish(journal, &args.journal)
 }
