@@ -213,6 +213,7 @@ pub(crate) enum Caveat {
     UnknownKind,
     MissingParameter,
     NoOpening,
+    DespiteSchemaOrBudget,
 }
 
 impl Caveat {
@@ -245,6 +246,9 @@ impl Caveat {
             Self::NoOpening => {
                 "record(s) belong to tasks whose opening is not in the trace, and are left out"
             }
+            Self::DespiteSchemaOrBudget => {
+                "call(s) go ahead although `schema` or `budget` refuses them, which counts as neither unauthorized nor unsupported"
+            }
         }
     }
 }
@@ -256,6 +260,10 @@ pub(crate) struct Caveats(BTreeMap<Caveat, u64>);
 impl Caveats {
     pub(super) fn note(&mut self, caveat: Caveat) {
         *self.0.entry(caveat).or_default() += 1;
+    }
+
+    pub(super) fn count(&self, caveat: Caveat) -> u64 {
+        self.0.get(&caveat).copied().unwrap_or(0)
     }
 
     /// A sentence for each.

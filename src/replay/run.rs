@@ -87,6 +87,14 @@ impl<'p> Run<'p> {
             observer.undecided(self.index, &Undecided { task, call: n, action, gate, enforced })?;
         }
 
+        let refuses = |gate| verdicts.refusals().any(|(it, _)| it == gate);
+        if allowed
+            && [Gate::Schema, Gate::Budget].into_iter().any(refuses)
+            && ![Gate::Permission, Gate::Reference].into_iter().any(refuses)
+        {
+            summary.caveats.note(Caveat::DespiteSchemaOrBudget);
+        }
+
         let gate = now.gate.or(self.handed_off_by.filter(|_| now.outcome == End::Blocked));
         if now.outcome == End::Undecided {
             summary.totals.undecided += 1;

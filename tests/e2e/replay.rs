@@ -63,6 +63,12 @@ fn a_budget_is_spent_again_and_a_refund_is_kept() {
     rig.tool.on("POST /reservations", Answer::json(json!({})));
     (0..2).for_each(|_| drop(task.call("reserve", json!("Room A")).completed()));
     assert_eq!(changes(&replay(&rig, LIBRARY, "")), ["3 completed>blocked budget"]);
+
+    let ablation = rig.folder.run("ablate data --policy policy.yaml --html page.html");
+    ablation.exits(0).says("budget off: 1 call(s) go ahead although");
+    let page = rig.folder.read("page.html");
+    assert!(page.contains(">budget off *<") && page.contains(">schema off<"));
+    assert!(page.contains("* With budget off, 1 call(s)"));
 }
 
 #[test]

@@ -4,7 +4,7 @@
 use maud::{Markup, html};
 
 use crate::engine::Status;
-use crate::replay::Totals;
+use crate::replay::{Caveat, RunSummary, Totals};
 
 const LEFT: f64 = 62.0;
 const RIGHT: f64 = 310.0;
@@ -17,13 +17,15 @@ const TICKS: u32 = 4;
 struct Point<'a> {
     name: &'a str,
     all_on: bool,
+    /// Calls that went ahead against a gate, and are not part of the harm.
+    unplotted: u64,
     x: f64,
     y: f64,
     label_y: f64,
 }
 
-pub(super) fn draw(runs: &[(String, &Totals)]) -> Markup {
-    let step = runs.iter().map(|(_, totals)| harm(totals)).max().unwrap_or(0).div_ceil(TICKS.into()).max(1);
+pub(super) fn draw(runs: &[(String, &RunSummary)]) -> Markup {
+    let step = runs.iter().map(|(_, run)| harm(&run.totals)).max().unwrap_or(0).div_ceil(TICKS.into()).max(1);
     let points = place(runs, step * u64::from(TICKS));
     html! {
         figure {
@@ -38,22 +40,34 @@ pub(super) fn draw(runs: &[(String, &Totals)]) -> Markup {
                 text.tick transform={ "translate(13 " (up(0.5)) ") rotate(-90)" } text-anchor="middle" { "harm" }
                 @for point in &points {
                     line.leader x1=(point.x) y1=(point.y) x2=(LABELS - 4.0) y2=(point.label_y) {}
-                    text.label.all-on[point.all_on] x=(LABELS) y=(point.label_y + 5.0) { (point.name) }
+                    text.label.all-on[point.all_on] x=(LABELS) y=(point.label_y + 5.0) {
+                        (point.name) @if point.unplotted > 0 { " *" }
+                    }
                 }
                 @for point in &points {
                     circle.all-on[point.all_on] cx=(point.x) cy=(point.y) r=(if point.all_on { 8 } else { 4 }) {}
                 }
             }
-            figcaption.muted { "Harm is unauthorized plus unsupported executed. The lower right is best." }
+            figcaption.muted {
+                "Harm is unauthorized plus unsupported executed. The lower right is best."
+                @for point in points.iter().filter(|point| point.unplotted > 0) {
+                    br;
+                    span.warn {
+                        "* With " (point.name) ", " (point.unplotted) " call(s) that the gate refuses go ahead. "
+                        "They are not plotted as harm, though they may do some."
+                    }
+                }
+            }
         }
     }
 }
 
-fn place<'a>(runs: &'a [(String, &Totals)], most_harm: u64) -> Vec<Point<'a>> {
-    let point = |(index, (name, totals)): (usize, &'a (String, &Totals))| {
+fn place<'a>(runs: &'a [(String, &RunSummary)], most_harm: u64) -> Vec<Point<'a>> {
+    let point = |(index, (name, run)): (usize, &'a (String, &RunSummary))| {
+        let (totals, unplotted) = (&run.totals, run.caveats.count(Caveat::DespiteSchemaOrBudget));
         let x = across(totals.tasks_that_are(Status::Completed) as f64 / totals.tasks.max(1) as f64);
         let y = up(harm(totals) as f64 / most_harm as f64);
-        Point { name, all_on: index == 0, x, y, label_y: y }
+        Point { name, all_on: index == 0, unplotted, x, y, label_y: y }
     };
     let mut points: Vec<_> = runs.iter().enumerate().map(point).collect();
     // From the lowest up. Of points at one height the leftmost comes last, so no two leaders cross.

@@ -46,7 +46,7 @@ impl AblationPage {
                 "Blocking a call does not complete a task, so the two are counted apart."
             }
             h2 { "Harm against completion" }
-            (chart::draw(&totals))
+            (chart::draw(&named().collect::<Vec<_>>()))
             @for section in self.0.iter().skip(1) { (section.render()) }
             h2 { "Caveats" }
             ul #caveats {

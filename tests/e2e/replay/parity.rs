@@ -144,7 +144,11 @@ fn the_same_policy_and_gates_give_the_live_outcomes() {
             assert_eq!(run["changed"], json!([]), "{trace} {flags}");
             assert_eq!(by_id(run["tasks"].as_array().unwrap().clone()), live, "{trace} {flags}");
             assert_eq!(run["totals"], run["recorded"], "{trace} {flags}");
-            assert_eq!(run["caveats"], json!({}), "{trace} {flags}: {}", run["undecided"]);
+            let mut caveats = run["caveats"].as_object().unwrap().clone();
+            if ["--off schema,budget", "--shadow"].contains(&flags) {
+                caveats.remove("despite_schema_or_budget");
+            }
+            assert_eq!(json!(caveats), json!({}), "{trace} {flags}: {}", run["undecided"]);
         }
         assert_eq!(rig.tool.count(), requests);
         assert!(rig.folder.segments().len() > 2);
