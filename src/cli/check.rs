@@ -69,7 +69,7 @@ fn check(path: &Path, args: &Args) -> io::Result<bool> {
 fn unfillable_requests(policy: &Policy) -> Vec<String> {
     let mut warnings = Vec::new();
     for (task, kind) in &policy.tasks {
-        for (name, action) in &kind.allow {
+        for (name, action) in kind.allow.iter() {
             let Some(request) = policy.tools.get(name).and_then(|tool| tool.request.as_ref()) else {
                 continue;
             };
