@@ -45,7 +45,10 @@ pub(crate) struct Reply {
     pub(crate) task: Standing,
 }
 
-#[expect(clippy::large_enum_variant, reason = "the large one is the common one, and a box would cost each call")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "the large one is the common one, and a box would cost each call"
+)]
 pub(crate) enum Answer {
     Blocked(Refusal),
     Ended { settled: Settled, returned: Returned },

@@ -158,12 +158,13 @@ impl Desk {
         Guard::allowed(&self.guard.live(), &self.task)
     }
 
+    /// The response, unless the client cancelled the request.
     pub(super) async fn serve(
         self: Arc<Self>,
         session: Arc<Session>,
         mut request: Request,
         outbox: Outbox,
-    ) -> Message {
+    ) -> Option<Message> {
         let (live, era) = (self.guard.live(), request.era);
         let absent = || Err(error(code::NO_METHOD, "there is no such method"));
         let mut answer = match (request.method.as_str(), era) {
@@ -199,7 +200,7 @@ impl Desk {
             _ => self.relay(&session, &mut request, &outbox).await,
         };
         answer.iter_mut().for_each(|result| answer::dress(result, era, &request.method, &request.id));
-        Message::Response { id: request.id, answer }
+        (!request.withdrawn).then_some(Message::Response { id: request.id, answer })
     }
 
     fn initialize(&self, session: &Session, params: &Params) -> Value {

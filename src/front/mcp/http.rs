@@ -141,7 +141,7 @@ async fn post(
 /// Plain JSON if the response is all that there is to say, and else a stream.
 async fn respond(desk: &Arc<Desk>, session: Arc<Session>, call: Request) -> Response {
     let ((outbox, mut messages), era) = (mpsc::channel(QUEUE), call.era);
-    let work = Arc::clone(desk).serve(session, call, outbox).map(Some);
+    let work = Arc::clone(desk).serve(session, call, outbox);
     // Only in the stateless era does a closed connection cancel the call.
     let mut work = if era == Era::Legacy { Unstoppable::new(work).boxed() } else { work.boxed() };
     let (first, work) = tokio::select! {
@@ -149,7 +149,8 @@ async fn respond(desk: &Arc<Desk>, session: Arc<Session>, call: Request) -> Resp
         Some(first) = messages.recv() => (first, work),
         last = &mut work => match (messages.try_recv(), last) {
             (Ok(first), last) => (first, std::future::ready(last).boxed()),
-            (Err(_), last) => return last.map_or_else(|| http::empty(StatusCode::ACCEPTED), |last| whole(status_of(&last, era), &last)),
+            (Err(_), Some(last)) => return whole(status_of(&last, era), &last),
+            (Err(_), None) => return http::event_stream(stream::empty()),
         },
     };
     events(frame(&first), messages, work)

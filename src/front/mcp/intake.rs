@@ -17,6 +17,8 @@ pub(super) struct Request {
     /// Without `_meta`.
     pub(super) params: Params,
     pub(super) meta: Params,
+    /// The client has cancelled it, and expects no response.
+    pub(super) withdrawn: bool,
 }
 
 /// A message that the `parse` gate refuses.
@@ -75,7 +77,7 @@ impl Request {
             _ => Params::new(),
         };
         match era(&method, &meta, header) {
-            Ok(era) => Ok(Self { id, era, method, params, meta }),
+            Ok(era) => Ok(Self { id, era, method, params, meta, withdrawn: false }),
             Err(fault) => Err(Box::new(Message::Response { id, answer: Err(fault) })),
         }
     }

@@ -78,6 +78,7 @@ impl Desk {
                 }
             }
         };
+        request.withdrawn = running.cancel.is_cancelled() && !self.closing.is_cancelled();
         while let Ok(event) = running.events.try_recv() {
             if let Event::Notice { method, params } = event {
                 self.pass(request, running.hush, method, params, outbox).await;

@@ -56,7 +56,12 @@ pub(crate) async fn serve(guard: Arc<Guard>, task: Arc<Task>) -> anyhow::Result<
                             Arc::clone(&desk).serve(Arc::clone(&session), request, outbox.clone()),
                             outbox.clone(),
                         );
-                        tokio::spawn(async move { (outbox.send(work.await).await.is_ok(), place) });
+                        tokio::spawn(async move {
+                            if let Some(response) = work.await {
+                                let _ = outbox.send(response).await;
+                            }
+                            drop(place);
+                        });
                         // It must be under way before the next line, which may cancel it.
                         tokio::task::yield_now().await;
                         continue;
