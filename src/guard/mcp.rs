@@ -229,7 +229,7 @@ impl Guard {
     ) -> Option<Value> {
         let server =
             live.servers.get(self.upstream_of(live, method).filter(|_| self.may_use(live, task, method))?)?;
-        server.last_catalog(era).map_or(Some(json!({})), |catalog| catalog.capabilities.get(name).cloned())
+        server.capability(name, era).map(Value::Object)
     }
 
     /// The names of the actions that a refusal offers: a glob gives way to the tools that it takes in.

@@ -27,6 +27,7 @@ pub(crate) const CALL: &str = "tools/call";
 pub(crate) const LISTEN: &str = "subscriptions/listen";
 pub(crate) const SET_LEVEL: &str = "logging/setLevel";
 pub(crate) const PROGRESS: &str = "notifications/progress";
+pub(crate) const LOG: &str = "notifications/message";
 pub(crate) const CANCELLED: &str = "notifications/cancelled";
 pub(crate) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 

@@ -13,6 +13,19 @@ from shim import with_token
 SUITE = PACKAGES / "@modelcontextprotocol/conformance/dist/index.js"
 # The suite also calls tools that the fixture does not list, and the guard passes no such call on.
 NOT_OFFERED = {"test_reconnection", "test_tool_with_task"}
+UNTRANSLATED = {
+    # Subscriptions do not cross eras, and the guard does not advertise them then.
+    "resources-subscribe",
+    "resources-unsubscribe",
+    # A server of the handshake era asks one question at a time, gives it no name, and takes no answer early.
+    "sep-2322-elicitation-incomplete",
+    "sep-2322-multiple-inputs-incomplete",
+    "sep-2322-ignore-unexpected-params",
+    # A child is told of capabilities once for all its clients, and words its own error if one is lacking.
+    "sep-2322-respect-client-capabilities",
+    "sep-2575-server-rejects-undeclared-capability",
+    "sep-2575-missing-capability-http-400",
+}
 
 
 @pytest.mark.parametrize("revision", ["2025-11-25", "2026-07-28"])
@@ -32,6 +45,18 @@ def test_no_pass_is_lost_through_the_guard(rig: Rig, revision: str) -> None:
     assert not lost, "\n".join([*why, *lost])
     # Some checks pass on any answer, even a refusal.
     assert work(asked_directly) - work(fixture.received()[len(asked_directly) :]) == set()
+
+
+@pytest.mark.parametrize(
+    ("revision", "era", "transport"), [("2025-11-25", "modern", "url"), ("2026-07-28", "legacy", "command")]
+)
+def test_a_server_of_the_other_era_conforms(rig: Rig, revision: str, era: str, transport: str) -> None:
+    door = rig.guard_one("http", rig.server("fixture", transport, "--era", era), "*", "*/*")
+    with with_token(door["url"], door["token"]) as url:
+        checks = run_suite(url, revision, rig.folder / "guarded")
+    print(f"{revision}: {passes(checks).total()} pass through the guard to a {era} server")
+    assert passes(checks).total() >= 70
+    assert {it["id"] for it in checks if it["status"] in ("FAILURE", "WARNING")} <= UNTRANSLATED
 
 
 def run_suite(url: str, revision: str, output: Path) -> list[Json]:

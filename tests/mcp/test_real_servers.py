@@ -14,7 +14,10 @@ def test_only_granted_files_are_written(rig: Rig, client: str, door: str) -> Non
     out = project / "out"
     out.mkdir(parents=True)
     upstreams = {"files": {"command": [str(NODE), str(FILESYSTEM), str(project)]}}
-    allow = {"read_text_file": ANY, "write_file": {"args": {"path": {"is": f"{out}/a.txt"}, "content": "any"}}}
+    allow = {
+        "read_text_file": ANY,
+        "write_file": {"args": {"path": {"is": f"{out}/a.txt"}, "content": "any"}},
+    }
     report = drive(
         client,
         rig.guard(door, upstreams, {"*": {"upstream": "files"}}, allow),

@@ -89,9 +89,14 @@ pub(super) fn trouble(as_tool: bool, code: i64, text: String, notes: Value) -> A
     }
 }
 
-/// Gives a result the fields of the client's era, whichever its server spoke.
-pub(super) fn dress(result: &mut Value, era: Era, method: &str, id: &Value) {
-    let Value::Object(result) = result else { return };
+/// Gives an answer the fields and codes of the client's era, whichever its server spoke.
+pub(super) fn dress(answer: &mut Answered, era: Era, method: &str, id: &Value) {
+    if let Some(code) = answer.as_mut().err().and_then(|fault| fault.get_mut("code"))
+        && (era, method, code.as_i64()) == (Era::Modern, "resources/read", Some(code::LEGACY_NO_RESOURCE))
+    {
+        *code = code::INVALID_PARAMS.into();
+    }
+    let Ok(Value::Object(result)) = answer else { return };
     if let Some(Value::Object(notes)) = result.get_mut("_meta") {
         notes.shift_remove(meta::SERVER);
     }

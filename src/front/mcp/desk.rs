@@ -150,7 +150,7 @@ impl Desk {
         let (id, era, as_tool) = sender.unwrap_or((Value::Null, Era::Legacy, false));
         let mut answer =
             if as_tool { answer::of(reply, true, || self.allowed()) } else { Err(error(code, message)) };
-        answer.iter_mut().for_each(|result| answer::dress(result, era, mcp::CALL, &id));
+        answer::dress(&mut answer, era, mcp::CALL, &id);
         Message::Response { id, answer }
     }
 
@@ -199,7 +199,7 @@ impl Desk {
             ("tools/list", _) => Ok(json!({ "tools": self.guard.list_tools(&live, &self.task, era).await })),
             _ => self.relay(&session, &mut request, &outbox).await,
         };
-        answer.iter_mut().for_each(|result| answer::dress(result, era, &request.method, &request.id));
+        answer::dress(&mut answer, era, &request.method, &request.id);
         (!request.withdrawn).then_some(Message::Response { id: request.id, answer })
     }
 
@@ -237,7 +237,7 @@ impl Desk {
     pub(super) fn may_hear(&self, method: &str) -> bool {
         let needs: &[&str] = match method {
             mcp::TOOLS_CHANGED => return true,
-            "notifications/message" => &[mcp::SET_LEVEL],
+            mcp::LOG => &[mcp::SET_LEVEL],
             "notifications/resources/list_changed" => &["resources/list"],
             "notifications/prompts/list_changed" => &["prompts/list"],
             "notifications/resources/updated" => &["resources/subscribe", mcp::LISTEN],

@@ -139,7 +139,7 @@ impl Desk {
                     || (key == "message" && !hush)
             });
             params.insert(meta::PROGRESS.to_owned(), token.clone());
-        } else if hush || !self.may_hear(&method) {
+        } else if hush || is_unasked_log(request, &method) || !self.may_hear(&method) {
             return;
         } else if method == mcp::TOOLS_CHANGED {
             params.retain(|key, _| key == "_meta");
@@ -149,6 +149,11 @@ impl Desk {
         }
         let _ = outbox.send(Message::Notice { method, params }).await;
     }
+}
+
+/// A server of the handshake era logs unasked, but a stateless client must have named a level.
+fn is_unasked_log(request: &Request, method: &str) -> bool {
+    method == mcp::LOG && request.era == Era::Modern && !request.meta.contains_key(meta::LOG_LEVEL)
 }
 
 fn tool_call(params: &Params) -> Result<Call, Unparsed> {

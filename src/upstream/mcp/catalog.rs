@@ -23,7 +23,9 @@ const UNLISTED: SendError = SendError::NeverSent("the tool's server did not list
 pub(crate) struct Catalog {
     pub(crate) tools: Listing,
     /// The server's own.
-    pub(crate) capabilities: Value,
+    capabilities: Value,
+    /// The era in which the server spoke.
+    era: Era,
     at: Instant,
     changes: u64,
 }
@@ -46,6 +48,17 @@ impl Server {
     /// The last list, however old.
     pub(crate) fn last_catalog(&self, era: Era) -> Option<Arc<Catalog>> {
         self.shelf(era).load_full().or_else(|| self.catalogs.legacy.load_full())
+    }
+
+    /// One of the server's capabilities, as a client of this era can use it. Each era subscribes to
+    /// changes in its own way, and the guard does not translate between them.
+    pub(crate) fn capability(&self, name: &str, era: Era) -> Option<Params> {
+        let Some(catalog) = self.last_catalog(era) else { return Some(Params::new()) };
+        let mut capability = catalog.capabilities.get(name)?.as_object()?.clone();
+        if self.shelf(era).load().as_ref().is_some_and(|listed| listed.era != era) {
+            capability.retain(|key, _| !matches!(key.as_str(), "listChanged" | "subscribe"));
+        }
+        Some(capability)
     }
 
     /// A list that is recent, and that nothing has cast doubt on.
@@ -118,7 +131,7 @@ impl Server {
             match page.get("nextCursor").filter(|cursor| cursor.is_string()) {
                 _ if tools.len() > MAX_TOOLS => break,
                 Some(cursor) => params = Params::from_iter([("cursor".to_owned(), cursor.clone())]),
-                None => return Ok(Catalog { tools, capabilities, at, changes }),
+                None => return Ok(Catalog { tools, capabilities, era: link.era(), at, changes }),
             }
         }
         Err(UNLISTED)

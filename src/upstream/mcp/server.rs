@@ -12,7 +12,7 @@ use super::catalog::Catalogs;
 use super::http::{self, Endpoint};
 use super::link::{Link, Outgoing, Shared, Transport};
 use super::{Caller, Links, Replied, Slot, child};
-use crate::mcp::{Era, Params, code, error};
+use crate::mcp::{self, Era, Params, code, error};
 use crate::policy::{Command, McpUpstream, Offered};
 use crate::upstream::{Client, SendError};
 
@@ -98,6 +98,10 @@ impl Server {
     ) -> Result<Replied, SendError> {
         let schema = tool.and_then(|tool| tool.definition.get("inputSchema"));
         let mut link = self.link(caller).await?;
+        // Such a server is told the level with each request instead.
+        if method == mcp::SET_LEVEL && link.era() == Era::Modern {
+            return Ok(Replied { answer: Ok(Params::new().into()), status: None });
+        }
         let mut extra = Params::from_iter(
             caller
                 .answers
