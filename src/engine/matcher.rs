@@ -6,10 +6,11 @@ use serde_json::{Number, Value};
 
 use super::index::Index;
 use super::meaning::Meaning;
+use super::under::is_under;
 use super::{Case, Verdict};
 use crate::engine::Reason;
 use crate::json;
-use crate::policy::{Bound, Fields, Matcher, Others, Test};
+use crate::policy::{Bound, Fields, Matcher, Others, Root, Test};
 
 /// Why a value did not match.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -123,6 +124,7 @@ impl<'a> Case<'a> {
             Test::AtMost(bound) => require(self.compare(value.as_number(), bound)?.is_le()),
             Test::AtLeast(bound) => require(self.compare(value.as_number(), bound)?.is_ge()),
             Test::Schema(schema) => require(has_type() && schema.accepts(value)),
+            Test::Under(root) => require(has_type() && value.as_str().is_some_and(|it| self.under(it, root))),
             Test::Each(each) => {
                 let items = value.as_array().ok_or(Miss::Differs)?;
                 if items.len() > 1 {
@@ -159,6 +161,16 @@ impl<'a> Case<'a> {
             ),
         };
         number.zip(bound).and_then(|(number, bound)| json::order(number, bound)).ok_or(Miss::Differs)
+    }
+
+    fn under(&self, text: &str, root: &Root) -> bool {
+        let holds = |root: &Value| root.as_str().is_some_and(|root| is_under(text, root));
+        match root {
+            Root::Is(root) => is_under(text, root),
+            Root::Param(name) => self
+                .param(name)
+                .is_some_and(|it| it.as_array().map_or_else(|| holds(it), |all| all.iter().any(holds))),
+        }
     }
 
     fn param(&self, name: &str) -> Option<&'a Value> {

@@ -72,35 +72,33 @@ fn url(text: &str) -> Option<Cow<'_, str>> {
         return None;
     }
     let (scheme, rest) = text.split_once("://")?;
-    let default_port = match &*lower(scheme) {
-        "http" => 80,
-        "https" => 443,
-        _ => return None,
-    };
+    let scheme = lower(scheme);
+    if !matches!(&*scheme, "http" | "https") {
+        return None;
+    }
     let (authority, tail) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+    let path = tail.split(['?', '#']).next()?;
+    let climbs = path.split('/').any(|segment| {
+        [".", "..", "%2e", "%2e.", ".%2e", "%2e%2e"].iter().any(|dots| segment.eq_ignore_ascii_case(dots))
+    });
+    // Some parsers end the authority only at a slash, and take `https://a.co#@b.co` to `b.co`.
+    if climbs || (path.is_empty() && tail.contains('@')) {
+        return None;
+    }
+    let slash = if path.is_empty() { "/" } else { "" };
+    Some((origin(&scheme, authority)? + slash + tail).into())
+}
+
+/// `scheme://host:port` in lower case, without a default port. `scheme` is in lower case already.
+pub(super) fn origin(scheme: &str, authority: &str) -> Option<String> {
     let (host, port) = match authority.rsplit_once(':') {
         Some((host, port)) if !authority.ends_with(']') => {
             (host, Some(digits(port, 1..=5).filter(|_| !port.starts_with('0'))?))
         }
         _ => (authority, None),
     };
-    let path = tail.split(['?', '#']).next()?;
-    let climbs = path.split('/').any(|segment| {
-        [".", "..", "%2e", "%2e.", ".%2e", "%2e%2e"].iter().any(|dots| segment.eq_ignore_ascii_case(dots))
-    });
-    // Some parsers end the authority only at a slash, and take `https://a.co#@b.co` to `b.co`.
-    if !is_host(host) || climbs || (path.is_empty() && tail.contains('@')) {
-        return None;
-    }
-    let origin = text.strip_suffix(tail)?;
-    let (origin, slash) = (
-        if port == Some(default_port) { origin.rsplit_once(':')?.0 } else { origin },
-        if path.is_empty() { "/" } else { "" },
-    );
-    Some(match lower(origin) {
-        Cow::Borrowed(_) if slash.is_empty() && port != Some(default_port) => Cow::Borrowed(text),
-        origin => Cow::Owned(format!("{origin}{slash}{tail}")),
-    })
+    let is_default = matches!((scheme, port), ("http", Some(80)) | ("https", Some(443)));
+    is_host(host).then(|| format!("{scheme}://{}", lower(if is_default { host } else { authority })))
 }
 
 /// Refuses what resolvers disagree on: Unicode names, escapes, and octal, hex or short IPv4 addresses.

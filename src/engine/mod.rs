@@ -19,6 +19,7 @@ mod settle;
 mod task;
 #[cfg(test)]
 pub(crate) mod tests;
+pub(crate) mod under;
 
 pub(crate) use call::{Call, Unparsed, utf8};
 pub(crate) use decide::{Case, decide};

@@ -203,10 +203,17 @@ pub(crate) enum Test {
     AtMost(Bound),
     AtLeast(Bound),
     Schema(Schema),
+    Under(Root),
     Each(Box<Matcher>),
     Fields(Fields),
     AnyOf(Vec<Matcher>),
     AllOf(Vec<Matcher>),
+}
+
+/// A path or a URL, or a parameter that holds one or a list of them.
+pub(crate) enum Root {
+    Is(String),
+    Param(String),
 }
 
 pub(crate) enum Bound {

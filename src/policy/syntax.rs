@@ -155,6 +155,7 @@ pub(super) static MATCHER: Syntax = syntax(
         entry("at_most", Either(&[Type("number"), Of(&BOUND)]), "is a number no greater than this"),
         entry("at_least", Either(&[Type("number"), Of(&BOUND)]), "is a number no less than this"),
         entry("schema", SCHEMA, "fits this JSON Schema"),
+        entry("under", Either(&[TEXT, Of(&ROOT)]), "is an absolute path or a URL at or below this one"),
         entry("each", Either(&[ANY, Of(&MATCHER)]), "is a list whose items all match"),
         entry("fields", MapOf(&A_MATCHER), "is an object with these fields and no others"),
         entry("other_args", ANY, "`any` takes the fields that `fields` does not name"),
@@ -164,6 +165,9 @@ pub(super) static MATCHER: Syntax = syntax(
         entry("optional", FLAG, "`true`: it may be absent or null"),
     ],
 );
+
+pub(super) static ROOT: Syntax =
+    syntax("root", &[entry("param", TEXT, "a parameter of the task: a path or a URL, or a list of them")]);
 
 pub(super) static BOUND: Syntax = syntax(
     "bound",

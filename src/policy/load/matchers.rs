@@ -4,8 +4,9 @@ use super::tasks::Known;
 use super::{Declared, schemas};
 use crate::engine::index::Index;
 use crate::engine::meaning::Meaning;
+use crate::engine::under::is_root;
 use crate::json::same_folded;
-use crate::policy::{Bound, Fact, Fields, Matcher, Named, Others, Test, syntax};
+use crate::policy::{Bound, Fact, Fields, Matcher, Named, Others, Root, Test, syntax};
 use crate::text::nearest;
 use crate::yaml::{At, Key, Kind, Node, Problem, Section};
 
@@ -124,6 +125,7 @@ impl<'a> Scope<'a> {
             "at_most" => Test::AtMost(self.bound(node)?),
             "at_least" => Test::AtLeast(self.bound(node)?),
             "schema" => Test::Schema(schemas::schema(node)?),
+            "under" => Test::Under(self.root(node)?),
             "each" => Test::Each(Box::new(self.inner(node, meaning)?)),
             "fields" => Test::Fields(Fields {
                 named: self.named(node.entries()?, meaning)?,
@@ -164,6 +166,17 @@ impl<'a> Scope<'a> {
             [(key, inner)] if key.name == "fact" => self.fact(inner).map(Bound::Fact),
             [(_, inner)] => number(inner),
             _ => Err(node.at.problem("a bound has exactly one of `is`, `param` and `fact`")),
+        }
+    }
+
+    fn root(&self, node: &Node) -> Result<Root, Problem> {
+        match &node.kind {
+            Kind::Map(_) => self.param(syntax::ROOT.read(node)?.require("param")?).map(Root::Param),
+            Kind::Text(text) if is_root(text) => Ok(Root::Is(text.clone())),
+            _ => Err(node
+                .at
+                .problem("expected an absolute path, a URL or `{ param: … }`")
+                .help("write it like `/srv/app` or `https://example.com/docs`, with no `~`, `..` or query")),
         }
     }
 
