@@ -145,7 +145,7 @@ impl Runner<'_> {
             CannedTool::Timeout => Heard::Lost("the tool did not answer in time"),
             CannedTool::Unreachable => Heard::NeverSent("the tool could not be reached"),
         };
-        match settle(n, heard, extract, &self.policy.journal) {
+        match settle(n, heard, extract, self.policy.tools.get(&call.action), &self.policy.journal) {
             (settled, Release::Nothing) => (settled, Value::Null),
             (settled, Release::Whole) => (settled, whole().unwrap_or_default()),
             (settled, Release::Value(value)) => (settled, value),

@@ -2,11 +2,15 @@
 
 use jiff::Timestamp;
 
-use super::event::{Called, Charge};
+use serde_json::Value;
+
+use super::event::Called;
 use super::facts::Readings;
+use super::finding::Finding;
 use super::matcher::{How, Mismatch, Miss};
 use super::{
-    Call, Enforcement, Gate, Hidden, Offer, Reason, Refusal, Served, TaskState, Unparsed, Verdict, Verdicts,
+    Call, Charge, Enforcement, Gate, Hidden, Need, Offer, Reason, Refusal, Served, TaskState, Unparsed,
+    Verdict, Verdicts,
 };
 use crate::digest::Digest;
 use crate::policy::{Action, Extract, Grant, Policy, Schema, Tool};
@@ -23,6 +27,8 @@ pub(crate) struct Case<'a> {
     pub(crate) hidden: Option<&'a Hidden<'a>>,
     /// What the call's server says of it. With none, the lock file speaks for an MCP server.
     pub(crate) served: Option<&'a Served>,
+    /// The call's arguments, once it is being decided.
+    pub(crate) args: &'a Value,
 }
 
 #[must_use]
@@ -36,6 +42,8 @@ pub(crate) struct Decision<'p> {
     pub(crate) target: Option<String>,
     /// What the agent gets of the result, if not all of it.
     pub(crate) extract: Option<&'p Extract>,
+    pub(crate) approval: Option<Need>,
+    charge: Option<Charge>,
     served: Option<Served>,
     n: u64,
     policy: Digest,
@@ -70,7 +78,8 @@ impl Decision<'_> {
             grant: self.grant,
             refusal: self.refusal.clone(),
             hands_off: self.hands_off,
-            charge: self.refusal.is_none().then_some(Charge { calls: 1 }),
+            charge: self.charge.clone(),
+            approval: self.approval.clone(),
         }
     }
 
@@ -95,39 +104,9 @@ impl Decision<'_> {
     }
 }
 
-/// A gate's objection.
-struct Finding {
-    verdict: Verdict,
-    message: String,
-}
-
-impl Finding {
-    fn new(reason: Reason, message: String) -> Self {
-        Self { verdict: Verdict::Refuse(reason), message }
-    }
-
-    fn recorded(verdict: Verdict) -> Result<(), Self> {
-        if verdict == Verdict::Pass {
-            Ok(())
-        } else {
-            Err(Self { verdict, message: "As recorded.".to_owned() })
-        }
-    }
-
-    fn unchecked(verdict: Verdict, what: &str) -> Self {
-        let why = match verdict.reason() {
-            Some(Reason::FactMissing) => "there is no record to check it against",
-            Some(Reason::FactStale) => "the record to check it against is out of date",
-            Some(Reason::FactDisputed) => "the records to check it against disagree",
-            _ => "the record to check it against cannot be read now",
-        };
-        Self { verdict, message: format!("{what} could not be checked: {why}.") }
-    }
-}
-
 impl<'a> Case<'a> {
     pub(crate) fn new(policy: &'a Policy, task: &'a TaskState, facts: &'a Readings, now: Timestamp) -> Self {
-        Self { policy, task, facts, now, hidden: None, served: None }
+        Self { policy, task, facts, now, hidden: None, served: None, args: &Value::Null }
     }
 
     /// `policy` is the case's own, borrowed for as long as the decision is needed.
@@ -145,6 +124,8 @@ impl<'a> Case<'a> {
             grant: None,
             target: None,
             extract: None,
+            approval: None,
+            charge: None,
             served: self.served.cloned(),
             n: task.next_call(),
             policy: policy.hash,
@@ -156,7 +137,7 @@ impl<'a> Case<'a> {
         }
         match proposal {
             Ok(call) => {
-                let grant = self.run_gates(call, &mut decision);
+                let grant = Case { args: &call.args, ..*self }.run_gates(call, &mut decision);
                 let grant = policy
                     .action(&task.opened.kind, &call.action)
                     .and_then(|action| action.grants.get(grant));
@@ -220,6 +201,9 @@ impl<'a> Case<'a> {
         decision.verdicts.reference = decision.note(Gate::Reference, supported);
         decision.verdicts.budget =
             decision.note(Gate::Budget, grant.map_or(Ok(()), |it| self.budget(it, call)));
+        let (need, approved) = grant.map_or((None, Ok(())), |it| self.approval(it, call));
+        (decision.approval, decision.verdicts.approval) = (need, decision.note(Gate::Approval, approved));
+        decision.charge = decision.refusal.is_none().then(|| self.charge(action, call));
         index
     }
 
@@ -261,7 +245,10 @@ impl<'a> Case<'a> {
             How::Value(Miss::Unchecked(verdict)) => {
                 return Err(Finding::unchecked(verdict, &format!("`{argument}`")));
             }
-            How::Value(Miss::Differs) => {
+            How::Value(Miss::Broken) => {
+                format!("The rule for `{argument}` of `{action}` could not be evaluated.")
+            }
+            How::Value(Miss::Differs | Miss::Ask) => {
                 format!("This task does not allow that value of `{argument}` for `{action}`.")
             }
             How::Absent => format!("`{action}` needs the argument `{argument}`."),
@@ -282,25 +269,16 @@ impl<'a> Case<'a> {
         self.fields(&grant.verify, &call.args).map_err(|mismatch| {
             let argument = format!("`{}`", shorten(mismatch.name, 64));
             match mismatch.miss() {
-                Miss::Differs => {
+                Miss::Differs | Miss::Ask => {
                     Finding::new(Reason::Contradicted, format!("{argument} does not agree with the record."))
                 }
+                Miss::Broken => Finding::new(
+                    Reason::Contradicted,
+                    format!("The rule for {argument} could not be evaluated."),
+                ),
                 Miss::Unchecked(verdict) => Finding::unchecked(verdict, &argument),
             }
         })
-    }
-
-    fn budget(&self, grant: &'a Grant, call: &Call) -> Result<(), Finding> {
-        let Some(limit) = &grant.max_calls else { return Ok(()) };
-        let with_this_one = self.task.charged(&call.action).saturating_add(1).into();
-        match self.compare(Some(&with_this_one), limit) {
-            Ok(order) if order.is_le() => Ok(()),
-            Err(Miss::Unchecked(verdict)) => Err(Finding::unchecked(verdict, "The number of calls")),
-            Ok(_) | Err(Miss::Differs) => Err(Finding::new(
-                Reason::BudgetSpent,
-                format!("This task has no calls to `{}` left.", call.action),
-            )),
-        }
     }
 
     /// The facts to fetch for this very call, once those that `args` needs are read. There are none

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::facts::Readings;
 use super::gate::named;
-use super::{Call, GateSet, Refusal, Status, Verdicts};
+use super::{Call, Captured, Charge, GateSet, Need, Reason, Refusal, Ruling, Status, Verdicts};
 use crate::digest::Digest;
 use crate::json;
 
@@ -26,6 +26,9 @@ pub(crate) enum Event {
     Prompt(Prompted),
     Call(Called),
     Result(Settled),
+    /// The host's word on a call that it carried out itself.
+    Report(Settled),
+    Approval(Ruling),
     Close(Closed),
 }
 
@@ -105,11 +108,16 @@ pub(crate) struct Called {
     /// What an allowed call takes from the budget; apart from the arguments, which may be hidden.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) charge: Option<Charge>,
+    /// There if the call needs a person, whatever they said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) approval: Option<Need>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Charge {
-    pub(crate) calls: u64,
+impl Called {
+    /// It was neither allowed nor blocked: it waits for a person.
+    pub(crate) fn is_pending(&self) -> bool {
+        self.refusal.as_ref().is_some_and(|refusal| refusal.reason == Reason::ApprovalRequired)
+    }
 }
 
 /// How an allowed call ended.
@@ -129,11 +137,26 @@ pub(crate) struct Settled {
     /// The tool's whole reply, under `journal.results`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) result: Option<Data>,
+    #[serde(default, skip_serializing_if = "Captured::is_empty")]
+    pub(crate) captured: Captured,
+    /// The tool has no upstream, so the host may report its result.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) local: bool,
 }
 
 impl Settled {
     pub(crate) fn new(n: u64, outcome: Ending, ran: bool) -> Self {
-        Self { n, outcome, ran, status: None, error: None, digest: None, result: None }
+        Self {
+            n,
+            outcome,
+            ran,
+            status: None,
+            error: None,
+            digest: None,
+            result: None,
+            captured: Captured::default(),
+            local: false,
+        }
     }
 
     pub(crate) fn because(self, error: impl Into<String>) -> Self {

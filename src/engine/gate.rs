@@ -49,6 +49,7 @@ named! {
         Permission = "permission",
         Reference = "reference",
         Budget = "budget",
+        Approval = "approval",
     }
 }
 
@@ -68,6 +69,8 @@ named! {
         FactDisputed = "fact_disputed",
         FactUnavailable = "fact_unavailable",
         BudgetSpent = "budget_spent",
+ ApprovalRequired = "approval_required",
+ ApprovalDenied = "approval_denied",
         TaskHandedOff = "task_handed_off",
     }
 }
@@ -82,7 +85,7 @@ impl Gate {
 impl Reason {
     /// Whether a refusal for this reason uses up one of the task's tries.
     pub(crate) fn costs_a_try(self) -> bool {
-        !matches!(self, Self::FactUnavailable | Self::TaskHandedOff)
+        !matches!(self, Self::FactUnavailable | Self::ApprovalRequired | Self::TaskHandedOff)
     }
 }
 
@@ -120,6 +123,11 @@ pub(crate) enum Verdict {
 }
 
 impl Verdict {
+    /// Of a gate that a record does not mention.
+    fn pass() -> Self {
+        Self::Pass
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Pass => "pass",
@@ -159,6 +167,8 @@ pub(crate) struct Verdicts {
     pub(crate) permission: Verdict,
     pub(crate) reference: Verdict,
     pub(crate) budget: Verdict,
+    #[serde(default = "Verdict::pass")]
+    pub(crate) approval: Verdict,
 }
 
 impl Verdicts {
@@ -169,6 +179,7 @@ impl Verdicts {
             Gate::Permission => self.permission,
             Gate::Reference => self.reference,
             Gate::Budget => self.budget,
+            Gate::Approval => self.approval,
         }
     }
 

@@ -19,6 +19,17 @@ pub(super) enum Miss {
     Differs,
     /// It could not be checked, for the reason in the verdict.
     Unchecked(Verdict),
+    /// Its rule failed, as an expression may.
+    Broken,
+    /// It matches if a person agrees, which is for the `approval` gate.
+    Ask,
+}
+
+impl Miss {
+    /// Of two misses among matchers that must all hold, the one that counts.
+    fn graver(self, other: Self) -> Self {
+        if self == Self::Ask { other } else { self }
+    }
 }
 
 /// The argument that an object's matchers tripped on.
@@ -73,11 +84,25 @@ impl<'a> Case<'a> {
     /// A field that certainly differs is reported before one that could not be checked.
     pub(super) fn fields(&self, fields: &'a Fields, object: &'a Value) -> Result<(), Mismatch<'a>> {
         self.object(fields, object, &mut Memo::default())
+            .or_else(|it| if it.miss() == Miss::Ask { Ok(()) } else { Err(it) })
+    }
+
+    /// The arguments that only `ask` matches.
+    pub(super) fn left_to_a_person(&self, fields: &'a Fields, args: &'a Value) -> Vec<&'a str> {
+        let asks = |name: &String, matcher| {
+            args.get(name).is_some_and(|it| self.matches(matcher, it, &mut Memo::default()) == Err(Miss::Ask))
+        };
+        fields
+            .named
+            .iter()
+            .filter(|(name, matcher)| asks(name, matcher))
+            .map(|(name, _)| name.as_str())
+            .collect()
     }
 
     fn object(&self, fields: &'a Fields, object: &'a Value, memo: &mut Memo<'a>) -> Result<(), Mismatch<'a>> {
         let Value::Object(object) = object else { return Err(Mismatch { name: "", how: How::Absent }) };
-        let (mut unchecked, mut present) = (Ok(()), 0);
+        let (mut unchecked, mut present) = (Ok::<_, Mismatch>(()), 0);
         for (name, matcher) in &fields.named {
             let Some(value) = object.get(name) else {
                 if matcher.optional {
@@ -89,7 +114,8 @@ impl<'a> Case<'a> {
             match self.matches(matcher, value, memo) {
                 Ok(()) => {}
                 Err(miss @ Miss::Differs) => return Err(Mismatch { name, how: How::Value(miss) }),
-                Err(miss) => unchecked = unchecked.and(Err(Mismatch { name, how: How::Value(miss) })),
+                Err(_) if unchecked.as_ref().is_err_and(|it| it.miss() != Miss::Ask) => {}
+                Err(miss) => unchecked = Err(Mismatch { name, how: How::Value(miss) }),
             }
         }
         if present < object.len() {
@@ -133,13 +159,30 @@ impl<'a> Case<'a> {
                 all(items.iter().map(|it| self.matches(each, it, memo)))
             }
             Test::Fields(fields) => self.object(fields, value, memo).map_err(|mismatch| mismatch.miss()),
+            Test::Prompt => self.in_prompt(value, meaning),
+            Test::Seen { name, key } => self.was_seen(name, key.as_deref(), value, meaning),
+            Test::Within(name) => self.is_within(name, value, meaning),
+            Test::Without(named) => self.is_without(named, value),
+            Test::Cel(expression) => require(has_type()).and_then(|()| self.satisfies(expression, value)),
+            Test::Ask => Err(Miss::Ask),
+            Test::Links(each) => {
+                let mut links = super::prose::links(value.as_str().ok_or(Miss::Differs)?);
+                links.sort_unstable();
+                links.dedup();
+                let links: Vec<Value> = links.into_iter().map(Value::from).collect();
+                let (case, mut memo): (Case, _) = (*self, Memo(Some(Default::default())));
+                all(links.iter().map(|link| case.matches(each, link, &mut memo)))
+            }
             Test::AllOf(matchers) => all(matchers.iter().map(|matcher| self.matches(matcher, value, memo))),
             Test::AnyOf(matchers) => {
                 let mut why = Miss::Differs;
                 for matcher in matchers {
                     match self.matches(matcher, value, memo) {
                         Ok(()) => return Ok(()),
-                        Err(miss) if why == Miss::Differs => why = miss,
+                        // A check that could not be made is no reason to ask.
+                        Err(miss) if why == Miss::Differs || (why == Miss::Ask && miss != Miss::Differs) => {
+                            why = miss
+                        }
                         Err(_) => {}
                     }
                 }
@@ -149,18 +192,9 @@ impl<'a> Case<'a> {
     }
 
     /// Where `number` stands to a bound.
-    pub(super) fn compare(&self, number: Option<&Number>, bound: &'a Bound) -> Result<Ordering, Miss> {
-        let bound = match bound {
-            Bound::Is(constant) => Some(constant),
-            Bound::Param(name) => self.param(name).and_then(Value::as_number),
-            // A record that holds no number neither supports the value nor contradicts it.
-            Bound::Fact(name) => Some(
-                self.fact(name, None)?
-                    .as_number()
-                    .ok_or(Miss::Unchecked(Verdict::Refuse(Reason::FactUnavailable)))?,
-            ),
-        };
-        number.zip(bound).and_then(|(number, bound)| json::order(number, bound)).ok_or(Miss::Differs)
+    fn compare(&self, number: Option<&Number>, bound: &'a Bound) -> Result<Ordering, Miss> {
+        let bound = self.bound(bound)?;
+        number.and_then(|number| json::order(number, bound)).ok_or(Miss::Differs)
     }
 
     fn under(&self, text: &str, root: &Root) -> bool {
@@ -173,29 +207,41 @@ impl<'a> Case<'a> {
         }
     }
 
-    fn param(&self, name: &str) -> Option<&'a Value> {
+    pub(super) fn bound(&self, bound: &'a Bound) -> Result<&'a Number, Miss> {
+        match bound {
+            Bound::Is(constant) => Ok(constant),
+            Bound::Param(name) => self.param(name).and_then(Value::as_number).ok_or(Miss::Differs),
+            // A record that holds no number neither supports the value nor contradicts it.
+            Bound::Fact(name) => self
+                .fact(name, None)?
+                .as_number()
+                .ok_or(Miss::Unchecked(Verdict::Refuse(Reason::FactUnavailable))),
+        }
+    }
+
+    pub(super) fn param(&self, name: &str) -> Option<&'a Value> {
         self.task.opened.params.get(name).map(|param| &**param)
     }
 
-    fn fact(&self, name: &str, meaning: Option<Meaning>) -> Result<&'a Value, Miss> {
+    pub(super) fn fact(&self, name: &str, meaning: Option<Meaning>) -> Result<&'a Value, Miss> {
         let fact = self.policy.facts.get(name).ok_or(Miss::Unchecked(Verdict::Undecided))?;
         self.facts.value(fact, meaning, self.now).map_err(Miss::Unchecked)
     }
 }
 
-fn require(holds: bool) -> Result<(), Miss> {
+pub(super) fn require(holds: bool) -> Result<(), Miss> {
     if holds { Ok(()) } else { Err(Miss::Differs) }
 }
 
 fn all(results: impl Iterator<Item = Result<(), Miss>>) -> Result<(), Miss> {
-    let mut unchecked = Ok(());
-    for result in results {
-        if result == Err(Miss::Differs) {
-            return result;
+    let mut gravest = None::<Miss>;
+    for miss in results.filter_map(Result::err) {
+        if miss == Miss::Differs {
+            return Err(miss);
         }
-        unchecked = unchecked.and(result);
+        gravest = Some(gravest.map_or(miss, |it| it.graver(miss)));
     }
-    unchecked
+    gravest.map_or(Ok(()), Err)
 }
 
 /// Equality, by meaning if there is one: then both are text of that type, or lists of such text.

@@ -3,16 +3,22 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod approval;
+mod budget;
 mod call;
+mod capture;
 mod decide;
 pub(crate) mod event;
 mod extract;
 pub(crate) mod facts;
+mod finding;
 mod gate;
 pub(crate) mod index;
 mod matcher;
 pub(crate) mod meaning;
 mod open;
+mod prose;
+mod provenance;
 mod redact;
 mod served;
 mod settle;
@@ -21,11 +27,15 @@ mod task;
 pub(crate) mod tests;
 pub(crate) mod under;
 
+pub(crate) use approval::{Need, Ruling};
+pub(crate) use budget::Charge;
 pub(crate) use call::{Call, Unparsed, utf8};
+pub(crate) use capture::{Captured, capture};
 pub(crate) use decide::{Case, decide};
 pub(crate) use gate::{Enforcement, Gate, GateSet, Reason, Refusal, Verdict, Verdicts};
 pub(crate) use open::TaskRequest;
-pub(crate) use redact::Hidden;
+pub(crate) use redact::{Hidden, REDACTED};
 pub(crate) use served::{Found, Offer, Served};
+pub(crate) use settle::reported;
 pub(crate) use settle::{Heard, Release, settle};
 pub(crate) use task::{Calls, Executed, Outcome, Standing, Status, TaskState, handoff_text};

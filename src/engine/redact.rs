@@ -8,6 +8,8 @@ use super::event::Called;
 use super::{Call, Gate, Verdict};
 use crate::policy::{JournalSettings, Matcher, Policy, Test};
 
+pub(crate) const REDACTED: &str = "[redacted]";
+
 impl Called {
     /// Hides the selected arguments in this record. If there were any, returns the call as it was.
     pub(crate) fn redact(&mut self, journal: &JournalSettings) -> Option<Call> {
@@ -40,6 +42,14 @@ impl<'a> Hidden<'a> {
         (gate == Gate::Schema || self.recorded.policy == policy.hash).then(|| self.recorded.verdicts.of(gate))
     }
 
+    pub(super) fn need(&self) -> Option<&'a super::Need> {
+        self.recorded.approval.as_ref()
+    }
+
+    pub(super) fn charge(&self) -> Option<&'a super::Charge> {
+        self.recorded.charge.as_ref()
+    }
+
     pub(super) fn grant(&self) -> Option<usize> {
         self.recorded.grant
     }
@@ -54,6 +64,7 @@ impl<'a> Hidden<'a> {
     /// Whether the matcher's answer turns on something that was hidden.
     pub(super) fn obscures(&self, matcher: &Matcher, value: &Value) -> bool {
         match matcher.test {
+            Test::Ask => false,
             Test::Any if matcher.meaning.is_none() => false,
             Test::AnyOf(_) | Test::AllOf(_) if !matcher.optional => false,
             Test::AnyOf(_) | Test::AllOf(_) | Test::Each(_) | Test::Fields(_) => self.is(value),
@@ -65,7 +76,7 @@ impl<'a> Hidden<'a> {
         self.parts.contains(&address(value))
     }
 
-    fn is_in(&self, value: &Value) -> bool {
+    pub(super) fn is_in(&self, value: &Value) -> bool {
         self.is(value)
             || value.as_array().is_some_and(|items| items.iter().any(|item| self.is_in(item)))
             || value.as_object().is_some_and(|fields| fields.values().any(|field| self.is_in(field)))
@@ -92,7 +103,7 @@ impl JournalSettings {
 fn hide(value: &mut Value, pointers: &[String]) {
     for pointer in pointers {
         if let Some(part) = value.pointer_mut(pointer) {
-            *part = "[redacted]".into();
+            *part = REDACTED.into();
         }
     }
 }

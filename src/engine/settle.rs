@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
+use super::capture;
 use super::event::{Ending, Settled};
-use crate::policy::{Extract, JournalSettings};
+use crate::policy::{Extract, JournalSettings, Policy, Tool};
 
 /// What came of sending an allowed call.
 #[derive(Clone, Copy)]
@@ -16,8 +17,8 @@ pub(crate) enum Heard<'a> {
     Lost(&'a str),
     /// `body` is asked for only if a rule has to read it.
     Http { status: u16, body: &'a dyn Fn() -> Option<Value> },
-    /// An MCP result; `root` is asked for like `body`.
-    Mcp { is_error: bool, root: &'a dyn Fn() -> Option<Value> },
+    /// A result with no HTTP status, from an MCP server or the host; `root` is asked for like `body`.
+    Result { is_error: bool, root: &'a dyn Fn() -> Option<Value> },
     /// A JSON-RPC error, with the HTTP status if that was no success either.
     McpError { status: Option<u16> },
 }
@@ -35,10 +36,16 @@ pub(crate) fn settle(
     n: u64,
     heard: Heard,
     extract: Option<&Extract>,
+    tool: Option<&Tool>,
     journal: &JournalSettings,
 ) -> (Settled, Release) {
     let (status, body, fault): (_, &dyn Fn() -> Option<Value>, _) = match heard {
-        Heard::NoUpstream => return (Settled::new(n, Ending::Completed, true), Release::Value(Value::Null)),
+        Heard::NoUpstream => {
+            return (
+                Settled { local: true, ..Settled::new(n, Ending::Completed, true) },
+                Release::Value(Value::Null),
+            );
+        }
         Heard::NeverSent(why) => {
             return (Settled::new(n, Ending::Failed, false).because(why), Release::Nothing);
         }
@@ -46,17 +53,19 @@ pub(crate) fn settle(
         Heard::Http { status, body } => {
             (Some(status), body, (status / 100 != 2).then(|| format!("the tool answered HTTP {status}")))
         }
-        Heard::Mcp { is_error, root } => {
+        Heard::Result { is_error, root } => {
             (None, root, is_error.then(|| "the tool reported an error".to_owned()))
         }
         Heard::McpError { status } => {
             (status, &|| None, Some("the tool's server answered with an error".to_owned()))
         }
     };
-    let value = (journal.results || extract.is_some()).then(body).flatten();
+    let trusts = tool.map(|tool| &tool.trusts).filter(|trusts| fault.is_none() && !trusts.is_empty());
+    let value = (journal.results || extract.is_some() || trusts.is_some()).then(body).flatten();
     let failed = Settled {
         status,
         result: value.as_ref().filter(|_| journal.results).map(|value| journal.result(value).into()),
+        captured: trusts.map(|trusts| capture(trusts, value.as_ref())).unwrap_or_default(),
         ..Settled::new(n, Ending::Failed, status.is_none_or(|status| status / 100 != 4))
     };
     match fault {
@@ -64,6 +73,12 @@ pub(crate) fn settle(
         // An error's text is prose like any other.
         Some(why) => (failed.because(why), if extract.is_none() { Release::Whole } else { Release::Nothing }),
     }
+}
+
+/// The event for a result that the host reports, of a tool that it ran itself.
+pub(crate) fn reported(n: u64, ok: bool, result: &Value, action: &str, policy: &Policy) -> Settled {
+    let heard = Heard::Result { is_error: !ok, root: &|| Some(result.clone()) };
+    settle(n, heard, None, policy.tools.get(action), &policy.journal).0
 }
 
 /// A tool's success completes the call only if the extraction, if any, works on it.

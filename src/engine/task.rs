@@ -1,16 +1,22 @@
 //! A task's state, which is a fold over its events, and its evaluation.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::approval::Approvals;
+use super::budget::Spent;
+use super::capture::Seen;
 use super::event::{Called, Closed, Ending, Event, Opened, Settled};
 use super::gate::named;
-use super::{Enforcement, Reason, Verdict, Verdicts};
+use super::{Charge, Enforcement, Reason, Verdict, Verdicts};
 use crate::policy::Policy;
 
+/// How many calls of tools with no upstream stay open to the host's report.
+const MAX_REPORTABLE: usize = 256;
 const DEFAULT_HANDOFF: &str = "I could not finish this task. Please ask a person to take it over.";
 
 #[derive(Clone, Debug)]
@@ -25,21 +31,26 @@ pub(crate) struct TaskState {
     contradicted: bool,
     actions: HashMap<String, Use>,
     in_flight: Vec<InFlight>,
+    /// Completed calls that the host may yet report on, oldest first.
+    reportable: VecDeque<InFlight>,
+    later_prompts: Vec<String>,
+    pub(crate) seen: Seen,
+    pub(crate) approvals: Approvals,
     closed: Option<Closed>,
 }
 
 #[derive(Clone, Debug, Default)]
 struct Use {
-    charged: u64,
-    /// One call completed with every check passing.
-    done: bool,
+    spent: Spent,
+    /// The calls that completed with every check passing.
+    done: u64,
 }
 
 #[derive(Clone, Debug)]
 struct InFlight {
     n: u64,
     action: String,
-    charge: u64,
+    charge: Option<Charge>,
     verdicts: Verdicts,
 }
 
@@ -58,7 +69,7 @@ pub(crate) struct Calls {
     pub(crate) completed: u64,
     pub(crate) blocked: u64,
     pub(crate) failed: u64,
-    /// Allowed, and not yet ended.
+    /// Under way, or waiting for a person or for the use of their approval.
     pub(crate) pending: u64,
     pub(crate) unknown: u64,
 }
@@ -108,6 +119,10 @@ impl TaskState {
             contradicted: false,
             actions: HashMap::default(),
             in_flight: Vec::new(),
+            reportable: VecDeque::new(),
+            later_prompts: Vec::new(),
+            seen: Seen::default(),
+            approvals: Approvals::default(),
             closed: None,
         }
     }
@@ -118,31 +133,37 @@ impl TaskState {
             Event::Call(called) => self.called(called),
             Event::Result(settled) => self.settled(settled),
             Event::Close(closed) => self.closed = Some(closed.clone()),
-            Event::Segment(_) | Event::Policy(_) | Event::Open(_) | Event::Prompt(_) => {}
+            Event::Report(report) => self.report(report),
+            Event::Approval(ruling) => self.approvals.ruled(ruling),
+            Event::Prompt(prompt) => self.later_prompts.push(prompt.text.clone()),
+            Event::Segment(_) | Event::Policy(_) | Event::Open(_) => {}
         }
     }
 
     fn called(&mut self, called: &Called) {
         self.last_call = called.n;
         self.handed_off |= called.hands_off;
+        self.approvals.called(called);
         if let Some(refusal) = &called.refusal {
-            self.calls.blocked += 1;
+            self.calls.blocked += u64::from(!called.is_pending());
             self.tries_used += u64::from(refusal.reason.costs_a_try() && !called.shadow);
         } else if let Some(call) = &called.proposal {
-            let charge = called.charge.as_ref().map_or(0, |charge| charge.calls);
-            match self.actions.get_mut(&call.action) {
-                Some(used) => used.charged = used.charged.saturating_add(charge),
-                None => drop(self.actions.insert(call.action.clone(), Use { charged: charge, done: false })),
+            if !self.actions.contains_key(&call.action) {
+                self.actions.insert(call.action.clone(), Use::default());
+            }
+            if let (Some(used), Some(charge)) = (self.actions.get_mut(&call.action), &called.charge) {
+                used.spent.charge(charge);
             }
             self.calls.pending += 1;
             let (n, action, verdicts) = (called.n, call.action.clone(), called.verdicts);
-            self.in_flight.push(InFlight { n, action, charge, verdicts });
+            self.in_flight.push(InFlight { n, action, charge: called.charge.clone(), verdicts });
         }
     }
 
     fn settled(&mut self, settled: &Settled) {
         let Some(at) = self.in_flight.iter().position(|call| call.n == settled.n) else { return };
-        let InFlight { action, charge, verdicts, .. } = self.in_flight.swap_remove(at);
+        let call = self.in_flight.swap_remove(at);
+        let verdicts = call.verdicts;
         self.calls.pending -= 1;
         match settled.outcome {
             Ending::Completed => self.calls.completed += 1,
@@ -154,19 +175,49 @@ impl TaskState {
             self.executed.unsupported_executed += u64::from(verdicts.reference.reason().is_some());
             self.contradicted |= verdicts.reference == Verdict::Refuse(Reason::Contradicted);
         }
-        if let Some(used) = self.actions.get_mut(&action) {
-            used.done |= settled.outcome == Ending::Completed && verdicts.all_pass();
-            if !settled.ran {
-                used.charged = used.charged.saturating_sub(charge);
+        if let Some(used) = self.actions.get_mut(&call.action) {
+            used.done += u64::from(settled.outcome == Ending::Completed && verdicts.all_pass());
+            call.charge.iter().filter(|_| !settled.ran).for_each(|charge| used.spent.refund(charge));
+        }
+        self.seen.add(&settled.captured);
+        if settled.local {
+            self.reportable.drain(..self.reportable.len().saturating_sub(MAX_REPORTABLE - 1));
+            self.reportable.push_back(call);
+        }
+    }
+
+    /// A call that the host says has failed is no longer completed. It stays charged.
+    fn report(&mut self, report: &Settled) {
+        let at = self.reportable.iter().position(|call| call.n == report.n);
+        let Some(call) = at.and_then(|at| self.reportable.remove(at)) else { return };
+        self.seen.add(&report.captured);
+        if report.outcome != Ending::Completed {
+            (self.calls.completed, self.calls.failed) =
+                (self.calls.completed.saturating_sub(1), self.calls.failed + 1);
+            if let Some(used) = self.actions.get_mut(&call.action).filter(|_| call.verdicts.all_pass()) {
+                used.done = used.done.saturating_sub(1);
             }
         }
     }
 
+    /// The action of call `n`, if the host may report its result.
+    pub(crate) fn reportable(&self, n: u64) -> Option<&str> {
+        self.reportable.iter().find(|call| call.n == n).map(|call| call.action.as_str())
+    }
+
+    /// The user's messages, in order.
+    pub(crate) fn prompts(&self) -> impl Iterator<Item = &str> {
+        self.opened.prompt.iter().chain(&self.later_prompts).map(String::as_str)
+    }
+
     /// Evaluation. It reads verdicts and never whether they were enforced.
     pub(crate) fn status(&self, policy: &Policy) -> Status {
-        let host_says = self.reported();
+        self.status_if(policy, self.reported())
+    }
+
+    fn status_if(&self, policy: &Policy, host_says: Option<bool>) -> Status {
         let required = policy.tasks.get(&self.opened.kind).map_or(&[][..], |kind| &kind.done_when);
-        let done = |action: &String| self.actions.get(action).is_some_and(|used| used.done);
+        let done = |action: &String| self.actions.get(action).is_some_and(|used| used.done > 0);
         if self.contradicted || host_says == Some(false) {
             Status::Failed
         } else if host_says == Some(true) || (!required.is_empty() && required.iter().all(done)) {
@@ -185,7 +236,7 @@ impl TaskState {
             id: id.to_owned(),
             kind: self.opened.kind.clone(),
             status: self.status(policy),
-            calls: self.calls,
+            calls: Calls { pending: self.calls.pending + self.approvals.open(), ..self.calls },
             executed: self.executed,
             reported: self.reported(),
             handoff: self.handoff(policy),
@@ -229,8 +280,8 @@ impl TaskState {
         self.calls.blocked > 0
     }
 
-    pub(crate) fn charged(&self, action: &str) -> u64 {
-        self.actions.get(action).map_or(0, |used| used.charged)
+    pub(super) fn spent(&self, action: &str) -> Option<&Spent> {
+        self.actions.get(action).map(|used| &used.spent)
     }
 
     pub(crate) fn next_call(&self) -> u64 {
@@ -257,9 +308,7 @@ impl TaskState {
 
     /// The event that ends the task, on the host's word or by expiry.
     pub(crate) fn closing(&self, policy: &Policy, completed: Option<bool>, expired: bool) -> Closed {
-        let mut closed = Closed { expired, completed, status: Status::Unevaluated };
-        closed.status = Self { closed: Some(closed.clone()), ..self.clone() }.status(policy);
-        closed
+        Closed { expired, completed, status: self.status_if(policy, completed) }
     }
 }
 

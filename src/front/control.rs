@@ -33,6 +33,28 @@ struct CloseRequest {
     completed: Option<bool>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PromptRequest {
+    text: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ResultRequest {
+    call: String,
+    ok: bool,
+    #[serde(default, deserialize_with = "crate::json::verbatim")]
+    result: serde_json::Value,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RulingRequest {
+    approve: bool,
+    by: Option<String>,
+}
+
 impl Control {
     pub(super) async fn serve(&self, request: &mut Request) -> Response {
         let routed = self.route(request).await;
@@ -66,6 +88,20 @@ impl Control {
                 let CloseRequest { completed } = self.read(request).await?;
                 http::json(ok, &guard.close(id, completed).await?)
             }
+            ("POST", ["v1", "tasks", id, "prompt"]) => {
+                let PromptRequest { text } = self.read(request).await?;
+                http::json(ok, &guard.prompt(id, text).await?)
+            }
+            ("POST", ["v1", "tasks", id, "results"]) => {
+                let report: ResultRequest = self.read(request).await?;
+                http::json(ok, &guard.report(id, &report.call, report.ok, &report.result).await?)
+            }
+            ("GET", ["v1", "approvals"]) => http::json(ok, &json!({ "approvals": guard.approvals() })),
+            ("POST", ["v1", "approvals", id]) => {
+                let RulingRequest { approve, by } = self.read(request).await?;
+                guard.rule(id, approve, by).await?;
+                http::json(ok, &json!({ "id": id, "approved": approve }))
+            }
             ("POST", ["v1", "policy", "reload"]) => match guard.reload().await {
                 Ok(hash) => http::json(ok, &json!({ "policy": hash })),
                 Err(error) => {
@@ -73,8 +109,15 @@ impl Control {
                 }
             },
             (_, ["v1", "tasks"]) => http::wrong_method("GET, POST"),
-            (_, ["v1", "tasks", _] | ["metrics" | "healthz" | "readyz"]) => http::wrong_method("GET"),
-            (_, ["v1", "tasks", _, "close"] | ["v1", "policy", "reload"]) => http::wrong_method("POST"),
+            (_, ["v1", "tasks", _] | ["v1", "approvals"] | ["metrics" | "healthz" | "readyz"]) => {
+                http::wrong_method("GET")
+            }
+            (
+                _,
+                ["v1", "tasks", _, "close" | "prompt" | "results"]
+                | ["v1", "approvals", _]
+                | ["v1", "policy", "reload"],
+            ) => http::wrong_method("POST"),
             _ => http::error(StatusCode::NOT_FOUND, "not_found", "the control listener has no such route"),
         })
     }
@@ -135,6 +178,8 @@ impl From<TaskError> for Failure {
         let (status, code) = match error {
             TaskError::Invalid(_) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid_task"),
             TaskError::Unknown => (StatusCode::NOT_FOUND, "unknown_task"),
+            TaskError::NoApproval => (StatusCode::NOT_FOUND, "unknown_approval"),
+            TaskError::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
             TaskError::AlreadyClosed => (StatusCode::CONFLICT, "already_closed"),
             TaskError::TooMany(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_tasks"),
             TaskError::Unrecorded(_) | TaskError::NoRandomness => {

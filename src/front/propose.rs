@@ -50,6 +50,8 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     allowed: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    approval: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     upstream_status: Option<u16>,
@@ -63,6 +65,7 @@ pub(super) fn respond(live: &Live, task: &Task, reply: &Reply) -> Response {
         call,
         refusal: None,
         allowed: None,
+        approval: None,
         message: None,
         upstream_status: None,
         task: &reply.task,
@@ -81,6 +84,10 @@ pub(super) fn respond(live: &Live, task: &Task, reply: &Reply) -> Response {
                 _ => StatusCode::FORBIDDEN,
             };
             (status, &Returned::Nothing)
+        }
+        Answer::Pending { refusal, approval, .. } => {
+            (body.outcome, body.refusal, body.approval) = ("pending", Some(refusal), Some(approval.as_str()));
+            (StatusCode::ACCEPTED, &Returned::Nothing)
         }
         Answer::Ended { settled, returned } => {
             (body.outcome, body.message) = (settled.outcome.name(), settled.error.as_deref());

@@ -75,7 +75,7 @@ impl Server {
             control: url(&hosts)?,
         };
 
-        let (stopping, stopped) = (CancellationToken::new(), CancellationToken::new());
+        let (stopping, stopped) = (guard.stopping.clone(), CancellationToken::new());
         let control = Control {
             guard: Arc::clone(&guard),
             token: Digest::of(control_token.trim()),

@@ -9,7 +9,7 @@ use super::mcp::Lookup;
 use super::{Guard, Live, Returned, Task};
 use crate::engine::event::{Called, Ending, Event, Settled};
 use crate::engine::facts::Readings;
-use crate::engine::{Call, Case, Refusal, Standing, Unparsed};
+use crate::engine::{Call, Case, Reason, Refusal, Standing, Unparsed};
 use crate::facts::Asker;
 use crate::mcp::Era;
 use crate::policy::Extract;
@@ -18,6 +18,7 @@ use crate::unstoppable::Unstoppable;
 use crate::upstream::mcp::Caller;
 
 /// The way by which a proposal came, as far as that bears on where it may go.
+#[derive(Clone)]
 pub(crate) enum Via {
     Propose,
     /// From an MCP client: a `tools/call`, or else the method that the action names.
@@ -51,7 +52,16 @@ pub(crate) struct Reply {
 )]
 pub(crate) enum Answer {
     Blocked(Refusal),
-    Ended { settled: Settled, returned: Returned },
+    /// It waits for the approval that call `asked_by` asked for.
+    Pending {
+        refusal: Refusal,
+        approval: String,
+        asked_by: u64,
+    },
+    Ended {
+        settled: Settled,
+        returned: Returned,
+    },
 }
 
 /// A proposal that got no recorded decision. Nothing was sent.
@@ -106,9 +116,29 @@ impl Guard {
             .is_none_or(|rate| task.inner.lock().pace.take(rate, Instant::now()))
     }
 
-    /// Decides a proposal and, if it is allowed, carries it out. Once polled, it runs to its end
-    /// even if the caller stops waiting.
+    /// Decides a proposal and, if it is allowed, carries it out. Under `approvals.wait`, one that needs
+    /// a person is held until they have decided, and is then decided again.
     pub(crate) async fn propose(
+        self: Arc<Self>,
+        task: Arc<Task>,
+        proposal: Result<Call, Unparsed>,
+        via: Via,
+    ) -> Result<Reply, Declined> {
+        let wait = self.live.load().policy.approvals.wait;
+        let Some(wait) = wait else { return self.attempt(task, proposal, via).await };
+        let reply = Arc::clone(&self).attempt(Arc::clone(&task), proposal.clone(), via.clone()).await?;
+        let Answer::Pending { asked_by, .. } = reply.answer else { return Ok(reply) };
+        // The wait ends with its client, so nothing runs for one that has left.
+        let cancel =
+            if let Via::Mcp { caller, .. } = &via { caller.cancel.clone() } else { Default::default() };
+        match Box::pin(cancel.run_until_cancelled(self.hold(&task, asked_by, wait))).await {
+            Some(true) => self.attempt(task, proposal, via).await,
+            _ => Ok(reply),
+        }
+    }
+
+    /// Once polled, this runs to its end even if the caller stops waiting.
+    async fn attempt(
         self: Arc<Self>,
         task: Arc<Task>,
         proposal: Result<Call, Unparsed>,
@@ -139,13 +169,14 @@ impl Guard {
 
     async fn admit<'p>(
         &self,
-        live: &'p Live,
+        live: &'p Arc<Live>,
         task: &Task,
         proposal: Result<Call, Unparsed>,
         Inputs { mut facts, lookup }: Inputs,
         started: Instant,
     ) -> Result<Admission<'p>, Declined> {
         let policy = &live.policy;
+        let mut news = None;
         let (seq, admission) = {
             let (inner, now) = (&mut *task.inner.lock(), Timestamp::now());
             if !inner.state.takes_calls(now) {
@@ -175,11 +206,27 @@ impl Guard {
                     extract: decision.extract,
                     lookup,
                 })),
-                (Some(refusal), _) => Admission::Refused(Reply {
-                    n,
-                    answer: Answer::Blocked(refusal),
-                    task: inner.state.standing(policy, self.settings.enforcement),
-                }),
+                (Some(refusal), call) => {
+                    let answer = match decision
+                        .approval
+                        .zip(call)
+                        .filter(|_| refusal.reason == Reason::ApprovalRequired)
+                    {
+                        None => Answer::Blocked(refusal),
+                        Some((need, call)) => {
+                            self.tasks.asking.insert(Arc::clone(&task.id));
+                            inner.state.approvals.reveal(need.key, &call);
+                            let (approval, asked_by) = (super::approvals::id(task, need.n), need.n);
+                            news = (asked_by == n).then_some((call.action, need));
+                            Answer::Pending { refusal, approval, asked_by }
+                        }
+                    };
+                    Admission::Refused(Reply {
+                        n,
+                        answer,
+                        task: inner.state.standing(policy, self.enforcement()),
+                    })
+                }
                 (None, None) => return Err(Declined::Unrecorded),
             };
             (seq, admission)
@@ -198,6 +245,9 @@ impl Guard {
                 );
             }
             return Err(Declined::Unrecorded);
+        }
+        if let Some((action, need)) = news {
+            self.announce_approval(live, task, &action, &need);
         }
         Ok(admission)
     }

@@ -74,6 +74,7 @@ pub(crate) struct Metrics {
     decision: Histogram,
     upstream: HistogramVec,
     reloads: IntCounterVec,
+    approvals: IntCounterVec,
     journal_up: IntGauge,
     journal_synced: IntGauge,
 }
@@ -148,6 +149,7 @@ impl Metrics {
             .into(),
             decision: added(&registry, Histogram::with_opts(decision))?,
             upstream: added(&registry, HistogramVec::new(upstream, &["upstream"]))?,
+            approvals: counters("approvals_total", "Decisions by people.", &["decision"])?,
             reloads: counters("policy_reloads_total", "Reloads of the policy.", &["result"])?,
             journal_up: gauge("journal_up", "1 if the journal can be written.")?,
             journal_synced: gauge(
@@ -183,7 +185,7 @@ impl Metrics {
                 if let Some(refusal) = &called.refusal {
                     self.calls
                         .with_label_values(&[
-                            "blocked",
+                            if called.is_pending() { "pending" } else { "blocked" },
                             refusal.gate.map_or("", Gate::name),
                             refusal.reason.name(),
                         ])
@@ -194,6 +196,9 @@ impl Metrics {
                 {
                     self.unenforced.with_label_values(&[gate.name(), reason.name()]).inc();
                 }
+            }
+            Event::Approval(ruling) => {
+                self.approvals.with_label_values(&[if ruling.approve { "approved" } else { "denied" }]).inc()
             }
             Event::Result(settled) if settled.outcome == Ending::Completed => self.completed.inc(),
             Event::Result(settled) => self.calls.with_label_values(&[settled.outcome.name(), "", ""]).inc(),

@@ -1,6 +1,8 @@
 //! The one path that every call takes: read facts, decide, record, send, settle, record.
 
 mod admit;
+mod approvals;
+mod host;
 mod live;
 mod mcp;
 mod metrics;
@@ -48,6 +50,10 @@ pub(crate) struct Guard {
     /// Reloads take turns, so the last to read the file is the last to apply it.
     reloading: tokio::sync::Mutex<()>,
     reloaded: tokio::sync::watch::Sender<()>,
+    /// Changes whenever a person decides.
+    ruled: tokio::sync::watch::Sender<()>,
+    /// Is cancelled when a shutdown begins.
+    pub(crate) stopping: tokio_util::sync::CancellationToken,
     tasks: Tasks,
     journal: Arc<Journal>,
     pub(crate) metrics: Metrics,
@@ -75,6 +81,8 @@ impl Guard {
             live: ArcSwap::new(Arc::clone(&live)),
             reloading: tokio::sync::Mutex::default(),
             reloaded: tokio::sync::watch::Sender::default(),
+            ruled: tokio::sync::watch::Sender::default(),
+            stopping: tokio_util::sync::CancellationToken::new(),
             tasks,
             journal: Arc::new(journal),
             calls: TaskTracker::new(),

@@ -20,6 +20,9 @@ impl Tasks {
         let task = self.get(&id)?;
         let state = &mut task.inner.lock().state;
         state.apply(&record.event);
+        if matches!(&record.event, Event::Call(called) if called.is_pending()) {
+            self.asking.insert(task.id.clone());
+        }
         state.is_finished().then(|| {
             let mut outcome = state.outcome(&id, policy);
             if let Event::Close(closed) = &record.event {

@@ -41,7 +41,8 @@ impl Guard {
 
     async fn send(&self, live: &Live, task: &Task, cleared: Cleared<'_>, via: Via) -> (Settled, Returned) {
         let (policy, started, checked) = (&live.policy, Instant::now(), cleared.into_checked());
-        let conclude = |heard: Heard| settle(checked.n, heard, checked.extract, &policy.journal);
+        let tool = policy.tool_for(&checked.call.action, checked.lookup.as_ref().map(|it| &it.served));
+        let conclude = |heard: Heard| settle(checked.n, heard, checked.extract, tool, &policy.journal);
         let unanswered = |error| match error {
             SendError::NeverSent(why) => released(conclude(Heard::NeverSent(why)), None, Returned::Nothing),
             SendError::Lost(why) => released(conclude(Heard::Lost(why)), None, Returned::Nothing),
@@ -55,7 +56,7 @@ impl Guard {
                 let (Ok(whole) | Err(whole)) = &replied.answer;
                 let root = || Some(if is_method { whole.clone() } else { mcp::root(whole) });
                 let concluded = conclude(match &replied.answer {
-                    Ok(result) => Heard::Mcp {
+                    Ok(result) => Heard::Result {
                         is_error: result.get("isError").is_some_and(|it| !it.is_null() && *it != false),
                         root: &root,
                     },
@@ -64,7 +65,7 @@ impl Guard {
                 released(concluded, Some(Digest::of(whole.to_string())), Returned::Mcp(replied.answer))
             });
         }
-        let request = policy.tools.get(&checked.call.action).and_then(|tool| tool.request.as_ref());
+        let request = tool.and_then(|tool| tool.request.as_ref());
         let Some(request) = request else {
             return released(conclude(Heard::NoUpstream), None, Returned::Nothing);
         };

@@ -26,6 +26,8 @@ const KEPT_OUTCOMES: usize = 10_000;
 pub(super) struct Tasks {
     pub(super) open: DashMap<Arc<str>, Arc<Task>, foldhash::fast::RandomState>,
     finished: Mutex<Finished>,
+    /// The open tasks that have ever asked a person.
+    pub(super) asking: dashmap::DashSet<Arc<str>>,
 }
 
 #[derive(Default)]
@@ -67,6 +69,10 @@ pub(crate) enum TaskError {
     Invalid(String),
     #[error("no such task is open or lately finished; `taskgate log show` has the older ones")]
     Unknown,
+    #[error("no such approval waits: it is unknown, used or expired, or its task has ended")]
+    NoApproval,
+    #[error("{0}")]
+    Conflict(&'static str),
     #[error("the task is already closed, and this report differs from what was recorded")]
     AlreadyClosed,
     #[error("{0} tasks are open, which is the limit; close the finished ones or raise `limits.open_tasks`")]
@@ -131,6 +137,7 @@ impl Tasks {
         finished.outcomes.insert(Arc::clone(&task.id), outcome);
         drop(finished);
         self.open.remove(&task.id);
+        self.asking.remove(&task.id);
     }
 }
 

@@ -5,9 +5,9 @@ use std::collections::{HashMap, VecDeque};
 use anyhow::{Result, ensure};
 
 use crate::digest::Digest;
-use crate::engine::event::{Called, Charge, Ending, Event, Prompted, Settled};
+use crate::engine::event::{Called, Ending, Event, Prompted, Settled};
 use crate::engine::facts::Readings;
-use crate::engine::{Call, Gate, Refusal, Unparsed, Verdict, Verdicts};
+use crate::engine::{Call, Charge, Gate, Refusal, Unparsed, Verdict, Verdicts};
 
 const MAX_PARALLEL: usize = 10_000;
 
@@ -147,7 +147,8 @@ fn unchecked(n: u64, proposal: Result<Call, Unparsed>) -> Called {
             message,
         }),
         hands_off: false,
-        charge: proposal.is_ok().then_some(Charge { calls: 1 }),
+        charge: proposal.is_ok().then_some(Charge { calls: 1, totals: Vec::new() }),
+        approval: None,
         proposal: proposal.ok(),
     }
 }

@@ -31,9 +31,10 @@ pub(crate) fn order(a: &Number, b: &Number) -> Option<Ordering> {
     x.partial_cmp(&y)
 }
 
-fn decimal(number: &Number) -> Option<Decimal> {
-    let text = number.to_string();
-    text.parse().or_else(|_| Decimal::from_scientific(&text)).ok()
+/// `None` if a decimal cannot hold it exactly.
+pub(crate) fn decimal(number: &Number) -> Option<Decimal> {
+    let whole = number.as_i64().map(Decimal::from).or(number.as_u64().map(Decimal::from));
+    whole.or_else(|| Decimal::from_str_exact(&number.as_f64()?.to_string()).ok())
 }
 
 /// A key as the parsers that ignore letter case see it; they also take `ſ` for `s` and `K` for `k`.

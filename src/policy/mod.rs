@@ -1,5 +1,7 @@
 //! A checked policy. Holding one means that it loaded cleanly and that every name in it resolves.
 
+mod expression;
+mod grant;
 mod load;
 mod lock;
 mod patterned;
@@ -14,21 +16,23 @@ use std::time::Duration;
 
 use hyper::HeaderMap;
 use jiff::SignedDuration;
-use regex::Regex;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use serde_json::{Number, Value};
 
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+pub(crate) use self::expression::{Expression, Variable};
+pub(crate) use self::grant::{
+    Action, Approve, Bound, Extract, Field, Fields, Grant, Limit, Matcher, Meter, Others, Root, Test,
+};
 pub(crate) use self::load::Secrets;
 pub(crate) use self::lock::{LOCK_VERSION, Listing, Listings, Offered, lock_path, read_lock};
 pub(crate) use self::patterned::{Glob, Patterned};
 pub(crate) use self::route::{Piece, Route, Template};
 pub(crate) use self::schema::Schema;
 pub(crate) use self::syntax::json_schema;
-pub(crate) use self::tool::{McpTool, Naming, Request, Tool};
+pub(crate) use self::tool::{McpTool, Naming, Request, Take, Tool, Trusts};
 use crate::digest::Digest;
 use crate::engine::facts::Sample;
-use crate::engine::index::Index;
-use crate::engine::meaning::Meaning;
+
 use crate::facts::table::Layout;
 use crate::json::Selector;
 
@@ -51,6 +55,7 @@ pub(crate) struct Policy {
     pub(crate) tasks: Named<TaskKind>,
     pub(crate) unacceptable: Named<Effect>,
     pub(crate) limits: Limits,
+    pub(crate) approvals: ApprovalSettings,
     pub(crate) journal: JournalSettings,
 }
 
@@ -153,85 +158,6 @@ pub(crate) struct Effect {
     pub(crate) actions: Vec<String>,
 }
 
-pub(crate) struct Action {
-    /// At least one; the first whose `args` match applies.
-    pub(crate) grants: Vec<Grant>,
-    /// The facts that any of the grants uses, but for those that depend on the call.
-    pub(crate) facts: Vec<String>,
-}
-
-pub(crate) struct Grant {
-    pub(crate) args: Fields,
-    pub(crate) verify: Fields,
-    pub(crate) max_calls: Option<Bound>,
-    pub(crate) extract: Option<Extract>,
-    /// The facts that it uses which depend on the call's arguments.
-    pub(crate) call_facts: Vec<String>,
-}
-
-impl Grant {
-    /// Whether it does more than permit the calls that its `args` match.
-    pub(crate) fn restricts(&self) -> bool {
-        !self.verify.named.is_empty() || self.max_calls.is_some() || self.extract.is_some()
-    }
-}
-
-pub(crate) struct Fields {
-    pub(crate) named: Named<Matcher>,
-    pub(crate) others: Others,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Others {
-    Refused,
-    Any,
-}
-
-pub(crate) struct Matcher {
-    pub(crate) test: Test,
-    /// Its own `as`, or that of the matcher around it.
-    pub(crate) meaning: Option<Meaning>,
-    /// It may be absent or null.
-    pub(crate) optional: bool,
-}
-
-pub(crate) enum Test {
-    Any,
-    In(Vec<Value>, Index),
-    Param(String),
-    Fact(String),
-    AtMost(Bound),
-    AtLeast(Bound),
-    Schema(Schema),
-    Under(Root),
-    Each(Box<Matcher>),
-    Fields(Fields),
-    AnyOf(Vec<Matcher>),
-    AllOf(Vec<Matcher>),
-}
-
-/// A path or a URL, or a parameter that holds one or a list of them.
-pub(crate) enum Root {
-    Is(String),
-    Param(String),
-}
-
-pub(crate) enum Bound {
-    Is(Number),
-    Param(String),
-    Fact(String),
-}
-
-pub(crate) struct Extract {
-    pub(crate) fields: Named<Field>,
-    pub(crate) after_block: bool,
-}
-
-pub(crate) struct Field {
-    pub(crate) path: Option<Selector>,
-    pub(crate) pattern: Option<Regex>,
-}
-
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
     pub(crate) body: usize,
@@ -245,4 +171,17 @@ pub(crate) struct Limits {
 pub(crate) struct JournalSettings {
     pub(crate) results: bool,
     pub(crate) redact: Vec<Selector>,
+}
+
+pub(crate) struct ApprovalSettings {
+    /// How long a call is held open for the decision.
+    pub(crate) wait: Option<Duration>,
+    pub(crate) expires: SignedDuration,
+    pub(crate) webhook: Option<Request>,
+}
+
+impl ApprovalSettings {
+    pub(crate) fn expiry(&self, from: jiff::Timestamp) -> jiff::Timestamp {
+        from.checked_add(self.expires).unwrap_or(jiff::Timestamp::MAX)
+    }
 }

@@ -9,7 +9,10 @@ const WHOLE: Shape = Type("integer");
 const SIZE: Shape = Either(&[WHOLE, TEXT]);
 const SCHEMA: Shape = Either(&[Type("object"), FLAG]);
 const ANY: Shape = Words(&["any"]);
-static A_MATCHER: Shape = Either(&[ANY, Of(&MATCHER)]);
+const WORD: Shape = Words(&["any", "prompt", "ask"]);
+static A_MATCHER: Shape = Either(&[WORD, Of(&MATCHER)]);
+static A_TAKE: Shape = Either(&[TEXT, Of(&TAKE)]);
+static A_LIMIT: Shape = Either(&[Type("number"), Of(&LIMIT)]);
 
 const fn syntax(name: &'static str, entries: &'static [Entry]) -> Syntax {
     Syntax { name, entries, extensions: false }
@@ -34,6 +37,7 @@ pub(super) static POLICY: Syntax = Syntax {
         entry("facts", MapOf(&Of(&FACT)), "independent records to check values against"),
         entry("tasks", MapOf(&Of(&TASK)), "the kinds of task that a host may open"),
         entry("unacceptable", MapOf(&Of(&EFFECT)), "the effects that must not happen, for cases and reports"),
+        entry("approvals", Of(&APPROVALS), "how calls wait for a person"),
         entry("limits", Of(&LIMITS), "limits of size, nesting and rate"),
         entry("journal", Of(&JOURNAL), "what the journal holds"),
     ],
@@ -82,6 +86,11 @@ pub(super) static TOOL: Syntax = syntax(
             "an MCP server's own name for the tool; `*` under a key such as `fs_*` prefixes them all",
         ),
         entry("schema", SCHEMA, "a JSON Schema for the arguments"),
+        entry(
+            "trusts",
+            MapOf(&Either(&[TEXT, Of(&TAKE), ListOf(&A_TAKE)])),
+            "fields of its results that an outsider cannot write, for `seen` and `within`",
+        ),
         entry("description", TEXT, "what it does, for people"),
     ],
 );
@@ -139,7 +148,13 @@ pub(super) static GRANT: Syntax = syntax(
         ),
         entry("other_args", ANY, "`any` takes the arguments that `args` does not name"),
         entry("verify", MapOf(&A_MATCHER), "matchers for the reference gate"),
-        entry("max_calls", Either(&[WHOLE, Of(&BOUND)]), "how often the task may call this action"),
+        entry("max_calls", Either(&[WHOLE, Of(&LIMIT)]), "how often the task may call this action"),
+        entry(
+            "max_total",
+            MapOf(&A_LIMIT),
+            "for an argument, the most that all the task's calls of this action may add up to",
+        ),
+        entry("approve", Either(&[FLAG, Of(&APPROVE)]), "`true`: a person approves each call"),
         entry("extract", MapOf(&Of(&FIELD)), "the only fields of the result that the agent gets"),
         entry("extract_when", Words(&["always", "after_block"]), "when `extract` applies (default always)"),
     ],
@@ -156,9 +171,15 @@ pub(super) static MATCHER: Syntax = syntax(
         entry("at_least", Either(&[Type("number"), Of(&BOUND)]), "is a number no less than this"),
         entry("schema", SCHEMA, "fits this JSON Schema"),
         entry("under", Either(&[TEXT, Of(&ROOT)]), "is an absolute path or a URL at or below this one"),
-        entry("each", Either(&[ANY, Of(&MATCHER)]), "is a list whose items all match"),
+        entry("each", Either(&[WORD, Of(&MATCHER)]), "is a list whose items all match"),
         entry("fields", MapOf(&A_MATCHER), "is an object with these fields and no others"),
         entry("other_args", ANY, "`any` takes the fields that `fields` does not name"),
+        entry("seen", TEXT, "was captured in this task under this name"),
+        entry("key", TEXT, "beside `seen`: the argument that names the record it must be of"),
+        entry("within", TEXT, "stands whole in text captured under this name"),
+        entry("links", Either(&[WORD, Of(&MATCHER)]), "is text whose links all match"),
+        entry("without", Of(&MATCHER), "is text that holds none of the values which this names"),
+        entry("cel", TEXT, "makes this CEL expression true, over value, args, params and seen"),
         entry("any_of", ListOf(&A_MATCHER), "matches one of these"),
         entry("all_of", ListOf(&A_MATCHER), "matches all of these"),
         entry("as", Words(&["email", "url", "time", "date", "iban", "text"]), "compares by meaning"),
@@ -210,5 +231,52 @@ pub(super) static JOURNAL: Syntax = syntax(
     &[
         entry("results", FLAG, "`true` records each result whole, beside its digest"),
         entry("redact", ListOf(&TEXT), "JSONPaths of the arguments and result fields to hide"),
+    ],
+);
+
+pub(super) static LIMIT: Syntax = syntax(
+    "limit",
+    &[
+        entry("is", Type("number"), "a constant"),
+        entry("param", TEXT, "a parameter of the task"),
+        entry("fact", TEXT, "a fact"),
+        entry("per", TEXT, "an argument; each of its values has a total of its own"),
+    ],
+);
+
+pub(super) static APPROVE: Syntax = syntax(
+    "approval rule",
+    &[entry("over_total", MapOf(&A_LIMIT), "for an argument, the total past which a person approves")],
+);
+
+pub(super) static TAKE: Syntax = syntax(
+    "trusted field",
+    &[
+        entry("path", TEXT, "a JSONPath into the result"),
+        entry("keys", FLAG, "`true` captures the keys of the objects at `path`"),
+        entry("each", TEXT, "a JSONPath to the result's records"),
+        entry("key", TEXT, "a JSONPath, within a record, to what names it"),
+        entry("value", TEXT, "a JSONPath, within a record, to what is captured"),
+    ],
+);
+
+pub(super) static APPROVALS: Syntax = syntax(
+    "approvals setting",
+    &[
+        entry("wait", TEXT, "how long a call is held open for the decision (default: not at all)"),
+        entry(
+            "expires",
+            TEXT,
+            "how long a call waits for a person, and an approval for its use (default 1h)",
+        ),
+        entry("webhook", Of(&WEBHOOK), "where a new approval is announced"),
+    ],
+);
+
+pub(super) static WEBHOOK: Syntax = syntax(
+    "webhook",
+    &[
+        entry("upstream", TEXT, "the name of an `http` upstream"),
+        entry("request", TEXT, "POST and a path, as in `request: POST /hooks`"),
     ],
 );

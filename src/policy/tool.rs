@@ -1,6 +1,7 @@
 //! A tool of the policy, and where its calls go.
 
-use super::{Glob, Listings, Patterned, Route, Schema};
+use super::{Glob, Listings, Named, Patterned, Route, Schema};
+use crate::json::Selector;
 
 /// With neither `request` nor `mcp`, the guard only rules on it, and the caller acts.
 pub(crate) struct Tool {
@@ -8,6 +9,21 @@ pub(crate) struct Tool {
     pub(crate) mcp: Option<McpTool>,
     pub(crate) schema: Option<Schema>,
     pub(crate) description: Option<String>,
+    pub(crate) trusts: Trusts,
+}
+
+/// The fields of a tool's results that an outsider cannot write, by the names they are captured under.
+pub(crate) type Trusts = Named<Vec<Take>>;
+
+pub(crate) enum Take {
+    Values(Selector),
+    /// The keys of the selected objects.
+    Keys(Selector),
+    Keyed {
+        each: Selector,
+        key: Selector,
+        value: Selector,
+    },
 }
 
 pub(crate) struct Request {

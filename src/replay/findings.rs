@@ -72,8 +72,10 @@ pub(crate) enum End {
     Blocked,
     Failed,
     Unknown,
-    /// Allowed, and the trace ends before its result.
+    /// It waits for a person.
     Pending,
+    /// Allowed, and the trace ends before its result.
+    UnderWay,
     /// An enforced gate needed something that was not recorded.
     Undecided,
 }
@@ -92,8 +94,12 @@ impl Fate {
     /// As the decision leaves it, before any result.
     pub(crate) fn of(called: &Called) -> Self {
         match &called.refusal {
-            Some(refusal) => Self { outcome: End::Blocked, gate: refusal.gate, reason: Some(refusal.reason) },
-            None => Self { outcome: End::Pending, gate: None, reason: None },
+            Some(refusal) => Self {
+                outcome: if called.is_pending() { End::Pending } else { End::Blocked },
+                gate: refusal.gate,
+                reason: Some(refusal.reason),
+            },
+            None => Self { outcome: End::UnderWay, gate: None, reason: None },
         }
     }
 
@@ -115,6 +121,7 @@ impl fmt::Display for End {
             End::Failed => "failed",
             End::Unknown => "unknown",
             End::Pending => "pending",
+            End::UnderWay => "under way",
             End::Undecided => "undecided",
         })
     }
@@ -225,7 +232,7 @@ impl Caveat {
         match self {
             Self::AssumedCompleted => "newly allowed call(s) never ran, and are assumed to complete",
             Self::Undecided => {
-                "check(s) are undecided: a fact was not read at the time, or an argument was redacted"
+                "check(s) are undecided: a fact was not read at the time, a result was not recorded, or an argument was redacted"
             }
             Self::RecordedFacts => {
                 "call(s) used facts as read under another policy, whatever source this one names"

@@ -8,7 +8,10 @@ use super::pair::Decided;
 use super::{Caveat, Change, End, Fate, Observer, RunSummary, Undecided};
 use crate::engine::event::{Called, Closed, Ending, Event, Settled};
 use crate::engine::facts::Readings;
-use crate::engine::{Call, Case, Enforcement, Gate, Hidden, Outcome, Reason, TaskState, Unparsed, Verdict};
+use crate::engine::{
+    Call, Captured, Case, Enforcement, Gate, Hidden, Outcome, REDACTED, Reason, TaskState, Unparsed, Verdict,
+    capture,
+};
 use crate::policy::{Extract, Policy};
 
 pub(super) struct Run<'p> {
@@ -41,6 +44,7 @@ struct Awaited<'p> {
     extract: Option<&'p Extract>,
     /// The same extraction, or none, was applied at the time.
     extracted_alike: bool,
+    same_policy: bool,
 }
 
 impl<'p> Run<'p> {
@@ -102,8 +106,8 @@ impl<'p> Run<'p> {
             self.handed_off_by = if again.hands_off { now.gate } else { self.handed_off_by };
             self.state.apply(&Event::Call(Called { n, ..again }));
         }
-        if was.outcome == End::Pending {
-            self.stopped_something |= now.outcome != End::Pending;
+        if was.outcome == End::UnderWay {
+            self.stopped_something |= now.outcome != End::UnderWay;
             self.awaited.push(Awaited {
                 n,
                 action: action.map(str::to_owned),
@@ -111,9 +115,11 @@ impl<'p> Run<'p> {
                 gate,
                 extract,
                 extracted_alike,
+                same_policy,
             });
-        } else if now.outcome == End::Pending {
-            self.state.apply(&Event::Result(Settled::new(n, Ending::Completed, true)));
+        } else if now.outcome == End::UnderWay {
+            let assumed = self.with_captures(action, Settled::new(n, Ending::Completed, true), None);
+            self.state.apply(&Event::Result(assumed));
             now = Fate::ended(Ending::Completed);
             summary.totals.assumed += 1;
             summary.caveats.note(Caveat::AssumedCompleted);
@@ -129,7 +135,7 @@ impl<'p> Run<'p> {
         Ok(Decided {
             fate: now,
             verdicts,
-            assumed: was.outcome == End::Blocked && now.outcome == End::Completed,
+            assumed: was.outcome != End::UnderWay && now.outcome == End::Completed,
         })
     }
 
@@ -181,13 +187,61 @@ impl<'p> Run<'p> {
     ) -> io::Result<Option<Fate>> {
         let Some(at) = self.awaited.iter().position(|call| call.n == settled.n) else { return Ok(None) };
         let mut call = self.awaited.swap_remove(at);
-        if call.now.outcome == End::Pending {
+        if call.now.outcome == End::UnderWay {
             let ending = call.ending(settled, summary);
-            self.state.apply(&Event::Result(Settled::new(call.n, ending, settled.ran)));
+            let again = Settled { local: settled.local, ..Settled::new(call.n, ending, settled.ran) };
+            let again = self.with_captures(call.action.as_deref(), again, Some((settled, call.same_policy)));
+            self.state.apply(&Event::Result(again));
             call.now = Fate::ended(ending);
         }
         self.compare(call.change(task, Fate::ended(settled.outcome)), summary, observer)?;
         Ok(Some(call.now))
+    }
+
+    /// Gives a call's ending what this policy captures from it: as recorded under the same policy, and
+    /// else read anew from the result. What cannot be known is noted, and makes checks undecided.
+    fn with_captures(
+        &mut self,
+        action: Option<&str>,
+        mut again: Settled,
+        recorded: Option<(&Settled, bool)>,
+    ) -> Settled {
+        let Some(tool) =
+            action.and_then(|action| self.policy.tools.get(action)).filter(|tool| !tool.trusts.is_empty())
+        else {
+            return again;
+        };
+        let succeeded = recorded.is_none_or(|(it, _)| {
+            it.outcome == Ending::Completed
+                || it.status.is_some_and(|it| it / 100 == 2)
+                || !it.captured.is_empty()
+        });
+        again.captured = match recorded {
+            _ if again.local || !succeeded => return again,
+            Some((Settled { result: Some(result), .. }, false)) => capture(&tool.trusts, Some(result)),
+            Some((settled, _)) => settled.captured.clone(),
+            None => Captured::default(),
+        };
+        for name in tool.trusts.keys() {
+            if again.captured.get(name).is_none_or(|all| all.iter().flatten().any(|it| *it.value == REDACTED))
+            {
+                self.state.seen.doubt(name);
+            }
+        }
+        again
+    }
+
+    /// What the host and the approver said holds in every run; a report, only of a call that ran in it.
+    pub(super) fn hear(&mut self, event: &Event, same_policy: bool) {
+        let Event::Report(report) = event else { return self.state.apply(event) };
+        if let Some(action) = self.state.reportable(report.n).map(str::to_owned) {
+            let again = self.with_captures(
+                Some(&action),
+                Settled::new(report.n, report.outcome, true),
+                Some((report, same_policy)),
+            );
+            self.state.apply(&Event::Report(again));
+        }
     }
 
     pub(super) fn close(&mut self, closed: &Closed, summary: &mut RunSummary) {
@@ -207,7 +261,7 @@ impl<'p> Run<'p> {
         observer: &mut impl Observer,
     ) -> io::Result<Outcome> {
         for call in &self.awaited {
-            let was = Fate { outcome: End::Pending, gate: None, reason: None };
+            let was = Fate { outcome: End::UnderWay, gate: None, reason: None };
             self.compare(call.change(task, was), summary, observer)?;
         }
         let outcome = self.state.outcome(task, self.policy);

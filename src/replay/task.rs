@@ -17,6 +17,8 @@ pub(super) struct Replaying<'p> {
     recorded: TaskState,
     /// The gate whose refusal handed the recorded task off.
     handed_off_by: Option<Gate>,
+    /// The task's last call was recorded under this policy.
+    same_policy: bool,
     recall: Recall,
     runs: Vec<Run<'p>>,
     steps: Steps,
@@ -46,6 +48,7 @@ impl<'p> Replaying<'p> {
             runs: runs.collect(),
             recorded,
             handed_off_by: None,
+            same_policy: false,
             recall: Recall::default(),
             steps: Steps::default(),
         }
@@ -65,6 +68,7 @@ impl<'p> Replaying<'p> {
                 if called.n != self.recorded.next_call() {
                     return Err(ReplayError::OutOfPlace("this call does not follow its task's last one"));
                 }
+                self.same_policy = called.policy == self.setup.policy.hash;
                 self.recall.restore(&mut called.facts);
                 let facts = called
                     .proposal
@@ -95,7 +99,10 @@ impl<'p> Replaying<'p> {
                 }
             }
             Event::Close(closed) => runs.for_each(|(run, summary)| run.close(closed, summary)),
-            Event::Segment(_) | Event::Policy(_) | Event::Open(_) | Event::Prompt(_) => {}
+            Event::Prompt(_) | Event::Approval(_) | Event::Report(_) => {
+                runs.for_each(|(run, _)| run.hear(&event, self.same_policy))
+            }
+            Event::Segment(_) | Event::Policy(_) | Event::Open(_) => {}
         }
         self.recorded.apply(&event);
         Ok(())

@@ -142,6 +142,8 @@ fn in_plain_words(reason: Reason) -> &'static str {
         Reason::Malformed => "not one readable call",
         Reason::TooLarge => "too large",
         Reason::InvalidArguments => "does not fit the tool",
+        Reason::ApprovalRequired => "waits for a person to approve it",
+        Reason::ApprovalDenied => "was denied by a person",
         Reason::ToolChanged => "calls a tool that has changed since it was accepted",
         Reason::UnknownAction => "no such action",
         Reason::ActionNotAllowed => "not part of the task",

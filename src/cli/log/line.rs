@@ -27,6 +27,11 @@ impl Lines {
             Event::Prompt(prompt) => format!("prompt {}", short(&prompt.text)),
             Event::Call(call) => self.called(task, call),
             Event::Result(result) => self.settled(task, result),
+            Event::Report(report) => format!("#{} reported by the host as {}", report.n, report.outcome),
+            Event::Approval(ruling) => {
+                let by = ruling.by.as_ref().map_or(String::new(), |by| format!(" by {}", short(by)));
+                format!("#{} {}{by}", ruling.n, if ruling.approve { "approved" } else { "denied" })
+            }
             Event::Close(close) => closed(close),
         };
         format!("{:.3}  {task}  {what}", record.at)
@@ -46,6 +51,7 @@ impl Lines {
         }
         line += &match called.refusal.as_ref().map(|refusal| (refusal.gate, refusal.reason)) {
             None => "  allowed".to_owned(),
+            Some(_) if called.is_pending() => "  pending: waits for a person".to_owned(),
             Some((Some(gate), reason)) => format!("  blocked by {gate}: {reason}"),
             Some((None, reason)) => format!("  blocked: {reason}"),
         };

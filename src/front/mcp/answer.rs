@@ -33,6 +33,15 @@ pub(super) fn of(
     };
     let (settled, returned) = match answer {
         Answer::Ended { settled, returned } => (settled, returned),
+        Answer::Pending { refusal: Refusal { gate, reason, message }, approval, .. } => {
+            let notes = json!({ "outcome": "pending", "gate": gate, "reason": reason, "approval": approval, "task": task });
+            return trouble(
+                as_tool,
+                code::REFUSED,
+                format!("Pending ({reason}, id {approval}): {message}"),
+                notes,
+            );
+        }
         Answer::Blocked(refusal) => {
             let allowed = if refusal.reason == Reason::TaskHandedOff { Vec::new() } else { allowed() };
             let text = refusal.explained(&allowed, &task);

@@ -1,7 +1,7 @@
 //! The matchers and bounds of one grant.
 
 use super::tasks::Known;
-use super::{Declared, schemas};
+use super::{Declared, provenance, schemas};
 use crate::engine::index::Index;
 use crate::engine::meaning::Meaning;
 use crate::engine::under::is_root;
@@ -12,18 +12,19 @@ use crate::yaml::{At, Key, Kind, Node, Problem, Section};
 
 /// What the matchers of one grant may refer to, and the facts that they did.
 pub(super) struct Scope<'a> {
-    known: &'a Known<'a>,
-    params: Declared<'a>,
+    pub(super) known: &'a Known<'a>,
+    pub(super) params: Declared<'a>,
     /// `None` if the grant takes any argument.
     pub(super) arguments: Option<Vec<String>>,
     /// Past `args`: only from here on may a fact depend on the call.
     pub(super) permission_is_decided: bool,
     pub(super) used: Vec<&'a Fact>,
+    pub(super) asks: bool,
 }
 
 impl<'a> Scope<'a> {
     pub(super) fn new(known: &'a Known<'a>, params: Declared<'a>) -> Self {
-        Self { known, params, arguments: None, permission_is_decided: false, used: Vec::new() }
+        Self { known, params, arguments: None, permission_is_decided: false, used: Vec::new(), asks: false }
     }
 
     pub(super) fn others(section: &Section) -> Result<Others, Problem> {
@@ -55,8 +56,16 @@ impl<'a> Scope<'a> {
             Kind::Text(word) if word == "any" => {
                 return Ok(Matcher { test: Test::Any, meaning: outer, optional: true });
             }
-            Kind::Text(word) if nearest(word, ["any"]).is_some() => {
-                return Err(node.at.problem(format!("`{word}` is not a matcher")).help("try `any`"));
+            Kind::Text(word) if word == "prompt" || word == "ask" => {
+                self.asks |= word == "ask";
+                let test = if word == "ask" { Test::Ask } else { Test::Prompt };
+                return Ok(Matcher { test, meaning: outer, optional: false });
+            }
+            Kind::Text(word) if let Some(near) = nearest(word, ["any", "prompt", "ask"]) => {
+                return Err(node
+                    .at
+                    .problem(format!("`{word}` is not a matcher"))
+                    .help(format!("try `{near}`")));
             }
             Kind::List(_) => {
                 return Err(node
@@ -70,6 +79,9 @@ impl<'a> Scope<'a> {
             section.read("as", |node| node.choice(&Meaning::ALL.map(|it| (it.name(), it))))?.or(outer);
         if section.get("fields").is_none() {
             section.forbid(&["other_args"], "goes beside `fields`, or beside a grant's `args`")?;
+        }
+        if section.get("seen").is_none() {
+            section.forbid(&["key"], "goes beside `seen`")?;
         }
         let mut tests = Vec::new();
         for (key, node) in section.entries() {
@@ -131,6 +143,19 @@ impl<'a> Scope<'a> {
                 named: self.named(node.entries()?, meaning)?,
                 others: Self::others(section)?,
             }),
+            "seen" => self.seen(node, section)?,
+            "within" => Test::Within(self.captured(node)?),
+            "cel" => self.expression(node)?,
+            "links" => Test::Links(Box::new(self.inner(node, meaning)?)),
+            "without" => match self.inner(node, meaning)? {
+                named if provenance::names_values(&named) => Test::Without(Box::new(named)),
+                _ => {
+                    return Err(node
+                        .at
+                        .problem("`without` needs the values themselves")
+                        .help("use `is`, `in`, `param`, `fact`, `seen`, or an `any_of` of them"));
+                }
+            },
             "any_of" => Test::AnyOf(self.several(node, meaning)?),
             "all_of" => Test::AllOf(self.several(node, meaning)?),
             _ => return Ok(None),
@@ -144,16 +169,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// A bound on a number of calls.
-    pub(super) fn count(&mut self, node: &Node) -> Result<Bound, Problem> {
-        let bound = self.bound(node)?;
-        if matches!(bound, Bound::Is(_)) {
-            node.get("is").unwrap_or(node).whole(0..=u64::MAX)?;
-        }
-        Ok(bound)
-    }
-
-    fn bound(&mut self, node: &Node) -> Result<Bound, Problem> {
+    pub(super) fn bound(&mut self, node: &Node) -> Result<Bound, Problem> {
         let number = |node: &Node| match &node.kind {
             Kind::Number(number) => Ok(Bound::Is(number.clone())),
             _ => Err(node.expected("a number, `{ param: … }` or `{ fact: … }`")),

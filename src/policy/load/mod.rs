@@ -1,7 +1,9 @@
 //! From YAML to a [`Policy`], with a problem for each entry that is wrong.
 
+mod budgets;
 mod facts;
 mod matchers;
+mod provenance;
 mod schemas;
 mod servers;
 mod tasks;
@@ -138,8 +140,21 @@ fn policy(
 
     let nothing = Node { at: root.at, kind: Kind::Null };
     let limits = limits(top.get("limits").unwrap_or(&nothing))?;
+    let approvals = budgets::settings(top.get("approvals").unwrap_or(&nothing), upstream_names)?;
     let journal = top.read("journal", journal)?.unwrap_or_default();
-    Ok(Policy { hash, upstreams, servers, lock: None, tools, facts, tasks, unacceptable, limits, journal })
+    Ok(Policy {
+        hash,
+        upstreams,
+        servers,
+        lock: None,
+        tools,
+        facts,
+        tasks,
+        unacceptable,
+        limits,
+        approvals,
+        journal,
+    })
 }
 
 /// The `upstream` and `request` of a tool or a fact, which come together or not at all.

@@ -3,10 +3,10 @@
 use regex::Regex;
 
 use super::matchers::Scope;
-use super::{Declared, schemas};
+use super::{Declared, budgets, schemas};
 use crate::policy::{
-    Action, DEFAULT_MAX_BLOCKED, Extract, Fact, Field, Fields, Grant, Named, Others, Patterned, Schema,
-    TaskKind, Tool, syntax,
+    Action, Approve, DEFAULT_MAX_BLOCKED, Extract, Fact, Field, Fields, Grant, Meter, Named, Others,
+    Patterned, Schema, TaskKind, Tool, syntax,
 };
 use crate::yaml::{Key, Kind, Node, Problem, Section};
 
@@ -52,7 +52,7 @@ fn action(key: &Key, node: &Node, known: &Known, params: Declared) -> Result<Act
         }
         _ => std::slice::from_ref(node),
     };
-    let mut action = Action { grants: Vec::new(), facts: Vec::new() };
+    let mut action = Action { grants: Vec::new(), facts: Vec::new(), meters: Vec::new() };
     for node in nodes {
         let mut scope = Scope::new(known, params);
         let mut grant = grant(node, tool, schema, &mut scope)?;
@@ -60,6 +60,12 @@ fn action(key: &Key, node: &Node, known: &Known, params: Declared) -> Result<Act
             let list = if fact.arguments.is_empty() { &mut action.facts } else { &mut grant.call_facts };
             if !list.iter().any(|name| **name == *fact.name) {
                 list.push(fact.name.to_string());
+            }
+        }
+        let over = if let Approve::OverTotal(limits) = &grant.approve { limits.as_slice() } else { &[] };
+        for limit in grant.limits.iter().chain(over) {
+            if limit.meter != Meter::default() && !action.meters.contains(&limit.meter) {
+                action.meters.push(limit.meter.clone());
             }
         }
         action.grants.push(grant);
@@ -106,7 +112,9 @@ fn grant(
     Ok(Grant {
         args,
         verify: Fields { named: scope.named(verified, None)?, others: Others::Any },
-        max_calls: section.read("max_calls", |node| scope.count(node))?,
+        limits: budgets::limits(&section, scope)?,
+        approve: budgets::approve(&section, scope)?,
+        asks: scope.asks,
         extract: extract(&section)?,
         call_facts: Vec::new(),
     })

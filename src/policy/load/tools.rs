@@ -1,6 +1,6 @@
 //! The `tools` of a policy, checked against what their MCP servers offer where that is known.
 
-use super::{Declared, request, schemas};
+use super::{Declared, provenance, request, schemas};
 use crate::mcp;
 use crate::policy::{Glob, Listings, McpTool, Naming, Offered, Patterned, Schema, Tool, syntax};
 use crate::text::suggest;
@@ -28,6 +28,7 @@ pub(super) fn tool(
         request: if mcp.is_some() { None } else { request(&section, upstreams)? },
         mcp,
         schema: section.read("schema", schemas::schema)?,
+        trusts: section.read("trusts", provenance::trusts)?.unwrap_or_default(),
         description: section.read("description", Node::text)?.map(str::to_owned),
     };
     if let (Some(request), Some(names)) =

@@ -118,7 +118,7 @@ fn differ([on, off]: [Decided; 2]) -> bool {
 }
 
 fn side(Decided { fate, verdicts, assumed }: Decided) -> Markup {
-    let let_through = !matches!(fate.outcome, End::Blocked | End::Undecided);
+    let let_through = !matches!(fate.outcome, End::Blocked | End::Pending | End::Undecided);
     html! {
         b { (fate.outcome) }
         @if assumed { " " span.muted { "(assumed)" } }

@@ -1,0 +1,190 @@
+//! The `approval` gate: a person's word on one exact call.
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::event::Called;
+use super::finding::Finding;
+use super::{Call, Case, Gate, Reason, Verdict};
+use crate::digest::Digest;
+use crate::policy::{Approve, Grant, Policy};
+use crate::text::names;
+
+/// How many of one task's calls may wait at once. An agent must not be able to bury its approver.
+const MAX_WAITING: usize = 32;
+
+/// That a call needs a person, as its record has it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Need {
+    /// A digest of the action and its exact arguments.
+    pub(crate) key: Digest,
+    /// The call that first asked, which gives the approval its id.
+    pub(crate) n: u64,
+    /// For the approver.
+    pub(crate) why: String,
+    pub(crate) expires_at: Timestamp,
+}
+
+/// A person's decision.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Ruling {
+    pub(crate) n: u64,
+    pub(crate) key: Digest,
+    pub(crate) approve: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) by: Option<String>,
+    /// An approval must be used by then. A denial lasts for the task.
+    pub(crate) expires_at: Timestamp,
+}
+
+/// A call that waits for a person.
+#[derive(Clone, Debug)]
+pub(crate) struct Waiting {
+    pub(crate) need: Need,
+    pub(crate) call: Call,
+    /// Parts of `call` are the journal's placeholders, as after a restart.
+    pub(crate) redacted: bool,
+}
+
+/// One task's approvals, by key.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Approvals {
+    waiting: IndexMap<Digest, Waiting>,
+    rulings: IndexMap<Digest, Ruling>,
+}
+
+impl Approvals {
+    pub(super) fn called(&mut self, called: &Called) {
+        let (Some(need), Some(call)) = (&called.approval, &called.proposal) else { return };
+        if called.is_pending() && self.waiting.get(&need.key).is_none_or(|it| it.need.n != need.n) {
+            self.rulings.swap_remove(&need.key);
+            self.waiting.insert(
+                need.key,
+                Waiting { need: need.clone(), call: call.clone(), redacted: !called.redacted.is_empty() },
+            );
+        } else if called.refusal.is_none() && called.verdicts.approval == Verdict::Pass {
+            self.rulings.swap_remove(&need.key);
+        }
+    }
+
+    pub(super) fn ruled(&mut self, ruling: &Ruling) {
+        self.waiting.shift_remove(&ruling.key);
+        self.rulings.insert(ruling.key, ruling.clone());
+    }
+
+    /// Gives a waiting call the arguments that its record hides, for the approver to see.
+    pub(crate) fn reveal(&mut self, key: Digest, call: &Call) {
+        if let Some(waiting) = self.waiting.get_mut(&key).filter(|waiting| waiting.redacted) {
+            (waiting.call, waiting.redacted) = (call.clone(), false);
+        }
+    }
+
+    pub(crate) fn waiting(&self, now: Timestamp) -> impl Iterator<Item = &Waiting> {
+        self.waiting.values().filter(move |waiting| now < waiting.need.expires_at)
+    }
+
+    /// The event that decides the approval which call `n` asked for; `None` if it does not wait.
+    pub(crate) fn rule(
+        &self,
+        n: u64,
+        approve: bool,
+        by: Option<String>,
+        policy: &Policy,
+        now: Timestamp,
+    ) -> Option<Ruling> {
+        let key = self.waiting(now).find(|waiting| waiting.need.n == n)?.need.key;
+        Some(Ruling { n, key, approve, by, expires_at: policy.approvals.expiry(now) })
+    }
+
+    /// The standing decision on the approval which call `n` asked for.
+    pub(crate) fn ruling(&self, n: u64) -> Option<&Ruling> {
+        self.rulings.values().find(|ruling| ruling.n == n)
+    }
+
+    /// The calls that have asked, and have neither run nor been denied.
+    pub(super) fn open(&self) -> u64 {
+        (self.waiting.len() + self.rulings.values().filter(|ruling| ruling.approve).count()) as u64
+    }
+}
+
+impl<'a> Case<'a> {
+    /// The need, if the call has one, and the gate's finding.
+    pub(super) fn approval(&self, grant: &'a Grant, call: &'a Call) -> (Option<Need>, Result<(), Finding>) {
+        let recorded = self.hidden.and_then(|hidden| hidden.need());
+        let why = match self.hidden.and_then(|hidden| hidden.verdict(Gate::Approval, self.policy)) {
+            Some(verdict) if recorded.is_none() => return (None, Finding::recorded(verdict)),
+            Some(_) => Ok(recorded.map(|need| need.why.clone())),
+            None => self.why_ask(grant, call),
+        };
+        let why = match why {
+            Ok(Some(why)) => why,
+            other => return (None, other.map(drop)),
+        };
+        let key = recorded.map_or_else(|| key(call), |need| need.key);
+        let approvals = &self.task.approvals;
+        let need = |n, expires_at| Some(Need { key, n, why, expires_at });
+        let denied = |message: &str| Err(Finding::new(Reason::ApprovalDenied, message.to_owned()));
+        let required = || {
+            Err(Finding::new(
+                Reason::ApprovalRequired,
+                "A person must approve this call. Propose exactly the same call again once they have."
+                    .to_owned(),
+            ))
+        };
+        match (approvals.rulings.get(&key), approvals.waiting(self.now).find(|it| it.need.key == key)) {
+            (Some(ruling), _) if !ruling.approve => {
+                (need(ruling.n, ruling.expires_at), denied("A person has denied this call."))
+            }
+            (Some(ruling), _) if self.now < ruling.expires_at => (need(ruling.n, ruling.expires_at), Ok(())),
+            (_, Some(waiting)) => (need(waiting.need.n, waiting.need.expires_at), required()),
+            _ => {
+                let is_crowded = approvals.waiting(self.now).count() >= MAX_WAITING;
+                let found = if is_crowded {
+                    denied("Too many of this task's calls wait for a person.")
+                } else {
+                    required()
+                };
+                (need(self.task.next_call(), self.policy.approvals.expiry(self.now)), found)
+            }
+        }
+    }
+
+    fn why_ask(&self, grant: &'a Grant, call: &'a Call) -> Result<Option<String>, Finding> {
+        let mut reasons = Vec::new();
+        if grant.asks {
+            let unvouched: Vec<_> = [&grant.args, &grant.verify]
+                .into_iter()
+                .flat_map(|fields| self.left_to_a_person(fields, &call.args))
+                .collect();
+            reasons.extend(
+                (!unvouched.is_empty()).then(|| format!("Nothing vouches for {}.", names(unvouched))),
+            );
+        }
+        match &grant.approve {
+            Approve::Never => {}
+            Approve::Always => {
+                reasons.push(format!("The policy has a person approve every `{}`.", call.action))
+            }
+            Approve::OverTotal(limits) => {
+                for limit in limits {
+                    if self.against(Gate::Approval, limit, call)?.is_gt() {
+                        let amount = limit.meter.of.as_deref().unwrap_or_default();
+                        reasons.push(format!(
+                            "It takes the total of `{amount}` past what may go without a person."
+                        ));
+                    }
+                }
+            }
+        }
+        Ok((!reasons.is_empty()).then(|| reasons.join(" ")))
+    }
+}
+
+/// The order of keys is no part of a call.
+fn key(call: &Call) -> Digest {
+    let mut exact = json!([call.action, call.args]);
+    exact.sort_all_objects();
+    Digest::of(exact.to_string())
+}

@@ -1,0 +1,71 @@
+//! What the host adds to an open task: the user's later messages, and results of tools that it ran.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Guard, TaskError};
+use crate::digest::Digest;
+use crate::engine::event::{Event, Prompted, Settled};
+use crate::engine::{Outcome, TaskState, reported};
+use crate::policy::Policy;
+
+/// All of a task's messages together.
+const MAX_PROMPTS: usize = 8 << 20;
+
+impl Guard {
+    pub(crate) async fn prompt(&self, id: &str, text: String) -> Result<Outcome, TaskError> {
+        self.add(id, |state, _| {
+            if state.prompts().map(str::len).sum::<usize>() + text.len() > MAX_PROMPTS {
+                return Err(TaskError::Invalid(format!(
+                    "a task's messages may be {MAX_PROMPTS} bytes in all"
+                )));
+            }
+            Ok(Event::Prompt(Prompted { text }))
+        })
+        .await
+    }
+
+    /// `call` is the id that the proposal's reply gave.
+    pub(crate) async fn report(
+        &self,
+        id: &str,
+        call: &str,
+        ok: bool,
+        result: &Value,
+    ) -> Result<Outcome, TaskError> {
+        let n = call.strip_prefix(id).and_then(|rest| rest.strip_prefix('-')?.parse().ok());
+        let n = n.ok_or_else(|| {
+            TaskError::Invalid("`call` must be the id of one of this task's calls".to_owned())
+        })?;
+        self.add(id, |state, policy| {
+            let action = state.reportable(n).ok_or(TaskError::Conflict(
+                "this call takes no result: it was not allowed, has an upstream, or has had its result",
+            ))?;
+            Ok(Event::Report(Settled {
+                digest: Some(Digest::of(result.to_string())),
+                ..reported(n, ok, result, action, policy)
+            }))
+        })
+        .await
+    }
+
+    async fn add(
+        &self,
+        id: &str,
+        event: impl FnOnce(&TaskState, &Policy) -> Result<Event, TaskError>,
+    ) -> Result<Outcome, TaskError> {
+        const ENDED: TaskError = TaskError::Conflict("the task has ended");
+        let task = self.tasks.get(id).ok_or_else(|| self.outcome(id).err().unwrap_or(ENDED))?;
+        self.journal.ready()?;
+        let (seq, outcome) = {
+            let (state, live, now) = (&mut task.inner.lock().state, self.live(), Timestamp::now());
+            if !state.takes_calls(now) {
+                return Err(ENDED);
+            }
+            let event = event(state, &live.policy)?;
+            (self.record(&task, state, &live.policy, now, &event), state.outcome(id, &live.policy))
+        };
+        self.journal.commit(seq).await?;
+        Ok(outcome)
+    }
+}
