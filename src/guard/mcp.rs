@@ -64,13 +64,17 @@ impl Guard {
         let is_asked = |name: &str| {
             !is_routed || policy.tools.candidates(action).any(|tool| tool.upstream() == Some(name))
         };
-        let (mut catalogs, mut unreachable) = (Vec::new(), None);
+        let (mut catalogs, mut unreachable) = (Vec::new(), Vec::new());
         for (name, server) in live.servers.iter().filter(|(name, _)| is_asked(name)) {
             // A call that is refused anyway is no reason to trouble the server.
             let last = server.last_catalog(era).filter(|_| !self.may_use(live, task, action));
             match if let Some(last) = last { Ok(last) } else { server.catalog(era).await } {
                 Ok(catalog) => catalogs.push((name.as_str(), catalog)),
-                Err(_) => unreachable = unreachable.or(Some(name)),
+                Err(_) => {
+                    // Its names stay its own, or another server could take its calls.
+                    catalogs.extend(server.last_catalog(era).map(|last| (name.as_str(), last)));
+                    unreachable.push(name.as_str());
+                }
             }
         }
         let catalog =
@@ -80,7 +84,10 @@ impl Guard {
         } else {
             catalogs.iter().find_map(|(name, catalog)| Found::on(policy, name, &catalog.tools, action))
         };
-        match (found, unreachable) {
+        match (found, unreachable.first()) {
+            (Some(found), _) if !found.changed && unreachable.contains(&found.upstream) => {
+                Served::by(found.upstream, Offer::Unreachable).into()
+            }
             (Some(found), _) => {
                 Lookup { served: found.judge(call), catalog: catalog(found.upstream).cloned() }
             }

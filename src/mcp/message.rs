@@ -74,6 +74,19 @@ impl Message {
         }
     }
 
+    /// The request that a response is for, whatever is wrong inside its result.
+    pub(crate) fn answers(bytes: &[u8]) -> Option<u64> {
+        #[derive(serde::Deserialize)]
+        struct Envelope {
+            #[serde(rename = "jsonrpc")]
+            _version: String,
+            id: u64,
+            method: Option<String>,
+        }
+        let envelope: Envelope = serde_json::from_slice(bytes).ok()?;
+        envelope.method.is_none().then_some(envelope.id)
+    }
+
     pub(crate) fn notice(method: &str, params: Value) -> Self {
         Self::Notice {
             method: method.to_owned(),

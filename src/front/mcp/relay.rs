@@ -141,8 +141,6 @@ impl Desk {
             params.insert(meta::PROGRESS.to_owned(), token.clone());
         } else if hush || is_unasked_log(request, &method) || !self.may_hear(&method) {
             return;
-        } else if method == mcp::TOOLS_CHANGED {
-            params.retain(|key, _| key == "_meta");
         }
         if let Some(id) = params.get_mut("_meta").and_then(|notes| notes.get_mut(meta::SUBSCRIPTION)) {
             id.clone_from(&request.id);

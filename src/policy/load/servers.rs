@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::Secrets;
-use super::upstreams::{self, expand};
+use super::upstreams::{self, expand_noting};
 use crate::policy::{Command, McpUpstream};
-use crate::yaml::{Kind, Node, Problem, Section};
+use crate::yaml::{Node, Problem, Section};
 
 /// `None` when secrets are not to be had.
 pub(super) fn server(
@@ -25,14 +25,8 @@ pub(super) fn server(
     }
     let mut hidden = Vec::new();
     let mut text = |node: &Node| {
-        let expanded = expand(node, secrets)?
-            .map(|node| node.text().map(str::to_owned))
-            .transpose()?
-            .unwrap_or_default();
-        if matches!(&node.kind, Kind::Text(written) if written.contains("${")) {
-            hidden.push(expanded.clone());
-        }
-        Ok::<_, Problem>(expanded)
+        let expanded = expand_noting(node, secrets, &mut hidden)?;
+        expanded.map_or(Ok(String::new()), |node| node.text().map(str::to_owned))
     };
     let argv: Vec<_> = words.iter().map(&mut text).collect::<Result<_, _>>()?;
     let env = section.map("env")?.iter().map(|(key, node)| Ok((key.name.clone(), text(node)?)));

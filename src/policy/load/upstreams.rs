@@ -125,6 +125,15 @@ fn pem<T: PemObject>(node: &Node, folder: &Path, what: &str) -> Result<Vec<T>, P
 /// Replaces `${VAR}` and `${VAR:-default}`; `$${` stands for `${`. `None` if a variable is needed
 /// and secrets are not to be had.
 pub(super) fn expand(node: &Node, secrets: Secrets) -> Result<Option<Node>, Problem> {
+    expand_noting(node, secrets, &mut Vec::new())
+}
+
+/// As [`expand`], adding each variable's value to `used`.
+pub(super) fn expand_noting(
+    node: &Node,
+    secrets: Secrets,
+    used: &mut Vec<String>,
+) -> Result<Option<Node>, Problem> {
     let value = node.to_value();
     let text = scalar_text(&value).ok_or_else(|| node.expected("text"))?;
     let (mut out, mut rest) = (String::new(), &*text);
@@ -151,6 +160,7 @@ pub(super) fn expand(node: &Node, secrets: Secrets) -> Result<Option<Node>, Prob
             node.at.problem(format!("the variable `{name}` is not set")).help(help)
         })?;
         out.extend([before, value]);
+        used.push(value.to_owned());
         rest = after;
     }
     Ok(Some(Node { at: node.at, kind: Kind::Text(out + rest) }))

@@ -17,6 +17,7 @@ use crate::upstream::SendError;
 
 /// How long a server waits for a client, and so perhaps a person, to answer.
 const ASK_DEADLINE: Duration = Duration::from_secs(600);
+const UNREADABLE: SendError = SendError::Lost("the tool's server gave a response that cannot be read");
 
 pub(super) struct Link {
     pub(super) shared: Arc<Shared>,
@@ -190,7 +191,7 @@ impl Link {
         left.store(true, Ordering::Relaxed);
         tokio::select! {
             biased;
-            Ok(answer) = arrival => Ok(Replied { answer, status: None }),
+            answer = arrival => answer.map(|answer| Replied { answer, status: None }).or(Err(UNREADABLE)),
             () = self.ended.cancelled() => Err(SendError::Lost("the tool's server stopped")),
         }
     }
@@ -211,7 +212,14 @@ impl Link {
         let value = std::str::from_utf8(bytes).ok().and_then(|text| crate::json::document(text).ok());
         match value.and_then(|value| Message::read(value).ok()) {
             None => {
-                tracing::debug!(upstream = self.shared.name, "passed over output that is no JSON-RPC message")
+                tracing::debug!(
+                    upstream = self.shared.name,
+                    "passed over output that is no JSON-RPC message"
+                );
+                // A child has no stream whose end would show that the response is not coming.
+                if let (Transport::Child(_), Some(id)) = (&self.transport, Message::answers(bytes)) {
+                    self.router.lock().leave(id);
+                }
             }
             // An error about a request that the server could not read has no id.
             Some(Message::Response { id, answer })
@@ -220,9 +228,13 @@ impl Link {
                 self.router.lock().respond(stream_of, answer);
             }
             Some(Message::Response { id, answer }) => self.router.lock().respond(id.as_u64(), answer),
-            Some(Message::Notice { method, params }) => {
+            Some(Message::Notice { method, mut params }) => {
                 if method == mcp::TOOLS_CHANGED {
                     self.shared.changes.fetch_add(1, Ordering::Relaxed);
+                    // Every task hears this one, so none of the server's text goes with it.
+                    let id = params.get("_meta").and_then(|notes| notes.get(meta::SUBSCRIPTION));
+                    let notes = id.map(|id| ("_meta".to_owned(), json!({ meta::SUBSCRIPTION: id })));
+                    params = Params::from_iter(notes);
                 }
                 self.router.lock().notify(method, params, stream_of);
             }

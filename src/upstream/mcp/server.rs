@@ -122,7 +122,7 @@ impl Server {
                 };
             // The server had lost the session and did nothing. It may have been replaced, too.
             if round == 0
-                && replied.status.is_some()
+                && matches!(replied.status, Some(400 | 404))
                 && link.ended.is_cancelled()
                 && self.still_offers(tool, caller.era).await
             {
