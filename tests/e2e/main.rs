@@ -20,6 +20,7 @@ mod invariants;
 mod journal;
 mod log;
 mod matchers;
+mod mcp;
 mod metrics;
 mod parsing;
 mod recovery;
