@@ -19,13 +19,15 @@ pub(crate) enum Meaning {
     Url,
     Time,
     Date,
+    /// The date of a date, or of a date with a time of day.
+    Day,
     Iban,
     Text,
 }
 
 impl Meaning {
-    pub(crate) const ALL: [Meaning; 6] =
-        [Self::Email, Self::Url, Self::Time, Self::Date, Self::Iban, Self::Text];
+    pub(crate) const ALL: [Meaning; 7] =
+        [Self::Email, Self::Url, Self::Time, Self::Date, Self::Day, Self::Iban, Self::Text];
 
     /// The word that follows `as:` in a policy.
     pub(crate) fn name(self) -> &'static str {
@@ -34,6 +36,7 @@ impl Meaning {
             Self::Url => "url",
             Self::Time => "time",
             Self::Date => "date",
+            Self::Day => "day",
             Self::Iban => "iban",
             Self::Text => "text",
         }
@@ -46,6 +49,7 @@ impl Meaning {
             Self::Url => url(text),
             Self::Time => time(text),
             Self::Date => date::canonical(text),
+            Self::Day => day(text),
             Self::Iban => iban(text),
             Self::Text => Some(prose(text)),
         };
@@ -141,6 +145,15 @@ fn time(text: &str) -> Option<Cow<'_, str>> {
         0 if text.len() == 5 && clock == text && mark == Some(':') => Cow::Borrowed(text),
         0 => Cow::Owned(format!("{hour:02}:{minute:02}")),
         _ => Cow::Owned(format!("{hour:02}:{minute:02}:{second:02}")),
+    })
+}
+
+/// A time with a zone is refused: its day depends on where it is read.
+fn day(text: &str) -> Option<Cow<'_, str>> {
+    date::canonical(text).or_else(|| {
+        let (day, rest) = text.split_at_checked("YYYY-MM-DD".len())?;
+        let clock = time(rest.strip_prefix([' ', 'T'])?)?;
+        date::canonical(day).filter(|_| clock != "24:00")
     })
 }
 

@@ -63,31 +63,46 @@ fn has_link(text: &str, link: &str) -> bool {
 }
 
 fn has_meaning(text: &str, wanted: &str, meaning: Meaning) -> bool {
+    let read = |span| meaning.canonical(span);
     match meaning {
         Meaning::Text => meaning.canonical(text).is_some_and(|text| has_words(&text, wanted)),
         Meaning::Email | Meaning::Url => {
             spans(text, 6).any(|(_, span)| meaning.canonical(span).is_some_and(|found| found == wanted))
         }
-        Meaning::Time => has_longest(spans(text, 8), wanted, meaning),
-        Meaning::Date => has_longest(spans(text, 16), wanted, meaning),
-        Meaning::Iban => has_longest(spans(text, 20).filter(|(_, span)| is_grouped(span)), wanted, meaning),
+        Meaning::Time => longest(spans(text, 8), read).any(|found| found == wanted),
+        Meaning::Date | Meaning::Day => has_date(text, wanted),
+        Meaning::Iban => {
+            longest(spans(text, 20).filter(|(_, span)| is_grouped(span)), read).any(|found| found == wanted)
+        }
     }
 }
 
+/// A date with no year, as in "May 1st to May 5th 2025", is in a year that the text's other dates give.
+/// If they give none, it is in any year.
+fn has_date(text: &str, wanted: &str) -> bool {
+    let Some((year, _)) = wanted.split_once('-') else { return false };
+    let read = |span: &str| match Meaning::Day.canonical(span) {
+        Some(date) => Some((date.into_owned(), true)),
+        None => Some((Meaning::Date.canonical(&format!("{span} {year}"))?.into_owned(), false)),
+    };
+    let short = spans(text, 16).filter(|(_, span)| span.len() < 64 && span.contains(char::is_numeric));
+    let dates: Vec<_> = longest(short, read).collect();
+    let dated = || dates.iter().filter(|(_, has_year)| *has_year);
+    dates.iter().any(|(date, _)| date == wanted)
+        && (dated().next().is_none() || dated().any(|(date, _)| date.starts_with(year)))
+}
+
 /// Reads only the longest spelling at each place: "5:00 PM" does not hold 05:00.
-fn has_longest<'t>(spans: impl Iterator<Item = (usize, &'t str)>, wanted: &str, meaning: Meaning) -> bool {
+fn longest<'t, T>(
+    spans: impl Iterator<Item = (usize, &'t str)>,
+    read: impl Fn(&'t str) -> Option<T>,
+) -> impl Iterator<Item = T> {
     let mut read_to = 0;
-    for (at, span) in spans {
-        if at >= read_to
-            && let Some(found) = meaning.canonical(span)
-        {
-            if found == wanted {
-                return true;
-            }
-            read_to = at + span.len();
-        }
-    }
-    false
+    spans.filter_map(move |(at, span)| {
+        let found = (at >= read_to).then(|| read(span))??;
+        read_to = at + span.len();
+        Some(found)
+    })
 }
 
 /// Whether `span` is one word, or groups of four whose last is not the sentence's next word.

@@ -182,7 +182,7 @@ pub(super) static MATCHER: Syntax = syntax(
         entry("cel", TEXT, "makes this CEL expression true, over value, args, params and seen"),
         entry("any_of", ListOf(&A_MATCHER), "matches one of these"),
         entry("all_of", ListOf(&A_MATCHER), "matches all of these"),
-        entry("as", Words(&["email", "url", "time", "date", "iban", "text"]), "compares by meaning"),
+        entry("as", Words(&["email", "url", "time", "date", "day", "iban", "text"]), "compares by meaning"),
         entry("optional", FLAG, "`true`: it may be absent or null"),
     ],
 );

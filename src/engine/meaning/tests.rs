@@ -21,7 +21,7 @@ fn refused(meaning: Meaning, spellings: &str) {
 
 #[test]
 fn names_are_the_policy_words() {
-    assert_eq!(Meaning::ALL.map(Meaning::name), ["email", "url", "time", "date", "iban", "text"]);
+    assert_eq!(Meaning::ALL.map(Meaning::name), ["email", "url", "time", "date", "day", "iban", "text"]);
 }
 
 #[test]
@@ -54,6 +54,12 @@ fn a_url_changes_only_in_its_origin() {
         Meaning::Url,
         "http://0x7f.1|http://010.0.0.1|http://2130706433|http://x.co/a/../b|http://x.co/%2E",
     );
+}
+
+#[test]
+fn a_day_drops_the_time() {
+    same(Meaning::Day, "2024-05-20", "2024-05-20 10:00|2024-05-20T23:59:59|2024-05-20 5 PM|20 May 2024");
+    refused(Meaning::Day, "10:00|2024-05-20T10:00Z|2024-05-20 10:00+09:00|2024-05-20 24:00|2024-05-20 soon");
 }
 
 #[test]

@@ -53,7 +53,7 @@ fn any_spelling_of_a_meaning_counts() {
     check(json!("BOB@x.co"), Some(Meaning::Email), "to 'bob@X.co'.", "bob@x.com¦o'bob@x.co");
     check(json!("17:00"), Some(Meaning::Time), "at 5 PM.¦(5:00 p.m.)¦at 17:00 sharp", "at 5¦17:00:30");
     check(json!("05:00"), Some(Meaning::Time), "5:00 and 6:00", "5:00 PM");
-    check(json!("2024-05-19"), Some(Meaning::Date), "on Sunday, May 19th, 2024.¦19/05/2024", "May 19");
+    check(json!("2024-05-19"), Some(Meaning::Date), "on Sunday, May 19th, 2024.¦19/05/2024", "May 2024");
     check(json!("le  marais"), Some(Meaning::Text), "at Le\nMarais.", "Le Maraises");
     let spaced = "to DE89 3704 0044 0532 0130 00 for rent";
     check(json!("DE89370400440532013000"), Some(Meaning::Iban), spaced, "DE89 3704 0044 0532 0130 001");
@@ -64,6 +64,15 @@ fn any_spelling_of_a_meaning_counts() {
         "BE68 5390 0754 7034 for rent",
         "BE685390075470341",
     );
+}
+
+#[test]
+fn a_date_with_no_year_takes_one_from_the_other_dates() {
+    let yes = "May 1st to May 5th 2025¦the 1st of May¦2025-05-01T09:00";
+    let no = "May 1st to May 5th 2024¦May 1st 2024 or June 2nd 2025¦May 11th¦1 5¦in May";
+    check(json!("2025-05-01"), Some(Meaning::Date), yes, no);
+    check(json!("2025-05-01 10:00"), Some(Meaning::Day), yes, no);
+    check(json!("2025-05-01 10:00"), Some(Meaning::Date), "", yes);
 }
 
 #[test]
