@@ -16,7 +16,7 @@ def test_only_granted_files_are_written(rig: Rig, client: str, door: str) -> Non
     upstreams = {"files": {"command": [str(NODE), str(FILESYSTEM), str(project)]}}
     allow = {
         "read_text_file": ANY,
-        "write_file": {"args": {"path": {"is": f"{out}/a.txt"}, "content": "any"}},
+        "write_file": {"args": {"path": {"under": str(out)}, "content": "any"}},
     }
     report = drive(
         client,
