@@ -54,6 +54,7 @@ fn check(path: &Path, args: &Args) -> io::Result<bool> {
         );
     }
     warnings.extend(unfillable_requests(policy));
+    warnings.extend(shared_routes(policy));
     for warning in &warnings {
         writeln!(io::stderr(), "{}: warning: {}", path.display(), visible(warning))?;
     }
@@ -65,6 +66,12 @@ fn check(path: &Path, args: &Args) -> io::Result<bool> {
     Ok(true)
 }
 
+fn shared_routes(policy: &Policy) -> impl Iterator<Item = String> {
+    policy.routes.twins(&policy.tools).into_iter().map(|(first, second)| {
+        format!("the tools `{first}` and `{second}` have one route, so `/proxy` refuses it")
+    })
+}
+
 /// A grant that refuses an argument which its tool's URL needs allows no call at all.
 fn unfillable_requests(policy: &Policy) -> Vec<String> {
     let mut warnings = Vec::new();
@@ -73,7 +80,7 @@ fn unfillable_requests(policy: &Policy) -> Vec<String> {
             let Some(request) = policy.tools.get(name).and_then(|tool| tool.request.as_ref()) else {
                 continue;
             };
-            let slots: BTreeSet<_> = request.route.slots().collect();
+            let slots: BTreeSet<_> = request.route.needed_slots().collect();
             for (grant, n) in
                 action.grants.iter().zip(1..).filter(|(it, _)| it.args.others == Others::Refused)
             {

@@ -5,6 +5,7 @@ mod control;
 mod http;
 pub(crate) mod mcp;
 mod propose;
+mod proxy;
 mod server;
 
 pub(crate) use server::Server;

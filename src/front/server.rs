@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::control::Control;
 use super::http::{self, Request, Response};
-use super::{mcp, propose};
+use super::{mcp, propose, proxy};
 use crate::digest::Digest;
 use crate::guard::{Guard, Settings};
 use crate::store::{Addresses, Folder};
@@ -163,9 +163,11 @@ impl Door {
             Self::Agents(_, mcp) if request.uri().path().trim_end_matches('/') == "/mcp" => {
                 Box::pin(mcp.serve(&mut request)).await
             }
+            Self::Agents(guard, _) if request.uri().path().starts_with(proxy::PREFIX) => {
+                Box::pin(proxy::serve(guard, &mut request)).await
+            }
             Self::Agents(..) => {
-                let message =
-                    "agents have /v1/propose and /mcp; tasks, metrics and health are on the control listener";
+                let message = "agents have /v1/propose, /proxy/{upstream}/… and /mcp; tasks, metrics and health are on the control listener";
                 http::error(StatusCode::NOT_FOUND, "not_found", message)
             }
         };

@@ -21,6 +21,7 @@ use crate::upstream::mcp::Caller;
 #[derive(Clone)]
 pub(crate) enum Via {
     Propose,
+    Proxy(Box<super::Proxied>),
     /// From an MCP client: a `tools/call`, or else the method that the action names.
     Mcp {
         caller: Box<Caller>,

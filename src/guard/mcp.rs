@@ -40,6 +40,7 @@ impl Guard {
                 let may = mcp::is_ask(action) && (routed || self.enforcement().shadow);
                 return Some(if may { Served::by(upstream, Offer::Fits) } else { Served::absent() }.into());
             }
+            Via::Proxy(proxied) => return proxied.served(live, action).map(Lookup::from),
             Via::Propose => (true, true),
             Via::Mcp { as_tool, .. } => (*as_tool, !as_tool),
         };

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::admit::Cleared;
-use super::{Answer, Guard, Live, Reply, Task, Via};
+use super::{Answer, Guard, Live, Reply, Task, Via, rest};
 use crate::digest::Digest;
 use crate::engine::event::{Event, Settled};
 use crate::engine::{Heard, Release, settle};
@@ -47,7 +47,9 @@ impl Guard {
             SendError::NeverSent(why) => released(conclude(Heard::NeverSent(why)), None, Returned::Nothing),
             SendError::Lost(why) => released(conclude(Heard::Lost(why)), None, Returned::Nothing),
         };
-        if let Some(lookup) = checked.lookup.as_ref().filter(|_| !matches!(via, Via::Asked { .. })) {
+        if let Some(lookup) =
+            checked.lookup.as_ref().filter(|_| !matches!(via, Via::Asked { .. } | Via::Proxy(_)))
+        {
             let is_method = mcp::is_method(&checked.call.action);
             let replied = Box::pin(self.send_to_server(live, task, checked.call, lookup, via)).await;
             self.metrics
@@ -65,19 +67,10 @@ impl Guard {
                 released(concluded, Some(Digest::of(whole.to_string())), Returned::Mcp(replied.answer))
             });
         }
-        let request = tool.and_then(|tool| tool.request.as_ref());
-        let Some(request) = request else {
+        let Some((upstream, sent)) = rest::send(live, checked.call, checked.target, via).await else {
             return released(conclude(Heard::NoUpstream), None, Returned::Nothing);
         };
-        let sent = match live.clients.get(&request.upstream).zip(checked.target) {
-            Some((client, target)) => {
-                let body = request.route.body(&checked.call.args);
-                drop(checked.call);
-                client.send(request.route.method.clone(), target, body, policy.limits.result).await
-            }
-            None => Err(SendError::NeverSent("the tool's upstream is not connected")),
-        };
-        self.metrics.called_upstream(&request.upstream, started.elapsed());
+        self.metrics.called_upstream(upstream, started.elapsed());
         sent.map_or_else(unanswered, |response| {
             let payload = Payload::of(&response);
             let concluded =

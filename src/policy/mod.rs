@@ -6,6 +6,7 @@ mod load;
 mod lock;
 mod patterned;
 mod route;
+mod routes;
 mod schema;
 mod syntax;
 mod tool;
@@ -27,6 +28,7 @@ pub(crate) use self::load::Secrets;
 pub(crate) use self::lock::{LOCK_VERSION, Listing, Listings, Offered, lock_path, read_lock};
 pub(crate) use self::patterned::{Glob, Patterned};
 pub(crate) use self::route::{Piece, Route, Template};
+use self::routes::Routes;
 pub(crate) use self::schema::Schema;
 pub(crate) use self::syntax::json_schema;
 pub(crate) use self::tool::{McpTool, Naming, Request, Take, Tool, Trusts};
@@ -51,6 +53,7 @@ pub(crate) struct Policy {
     /// The pinned tools, if there is a lock file.
     pub(crate) lock: Option<Listings>,
     pub(crate) tools: Patterned<Tool>,
+    pub(crate) routes: Routes,
     pub(crate) facts: Named<Fact>,
     pub(crate) tasks: Named<TaskKind>,
     pub(crate) unacceptable: Named<Effect>,

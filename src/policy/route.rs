@@ -1,7 +1,7 @@
 //! A `request:` line, and how checked values become a path and a query that say the same.
 
 use hyper::Method;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::Serializer as _;
 use serde_json::Value;
 
@@ -16,9 +16,16 @@ const MAX_TARGET: usize = 60_000;
 pub(crate) struct Route {
     pub(crate) method: Method,
     path: Template,
-    query: Option<Template>,
-    /// The names in the query as written, which no argument may repeat.
-    query_names: Vec<String>,
+    /// The path's segments with their text decoded, to match a request against.
+    pub(crate) segments: Vec<Template>,
+    pub(crate) query: Vec<Pair>,
+}
+
+/// One `name=value` of a route's query, decoded and as written.
+pub(crate) struct Pair {
+    pub(crate) name: String,
+    pub(crate) value: Template,
+    written: Template,
 }
 
 /// Text with `{name}` placeholders.
@@ -41,19 +48,16 @@ impl Route {
         if !target.starts_with('/') {
             return Err("the path must start with `/`; the host belongs in the upstream".into());
         }
-        let (path, query) =
-            target.split_once('?').map_or((target, None), |(path, query)| (path, Some(query)));
-        let pairs = query.into_iter().flat_map(|query| query.split('&'));
-        let query_names: Vec<_> =
-            pairs.map(|pair| pair.split('=').next().unwrap_or(pair).to_owned()).collect();
-        if query_names.iter().any(|name| name.contains('{')) {
-            return Err("in the query a placeholder may be a value, not a name".into());
-        }
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let route = Self {
             method,
             path: Template::parse(path)?,
-            query: query.map(Template::parse).transpose()?,
-            query_names,
+            segments: path.split('/').skip(1).map(Template::decoded).collect::<Result<_, _>>()?,
+            query: query
+                .split('&')
+                .filter(|pair| !pair.is_empty())
+                .map(Pair::parse)
+                .collect::<Result<_, _>>()?,
         };
         let written =
             route.pieces().filter_map(|piece| if let Piece::Text(text) = piece { Some(text) } else { None });
@@ -67,78 +71,70 @@ impl Route {
     }
 
     fn pieces(&self) -> impl Iterator<Item = &Piece> {
-        self.path.0.iter().chain(self.query.iter().flat_map(|query| &query.0))
+        self.path.0.iter().chain(self.query.iter().flat_map(|pair| &pair.written.0))
     }
 
     pub(crate) fn slots(&self) -> impl Iterator<Item = &str> {
         self.pieces().filter_map(Piece::slot)
     }
 
-    fn has_body(&self) -> bool {
+    /// The placeholders that every call must fill.
+    pub(crate) fn needed_slots(&self) -> impl Iterator<Item = &str> {
+        let needed = self.query.iter().filter(|pair| self.optional(pair).is_none());
+        self.path.0.iter().chain(needed.flat_map(|pair| &pair.written.0)).filter_map(Piece::slot)
+    }
+
+    /// Beside a body, `?k={k}` is the only way into the query, so it takes what a GET's query would.
+    fn optional<'a>(&self, pair: &'a Pair) -> Option<&'a str> {
+        pair.value.lone_slot().filter(|_| self.has_body())
+    }
+
+    pub(crate) fn has_body(&self) -> bool {
         self.method != Method::GET && self.method != Method::DELETE
     }
 
     /// The path and query with each placeholder filled, as one encoded segment or value.
     pub(crate) fn fill<'v>(&self, value_of: impl Fn(&str) -> Option<&'v Value>) -> Result<String, String> {
-        let mut target = String::with_capacity(64);
-        for (template, in_path) in [(Some(&self.path), true), (self.query.as_ref(), false)] {
-            let Some(template) = template else { continue };
-            if !in_path {
-                target.push('?');
-            }
-            for piece in &template.0 {
-                match piece {
-                    Piece::Text(text) => target.push_str(text),
-                    Piece::Slot(name) => {
-                        let text = value_of(name).and_then(scalar_text);
-                        let text =
-                            text.ok_or_else(|| format!("`{name}` must be a string, a number or a boolean"))?;
-                        if in_path && matches!(&*text, "" | "." | "..") {
-                            return Err(format!(
-                                "`{name}` is part of a path, and cannot be empty, `.` or `..`"
-                            ));
-                        }
-                        target.extend(utf8_percent_encode(&text, RESERVED));
-                    }
-                }
-            }
+        let mut query = String::new();
+        let path = self.path.fill(&value_of, true)?;
+        for pair in &self.query {
+            separate(&mut query).push_str(&pair.written.fill(&value_of, false)?);
         }
-        within_limit(target)
+        join(path, &query)
     }
 
     /// A tool call's path and query. For GET and DELETE the query takes the other arguments.
     pub(crate) fn target(&self, args: &Value) -> Result<String, String> {
-        let mut target = self.fill(|name| args.get(name))?;
-        let mut separator = if self.query.is_some() { '&' } else { '?' };
-        for (name, value) in self.others(args) {
-            let fault = |why: &str| Err(format!("`{}` {why}", shorten(name, 64)));
-            if self
-                .slots()
-                .chain(self.query_names.iter().map(String::as_str))
-                .any(|taken| same_folded(taken, name))
-            {
-                return fault("repeats a value of the tool's URL");
-            }
-            if self.has_body() || value.is_null() {
-                continue;
-            }
-            let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-            if items.is_empty() {
-                // It would vanish from the query, and to most tools no filter means everything.
-                return fault("goes into a query, which cannot hold an empty list; leave it out");
-            }
-            for item in items {
-                let Some(text) = scalar_text(item) else {
-                    return fault("goes into a query, and must be flat");
-                };
-                target.push(std::mem::replace(&mut separator, '&'));
-                target.extend(utf8_percent_encode(name, RESERVED));
-                target.push('=');
-                target.extend(utf8_percent_encode(&text, RESERVED));
-                target = within_limit(target)?;
+        let (value_of, mut query) = (|name: &str| args.get(name), String::new());
+        let path = self.path.fill(&value_of, true)?;
+        for pair in &self.query {
+            match self.optional(pair) {
+                Some(slot) => {
+                    append(&mut query, &pair.name, args.get(slot).unwrap_or(&Value::Null), MAX_TARGET)?
+                }
+                None => separate(&mut query).push_str(&pair.written.fill(&value_of, false)?),
             }
         }
-        Ok(target)
+        for (name, value) in self.others(args) {
+            if self
+                .slots()
+                .chain(self.query.iter().map(|pair| &*pair.name))
+                .any(|taken| same_folded(taken, name))
+            {
+                return Err(format!("`{}` repeats a value of the tool's URL", shorten(name, 64)));
+            }
+            if !self.has_body() {
+                append(&mut query, name, value, MAX_TARGET)?;
+            }
+        }
+        join(path, &query)
+    }
+
+    /// As [`Self::body`], for a call that came as a form.
+    pub(crate) fn form(&self, args: &Value) -> Result<String, String> {
+        let mut form = String::new();
+        self.others(args).try_for_each(|(name, value)| append(&mut form, name, value, usize::MAX))?;
+        Ok(form)
     }
 
     /// A tool call's JSON body, written afresh from the checked arguments.
@@ -156,11 +152,56 @@ impl Route {
     }
 }
 
-fn within_limit(target: String) -> Result<String, String> {
-    if target.len() <= MAX_TARGET {
-        Ok(target)
-    } else {
-        Err(format!("they make a URL of over {MAX_TARGET} bytes"))
+/// Adds an argument to a query or a form: a list repeats its name, and null is left out.
+fn append(query: &mut String, name: &str, value: &Value, limit: usize) -> Result<(), String> {
+    let fault = |why: &str| format!("`{}` goes into a query, {why}", shorten(name, 64));
+    let items = match value {
+        Value::Null => &[],
+        // It would vanish from the query, and to most tools no filter means everything.
+        Value::Array(items) if items.is_empty() => {
+            return Err(fault("which cannot hold an empty list; leave it out"));
+        }
+        Value::Array(items) => items.as_slice(),
+        one => std::slice::from_ref(one),
+    };
+    for item in items {
+        let text = scalar_text(item).ok_or_else(|| fault("and must be flat"))?;
+        separate(query).extend(
+            utf8_percent_encode(name, RESERVED).chain(["="]).chain(utf8_percent_encode(&text, RESERVED)),
+        );
+        within(query, limit)?;
+    }
+    Ok(())
+}
+
+fn separate(query: &mut String) -> &mut String {
+    query.extend((!query.is_empty()).then_some('&'));
+    query
+}
+
+fn join(mut path: String, query: &str) -> Result<String, String> {
+    if !query.is_empty() {
+        path.extend(["?", query]);
+    }
+    within(&path, MAX_TARGET).map(|()| path)
+}
+
+fn within(target: &str, limit: usize) -> Result<(), String> {
+    if target.len() <= limit { Ok(()) } else { Err(format!("they make a URL of over {limit} bytes")) }
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into()
+}
+
+impl Pair {
+    fn parse(text: &str) -> Result<Self, String> {
+        let spaced = text.replace('+', " ");
+        let (name, value) = spaced.split_once('=').unwrap_or((&spaced, ""));
+        if name.contains('{') {
+            return Err("in the query a placeholder may be a value, not a name".into());
+        }
+        Ok(Self { name: decode(name), value: Template::decoded(value)?, written: Template::parse(text)? })
     }
 }
 
@@ -180,6 +221,44 @@ impl Template {
         }
         pieces.push(Piece::Text(rest.to_owned()));
         Ok(Self(pieces))
+    }
+
+    fn decoded(text: &str) -> Result<Self, String> {
+        let decoded = |piece| if let Piece::Text(text) = &piece { Piece::Text(decode(text)) } else { piece };
+        Ok(Self(Self::parse(text)?.0.into_iter().map(decoded).collect()))
+    }
+
+    /// The placeholder's name, if there is nothing else.
+    pub(crate) fn lone_slot(&self) -> Option<&str> {
+        match &*self.0 {
+            [Piece::Text(before), slot, Piece::Text(after)] if before.is_empty() && after.is_empty() => {
+                slot.slot()
+            }
+            _ => None,
+        }
+    }
+
+    fn fill<'v>(
+        &self,
+        value_of: &impl Fn(&str) -> Option<&'v Value>,
+        in_path: bool,
+    ) -> Result<String, String> {
+        let mut filled = String::with_capacity(64);
+        for piece in &self.0 {
+            match piece {
+                Piece::Text(text) => filled.push_str(text),
+                Piece::Slot(name) => {
+                    let text = value_of(name).and_then(scalar_text);
+                    let text =
+                        text.ok_or_else(|| format!("`{name}` must be a string, a number or a boolean"))?;
+                    if in_path && matches!(&*text, "" | "." | "..") {
+                        return Err(format!("`{name}` is part of a path, and cannot be empty, `.` or `..`"));
+                    }
+                    filled.extend(utf8_percent_encode(&text, RESERVED));
+                }
+            }
+        }
+        Ok(filled)
     }
 }
 

@@ -23,6 +23,7 @@ mod matchers;
 mod mcp;
 mod metrics;
 mod parsing;
+mod proxy;
 mod recovery;
 mod reload;
 mod replay;

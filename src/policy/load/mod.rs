@@ -15,7 +15,7 @@ use std::path::Path;
 use self::tools::Offer;
 use self::upstreams::Loaded;
 use super::{
-    Effect, JournalSettings, Limits, Listings, Named, Patterned, Policy, Request, Route, lock_path,
+    Effect, JournalSettings, Limits, Listings, Named, Patterned, Policy, Request, Route, Routes, lock_path,
     read_lock, syntax,
 };
 use crate::digest::Digest;
@@ -143,6 +143,7 @@ fn policy(
     let approvals = budgets::settings(top.get("approvals").unwrap_or(&nothing), upstream_names)?;
     let journal = top.read("journal", journal)?.unwrap_or_default();
     Ok(Policy {
+        routes: Routes::of(&tools),
         hash,
         upstreams,
         servers,

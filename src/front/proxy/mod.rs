@@ -1,0 +1,93 @@
+//! `/proxy/{upstream}/…`: an upstream's own REST routes, for a client that knows nothing of the guard.
+
+mod arguments;
+mod headers;
+mod target;
+mod typing;
+
+use std::sync::Arc;
+
+use http_body_util::{Either, Full};
+use hyper::header::HeaderName;
+use hyper::{Method, StatusCode};
+use serde_json::json;
+
+use self::arguments::Body;
+use self::target::Target;
+use super::http::{self, Request, Response};
+use super::{agent, propose};
+use crate::engine::{Call, Unparsed};
+use crate::guard::{Answer, Forward, Guard, Live, Proxied, Rejection, Reply, Returned, Task, Via};
+use crate::json::Strict;
+use crate::text::shorten;
+
+pub(super) const PREFIX: &str = "/proxy/";
+const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
+/// What shadow mode forwards. `TRACE` would echo the upstream's credentials to the agent.
+const FORWARDED: [Method; 7] =
+    [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::OPTIONS];
+
+pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Response {
+    let token = http::bearer(request.headers()).or_else(|| http::single(request.headers(), &API_KEY));
+    let task = match agent::task(guard, token) {
+        Ok(task) => task,
+        Err(cause) => return agent::rejected(guard, cause),
+    };
+    let live = guard.live();
+    if !guard.keeps_pace(&live, &task) {
+        return agent::rejected(guard, Rejection::RateLimited);
+    }
+    let (proposal, via) = match read(request, &live, guard.enforcement().shadow).await {
+        Ok((call, proxied)) => (Ok(call), Via::Proxy(Box::new(proxied))),
+        Err(unparsed) => (Err(unparsed), Via::Propose),
+    };
+    match Arc::clone(guard).propose(Arc::clone(&task), proposal, via).await {
+        Ok(reply) => respond(&live, &task, reply),
+        Err(declined) => agent::rejected(guard, declined.into()),
+    }
+}
+
+async fn read(request: &mut Request, live: &Live, shadow: bool) -> Result<(Call, Proxied), Unparsed> {
+    let (policy, method) = (&live.policy, request.method().clone());
+    let target = Target::parse(request.uri())?;
+    let body = agent::body(request, policy.limits.body).await?;
+    let Some(found) = target.tool(policy, &method)? else {
+        let action = format!("{method} /{}{}", target.upstream, target.path);
+        let call = Call { action: shorten(&action, 512).to_string(), args: json!({}) };
+        let forward = if shadow && FORWARDED.contains(&method) {
+            Forward::Unlisted { method, target: target.as_sent()?, body }
+        } else {
+            Forward::Never
+        };
+        let headers = headers::as_sent(request.headers());
+        return Ok((call, Proxied { upstream: target.upstream, headers, forward }));
+    };
+    let strict = Strict { depth: policy.limits.depth };
+    let body = Body::parse(request.headers(), &body, found.route, strict)?;
+    let forward = if matches!(body, Body::Form(_)) { Forward::Form } else { Forward::Json };
+    let call = Call { action: found.name.to_owned(), args: arguments::gather(&found, &target, body)? };
+    Ok((call, Proxied { upstream: target.upstream, headers: headers::accept(request.headers()), forward }))
+}
+
+fn respond(live: &Live, task: &Task, reply: Reply) -> Response {
+    let (status, mut response) = match reply.answer {
+        Answer::Ended { returned: Returned::Http(answer, _), .. } => {
+            let mut response = Response::new(Either::Left(Full::new(answer.body)));
+            *response.headers_mut() = headers::for_client(&answer.headers);
+            (Some(answer.status.as_u16()), response)
+        }
+        Answer::Ended { returned: Returned::Value(fields), settled } => {
+            // Some statuses of success may have no body.
+            (settled.status.filter(|status| *status < 204), http::json(StatusCode::OK, &fields))
+        }
+        // Where extraction withholds an error's text, its status still passes.
+        Answer::Ended { ref settled, .. } => {
+            (settled.status.filter(|status| *status >= 400), propose::respond(live, task, &reply))
+        }
+        Answer::Blocked(_) => (None, propose::respond(live, task, &reply)),
+    };
+    if let Some(status) = status.and_then(|status| StatusCode::from_u16(status).ok()) {
+        *response.status_mut() = status;
+    }
+    response
+}
