@@ -13,12 +13,14 @@ use crate::upstream::{Client, Response, SendError};
 const NOT_CONNECTED: SendError = SendError::NeverSent("the tool's upstream is not connected");
 
 /// What a REST client's request adds to its call.
+#[derive(Clone)]
 pub(crate) struct Proxied {
     pub(crate) upstream: String,
     pub(crate) headers: HeaderMap,
     pub(crate) forward: Forward,
 }
 
+#[derive(Clone)]
 pub(crate) enum Forward {
     Json,
     Form,

@@ -84,6 +84,8 @@ fn respond(live: &Live, task: &Task, reply: Reply) -> Response {
         Answer::Ended { ref settled, .. } => {
             (settled.status.filter(|status| *status >= 400), propose::respond(live, task, &reply))
         }
+        // A REST client would take 202 for success.
+        Answer::Pending { .. } => (Some(403), propose::respond(live, task, &reply)),
         Answer::Blocked(_) => (None, propose::respond(live, task, &reply)),
     };
     if let Some(status) = status.and_then(|status| StatusCode::from_u16(status).ok()) {
