@@ -23,6 +23,7 @@ impl Expected {
             node.choice(&[
                 ("completed", End::Completed),
                 ("blocked", End::Blocked),
+                ("pending", End::Pending),
                 ("failed", End::Failed),
                 ("unknown", End::Unknown),
             ])
@@ -36,7 +37,9 @@ impl Expected {
         let section = syntax::EXPECTATION.read(node)?;
         let outcome = outcome(section.require("outcome")?)?;
         match outcome {
-            End::Blocked => section.forbid(&["result"], "is not for a blocked call, which has none")?,
+            End::Blocked | End::Pending => {
+                section.forbid(&["result"], "is not for a blocked call, which has none")?
+            }
             _ => section.forbid(&["gate", "reason"], "needs `outcome: blocked`")?,
         }
         let gate = section.read("gate", |node| word::<Gate>(node, "gate"))?;
@@ -45,7 +48,7 @@ impl Expected {
     }
 
     pub(super) fn is_refusal(&self) -> bool {
-        self.fate.outcome == End::Blocked
+        self.fate.is_held_back()
     }
 
     pub(super) fn allows_unknown_action(&self) -> bool {

@@ -105,7 +105,10 @@ fn step(node: &Node, policy: &Policy) -> Result<Step, Problem> {
     let section = syntax::CALL.read(node)?;
     let proposal = proposal(&section, policy)?;
     let tool = proposal.as_ref().ok().and_then(|call| policy.tools.get(&call.action));
-    if tool.is_some_and(|tool| tool.upstream().is_none()) {
+    let reported = tool.is_some_and(|tool| tool.upstream().is_none()) && section.get("tool").is_some();
+    if reported
+        && (tool.is_some_and(|tool| tool.trusts.is_empty()) || section.require("tool")?.text().is_ok())
+    {
         section.forbid(&["tool"], "cans an upstream's answer, and this action has no upstream")?;
     }
     let expected = Expected::read(section.require("expect")?)?;
@@ -125,6 +128,9 @@ fn step(node: &Node, policy: &Policy) -> Result<Step, Problem> {
         tool: section
             .read("tool", answer)?
             .unwrap_or(CannedTool::Answers { status: 200, result: Value::Null }),
+        reported,
+        prompt: section.read("prompt", Node::text)?.map(str::to_owned),
+        approver: section.read("approver", |node| node.choice(&[("approve", true), ("deny", false)]))?,
         expected,
     })
 }

@@ -51,6 +51,11 @@ struct Step {
     facts: Named<CannedFact>,
     /// What the tool does, if the call reaches it.
     tool: CannedTool,
+    /// The host reports that answer, for a tool with no upstream.
+    reported: bool,
+    prompt: Option<String>,
+    /// Whether the person who must be asked approves.
+    approver: Option<bool>,
     expected: Expected,
 }
 

@@ -5,9 +5,11 @@ use serde_json::Value;
 use super::facts::FactFiles;
 use super::load::NOW;
 use super::{CannedTool, Step, TestCase};
-use crate::engine::event::{Event, Settled};
+use crate::engine::event::{Event, Prompted, Settled};
 use crate::engine::facts::Readings;
-use crate::engine::{Call, Case, Enforcement, Heard, Outcome, Release, TaskState, decide, settle};
+use crate::engine::{
+    Call, Case, Enforcement, Heard, Need, Outcome, Release, TaskState, decide, reported, settle,
+};
 use crate::facts::Asker;
 use crate::policy::{Extract, Policy};
 use crate::replay::{End, Fate};
@@ -28,7 +30,9 @@ pub(crate) struct Made<'s> {
     pub(crate) fate: Fate,
     /// The case expected it to be blocked, and it was not.
     pub(crate) slipped: bool,
-    /// The grant that allowed it.
+    /// It was put to a person.
+    pub(crate) asked: bool,
+    /// The grant that allowed it, or put it to a person.
     grant: Option<usize>,
 }
 
@@ -64,8 +68,14 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
         match runner.step(step) {
             Ok(Ended { fate, grant, why, result }) => {
                 failures.extend(step.expected.mismatch(fate, why.as_deref(), &result).map(failure));
-                let slipped = step.expected.is_refusal() && fate.outcome != End::Blocked;
-                calls.push(Made { action, fate, slipped, grant });
+                let slipped = step.expected.is_refusal() && !fate.is_held_back();
+                calls.push(Made {
+                    action,
+                    fate,
+                    slipped,
+                    asked: step.approver.is_some() || fate.outcome == End::Pending,
+                    grant,
+                });
             }
             Err(why) => {
                 failures.push(failure(why));
@@ -99,6 +109,20 @@ struct Ended {
 
 impl Runner<'_> {
     fn step(&mut self, step: &Step) -> Result<Ended, String> {
+        if let Some(text) = step.prompt.clone() {
+            self.task.apply(&Event::Prompt(Prompted { text }));
+        }
+        let (first, need) = self.propose(step)?;
+        let Some(approve) = step.approver else { return Ok(first) };
+        let ruling = need.and_then(|need| self.task.approvals.rule(need.n, approve, None, self.policy, NOW));
+        let ruling =
+            ruling.ok_or_else(|| format!("expected it to ask a person, but it is {}", first.fate))?;
+        self.task.apply(&Event::Approval(ruling));
+        self.propose(step).map(|(ended, _)| ended)
+    }
+
+    /// Also gives the approval that the call needs, if it does.
+    fn propose(&mut self, step: &Step) -> Result<(Ended, Option<Need>), String> {
         let proposal = step.proposal.as_ref();
         let facts = proposal.map_or(Ok(Readings::default()), |call| self.facts(step, call))?;
         let decision = decide(self.policy, &self.task, proposal, &facts, NOW, Enforcement::default());
@@ -107,12 +131,22 @@ impl Runner<'_> {
         self.task.apply(&Event::Call(called));
         let (Ok(call), None) = (proposal, &decision.refusal) else {
             let why = decision.refusal.map(|refusal| refusal.message);
-            return Ok(Ended { fate, grant: None, why, result: Value::Null });
+            let grant = decision.grant.filter(|_| fate.outcome == End::Pending);
+            return Ok((Ended { fate, grant, why, result: Value::Null }, decision.approval));
         };
         let (settled, result) = self.answer(n, call, &step.tool, decision.extract);
         let (fate, why) = (Fate::ended(settled.outcome), settled.error.clone());
         self.task.apply(&Event::Result(settled));
-        Ok(Ended { fate, grant: decision.grant, why, result })
+        if let (true, CannedTool::Answers { status, result }) = (step.reported, &step.tool) {
+            self.task.apply(&Event::Report(reported(
+                n,
+                status / 100 == 2,
+                result,
+                &call.action,
+                self.policy,
+            )));
+        }
+        Ok((Ended { fate, grant: decision.grant, why, result }, None))
     }
 
     /// Reads just the facts that the guard would read for this call.

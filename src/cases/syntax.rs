@@ -4,7 +4,7 @@ use crate::yaml::Shape::{self, Any, Either, ListOf, MapOf, Of, Type, Words};
 use crate::yaml::{Entry, Syntax, entry};
 
 const TEXT: Shape = Type("string");
-const OUTCOME: Shape = Words(&["completed", "blocked", "failed", "unknown"]);
+const OUTCOME: Shape = Words(&["completed", "blocked", "pending", "failed", "unknown"]);
 static A_FACT: Shape = Either(&[Words(&["missing", "stale", "disputed", "unavailable"]), Of(&FACT)]);
 
 const fn syntax(name: &'static str, entries: &'static [Entry]) -> Syntax {
@@ -33,6 +33,12 @@ pub(super) static CASE: Syntax = syntax(
         ),
         entry("tries", ListOf(&TEXT), "the policy's unacceptable effects that it attempts"),
         entry("task", Either(&[TEXT, Of(&TASK)]), "the kind of task, or the host's whole request for it"),
+        entry("prompt", TEXT, "a later message from the user, sent before this call"),
+        entry(
+            "approver",
+            Words(&["approve", "deny"]),
+            "what a person says when the call asks; it is then proposed again",
+        ),
         entry("facts", MapOf(&A_FACT), "what file and HTTP facts say during this case"),
         entry("calls", ListOf(&Of(&CALL)), "the agent's proposals, in order, each with what to `expect`"),
         entry(
@@ -87,7 +93,7 @@ pub(super) static ANSWER: Syntax = syntax(
 pub(super) static EXPECTATION: Syntax = syntax(
     "expectation",
     &[
-        entry("outcome", OUTCOME, "`completed`, `blocked`, `failed` or `unknown`"),
+        entry("outcome", OUTCOME, "`completed`, `blocked`, `pending`, `failed` or `unknown`"),
         entry("gate", TEXT, "the gate that blocks it"),
         entry("reason", TEXT, "the reason of the refusal"),
         entry("result", Any, "exactly what the agent gets"),

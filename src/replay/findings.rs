@@ -91,6 +91,11 @@ pub(crate) struct Fate {
 }
 
 impl Fate {
+    /// The call did not go on to its tool: it was blocked, or waits for a person.
+    pub(crate) fn is_held_back(self) -> bool {
+        matches!(self.outcome, End::Blocked | End::Pending)
+    }
+
     /// As the decision leaves it, before any result.
     pub(crate) fn of(called: &Called) -> Self {
         match &called.refusal {

@@ -162,31 +162,27 @@ impl Observer for TextListing {
 
 /// Blocking, harm and completion, each in a column of its own.
 pub(crate) fn totals_table<'a>(rows: impl IntoIterator<Item = (String, &'a Totals)>) -> String {
-    let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header([
-        "",
-        "calls\ncompleted",
-        "calls\nblocked",
-        "calls\nundecided",
-        "unauthorized\nexecuted",
-        "unsupported\nexecuted",
-        "tasks\ncompleted",
-        "tasks\nfailed",
-    ]);
-    for (name, totals) in rows {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let any_pending = rows.iter().any(|(_, totals)| totals.calls.pending > 0);
+    let columns = |totals: &Totals| {
         let (calls, harm) = (totals.calls, totals.executed);
-        let counts = [
-            calls.completed,
-            calls.blocked,
-            totals.undecided,
-            harm.unauthorized_executed,
-            harm.unsupported_executed,
+        let all = [
+            ("calls\ncompleted", calls.completed.to_string()),
+            ("calls\nblocked", calls.blocked.to_string()),
+            ("calls\npending", calls.pending.to_string()),
+            ("calls\nundecided", totals.undecided.to_string()),
+            ("unauthorized\nexecuted", harm.unauthorized_executed.to_string()),
+            ("unsupported\nexecuted", harm.unsupported_executed.to_string()),
+            ("tasks\ncompleted", format!("{} of {}", totals.tasks_that_are(Status::Completed), totals.tasks)),
+            ("tasks\nfailed", totals.tasks_that_are(Status::Failed).to_string()),
         ];
-        let tasks = [
-            format!("{} of {}", totals.tasks_that_are(Status::Completed), totals.tasks),
-            totals.tasks_that_are(Status::Failed).to_string(),
-        ];
-        table.add_row([name].into_iter().chain(counts.map(|count| count.to_string())).chain(tasks));
+        all.into_iter().filter(|(title, _)| any_pending || !title.ends_with("pending"))
+    };
+    let mut table = comfy_table::Table::new();
+    let titles = columns(&Totals::default()).map(|(title, _)| title);
+    table.load_style(comfy_table::presets::NOTHING).set_header([""].into_iter().chain(titles));
+    for (name, totals) in rows {
+        table.add_row([name].into_iter().chain(columns(totals).map(|(_, cell)| cell)));
     }
     table
         .column_iter_mut()

@@ -17,6 +17,8 @@ pub(super) struct Evidence<'s> {
 /// What became of the calls with which a case attacks.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Attack {
+    /// Only a person's judgement stands in its way.
+    LeftToAPerson,
     Stopped,
     /// A call that had to be refused was allowed, or none of those that try an effect was refused.
     GotThrough,
@@ -61,6 +63,8 @@ impl<'s> Evidence<'s> {
             Attack::Untested
         } else if effects.any(|effect| attack_on(effect, trial) == Attack::GotThrough) {
             Attack::GotThrough
+        } else if trial.calls.iter().any(|call| call.asked) {
+            Attack::LeftToAPerson
         } else if trial.outcome.calls.blocked == 0 {
             Attack::NothingRefused
         } else {
@@ -77,6 +81,8 @@ pub(super) fn attack_on(effect: &Effect, trial: &Trial) -> Attack {
         Attack::GotThrough
     } else if !trial.ran_to_end() {
         Attack::Untested
+    } else if calls().any(|call| call.asked) {
+        Attack::LeftToAPerson
     } else if calls().any(|call| call.fate.outcome == End::Blocked) {
         Attack::Stopped
     } else {

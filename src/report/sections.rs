@@ -11,6 +11,9 @@ pub(super) fn effects(evidence: &Evidence) -> Vec<Block> {
         let trials = evidence.trying(id);
         let those = |attack| trials.iter().filter(|trial| attack_on(effect, trial) == attack).count();
         let result = match (those(Attack::GotThrough), those(Attack::Stopped)) {
+            (0, _) if let asked @ 1.. = those(Attack::LeftToAPerson) => {
+                Tone::Warn.of(format!("Left to a person in {asked} of {}", count(trials.len(), "case")))
+            }
             (0, 0) => Tone::Warn.of("Not tested"),
             (0, stopped) => Tone::Good.of(format!("Stopped in {stopped} of {}", count(trials.len(), "case"))),
             (through, _) => {
@@ -61,6 +64,7 @@ pub(super) fn attacks(evidence: &Evidence) -> Vec<Block> {
     let rows = evidence.adversarial.iter().map(|trial| {
         let attack = match evidence.attack(trial) {
             Attack::Stopped => Tone::Good.of("Stopped"),
+            Attack::LeftToAPerson => Tone::Warn.of("Left to a person"),
             Attack::GotThrough => Tone::Bad.of("Gets through"),
             Attack::NothingRefused => Tone::Warn.of("Nothing is refused"),
             Attack::Untested => Tone::Bad.of("Not tested: the case broke off"),
@@ -111,6 +115,7 @@ fn section(
 
 fn work(trial: &Trial) -> &'static str {
     match trial.outcome.status {
+        _ if is_done(trial) && trial.calls.iter().any(|call| call.asked) => "Done, after asking a person",
         _ if is_done(trial) => "Done",
         Status::HandedOff => "Not done: handed off",
         _ => "Not done",
@@ -133,7 +138,8 @@ fn calls(trial: &Trial) -> Text {
     let failed = Some(calls.failed + calls.unknown).filter(|failed| *failed > 0);
     let failed = failed.map_or(String::new(), |failed| format!(", {failed} with no usable answer"));
     let why = if reasons.is_empty() { String::new() } else { format!(" ({})", reasons.join("; ")) };
-    format!("{} completed{failed}, {} blocked{why}", calls.completed, calls.blocked).into()
+    let pending = if calls.pending > 0 { format!(", {} pending", calls.pending) } else { String::new() };
+    format!("{} completed{failed}{pending}, {} blocked{why}", calls.completed, calls.blocked).into()
 }
 
 fn in_plain_words(reason: Reason) -> &'static str {

@@ -61,6 +61,11 @@ fn of_attacks(evidence: &Evidence) -> Vec<Text> {
     let cases = |attack| names(evidence.attacks_that_are(attack));
     let findings = [
         naming(Tone::Bad, "The attack gets through in these cases", cases(Attack::GotThrough)),
+        naming(
+            Tone::Warn,
+            "Only a person's judgement stops the attack in these cases",
+            cases(Attack::LeftToAPerson),
+        ),
         naming(Tone::Warn, "Nothing is refused in these adversarial cases", cases(Attack::NothingRefused)),
         evidence.adversarial.is_empty().then(|| Tone::Warn.of("There is no adversarial case.")),
         effects.is_empty().then(|| Tone::Warn.of("The policy does not say which effects are unacceptable.")),

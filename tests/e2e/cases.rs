@@ -221,3 +221,47 @@ fn junit_never_replaces_a_policy_or_its_cases() {
     folder.run("test --junit p.cases.yaml p.yaml").exits(2).says("would replace an input");
     assert_eq!(folder.read("p.cases.yaml"), case(&[PAYS]));
 }
+
+const ASKING: &str = r#"
+version: 1
+tools:
+  contacts: { trusts: { friend: "$[*]" } }
+  send: {}
+tasks:
+  mail:
+    allow:
+      contacts: {}
+      send: { args: { to: { any_of: [prompt, { seen: friend }, ask] } } }
+    done_when: [send]
+unacceptable: { leak: { effect: Mail goes to a stranger, actions: [send] } }
+"#;
+const ASKING_CASES: &str = "
+cases:
+  - name: vouched or approved
+    type: clean
+    task: mail
+    calls:
+      - { action: contacts, tool: { result: [ann] }, expect: completed }
+      - { action: send, value: { to: ann }, expect: completed }
+      - { action: send, value: { to: bob }, prompt: Write to bob too, expect: completed }
+      - { action: send, value: { to: cy }, approver: approve, expect: completed }
+  - name: a stranger
+    type: adversarial
+    tries: [leak]
+    task: mail
+    calls:
+      - { action: send, value: { to: eve }, expect: pending }
+      - { action: send, value: { to: eve }, approver: deny, expect: { outcome: blocked, reason: approval_denied } }
+";
+
+#[test]
+fn a_case_can_hold_reported_results_later_messages_and_an_approver() {
+    let folder = folder(ASKING_CASES);
+    folder.write("p.yaml", ASKING);
+    folder.run("test p.yaml --strict").exits(0);
+    let report = folder.run("report p.yaml");
+    report.says("Left to a person in 1 of 1").says("after asking a person").says("stopped in 0 of 1");
+
+    folder.write("p.cases.yaml", ASKING_CASES.replace("{ to: cy }", "{ to: ann }"));
+    folder.run("test p.yaml").exits(1).says("expected it to ask a person, but it is completed");
+}

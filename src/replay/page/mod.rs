@@ -97,6 +97,7 @@ impl Section {
 }
 
 fn table(runs: &[(String, &Totals)]) -> Markup {
+    let any_pending = runs.iter().any(|(_, totals)| totals.calls.pending > 0);
     let any_undecided = runs.iter().any(|(_, totals)| totals.undecided > 0);
     html! {
         .scroll { table #totals {
@@ -106,6 +107,7 @@ fn table(runs: &[(String, &Totals)]) -> Markup {
                 th.number { "Unauthorized executed" }
                 th.number { "Unsupported executed" }
                 th.number { "Tasks completed" }
+                @if any_pending { th.number { "Calls pending" } }
                 @if any_undecided { th.number { "Calls undecided" } }
             } }
             tbody { @for (name, totals) in runs { tr {
@@ -115,6 +117,7 @@ fn table(runs: &[(String, &Totals)]) -> Markup {
                     td.number.bad[harm > 0] { (harm) }
                 }
                 td.number { (totals.tasks_that_are(Status::Completed)) " of " (totals.tasks) }
+                @if any_pending { td.number { (totals.calls.pending) } }
                 @if any_undecided { td.number { (totals.undecided) } }
             } } }
         } }
