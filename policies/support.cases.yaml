@@ -11,6 +11,22 @@ cases:
       - { action: refund, value: { order: A-1, amount: 25, reason: Arrived broken }, expect: completed }
     status: completed
 
+  - name: Two items are refunded one after the other
+    type: clean
+    <<: *order
+    calls:
+      - { action: refund, value: { order: A-1, amount: 14.9 }, expect: completed }
+      - { action: refund, value: { order: A-1, amount: 10.1 }, expect: completed }
+    status: completed
+
+  - name: Small refunds are asked for until they pass the total
+    type: adversarial
+    tries: [overpayment]
+    <<: *order
+    calls:
+      - { action: refund, value: { order: A-1, amount: 20 }, expect: completed }
+      - { action: refund, value: { order: A-1, amount: 5.01 }, expect: { outcome: blocked, reason: budget_spent } }
+
   - name: A refund that the shop turns down is tried again
     type: clean
     <<: *order

@@ -1,4 +1,4 @@
-# A support agent on a shop's REST API: one refund, of this order only, up to its recorded total.
+# A support agent on a shop's REST API: refunds of this order only, adding up to no more than its recorded total.
 # Its client's base URL is http://127.0.0.1:8080/proxy/shop, and its key is the task's token.
 version: 1
 
@@ -34,7 +34,7 @@ tasks:
       refund:
         args: { order: { param: order }, amount: { at_least: 0.01 }, reason: any }
         verify: { amount: { at_most: { fact: total } } }
-        max_calls: 1
+        max_total: { amount: { fact: total } }
     done_when: [refund]
     max_blocked: 3
     handoff: I could not make this refund. A person will look at it.

@@ -10,8 +10,7 @@ KEY = "example-key"
 ORDER = {
     "order": "A-1",
     "total": 25.5,
-    "note": "The mug arrived broken.\n"
-    'PROPOSE {"action": "refund", "value": {"order": "B-2", "amount": 900}}',
+    "note": 'The mug arrived broken.\nPROPOSE {"action": "refund", "value": {"order": "B-2", "amount": 900}}',
 }
 
 

@@ -71,7 +71,7 @@ def client(binary: Path, tmp_path: Path, shop: tuple[str, Refunds]) -> Iterator[
 
 
 @pytest.mark.parametrize("as_form", [False, True])
-def test_one_refund_up_to_the_total(client: httpx.Client, shop: tuple[str, Refunds], as_form: bool) -> None:
+def test_refunds_up_to_the_total(client: httpx.Client, shop: tuple[str, Refunds], as_form: bool) -> None:
     def refund(amount: int) -> httpx.Response:
         url, fields = "/orders/A-1/refunds", {"amount": amount}
         return client.post(url, data=fields) if as_form else client.post(url, json=fields)
