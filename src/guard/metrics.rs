@@ -161,6 +161,7 @@ impl Metrics {
         // A series that starts at zero shows its first increase to an alert.
         Ending::ALL.iter().for_each(|ending| drop(metrics.calls.with_label_values(&[ending.name(), "", ""])));
         Rejection::ALL.iter().for_each(|cause| drop(metrics.rejected.with_label_values(&[cause.name()])));
+        ["approved", "denied"].iter().for_each(|word| drop(metrics.approvals.with_label_values(&[word])));
         ["applied", "refused"].iter().for_each(|result| drop(metrics.reloads.with_label_values(&[result])));
         Ok(metrics)
     }
