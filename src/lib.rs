@@ -26,6 +26,7 @@ mod html;
 mod import;
 mod json;
 mod lines;
+mod lock;
 mod mcp;
 mod policy;
 mod replay;

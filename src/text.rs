@@ -67,6 +67,11 @@ pub(crate) fn visible(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
+/// Indented JSON with a last line break, in which nothing is hidden.
+pub(crate) fn pretty(value: &serde_json::Value) -> String {
+    format!("{value:#}").split('\n').map(|line| visible(line) + "\n").collect()
+}
+
 fn is_hidden(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{180e}' | '\u{200b}'..='\u{200f}'

@@ -5,6 +5,7 @@ mod check;
 mod demo;
 mod import;
 mod locate;
+mod lock;
 mod log;
 mod mcp;
 mod output;
@@ -41,6 +42,8 @@ enum Command {
     Serve(serve::Args),
     /// Run the guard as an MCP server on stdio, for one task
     Mcp(mcp::Args),
+    /// Pin the tools of a policy's MCP servers, or review how they have changed
+    Lock(lock::Args),
     /// Check that policies load, and that their fact files can be read
     Check(check::Args),
     /// Run the cases kept beside each policy
@@ -85,6 +88,7 @@ pub fn main() -> ExitCode {
         Command::Demo(args) => demo::run(&args),
         Command::Serve(args) => serve::run(args),
         Command::Mcp(args) => mcp::run(args),
+        Command::Lock(args) => lock::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Task(args) => task::run(args),
         Command::Log(command) => log::run(&command),
@@ -123,6 +127,18 @@ fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
         writeln!(out, "{}", visible(line))?;
     }
     Ok(out.flush()?)
+}
+
+/// For a command that starts MCP servers only to list them: what they print says why one fails.
+fn show_servers_log() {
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_ansi(false)
+        .with_target(false)
+        .with_level(false)
+        .without_time()
+        .log_internal_errors(false)
+        .init();
 }
 
 /// The value of an `--off` flag.

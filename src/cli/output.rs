@@ -33,6 +33,11 @@ impl Output {
     /// A page or a report is for others: the umask sets its permissions, or the file that it replaces.
     pub(super) fn document(path: Option<&Path>, inputs: &[PathBuf]) -> anyhow::Result<Self> {
         spare(path, inputs, &["yaml", "yml", "jsonl"])?;
+        Self::shared(path)
+    }
+
+    /// As [`Self::document`], for a caller that has itself decided what may be replaced.
+    pub(super) fn shared(path: Option<&Path>) -> anyhow::Result<Self> {
         let output = Self::new(path, 0o666)?;
         if let Destination::File(path) = &output.to
             && let Ok(replaced) = path.metadata()

@@ -18,6 +18,7 @@ mod gates;
 mod import;
 mod invariants;
 mod journal;
+mod lock;
 mod log;
 mod matchers;
 mod mcp;
