@@ -24,6 +24,7 @@ mod front;
 mod guard;
 mod html;
 mod import;
+mod init;
 mod json;
 mod lines;
 mod lock;

@@ -4,6 +4,7 @@ mod ablate;
 mod check;
 mod demo;
 mod import;
+mod init;
 mod locate;
 mod lock;
 mod log;
@@ -38,6 +39,8 @@ const CONTROL_TOKEN: &str = "TASKGATE_CONTROL_TOKEN";
 enum Command {
     /// See what the guard stops, with a fictional school library
     Demo(demo::Args),
+    /// Write a starter policy for an MCP server, an MCP client's servers or an OpenAPI document
+    Init(init::Args),
     /// Run the guard
     Serve(serve::Args),
     /// Run the guard as an MCP server on stdio, for one task
@@ -86,6 +89,7 @@ impl Exit {
 pub fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Demo(args) => demo::run(&args),
+        Command::Init(args) => init::run(&args),
         Command::Serve(args) => serve::run(args),
         Command::Mcp(args) => mcp::run(args),
         Command::Lock(args) => lock::run(&args),

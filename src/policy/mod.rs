@@ -25,6 +25,7 @@ pub(crate) use self::grant::{
     Action, Approve, Bound, Extract, Field, Fields, Grant, Limit, Matcher, Meter, Others, Root, Test,
 };
 pub(crate) use self::load::Secrets;
+pub(crate) use self::load::schemas::{FORMATS, NAMING, NESTING};
 pub(crate) use self::lock::{LOCK_VERSION, Listing, Listings, Offered, lock_path, read_lock};
 pub(crate) use self::patterned::{Glob, Patterned};
 pub(crate) use self::route::{Piece, Route, Template};

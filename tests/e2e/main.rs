@@ -16,6 +16,7 @@ mod export;
 mod facts;
 mod gates;
 mod import;
+mod init;
 mod invariants;
 mod journal;
 mod lock;

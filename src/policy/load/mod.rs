@@ -4,7 +4,7 @@ mod budgets;
 mod facts;
 mod matchers;
 mod provenance;
-mod schemas;
+pub(super) mod schemas;
 mod servers;
 mod tasks;
 mod tools;

@@ -6,16 +6,16 @@ use crate::text::nearest;
 use crate::yaml::{Kind, Node, Problem};
 
 /// Keywords whose value is a schema, or a list of them.
-const NESTING: &str = "items prefixItems additionalItems unevaluatedItems contains additionalProperties \
+pub(crate) const NESTING: &str = "items prefixItems additionalItems unevaluatedItems contains additionalProperties \
     unevaluatedProperties propertyNames allOf anyOf oneOf not if then else contentSchema";
 /// Keywords whose value maps names to schemas.
-const NAMING: &str = "properties patternProperties dependentSchemas $defs definitions";
+pub(crate) const NAMING: &str = "properties patternProperties dependentSchemas $defs definitions";
 const PLAIN: &str = "$schema $id $ref $anchor $dynamicRef $dynamicAnchor $comment $vocabulary type enum const \
     multipleOf maximum exclusiveMaximum minimum exclusiveMinimum maxLength minLength pattern maxItems minItems \
     uniqueItems maxContains minContains maxProperties minProperties required dependentRequired dependencies format \
     contentEncoding contentMediaType title description default deprecated readOnly writeOnly examples example \
     discriminator";
-const FORMATS: &str =
+pub(crate) const FORMATS: &str =
     "date date-time duration email hostname ipv4 ipv6 json-pointer regex time uri uri-reference uuid";
 /// Real formats that are a letter or two from one of the above.
 const OTHER_FORMATS: &str = "iri iri-reference uuid1 uuid3 uuid4 uuid5";

@@ -1,0 +1,165 @@
+//! `taskgate init`.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use serde_json::{Map, json};
+
+use super::Exit;
+use super::output::Output;
+use crate::cases::{cases_of, is_cases_file};
+use crate::init::{Given, Source, Starter, TASK};
+use crate::policy::lock_path;
+use crate::text::{names, pretty, visible};
+
+#[derive(clap::Args)]
+#[command(
+    group = clap::ArgGroup::new("from").required(true).args(["source", "command", "mcp", "config", "openapi"]),
+    override_usage = "taskgate init [OPTIONS] <SOURCE | --mcp URL | --config FILE | --openapi FILE|URL | -- COMMAND...>",
+    after_help = "It starts the servers that it is given, to list their tools, and calls none of those tools."
+)]
+pub(super) struct Args {
+    /// A client's configuration file, an OpenAPI document, or a URL that ends in /mcp, .json or .yaml
+    source: Option<String>,
+    /// The command of an MCP server on stdio
+    #[arg(last = true)]
+    command: Vec<String>,
+    /// The URL of an MCP server
+    #[arg(long, value_name = "URL")]
+    mcp: Option<String>,
+    /// An MCP client's configuration file
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// An OpenAPI 3 document, in JSON or YAML
+    #[arg(long, value_name = "FILE|URL")]
+    openapi: Option<String>,
+    /// A variable for the command; NAME alone takes its present value
+    #[arg(long, value_name = "NAME=VALUE")]
+    env: Vec<String>,
+    /// A header for the MCP server or the API
+    #[arg(long = "header", value_name = "NAME: VALUE")]
+    headers: Vec<String>,
+    /// Take only this server of the configuration file; repeat it for more
+    #[arg(long = "server", value_name = "NAME")]
+    servers: Vec<String>,
+    /// The API's base URL [default: the document's first server]
+    #[arg(long)]
+    url: Option<String>,
+    /// The policy to write; its lock file and cases go beside it
+    #[arg(long, short, value_name = "FILE", default_value = "taskgate.yaml")]
+    output: PathBuf,
+    /// Replace those files if they exist
+    #[arg(long)]
+    force: bool,
+}
+
+pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
+    let policy = &args.output;
+    ensure!(
+        policy.extension().is_some_and(|it| it == "yaml" || it == "yml") && !is_cases_file(policy),
+        "{}: name the policy like `NAME.yaml`",
+        policy.display()
+    );
+    let paths = [cases_of(policy), lock_path(policy), policy.clone()];
+    let inputs =
+        [args.source.as_ref().map(Path::new), args.openapi.as_ref().map(Path::new), args.config.as_deref()];
+    let inputs: Vec<_> = inputs.iter().flatten().filter_map(|input| input.canonicalize().ok()).collect();
+    for path in paths.iter().rev().filter(|path| path.symlink_metadata().is_ok()) {
+        let is_input = path.canonicalize().is_ok_and(|path| inputs.contains(&path));
+        ensure!(!is_input, "{}: the output would replace its source; name another with -o", path.display());
+        ensure!(
+            args.force,
+            "{} exists; name another policy with -o, or replace it with --force",
+            path.display()
+        );
+    }
+    let outputs = paths.iter().map(|path| Output::shared(Some(path))).collect::<Result<Vec<_>, _>>()?;
+
+    super::show_servers_log();
+    let starter = Starter::new(args.source()?, &args.given()?, policy)?;
+    let texts = [Some(&starter.cases), starter.lock.as_ref(), Some(&starter.policy)];
+    let mut written = Vec::new();
+    for ((path, output), text) in paths.iter().zip(outputs).zip(texts) {
+        match text {
+            Some(text) => output.write(text).map(|()| written.insert(0, path.display().to_string()))?,
+            // The lock of the policy that this one replaces.
+            None if path.exists() => std::fs::remove_file(path)?,
+            None => {}
+        }
+    }
+    advise(&starter, policy, &written)?;
+    Ok(Exit::Fine)
+}
+
+impl Args {
+    fn source(&self) -> anyhow::Result<Source> {
+        let named = (self.mcp.clone().map(Source::Mcp))
+            .or(self.config.clone().map(Source::Config))
+            .or(self.openapi.clone().map(Source::OpenApi));
+        match &self.source {
+            Some(text) => Source::of(text.clone()),
+            None => Ok(named.unwrap_or_else(|| Source::Command(self.command.clone()))),
+        }
+    }
+
+    /// Not parsed by clap, whose messages would repeat a secret.
+    fn given(&self) -> anyhow::Result<Given> {
+        let env = self.env.iter().map(|pair| match pair.split_once('=') {
+            Some((name, value)) => Some((name.to_owned(), value.to_owned())),
+            None => Some((pair.clone(), std::env::var(pair).ok()?)),
+        });
+        let headers = self.headers.iter().map(|header| {
+            header.split_once(':').map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
+        });
+        Ok(Given {
+            env: env
+                .collect::<Option<_>>()
+                .context("--env takes NAME=VALUE, or the NAME of a variable that is set")?,
+            headers: headers.collect::<Option<_>>().context("--header takes \"NAME: VALUE\"")?,
+            servers: self.servers.clone(),
+            url: self.url.clone(),
+        })
+    }
+}
+
+fn advise(starter: &Starter, policy: &Path, written: &[String]) -> anyhow::Result<()> {
+    let mut lines = vec![format!("Wrote {}.", written.join(", "))];
+    for (label, tools) in [("Granted", &starter.granted), ("Not granted", &starter.withheld)] {
+        let listed =
+            if tools.is_empty() { "none".to_owned() } else { names(tools.iter().map(String::as_str)) };
+        lines.push(format!("{label} ({}): {listed}", tools.len()));
+    }
+    lines.extend(starter.notes.iter().take(10).map(|note| format!("Left out: {note}")));
+    lines.extend(
+        (starter.notes.len() > 10).then(|| "The policy lists the rest that was left out.".to_owned()),
+    );
+    if !starter.variables.is_empty() {
+        lines.extend([
+            String::new(),
+            "The policy holds no secret. Set these wherever the guard runs:".to_owned(),
+        ]);
+        lines.extend(starter.variables.iter().map(|(name, what)| format!("  {name}: {what}")));
+    }
+    let file = shlex::try_quote(policy.to_str().context("the policy's path is not UTF-8")?)?;
+    lines.extend([
+        String::new(),
+        "Read the grants at the end of the policy, and then:".to_owned(),
+        format!("  taskgate test {file}"),
+        format!("  taskgate serve --policy {file}    # for agents that connect over HTTP"),
+        String::new(),
+        "For an MCP client, put this in its configuration, in place of the servers that it guards:"
+            .to_owned(),
+    ]);
+    let (program, policy) = (std::env::current_exe()?, policy.canonicalize()?);
+    let mut entry = Map::from_iter([
+        ("command".to_owned(), program.to_string_lossy().into()),
+        ("args".to_owned(), json!(["mcp", "--policy", policy.to_string_lossy(), "--task", TASK])),
+    ]);
+    if !starter.variables.is_empty() {
+        entry.insert("env".to_owned(), starter.variables.iter().map(|(name, _)| (name, "")).collect());
+    }
+    let mut out = io::stdout().lock();
+    lines.iter().try_for_each(|line| writeln!(out, "{}", visible(line)))?;
+    Ok(write!(out, "{}", pretty(&json!({ "mcpServers": { "taskgate": entry } })))?)
+}
