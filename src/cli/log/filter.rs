@@ -60,7 +60,8 @@ impl<'f> Sieve<'f> {
         match &record.event {
             Event::Call(called) if in_scope && filter.takes_verdicts(called) => {
                 if called.refusal.is_some() {
-                    return Vec::from_iter(filter.takes(Outcome::Blocked).then_some(entry));
+                    let outcome = if called.is_pending() { Outcome::Pending } else { Outcome::Blocked };
+                    return Vec::from_iter(filter.takes(outcome).then_some(entry));
                 }
                 let key = (record.task.clone(), called.n);
                 let (shown, held) =
