@@ -22,7 +22,7 @@ pub(crate) struct Need {
     pub(crate) key: Digest,
     /// The call that first asked, which gives the approval its id.
     pub(crate) n: u64,
-    /// For the approver.
+    /// For the approver. Empty if the call once needed a person, and no longer does.
     pub(crate) why: String,
     pub(crate) expires_at: Timestamp,
 }
@@ -66,6 +66,7 @@ impl Approvals {
             );
         } else if called.refusal.is_none() && called.verdicts.approval == Verdict::Pass {
             self.rulings.swap_remove(&need.key);
+            self.waiting.shift_remove(&need.key);
         }
     }
 
@@ -115,16 +116,19 @@ impl<'a> Case<'a> {
         let recorded = self.hidden.and_then(|hidden| hidden.need());
         let why = match self.hidden.and_then(|hidden| hidden.verdict(Gate::Approval, self.policy)) {
             Some(verdict) if recorded.is_none() => return (None, Finding::recorded(verdict)),
-            Some(_) => Ok(recorded.map(|need| need.why.clone())),
+            Some(_) => Ok(recorded.map(|need| need.why.clone()).filter(|why| !why.is_empty())),
             None => self.why_ask(grant, call),
         };
-        let why = match why {
-            Ok(Some(why)) => why,
-            other => return (None, other.map(drop)),
-        };
-        let key = recorded.map_or_else(|| key(call), |need| need.key);
         let approvals = &self.task.approvals;
-        let need = |n, expires_at| Some(Need { key, n, why, expires_at });
+        let why = match why {
+            Ok(None) if approvals.waiting.is_empty() && approvals.rulings.is_empty() => {
+                return (None, Ok(()));
+            }
+            Ok(why) => why,
+            Err(finding) => return (None, Err(finding)),
+        };
+        let (key, asks) = (recorded.map_or_else(|| key(call), |need| need.key), why.is_some());
+        let need = |n, expires_at| Some(Need { key, n, why: why.unwrap_or_default(), expires_at });
         let denied = |message: &str| Err(Finding::new(Reason::ApprovalDenied, message.to_owned()));
         let required = || {
             Err(Finding::new(
@@ -137,7 +141,13 @@ impl<'a> Case<'a> {
             (Some(ruling), _) if !ruling.approve => {
                 (need(ruling.n, ruling.expires_at), denied("A person has denied this call."))
             }
-            (Some(ruling), _) if self.now < ruling.expires_at => (need(ruling.n, ruling.expires_at), Ok(())),
+            (Some(ruling), _) if !asks || self.now < ruling.expires_at => {
+                (need(ruling.n, ruling.expires_at), Ok(()))
+            }
+            // Running withdraws its request, which could otherwise be approved for a second run.
+            _ if !asks => {
+                (approvals.waiting.get(&key).and_then(|it| need(it.need.n, it.need.expires_at)), Ok(()))
+            }
             (_, Some(waiting)) => (need(waiting.need.n, waiting.need.expires_at), required()),
             _ => {
                 let is_crowded = approvals.waiting(self.now).count() >= MAX_WAITING;

@@ -108,7 +108,7 @@ pub(crate) struct Called {
     /// What an allowed call takes from the budget; apart from the arguments, which may be hidden.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) charge: Option<Charge>,
-    /// There if the call needs a person, whatever they said.
+    /// There if the call needs a person or has asked for one before, whatever they said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) approval: Option<Need>,
 }
