@@ -95,15 +95,14 @@ impl Guard {
     /// Waits for the decision on what call `n` asked. `false` if none came.
     pub(super) async fn hold(&self, task: &Task, n: u64, wait: Duration) -> bool {
         let (mut ruled, ended) = (self.ruled.subscribe(), task.ended());
+        let expiry = || {
+            let approvals = &task.inner.lock().state.approvals;
+            let waiting = approvals.waiting(Timestamp::now()).find(|waiting| waiting.need.n == n);
+            waiting.map(|waiting| waiting.need.expires_at)
+        };
+        let wait = expiry().map_or(wait, |at| wait.min(at.duration_since(Timestamp::now()).unsigned_abs()));
         let decided = async {
-            while task
-                .inner
-                .lock()
-                .state
-                .approvals
-                .waiting(Timestamp::now())
-                .any(|waiting| waiting.need.n == n)
-            {
+            while expiry().is_some() {
                 ruled.changed().await.ok()?;
             }
             Some(())
