@@ -219,6 +219,7 @@ pub(crate) enum Caveat {
     AssumedCompleted,
     Undecided,
     RecordedFacts,
+    RecordedCaptures,
     HiddenArguments,
     ResultNotRecorded,
     HostReportDropped,
@@ -241,6 +242,9 @@ impl Caveat {
             }
             Self::RecordedFacts => {
                 "call(s) used facts as read under another policy, whatever source this one names"
+            }
+            Self::RecordedCaptures => {
+                "result(s) were not recorded, and give what another policy captured under the same names"
             }
             Self::HiddenArguments => "call(s) with redacted arguments keep their recorded schema verdict",
             Self::ResultNotRecorded => {

@@ -1,11 +1,14 @@
 //! One task in one run: each recorded call goes through the engine again.
 
+use std::collections::HashSet;
 use std::io;
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::pair::Decided;
 use super::{Caveat, Change, End, Fate, Observer, RunSummary, Undecided};
+use crate::digest::Digest;
 use crate::engine::event::{Called, Closed, Ending, Event, Settled};
 use crate::engine::facts::Readings;
 use crate::engine::{
@@ -23,6 +26,8 @@ pub(super) struct Run<'p> {
     /// A call that was allowed at the time is not allowed now.
     stopped_something: bool,
     awaited: Vec<Awaited<'p>>,
+    /// The keys of the calls that need a person in this run.
+    asked: HashSet<Digest>,
 }
 
 /// A recorded call, with what the task's record says around it.
@@ -57,6 +62,7 @@ impl<'p> Run<'p> {
             handed_off_by: None,
             stopped_something: false,
             awaited: Vec::new(),
+            asked: HashSet::new(),
         }
     }
 
@@ -73,6 +79,7 @@ impl<'p> Run<'p> {
             && called.shadow == self.enforcement.shadow
             && recorded.was_blocked == self.state.was_blocked();
         let (again, extract) = self.decide(recorded, summary);
+        self.asked.extend(again.approval.as_ref().map(|need| need.key));
 
         let (was, mut now, verdicts) = (Fate::of(called), Fate::of(&again), again.verdicts);
         // Past the gate that stops a call, what could not be checked makes no difference.
@@ -118,7 +125,7 @@ impl<'p> Run<'p> {
                 same_policy,
             });
         } else if now.outcome == End::UnderWay {
-            let assumed = self.with_captures(action, Settled::new(n, Ending::Completed, true), None);
+            let assumed = self.with_captures(action, Settled::new(n, Ending::Completed, true), None, summary);
             self.state.apply(&Event::Result(assumed));
             now = Fate::ended(Ending::Completed);
             summary.totals.assumed += 1;
@@ -170,10 +177,8 @@ impl<'p> Run<'p> {
                 summary.caveats.note(Caveat::RecordedFacts);
             }
         }
-        let bare = called
-            .proposal
-            .as_ref()
-            .map(|call| Call { action: call.action.clone(), args: serde_json::Value::Null });
+        let bare =
+            called.proposal.as_ref().map(|call| Call { action: call.action.clone(), args: Value::Null });
         (decision.record(bare, Readings::default()), decision.extract)
     }
 
@@ -190,7 +195,8 @@ impl<'p> Run<'p> {
         if call.now.outcome == End::UnderWay {
             let ending = call.ending(settled, summary);
             let again = Settled { local: settled.local, ..Settled::new(call.n, ending, settled.ran) };
-            let again = self.with_captures(call.action.as_deref(), again, Some((settled, call.same_policy)));
+            let again =
+                self.with_captures(call.action.as_deref(), again, Some((settled, call.same_policy)), summary);
             self.state.apply(&Event::Result(again));
             call.now = Fate::ended(ending);
         }
@@ -205,6 +211,7 @@ impl<'p> Run<'p> {
         action: Option<&str>,
         mut again: Settled,
         recorded: Option<(&Settled, bool)>,
+        summary: &mut RunSummary,
     ) -> Settled {
         let Some(tool) =
             action.and_then(|action| self.policy.tools.get(action)).filter(|tool| !tool.trusts.is_empty())
@@ -216,29 +223,44 @@ impl<'p> Run<'p> {
                 || it.status.is_some_and(|it| it / 100 == 2)
                 || !it.captured.is_empty()
         });
+        let mut is_partial = false;
         again.captured = match recorded {
             _ if again.local || !succeeded => return again,
-            Some((Settled { result: Some(result), .. }, false)) => capture(&tool.trusts, Some(result)),
-            Some((settled, _)) => settled.captured.clone(),
+            Some((Settled { result: Some(result), .. }, false)) => {
+                is_partial = has_placeholder(result);
+                capture(&tool.trusts, Some(result))
+            }
+            Some((settled, same_policy)) => {
+                let mut captured = settled.captured.clone();
+                captured.retain(|name, _| tool.trusts.contains_key(name));
+                if !same_policy && !captured.is_empty() {
+                    summary.caveats.note(Caveat::RecordedCaptures);
+                }
+                captured
+            }
             None => Captured::default(),
         };
         for name in tool.trusts.keys() {
-            if again.captured.get(name).is_none_or(|all| all.iter().flatten().any(|it| *it.value == REDACTED))
-            {
+            if is_partial || !again.captured.contains_key(name) {
                 self.state.seen.doubt(name);
             }
         }
         again
     }
 
-    /// What the host and the approver said holds in every run; a report, only of a call that ran in it.
-    pub(super) fn hear(&mut self, event: &Event, same_policy: bool) {
-        let Event::Report(report) = event else { return self.state.apply(event) };
+    /// A user's message holds in every run; a decision, where it was asked for; a report, where its call ran.
+    pub(super) fn hear(&mut self, event: &Event, same_policy: bool, summary: &mut RunSummary) {
+        let report = match event {
+            Event::Report(report) => report,
+            Event::Approval(ruling) if !self.asked.contains(&ruling.key) => return,
+            _ => return self.state.apply(event),
+        };
         if let Some(action) = self.state.reportable(report.n).map(str::to_owned) {
             let again = self.with_captures(
                 Some(&action),
                 Settled::new(report.n, report.outcome, true),
                 Some((report, same_policy)),
+                summary,
             );
             self.state.apply(&Event::Report(again));
         }
@@ -280,6 +302,15 @@ impl<'p> Run<'p> {
         }
         summary.totals.changed += 1;
         observer.change(self.index, &change)
+    }
+}
+
+/// A placeholder may stand for a trusted field, its key, or anything that holds them.
+fn has_placeholder(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_placeholder),
+        Value::Object(fields) => fields.values().any(has_placeholder),
+        _ => value == REDACTED,
     }
 }
 

@@ -100,7 +100,7 @@ impl<'p> Replaying<'p> {
             }
             Event::Close(closed) => runs.for_each(|(run, summary)| run.close(closed, summary)),
             Event::Prompt(_) | Event::Approval(_) | Event::Report(_) => {
-                runs.for_each(|(run, _)| run.hear(&event, self.same_policy))
+                runs.for_each(|(run, summary)| run.hear(&event, self.same_policy, summary))
             }
             Event::Segment(_) | Event::Policy(_) | Event::Open(_) => {}
         }
