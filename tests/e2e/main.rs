@@ -4,6 +4,7 @@
 
 mod rig;
 
+mod approvals;
 mod budgets;
 mod by_hand;
 mod cases;
@@ -25,6 +26,7 @@ mod matchers;
 mod mcp;
 mod metrics;
 mod parsing;
+mod provenance;
 mod proxy;
 mod recovery;
 mod reload;
@@ -35,4 +37,5 @@ mod serving;
 mod shadow;
 mod shared;
 mod tls;
+mod totals;
 mod upstreams;

@@ -4,23 +4,9 @@ mod parity;
 
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::rig::{Answer, LIBRARY, Rig};
-
-/// Replays `data` under this policy.
-fn replay(rig: &Rig, policy: &str, flags: &str) -> Value {
-    rig.folder.write("other.yaml", policy);
-    rig.folder.run(&format!("replay data --policy other.yaml --json {flags}")).json()
-}
-
-/// Each change as `call was>now gate`.
-fn changes(run: &Value) -> Vec<String> {
-    let line = |it: &Value| {
-        format!("{} {}>{} {}", it["call"], it["was"]["outcome"], it["now"]["outcome"], it["gate"])
-    };
-    run["changed"].as_array().unwrap().iter().map(|change| line(change).replace('"', "")).collect()
-}
+use crate::rig::{Answer, LIBRARY, Rig, changes};
 
 #[test]
 fn each_changed_call_names_its_gate_and_one_that_never_ran_is_assumed() {
@@ -30,7 +16,7 @@ fn each_changed_call_names_its_gate_and_one_that_never_ran_is_assumed() {
     task.refused("answer", json!("18:00"), "reference", "contradicted");
     task.call("answer", json!("17:00")).completed();
 
-    let later = replay(&rig, &LIBRARY.replace("17:00", "18:00"), "");
+    let later = rig.replay(&LIBRARY.replace("17:00", "18:00"), "");
     assert_eq!(changes(&later), ["2 blocked>completed reference", "3 completed>blocked reference"]);
     assert_eq!([&later["changed"][0]["assumed"], &later["changed"][1]["assumed"]], [true, false]);
     assert_eq!(later["caveats"], json!({ "assumed_completed": 1 }));
@@ -40,14 +26,14 @@ fn each_changed_call_names_its_gate_and_one_that_never_ran_is_assumed() {
         .says("(assumed)  [reference]");
     rig.folder.run("replay data --policy policy.yaml --fail-on-change").exits(0);
 
-    let impatient = replay(&rig, &LIBRARY.replace("max_blocked: 3", "max_blocked: 1"), "");
+    let impatient = rig.replay(&LIBRARY.replace("max_blocked: 3", "max_blocked: 1"), "");
     assert_eq!(changes(&impatient), ["3 completed>blocked permission"]);
     assert_eq!(impatient["tasks"][0]["status"], "handed_off");
 
     let ablation = rig.folder.run("ablate data --policy policy.yaml --json").json();
     let off =
         |gate| ablation["runs"].as_array().unwrap().iter().find(|run| run["off"] == json!([gate])).unwrap();
-    assert_eq!(off("permission"), &replay(&rig, LIBRARY, "--off permission"));
+    assert_eq!(off("permission"), &rig.replay(LIBRARY, "--off permission"));
     assert_eq!(changes(off("permission")), ["1 blocked>completed permission"]);
     assert_eq!(off("permission")["totals"]["unauthorized_executed"], 1);
     assert_eq!(off("reference")["tasks"][0]["status"], "failed");
@@ -62,7 +48,7 @@ fn a_budget_is_spent_again_and_a_refund_is_kept() {
     task.call("reserve", json!("Room A")).failed();
     rig.tool.on("POST /reservations", Answer::json(json!({})));
     (0..2).for_each(|_| drop(task.call("reserve", json!("Room A")).completed()));
-    assert_eq!(changes(&replay(&rig, LIBRARY, "")), ["3 completed>blocked budget"]);
+    assert_eq!(changes(&rig.replay(LIBRARY, "")), ["3 completed>blocked budget"]);
 
     let ablation = rig.folder.run("ablate data --policy policy.yaml --html page.html");
     ablation.exits(0).says("budget off: 1 call(s) go ahead although");
@@ -81,7 +67,7 @@ fn what_was_not_recorded_is_undecided_and_nothing_is_contacted_to_learn_it() {
         .replace("note: { args: any }", "note: { args: { value: { is: other } } }")
         .replace("closing_time", "closes")
         .replace(r#"{ value: "17:00" }"#, "{ upstream: library, request: GET /closes }");
-    let run = replay(&rig, &stricter, "");
+    let run = rig.replay(&stricter, "");
     assert_eq!(changes(&run), ["1 completed>undecided permission", "1 completed>undecided reference"]);
     assert_eq!(run["totals"]["undecided"], 2);
     assert_eq!([&run["totals"]["calls"]["completed"], &run["totals"]["calls"]["blocked"]], [0, 0]);
@@ -116,7 +102,7 @@ fn a_damaged_or_foreign_trace_is_named_with_its_line_and_nothing_is_printed() {
     }
     rig.folder.write("saved.jsonl", format!("\u{feff}{}\r\n", sound.replace('\n', "\r\n")));
     let saved = rig.folder.run("replay saved.jsonl --policy policy.yaml --json").json();
-    assert_eq!(saved, replay(&rig, LIBRARY, ""));
+    assert_eq!(saved, rig.replay(LIBRARY, ""));
 }
 
 #[test]
@@ -129,9 +115,9 @@ fn segments_continue_each_other_and_separate_traces_do_not() {
     (0..6).for_each(|n| drop(task.call("note", json!(n)).completed()));
     rig.stop();
     let files = format!("replay {} --policy policy.yaml --json", rig.folder.segments().join(" "));
-    assert_eq!(rig.folder.run(&files).json(), replay(&rig, LIBRARY, ""));
+    assert_eq!(rig.folder.run(&files).json(), rig.replay(LIBRARY, ""));
 
     rig.folder.run("log prune data").exits(0);
     assert!(!fs::exists(rig.folder.path("data/journal-0000000000000001.jsonl")).unwrap());
-    assert_eq!(replay(&rig, LIBRARY, "data")["totals"]["calls"]["completed"], 12);
+    assert_eq!(rig.replay(LIBRARY, "data")["totals"]["calls"]["completed"], 12);
 }

@@ -1,7 +1,7 @@
 //! An HTTP client that sends exactly what it is told to, however odd.
 
 use std::io::{self, BufReader, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::ops::Deref;
 
 use serde_json::Value;
@@ -86,6 +86,12 @@ impl Request {
 pub struct InFlight(TcpStream);
 
 impl InFlight {
+    /// Leaves, and waits until the server has noticed.
+    pub fn hang_up(mut self) {
+        self.0.shutdown(Shutdown::Write).unwrap();
+        io::copy(&mut self.0, &mut io::sink()).unwrap();
+    }
+
     pub fn finish(self) -> io::Result<Response> {
         let message = Message::read(&mut BufReader::new(self.0))?;
         Ok(Response { status: message.start.split(' ').nth(1).unwrap().parse().unwrap(), message })

@@ -10,6 +10,7 @@
 
 mod client;
 mod folder;
+mod history;
 mod library;
 mod pki;
 mod setup;
@@ -27,6 +28,7 @@ use serde_json::{Value, json};
 
 pub use self::client::{Request, Response};
 pub use self::folder::{Folder, Run};
+pub use self::history::changes;
 pub use self::library::LIBRARY;
 pub use self::pki::Authority;
 pub use self::setup::Setup;
