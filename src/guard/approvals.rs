@@ -77,7 +77,7 @@ impl Guard {
         let seq = {
             let (state, live, now) = (&mut task.inner.lock().state, self.live(), Timestamp::now());
             match (state.approvals.rule(n, approve, by, &live.policy, now), state.approvals.ruling(n)) {
-                (Some(ruling), _) if state.takes_calls(now) => {
+                (Some(ruling), _) if state.takes_calls(now) && !state.is_handed_off() => {
                     self.record(&task, state, &live.policy, now, &Event::Approval(ruling))
                 }
                 (_, Some(earlier)) if earlier.approve == approve => return Ok(()),

@@ -251,3 +251,14 @@ fn metrics_the_log_and_a_replay_tell_pending_from_blocked() {
     assert_eq!(changes(&rig.replay(POLICY, "--off approval")), ungated);
     assert_eq!(changes(&rig.replay(&POLICY.replace("approve: true", "approve: false"), "")), ungated);
 }
+
+#[test]
+fn a_task_that_was_handed_off_takes_no_decision() {
+    let rig = Rig::start(&POLICY.replace("max_blocked: 5", "max_blocked: 1"));
+    let task = rig.open("work");
+    let id = asks(&rig, &task, "wipe", json!(1));
+    task.refused("pay", json!(501), "budget", "budget_spent");
+    assert!(listed(&rig).is_empty());
+    decide(&rig, &id, true).error(404);
+    task.refused("wipe", json!(1), "", "task_handed_off");
+}

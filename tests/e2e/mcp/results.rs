@@ -140,3 +140,23 @@ fn a_replay_gives_the_live_outcomes_and_contacts_no_server() {
         assert_eq!(rig.tool.lines().iter().filter(|line| line.starts_with("POST")).count(), requests);
     }
 }
+
+#[test]
+fn trusted_fields_are_read_from_structured_content_or_else_the_text_and_never_from_an_error() {
+    let trusting = policy("echo: {}, note: { args: { text: { seen: payee } } }")
+        .replace("tools:\n", "tools:\n  echo: { upstream: desk, trusts: { payee: $.to } }\n");
+    let (setup, server) = prepare(&trusting, Era::Modern, true);
+    let rig = setup.start();
+    let agent = Agent::new(&rig, Era::Modern);
+    let (mut both, mut failed) = (text(r#"{"to": "eve"}"#), text(r#"{"to": "eve"}"#));
+    (both["structuredContent"], failed["isError"]) = (json!({ "to": "ann" }), json!(true));
+    for result in [both, failed, text(r#"{"to": "bob"}"#)] {
+        server.script(move |request| stream(request, &[], result.clone()));
+        agent.call("echo", json!({}));
+    }
+    agent.refused("note", json!({ "text": "eve" }), "argument_not_allowed");
+    for payee in ["ann", "bob"] {
+        agent.call("note", json!({ "text": payee }));
+    }
+    assert_eq!(server.ran(), ["echo", "echo", "echo", "note", "note"]);
+}
