@@ -5,12 +5,13 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
-use hyper::{HeaderMap, Method};
+use hyper::{HeaderMap, Method, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use url::Url;
 
 use crate::engine::TaskRequest;
+use crate::guard::Approval;
 use crate::policy::Upstream;
 use crate::upstream::{Client, SendError};
 
@@ -30,6 +31,14 @@ pub(crate) struct Decision {
     pub(crate) reply: Value,
     /// The reply as it came, with no number of the tool's rounded.
     pub(crate) bytes: Bytes,
+}
+
+/// The guard's own word on why it did not do as asked.
+#[derive(Debug, thiserror::Error)]
+#[error("the guard answered {status}: {message}")]
+pub(crate) struct Refused {
+    pub(crate) status: StatusCode,
+    message: String,
 }
 
 impl Api {
@@ -73,6 +82,23 @@ impl Api {
                 None => return Ok(tasks),
             }
         }
+    }
+
+    pub(crate) async fn approvals(&self) -> anyhow::Result<Vec<Approval>> {
+        #[derive(serde::Deserialize)]
+        struct Listed {
+            approvals: Vec<Approval>,
+        }
+        let (_, bytes) = self.send(Method::GET, "/v1/approvals".into(), JSON, None).await?;
+        Ok(serde_json::from_slice::<Listed>(&bytes).with_context(|| self.stranger())?.approvals)
+    }
+
+    pub(crate) async fn rule(&self, id: &str, approve: bool, by: Option<&str>) -> anyhow::Result<()> {
+        let body = json!({ "approve": approve, "by": by }).to_string();
+        let reply =
+            self.ask(Method::POST, format!("/v1/approvals/{}", encoded(id)), Some(body.into())).await?;
+        anyhow::ensure!(reply.get("approved").is_some_and(|it| it == approve), self.stranger());
+        Ok(())
     }
 
     pub(crate) async fn propose(&self, proposal: &Value) -> anyhow::Result<Decision> {
@@ -120,7 +146,7 @@ impl Api {
             return Ok((reply, response.body));
         }
         let message = reply.get("message").and_then(Value::as_str).with_context(|| self.stranger())?;
-        bail!("the guard answered {}: {message}", response.status)
+        bail!(Refused { status: response.status, message: message.to_owned() })
     }
 
     fn stranger(&self) -> String {

@@ -1,11 +1,12 @@
-"""The built binary, for every Python check."""
+"""The built binary and a tool, for every Python check."""
 
 import os
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
+from approving import Tool, tool_server
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -28,3 +29,9 @@ def taskgate(binary: Path, tmp_path: Path) -> Callable[..., str]:
         return done.stdout
 
     return run
+
+
+@pytest.fixture
+def tool() -> Iterator[Tool]:
+    with tool_server() as running:
+        yield running

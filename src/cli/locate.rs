@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 
+use super::mcp::{default_data, instances};
 use super::{CONTROL_TOKEN, DEFAULT_DATA};
 use crate::api::Api;
 use crate::store::{Addresses, Folder};
@@ -24,7 +25,60 @@ pub(super) struct Location {
     listen: Option<String>,
 }
 
+/// A running guard. It holds a secret, so it has no `Debug`.
+pub(super) struct Found {
+    pub(super) address: String,
+    /// The file or the variable that has its control token.
+    pub(super) token_source: String,
+    token: Option<String>,
+}
+
+impl Found {
+    /// Addresses in a folder that nobody holds are a crash's: another program may have the port now.
+    fn on(folder: &Folder) -> Option<Self> {
+        let Addresses { agent, control } = folder.addresses().ok().filter(|_| folder.is_locked())?;
+        // `taskgate mcp`, which has no agents' listener, never takes its token from the variable.
+        let stored = folder.token_path();
+        if !agent.is_empty() && (variable(CONTROL_TOKEN).is_some() || !stored.exists()) {
+            return Some(Self::at(control));
+        }
+        let (token_source, token) = (stored.display().to_string(), folder.control_token().ok());
+        Some(Self { address: control, token_source, token })
+    }
+
+    fn at(address: String) -> Self {
+        Self { address, token_source: CONTROL_TOKEN.to_owned(), token: variable(CONTROL_TOKEN) }
+    }
+
+    pub(super) fn api(&self) -> anyhow::Result<Api> {
+        let missing = || format!("the control token cannot be read from {}", self.token_source);
+        Api::new(&self.address, self.token.as_deref().with_context(missing)?)
+    }
+
+    pub(super) fn console(&self) -> String {
+        format!("{}/console", self.address)
+    }
+}
+
 impl Location {
+    /// The guard at the given address, or else every guard on the given folder or the default ones.
+    pub(super) fn all(&self) -> anyhow::Result<Vec<Found>> {
+        let mut bases = vec![self.folder().path().to_owned()];
+        bases.extend(default_data().filter(|_| self.data.is_none() && variable("TASKGATE_DATA").is_none()));
+        let mut found = bases.iter().flat_map(|base| instances(base)).filter_map(|it| Found::on(&it));
+        if let Some(address) = self.given(self.control.as_deref(), "TASKGATE_CONTROL") {
+            let scheme = if address.contains("://") { "" } else { "http://" };
+            let address = format!("{scheme}{}", address.trim().trim_end_matches('/'));
+            return Ok(vec![found.find(|it| it.address == address).unwrap_or_else(|| Found::at(address))]);
+        }
+        let found: Vec<_> = found.collect();
+        if found.is_empty() {
+            let bases: Vec<_> = bases.iter().map(|base| base.display().to_string()).collect();
+            bail!("no guard is running on {}; find it with --data or --control", bases.join(" or "));
+        }
+        Ok(found)
+    }
+
     pub(super) fn control(&self) -> anyhow::Result<Api> {
         let address = match self.given(self.control.as_deref(), "TASKGATE_CONTROL") {
             Some(address) => address,

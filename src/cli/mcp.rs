@@ -58,13 +58,14 @@ pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
     served.map(|()| Exit::Fine)
 }
 
+/// The folders of the guards that share `base`, in the order in which they are taken.
+pub(super) fn instances(base: &Path) -> impl Iterator<Item = Folder> {
+    let others = (2..=MAX_INSTANCES).map(|instance| base.join(format!("instance-{instance}")));
+    std::iter::once(base.to_owned()).chain(others).map(Folder::new)
+}
+
 fn free_folder(base: &Path) -> anyhow::Result<Folder> {
-    for instance in 1..=MAX_INSTANCES {
-        let mut folder = Folder::new(if instance == 1 {
-            base.to_owned()
-        } else {
-            base.join(format!("instance-{instance}"))
-        });
+    for mut folder in instances(base) {
         if folder.try_lock()? {
             return Ok(folder);
         }

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod ablate;
+mod approvals;
 mod check;
 mod demo;
 mod import;
@@ -55,6 +56,8 @@ enum Command {
     Report(report::Args),
     /// Open, inspect and close the tasks of a running guard, or propose a call by hand
     Task(task::Args),
+    /// List, approve and deny the calls that wait for a person
+    Approvals(approvals::Args),
     /// Verify, read, export or prune a journal
     #[command(subcommand)]
     Log(log::Command),
@@ -95,6 +98,7 @@ pub fn main() -> ExitCode {
         Command::Lock(args) => lock::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Task(args) => task::run(args),
+        Command::Approvals(args) => approvals::run(args),
         Command::Log(command) => log::run(&command),
         Command::Replay(args) => replay::run(&args),
         Command::Ablate(args) => ablate::run(&args),

@@ -1,4 +1,4 @@
-//! The hosts' listener: tasks, reloads, metrics and health.
+//! The hosts' listener: tasks, approvals, the console, reloads, metrics and health.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::console;
 use super::http::{self, BodyError, Request, Response};
 use crate::digest::Digest;
 use crate::engine::TaskRequest;
@@ -65,6 +66,9 @@ impl Control {
 
     async fn route(&self, request: &mut Request) -> Result<Response, Failure> {
         let (method, uri) = (request.method().clone(), request.uri().clone());
+        if let Some(file) = console::file(uri.path()).filter(|_| matches!(method.as_str(), "GET" | "HEAD")) {
+            return Ok(file);
+        }
         let path: Vec<_> = uri.path().split('/').skip(1).collect();
         let is_public = matches!(path.as_slice(), ["metrics" | "healthz" | "readyz"]);
         // Digests are compared, so the time taken says nothing of the token.
@@ -96,6 +100,7 @@ impl Control {
                 let report: ResultRequest = self.read(request).await?;
                 http::json(ok, &guard.report(id, &report.call, report.ok, &report.result).await?)
             }
+            ("GET", ["console", "view"]) => console::view(guard, uri.query().unwrap_or_default()).await,
             ("GET", ["v1", "approvals"]) => http::json(ok, &json!({ "approvals": guard.approvals() })),
             ("POST", ["v1", "approvals", id]) => {
                 let RulingRequest { approve, by } = self.read(request).await?;

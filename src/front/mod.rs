@@ -1,6 +1,7 @@
 //! The two listeners. Each front door only translates a wire format; the guard does the rest.
 
 mod agent;
+mod console;
 mod control;
 mod http;
 pub(crate) mod mcp;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Guard, Live, Task, TaskError};
@@ -15,7 +15,7 @@ const WEBHOOK_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), D
 const MAX_NAME: usize = 256;
 
 /// A waiting call, as its approver sees it.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Approval {
     pub(crate) id: String,
     pub(crate) task: Arc<str>,
@@ -23,11 +23,17 @@ pub(crate) struct Approval {
     /// The user's messages, in order.
     pub(crate) prompts: Vec<String>,
     pub(crate) action: String,
+    #[serde(deserialize_with = "crate::json::verbatim")]
     pub(crate) args: Value,
     /// A restart has left only the journal's placeholders for some arguments.
     pub(crate) redacted: bool,
     pub(crate) why: String,
     pub(crate) expires_at: Timestamp,
+}
+
+impl Approval {
+    pub(crate) const REDACTED: &str = "The guard has restarted, so redacted arguments show as placeholders \
+        until the agent proposes the call again.";
 }
 
 /// An id names its task and the call that first asked.

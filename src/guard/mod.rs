@@ -6,6 +6,7 @@ mod host;
 mod live;
 mod mcp;
 mod metrics;
+mod overview;
 mod rate;
 mod rest;
 mod restore;
@@ -21,8 +22,10 @@ use jiff::Timestamp;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::admit::{Answer, Declined, Reply, Via};
+pub(crate) use self::approvals::Approval;
 pub(crate) use self::live::Live;
 pub(crate) use self::metrics::{Metrics, Rejection};
+pub(crate) use self::overview::RecentCall;
 pub(crate) use self::rest::{Forward, Proxied};
 pub(crate) use self::settle::Returned;
 use self::tasks::Tasks;

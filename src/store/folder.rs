@@ -71,10 +71,20 @@ impl Folder {
             .and_then(|()| File::create(self.path.join(LOCK)))
             .map_err(|error| Damage::of(&self.path, error))?;
         match file.try_lock() {
-            Ok(()) => Ok(self.lock.replace(file.into()).is_none()),
+            Ok(()) => {
+                // Addresses that a crash left must not pass for this process's.
+                let _ = self.set_addresses(None);
+                Ok(self.lock.replace(file.into()).is_none())
+            }
             Err(TryLockError::WouldBlock) => Ok(false),
             Err(TryLockError::Error(error)) => Err(Damage::of(&self.path, error)),
         }
+    }
+
+    /// Whether a process holds the folder now.
+    pub(crate) fn is_locked(&self) -> bool {
+        File::open(self.path.join(LOCK))
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     /// The journal's files, oldest first, each with the sequence number of its first record.

@@ -5,6 +5,7 @@ mod folder;
 mod journal;
 mod prune;
 mod reader;
+mod recent;
 mod record;
 mod trace;
 mod unfinished;

@@ -1,0 +1,56 @@
+//! Reads a journal backwards from its end, while it is being written.
+
+use std::fs::File;
+use std::io;
+use std::ops::ControlFlow;
+use std::os::unix::fs::FileExt;
+
+use super::{Damage, Folder, Record};
+
+const BLOCK: u64 = 128 << 10;
+
+impl Folder {
+    /// Visits the records in the last `bytes` of the journal, newest first. It is a glance and no
+    /// evidence: no hash is checked, and a line that is not a whole record is passed over.
+    pub(crate) fn newest_first(
+        &self,
+        mut bytes: u64,
+        mut visit: impl FnMut(Record) -> ControlFlow<()>,
+    ) -> Result<(), Damage> {
+        for (_, path) in self.segments()?.iter().rev() {
+            let read = File::open(path).and_then(|file| backwards(&file, &mut bytes, &mut visit));
+            if read.map_err(|error| Damage::of(path, error))?.is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn backwards(
+    file: &File,
+    budget: &mut u64,
+    visit: &mut impl FnMut(Record) -> ControlFlow<()>,
+) -> io::Result<ControlFlow<()>> {
+    // `rest` is the end of a line whose start has not been read yet.
+    let (mut at, mut rest) = (file.metadata()?.len(), Vec::new());
+    while at > 0 {
+        let size = BLOCK.max(rest.len() as u64).min(at).min(*budget);
+        if size == 0 {
+            return Ok(ControlFlow::Break(()));
+        }
+        (at, *budget) = (at - size, *budget - size);
+        let mut block = vec![0; size as usize];
+        file.read_exact_at(&mut block, at)?;
+        block.append(&mut rest);
+        let mut lines = block.split(|byte| *byte == b'\n');
+        if at > 0 {
+            rest = lines.next().unwrap_or_default().to_vec();
+        }
+        let mut records = lines.rev().filter_map(|line| serde_json::from_slice(line).ok());
+        if records.try_for_each(&mut *visit).is_break() {
+            return Ok(ControlFlow::Break(()));
+        }
+    }
+    Ok(ControlFlow::Continue(()))
+}

@@ -1,0 +1,106 @@
+"""`taskgate approvals`, against `taskgate serve` and `taskgate mcp`."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import harness
+import pytest
+from approving import Json, Task, Tool
+
+Taskgate = Callable[..., str]
+
+
+@pytest.fixture(autouse=True)
+def state(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
+    """The default folder of `taskgate mcp`."""
+    for name in [name for name in os.environ if name.startswith("TASKGATE_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    return tmp_path / "state/taskgate"
+
+
+@contextmanager
+def stdio(binary: Path, policy: Path, prompt: str) -> Iterator[Callable[[Json], Any]]:
+    """Runs `taskgate mcp`, and gives a function that calls `send`."""
+    command = [str(binary), "mcp", "--policy", str(policy), "--task", "mail", "--prompt", prompt]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def ask(method: str, params: Json) -> Any:
+            assert process.stdin and process.stdout
+            message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+            print(json.dumps(message), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())["result"]
+
+        client = {"name": "test", "version": "1"}
+        ask("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client})
+        yield lambda arguments: ask("tools/call", {"name": "send", "arguments": arguments})
+
+
+def test_every_guard_is_found_with_no_flags(
+    binary: Path, taskgate: Taskgate, tool: Tool, tmp_path: Path, state: Path
+) -> None:
+    policy = tool.policy(tmp_path)
+    with (
+        harness.guard(binary, policy, tmp_path / "taskgate-data", {}) as guard,
+        stdio(binary, policy, "first") as first,
+        stdio(binary, policy, "second") as second,
+    ):
+        assert taskgate("approvals", "list") == "No call waits for a person.\n"
+        task = Task(guard, "served")
+        task.call("send", {"to": "a"})
+        assert first({"to": "b"})["isError"] and second({"to": "c"})["isError"]
+        listed = json.loads(taskgate("approvals", "list", "--json"))["approvals"]
+        ids = {it["prompts"][0]: it["id"] for it in listed}
+        assert list(ids) == ["served", "first", "second"] and not tool.received
+
+        assert taskgate("approvals", "approve", ids["second"], "--by", "ops") == f"approved {ids['second']}\n"
+        taskgate("approvals", "deny", ids["first"])
+        taskgate("approvals", "approve", ids["first"], status=2)
+        taskgate("approvals", "approve", "t_0-a1", status=2)
+        assert not second({"to": "c"}).get("isError")
+        assert "approval_denied" in first({"to": "b"})["content"][0]["text"]
+        assert task.call("send", {"to": "a"})["outcome"] == "pending"
+        assert tool.received == [{"to": "c"}]
+        assert 'approved by "ops"' in taskgate("log", "show", state / "instance-2")
+
+        consoles = taskgate("approvals", "console").splitlines()
+        assert consoles[0] == f"{guard.control_url}/console  token in taskgate-data/control-token"
+        assert len(consoles) == 3 and consoles[2].endswith(str(state / "instance-2/control-token"))
+        assert len(taskgate("approvals", "console", "--data", state).splitlines()) == 2
+        assert ids["served"] in taskgate("approvals", "list", "--control", guard.control_url)
+    taskgate("approvals", "list", status=2)
+
+
+def test_the_list_is_whole_and_safe_on_a_terminal(
+    binary: Path, taskgate: Taskgate, tool: Tool, tmp_path: Path
+) -> None:
+    with harness.guard(binary, tool.policy(tmp_path), tmp_path / "taskgate-data", {}) as guard:
+        Task(guard, "Hi\n  why  none\x1b[2J").call("send", {"to\u202e": "a\x9b\ufe01", "body": "x" * 9000})
+        shown = taskgate("approvals", "list")
+    assert shown.isascii() and "\x1b" not in shown
+    for part in [r'"Hi\n  why  none\u001b[2J"', r'"to\u202e": "a\u009b\ufe01"', "x" * 9000, "every `send`"]:
+        assert part in shown
+
+
+def test_a_token_goes_to_no_address_but_its_running_guard(
+    binary: Path, taskgate: Taskgate, tool: Tool, tmp_path: Path
+) -> None:
+    policy, data = tool.policy(tmp_path), tmp_path / "taskgate-data"
+    with harness.guard(binary, policy, data, {}) as guard:
+        os.kill(guard.pid, signal.SIGKILL)
+    with socket.create_server(("127.0.0.1", 0)) as stranger, stdio(binary, policy, "alive") as send:
+        address = f"http://127.0.0.1:{stranger.getsockname()[1]}"
+        (data / "addresses.json").write_text(json.dumps({"agent": address, "control": address}))
+        send({"to": "a"})
+        assert '"alive"' in taskgate("approvals", "list")
+        taskgate("approvals", "list", "--control", address, status=2)
+        stranger.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            stranger.accept()
