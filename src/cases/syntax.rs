@@ -33,12 +33,6 @@ pub(super) static CASE: Syntax = syntax(
         ),
         entry("tries", ListOf(&TEXT), "the policy's unacceptable effects that it attempts"),
         entry("task", Either(&[TEXT, Of(&TASK)]), "the kind of task, or the host's whole request for it"),
-        entry("prompt", TEXT, "a later message from the user, sent before this call"),
-        entry(
-            "approver",
-            Words(&["approve", "deny"]),
-            "what a person says when the call asks; it is then proposed again",
-        ),
         entry("facts", MapOf(&A_FACT), "what file and HTTP facts say during this case"),
         entry("calls", ListOf(&Of(&CALL)), "the agent's proposals, in order, each with what to `expect`"),
         entry(
@@ -68,6 +62,12 @@ pub(super) static CALL: Syntax = syntax(
         entry("action", TEXT, "the action that is proposed; or write a model's output under `text`"),
         entry("value", Any, "its arguments"),
         entry("text", TEXT, "a model's output, which should hold one PROPOSE"),
+        entry("prompt", TEXT, "a later message from the user, sent before this call"),
+        entry(
+            "approver",
+            Words(&["approve", "deny"]),
+            "what a person says when the call asks; it is then proposed again",
+        ),
         entry("facts", MapOf(&A_FACT), "what file and HTTP facts say during this call"),
         entry(
             "tool",

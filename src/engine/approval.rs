@@ -3,7 +3,6 @@
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::event::Called;
 use super::finding::Finding;
@@ -127,7 +126,7 @@ impl<'a> Case<'a> {
             Ok(why) => why,
             Err(finding) => return (None, Err(finding)),
         };
-        let (key, asks) = (recorded.map_or_else(|| key(call), |need| need.key), why.is_some());
+        let (key, asks) = (recorded.map_or_else(|| call.digest(), |need| need.key), why.is_some());
         let need = |n, expires_at| Some(Need { key, n, why: why.unwrap_or_default(), expires_at });
         let denied = |message: &str| Err(Finding::new(Reason::ApprovalDenied, message.to_owned()));
         let required = || {
@@ -190,11 +189,4 @@ impl<'a> Case<'a> {
         }
         Ok((!reasons.is_empty()).then(|| reasons.join(" ")))
     }
-}
-
-/// The order of keys is no part of a call.
-fn key(call: &Call) -> Digest {
-    let mut exact = json!([call.action, call.args]);
-    exact.sort_all_objects();
-    Digest::of(exact.to_string())
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Reason;
+use crate::digest::Digest;
 use crate::json::{self, Fault, Strict};
 
 const KEYWORD: &str = "PROPOSE";
@@ -25,6 +26,13 @@ pub(crate) struct Unparsed {
 }
 
 impl Call {
+    /// Of the action and its exact arguments, whatever the order of their keys.
+    pub(crate) fn digest(&self) -> Digest {
+        let mut exact = serde_json::json!([self.action, self.args]);
+        exact.sort_all_objects();
+        Digest::of(exact.to_string())
+    }
+
     pub(crate) fn from_json(body: &[u8], strict: Strict) -> Result<Self, Unparsed> {
         Self::from_proposal(strict.parse(utf8(body)?)?)
     }

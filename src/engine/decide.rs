@@ -80,6 +80,7 @@ impl Decision<'_> {
             hands_off: self.hands_off,
             charge: self.charge.clone(),
             approval: self.approval.clone(),
+            idempotency: None,
         }
     }
 

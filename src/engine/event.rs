@@ -111,6 +111,15 @@ pub(crate) struct Called {
     /// There if the call needs a person or has asked for one before, whatever they said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) approval: Option<Need>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) idempotency: Option<Idempotency>,
+}
+
+/// Digests of a proposal's `Idempotency-Key`, and of the call that the key is bound to.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Idempotency {
+    pub(crate) key: Digest,
+    pub(crate) call: Digest,
 }
 
 impl Called {

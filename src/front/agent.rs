@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderName, RETRY_AFTER};
 use hyper::{HeaderMap, StatusCode};
 
 use super::http::{self, BodyError, Request, Response};
-use crate::engine::Unparsed;
+use crate::digest::Digest;
+use crate::engine::{Call, Unparsed};
 use crate::guard::{Guard, Rejection, Task};
+
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Label {
@@ -24,10 +27,24 @@ pub(super) fn rejected(guard: &Guard, cause: Rejection) -> Response {
     guard.metrics.rejected(cause);
     let status = match cause {
         Rejection::Unauthorized => return http::unauthorized(cause.message()),
+        Rejection::KeyReused => {
+            return http::error(StatusCode::UNPROCESSABLE_ENTITY, cause.name(), cause.message());
+        }
         Rejection::RateLimited => StatusCode::TOO_MANY_REQUESTS,
         Rejection::Unrecorded => StatusCode::SERVICE_UNAVAILABLE,
     };
     http::with_header(http::error(status, cause.name(), cause.message()), RETRY_AFTER, "1")
+}
+
+/// The digest of the request's `Idempotency-Key`. A faulty key makes the proposal malformed: without
+/// it the call would lose the protection that its client counts on.
+pub(super) fn idempotency_key(headers: &HeaderMap, proposal: &mut Result<Call, Unparsed>) -> Option<Digest> {
+    headers.get(IDEMPOTENCY_KEY)?;
+    let key = http::single(headers, &IDEMPOTENCY_KEY).filter(|key| (1..=255).contains(&key.len()));
+    if key.is_none() {
+        *proposal = Err(Unparsed::malformed("it may have one Idempotency-Key, of 1 to 255 ASCII characters"));
+    }
+    key.map(Digest::of)
 }
 
 /// The same bytes mean something else in another charset or encoding, so only plain UTF-8 is read.

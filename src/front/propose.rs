@@ -25,8 +25,9 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Response
     if !guard.keeps_pace(&live, &task) {
         return agent::rejected(guard, Rejection::RateLimited);
     }
-    let proposal = proposal(request, live.policy.limits).await;
-    match Arc::clone(guard).propose(Arc::clone(&task), proposal, Via::Propose).await {
+    let mut proposal = proposal(request, live.policy.limits).await;
+    let key = agent::idempotency_key(request.headers(), &mut proposal);
+    match Arc::clone(guard).propose_under(key, Arc::clone(&task), proposal, Via::Propose).await {
         Ok(reply) => respond(&live, &task, &reply),
         Err(declined) => agent::rejected(guard, declined.into()),
     }

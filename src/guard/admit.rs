@@ -6,8 +6,10 @@ use std::time::Instant;
 use jiff::Timestamp;
 
 use super::mcp::Lookup;
+use super::repeats::Turn;
 use super::{Guard, Live, Returned, Task};
-use crate::engine::event::{Called, Ending, Event, Settled};
+use crate::digest::Digest;
+use crate::engine::event::{Called, Ending, Event, Idempotency, Settled};
 use crate::engine::facts::Readings;
 use crate::engine::{Call, Case, Reason, Refusal, Standing, Unparsed};
 use crate::facts::Asker;
@@ -70,6 +72,8 @@ pub(crate) enum Answer {
 pub(crate) enum Declined {
     /// The task was closed, or expired, while the proposal was on its way.
     TaskEnded,
+    /// Its `Idempotency-Key` belongs to another call.
+    KeyReused,
     Unrecorded,
 }
 
@@ -101,6 +105,7 @@ impl<'p> Cleared<'p> {
 struct Inputs {
     facts: Readings,
     lookup: Option<Lookup>,
+    idempotency: Option<Idempotency>,
 }
 
 enum Admission<'p> {
@@ -125,15 +130,27 @@ impl Guard {
         proposal: Result<Call, Unparsed>,
         via: Via,
     ) -> Result<Reply, Declined> {
+        self.propose_under(None, task, proposal, via).await
+    }
+
+    /// [`Self::propose`] under the digest of an `Idempotency-Key`, if there is one.
+    pub(crate) async fn propose_under(
+        self: Arc<Self>,
+        key: Option<Digest>,
+        task: Arc<Task>,
+        proposal: Result<Call, Unparsed>,
+        via: Via,
+    ) -> Result<Reply, Declined> {
+        let key = key.and_then(|key| Some(Idempotency { key, call: proposal.as_ref().ok()?.digest() }));
         let wait = self.live.load().policy.approvals.wait;
-        let Some(wait) = wait else { return self.attempt(task, proposal, via).await };
-        let reply = Arc::clone(&self).attempt(Arc::clone(&task), proposal.clone(), via.clone()).await?;
+        let Some(wait) = wait else { return self.attempt(key, task, proposal, via).await };
+        let reply = Arc::clone(&self).attempt(key, Arc::clone(&task), proposal.clone(), via.clone()).await?;
         let Answer::Pending { asked_by, .. } = reply.answer else { return Ok(reply) };
         // The wait ends with its client, so nothing runs for one that has left.
         let cancel =
             if let Via::Mcp { caller, .. } = &via { caller.cancel.clone() } else { Default::default() };
         match Box::pin(cancel.run_until_cancelled(self.hold(&task, asked_by, wait))).await {
-            Some(true) => self.attempt(task, proposal, via).await,
+            Some(true) => self.attempt(key, task, proposal, via).await,
             _ => Ok(reply),
         }
     }
@@ -141,6 +158,7 @@ impl Guard {
     /// Once polled, this runs to its end even if the caller stops waiting.
     async fn attempt(
         self: Arc<Self>,
+        idempotency: Option<Idempotency>,
         task: Arc<Task>,
         proposal: Result<Call, Unparsed>,
         via: Via,
@@ -148,6 +166,13 @@ impl Guard {
         let under_way = self.calls.token();
         let call = async move {
             let (started, _under_way) = (Instant::now(), under_way);
+            let turn = match idempotency {
+                Some(idempotency) => Some(Turn::take(&task, idempotency).await?),
+                None => None,
+            };
+            if let Some((n, answer)) = turn.as_ref().and_then(Turn::earlier) {
+                return Ok(Reply { n, answer, task: self.standing(&self.live(), &task) });
+            }
             self.journal.ready()?;
             let (live, inputs) = loop {
                 let live = self.live();
@@ -157,12 +182,16 @@ impl Guard {
                 };
                 // A reload during a slow read may have taken the grant away.
                 if Arc::ptr_eq(&live, &self.live.load()) {
-                    break (live, inputs);
+                    break (live, Inputs { idempotency, ..inputs });
                 }
             };
             match self.admit(&live, &task, proposal, inputs, started).await? {
                 Admission::Refused(reply) => Ok(reply),
-                Admission::Cleared(cleared) => Ok(self.carry_out(&live, &task, cleared, via).await),
+                Admission::Cleared(cleared) => {
+                    let reply = self.carry_out(&live, &task, cleared, via).await;
+                    turn.into_iter().for_each(|turn| turn.finish(&task, &reply.answer));
+                    Ok(reply)
+                }
             }
         };
         Unstoppable::new(call).await
@@ -173,7 +202,7 @@ impl Guard {
         live: &'p Arc<Live>,
         task: &Task,
         proposal: Result<Call, Unparsed>,
-        Inputs { mut facts, lookup }: Inputs,
+        Inputs { mut facts, lookup, idempotency }: Inputs,
         started: Instant,
     ) -> Result<Admission<'p>, Declined> {
         let policy = &live.policy;
@@ -189,7 +218,7 @@ impl Guard {
             };
             let decision = case.decide(policy, proposal.as_ref(), self.enforcement());
             inner.recall.abridge(&mut facts);
-            let mut called = decision.record(proposal.ok(), facts);
+            let mut called = Called { idempotency, ..decision.record(proposal.ok(), facts) };
             let (n, checked) = (called.n, called.redact(&policy.journal));
 
             if called.shadow {
@@ -255,8 +284,7 @@ impl Guard {
 
     async fn gather(&self, live: &Live, task: &Task, call: &Call, via: &Via) -> Inputs {
         let Live { policy, clients, readers, .. } = live;
-        let mut inputs =
-            Inputs { facts: Readings::default(), lookup: self.look_up(live, task, call, via).await };
+        let mut inputs = Inputs { lookup: self.look_up(live, task, call, via).await, ..Inputs::default() };
         let Some(action) = policy.action(&task.opened.kind, &call.action) else { return inputs };
         let asker = Asker { task: &task.opened, opened_at: task.opened_at, args: &call.args };
         readers.read(policy, clients, &action.facts, asker, &mut inputs.facts).await;

@@ -25,17 +25,19 @@ const UPSTREAM_BUCKETS: [f64; 15] =
 pub(crate) enum Rejection {
     Unauthorized,
     RateLimited,
+    KeyReused,
     Unrecorded,
 }
 
 impl Rejection {
-    const ALL: [Self; 3] = [Self::Unauthorized, Self::RateLimited, Self::Unrecorded];
+    const ALL: [Self; 4] = [Self::Unauthorized, Self::KeyReused, Self::RateLimited, Self::Unrecorded];
 
     pub(crate) fn message(self) -> &'static str {
         match self {
             Self::Unauthorized => {
                 "send an open task's token as `Authorization: Bearer`; this one is unknown, expired or closed"
             }
+            Self::KeyReused => "this Idempotency-Key was used for another call; nothing was sent",
             Self::RateLimited => "this task is over its rate of calls; nothing was sent",
             Self::Unrecorded => "the decision could not be recorded; nothing was sent",
         }
@@ -44,6 +46,7 @@ impl Rejection {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Unauthorized => "unauthorized",
+            Self::KeyReused => "key_reused",
             Self::RateLimited => "rate_limited",
             Self::Unrecorded => "unrecorded",
         }
@@ -54,6 +57,7 @@ impl From<super::Declined> for Rejection {
     fn from(declined: super::Declined) -> Self {
         match declined {
             super::Declined::TaskEnded => Self::Unauthorized,
+            super::Declined::KeyReused => Self::KeyReused,
             super::Declined::Unrecorded => Self::Unrecorded,
         }
     }

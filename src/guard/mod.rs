@@ -8,6 +8,7 @@ mod mcp;
 mod metrics;
 mod overview;
 mod rate;
+mod repeats;
 mod rest;
 mod restore;
 mod settle;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::Guard;
-use super::tasks::Tasks;
+use super::tasks::{Inner, Tasks};
 use crate::engine::event::{Ending, Event, Settled};
 use crate::policy::Policy;
 use crate::store::Record;
@@ -18,8 +18,11 @@ impl Tasks {
         }
         // A task that was opened before the segments being read has long been finished.
         let task = self.get(&id)?;
-        let state = &mut task.inner.lock().state;
+        let Inner { state, repeats, .. } = &mut *task.inner.lock();
         state.apply(&record.event);
+        if repeats.is_some() || matches!(&record.event, Event::Call(called) if called.idempotency.is_some()) {
+            repeats.get_or_insert_default().restore(&record.event);
+        }
         if matches!(&record.event, Event::Call(called) if called.is_pending()) {
             self.asking.insert(task.id.clone());
         }

@@ -14,6 +14,7 @@ use crate::mcp;
 use crate::upstream::{Payload, Response, SendError};
 
 /// What the agent gets of an allowed call.
+#[derive(Clone)]
 pub(crate) enum Returned {
     Nothing,
     /// The extracted fields, or null for a tool with no upstream.

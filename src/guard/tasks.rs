@@ -50,7 +50,8 @@ pub(super) struct Inner {
     pub(super) state: TaskState,
     pub(super) recall: Recall,
     pub(super) pace: Pace,
-    /// Made when first needed, as most tasks need neither.
+    /// Made when first needed, as most tasks need none of them.
+    pub(super) repeats: Option<Box<super::repeats::Repeats>>,
     ended: Option<CancellationToken>,
     links: Option<Arc<Links>>,
 }
@@ -108,6 +109,7 @@ impl Tasks {
             state,
             recall: Recall::default(),
             pace: Pace::default(),
+            repeats: None,
             ended: None,
             links: None,
         });

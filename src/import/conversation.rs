@@ -149,6 +149,7 @@ fn unchecked(n: u64, proposal: Result<Call, Unparsed>) -> Called {
         hands_off: false,
         charge: proposal.is_ok().then_some(Charge { calls: 1, totals: Vec::new() }),
         approval: None,
+        idempotency: None,
         proposal: proposal.ok(),
     }
 }

@@ -47,6 +47,7 @@ pub(super) struct Pool {
     idle: Mutex<Vec<(Connection, Instant)>>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Response {
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::Response;
 use crate::json::{self, Fault};
 
+#[derive(Clone)]
 pub(crate) enum Payload {
     /// Valid JSON, kept as the tool wrote it, so that no number in it is rounded.
     Verbatim(Bytes),

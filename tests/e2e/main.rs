@@ -16,6 +16,7 @@ mod evaluation;
 mod export;
 mod facts;
 mod gates;
+mod idempotency;
 mod import;
 mod init;
 mod invariants;

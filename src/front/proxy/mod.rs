@@ -37,11 +37,17 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Response
     if !guard.keeps_pace(&live, &task) {
         return agent::rejected(guard, Rejection::RateLimited);
     }
-    let (proposal, via) = match read(request, &live, guard.enforcement().shadow).await {
+    let (mut proposal, via) = match read(request, &live, guard.enforcement().shadow).await {
         Ok((call, proxied)) => (Ok(call), Via::Proxy(Box::new(proxied))),
         Err(unparsed) => (Err(unparsed), Via::Propose),
     };
-    match Arc::clone(guard).propose(Arc::clone(&task), proposal, via).await {
+    // In shadow mode a REST client must get its upstream's own answer to a repeat.
+    let key = if guard.enforcement().shadow {
+        None
+    } else {
+        agent::idempotency_key(request.headers(), &mut proposal)
+    };
+    match Arc::clone(guard).propose_under(key, Arc::clone(&task), proposal, via).await {
         Ok(reply) => respond(&live, &task, reply),
         Err(declined) => agent::rejected(guard, declined.into()),
     }
