@@ -107,7 +107,8 @@ impl Location {
     fn addresses(&self, flag: &str) -> anyhow::Result<Addresses> {
         let folder = self.folder();
         let path = folder.path().display();
-        match folder.addresses() {
+        // A crash leaves the file behind, and another program may have taken the port since.
+        match if folder.is_locked() { folder.addresses() } else { Err(ErrorKind::NotFound.into()) } {
             Err(error) if error.kind() == ErrorKind::NotFound => bail!(
                 "no guard is running on the data folder {path}; start `taskgate serve`, or find it with --data or {flag}"
             ),
@@ -120,7 +121,7 @@ impl Location {
         let folder = self.folder();
         let is_its_guard =
             |own: Addresses| own.control == address || own.control == format!("http://{address}");
-        if !folder.addresses().is_ok_and(is_its_guard) {
+        if !(folder.is_locked() && folder.addresses().is_ok_and(is_its_guard)) {
             bail!("set {CONTROL_TOKEN} to the guard's control token");
         }
         folder.control_token().with_context(|| {
