@@ -16,6 +16,7 @@ use crate::json;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "calls are most of the events, and a box would cost each one")]
 pub(crate) enum Event {
     /// The first record of every file. It belongs to no task.
     Segment(Segment),
