@@ -55,5 +55,6 @@ fn no_guard_is_a_clear_error() {
     Folder::new().run("task list").exits(2).says("no guard is running on the data folder taskgate-data");
     let rig = Rig::library_with("").without_env("TASKGATE_CONTROL_TOKEN").start();
     rig.kill();
-    rig.folder.run("task list --data data").exits(2).says("no guard answers at");
+    // The address that the crash left behind is not tried.
+    rig.folder.run("task list --data data").exits(2).says("no guard is running on the data folder data");
 }
