@@ -37,6 +37,7 @@ mod store;
 mod text;
 mod unstoppable;
 mod upstream;
+mod vpp;
 mod yaml;
 
 pub use embed::{Call, Error, Policy, Refusal, Task};

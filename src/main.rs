@@ -1,5 +1,8 @@
 //! The `taskgate` command.
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     taskgate::cli::main()
 }

@@ -22,7 +22,7 @@ mod traces;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::engine::{Enforcement, Gate};
 use crate::text::visible;
@@ -67,6 +67,8 @@ enum Command {
     Ablate(ablate::Args),
     /// Turn OpenAI, Anthropic and AgentDojo transcripts into a trace for replay
     Import(import::Args),
+    /// Print a shell's completions for this command
+    Completions { shell: clap_complete::Shell },
     /// Print the JSON Schema of a policy, for editors
     Schema {
         /// Print the schema of a cases file instead
@@ -109,6 +111,7 @@ pub fn main() -> ExitCode {
                 .map(|()| Exit::Fine)
         }
         Command::Import(args) => import::run(&args),
+        Command::Completions { shell } => print_completions(shell),
     };
     match result {
         Ok(Exit::Fine) => ExitCode::SUCCESS,
@@ -126,6 +129,13 @@ pub fn main() -> ExitCode {
             ExitCode::from(2)
         }
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<Exit> {
+    // The generator panics on a closed pipe, so it writes to memory.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "taskgate", &mut script);
+    Ok(io::stdout().write_all(&script).map(|()| Exit::Fine)?)
 }
 
 /// Prints JSON that is safe on a terminal.

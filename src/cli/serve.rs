@@ -40,6 +40,9 @@ pub(super) struct Args {
     /// How long a shutdown waits for calls under way
     #[arg(long, env = "TASKGATE_GRACE", value_name = "SECONDS", default_value_t = 30)]
     grace: u32,
+    /// Share tasks with other replicas through this Redis or Valkey: redis://… or rediss://…
+    #[arg(long, env = "TASKGATE_STORE", value_name = "URL", hide_env_values = true)]
+    store: Option<String>,
     #[command(flatten)]
     running: Running,
 }
@@ -111,6 +114,7 @@ impl Running {
             enforcement,
             fsync: self.fsync,
             segment_size: self.segment_size.0.max(1024),
+            store: None,
         }
     }
 }
@@ -137,7 +141,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let token_source = token
         .as_ref()
         .map_or_else(|| data.token_path().display().to_string(), |_| super::CONTROL_TOKEN.into());
-    let settings = args.running.settings(args.policy, data);
+    let settings = Settings { store: args.store, ..args.running.settings(args.policy, data) };
     let server = Server::start(settings, Some(&args.listen), &args.control, token).await?;
 
     let addresses = &server.addresses;

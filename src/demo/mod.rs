@@ -62,6 +62,7 @@ impl Demo {
             enforcement: Enforcement::without(case.off.iter()),
             fsync: Fsync::Second,
             segment_size: u64::MAX,
+            store: None,
         };
         let server = Server::start(settings, Some(ANY_PORT), ANY_PORT, None).await?;
         let host = Api::new(&server.addresses.control, &server.control_token)?;

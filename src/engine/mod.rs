@@ -26,6 +26,7 @@ mod task;
 #[cfg(test)]
 pub(crate) mod tests;
 pub(crate) mod under;
+pub(crate) mod vpp;
 
 pub(crate) use approval::{Need, Ruling};
 pub(crate) use budget::Charge;

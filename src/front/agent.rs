@@ -19,8 +19,8 @@ pub(super) enum Label {
     Text,
 }
 
-pub(super) fn task(guard: &Guard, token: Option<&str>) -> Result<Arc<Task>, Rejection> {
-    token.and_then(|token| guard.authenticate(token)).ok_or(Rejection::Unauthorized)
+pub(super) async fn task(guard: &Guard, token: Option<&str>) -> Result<Arc<Task>, Rejection> {
+    Ok(guard.authenticate(token.ok_or(Rejection::Unauthorized)?).await?)
 }
 
 pub(super) fn rejected(guard: &Guard, cause: Rejection) -> Response {

@@ -4,6 +4,7 @@ mod agent;
 mod console;
 mod control;
 mod http;
+mod llm;
 pub(crate) mod mcp;
 mod propose;
 mod proxy;

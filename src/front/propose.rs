@@ -17,7 +17,7 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Response
     if request.method() != Method::POST {
         return http::wrong_method("POST");
     }
-    let task = match agent::task(guard, http::bearer(request.headers())) {
+    let task = match agent::task(guard, http::bearer(request.headers())).await {
         Ok(task) => task,
         Err(cause) => return agent::rejected(guard, cause),
     };

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::control::Control;
 use super::http::{self, Request, Response};
-use super::{mcp, propose, proxy};
+use super::{llm, mcp, propose, proxy};
 use crate::digest::Digest;
 use crate::guard::{Guard, Settings};
 use crate::store::{Addresses, Folder};
@@ -166,8 +166,11 @@ impl Door {
             Self::Agents(guard, _) if request.uri().path().starts_with(proxy::PREFIX) => {
                 Box::pin(proxy::serve(guard, &mut request)).await
             }
+            Self::Agents(guard, _) if request.uri().path().starts_with(llm::PREFIX) => {
+                Box::pin(llm::serve(guard, &mut request)).await
+            }
             Self::Agents(..) => {
-                let message = "agents have /v1/propose, /proxy/{upstream}/… and /mcp; tasks, metrics and health are on the control listener";
+                let message = "agents have /v1/propose, /proxy/{upstream}/…, /llm/{upstream}/… and /mcp; tasks, metrics and health are on the control listener";
                 http::error(StatusCode::NOT_FOUND, "not_found", message)
             }
         };

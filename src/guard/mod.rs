@@ -48,6 +48,8 @@ pub(crate) struct Settings {
     pub(crate) fsync: Fsync,
     /// The size at which the journal starts a new file.
     pub(crate) segment_size: u64,
+    /// The URL of the store that replicas share. It may hold a password.
+    pub(crate) store: Option<String>,
 }
 
 pub(crate) struct Guard {

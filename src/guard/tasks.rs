@@ -180,11 +180,14 @@ impl Guard {
     }
 
     /// The task that a bearer token stands for, while it takes calls.
-    pub(crate) fn authenticate(&self, token: &str) -> Option<Arc<Task>> {
-        let task = self.tasks.get(token::task_of(token)?)?;
+    pub(crate) async fn authenticate(&self, token: &str) -> Result<Arc<Task>, super::Declined> {
+        let task =
+            token::task_of(token).and_then(|id| self.tasks.get(id)).ok_or(super::Declined::TaskEnded)?;
         // Digests are compared, so the time taken says nothing of the token.
         let genuine = task.opened.token_hash == Some(Digest::of(token));
-        (genuine && task.inner.lock().state.takes_calls(Timestamp::now())).then_some(task)
+        (genuine && task.inner.lock().state.takes_calls(Timestamp::now()))
+            .then_some(task)
+            .ok_or(super::Declined::TaskEnded)
     }
 
     pub(crate) fn outcome(&self, id: &str) -> Result<Outcome, TaskError> {

@@ -168,6 +168,8 @@ pub(crate) struct Limits {
     pub(crate) result: usize,
     pub(crate) depth: usize,
     pub(crate) open_tasks: usize,
+    pub(crate) connections: usize,
+    pub(crate) task_requests: usize,
     pub(crate) calls_per_second: Option<u32>,
 }
 

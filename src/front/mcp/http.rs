@@ -40,7 +40,7 @@ impl Endpoint {
         if !request.headers().get_all(ORIGIN).iter().all(|origin| origin.to_str().is_ok_and(is_local)) {
             return fault(StatusCode::FORBIDDEN, "a web page of another origin may not use this endpoint");
         }
-        let desk = match agent::task(&self.guard, http::bearer(request.headers())) {
+        let desk = match agent::task(&self.guard, http::bearer(request.headers())).await {
             Ok(task) => self.desk(task),
             Err(cause) => return agent::rejected(&self.guard, cause),
         };

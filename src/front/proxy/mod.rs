@@ -29,7 +29,7 @@ const FORWARDED: [Method; 7] =
 
 pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Response {
     let token = http::bearer(request.headers()).or_else(|| http::single(request.headers(), &API_KEY));
-    let task = match agent::task(guard, token) {
+    let task = match agent::task(guard, token).await {
         Ok(task) => task,
         Err(cause) => return agent::rejected(guard, cause),
     };

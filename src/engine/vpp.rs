@@ -1,0 +1,1 @@
+//! The grammar of the Viable Prompt Protocol, v1.4.
