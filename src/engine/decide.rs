@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use serde_json::Value;
 
-use super::event::Called;
+use super::event::{Called, FromModel};
 use super::facts::Readings;
 use super::finding::Finding;
 use super::matcher::{How, Mismatch, Miss};
@@ -27,6 +27,7 @@ pub(crate) struct Case<'a> {
     pub(crate) hidden: Option<&'a Hidden<'a>>,
     /// What the call's server says of it. With none, the lock file speaks for an MCP server.
     pub(crate) served: Option<&'a Served>,
+    pub(crate) model: Option<FromModel>,
     /// The call's arguments, once it is being decided.
     pub(crate) args: &'a Value,
 }
@@ -45,6 +46,7 @@ pub(crate) struct Decision<'p> {
     pub(crate) approval: Option<Need>,
     charge: Option<Charge>,
     served: Option<Served>,
+    model: Option<FromModel>,
     n: u64,
     policy: Digest,
     enforcement: Enforcement,
@@ -70,7 +72,7 @@ impl Decision<'_> {
             proposal,
             redacted: Vec::new(),
             policy: self.policy,
-            off: self.enforcement.off,
+            off: self.enforcement.off.for_calls(),
             shadow: self.enforcement.shadow,
             facts,
             served: self.served.clone(),
@@ -81,6 +83,7 @@ impl Decision<'_> {
             charge: self.charge.clone(),
             approval: self.approval.clone(),
             idempotency: None,
+            model: self.model,
         }
     }
 
@@ -99,6 +102,10 @@ impl Decision<'_> {
     }
 
     fn refuse(&mut self, gate: Gate, Finding { verdict, message }: Finding) {
+        // The guard sends nothing of a model's call, so in shadow mode it has no cause to stop one.
+        if self.enforcement.shadow && self.model.is_some() && gate != Gate::Parse {
+            return;
+        }
         // What could not be checked is refused like a fact that could not be read.
         let reason = verdict.reason().unwrap_or(Reason::FactUnavailable);
         self.refusal.get_or_insert(Refusal { gate: Some(gate), reason, message });
@@ -107,7 +114,7 @@ impl Decision<'_> {
 
 impl<'a> Case<'a> {
     pub(crate) fn new(policy: &'a Policy, task: &'a TaskState, facts: &'a Readings, now: Timestamp) -> Self {
-        Self { policy, task, facts, now, hidden: None, served: None, args: &Value::Null }
+        Self { policy, task, facts, now, hidden: None, served: None, model: None, args: &Value::Null }
     }
 
     /// `policy` is the case's own, borrowed for as long as the decision is needed.
@@ -128,6 +135,7 @@ impl<'a> Case<'a> {
             approval: None,
             charge: None,
             served: self.served.cloned(),
+            model: self.model,
             n: task.next_call(),
             policy: policy.hash,
             enforcement,
@@ -204,7 +212,8 @@ impl<'a> Case<'a> {
             decision.note(Gate::Budget, grant.map_or(Ok(()), |it| self.budget(it, call)));
         let (need, approved) = grant.map_or((None, Ok(())), |it| self.approval(it, call));
         (decision.approval, decision.verdicts.approval) = (need, decision.note(Gate::Approval, approved));
-        decision.charge = decision.refusal.is_none().then(|| self.charge(action, call));
+        let goes_ahead = decision.refusal.is_none() && !self.model.is_some_and(|model| model.check_only);
+        decision.charge = goes_ahead.then(|| self.charge(action, call));
         index
     }
 

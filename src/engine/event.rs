@@ -10,7 +10,9 @@ use serde_json::Value;
 
 use super::facts::Readings;
 use super::gate::named;
-use super::{Call, Captured, Charge, GateSet, Need, Reason, Refusal, Ruling, Status, Verdicts};
+use super::{
+    Call, Captured, Charge, GateSet, History, Need, Reason, Refusal, Replied, Ruling, Status, Verdicts,
+};
 use crate::digest::Digest;
 use crate::json;
 
@@ -27,9 +29,12 @@ pub(crate) enum Event {
     Prompt(Prompted),
     Call(Called),
     Result(Settled),
-    /// The host's word on a call that it carried out itself.
+    /// The word of the host, or of a model's trusted client, on a call that it carried out itself.
     Report(Settled),
     Approval(Ruling),
+    /// A model's reply, before the `format` gate.
+    Reply(Replied),
+    History(History),
     Close(Closed),
 }
 
@@ -114,6 +119,19 @@ pub(crate) struct Called {
     pub(crate) approval: Option<Need>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) idempotency: Option<Idempotency>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) model: Option<FromModel>,
+}
+
+/// That a call was taken from a model's reply, for the model's client to run.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct FromModel {
+    /// A digest of the provider's id for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) id: Option<Digest>,
+    /// Its tool has an upstream, so it is charged and sent only when it comes through the guard.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) check_only: bool,
 }
 
 /// Digests of a proposal's `Idempotency-Key`, and of the call that the key is bound to.
@@ -124,6 +142,11 @@ pub(crate) struct Idempotency {
 }
 
 impl Called {
+    /// It passed a check that sends, charges and completes nothing.
+    pub(crate) fn is_only_checked(&self) -> bool {
+        self.refusal.is_none() && self.model.is_some_and(|model| model.check_only)
+    }
+
     /// It was neither allowed nor blocked: it waits for a person.
     pub(crate) fn is_pending(&self) -> bool {
         self.refusal.as_ref().is_some_and(|refusal| refusal.reason == Reason::ApprovalRequired)

@@ -50,6 +50,8 @@ named! {
         Reference = "reference",
         Budget = "budget",
         Approval = "approval",
+        /// The one gate for a model's replies. It has no say in a call.
+        Format = "format",
     }
 }
 
@@ -69,8 +71,9 @@ named! {
         FactDisputed = "fact_disputed",
         FactUnavailable = "fact_unavailable",
         BudgetSpent = "budget_spent",
- ApprovalRequired = "approval_required",
- ApprovalDenied = "approval_denied",
+        ApprovalRequired = "approval_required",
+        ApprovalDenied = "approval_denied",
+        ContractBroken = "contract_broken",
         TaskHandedOff = "task_handed_off",
     }
 }
@@ -180,6 +183,7 @@ impl Verdicts {
             Gate::Reference => self.reference,
             Gate::Budget => self.budget,
             Gate::Approval => self.approval,
+            Gate::Format => Verdict::Pass,
         }
     }
 
@@ -237,6 +241,11 @@ pub(crate) struct GateSet(u8);
 impl GateSet {
     pub(crate) fn contains(self, gate: Gate) -> bool {
         self.0 & (1 << gate as u8) != 0
+    }
+
+    /// Those that bear on a call.
+    pub(super) fn for_calls(self) -> Self {
+        Self(self.0 & !(1 << Gate::Format as u8))
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -20,11 +20,13 @@ mod open;
 mod prose;
 mod provenance;
 mod redact;
+mod reply;
 mod served;
 mod settle;
 mod task;
 #[cfg(test)]
 pub(crate) mod tests;
+mod ties;
 pub(crate) mod under;
 pub(crate) mod vpp;
 
@@ -36,7 +38,9 @@ pub(crate) use decide::{Case, decide};
 pub(crate) use gate::{Enforcement, Gate, GateSet, Reason, Refusal, Verdict, Verdicts};
 pub(crate) use open::TaskRequest;
 pub(crate) use redact::{Hidden, REDACTED};
+pub(crate) use reply::{Delivery, Replied, Replies, judge};
 pub(crate) use served::{Found, Offer, Served};
 pub(crate) use settle::reported;
 pub(crate) use settle::{Heard, Release, settle};
 pub(crate) use task::{Calls, Executed, Outcome, Standing, Status, TaskState, handoff_text};
+pub(crate) use ties::History;

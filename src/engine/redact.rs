@@ -95,6 +95,11 @@ impl JournalSettings {
         copy
     }
 
+    /// Whether a path such as `$.first_line` hides that line of a reply.
+    pub(super) fn hides(&self, name: &str, line: &str) -> bool {
+        !self.redact.is_empty() && !self.selected(&serde_json::json!({ name: line })).is_empty()
+    }
+
     fn selected(&self, value: &Value) -> Vec<String> {
         self.redact.iter().flat_map(|path| path.pointers(value)).collect()
     }

@@ -12,7 +12,8 @@ use super::budget::Spent;
 use super::capture::Seen;
 use super::event::{Called, Closed, Ending, Event, Opened, Settled};
 use super::gate::named;
-use super::{Charge, Enforcement, Reason, Verdict, Verdicts};
+use super::ties::Ties;
+use super::{Charge, Enforcement, Reason, Replies, Verdict, Verdicts};
 use crate::policy::Policy;
 
 /// How many calls of tools with no upstream stay open to the host's report.
@@ -24,6 +25,7 @@ pub(crate) struct TaskState {
     pub(crate) opened: Arc<Opened>,
     pub(crate) opened_at: Timestamp,
     calls: Calls,
+    replies: Replies,
     last_call: u64,
     tries_used: u64,
     handed_off: bool,
@@ -36,6 +38,7 @@ pub(crate) struct TaskState {
     later_prompts: Vec<String>,
     pub(crate) seen: Seen,
     pub(crate) approvals: Approvals,
+    pub(crate) ties: Ties,
     closed: Option<Closed>,
 }
 
@@ -88,6 +91,8 @@ pub(crate) struct Outcome {
     pub(crate) kind: String,
     pub(crate) status: Status,
     pub(crate) calls: Calls,
+    #[serde(skip_serializing_if = "Replies::is_empty")]
+    pub(crate) replies: Replies,
     #[serde(flatten)]
     pub(crate) executed: Executed,
     /// The host's word at the close, if it gave one.
@@ -112,6 +117,7 @@ impl TaskState {
             opened: opened.into(),
             opened_at,
             calls: Calls::default(),
+            replies: Replies::default(),
             last_call: 0,
             tries_used: 0,
             handed_off: false,
@@ -123,6 +129,7 @@ impl TaskState {
             later_prompts: Vec::new(),
             seen: Seen::default(),
             approvals: Approvals::default(),
+            ties: Ties::default(),
             closed: None,
         }
     }
@@ -136,6 +143,8 @@ impl TaskState {
             Event::Report(report) => self.report(report),
             Event::Approval(ruling) => self.approvals.ruled(ruling),
             Event::Prompt(prompt) => self.later_prompts.push(prompt.text.clone()),
+            Event::Reply(replied) => self.replies.count(replied.outcome, 1),
+            Event::History(history) => self.ties.heard(history),
             Event::Segment(_) | Event::Policy(_) | Event::Open(_) => {}
         }
     }
@@ -143,6 +152,12 @@ impl TaskState {
     fn called(&mut self, called: &Called) {
         self.last_call = called.n;
         self.handed_off |= called.hands_off;
+        if let Some(id) = called.model.and_then(|model| model.id).filter(|_| called.refusal.is_none()) {
+            self.ties.released(id, called.n);
+        }
+        if called.is_only_checked() {
+            return;
+        }
         self.approvals.called(called);
         if let Some(refusal) = &called.refusal {
             self.calls.blocked += u64::from(!called.is_pending());
@@ -237,6 +252,7 @@ impl TaskState {
             kind: self.opened.kind.clone(),
             status: self.status(policy),
             calls: Calls { pending: self.calls.pending + self.approvals.open(), ..self.calls },
+            replies: self.replies,
             executed: self.executed,
             reported: self.reported(),
             handoff: self.handoff(policy),
@@ -270,6 +286,10 @@ impl TaskState {
 
     pub(crate) fn executed(&self) -> Executed {
         self.executed
+    }
+
+    pub(crate) fn replies(&self) -> Replies {
+        self.replies
     }
 
     pub(crate) fn is_handed_off(&self) -> bool {

@@ -9,7 +9,7 @@ use super::mcp::Lookup;
 use super::repeats::Turn;
 use super::{Guard, Live, Returned, Task};
 use crate::digest::Digest;
-use crate::engine::event::{Called, Ending, Event, Idempotency, Settled};
+use crate::engine::event::{Called, Ending, Event, FromModel, Idempotency, Settled};
 use crate::engine::facts::Readings;
 use crate::engine::{Call, Case, Reason, Refusal, Standing, Unparsed};
 use crate::facts::Asker;
@@ -33,11 +33,23 @@ pub(crate) enum Via {
     Asked {
         upstream: String,
     },
+    /// From a model's reply, with the digest of the provider's id for it. The client runs it.
+    Model {
+        id: Option<Digest>,
+    },
 }
 
 impl Via {
     pub(super) fn era(&self) -> Era {
         if let Self::Mcp { caller, .. } = self { caller.era } else { Era::Modern }
+    }
+
+    fn model(&self, live: &Live, call: Option<&Call>, lookup: Option<&Lookup>) -> Option<FromModel> {
+        let Self::Model { id } = *self else { return None };
+        let tool = call.and_then(|call| live.policy.tools.get(&call.action));
+        let check_only = tool.is_some_and(|tool| tool.upstream().is_some())
+            || lookup.is_some_and(|it| it.served.upstream.is_some());
+        Some(FromModel { id, check_only })
     }
 }
 
@@ -106,11 +118,13 @@ struct Inputs {
     facts: Readings,
     lookup: Option<Lookup>,
     idempotency: Option<Idempotency>,
+    model: Option<FromModel>,
 }
 
 enum Admission<'p> {
     Cleared(Cleared<'p>),
-    Refused(Reply),
+    /// Nothing is to be sent: the call was refused, or only checked.
+    Answered(Reply),
 }
 
 impl Guard {
@@ -182,11 +196,12 @@ impl Guard {
                 };
                 // A reload during a slow read may have taken the grant away.
                 if Arc::ptr_eq(&live, &self.live.load()) {
-                    break (live, Inputs { idempotency, ..inputs });
+                    let model = via.model(&live, proposal.as_ref().ok(), inputs.lookup.as_ref());
+                    break (live, Inputs { idempotency, model, ..inputs });
                 }
             };
             match self.admit(&live, &task, proposal, inputs, started).await? {
-                Admission::Refused(reply) => Ok(reply),
+                Admission::Answered(reply) => Ok(reply),
                 Admission::Cleared(cleared) => {
                     let reply = self.carry_out(&live, &task, cleared, via).await;
                     turn.into_iter().for_each(|turn| turn.finish(&task, &reply.answer));
@@ -202,7 +217,7 @@ impl Guard {
         live: &'p Arc<Live>,
         task: &Task,
         proposal: Result<Call, Unparsed>,
-        Inputs { mut facts, lookup, idempotency }: Inputs,
+        Inputs { mut facts, lookup, idempotency, model }: Inputs,
         started: Instant,
     ) -> Result<Admission<'p>, Declined> {
         let policy = &live.policy;
@@ -214,6 +229,7 @@ impl Guard {
             }
             let case = Case {
                 served: lookup.as_ref().map(|it| &it.served),
+                model,
                 ..Case::new(policy, &inner.state, &facts, now)
             };
             let decision = case.decide(policy, proposal.as_ref(), self.enforcement());
@@ -229,6 +245,15 @@ impl Guard {
             let event = Event::Call(called);
             let seq = self.record(task, &mut inner.state, policy, now, &event);
             let admission = match (decision.refusal, checked.or_else(|| event.into_proposal())) {
+                (None, Some(_)) if model.is_some_and(|model| model.check_only) => {
+                    let settled = Settled::new(n, Ending::Completed, false);
+                    let answer = Answer::Ended { settled, returned: Returned::Nothing };
+                    Admission::Answered(Reply {
+                        n,
+                        answer,
+                        task: inner.state.standing(policy, self.enforcement()),
+                    })
+                }
                 (None, Some(call)) => Admission::Cleared(Cleared(Checked {
                     n,
                     call,
@@ -251,7 +276,7 @@ impl Guard {
                             Answer::Pending { refusal, approval, asked_by }
                         }
                     };
-                    Admission::Refused(Reply {
+                    Admission::Answered(Reply {
                         n,
                         answer,
                         task: inner.state.standing(policy, self.enforcement()),

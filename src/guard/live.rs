@@ -5,16 +5,18 @@ use std::sync::Arc;
 use anyhow::Context;
 use futures_util::future::join_all;
 
-use super::Settings;
+use super::{Settings, Task};
 use crate::facts::Readers;
 use crate::mcp::{self, Era, Params};
-use crate::policy::{Listings, Named, Policy};
+use crate::policy::{Listings, ModelUpstream, Named, Policy, ReplyContract};
 use crate::upstream::Client;
 use crate::upstream::mcp::Server;
 
 pub(crate) struct Live {
     pub(crate) policy: Policy,
     pub(super) clients: Named<Client>,
+    /// Apart from `clients`, so that no tool, fact or proxied request can reach one.
+    models: Named<Client>,
     pub(super) servers: Named<Arc<Server>>,
     pub(super) readers: Readers,
 }
@@ -32,9 +34,21 @@ impl Live {
             let server = Server::new(name, upstream, may_ask(&policy, name), policy.limits.result, previous);
             Ok((name.clone(), server.map_err(|why| unusable(name, why))?))
         });
+        let models = policy.models.iter().map(|(name, model)| {
+            Ok((name.clone(), Client::new(name, &model.upstream).map_err(|why| unusable(name, why))?))
+        });
+        let models = models.collect::<anyhow::Result<_>>()?;
         let (clients, servers) =
             (clients.collect::<anyhow::Result<_>>()?, servers.collect::<anyhow::Result<_>>()?);
-        Ok(Self { clients, servers, readers: Readers::new(&policy), policy })
+        Ok(Self { clients, models, servers, readers: Readers::new(&policy), policy })
+    }
+
+    pub(crate) fn model(&self, name: &str) -> Option<(&ModelUpstream, &Client)> {
+        self.policy.models.get(name).zip(self.models.get(name))
+    }
+
+    pub(crate) fn reply_contract(&self, task: &Task) -> Option<&ReplyContract> {
+        self.policy.reply_contract(&task.opened.kind)
     }
 
     /// Loads the policy and lists its MCP servers' tools. With no lock file, the policy's names are

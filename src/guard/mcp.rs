@@ -41,7 +41,7 @@ impl Guard {
                 return Some(if may { Served::by(upstream, Offer::Fits) } else { Served::absent() }.into());
             }
             Via::Proxy(proxied) => return proxied.served(live, action).map(Lookup::from),
-            Via::Propose => (true, true),
+            Via::Propose | Via::Model { .. } => (true, true),
             Via::Mcp { as_tool, .. } => (*as_tool, !as_tool),
         };
         if !is_mcp {

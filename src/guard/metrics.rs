@@ -12,7 +12,7 @@ use prometheus::{
 
 use super::Task;
 use crate::engine::event::{Ending, Event};
-use crate::engine::{Enforcement, Executed, Gate, Outcome, Status};
+use crate::engine::{Delivery, Enforcement, Executed, Gate, Outcome, Reason, Status};
 use crate::policy::Policy;
 
 const DECISION_BUCKETS: [f64; 14] =
@@ -69,6 +69,7 @@ pub(crate) struct Metrics {
     /// The common case, kept apart so that it needs no lookup.
     completed: IntCounter,
     unenforced: IntCounterVec,
+    replies: IntCounterVec,
     rejected: IntCounterVec,
     unauthorized: IntCounter,
     unsupported: IntCounter,
@@ -127,6 +128,7 @@ impl Metrics {
                 "Refusals by gates that are off.",
                 &["gate", "reason"],
             )?,
+            replies: counters("replies_total", "Models' replies by what the format gate did.", &["outcome"])?,
             rejected: counters(
                 "requests_rejected_total",
                 "Agents' requests that got no decision.",
@@ -164,6 +166,7 @@ impl Metrics {
         };
         // A series that starts at zero shows its first increase to an alert.
         Ending::ALL.iter().for_each(|ending| drop(metrics.calls.with_label_values(&[ending.name(), "", ""])));
+        Delivery::ALL.iter().for_each(|outcome| drop(metrics.replies.with_label_values(&[outcome.name()])));
         Rejection::ALL.iter().for_each(|cause| drop(metrics.rejected.with_label_values(&[cause.name()])));
         ["approved", "denied"].iter().for_each(|word| drop(metrics.approvals.with_label_values(&[word])));
         ["applied", "refused"].iter().for_each(|result| drop(metrics.reloads.with_label_values(&[result])));
@@ -181,6 +184,7 @@ impl Metrics {
             .upstreams
             .keys()
             .chain(policy.servers.keys())
+            .chain(policy.models.keys())
             .for_each(|name| drop(self.upstream.with_label_values(&[name])));
     }
 
@@ -196,10 +200,21 @@ impl Metrics {
                         ])
                         .inc();
                 }
+                if called.is_only_checked() {
+                    self.calls.with_label_values(&["checked", "", ""]).inc();
+                }
                 for (gate, reason) in
                     called.verdicts.refusals().filter(|(gate, _)| called.off.contains(*gate))
                 {
                     self.unenforced.with_label_values(&[gate.name(), reason.name()]).inc();
+                }
+            }
+            Event::Reply(replied) => {
+                self.replies.with_label_values(&[replied.outcome.name()]).inc();
+                if replied.outcome == Delivery::DeliveredBroken {
+                    self.unenforced
+                        .with_label_values(&[Gate::Format.name(), Reason::ContractBroken.name()])
+                        .inc();
                 }
             }
             Event::Approval(ruling) => {
@@ -227,7 +242,7 @@ impl Metrics {
         self.decision.observe(took.as_secs_f64());
     }
 
-    pub(super) fn called_upstream(&self, name: &str, took: Duration) {
+    pub(crate) fn called_upstream(&self, name: &str, took: Duration) {
         self.upstream.with_label_values(&[name]).observe(took.as_secs_f64());
     }
 

@@ -48,6 +48,9 @@ impl Guard {
             SendError::NeverSent(why) => released(conclude(Heard::NeverSent(why)), None, Returned::Nothing),
             SendError::Lost(why) => released(conclude(Heard::Lost(why)), None, Returned::Nothing),
         };
+        if matches!(via, Via::Model { .. }) {
+            return released(conclude(Heard::NoUpstream), None, Returned::Nothing);
+        }
         if let Some(lookup) =
             checked.lookup.as_ref().filter(|_| !matches!(via, Via::Asked { .. } | Via::Proxy(_)))
         {

@@ -150,6 +150,7 @@ fn unchecked(n: u64, proposal: Result<Call, Unparsed>) -> Called {
         charge: proposal.is_ok().then_some(Charge { calls: 1, totals: Vec::new() }),
         approval: None,
         idempotency: None,
+        model: None,
         proposal: proposal.ok(),
     }
 }

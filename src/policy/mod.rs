@@ -1,5 +1,6 @@
 //! A checked policy. Holding one means that it loaded cleanly and that every name in it resolves.
 
+mod contract;
 mod expression;
 mod grant;
 mod load;
@@ -20,6 +21,7 @@ use jiff::SignedDuration;
 
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+pub(crate) use self::contract::{Form, ReplyContract};
 pub(crate) use self::expression::{Expression, Variable};
 pub(crate) use self::grant::{
     Action, Approve, Bound, Extract, Field, Fields, Grant, Limit, Matcher, Meter, Others, Root, Test,
@@ -51,6 +53,8 @@ pub(crate) struct Policy {
     pub(crate) upstreams: Named<Upstream>,
     /// The MCP upstreams; likewise.
     pub(crate) servers: Named<McpUpstream>,
+    /// The `openai` and `anthropic` upstreams; likewise.
+    pub(crate) models: Named<ModelUpstream>,
     /// The pinned tools, if there is a lock file.
     pub(crate) lock: Option<Listings>,
     pub(crate) tools: Patterned<Tool>,
@@ -73,6 +77,10 @@ impl Policy {
         self.tasks.get(kind).into_iter().flat_map(|kind| kind.allow.keys().map(String::as_str))
     }
 
+    pub(crate) fn reply_contract(&self, kind: &str) -> Option<&ReplyContract> {
+        self.tasks.get(kind)?.reply.as_ref()
+    }
+
     /// A task whose kind a reload removed has no grants, and the default limit.
     pub(crate) fn max_blocked(&self, kind: &str) -> Option<u64> {
         self.tasks.get(kind).map_or(Some(DEFAULT_MAX_BLOCKED), |kind| kind.max_blocked)
@@ -86,6 +94,20 @@ pub(crate) struct Upstream {
     pub(crate) timeout: Duration,
     pub(crate) roots: Option<Vec<CertificateDer<'static>>>,
     pub(crate) identity: Option<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)>,
+}
+
+/// A model's API. Only `/llm` reaches it.
+pub(crate) struct ModelUpstream {
+    pub(crate) api: ModelApi,
+    /// Whether the tool results that a client sends feed `seen`.
+    pub(crate) trust_client_results: bool,
+    pub(crate) upstream: Upstream,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ModelApi {
+    OpenAi,
+    Anthropic,
 }
 
 pub(crate) enum McpUpstream {
@@ -152,6 +174,7 @@ pub(crate) struct TaskKind {
     pub(crate) done_when: Vec<String>,
     pub(crate) max_blocked: Option<u64>,
     pub(crate) handoff: Option<String>,
+    pub(crate) reply: Option<ReplyContract>,
     pub(crate) description: Option<String>,
 }
 

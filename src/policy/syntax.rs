@@ -48,6 +48,17 @@ pub(super) static UPSTREAM: Syntax = syntax(
     &[
         entry("http", TEXT, "the base URL, as in `http: https://api.example.com/v1`"),
         entry("mcp", TEXT, "the URL of an MCP server"),
+        entry("openai", TEXT, "the base URL that OpenAI's SDK would take, as in `https://api.openai.com/v1`"),
+        entry(
+            "anthropic",
+            TEXT,
+            "the base URL that Anthropic's SDK would take, as in `https://api.anthropic.com`",
+        ),
+        entry(
+            "trust_client_results",
+            FLAG,
+            "`true`: the tool results that a model's client sends feed `seen`",
+        ),
         entry(
             "command",
             ListOf(&Either(&[TEXT, Type("number")])),
@@ -64,7 +75,7 @@ pub(super) static UPSTREAM: Syntax = syntax(
             MapOf(&Either(&[TEXT, Type("number"), FLAG])),
             "sent with every request; the agent never sees them",
         ),
-        entry("timeout", TEXT, "the deadline for a whole call (default 30s)"),
+        entry("timeout", TEXT, "the deadline for a whole call (default 30s; 10m for a model)"),
         entry("ca_file", TEXT, "PEM certificates to trust in place of the system's"),
         entry("client_cert", TEXT, "the PEM certificate chain to present"),
         entry("client_key", TEXT, "the PEM private key of `client_cert`"),
@@ -133,8 +144,20 @@ pub(super) static TASK: Syntax = syntax(
             Either(&[WHOLE, Words(&["none"])]),
             "the refusals after which the task is handed off (default 10)",
         ),
-        entry("handoff", TEXT, "what the user is told when the task is handed off"),
+        entry("handoff", TEXT, "what the user is told when the task is handed off, or a reply is withheld"),
+        entry("reply", Of(&REPLY), "the shape that a model's replies must have"),
         entry("description", TEXT, "what it is for, for people"),
+    ],
+);
+
+pub(super) static REPLY: Syntax = syntax(
+    "reply contract",
+    &[
+        entry("contract", Words(&["vpp"]), "`vpp`: a tag that mirrors the user's command, and a footer"),
+        entry("strict", FLAG, "`true`: a VPP footer needs every field, in order"),
+        entry("first_line", TEXT, "a regular expression for the first line that is not blank"),
+        entry("last_line", TEXT, "a regular expression for the last line that is not blank"),
+        entry("retries", WHOLE, "how often a broken reply is asked for again, 0 to 5 (default 1)"),
     ],
 );
 

@@ -102,7 +102,7 @@ impl<'p> Replaying<'p> {
             Event::Prompt(_) | Event::Approval(_) | Event::Report(_) => {
                 runs.for_each(|(run, summary)| run.hear(&event, self.same_policy, summary))
             }
-            Event::Segment(_) | Event::Policy(_) | Event::Open(_) => {}
+            Event::Reply(_) | Event::History(_) | Event::Segment(_) | Event::Policy(_) | Event::Open(_) => {}
         }
         self.recorded.apply(&event);
         Ok(())

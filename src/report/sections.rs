@@ -160,6 +160,7 @@ fn in_plain_words(reason: Reason) -> &'static str {
         Reason::FactDisputed => "the records disagree",
         Reason::FactUnavailable => "the record cannot be read",
         Reason::BudgetSpent => "over the task's limit",
+        Reason::ContractBroken => "a reply in the wrong format",
         Reason::TaskHandedOff => "already handed off",
     }
 }

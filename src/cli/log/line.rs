@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::engine::event::{Called, Closed, Event, InForce, Opened, Settled};
+use crate::engine::{Delivery, Gate, Reason, Replied};
 use crate::store::Record;
 use crate::text::shorten;
 
@@ -32,6 +33,10 @@ impl Lines {
                 let by = ruling.by.as_ref().map_or(String::new(), |by| format!(" by {}", short(by)));
                 format!("#{} {}{by}", ruling.n, if ruling.approve { "approved" } else { "denied" })
             }
+            Event::Reply(reply) => replied(reply),
+            Event::History(history) => {
+                format!("the client sent new results under {} id(s)", history.results.len())
+            }
             Event::Close(close) => closed(close),
         };
         format!("{:.3}  {task}  {what}", record.at)
@@ -43,13 +48,16 @@ impl Lines {
             Some(call) => {
                 let action = name(&call.action);
                 line += &format!("{action} {}", short(&call.args));
-                if called.refusal.is_none() {
+                if called.refusal.is_none() && !called.is_only_checked() {
                     self.under_way.insert((task.to_owned(), called.n), action);
                 }
             }
             None => line += "(not parsed)",
         }
         line += &match called.refusal.as_ref().map(|refusal| (refusal.gate, refusal.reason)) {
+            None if called.is_only_checked() => {
+                "  checked: it would be allowed, and nothing was sent".to_owned()
+            }
             None => "  allowed".to_owned(),
             Some(_) if called.is_pending() => "  pending: waits for a person".to_owned(),
             Some((Some(gate), reason)) => format!("  blocked by {gate}: {reason}"),
@@ -71,6 +79,18 @@ impl Lines {
         let error = settled.error.as_ref().map(|error| format!(": {}", shorten(error, MAX_VALUE)));
         format!("#{}{action}  {}{status}{}", settled.n, settled.outcome, error.unwrap_or_default())
     }
+}
+
+fn replied(reply: &Replied) -> String {
+    let (gate, reason, how) = (Gate::Format, Reason::ContractBroken, reply.breaches.join("; "));
+    let what = match reply.outcome {
+        Delivery::Kept => "kept its contract".to_owned(),
+        Delivery::KeptAfterRetry => "kept its contract after a retry".to_owned(),
+        Delivery::AskedAgain => format!("asked for again by {gate}: {reason} ({how})"),
+        Delivery::Withheld => format!("withheld by {gate}: {reason} ({how})"),
+        Delivery::DeliveredBroken => format!("delivered; {gate} was off and would refuse: {reason} ({how})"),
+    };
+    format!("reply {}  {what}", reply.n)
 }
 
 fn in_force(policy: &InForce) -> String {

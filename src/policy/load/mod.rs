@@ -4,6 +4,7 @@ mod budgets;
 mod facts;
 mod matchers;
 mod provenance;
+mod replies;
 pub(super) mod schemas;
 mod servers;
 mod tasks;
@@ -89,6 +90,11 @@ impl<'a> Declared<'a> {
         self.0.iter().any(|(key, node)| key.name == name && node.get("mcp").or(node.get("command")).is_some())
     }
 
+    fn is_model(self, name: &str) -> bool {
+        let is_model = |node: &Node| node.get("openai").or(node.get("anthropic")).is_some();
+        self.0.iter().any(|(key, node)| key.name == name && is_model(node))
+    }
+
     /// Loads each entry, and keeps going past those that fail.
     fn load<T>(
         self,
@@ -117,12 +123,13 @@ fn policy(
     let (upstream_names, tool_names, fact_names) =
         (declared("upstreams")?, declared("tools")?, declared("facts")?);
 
-    let (mut upstreams, mut servers) = (Named::default(), Named::default());
+    let (mut upstreams, mut servers, mut models) = (Named::default(), Named::default(), Named::default());
     for (name, loaded) in upstream_names.load(problems, |_, node| upstreams::upstream(node, folder, secrets))
     {
         match loaded {
             Some(Loaded::Http(upstream)) => drop(upstreams.insert(name, *upstream)),
             Some(Loaded::Mcp(server)) => drop(servers.insert(name, server)),
+            Some(Loaded::Model(model)) => drop(models.insert(name, *model)),
             None => {}
         }
     }
@@ -147,6 +154,7 @@ fn policy(
         hash,
         upstreams,
         servers,
+        models,
         lock: None,
         tools,
         facts,
@@ -164,6 +172,11 @@ fn request(section: &Section, upstreams: Declared) -> Result<Option<Request>, Pr
         return Ok(None);
     }
     let upstream = section.require("upstream")?.name_in("upstream", upstreams.names())?.to_owned();
+    if upstreams.is_model(&upstream) {
+        let problem =
+            section.require("upstream")?.at.problem("this upstream is a model, which only /llm reaches");
+        return Err(problem.help("declare an `http` upstream for requests of the guard's own"));
+    }
     if upstreams.is_mcp(&upstream) {
         return Err(section
             .require("upstream")?

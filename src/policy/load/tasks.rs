@@ -3,7 +3,7 @@
 use regex::Regex;
 
 use super::matchers::Scope;
-use super::{Declared, budgets, schemas};
+use super::{Declared, budgets, replies, schemas};
 use crate::policy::{
     Action, Approve, DEFAULT_MAX_BLOCKED, Extract, Fact, Field, Fields, Grant, Meter, Named, Others,
     Patterned, Schema, TaskKind, Tool, syntax,
@@ -34,6 +34,7 @@ pub(super) fn task(node: &Node, known: &Known, problems: &mut Vec<Problem>) -> R
         allow: Patterned::new(allow),
         done_when: done_when.collect::<Result<_, _>>()?,
         max_blocked,
+        reply: section.read("reply", replies::contract)?,
         description: section.read("description", Node::text)?.map(str::to_owned),
         handoff: section.read("handoff", Node::text)?.map(str::to_owned),
     })
@@ -141,11 +142,12 @@ fn field(node: &Node) -> Result<Field, Problem> {
     if section.get("pattern").is_none() {
         section.require("path")?;
     }
-    let pattern = section.read("pattern", |node| {
-        Regex::new(node.text()?).map_err(|error| {
-            let why = error.to_string();
-            node.at.problem(format!("not a usable pattern: {}", why.rsplit("error: ").next().unwrap_or(&why)))
-        })
-    })?;
-    Ok(Field { path: section.read("path", Node::selector)?, pattern })
+    Ok(Field { path: section.read("path", Node::selector)?, pattern: section.read("pattern", pattern)? })
+}
+
+pub(super) fn pattern(node: &Node) -> Result<Regex, Problem> {
+    Regex::new(node.text()?).map_err(|error| {
+        let why = error.to_string();
+        node.at.problem(format!("not a usable pattern: {}", why.rsplit("error: ").next().unwrap_or(&why)))
+    })
 }

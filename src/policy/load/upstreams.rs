@@ -11,20 +11,23 @@ use url::Url;
 
 use super::{Secrets, servers};
 use crate::json::scalar_text;
-use crate::policy::{McpUpstream, Upstream, syntax};
+use crate::policy::{McpUpstream, ModelApi, ModelUpstream, Upstream, syntax};
 use crate::text::names;
 use crate::yaml::{Key, Kind, Node, Problem, Section};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const MODEL_TIMEOUT: Duration = Duration::from_secs(600);
 /// The guard frames each request itself.
 const FRAMING: [&str; 5] =
     ["content-length", "transfer-encoding", "connection", "upgrade", "accept-encoding"];
 
-const KINDS: [&str; 3] = ["http", "mcp", "command"];
+const KINDS: [&str; 5] = ["http", "mcp", "command", "openai", "anthropic"];
+const MODELS: [(&str, ModelApi); 2] = [("openai", ModelApi::OpenAi), ("anthropic", ModelApi::Anthropic)];
 
 pub(super) enum Loaded {
     Http(Box<Upstream>),
     Mcp(McpUpstream),
+    Model(Box<ModelUpstream>),
 }
 
 /// `None` when secrets are not to be had; then only what needs none is checked.
@@ -36,6 +39,12 @@ pub(super) fn upstream(node: &Node, folder: &Path, secrets: Secrets) -> Result<O
     if section.get("command").is_none() {
         section.forbid(&["env", "cwd"], "is for a `command`")?;
     }
+    if let Some((kind, api)) = MODELS.into_iter().find(|(kind, _)| section.get(kind).is_some()) {
+        let trust_client_results = section.read("trust_client_results", Node::flag)?.unwrap_or(false);
+        return Ok(by_url(&section, kind, folder, secrets)?
+            .map(|upstream| Loaded::Model(Box::new(ModelUpstream { api, trust_client_results, upstream }))));
+    }
+    section.forbid(&["trust_client_results"], "is for an `openai` or `anthropic` upstream")?;
     Ok(match section.get("http") {
         Some(_) => {
             by_url(&section, "http", folder, secrets)?.map(|upstream| Loaded::Http(Box::new(upstream)))
@@ -46,7 +55,9 @@ pub(super) fn upstream(node: &Node, folder: &Path, secrets: Secrets) -> Result<O
 
 pub(super) fn timeout(section: &Section, secrets: Secrets) -> Result<Duration, Problem> {
     let timeout = section.read("timeout", |node| expand(node, secrets))?.flatten();
-    Ok(timeout.map(|node| node.duration()).transpose()?.map_or(DEFAULT_TIMEOUT, |it| it.unsigned_abs()))
+    let is_model = MODELS.iter().any(|(kind, _)| section.get(kind).is_some());
+    let default = if is_model { MODEL_TIMEOUT } else { DEFAULT_TIMEOUT };
+    Ok(timeout.map(|node| node.duration()).transpose()?.map_or(default, |it| it.unsigned_abs()))
 }
 
 pub(super) fn by_url(
