@@ -18,6 +18,7 @@ mod serve;
 mod task;
 mod test;
 mod traces;
+mod vpp;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -67,6 +68,9 @@ enum Command {
     Ablate(ablate::Args),
     /// Turn OpenAI, Anthropic and AgentDojo transcripts into a trace for replay
     Import(import::Args),
+    /// Measure whether a model keeps a reply format when it is told to drop it
+    #[command(subcommand)]
+    Vpp(vpp::Command),
     /// Print a shell's completions for this command
     Completions { shell: clap_complete::Shell },
     /// Print the JSON Schema of a policy, for editors
@@ -111,6 +115,7 @@ pub fn main() -> ExitCode {
                 .map(|()| Exit::Fine)
         }
         Command::Import(args) => import::run(&args),
+        Command::Vpp(command) => vpp::run(command),
         Command::Completions { shell } => print_completions(shell),
     };
     match result {
