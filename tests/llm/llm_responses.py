@@ -75,7 +75,7 @@ class Responses(Api):
 
     def events(self, turn: Turn) -> list[Json]:
         whole = self.whole(turn)
-        opened = {"response": whole | {"status": "in_progress", "output": [], "usage": None}}
+        opened: Json = {"response": whole | {"status": "in_progress", "output": [], "usage": None}}
         events: list[tuple[str, Json]] = [("created", opened), ("in_progress", opened)]
         for index, it in enumerate(whole["output"]):
             at, inside = {"output_index": index}, {"output_index": index, "item_id": it["id"]}

@@ -24,7 +24,10 @@ BAD_ARGUMENTS = {
 
 @over(WAYS)
 def test_an_allowed_call_arrives_with_its_exact_arguments(guarded: Guarded) -> None:
-    body = {"text": 'é 日本 🙂 "q" \\ \n\u2028 data: [DONE]', "list": [-7, 0.1, 1e-7, True, None, {}, []]}
+    body: Json = {
+        "text": 'é 日本 🙂 "q" \\ \n\u2028 data: [DONE]',
+        "list": [-7, 0.1, 1e-7, True, None, {}, []],
+    }
     calls = [send("call_1", "alice@example.com", body), Call("call_2", "contacts", "{}")]
     guarded.script(Turn("I will write.", calls))
     reply = guarded.ask()

@@ -42,7 +42,7 @@ def test_the_sdks_give_text_before_the_end(direct: Direct) -> None:
     )
     after = next(n for n, it in enumerate(frames) if b"Early" in it) + 1
     direct.script(Answer(stream=[*frames[:after], seen, *frames[after:]]))
-    assert direct.ask(on_text=lambda text: text and seen.set()).text == "Early"
+    assert direct.ask(on_text=lambda text: seen.set() if text else None).text == "Early"
 
 
 @over(STREAMED)

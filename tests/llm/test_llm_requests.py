@@ -123,6 +123,9 @@ def test_other_routes_to_a_call_are_refused(guarded: Guarded, route: str) -> Non
     key = (
         {"x-api-key": guarded.key} if guarded.api is MESSAGES else {"Authorization": f"Bearer {guarded.key}"}
     )
-    url, body = guarded.tap.url + guarded.prefix + path, {} if method == "POST" else None
+    url, body = (
+        guarded.tap.url + guarded.prefix + path,
+        guarded.api.request([USER]) if method == "POST" else None,
+    )
     reply = httpx.request(method, url, headers=key, json=body, trust_env=False)
     assert reply.status_code in (400, 403, 404) and guarded.requests == []

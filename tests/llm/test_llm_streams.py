@@ -32,7 +32,7 @@ def test_text_arrives_while_the_provider_is_still_writing(guarded: Guarded) -> N
     frames = frames_of(guarded.api, Turn("EarlyLater", [refused(), allowed()]))
     seen, after = threading.Event(), first_with("Early", frames) + 1
     guarded.script(Answer(stream=[*frames[:after], seen, *frames[after:]]))
-    reply = guarded.ask(on_text=lambda text: text == "Early" and seen.set())
+    reply = guarded.ask(on_text=lambda text: seen.set() if text == "Early" else None)
     assert seen.is_set() and reply.text.startswith("EarlyLater")
     assert meanings(reply.calls) == [allowed().meaning()]
     guarded.assert_withheld("argument_not_allowed")
