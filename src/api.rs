@@ -7,6 +7,7 @@ use bytes::Bytes;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use rustls::pki_types::CertificateDer;
 use serde_json::{Value, json};
 use url::Url;
 
@@ -24,7 +25,11 @@ const JSON: &str = "application/json";
 pub(crate) struct Api {
     url: Url,
     authorization: HeaderValue,
+    roots: Roots,
 }
+
+/// The authorities that may certify a guard; with none, the system's.
+pub(crate) type Roots = Option<Vec<CertificateDer<'static>>>;
 
 /// The guard's decision on a proposal, whichever way it went.
 pub(crate) struct Decision {
@@ -53,7 +58,11 @@ impl Api {
         let mut authorization = HeaderValue::try_from(format!("Bearer {}", token.trim()))
             .map_err(|_| anyhow!("a token cannot hold a line break or a control character"))?;
         authorization.set_sensitive(true);
-        Ok(Self { url, authorization })
+        Ok(Self { url, authorization, roots: None })
+    }
+
+    pub(crate) fn trusting(self, roots: Roots) -> Self {
+        Self { roots, ..self }
     }
 
     pub(crate) async fn open(&self, task: &TaskRequest) -> anyhow::Result<Value> {
@@ -132,10 +141,16 @@ impl Api {
             (AUTHORIZATION, self.authorization.clone()),
             (CONTENT_TYPE, HeaderValue::from_static(label)),
         ]);
-        let guard =
-            Upstream { url: self.url.clone(), headers, timeout: TIMEOUT, roots: None, identity: None };
-        let client = Client::new("guard", &guard).map_err(anyhow::Error::msg)?;
+        let roots = self.roots.clone();
+        let guard = Upstream { url: self.url.clone(), headers, timeout: TIMEOUT, roots, identity: None };
+        let client = Client::new("guard", &guard).map_err(|why| {
+            anyhow!("{} cannot be asked: {}", self.url, why.replace("`ca_file`", "--ca-file"))
+        })?;
         let response = client.send(method, target, body, MAX_REPLY).await.map_err(|error| match error {
+            SendError::NeverSent(_) if self.url.scheme() == "https" => anyhow!(
+                "no guard answers at {} with a trusted certificate for that name; is `taskgate serve` running, and does --ca-file name its authority?",
+                self.url
+            ),
             SendError::NeverSent(_) => {
                 anyhow!("no guard answers at {}; is `taskgate serve` running?", self.url)
             }

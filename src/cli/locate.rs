@@ -7,7 +7,8 @@ use anyhow::{Context, bail};
 
 use super::mcp::{default_data, instances};
 use super::{CONTROL_TOKEN, DEFAULT_DATA};
-use crate::api::Api;
+use crate::api::{Api, Roots};
+use crate::front::read_pem;
 use crate::store::{Addresses, Folder};
 
 /// The variables are read here and not by `clap`, so that a typed `--data` beats an inherited address.
@@ -23,6 +24,9 @@ pub(super) struct Location {
     /// Its agents' address instead, for `propose` [env: TASKGATE_LISTEN]
     #[arg(long, global = true, value_name = "ADDRESS")]
     listen: Option<String>,
+    /// The PEM certificate of the authority behind its TLS [env: TASKGATE_CA_FILE] [default: the system's]
+    #[arg(long, global = true, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
 }
 
 /// A running guard. It holds a secret, so it has no `Debug`.
@@ -31,6 +35,7 @@ pub(super) struct Found {
     /// The file or the variable that has its control token.
     pub(super) token_source: String,
     token: Option<String>,
+    roots: Roots,
 }
 
 impl Found {
@@ -43,16 +48,17 @@ impl Found {
             return Some(Self::at(control));
         }
         let (token_source, token) = (stored.display().to_string(), folder.control_token().ok());
-        Some(Self { address: control, token_source, token })
+        Some(Self { address: control, token_source, token, roots: None })
     }
 
     fn at(address: String) -> Self {
-        Self { address, token_source: CONTROL_TOKEN.to_owned(), token: variable(CONTROL_TOKEN) }
+        Self { address, token_source: CONTROL_TOKEN.to_owned(), token: variable(CONTROL_TOKEN), roots: None }
     }
 
     pub(super) fn api(&self) -> anyhow::Result<Api> {
         let missing = || format!("the control token cannot be read from {}", self.token_source);
-        Api::new(&self.address, self.token.as_deref().with_context(missing)?)
+        Ok(Api::new(&self.address, self.token.as_deref().with_context(missing)?)?
+            .trusting(self.roots.clone()))
     }
 
     pub(super) fn console(&self) -> String {
@@ -63,6 +69,11 @@ impl Found {
 impl Location {
     /// The guard at the given address, or else every guard on the given folder or the default ones.
     pub(super) fn all(&self) -> anyhow::Result<Vec<Found>> {
+        let roots = self.roots()?;
+        Ok(self.find()?.into_iter().map(|found| Found { roots: roots.clone(), ..found }).collect())
+    }
+
+    fn find(&self) -> anyhow::Result<Vec<Found>> {
         let mut bases = vec![self.folder().path().to_owned()];
         bases.extend(default_data().filter(|_| self.data.is_none() && variable("TASKGATE_DATA").is_none()));
         let mut found = bases.iter().flat_map(|base| instances(base)).filter_map(|it| Found::on(&it));
@@ -85,18 +96,28 @@ impl Location {
             None => self.addresses("--control")?.control,
         };
         let token = variable(CONTROL_TOKEN).map_or_else(|| self.stored_token(&address), Ok)?;
-        Api::new(&address, &token)
+        Ok(Api::new(&address, &token)?.trusting(self.roots()?))
     }
 
     pub(super) fn agent(&self, token: &str) -> anyhow::Result<Api> {
-        match self.given(self.listen.as_deref(), "TASKGATE_LISTEN") {
-            Some(address) => Api::new(&address, token),
-            None => Api::new(&self.addresses("--listen")?.agent, token),
-        }
+        let address = match self.given(self.listen.as_deref(), "TASKGATE_LISTEN") {
+            Some(address) => address,
+            None => self.addresses("--listen")?.agent,
+        };
+        Ok(Api::new(&address, token)?.trusting(self.roots()?))
     }
 
+    fn roots(&self) -> anyhow::Result<Roots> {
+        let file = self.ca_file.clone().or_else(|| variable("TASKGATE_CA_FILE").map(PathBuf::from));
+        file.map(|file| read_pem(&file, "--ca-file", "certificate")).transpose()
+    }
+
+    /// `serve` reads the same variables, with no scheme, so the folder says whether that is TLS.
     fn given(&self, flag: Option<&str>, name: &str) -> Option<String> {
-        flag.map(str::to_owned).or_else(|| variable(name).filter(|_| self.data.is_none()))
+        let address = flag.map(str::to_owned).or_else(|| variable(name).filter(|_| self.data.is_none()))?;
+        let secure = format!("https://{}", address.trim());
+        let is_secure = self.addresses("").is_ok_and(|own| own.agent == secure || own.control == secure);
+        Some(if is_secure { secure } else { address })
     }
 
     fn folder(&self) -> Folder {

@@ -1,8 +1,9 @@
 //! `taskgate serve`.
 
 use std::io::IsTerminal;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -12,25 +13,21 @@ use tracing::level_filters::LevelFilter;
 
 use super::Exit;
 use crate::engine::Gate;
-use crate::front::Server;
+use crate::front::{Allowance, Identity, Listeners, Server};
 use crate::guard::Settings;
 use crate::store::{Folder, Fsync};
 
 #[derive(clap::Args)]
 #[command(
     after_help = "The control API takes TASKGATE_CONTROL_TOKEN, or else the token in the data folder's `control-token`.\n\
-    SIGHUP reloads the policy. SIGTERM and SIGINT stop the guard once the calls under way have settled."
+    SIGHUP reloads the policy and the certificates. SIGTERM and SIGINT stop the guard once the calls under way have settled."
 )]
 pub(super) struct Args {
     /// The policy file
     #[arg(long, env = "TASKGATE_POLICY", value_name = "FILE")]
     policy: PathBuf,
-    /// Where agents connect
-    #[arg(long, env = "TASKGATE_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
-    listen: String,
-    /// Where hosts open tasks and Prometheus scrapes
-    #[arg(long, env = "TASKGATE_CONTROL", value_name = "ADDRESS", default_value = "127.0.0.1:8081")]
-    control: String,
+    #[command(flatten)]
+    listening: Listening,
     /// The folder for the journal; one guard to a folder
     #[arg(long, env = "TASKGATE_DATA", value_name = "DIR", default_value = super::DEFAULT_DATA)]
     data: PathBuf,
@@ -45,6 +42,52 @@ pub(super) struct Args {
     store: Option<String>,
     #[command(flatten)]
     running: Running,
+}
+
+#[derive(clap::Args)]
+struct Listening {
+    /// Where agents connect
+    #[arg(long, env = "TASKGATE_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
+    listen: String,
+    /// Where hosts open tasks and Prometheus scrapes
+    #[arg(long, env = "TASKGATE_CONTROL", value_name = "ADDRESS", default_value = "127.0.0.1:8081")]
+    control: String,
+    /// Serve agents over TLS, with this PEM certificate chain
+    #[arg(long, env = "TASKGATE_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM private key of the agents' listener
+    #[arg(long, env = "TASKGATE_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Serve the control listener over TLS, with this PEM certificate chain
+    #[arg(long, env = "TASKGATE_CONTROL_TLS_CERT", value_name = "FILE", requires = "control_tls_key")]
+    control_tls_cert: Option<PathBuf>,
+    /// The PEM private key of the control listener
+    #[arg(long, env = "TASKGATE_CONTROL_TLS_KEY", value_name = "FILE", requires = "control_tls_cert")]
+    control_tls_key: Option<PathBuf>,
+    /// How long a client may take to send a body, or leave a response unread
+    #[arg(long, env = "TASKGATE_CLIENT_TIMEOUT", value_name = "SECONDS", default_value = "30")]
+    client_timeout: NonZeroU32,
+    /// The memory for the bodies of a listener's requests under way; one task may use half
+    #[arg(long, env = "TASKGATE_BODY_MEMORY", value_name = "SIZE", default_value = "256MiB")]
+    body_memory: ByteSize,
+}
+
+impl Listening {
+    fn listeners(self) -> anyhow::Result<Listeners> {
+        let identity = |files: Option<(PathBuf, PathBuf)>, flag| {
+            files.map(|(certificate, key)| Identity::load(certificate, key, flag).map(Arc::new)).transpose()
+        };
+        Ok(Listeners {
+            agents: Some(self.listen),
+            agents_tls: identity(self.tls_cert.zip(self.tls_key), "--tls")?,
+            control: self.control,
+            control_tls: identity(self.control_tls_cert.zip(self.control_tls_key), "--control-tls")?,
+            allowance: Allowance {
+                patience: Duration::from_secs(self.client_timeout.get().into()),
+                body_memory: self.body_memory.0.try_into().unwrap_or(usize::MAX),
+            },
+        })
+    }
 }
 
 /// The flags of a guard, whichever way its agents reach it.
@@ -142,7 +185,9 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         .as_ref()
         .map_or_else(|| data.token_path().display().to_string(), |_| super::CONTROL_TOKEN.into());
     let settings = Settings { store: args.store, ..args.running.settings(args.policy, data) };
-    let server = Server::start(settings, Some(&args.listen), &args.control, token).await?;
+    let listeners = args.listening.listeners()?;
+    let identities = [listeners.agents_tls.clone(), listeners.control_tls.clone()];
+    let server = Server::start(settings, listeners, token).await?;
 
     let addresses = &server.addresses;
     tracing::info!(
@@ -152,8 +197,11 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     );
     loop {
         tokio::select! {
-            // A failure is logged, and leaves the old policy in force.
-            _ = reload.recv() => drop(server.guard.reload().await),
+            // A failure is logged, and leaves the old certificate or policy in force.
+            _ = reload.recv() => {
+                identities.iter().flatten().for_each(|identity| identity.reload());
+                drop(server.guard.reload().await);
+            }
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
         }

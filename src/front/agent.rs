@@ -7,6 +7,7 @@ use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderName, RETRY_AFTER};
 use hyper::{HeaderMap, StatusCode};
 
 use super::http::{self, BodyError, Request, Response};
+use super::listener::visit;
 use crate::digest::Digest;
 use crate::engine::{Call, Unparsed};
 use crate::guard::{Guard, Rejection, Task};
@@ -19,8 +20,12 @@ pub(super) enum Label {
     Text,
 }
 
+/// From here to the end of its response, the request counts towards `limits.task_requests`.
 pub(super) async fn task(guard: &Guard, token: Option<&str>) -> Result<Arc<Task>, Rejection> {
-    Ok(guard.authenticate(token.ok_or(Rejection::Unauthorized)?).await?)
+    let task = guard.authenticate(token.ok_or(Rejection::Unauthorized)?).await?;
+    let limit = guard.live().policy.limits.task_requests;
+    visit::enter(&task.id, limit).await;
+    Ok(task)
 }
 
 pub(super) fn rejected(guard: &Guard, cause: Rejection) -> Response {

@@ -6,27 +6,20 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Either, Full, LengthLimitError, Limited, StreamBody};
+use http_body_util::{BodyExt, Either, Full, Limited, StreamBody};
 use hyper::body::{Body, Frame, Incoming};
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{HeaderMap, StatusCode};
 use serde::Serialize;
 use tokio::time::timeout;
 
+pub(super) use super::body::{BodyError, body};
+
 pub(super) type Request = hyper::Request<Incoming>;
 pub(super) type Response = hyper::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, Infallible>>>;
 
-const BODY_DEADLINE: Duration = Duration::from_secs(30);
 /// How much of an unwanted body is read and thrown away, and for how long.
 const DISCARD: (usize, Duration) = (64 << 20, Duration::from_secs(5));
-
-#[derive(Debug, thiserror::Error)]
-pub(super) enum BodyError {
-    #[error("larger than the limit of {0} bytes")]
-    TooLarge(usize),
-    #[error("the body did not arrive whole and in time")]
-    Incomplete,
-}
 
 /// A header's value, unless it is absent or repeated: two could be read in two ways.
 pub(super) fn single<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
@@ -37,17 +30,6 @@ pub(super) fn single<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'
 pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = single(headers, &header::AUTHORIZATION)?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
-}
-
-pub(super) async fn body(request: &mut Request, limit: usize) -> Result<Bytes, BodyError> {
-    if request.body().size_hint().lower() > limit as u64 {
-        return Err(BodyError::TooLarge(limit));
-    }
-    match timeout(BODY_DEADLINE, Limited::new(request.body_mut(), limit).collect()).await {
-        Ok(Ok(collected)) => Ok(collected.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(BodyError::TooLarge(limit)),
-        Ok(Err(_)) | Err(_) => Err(BodyError::Incomplete),
-    }
 }
 
 /// Reads off what is left of a request that was answered early. Most clients do not look for a reply

@@ -1,13 +1,17 @@
 //! The two listeners. Each front door only translates a wire format; the guard does the rest.
 
 mod agent;
+mod body;
 mod console;
 mod control;
+mod doors;
 mod http;
+mod listener;
 mod llm;
 pub(crate) mod mcp;
 mod propose;
 mod proxy;
 mod server;
 
-pub(crate) use server::Server;
+pub(crate) use listener::{Allowance, Identity, read_pem};
+pub(crate) use server::{Listeners, Server};

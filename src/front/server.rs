@@ -1,32 +1,47 @@
-//! Binds the listeners, serves their connections, and shuts down in good order.
+//! Starts a guard and its listeners, and shuts them down in good order.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use hyper::StatusCode;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
-use tokio::net::TcpListener;
+use rustix::process::Signal;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::control::Control;
-use super::http::{self, Request, Response};
-use super::{llm, mcp, propose, proxy};
+use super::doors::Agents;
+use super::listener::{Allowance, Files, Identity, Listener};
 use crate::digest::Digest;
 use crate::guard::{Guard, Settings};
 use crate::store::{Addresses, Folder};
 
-/// How long a connection may take to send a request's head, or stay idle between two.
-const HEAD_DEADLINE: Duration = Duration::from_secs(120);
-const MAX_HEAD: usize = 64 << 10;
 /// Twice a second, so that with the sync's own time a record is on the disk within one.
 const TIDY_EVERY: Duration = Duration::from_millis(500);
 const MIN_TOKEN: usize = 16;
+const ANY_PORT: &str = "127.0.0.1:0";
+
+/// Where and how a guard listens. By default, on free ports of loopback.
+pub(crate) struct Listeners {
+    /// With none, agents have no listener.
+    pub(crate) agents: Option<String>,
+    pub(crate) agents_tls: Option<Arc<Identity>>,
+    pub(crate) control: String,
+    pub(crate) control_tls: Option<Arc<Identity>>,
+    pub(crate) allowance: Allowance,
+}
+
+impl Default for Listeners {
+    fn default() -> Self {
+        Self {
+            agents: Some(ANY_PORT.into()),
+            agents_tls: None,
+            control: ANY_PORT.into(),
+            control_tls: None,
+            allowance: Allowance::default(),
+        }
+    }
+}
 
 /// A guard that is listening.
 pub(crate) struct Server {
@@ -40,20 +55,16 @@ pub(crate) struct Server {
     hosts: JoinHandle<()>,
 }
 
-enum Door {
-    Agents(Arc<Guard>, mcp::http::Endpoint),
-    Hosts(Control),
-}
-
 impl Server {
     /// With no `control_token`, the one in the data folder is used, and made if need be.
-    /// With no `listen`, agents have no listener.
     pub(crate) async fn start(
         settings: Settings,
-        listen: Option<&str>,
-        control: &str,
+        listeners: Listeners,
         control_token: Option<String>,
     ) -> anyhow::Result<Self> {
+        // With a handler, a write past `ulimit -f` fails like one to a full disk, and kills nothing.
+        drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
+        let files = Files::raise();
         let folder = settings.data.clone();
         let guard = Guard::start(settings).await?;
         let control_token = control_token.map_or_else(|| stored_token(&folder), Ok)?;
@@ -61,18 +72,15 @@ impl Server {
         if control_token.len() < MIN_TOKEN {
             tracing::warn!("the control token has fewer than {MIN_TOKEN} characters, and could be guessed");
         }
-        let bind = async |address, flag| {
-            TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} ({flag})"))
-        };
-        let agents = match listen {
-            Some(listen) => Some(bind(listen, "--listen").await?),
+        let Listeners { agents, agents_tls, control, control_tls, allowance } = listeners;
+        let agents = match agents {
+            Some(address) => Some(Listener::bind(&address, agents_tls, ("--listen", "--tls-cert")).await?),
             None => None,
         };
-        let hosts = bind(control, "--control").await?;
-        let url = |listener: &TcpListener| listener.local_addr().map(|address| format!("http://{address}"));
+        let hosts = Listener::bind(&control, control_tls, ("--control", "--control-tls-cert")).await?;
         let addresses = Addresses {
-            agent: agents.as_ref().map(url).transpose()?.unwrap_or_default(),
-            control: url(&hosts)?,
+            agent: agents.as_ref().map(|agents| agents.url.clone()).unwrap_or_default(),
+            control: hosts.url.clone(),
         };
 
         let (stopping, stopped) = (guard.stopping.clone(), CancellationToken::new());
@@ -81,10 +89,11 @@ impl Server {
             token: Digest::of(control_token.trim()),
             stopping: stopping.clone(),
         };
-        let door =
-            Door::Agents(Arc::clone(&guard), mcp::http::Endpoint::new(Arc::clone(&guard), stopping.clone()));
-        let agents = agents.map(|agents| tokio::spawn(accept(agents, door, stopping.clone())));
-        let hosts = tokio::spawn(accept(hosts, Door::Hosts(control), stopped.clone()));
+        let agents = agents.map(|listener| {
+            let room = files.for_agents(guard.live().policy.limits.connections);
+            tokio::spawn(listener.run(Agents::new(&guard), allowance, room, stopping.clone()))
+        });
+        let hosts = tokio::spawn(hosts.run(control, allowance, files.for_control(), stopped.clone()));
         tokio::spawn(stopped.clone().run_until_cancelled_owned(keep_tidy(Arc::clone(&guard))));
         folder.set_addresses(Some(&addresses)).context("the data folder cannot be written")?;
         Ok(Self { guard, addresses, control_token, folder, stopping, stopped, agents, hosts })
@@ -127,54 +136,5 @@ async fn keep_tidy(guard: Arc<Guard>) {
         tokio::time::sleep(TIDY_EVERY).await;
         let guard = Arc::clone(&guard);
         let _ = tokio::task::spawn_blocking(move || guard.tidy()).await;
-    }
-}
-
-async fn accept(listener: TcpListener, door: Door, stop: CancellationToken) {
-    let (door, connections) = (Arc::new(door), GracefulShutdown::new());
-    let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_DEADLINE).max_buf_size(MAX_HEAD);
-    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-        let stream = match accepted {
-            Ok((stream, _)) => stream,
-            Err(error) => {
-                // Most likely the process is out of file descriptors; some will come free.
-                tracing::warn!(%error, "a connection could not be accepted");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            }
-        };
-        let _ = stream.set_nodelay(true);
-        let door = Arc::clone(&door);
-        let service = service_fn(move |request| Arc::clone(&door).serve(request));
-        tokio::spawn(connections.watch(builder.serve_connection(TokioIo::new(stream), service)));
-    }
-    drop(listener);
-    connections.shutdown().await;
-}
-
-impl Door {
-    async fn serve(self: Arc<Self>, mut request: Request) -> Result<Response, Infallible> {
-        let response = match &*self {
-            Self::Hosts(control) => Box::pin(control.serve(&mut request)).await,
-            Self::Agents(guard, _) if request.uri().path() == "/v1/propose" => {
-                propose::serve(guard, &mut request).await
-            }
-            Self::Agents(_, mcp) if request.uri().path().trim_end_matches('/') == "/mcp" => {
-                Box::pin(mcp.serve(&mut request)).await
-            }
-            Self::Agents(guard, _) if request.uri().path().starts_with(proxy::PREFIX) => {
-                Box::pin(proxy::serve(guard, &mut request)).await
-            }
-            Self::Agents(guard, _) if request.uri().path().starts_with(llm::PREFIX) => {
-                Box::pin(llm::serve(guard, &mut request)).await
-            }
-            Self::Agents(..) => {
-                let message = "agents have /v1/propose, /proxy/{upstream}/…, /llm/{upstream}/… and /mcp; tasks, metrics and health are on the control listener";
-                http::error(StatusCode::NOT_FOUND, "not_found", message)
-            }
-        };
-        http::discard_rest(request);
-        Ok(response)
     }
 }

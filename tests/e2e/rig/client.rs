@@ -1,6 +1,6 @@
 //! An HTTP client that sends exactly what it is told to, however odd.
 
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::ops::Deref;
 
@@ -66,6 +66,20 @@ impl Request {
     /// Sends the request without waiting for the response.
     #[track_caller]
     pub fn begin(self) -> InFlight {
+        let mut stream = connect(self.to);
+        // A server may answer and close before it has read a body that it refuses.
+        stream.write_all(&self.bytes()).ok();
+        InFlight(stream)
+    }
+
+    /// Sends the request on a connection that the test keeps, or may lose.
+    pub fn send_on(self, stream: &mut (impl Read + Write)) -> io::Result<Response> {
+        stream.write_all(&self.bytes())?;
+        Response::read(stream)
+    }
+
+    /// The request as it goes on the wire.
+    pub fn bytes(self) -> Vec<u8> {
         let (framing, body) = if self.chunked {
             ("Transfer-Encoding: chunked".into(), chunks(&self.body))
         } else {
@@ -74,12 +88,16 @@ impl Request {
         let headers: String =
             self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         let head = format!("{} HTTP/1.1\r\n{headers}{framing}\r\n\r\n", self.line);
-        let mut stream = TcpStream::connect(self.to).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        // A server may answer and close before it has read a body that it refuses.
-        stream.write_all(&[head.as_bytes(), &body].concat()).ok();
-        InFlight(stream)
+        [head.as_bytes(), &body].concat()
     }
+}
+
+/// A connection on which no read waits for ever.
+#[track_caller]
+pub fn connect(to: SocketAddr) -> TcpStream {
+    let stream = TcpStream::connect(to).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream
 }
 
 /// A request that was sent. Dropping it is a client that leaves.
@@ -93,8 +111,7 @@ impl InFlight {
     }
 
     pub fn finish(self) -> io::Result<Response> {
-        let message = Message::read(&mut BufReader::new(self.0))?;
-        Ok(Response { status: message.start.split(' ').nth(1).unwrap().parse().unwrap(), message })
+        Response::read(self.0)
     }
 }
 
@@ -106,6 +123,18 @@ pub struct Response {
 }
 
 impl Response {
+    pub fn read(stream: impl Read) -> io::Result<Self> {
+        let message = Message::read(&mut BufReader::new(stream))?;
+        Ok(Self { status: message.start.split(' ').nth(1).unwrap().parse().unwrap(), message })
+    }
+
+    /// Requires the refusal of a guard that is at a limit, which says when to try again.
+    #[track_caller]
+    pub fn busy(&self, status: u16, error: &str) {
+        assert_eq!(self.expect(status)["error"], error);
+        assert_eq!(self.header("retry-after"), Some("1"));
+    }
+
     /// Requires this status, and gives the JSON body.
     #[track_caller]
     pub fn expect(&self, status: u16) -> Value {

@@ -26,7 +26,7 @@ use std::{fs, thread};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-pub use self::client::{Request, Response};
+pub use self::client::{Request, Response, connect};
 pub use self::folder::{Folder, Run};
 pub use self::history::changes;
 pub use self::library::LIBRARY;
@@ -90,7 +90,7 @@ impl Rig {
 
     /// Where the `agent` or `control` listener is. It moves at each restart.
     pub fn address(&self, listener: &str) -> SocketAddr {
-        self.addresses.lock()[listener].as_str().unwrap().strip_prefix("http://").unwrap().parse().unwrap()
+        self.addresses.lock()[listener].as_str().unwrap().split_once("://").unwrap().1.parse().unwrap()
     }
 
     /// The sum of the metric's samples that carry all these labels; 0 if there is none.
@@ -108,9 +108,13 @@ impl Rig {
         self.folder.read(LOG)
     }
 
+    pub fn process_id(&self) -> u32 {
+        self.process.lock().as_ref().expect("the guard is not running").id()
+    }
+
     /// Sends a signal, named as for `kill -s`, to the guard.
     pub fn signal(&self, name: &str) {
-        let id = self.process.lock().as_ref().expect("the guard is not running").id();
+        let id = self.process_id();
         assert!(Command::new("sh").arg("-c").arg(format!("kill -s {name} {id}")).status().unwrap().success());
     }
 

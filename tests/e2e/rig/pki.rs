@@ -1,11 +1,12 @@
 //! Certificates made for one test.
 
+use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig};
+use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned};
 
 /// A certificate authority that nobody else trusts.
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -25,8 +26,26 @@ impl Authority {
 
     /// A certificate and its key as PEM, for `client_cert` and `client_key`.
     pub fn client(&self) -> (String, String) {
-        let (certificate, key) = self.issue("guard.test");
+        self.certify("guard.test")
+    }
+
+    /// A certificate for `name` and its key, as PEM.
+    pub fn certify(&self, name: &str) -> (String, String) {
+        let (certificate, key) = self.issue(name);
         (certificate.pem(), key.serialize_pem())
+    }
+
+    /// A connection that trusts only this authority. Its first use makes the handshake.
+    pub fn connect(&self, to: SocketAddr) -> StreamOwned<ClientConnection, TcpStream> {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.0.der().clone()).unwrap();
+        let config =
+            ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+                .with_safe_default_protocol_versions()
+                .unwrap()
+                .with_root_certificates(roots)
+                .with_no_client_auth();
+        StreamOwned::new(ClientConnection::new(config.into(), to.ip().into()).unwrap(), super::connect(to))
     }
 
     /// A server certified for `name`. With `clients`, it demands a certificate from that authority.

@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::thread;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
@@ -132,6 +133,10 @@ impl State {
             }
             stream.get_mut().write_all(&answer.bytes())?;
             stream.get_mut().flush()?;
+            while let Some((piece, pause)) = &answer.endless {
+                stream.get_mut().write_all(piece)?;
+                thread::sleep(*pause);
+            }
             if answer.close {
                 return Ok(());
             }
@@ -167,6 +172,7 @@ pub struct Answer {
     raw: bool,
     close: bool,
     latch: Option<Arc<OnceLock<()>>>,
+    endless: Option<(Vec<u8>, Duration)>,
 }
 
 impl Answer {
@@ -187,6 +193,11 @@ impl Answer {
     /// These bytes, HTTP or not, and then the end of the connection.
     pub fn raw(bytes: &str) -> Self {
         Self { raw: true, body: bytes.into(), ..Self::default() }.then_close()
+    }
+
+    /// A body that goes on until the guard hangs up: `size` bytes, and then a pause, again and again.
+    pub fn endless(size: usize, pause: Duration) -> Self {
+        Self { endless: Some((vec![b'x'; size], pause)), ..Self::raw("HTTP/1.1 200 Scripted\r\n\r\n") }
     }
 
     pub fn status(self, status: u16) -> Self {
