@@ -11,10 +11,11 @@ use super::Exit;
 use super::serve::Running;
 use super::task::Opening;
 use crate::engine::TaskRequest;
-use crate::front::{Listeners, Server, mcp::stdio};
+use crate::front::{Server, mcp::stdio};
 use crate::guard::Settings;
 use crate::store::Folder;
 
+const ANY_PORT: &str = "127.0.0.1:0";
 /// How many guards may share one `--data`.
 const MAX_INSTANCES: usize = 256;
 
@@ -76,7 +77,7 @@ async fn serve(settings: Settings, request: TaskRequest) -> anyhow::Result<()> {
     let mut reload = signal(SignalKind::hangup())?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let data = settings.data.path().to_owned();
-    let server = Server::start(settings, Listeners { agents: None, ..Listeners::default() }, None).await?;
+    let server = Server::start(settings, None, ANY_PORT, None).await?;
     let served = async {
         let task = server.guard.open_own(request).await?;
         tracing::info!(task = &*task.id, "ready on stdio; the journal is in {}", data.display());

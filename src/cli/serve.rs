@@ -187,7 +187,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let settings = Settings { store: args.store, ..args.running.settings(args.policy, data) };
     let listeners = args.listening.listeners()?;
     let identities = [listeners.agents_tls.clone(), listeners.control_tls.clone()];
-    let server = Server::start(settings, listeners, token).await?;
+    let server = Server::start_on(settings, listeners, token).await?;
 
     let addresses = &server.addresses;
     tracing::info!(

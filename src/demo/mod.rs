@@ -20,7 +20,7 @@ pub(crate) use self::report::{steps, table};
 pub(crate) use self::trial::Trial;
 use crate::api::Api;
 use crate::engine::{Enforcement, TaskRequest};
-use crate::front::{Listeners, Server};
+use crate::front::Server;
 use crate::guard::Settings;
 use crate::store::{Folder, Fsync};
 
@@ -64,7 +64,7 @@ impl Demo {
             segment_size: u64::MAX,
             store: None,
         };
-        let server = Server::start(settings, Listeners::default(), None).await?;
+        let server = Server::start(settings, Some(ANY_PORT), ANY_PORT, None).await?;
         let host = Api::new(&server.addresses.control, &server.control_token)?;
 
         let params = if case.task == Kind::Booking { json!({ "room": ROOM }) } else { json!({}) };

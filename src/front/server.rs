@@ -19,9 +19,8 @@ use crate::store::{Addresses, Folder};
 /// Twice a second, so that with the sync's own time a record is on the disk within one.
 const TIDY_EVERY: Duration = Duration::from_millis(500);
 const MIN_TOKEN: usize = 16;
-const ANY_PORT: &str = "127.0.0.1:0";
 
-/// Where and how a guard listens. By default, on free ports of loopback.
+/// Where and how a guard listens.
 pub(crate) struct Listeners {
     /// With none, agents have no listener.
     pub(crate) agents: Option<String>,
@@ -29,18 +28,6 @@ pub(crate) struct Listeners {
     pub(crate) control: String,
     pub(crate) control_tls: Option<Arc<Identity>>,
     pub(crate) allowance: Allowance,
-}
-
-impl Default for Listeners {
-    fn default() -> Self {
-        Self {
-            agents: Some(ANY_PORT.into()),
-            agents_tls: None,
-            control: ANY_PORT.into(),
-            control_tls: None,
-            allowance: Allowance::default(),
-        }
-    }
 }
 
 /// A guard that is listening.
@@ -56,8 +43,20 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    /// With no `control_token`, the one in the data folder is used, and made if need be.
+    /// [`Self::start_on`] without TLS, and with the default allowance.
     pub(crate) async fn start(
+        settings: Settings,
+        listen: Option<&str>,
+        control: &str,
+        control_token: Option<String>,
+    ) -> anyhow::Result<Self> {
+        let (agents, control, allowance) = (listen.map(String::from), control.into(), Allowance::default());
+        let listeners = Listeners { agents, agents_tls: None, control, control_tls: None, allowance };
+        Self::start_on(settings, listeners, control_token).await
+    }
+
+    /// With no `control_token`, the one in the data folder is used, and made if need be.
+    pub(crate) async fn start_on(
         settings: Settings,
         listeners: Listeners,
         control_token: Option<String>,
