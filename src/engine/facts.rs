@@ -164,33 +164,32 @@ pub(crate) struct Recall(Vec<(Arc<str>, usize, Sample)>);
 impl Recall {
     /// Replaces what the task's record already holds with [`Sample::Unchanged`].
     pub(crate) fn abridge(&mut self, readings: &mut Readings) {
-        self.each_bulky(readings, |sample, last| {
-            if sample == last {
-                *sample = Sample::Unchanged;
-            } else {
-                *last = sample.clone();
+        for (name, index, last) in &mut self.0 {
+            let reading = readings.0.iter_mut().find(|reading| reading.name == *name);
+            if let Some(sample) = reading.and_then(|it| it.sources.get_mut(*index)).filter(|it| *it == last) {
+                // The next call then compares two pointers, and not two lists.
+                *last = std::mem::replace(sample, Sample::Unchanged);
             }
-        });
+        }
+    }
+
+    /// Learns what a record holds.
+    pub(crate) fn note(&mut self, readings: &Readings) {
+        for Reading { name, sources } in &readings.0 {
+            for (index, sample) in sources.iter().enumerate().filter(|(_, it)| it.is_bulky()) {
+                self.0.retain(|(known, at, _)| (known, *at) != (name, index));
+                self.0.push((Arc::clone(name), index, sample.clone()));
+            }
+        }
     }
 
     /// Puts back what [`Self::abridge`] left out.
     pub(crate) fn restore(&mut self, readings: &mut Readings) {
-        self.each_bulky(readings, |sample, last| match sample {
-            Sample::Unchanged => *sample = last.clone(),
-            _ => *last = sample.clone(),
-        });
-    }
-
-    fn each_bulky(&mut self, readings: &mut Readings, visit: impl Fn(&mut Sample, &mut Sample)) {
-        for Reading { name, sources } in &mut readings.0 {
-            let bulky =
-                sources.iter_mut().enumerate().filter(|(_, it)| it.is_bulky() || **it == Sample::Unchanged);
-            for (index, sample) in bulky {
-                match self.0.iter_mut().find(|(known, at, _)| known == name && *at == index) {
-                    Some((_, _, last)) => visit(sample, last),
-                    None => self.0.push((name.clone(), index, sample.clone())),
-                }
-            }
+        self.note(readings);
+        for (name, index, last) in &self.0 {
+            let reading = readings.0.iter_mut().find(|reading| reading.name == *name);
+            let sample = reading.and_then(|it| it.sources.get_mut(*index));
+            sample.filter(|it| **it == Sample::Unchanged).into_iter().for_each(|it| *it = last.clone());
         }
     }
 }

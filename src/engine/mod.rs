@@ -34,7 +34,7 @@ pub(crate) use approval::{Need, Ruling};
 pub(crate) use budget::Charge;
 pub(crate) use call::{Call, Unparsed, utf8};
 pub(crate) use capture::{Captured, capture};
-pub(crate) use decide::{Case, decide};
+pub(crate) use decide::{Case, Decision, decide};
 pub(crate) use gate::{Enforcement, Gate, GateSet, Reason, Refusal, Verdict, Verdicts};
 pub(crate) use open::TaskRequest;
 pub(crate) use redact::{Hidden, REDACTED};

@@ -86,8 +86,8 @@ impl Control {
                 let task: TaskRequest = self.read(request).await?;
                 http::json(StatusCode::CREATED, &guard.open(task).await?)
             }
-            ("GET", ["v1", "tasks"]) => self.list(uri.query().unwrap_or_default())?,
-            ("GET", ["v1", "tasks", id]) => http::json(ok, &guard.outcome(id)?),
+            ("GET", ["v1", "tasks"]) => self.list(uri.query().unwrap_or_default()).await?,
+            ("GET", ["v1", "tasks", id]) => http::json(ok, &guard.outcome(id).await?),
             ("POST", ["v1", "tasks", id, "close"]) => {
                 let CloseRequest { completed } = self.read(request).await?;
                 http::json(ok, &guard.close(id, completed).await?)
@@ -100,8 +100,15 @@ impl Control {
                 let report: ResultRequest = self.read(request).await?;
                 http::json(ok, &guard.report(id, &report.call, report.ok, &report.result).await?)
             }
-            ("GET", ["console", "view"]) => console::view(guard, uri.query().unwrap_or_default()).await,
-            ("GET", ["v1", "approvals"]) => http::json(ok, &json!({ "approvals": guard.approvals() })),
+            ("GET", ["console", "view"]) => {
+                // With the store down, the page shows what it last saw, and says that nothing is recorded.
+                let _ = guard.refresh_overview(DEFAULT_PAGE).await;
+                console::view(guard, uri.query().unwrap_or_default()).await
+            }
+            ("GET", ["v1", "approvals"]) => {
+                guard.refresh_overview(0).await.map_err(TaskError::from)?;
+                http::json(ok, &json!({ "approvals": guard.approvals() }))
+            }
             ("POST", ["v1", "approvals", id]) => {
                 let RulingRequest { approve, by } = self.read(request).await?;
                 guard.rule(id, approve, by).await?;
@@ -133,11 +140,16 @@ impl Control {
         } else if self.guard.is_ready() {
             http::json(StatusCode::OK, &json!({ "status": "ready" }))
         } else {
-            http::error(StatusCode::SERVICE_UNAVAILABLE, "unrecorded", "the journal cannot be written")
+            let why = if self.guard.store_is_up() {
+                "the journal cannot be written"
+            } else {
+                "the shared store does not answer"
+            };
+            http::error(StatusCode::SERVICE_UNAVAILABLE, "unrecorded", why)
         }
     }
 
-    fn list(&self, query: &str) -> Result<Response, Failure> {
+    async fn list(&self, query: &str) -> Result<Response, Failure> {
         let (mut after, mut limit) = (String::new(), DEFAULT_PAGE);
         for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
             match (&*name, value.parse()) {
@@ -150,7 +162,7 @@ impl Control {
                 }
             }
         }
-        let (tasks, next) = self.guard.list(&after, limit);
+        let (tasks, next) = self.guard.list(&after, limit).await?;
         Ok(http::json(StatusCode::OK, &json!({ "tasks": tasks, "next": next })))
     }
 

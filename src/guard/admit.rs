@@ -5,16 +5,18 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
+use super::change::Halt;
 use super::mcp::Lookup;
-use super::repeats::Turn;
+use super::replica::unsent;
+use super::table::Inner;
 use super::{Guard, Live, Returned, Task};
 use crate::digest::Digest;
 use crate::engine::event::{Called, Ending, Event, FromModel, Idempotency, Settled};
 use crate::engine::facts::Readings;
-use crate::engine::{Call, Case, Reason, Refusal, Standing, Unparsed};
+use crate::engine::{Call, Case, Decision, Need, Reason, Refusal, Standing, Unparsed};
 use crate::facts::Asker;
 use crate::mcp::Era;
-use crate::policy::Extract;
+use crate::policy::{Extract, Policy};
 use crate::store::Unrecorded;
 use crate::unstoppable::Unstoppable;
 use crate::upstream::mcp::Caller;
@@ -179,33 +181,36 @@ impl Guard {
     ) -> Result<Reply, Declined> {
         let under_way = self.calls.token();
         let call = async move {
-            let (started, _under_way) = (Instant::now(), under_way);
-            let turn = match idempotency {
-                Some(idempotency) => Some(Turn::take(&task, idempotency).await?),
-                None => None,
-            };
-            if let Some((n, answer)) = turn.as_ref().and_then(Turn::earlier) {
-                return Ok(Reply { n, answer, task: self.standing(&self.live(), &task) });
-            }
-            self.journal.ready()?;
-            let (live, inputs) = loop {
-                let live = self.live();
-                let inputs = match &proposal {
-                    Ok(call) => self.gather(&live, &task, call, &via).await,
-                    Err(_) => Inputs::default(),
-                };
-                // A reload during a slow read may have taken the grant away.
-                if Arc::ptr_eq(&live, &self.live.load()) {
-                    let model = via.model(&live, proposal.as_ref().ok(), inputs.lookup.as_ref());
-                    break (live, Inputs { idempotency, model, ..inputs });
+            let (started, _under_way, mut proposal) = (Instant::now(), under_way, proposal);
+            loop {
+                let mut again = None;
+                if let Some(idempotency) = idempotency {
+                    if let Some(reply) = Box::pin(self.earlier(&task, idempotency)).await? {
+                        return Ok(reply);
+                    }
+                    again = Some(proposal.clone());
                 }
-            };
-            match self.admit(&live, &task, proposal, inputs, started).await? {
-                Admission::Answered(reply) => Ok(reply),
-                Admission::Cleared(cleared) => {
-                    let reply = self.carry_out(&live, &task, cleared, via).await;
-                    turn.into_iter().for_each(|turn| turn.finish(&task, &reply.answer));
-                    Ok(reply)
+                self.journal.ready()?;
+                let (live, inputs) = loop {
+                    let live = self.live();
+                    let inputs = match &proposal {
+                        Ok(call) => self.gather(&live, &task, call, &via).await,
+                        Err(_) => Inputs::default(),
+                    };
+                    // A reload during a slow read may have taken the grant away.
+                    if Arc::ptr_eq(&live, &self.live.load()) {
+                        let model = via.model(&live, proposal.as_ref().ok(), inputs.lookup.as_ref());
+                        break (live, Inputs { idempotency, model, ..inputs });
+                    }
+                };
+                match self.admit(&live, &task, proposal, inputs, started).await {
+                    Ok(Admission::Answered(reply)) => return Ok(reply),
+                    Ok(Admission::Cleared(cleared)) => {
+                        return Ok(self.carry_out(&live, &task, cleared, via).await);
+                    }
+                    Err(Halt::Failed(declined)) => return Err(declined),
+                    // Another request took the key meanwhile.
+                    Err(Halt::Needless) => proposal = again.ok_or(Declined::Unrecorded)?,
                 }
             }
         };
@@ -217,94 +222,80 @@ impl Guard {
         live: &'p Arc<Live>,
         task: &Task,
         proposal: Result<Call, Unparsed>,
-        Inputs { mut facts, lookup, idempotency, model }: Inputs,
+        Inputs { facts, lookup, idempotency, model }: Inputs,
         started: Instant,
-    ) -> Result<Admission<'p>, Declined> {
+    ) -> Result<Admission<'p>, Halt<Declined>> {
         let policy = &live.policy;
-        let mut news = None;
-        let (seq, admission) = {
-            let (inner, now) = (&mut *task.inner.lock(), Timestamp::now());
+        let decide = |inner: &mut Inner, now, (proposal, mut facts): (Result<Call, Unparsed>, Readings)| {
             if !inner.state.takes_calls(now) {
-                return Err(Declined::TaskEnded);
+                return Err(Halt::Failed(Declined::TaskEnded));
             }
-            let case = Case {
-                served: lookup.as_ref().map(|it| &it.served),
-                model,
-                ..Case::new(policy, &inner.state, &facts, now)
-            };
+            if idempotency.is_some_and(|idempotency| !inner.is_free(idempotency)) {
+                return Err(Halt::Needless);
+            }
+            let served = lookup.as_ref().map(|it| &it.served);
+            let case = Case { served, model, ..Case::new(policy, &inner.state, &facts, now) };
             let decision = case.decide(policy, proposal.as_ref(), self.enforcement());
             inner.recall.abridge(&mut facts);
             let mut called = Called { idempotency, ..decision.record(proposal.ok(), facts) };
-            let (n, checked) = (called.n, called.redact(&policy.journal));
-
-            if called.shadow {
-                warn_of_refusal(task, &called);
-            }
-
-            // INVARIANT: the budget is charged before `Cleared` exists, so two calls cannot share its last unit.
-            let event = Event::Call(called);
-            let seq = self.record(task, &mut inner.state, policy, now, &event);
-            let admission = match (decision.refusal, checked.or_else(|| event.into_proposal())) {
-                (None, Some(_)) if model.is_some_and(|model| model.check_only) => {
-                    let settled = Settled::new(n, Ending::Completed, false);
-                    let answer = Answer::Ended { settled, returned: Returned::Nothing };
-                    Admission::Answered(Reply {
-                        n,
-                        answer,
-                        task: inner.state.standing(policy, self.enforcement()),
-                    })
-                }
-                (None, Some(call)) => Admission::Cleared(Cleared(Checked {
-                    n,
-                    call,
-                    target: decision.target,
-                    extract: decision.extract,
-                    lookup,
-                })),
-                (Some(refusal), call) => {
-                    let answer = match decision
-                        .approval
-                        .zip(call)
-                        .filter(|_| refusal.reason == Reason::ApprovalRequired)
-                    {
-                        None => Answer::Blocked(refusal),
-                        Some((need, call)) => {
-                            self.tasks.asking.insert(Arc::clone(&task.id));
-                            inner.state.approvals.reveal(need.key, &call);
-                            let (approval, asked_by) = (super::approvals::id(task, need.n), need.n);
-                            news = (asked_by == n).then_some((call.action, need));
-                            Answer::Pending { refusal, approval, asked_by }
-                        }
-                    };
-                    Admission::Answered(Reply {
-                        n,
-                        answer,
-                        task: inner.state.standing(policy, self.enforcement()),
-                    })
-                }
-                (None, None) => return Err(Declined::Unrecorded),
-            };
-            (seq, admission)
+            let unredacted = called.redact(&policy.journal);
+            Ok((Event::Call(called), (decision, unredacted)))
         };
+        // INVARIANT: the budget is charged before `Cleared` exists, so two calls cannot share its last unit.
+        let then = |inner: &mut Inner, event, (decision, unredacted)| {
+            let Event::Call(called) = event else { return None };
+            self.admission((task, inner), policy, called, decision, unredacted)
+        };
+        let (seq, admitted) = self.change((task, policy), (proposal, facts), decide, then).await?;
+        let (mut admission, news) = admitted.ok_or(Unrecorded)?;
         self.metrics.decided(started.elapsed());
-        if self.journal.commit(seq).await.is_err() {
-            if let Admission::Cleared(Cleared(Checked { n, .. })) = admission {
-                let unsent = Settled::new(n, Ending::Failed, false)
-                    .because("the decision could not be recorded in time");
-                self.record(
-                    task,
-                    &mut task.inner.lock().state,
-                    policy,
-                    Timestamp::now(),
-                    &Event::Result(unsent),
-                );
+        let written = self.journal.commit(seq).await;
+        match (&mut admission, &written) {
+            (Admission::Cleared(Cleared(checked)), Ok(())) => checked.lookup = lookup,
+            (Admission::Cleared(Cleared(checked)), Err(_)) => {
+                drop(Box::pin(self.conclude(task, policy, unsent(checked.n))).await)
             }
-            return Err(Declined::Unrecorded);
+            (Admission::Answered(_), Ok(())) => {
+                news.iter().for_each(|(action, need)| self.announce_approval(live, task, action, need))
+            }
+            (Admission::Answered(_), Err(_)) => {}
         }
-        if let Some((action, need)) = news {
-            self.announce_approval(live, task, &action, &need);
+        Ok(written.map(|()| admission)?)
+    }
+
+    /// What follows from a decision that has just been recorded; with its action and its need, if it
+    /// is the first to ask a person.
+    fn admission<'p>(
+        &self,
+        (task, inner): (&Task, &mut Inner),
+        policy: &Policy,
+        called: Called,
+        Decision { refusal, approval, target, extract, .. }: Decision<'p>,
+        unredacted: Option<Call>,
+    ) -> Option<(Admission<'p>, Option<(String, Need)>)> {
+        if called.shadow {
+            warn_of_refusal(task, &called);
         }
-        Ok(admission)
+        let (n, is_only_checked, mut news) = (called.n, called.is_only_checked(), None);
+        let answer = match (refusal, approval, unredacted.or(called.proposal)) {
+            (None, ..) if is_only_checked => Answer::Ended {
+                settled: Settled::new(n, Ending::Completed, false),
+                returned: Returned::Nothing,
+            },
+            (None, _, call) => {
+                let checked = Checked { n, call: call?, target, extract, lookup: None };
+                return Some((Admission::Cleared(Cleared(checked)), None));
+            }
+            (Some(refusal), Some(need), Some(call)) if refusal.reason == Reason::ApprovalRequired => {
+                inner.state.approvals.reveal(need.key, &call);
+                let (approval, asked_by) = (super::approvals::id(task, need.n), need.n);
+                news = (asked_by == n).then_some((call.action, need));
+                Answer::Pending { refusal, approval, asked_by }
+            }
+            (Some(refusal), ..) => Answer::Blocked(refusal),
+        };
+        let standing = inner.state.standing(policy, self.enforcement());
+        Some((Admission::Answered(Reply { n, answer, task: standing }), news))
     }
 
     async fn gather(&self, live: &Live, task: &Task, call: &Call, via: &Via) -> Inputs {

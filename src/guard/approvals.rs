@@ -12,6 +12,8 @@ use crate::engine::Need;
 use crate::engine::event::Event;
 
 const WEBHOOK_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(10)];
+/// How often a held call looks for a decision that was made at another replica.
+const LOOK_EVERY: Duration = Duration::from_millis(200);
 const MAX_NAME: usize = 256;
 
 /// A waiting call, as its approver sees it.
@@ -32,8 +34,8 @@ pub(crate) struct Approval {
 }
 
 impl Approval {
-    pub(crate) const REDACTED: &str = "The guard has restarted, so redacted arguments show as placeholders \
-        until the agent proposes the call again.";
+    pub(crate) const REDACTED: &str = "The guard has restarted, or is another replica, so redacted arguments show \
+        as placeholders until the agent proposes the call to it again.";
 }
 
 /// An id names its task and the call that first asked.
@@ -76,24 +78,20 @@ impl Guard {
         if by.as_ref().is_some_and(|by| by.len() > MAX_NAME) {
             return Err(TaskError::Invalid(format!("`by` is longer than {MAX_NAME} bytes")));
         }
-        let named =
-            approval.rsplit_once("-a").and_then(|(task, n)| Some((self.tasks.get(task)?, n.parse().ok()?)));
+        let named = approval.rsplit_once("-a").and_then(|(task, n)| Some((task, n.parse().ok()?)));
         let (task, n) = named.ok_or(TaskError::NoApproval)?;
-        self.journal.ready()?;
-        let seq = {
-            let (state, live, now) = (&mut task.inner.lock().state, self.live(), Timestamp::now());
-            match (state.approvals.rule(n, approve, by, &live.policy, now), state.approvals.ruling(n)) {
+        let task = self.find(task, None).await?.ok_or(TaskError::NoApproval)?;
+        let ruling = self.add(&task, |state, policy, now| {
+            match (state.approvals.rule(n, approve, by.clone(), policy, now), state.approvals.ruling(n)) {
                 (Some(ruling), _) if state.takes_calls(now) && !state.is_handed_off() => {
-                    self.record(&task, state, &live.policy, now, &Event::Approval(ruling))
+                    Ok(Some(Event::Approval(ruling)))
                 }
-                (_, Some(earlier)) if earlier.approve == approve => return Ok(()),
-                (_, Some(_)) => {
-                    return Err(TaskError::Conflict("this approval has already been decided otherwise"));
-                }
-                _ => return Err(TaskError::NoApproval),
+                (_, Some(earlier)) if earlier.approve == approve => Ok(None),
+                (_, Some(_)) => Err(TaskError::Conflict("this approval has already been decided otherwise")),
+                _ => Err(TaskError::NoApproval),
             }
-        };
-        self.journal.commit(seq).await?;
+        });
+        ruling.await?;
         self.ruled.send_replace(());
         Ok(())
     }
@@ -109,7 +107,12 @@ impl Guard {
         let wait = expiry().map_or(wait, |at| wait.min(at.duration_since(Timestamp::now()).unsigned_abs()));
         let decided = async {
             while expiry().is_some() {
-                ruled.changed().await.ok()?;
+                if !self.shares(task) {
+                    ruled.changed().await.ok()?;
+                } else if tokio::time::timeout(LOOK_EVERY, ruled.changed()).await.is_err() {
+                    // A store that is down for a moment does not end the wait.
+                    let _ = self.refresh(task).await;
+                }
             }
             Some(())
         };

@@ -1,6 +1,5 @@
 //! What the host adds to an open task: the user's later messages, and results of tools that it ran.
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Guard, TaskError};
@@ -14,13 +13,13 @@ const MAX_PROMPTS: usize = 8 << 20;
 
 impl Guard {
     pub(crate) async fn prompt(&self, id: &str, text: String) -> Result<Outcome, TaskError> {
-        self.add(id, |state, _| {
+        self.tell(id, |state, _| {
             if state.prompts().map(str::len).sum::<usize>() + text.len() > MAX_PROMPTS {
                 return Err(TaskError::Invalid(format!(
                     "a task's messages may be {MAX_PROMPTS} bytes in all"
                 )));
             }
-            Ok(Event::Prompt(Prompted { text }))
+            Ok(Event::Prompt(Prompted { text: text.clone() }))
         })
         .await
     }
@@ -37,7 +36,7 @@ impl Guard {
         let n = n.ok_or_else(|| {
             TaskError::Invalid("`call` must be the id of one of this task's calls".to_owned())
         })?;
-        self.add(id, |state, policy| {
+        self.tell(id, |state, policy| {
             let action = state.reportable(n).ok_or(TaskError::Conflict(
                 "this call takes no result: it was not allowed, has an upstream, or has had its result",
             ))?;
@@ -49,23 +48,21 @@ impl Guard {
         .await
     }
 
-    async fn add(
+    async fn tell(
         &self,
         id: &str,
-        event: impl FnOnce(&TaskState, &Policy) -> Result<Event, TaskError>,
+        event: impl Fn(&TaskState, &Policy) -> Result<Event, TaskError>,
     ) -> Result<Outcome, TaskError> {
         const ENDED: TaskError = TaskError::Conflict("the task has ended");
-        let task = self.tasks.get(id).ok_or_else(|| self.outcome(id).err().unwrap_or(ENDED))?;
-        self.journal.ready()?;
-        let (seq, outcome) = {
-            let (state, live, now) = (&mut task.inner.lock().state, self.live(), Timestamp::now());
-            if !state.takes_calls(now) {
-                return Err(ENDED);
-            }
-            let event = event(state, &live.policy)?;
-            (self.record(&task, state, &live.policy, now, &event), state.outcome(id, &live.policy))
-        };
-        self.journal.commit(seq).await?;
-        Ok(outcome)
+        let unknown = || if self.tasks.is_retired(id) { ENDED } else { TaskError::Unknown };
+        let task = self.find(id, None).await?.ok_or_else(unknown)?;
+        self.add(
+            &task,
+            |state, policy, now| {
+                if state.takes_calls(now) { event(state, policy).map(Some) } else { Err(ENDED) }
+            },
+        )
+        .await?;
+        Ok(self.outcome_of(&task))
     }
 }

@@ -12,7 +12,7 @@ use prometheus::{
 
 use super::Task;
 use crate::engine::event::{Ending, Event};
-use crate::engine::{Delivery, Enforcement, Executed, Gate, Outcome, Reason, Status};
+use crate::engine::{Delivery, Enforcement, Executed, Gate, Reason, Status};
 use crate::policy::Policy;
 
 const DECISION_BUCKETS: [f64; 14] =
@@ -81,6 +81,7 @@ pub(crate) struct Metrics {
     reloads: IntCounterVec,
     approvals: IntCounterVec,
     journal_up: IntGauge,
+    store_up: IntGauge,
     journal_synced: IntGauge,
 }
 
@@ -158,6 +159,7 @@ impl Metrics {
             approvals: counters("approvals_total", "Decisions by people.", &["decision"])?,
             reloads: counters("policy_reloads_total", "Reloads of the policy.", &["result"])?,
             journal_up: gauge("journal_up", "1 if the journal can be written.")?,
+            store_up: gauge("store_up", "1 if the shared store answers, or none is named.")?,
             journal_synced: gauge(
                 "journal_synced_records",
                 "The sequence number of the last record on the disk.",
@@ -230,8 +232,8 @@ impl Metrics {
         }
     }
 
-    pub(super) fn finished(&self, outcome: &Outcome) {
-        self.tasks_total.with_label_values(&[&outcome.kind, outcome.status.name()]).inc();
+    pub(super) fn finished(&self, kind: &str, status: Status) {
+        self.tasks_total.with_label_values(&[kind, status.name()]).inc();
     }
 
     pub(crate) fn rejected(&self, cause: Rejection) {
@@ -257,7 +259,7 @@ impl Metrics {
     pub(super) fn render(
         &self,
         policy: &Policy,
-        journal_up: bool,
+        [journal_up, store_up]: [bool; 2],
         open: impl Iterator<Item = (Arc<Task>, Status)>,
     ) -> String {
         let open: Vec<_> = open.collect();
@@ -275,6 +277,7 @@ impl Metrics {
             tasks_open.with_label_values(&[kind, status.name()]).set(count);
         }
         self.journal_up.set(journal_up.into());
+        self.store_up.set(store_up.into());
         TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
     }
 }

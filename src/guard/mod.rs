@@ -2,6 +2,7 @@
 
 mod admit;
 mod approvals;
+mod change;
 mod host;
 mod live;
 mod mcp;
@@ -10,9 +11,11 @@ mod model;
 mod overview;
 mod rate;
 mod repeats;
+mod replica;
 mod rest;
 mod restore;
 mod settle;
+mod table;
 mod tasks;
 mod token;
 
@@ -29,10 +32,12 @@ pub(crate) use self::live::Live;
 pub(crate) use self::metrics::{Metrics, Rejection};
 pub(crate) use self::model::{ClientResult, Judged, Released};
 pub(crate) use self::overview::RecentCall;
+use self::replica::Replica;
 pub(crate) use self::rest::{Forward, Proxied};
 pub(crate) use self::settle::Returned;
-use self::tasks::Tasks;
-pub(crate) use self::tasks::{Task, TaskError};
+pub(crate) use self::table::Task;
+use self::table::Tasks;
+pub(crate) use self::tasks::TaskError;
 pub(crate) use self::token::secret;
 use crate::digest::Digest;
 use crate::engine::event::{Event, InForce};
@@ -66,6 +71,7 @@ pub(crate) struct Guard {
     pub(crate) stopping: tokio_util::sync::CancellationToken,
     tasks: Tasks,
     journal: Arc<Journal>,
+    replica: Option<Replica>,
     pub(crate) metrics: Metrics,
     /// The calls under way, which a shutdown waits for.
     calls: TaskTracker,
@@ -85,7 +91,15 @@ impl Guard {
         let tasks = Tasks::default();
         let restore = |record| tasks.restore(record, &live.policy);
         let journal = Journal::open(settings.data.clone(), settings.fsync, settings.segment_size, restore)?;
+        let mut replica = None;
+        if let Some(url) = &settings.store {
+            replica
+                .insert(Replica::join(url, &settings.data).await?)
+                .repair(&settings.data, &journal)
+                .await?;
+        }
         let guard = Self {
+            replica,
             metrics: Metrics::new(settings.enforcement)?,
             settings,
             live: ArcSwap::new(Arc::clone(&live)),
@@ -100,7 +114,9 @@ impl Guard {
         guard.announce(&live.policy);
         guard.settle_interrupted();
         guard.journal.checkpoint()?;
-        Ok(Arc::new(guard))
+        let guard = Arc::new(guard);
+        guard.start_upkeep();
+        Ok(guard)
     }
 
     pub(crate) fn live(&self) -> Arc<Live> {
@@ -144,18 +160,23 @@ impl Guard {
         let Enforcement { off, shadow } = self.settings.enforcement;
         let in_force =
             InForce { hash: policy.hash, taskgate: env!("CARGO_PKG_VERSION").to_owned(), off, shadow };
-        self.journal.append(Timestamp::now(), None, &Event::Policy(in_force));
+        self.journal.append(Timestamp::now(), None, None, &Event::Policy(in_force));
         self.metrics.declare(policy);
     }
 
     /// Whether a call could be recorded now.
     pub(crate) fn is_ready(&self) -> bool {
-        self.journal.ready().is_ok()
+        self.journal.ready().is_ok() && self.store_is_up()
+    }
+
+    pub(crate) fn store_is_up(&self) -> bool {
+        self.replica.as_ref().is_none_or(Replica::is_up)
     }
 
     /// Closes the tasks that have expired and puts the journal on the disk. This blocks.
     pub(crate) fn tidy(&self) {
-        self.expire(Timestamp::now());
+        let live = self.live();
+        self.tasks.due(Timestamp::now()).iter().for_each(|task| self.expire(task, &live.policy));
         if let Ok(head) = self.journal.checkpoint() {
             self.metrics.synced(head.seq);
         }
@@ -165,6 +186,8 @@ impl Guard {
     pub(crate) async fn drained(&self) {
         self.calls.close();
         self.calls.wait().await;
+        // The store may have come back since a result could not be recorded.
+        self.tend_copies().await;
     }
 
     pub(crate) fn render_metrics(&self) -> String {
@@ -173,6 +196,6 @@ impl Guard {
             let status = task.inner.lock().state.status(policy);
             (task, status)
         });
-        self.metrics.render(policy, self.is_ready(), open)
+        self.metrics.render(policy, [self.journal.ready().is_ok(), self.store_is_up()], open)
     }
 }

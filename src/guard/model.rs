@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Answer, Declined, Guard, Reply, Task, Via};
@@ -68,29 +67,29 @@ impl Guard {
         results: Vec<ClientResult>,
     ) -> Result<(), Declined> {
         let ids: Vec<_> = results.iter().map(|result| Digest::of(&result.id)).collect();
-        self.journal.ready()?;
-        let seq = {
-            let (state, live, now) = (&mut task.inner.lock().state, self.live(), Timestamp::now());
+        let tied = parking_lot::Mutex::default();
+        let history = self.add(task, |state, _, now| {
             if !state.takes_calls(now) {
                 return Err(Declined::TaskEnded);
             }
-            let (news, tied) = state.ties.read(&ids);
-            if news.results.is_empty() {
-                return Ok(());
-            }
-            let mut seq = self.record(task, state, &live.policy, now, &Event::History(news));
-            for (at, n) in tied {
-                if let Some((ClientResult { ok, value, .. }, action)) =
-                    results.get(at).zip(state.reportable(n))
-                {
-                    let digest = Some(Digest::of(value.to_string()));
-                    let report = Settled { digest, ..reported(n, *ok, value, action, &live.policy) };
-                    seq = self.record(task, state, &live.policy, now, &Event::Report(report));
-                }
-            }
-            seq
-        };
-        Ok(self.journal.commit(seq).await?)
+            let (news, now_tied) = state.ties.read(&ids);
+            *tied.lock() = now_tied;
+            Ok((!news.results.is_empty()).then_some(Event::History(news)))
+        });
+        history.await?;
+        for (at, n) in tied.into_inner() {
+            let report = self.add(task, |state, policy, _| {
+                let Some((ClientResult { ok, value, .. }, action)) =
+                    results.get(at).zip(state.reportable(n)).filter(|_| state.closed().is_none())
+                else {
+                    return Ok::<_, Declined>(None);
+                };
+                let digest = Some(Digest::of(value.to_string()));
+                Ok(Some(Event::Report(Settled { digest, ..reported(n, *ok, value, action, policy) })))
+            });
+            report.await?;
+        }
+        Ok(())
     }
 
     /// Holds a reply to its task's contract. `attempt` counts the retries so far.
@@ -101,29 +100,24 @@ impl Guard {
         reply: &str,
         attempt: u32,
     ) -> Result<Judged, Declined> {
-        self.journal.ready()?;
-        let (seq, judged) = {
-            let (state, live, now) = (&mut task.inner.lock().state, self.live(), Timestamp::now());
+        let judging = self.add(task, |state, policy, now| {
             if !state.takes_calls(now) {
                 return Err(Declined::TaskEnded);
             }
-            let (policy, enforcement) = (&live.policy, self.enforcement());
-            let Some(replied) = engine::judge(policy, state, (user_message, reply), attempt, enforcement)
-            else {
-                return Ok(Judged::Kept);
-            };
-            if enforcement.shadow && replied.outcome.is_broken() {
-                let (gate, reason) = (engine::Gate::Format, Reason::ContractBroken);
-                tracing::warn!(task = &*task.id, reply = replied.n, %gate, %reason, "SHADOW MODE: would have blocked");
+            Ok(engine::judge(policy, state, (user_message, reply), attempt, self.enforcement())
+                .map(Event::Reply))
+        });
+        let Some(Event::Reply(replied)) = judging.await? else { return Ok(Judged::Kept) };
+        if self.enforcement().shadow && replied.outcome.is_broken() {
+            let (gate, reason) = (engine::Gate::Format, Reason::ContractBroken);
+            tracing::warn!(task = &*task.id, reply = replied.n, %gate, %reason, "SHADOW MODE: would have blocked");
+        }
+        Ok(match replied.outcome {
+            Delivery::Kept | Delivery::KeptAfterRetry | Delivery::DeliveredBroken => Judged::Kept,
+            Delivery::AskedAgain => Judged::AskAgain(replied.correction()),
+            Delivery::Withheld => {
+                Judged::Withheld(handoff_text(&self.live().policy, &task.opened.kind).to_owned())
             }
-            let judged = match replied.outcome {
-                Delivery::Kept | Delivery::KeptAfterRetry | Delivery::DeliveredBroken => Judged::Kept,
-                Delivery::AskedAgain => Judged::AskAgain(replied.correction()),
-                Delivery::Withheld => Judged::Withheld(handoff_text(policy, &task.opened.kind).to_owned()),
-            };
-            (self.record(task, state, policy, now, &Event::Reply(replied)), judged)
-        };
-        self.journal.commit(seq).await?;
-        Ok(judged)
+        })
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use jiff::Timestamp;
 
@@ -27,8 +28,9 @@ impl Guard {
     /// How many tasks are open, and the newest `limit` of them.
     pub(crate) fn newest_tasks(&self, limit: usize) -> (usize, Vec<(Arc<Task>, Outcome)>) {
         let (live, mut tasks) = (self.live(), self.tasks.all());
-        tasks.sort_unstable_by_key(|task| std::cmp::Reverse(task.seq));
-        let count = tasks.len();
+        tasks.sort_unstable_by_key(|task| std::cmp::Reverse(task.opened_at));
+        let shared = self.replica.as_ref().map_or(0, |replica| replica.open.load(Ordering::Relaxed));
+        let count = shared + tasks.iter().filter(|task| task.cursor.is_none()).count();
         let newest = tasks.into_iter().take(limit).map(|task| {
             let outcome = task.inner.lock().state.outcome(&task.id, &live.policy);
             (task, outcome)

@@ -1,105 +1,120 @@
 //! `Idempotency-Key`: a call that is proposed again under its key is answered, and not sent again.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::sync::{Mutex, OwnedMutexGuard};
-
-use super::{Answer, Declined, Returned, Task};
+use super::table::Inner;
+use super::{Answer, Declined, Guard, Reply, Returned, Task};
 use crate::digest::Digest;
-use crate::engine::event::{Ending, Event, Idempotency, Settled};
+use crate::engine::event::{Called, Idempotency, Settled};
 
 /// How much of its results one task keeps for repeats. Past it, a repeat gets only the outcome.
 const KEPT_BYTES: usize = 8 << 20;
+/// How often a repeat looks whether its call has ended.
+const LOOK_EVERY: Duration = Duration::from_millis(20);
 
-/// One task's keys.
+/// One task's keys. But for the results, they are a fold over its events.
 #[derive(Default)]
 pub(super) struct Repeats {
-    by_key: HashMap<Digest, (Digest, Slot)>,
-    /// During a restart: the calls whose results are still to be read.
-    unsettled: HashMap<u64, Slot>,
+    by_key: HashMap<Digest, Bound>,
+    under_way: HashMap<u64, Digest>,
     kept_bytes: usize,
 }
 
-/// How the key's call ended, once it has been sent. Its lock makes a repeat wait for that.
-type Slot = Arc<Mutex<Option<(Settled, Returned)>>>;
-
-/// The sole right to propose under one key.
-pub(super) struct Turn(OwnedMutexGuard<Option<(Settled, Returned)>>);
-
-impl Repeats {
-    fn slot(&mut self, Idempotency { key, call }: Idempotency) -> Result<Slot, Declined> {
-        let (bound, slot) = self.by_key.entry(key).or_insert_with(|| (call, Slot::default()));
-        if *bound == call { Ok(Arc::clone(slot)) } else { Err(Declined::KeyReused) }
-    }
-
-    /// Folds in a record at a restart. The journal has each call's outcome, but not what the agent got.
-    pub(super) fn restore(&mut self, event: &Event) {
-        let (slot, settled) = match event {
-            Event::Call(called) => {
-                let Some(slot) =
-                    called.idempotency.and_then(|it| self.slot(it).ok()).filter(|_| called.refusal.is_none())
-                else {
-                    return;
-                };
-                self.unsettled.insert(called.n, Arc::clone(&slot));
-                (slot, Settled::new(called.n, Ending::Unknown, true))
-            }
-            Event::Result(settled) => match self.unsettled.remove(&settled.n) {
-                Some(slot) => (slot, bare(settled)),
-                None => return,
-            },
-            _ => return,
-        };
-        if let Ok(mut ended) = slot.try_lock() {
-            *ended = was_sent(&settled).then(|| without_result(settled));
-        }
-    }
+struct Bound {
+    call: Digest,
+    state: State,
+    /// What the agent got, if this process sent the call.
+    returned: Option<Returned>,
 }
 
-impl Turn {
-    pub(super) async fn take(task: &Task, idempotency: Idempotency) -> Result<Self, Declined> {
-        let slot = task.inner.lock().repeats.get_or_insert_default().slot(idempotency)?;
-        Ok(Self(slot.lock_owned().await))
+enum State {
+    /// The call was refused, or never left, so it may be proposed again.
+    Unsent,
+    UnderWay,
+    Ended(Settled),
+}
+
+impl Repeats {
+    pub(super) fn called(&mut self, called: &Called) {
+        let Some(Idempotency { key, call }) = called.idempotency else { return };
+        let bound = self.by_key.entry(key).or_insert(Bound { call, state: State::Unsent, returned: None });
+        if called.refusal.is_none() {
+            bound.state = State::UnderWay;
+            self.under_way.insert(called.n, key);
+        }
     }
 
-    /// The call's number and its answer, if it has been sent.
-    pub(super) fn earlier(&self) -> Option<(u64, Answer)> {
-        self.0.clone().map(|(settled, returned)| (settled.n, Answer::Ended { settled, returned }))
+    pub(super) fn settled(&mut self, settled: &Settled) {
+        let Some(bound) = self.under_way.remove(&settled.n).and_then(|key| self.by_key.get_mut(&key)) else {
+            return;
+        };
+        let bare = Settled {
+            status: settled.status,
+            error: settled.error.clone(),
+            ..Settled::new(settled.n, settled.outcome, settled.ran)
+        };
+        if settled.ran || settled.status.is_some() {
+            bound.state = State::Ended(bare);
+        } else {
+            (bound.state, bound.returned) = (State::Unsent, None);
+        }
     }
 
-    /// A call that was refused, or never left, may be proposed again under its key.
-    pub(super) fn finish(mut self, task: &Task, answer: &Answer) {
-        let Answer::Ended { settled, returned } = answer else { return };
+    /// Keeps what the agent gets of call `n`, before its result is recorded.
+    pub(super) fn keep(&mut self, n: u64, returned: &Returned) {
+        let Some(bound) = self.under_way.get(&n).and_then(|key| self.by_key.get_mut(key)) else { return };
         let size = match returned {
             Returned::Nothing => 0,
             Returned::Http(response, _) => response.body.len(),
             Returned::Value(value) | Returned::Mcp(Ok(value) | Err(value)) => value.to_string().len(),
         };
-        let mut inner = task.inner.lock();
-        let kept = &mut inner.repeats.get_or_insert_default().kept_bytes;
-        *self.0 = was_sent(settled).then(|| {
-            if *kept + size > KEPT_BYTES {
-                return without_result(bare(settled));
+        if self.kept_bytes + size <= KEPT_BYTES {
+            (self.kept_bytes, bound.returned) = (self.kept_bytes + size, Some(returned.clone()));
+        }
+    }
+}
+
+impl Inner {
+    /// What the key is bound to, unless the call may be proposed under it.
+    fn bound(&self, Idempotency { key, call }: Idempotency) -> Result<Option<&Bound>, Declined> {
+        match self.repeats.as_ref().and_then(|repeats| repeats.by_key.get(&key)) {
+            Some(bound) if bound.call != call => Err(Declined::KeyReused),
+            bound => Ok(bound.filter(|bound| !matches!(bound.state, State::Unsent))),
+        }
+    }
+
+    pub(super) fn is_free(&self, idempotency: Idempotency) -> bool {
+        matches!(self.bound(idempotency), Ok(None))
+    }
+}
+
+impl Guard {
+    /// The answer to the call that was sent under this key, once it has ended. `None` if none was.
+    pub(super) async fn earlier(
+        &self,
+        task: &Task,
+        idempotency: Idempotency,
+    ) -> Result<Option<Reply>, Declined> {
+        let (settled, returned) = loop {
+            match task.inner.lock().bound(idempotency)? {
+                None => return Ok(None),
+                Some(Bound { state: State::Ended(settled), returned, .. }) => {
+                    break (settled.clone(), returned.clone());
+                }
+                Some(_) => {}
             }
-            *kept += size;
-            (bare(settled), returned.clone())
-        });
+            tokio::time::sleep(LOOK_EVERY).await;
+            self.refresh(task).await?;
+        };
+        let n = settled.n;
+        let answer = match returned {
+            Some(returned) => Answer::Ended { settled, returned },
+            None => Answer::Ended {
+                settled: settled.because("this call was sent before, and its result is no longer held"),
+                returned: Returned::Nothing,
+            },
+        };
+        Ok(Some(Reply { n, answer, task: self.standing(&self.live(), task) }))
     }
-}
-
-fn was_sent(settled: &Settled) -> bool {
-    settled.ran || settled.status.is_some()
-}
-
-fn bare(settled: &Settled) -> Settled {
-    Settled {
-        status: settled.status,
-        error: settled.error.clone(),
-        ..Settled::new(settled.n, settled.outcome, settled.ran)
-    }
-}
-
-fn without_result(settled: Settled) -> (Settled, Returned) {
-    (settled.because("this call was sent before, and its result is no longer held"), Returned::Nothing)
 }

@@ -2,13 +2,12 @@
 
 use std::time::Instant;
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::admit::Cleared;
 use super::{Answer, Guard, Live, Reply, Task, Via, rest};
 use crate::digest::Digest;
-use crate::engine::event::{Event, Settled};
+use crate::engine::event::Settled;
 use crate::engine::{Heard, Release, settle};
 use crate::mcp;
 use crate::upstream::{Payload, Response, SendError};
@@ -27,17 +26,11 @@ pub(crate) enum Returned {
 impl Guard {
     pub(super) async fn carry_out(&self, live: &Live, task: &Task, cleared: Cleared<'_>, via: Via) -> Reply {
         let (settled, returned) = self.send(live, task, cleared, via).await;
-        let (n, event) = (settled.n, Event::Result(settled.clone()));
-        let (seq, standing) = {
-            let state = &mut task.inner.lock().state;
-            (
-                self.record(task, state, &live.policy, Timestamp::now(), &event),
-                state.standing(&live.policy, self.enforcement()),
-            )
-        };
-        // The tool has acted, so the agent is told even if the record has to wait for the disk.
-        let _ = self.journal.commit(seq).await;
-        Reply { n, answer: Answer::Ended { settled, returned }, task: standing }
+        if let Some(repeats) = &mut task.inner.lock().repeats {
+            repeats.keep(settled.n, &returned);
+        }
+        let standing = self.conclude(task, &live.policy, settled.clone()).await;
+        Reply { n: settled.n, answer: Answer::Ended { settled, returned }, task: standing }
     }
 
     async fn send(&self, live: &Live, task: &Task, cleared: Cleared<'_>, via: Via) -> (Settled, Returned) {

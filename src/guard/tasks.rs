@@ -1,60 +1,17 @@
-//! The open tasks: opening, finding, closing and expiry.
+//! Opening, finding, listing and closing tasks.
 
-use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use dashmap::DashMap;
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use serde::Serialize;
-use tokio_util::sync::CancellationToken;
 
-use super::rate::Pace;
-use super::{Guard, token};
+use super::replica::Cursor;
+use super::{Declined, Guard, Task, token};
 use crate::digest::Digest;
 use crate::engine::event::{Event, Opened};
-use crate::engine::facts::Recall;
-use crate::engine::{Outcome, TaskRequest, TaskState};
+use crate::engine::{Outcome, TaskRequest};
 use crate::policy::Policy;
 use crate::store::Unrecorded;
-use crate::upstream::mcp::Links;
-
-/// How many finished tasks' outcomes the control API can still give. Older ones are in the journal.
-const KEPT_OUTCOMES: usize = 10_000;
-
-#[derive(Default)]
-pub(super) struct Tasks {
-    pub(super) open: DashMap<Arc<str>, Arc<Task>, foldhash::fast::RandomState>,
-    finished: Mutex<Finished>,
-    /// The open tasks that have ever asked a person.
-    pub(super) asking: dashmap::DashSet<Arc<str>>,
-}
-
-#[derive(Default)]
-struct Finished {
-    outcomes: HashMap<Arc<str>, Outcome>,
-    oldest_first: VecDeque<Arc<str>>,
-}
-
-pub(crate) struct Task {
-    pub(crate) id: Arc<str>,
-    pub(crate) opened: Arc<Opened>,
-    pub(super) opened_at: Timestamp,
-    /// Of its `open` record.
-    pub(super) seq: u64,
-    /// Deciding, charging and appending happen under this lock; reading a fact or calling a tool never does.
-    pub(super) inner: Mutex<Inner>,
-}
-
-pub(super) struct Inner {
-    pub(super) state: TaskState,
-    pub(super) recall: Recall,
-    pub(super) pace: Pace,
-    /// Made when first needed, as most tasks need none of them.
-    pub(super) repeats: Option<Box<super::repeats::Repeats>>,
-    ended: Option<CancellationToken>,
-    links: Option<Arc<Links>>,
-}
 
 /// A new task, with the one copy of its token.
 #[derive(Serialize)]
@@ -84,65 +41,6 @@ pub(crate) enum TaskError {
     NoRandomness,
 }
 
-impl Task {
-    /// Is cancelled when the task is closed or expires.
-    pub(crate) fn ended(&self) -> CancellationToken {
-        let inner = &mut *self.inner.lock();
-        let ended = inner.ended.get_or_insert_default();
-        if inner.state.closed().is_some() {
-            ended.cancel();
-        }
-        ended.clone()
-    }
-
-    /// The task's own sessions with MCP servers.
-    pub(crate) fn links(&self) -> Arc<Links> {
-        Arc::clone(self.inner.lock().links.get_or_insert_default())
-    }
-}
-
-impl Tasks {
-    pub(super) fn insert(&self, id: &str, seq: u64, opened: Opened, opened_at: Timestamp) -> Arc<Task> {
-        let state = TaskState::new(opened, opened_at);
-        let opened = Arc::clone(&state.opened);
-        let inner = Mutex::new(Inner {
-            state,
-            recall: Recall::default(),
-            pace: Pace::default(),
-            repeats: None,
-            ended: None,
-            links: None,
-        });
-        let task = Arc::new(Task { id: id.into(), opened, opened_at, seq, inner });
-        self.open.insert(Arc::clone(&task.id), Arc::clone(&task));
-        task
-    }
-
-    pub(super) fn get(&self, id: &str) -> Option<Arc<Task>> {
-        self.open.get(id).map(|task| Arc::clone(&task))
-    }
-
-    /// A copy, so that no shard is held while a task is locked.
-    pub(super) fn all(&self) -> Vec<Arc<Task>> {
-        self.open.iter().map(|task| Arc::clone(&task)).collect()
-    }
-
-    /// Lets go of a finished task, keeping only its outcome.
-    pub(super) fn retire(&self, task: &Task, outcome: Outcome) {
-        let mut finished = self.finished.lock();
-        if finished.oldest_first.len() >= KEPT_OUTCOMES
-            && let Some(oldest) = finished.oldest_first.pop_front()
-        {
-            finished.outcomes.remove(&oldest);
-        }
-        finished.oldest_first.push_back(Arc::clone(&task.id));
-        finished.outcomes.insert(Arc::clone(&task.id), outcome);
-        drop(finished);
-        self.open.remove(&task.id);
-        self.asking.remove(&task.id);
-    }
-}
-
 impl Guard {
     pub(crate) async fn open(&self, request: TaskRequest) -> Result<Issued, TaskError> {
         let now = Timestamp::now();
@@ -168,40 +66,54 @@ impl Guard {
     ) -> Result<Arc<Task>, TaskError> {
         let live = self.live();
         let opened = Opened { token_hash, ..request.open(&live.policy, now).map_err(TaskError::Invalid)? };
-        if self.tasks.open.len() >= live.policy.limits.open_tasks {
-            return Err(TaskError::TooMany(live.policy.limits.open_tasks));
-        }
+        let too_many = TaskError::TooMany(live.policy.limits.open_tasks);
         self.journal.ready()?;
-        let seq = self.journal.append(now, Some(id), &Event::Open(opened.clone()));
-        let task = self.tasks.insert(id, seq, opened, now);
+        let event = Event::Open(opened.clone());
+        let (task, seq) = if self.replica.is_some() {
+            if !self.store_is_up() {
+                return Err(Unrecorded.into());
+            }
+            let task = self.tasks.insert(Task::new(id, 0, opened, now, Some(Cursor::at(0))));
+            let seq = self.shared(&task).ok_or(Unrecorded)?.open(&live.policy, &event).await?;
+            (task, seq.ok_or(too_many)?)
+        } else if self.tasks.open.len() < live.policy.limits.open_tasks {
+            let seq = self.journal.append(now, Some(id), None, &event);
+            (self.tasks.insert(Task::new(id, seq, opened, now, None)), seq)
+        } else {
+            return Err(too_many);
+        };
         // If this fails the token is never given out, and the task expires unused.
         self.journal.commit(seq).await?;
         Ok(task)
     }
 
     /// The task that a bearer token stands for, while it takes calls.
-    pub(crate) async fn authenticate(&self, token: &str) -> Result<Arc<Task>, super::Declined> {
-        let task =
-            token::task_of(token).and_then(|id| self.tasks.get(id)).ok_or(super::Declined::TaskEnded)?;
-        // Digests are compared, so the time taken says nothing of the token.
-        let genuine = task.opened.token_hash == Some(Digest::of(token));
-        (genuine && task.inner.lock().state.takes_calls(Timestamp::now()))
-            .then_some(task)
-            .ok_or(super::Declined::TaskEnded)
+    pub(crate) async fn authenticate(&self, token: &str) -> Result<Arc<Task>, Declined> {
+        let id = token::task_of(token).ok_or(Declined::TaskEnded)?;
+        let task = self.find(id, Some(Digest::of(token))).await?;
+        task.filter(|task| task.inner.lock().state.takes_calls(Timestamp::now())).ok_or(Declined::TaskEnded)
     }
 
-    pub(crate) fn outcome(&self, id: &str) -> Result<Outcome, TaskError> {
-        match self.tasks.get(id) {
-            Some(task) => Ok(task.inner.lock().state.outcome(id, &self.live().policy)),
-            None => self.tasks.finished.lock().outcomes.get(id).cloned().ok_or(TaskError::Unknown),
-        }
+    pub(crate) async fn outcome(&self, id: &str) -> Result<Outcome, TaskError> {
+        let open = self.find(id, None).await?.map(|task| self.outcome_of(&task));
+        self.tasks.retired(id).or(open).ok_or(TaskError::Unknown)
+    }
+
+    pub(super) fn outcome_of(&self, task: &Task) -> Outcome {
+        task.inner.lock().state.outcome(&task.id, &self.live().policy)
     }
 
     /// Up to `limit` open tasks whose ids follow `after`, and the id to go on from if there are more.
-    pub(crate) fn list(&self, after: &str, limit: usize) -> (Vec<Outcome>, Option<String>) {
-        let (live, now) = (self.live(), Timestamp::now());
-        let mut tasks = self.tasks.all();
-        tasks.retain(|task| &*task.id > after && task.inner.lock().state.takes_calls(now));
+    pub(crate) async fn list(
+        &self,
+        after: &str,
+        limit: usize,
+    ) -> Result<(Vec<Outcome>, Option<String>), TaskError> {
+        let (mut tasks, now) = (self.tasks.all(), Timestamp::now());
+        tasks.retain(|task| {
+            task.cursor.is_none() && &*task.id > after && task.inner.lock().state.takes_calls(now)
+        });
+        tasks.extend(self.shared_after(after, limit + 1).await?);
         let more = tasks.len() > limit;
         if more {
             tasks.select_nth_unstable_by(limit, |a, b| a.id.cmp(&b.id));
@@ -209,19 +121,18 @@ impl Guard {
         }
         tasks.sort_unstable_by(|a, b| a.id.cmp(&b.id));
         let next = tasks.last().filter(|_| more).map(|task| task.id.to_string());
-        (tasks.iter().map(|task| task.inner.lock().state.outcome(&task.id, &live.policy)).collect(), next)
+        Ok((tasks.iter().map(|task| self.outcome_of(task)).collect(), next))
     }
 
     /// Ends a task. Closing it again changes nothing, so a host may safely repeat the request.
     pub(crate) async fn close(&self, id: &str, completed: Option<bool>) -> Result<Outcome, TaskError> {
         self.journal.ready()?;
-        let closed =
-            self.tasks.get(id).and_then(|task| self.end(&task, &self.live().policy, completed, false));
-        if let Some((seq, outcome)) = closed {
-            self.journal.commit(seq).await?;
-            return Ok(outcome);
+        if let Some(task) = self.find(id, None).await?
+            && self.end(&task, completed, false).await?
+        {
+            return Ok(self.outcome_of(&task));
         }
-        let outcome = self.outcome(id)?;
+        let outcome = self.outcome(id).await?;
         if completed.is_some() && completed != outcome.reported {
             Err(TaskError::AlreadyClosed)
         } else {
@@ -229,52 +140,25 @@ impl Guard {
         }
     }
 
-    pub(super) fn expire(&self, now: Timestamp) {
-        let due =
-            self.tasks.open.iter().filter(|task| task.opened.expires_at <= now).map(|task| Arc::clone(&task));
-        let live = self.live();
-        for task in due.collect::<Vec<_>>() {
-            self.end(&task, &live.policy, None, true);
-        }
-    }
-
-    /// `None` if it was already closed.
-    pub(super) fn end(
+    /// `false` if it was already closed.
+    pub(super) async fn end(
         &self,
         task: &Task,
-        policy: &Policy,
         completed: Option<bool>,
         expired: bool,
-    ) -> Option<(u64, Outcome)> {
-        let Inner { state, ended, .. } = &mut *task.inner.lock();
-        if state.closed().is_some() {
-            return None;
-        }
-        ended.iter().for_each(CancellationToken::cancel);
-        let closed = Event::Close(state.closing(policy, completed, expired));
-        let seq = self.record(task, state, policy, Timestamp::now(), &closed);
-        Some((seq, state.outcome(&task.id, policy)))
+    ) -> Result<bool, Unrecorded> {
+        let closing = self.add(task, |state, policy, _| {
+            Ok(state.closed().is_none().then(|| Event::Close(state.closing(policy, completed, expired))))
+        });
+        closing.await.map(|event| event.is_some())
     }
 
-    /// Appends an event and folds it in, under the task's lock, so the two orders are one.
-    pub(super) fn record(
-        &self,
-        task: &Task,
-        state: &mut TaskState,
-        policy: &Policy,
-        at: Timestamp,
-        event: &Event,
-    ) -> u64 {
-        let seq = self.journal.append(at, Some(&task.id), event);
-        let before = state.executed();
-        state.apply(event);
-        self.metrics.recorded(event, before, state.executed());
-        if state.is_finished() {
-            let outcome = state.outcome(&task.id, policy);
-            self.metrics.finished(&outcome);
-            self.tasks.retire(task, outcome);
-            self.journal.release(task.seq);
+    /// Ends a task of this process alone. The next checkpoint writes the record.
+    pub(super) fn expire(&self, task: &Task, policy: &Policy) {
+        let inner = &mut *task.inner.lock();
+        if inner.state.closed().is_none() {
+            let closed = Event::Close(inner.state.closing(policy, None, true));
+            self.record((task, inner), policy, Timestamp::now(), None, &closed);
         }
-        seq
     }
 }

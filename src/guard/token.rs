@@ -14,6 +14,10 @@ pub(super) fn task_id(now: Timestamp) -> Result<String, getrandom::Error> {
     Ok(format!("t_{:011x}{:012x}", now.as_millisecond(), getrandom::u64()? >> 16))
 }
 
+pub(super) fn is_task_id(text: &str) -> bool {
+    text.strip_prefix("t_").is_some_and(|hex| hex.len() == 23 && hex.bytes().all(|it| it.is_ascii_hexdigit()))
+}
+
 /// A token names its task, so that one lookup finds both.
 pub(super) fn for_task(id: &str) -> Result<String, getrandom::Error> {
     Ok(format!("{id}.{}", secret()?))

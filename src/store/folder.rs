@@ -16,6 +16,7 @@ const HEAD: &str = "head.json";
 const ANCHOR: &str = "pruned.json";
 const ANCHOR_VERSION: u64 = 1;
 const TOKEN: &str = "control-token";
+const REPLICA: &str = "replica";
 const LOCK: &str = "lock";
 const ADDRESSES: &str = "addresses.json";
 
@@ -52,7 +53,7 @@ impl Folder {
     /// Whether a data folder keeps a file of its own under this name.
     pub(crate) fn owns(file: &Path) -> bool {
         let name = file.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        [HEAD, ANCHOR, TOKEN, ADDRESSES, LOCK].contains(&name) || segment_number(name).is_some()
+        [HEAD, ANCHOR, TOKEN, ADDRESSES, REPLICA, LOCK].contains(&name) || segment_number(name).is_some()
     }
 
     /// Holds the folder for this process, for as long as this value or a copy of it lives.
@@ -181,6 +182,16 @@ impl Folder {
 
     pub(crate) fn set_control_token(&self, token: &str) -> io::Result<()> {
         self.put(TOKEN, token.as_bytes(), true).map(drop)
+    }
+
+    /// The name under which this folder's guard is known to the shared store; `new` if it has none yet.
+    pub(crate) fn replica(&self, new: &str) -> io::Result<String> {
+        match crate::text::read(&self.path.join(REPLICA), 4096) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.put(REPLICA, new.as_bytes(), true).and_then(|_| self.sync()).map(|()| new.to_owned())
+            }
+            read => Ok(read?.trim().to_owned()),
+        }
     }
 
     pub(crate) fn addresses(&self) -> io::Result<Addresses> {

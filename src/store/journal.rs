@@ -31,9 +31,9 @@ pub(crate) enum Fsync {
     Always,
 }
 
-/// The journal cannot be written, so nothing may be done.
+/// Nothing can be recorded, so nothing may be done.
 #[derive(Debug, thiserror::Error)]
-#[error("the journal cannot be written")]
+#[error("the journal cannot be written, or the shared store does not answer")]
 pub(crate) struct Unrecorded;
 
 pub(crate) struct Journal {
@@ -42,6 +42,7 @@ pub(crate) struct Journal {
     segment_size: u64,
     tail: Mutex<Tail>,
     written: AtomicU64,
+    on_disk: AtomicU64,
     /// The last record on the disk. Its lock lets one sync serve all who wait.
     synced: Mutex<Link>,
     /// A write failed, and the buffer has not drained since.
@@ -78,7 +79,7 @@ impl Journal {
                     records.damage("this is not the record that head.json names: the journal was rewritten")
                 );
             }
-            if matches!(record.event, Event::Open(_)) {
+            if matches!(record.event, Event::Open(_)) && record.step.is_none() {
                 open.insert(record.seq);
             }
             if let Some(finished) = restore(record) {
@@ -119,6 +120,7 @@ impl Journal {
                 open,
             }),
             written: AtomicU64::new(last.seq),
+            on_disk: AtomicU64::new(last.seq),
             synced: Mutex::new(last),
             stalled: AtomicBool::new(false),
             unsound: AtomicBool::new(false),
@@ -133,12 +135,13 @@ impl Journal {
         if self.stalled.load(Ordering::Relaxed) { self.write() } else { Ok(()) }
     }
 
-    /// Gives an event its place in the chain, and returns its sequence number.
-    pub(crate) fn append(&self, at: Timestamp, task: Option<&str>, event: &Event) -> u64 {
-        let draft = Draft::new(at, task, event);
+    /// Gives an event its place in the chain, and returns its sequence number. A task with steps is
+    /// kept by the shared store, so no restart needs its records.
+    pub(crate) fn append(&self, at: Timestamp, task: Option<&str>, step: Option<u64>, event: &Event) -> u64 {
+        let draft = Draft::new(at, task, step, event);
         let tail = &mut *self.tail.lock();
         tail.appended.extend(&draft, &mut tail.buffer);
-        if matches!(event, Event::Open(_)) {
+        if matches!(event, Event::Open(_)) && step.is_none() {
             tail.open.insert(tail.appended.seq);
         }
         tail.appended.seq
@@ -156,11 +159,16 @@ impl Journal {
         if self.written.load(Ordering::Acquire) < seq {
             self.write()?;
         }
-        if self.fsync == Fsync::Always {
+        if self.fsync == Fsync::Always && self.synced() < seq {
             let journal = Arc::clone(self);
             tokio::task::spawn_blocking(move || journal.sync(seq)).await.map_err(|_| Unrecorded)??;
         }
         Ok(())
+    }
+
+    /// The number of the last record that is known to be on the disk.
+    pub(crate) fn synced(&self) -> u64 {
+        self.on_disk.load(Ordering::Acquire)
     }
 
     /// Puts all that was appended on the disk, and notes its head. This blocks.
@@ -211,6 +219,7 @@ impl Journal {
             };
             self.flush_to_disk(&file)?;
             *synced = written;
+            self.on_disk.store(written.seq, Ordering::Release);
         }
         Ok(*synced)
     }
@@ -250,7 +259,7 @@ impl Tail {
 fn start_segment(folder: &Folder, last: &mut Link, open: &BTreeSet<u64>) -> io::Result<(File, u64)> {
     let header = Segment { prev: last.hash, open_since: open.first().copied().unwrap_or(last.seq + 1) };
     let (mut next, mut line) = (*last, Vec::new());
-    next.extend(&Draft::new(Timestamp::now(), None, &Event::Segment(header)), &mut line);
+    next.extend(&Draft::new(Timestamp::now(), None, None, &Event::Segment(header)), &mut line);
     let file = folder.create_segment(next.seq, &line)?;
     *last = next;
     Ok((file, line.len() as u64))

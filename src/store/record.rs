@@ -21,6 +21,9 @@ pub(crate) struct Record {
     pub(crate) at: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) task: Option<String>,
+    /// In a replica's journal: the event's place among its task's, which other journals hold too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) step: Option<u64>,
     pub(crate) event: Event,
     pub(crate) hash: Digest,
 }
@@ -37,17 +40,19 @@ pub(crate) struct Link {
 pub(crate) struct Draft(Vec<u8>);
 
 impl Draft {
-    pub(crate) fn new(at: Timestamp, task: Option<&str>, event: &Event) -> Self {
+    pub(crate) fn new(at: Timestamp, task: Option<&str>, step: Option<u64>, event: &Event) -> Self {
         #[derive(Serialize)]
         struct Middle<'a> {
             at: Timestamp,
             #[serde(skip_serializing_if = "Option::is_none")]
             task: Option<&'a str>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            step: Option<u64>,
             event: &'a Event,
         }
         let mut bytes = Vec::with_capacity(1000);
         // Events hold only string keys and finite numbers, so writing them to memory cannot fail.
-        let _ = serde_json::to_writer(&mut bytes, &Middle { at, task, event });
+        let _ = serde_json::to_writer(&mut bytes, &Middle { at, task, step, event });
         Self(bytes)
     }
 }

@@ -28,7 +28,7 @@ impl<W: Write> TraceWriter<W> {
 
     pub(crate) fn write(&mut self, at: Timestamp, task: Option<&str>, event: &Event) -> io::Result<()> {
         self.line.clear();
-        self.last.extend(&Draft::new(at, task, event), &mut self.line);
+        self.last.extend(&Draft::new(at, task, None, event), &mut self.line);
         self.out.write_all(&self.line)
     }
 

@@ -28,6 +28,10 @@ impl<T: Copy> Unfinished<T> {
         Some(mark)
     }
 
+    pub(super) fn has(&self, task: &str) -> bool {
+        self.0.contains_key(task)
+    }
+
     pub(super) fn marks(&self) -> impl Iterator<Item = T> {
         self.0.values().map(|(_, mark)| *mark)
     }

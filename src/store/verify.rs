@@ -117,6 +117,11 @@ impl Verifier {
         self.records.text()
     }
 
+    /// The folder or the file that was opened.
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// The file of the record that was read last.
     pub(crate) fn file(&self) -> &Path {
         self.records.file()

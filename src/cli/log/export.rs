@@ -8,17 +8,17 @@ use anyhow::{bail, ensure};
 
 use super::time::Window;
 use crate::cli::output::Output;
-use crate::cli::progress::Progress;
+
 use crate::cli::traces;
-use crate::store::{Exported, Exporter, Verifier};
+use crate::store::{Exported, Exporter};
 use crate::text::visible;
 
 #[derive(clap::Args)]
 #[command(after_help = "Tasks are copied whole: --since and --until choose them by when they were opened.")]
 pub(in crate::cli) struct Args {
-    /// A data folder, or a .jsonl file; its guard may be running
-    #[arg(value_name = "DIR")]
-    journal: PathBuf,
+    /// A data folder, or a .jsonl file; its guard may be running. Replicas' folders become one trace
+    #[arg(value_name = "DIR", required = true)]
+    journals: Vec<PathBuf>,
     #[command(flatten)]
     choice: Choice,
     /// Write to this file instead of standard output
@@ -39,10 +39,10 @@ struct Choice {
     window: Window,
 }
 
-pub(super) fn run(Args { journal, choice, output }: &Args) -> anyhow::Result<()> {
+pub(super) fn run(Args { journals, choice, output }: &Args) -> anyhow::Result<()> {
     choice.window.check()?;
     let Exported { tasks, unfinished, without_opening, head } =
-        export(journal, choice, Output::trace(output.as_deref(), std::slice::from_ref(journal))?)?;
+        export(journals, choice, Output::trace(output.as_deref(), journals)?)?;
     let mut notes = io::stderr().lock();
     if let Some(output) = output {
         let path = output.to_string_lossy();
@@ -62,27 +62,25 @@ pub(super) fn run(Args { journal, choice, output }: &Args) -> anyhow::Result<()>
 
 /// Exports every task of a journal.
 pub(in crate::cli) fn export_all(journal: &Path, output: Output) -> anyhow::Result<()> {
-    export(journal, &Choice::default(), output).map(drop)
+    export(&[journal.to_owned()], &Choice::default(), output).map(drop)
 }
 
-fn export(path: &Path, choice: &Choice, mut output: Output) -> anyhow::Result<Exported> {
-    let (mut journal, mut progress) = (Verifier::open(path)?, Progress::new());
+fn export(journals: &[PathBuf], choice: &Choice, mut output: Output) -> anyhow::Result<Exported> {
     let mut exporter = Exporter::new(BufWriter::new(output.draft()))?;
     let mut missing: BTreeSet<_> = choice.task.iter().map(String::as_str).collect();
-    while let Some(record) = journal.read()? {
-        exporter.feed(record, |id, opened, at| {
+    traces::read(journals, |record, _| {
+        Ok(exporter.feed(record, |id, opened, at| {
             (choice.kind.is_empty() || choice.kind.contains(&opened.kind))
                 && choice.window.holds(at)
                 && (choice.task.is_empty() || missing.remove(id))
-        })?;
-        progress.tick(|| format!("exporting: {:.0}%", journal.progress() * 100.0));
-    }
-    traces::finish(journal, path)?;
+        })?)
+    })?;
     let exported = exporter.finish()?;
+    let paths = journals.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ");
     if let Some(id) = missing.first() {
-        bail!("{}: no task `{id}` that fits was opened in this journal", path.display());
+        bail!("{paths}: no task `{id}` that fits was opened in this journal");
     }
-    ensure!(exported.tasks > 0, "{}: no task that fits was opened in this journal", path.display());
+    ensure!(exported.tasks > 0, "{paths}: no task that fits was opened in this journal");
     output.publish()?;
     Ok(exported)
 }

@@ -35,5 +35,5 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     }
     sieve.finish().into_iter().try_for_each(print)?;
     out.flush()?;
-    traces::finish(journal, &args.journal)
+    traces::finish(journal)
 }

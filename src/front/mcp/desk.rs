@@ -17,7 +17,7 @@ use crate::mcp::{self, Era, Message, Params, code, error, meta};
 use crate::upstream::mcp::{Event, Links};
 
 /// Past this many, a task's oldest session ends; its client starts another.
-const MAX_SESSIONS: usize = 64;
+pub(super) const MAX_SESSIONS: usize = 64;
 pub(super) const QUEUE: usize = 256;
 /// A client sends these by itself to learn what there is. One that is not granted is answered as
 /// absent, and uses up none of the task's tries.
@@ -72,27 +72,36 @@ impl Desk {
         Arc::new(Self { guard, task, closing, common, sessions: Mutex::default(), parked: Mutex::default() })
     }
 
+    /// Starts a session under a new id. Ids sort by age.
     pub(super) fn open_session(self: &Arc<Self>) -> Option<(String, Arc<Session>)> {
-        let (id, (events, unsolicited)) = (crate::guard::secret().ok()?, mpsc::channel(QUEUE));
+        let id = format!("{:011x}{}", jiff::Timestamp::now().as_millisecond(), crate::guard::secret().ok()?);
+        Some((id.clone(), self.seat(id)))
+    }
+
+    pub(super) fn seat(self: &Arc<Self>, id: String) -> Arc<Session> {
+        let (events, unsolicited) = mpsc::channel(QUEUE);
         let session = Session {
             links: Arc::new(Links::reporting_to(events)),
             ended: self.closing.child_token(),
             state: Mutex::default(),
         };
         let (session, mut sessions) = (Arc::new(session), self.sessions.lock());
+        if let Some(seated) = sessions.get(&id) {
+            return Arc::clone(seated);
+        }
         if sessions.len() >= MAX_SESSIONS
             && let Some((_, oldest)) = sessions.shift_remove_index(0)
         {
             oldest.ended.cancel();
         }
-        sessions.insert(id.clone(), Arc::clone(&session));
+        sessions.insert(id, Arc::clone(&session));
         tokio::spawn(
             session
                 .ended
                 .clone()
                 .run_until_cancelled_owned(Arc::clone(self).attend(Arc::clone(&session), unsolicited)),
         );
-        Some((id, session))
+        session
     }
 
     pub(super) fn session(&self, id: &str) -> Option<Arc<Session>> {

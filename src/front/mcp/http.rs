@@ -18,7 +18,7 @@ use super::intake::{self, Garbled, Request};
 use crate::engine::{Reason, Unparsed};
 use crate::front::agent;
 use crate::front::http::{self, Response};
-use crate::guard::{Guard, Task};
+use crate::guard::{Guard, Rejection, Task};
 use crate::mcp::{self, Era, Message, code, error, headers};
 use crate::unstoppable::Unstoppable;
 
@@ -45,9 +45,18 @@ impl Endpoint {
             Err(cause) => return agent::rejected(&self.guard, cause),
         };
         let id = request.headers().get(headers::SESSION).map(|id| id.to_str().unwrap_or_default().to_owned());
-        let session = id.as_deref().and_then(|id| desk.session(id));
+        let unrecorded = |_| agent::rejected(&self.guard, Rejection::Unrecorded);
+        let session = match &id {
+            Some(id) => match desk.find_session(id).await {
+                Ok(session) => session,
+                Err(error) => return unrecorded(error),
+            },
+            None => None,
+        };
         match (request.method().clone(), id, session) {
-            (Method::POST, id, session) => post(&desk, request, id.map(|_| session)).await,
+            (Method::POST, id, session) => {
+                post(&desk, request, id.map(|id| session.map(|session| (id, session)))).await
+            }
             (Method::GET | Method::DELETE, Some(_), None) => lost_session(),
             (Method::GET, _, Some(session)) => {
                 let (stream, messages) = mpsc::channel(QUEUE);
@@ -60,7 +69,10 @@ impl Endpoint {
             }
             (Method::DELETE, Some(id), _) => {
                 desk.end_session(&id);
-                http::empty(StatusCode::OK)
+                self.guard
+                    .end_shared_session(&desk.task, &id)
+                    .await
+                    .map_or_else(unrecorded, |()| http::empty(StatusCode::OK))
             }
             _ => http::wrong_method("POST"),
         }
@@ -89,14 +101,15 @@ impl Endpoint {
 async fn post(
     desk: &Arc<Desk>,
     request: &mut http::Request,
-    named: Option<Option<Arc<Session>>>,
+    named: Option<Option<(String, Arc<Session>)>>,
 ) -> Response {
     let limits = desk.guard.live().policy.limits;
     let read = agent::json_body(request, limits.body).await.map_err(|unparsed| Box::new(unparsed.into()));
     let (id, method, params) = match read.and_then(|body| intake::read(&body, limits.depth)) {
         Ok(Message::Request { id, method, params }) => (id, method, params),
         Ok(message) => {
-            let Some(session) = named.unwrap_or_else(|| Some(Arc::clone(&desk.common))) else {
+            let Some(session) = named.map_or_else(|| Some(Arc::clone(&desk.common)), |named| Some(named?.1))
+            else {
                 return lost_session();
             };
             Desk::hear(&session, message);
@@ -124,17 +137,24 @@ async fn post(
             Garbled { unparsed, sender: Some((call.id, call.era, false)), code: code::HEADER_MISMATCH };
         return whole(StatusCode::BAD_REQUEST, &desk.refuse(garbled).await);
     }
-    let (new_id, session) = match (call.era, call.method.as_str(), named) {
-        (Era::Legacy, "initialize", _) => match desk.open_session() {
-            Some((id, session)) => (id.parse::<hyper::header::HeaderValue>().ok(), session),
+    let is_new = call.era == Era::Legacy && call.method == "initialize";
+    let (id, session) = match (call.era, named) {
+        _ if is_new => match desk.open_session() {
+            Some(opened) => opened,
             None => return fault(StatusCode::SERVICE_UNAVAILABLE, "no session can be made"),
         },
-        (Era::Legacy, _, Some(None)) => return lost_session(),
-        (Era::Legacy, _, Some(Some(session))) => (None, session),
-        _ => (None, Arc::clone(&desk.common)),
+        (Era::Legacy, Some(None)) => return lost_session(),
+        (Era::Legacy, Some(Some(named))) => named,
+        _ => return respond(desk, Arc::clone(&desk.common), call).await,
     };
-    let mut response = respond(desk, session, call).await;
-    response.headers_mut().extend(new_id.map(|id| (headers::SESSION, id)));
+    let must_share = desk.must_share(&call.method);
+    let mut response = respond(desk, Arc::clone(&session), call).await;
+    if must_share && desk.share_session(&id, &session).await.is_err() {
+        return agent::rejected(&desk.guard, Rejection::Unrecorded);
+    }
+    response.headers_mut().extend(
+        id.parse::<hyper::header::HeaderValue>().ok().filter(|_| is_new).map(|id| (headers::SESSION, id)),
+    );
     response
 }
 

@@ -7,4 +7,5 @@ mod desk;
 pub(super) mod http;
 mod intake;
 mod relay;
+mod roaming;
 pub(crate) mod stdio;
