@@ -67,7 +67,7 @@ fn a_call_whose_append_got_no_answer_is_never_sent_and_is_refunded() {
     let there = at(&b, &task);
     wait_until("the charge", || there.calls("pending") == 1);
     line.mend();
-    wait_until("the refund", || there.calls("failed") == 1);
+    wait_until("the refund", || there.calls("failed") == 1 && a.folder.events("result").len() == 1);
     assert_eq!(a.tool.count(), 0);
     pay(&there, "ann", 100.0).send().completed();
     replay_as_one(&[&a, &b], &[&there]);
