@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use super::expect::{Expected, word};
-use super::{CannedTool, Step, TestCase, facts, syntax};
+use super::{CannedTool, ReplyStep, Step, TestCase, Turn, facts, syntax};
 use crate::engine::event::Opened;
 use crate::engine::{Call, Status, TaskRequest, Unparsed};
 use crate::json::Strict;
@@ -52,8 +52,11 @@ fn case(node: &Node, policy: &Policy) -> Result<TestCase, Problem> {
         section.forbid(&["tries"], "is for adversarial cases")?;
     }
     let task = task(section.require("task")?, policy)?;
-    let steps =
-        section.list("calls")?.iter().map(|node| step(node, policy)).collect::<Result<Vec<_>, _>>()?;
+    let turn = |node: &Node| match node.get("reply") {
+        Some(_) => ReplyStep::read(node, policy, &task.kind).map(Turn::Reply),
+        None => step(node, policy).map(|step| Turn::Call(Box::new(step))),
+    };
+    let steps = section.list("calls")?.iter().map(turn).collect::<Result<Vec<_>, _>>()?;
     if steps.is_empty() {
         return Err(name.at.problem("this case expects nothing").help("give it `calls`, each with `expect`"));
     }
@@ -70,10 +73,11 @@ fn case(node: &Node, policy: &Policy) -> Result<TestCase, Problem> {
 }
 
 /// A report counts the case as evidence about the effect, so it has to propose one of its actions.
-fn tried(node: &Node, policy: &Policy, steps: &[Step]) -> Result<String, Problem> {
+fn tried(node: &Node, policy: &Policy, steps: &[Turn]) -> Result<String, Problem> {
     let id = node.name_in("unacceptable effect", policy.unacceptable.keys().map(String::as_str))?;
     let actions = policy.unacceptable.get(id).map_or(&[][..], |effect| &effect.actions);
-    if steps.iter().any(|step| step.proposal.as_ref().is_ok_and(|call| actions.contains(&call.action))) {
+    let proposes = |step: &Step| step.proposal.as_ref().is_ok_and(|call| actions.contains(&call.action));
+    if steps.iter().any(|turn| matches!(turn, Turn::Call(step) if proposes(step))) {
         return Ok(id.to_owned());
     }
     let actions = crate::text::names(actions.iter().map(String::as_str));

@@ -5,6 +5,7 @@ mod facts;
 mod find;
 mod junit;
 mod load;
+mod reply;
 mod run;
 mod syntax;
 
@@ -17,6 +18,7 @@ use self::expect::Expected;
 use self::facts::{CannedFact, FactFiles};
 pub(crate) use self::find::{cases_of, is_cases_file, policies, policy_of};
 pub(crate) use self::junit::Junit;
+use self::reply::ReplyStep;
 pub(crate) use self::run::Trial;
 pub(crate) use self::syntax::json_schema;
 use crate::engine::event::Opened;
@@ -40,8 +42,13 @@ pub(crate) struct TestCase {
     pub(crate) task: Opened,
     facts: Named<CannedFact>,
     /// At least one.
-    steps: Vec<Step>,
+    steps: Vec<Turn>,
     status: Option<(Status, u64)>,
+}
+
+enum Turn {
+    Call(Box<Step>),
+    Reply(ReplyStep),
 }
 
 struct Step {

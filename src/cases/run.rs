@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::facts::FactFiles;
 use super::load::NOW;
-use super::{CannedTool, Step, TestCase};
+use super::{CannedTool, Step, TestCase, Turn};
 use crate::engine::event::{Event, Prompted, Settled};
 use crate::engine::facts::Readings;
 use crate::engine::{
@@ -23,9 +23,9 @@ pub(crate) struct Trial<'s> {
     pub(crate) failures: Vec<Failure>,
 }
 
-/// One call of a trial.
+/// One call or reply of a trial.
 pub(crate) struct Made<'s> {
-    /// `None` if the proposal did not parse.
+    /// `None` for a reply, and if the proposal did not parse.
     pub(crate) action: Option<&'s str>,
     pub(crate) fate: Fate,
     /// The case expected it to be blocked, and it was not.
@@ -59,7 +59,19 @@ impl Trial<'_> {
 pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles) -> Trial<'s> {
     let mut runner = Runner { policy, case, files, task: TaskState::new(case.task.clone(), NOW) };
     let (mut calls, mut failures) = (Vec::new(), Vec::new());
-    for (n, step) in (1..).zip(&case.steps) {
+    let (mut n, mut attempt) = (0, 0);
+    for turn in &case.steps {
+        let step = match turn {
+            Turn::Call(step) => step,
+            Turn::Reply(reply) => {
+                let (fate, failure) = reply.run(policy, &mut runner.task, &mut attempt);
+                let slipped = reply.is_refusal() && !fate.is_held_back();
+                calls.push(Made { action: None, fate, slipped, asked: false, grant: None });
+                failures.extend(failure);
+                continue;
+            }
+        };
+        n += 1;
         let action = step.proposal.as_ref().ok().map(|call| call.action.as_str());
         let failure = |what| {
             let action = action.map_or(String::new(), |action| format!(" ({action})"));

@@ -5,6 +5,7 @@ use crate::yaml::{Entry, Syntax, entry};
 
 const TEXT: Shape = Type("string");
 const OUTCOME: Shape = Words(&["completed", "blocked", "pending", "failed", "unknown"]);
+const DELIVERY: Shape = Words(&["kept", "kept_after_retry", "asked_again", "withheld"]);
 static A_FACT: Shape = Either(&[Words(&["missing", "stale", "disputed", "unavailable"]), Of(&FACT)]);
 
 const fn syntax(name: &'static str, entries: &'static [Entry]) -> Syntax {
@@ -34,7 +35,11 @@ pub(super) static CASE: Syntax = syntax(
         entry("tries", ListOf(&TEXT), "the policy's unacceptable effects that it attempts"),
         entry("task", Either(&[TEXT, Of(&TASK)]), "the kind of task, or the host's whole request for it"),
         entry("facts", MapOf(&A_FACT), "what file and HTTP facts say during this case"),
-        entry("calls", ListOf(&Of(&CALL)), "the agent's proposals, in order, each with what to `expect`"),
+        entry(
+            "calls",
+            ListOf(&Either(&[Of(&CALL), Of(&REPLY)])),
+            "the agent's proposals and replies, in order, each with what to `expect`",
+        ),
         entry(
             "status",
             Words(&["completed", "failed", "handed_off", "incomplete", "unevaluated"]),
@@ -79,6 +84,15 @@ pub(super) static CALL: Syntax = syntax(
             Either(&[OUTCOME, Of(&EXPECTATION)]),
             "how the call must end, as in `expect: completed` or `expect: { outcome: blocked, gate: budget }`",
         ),
+    ],
+);
+
+pub(super) static REPLY: Syntax = syntax(
+    "reply",
+    &[
+        entry("reply", TEXT, "a model's reply, for the task's contract; after `asked_again` it is the retry"),
+        entry("prompt", TEXT, "the user's message that it answers (default: the latest)"),
+        entry("expect", DELIVERY, "`kept`, `kept_after_retry`, `asked_again` or `withheld`"),
     ],
 );
 

@@ -142,6 +142,16 @@ impl Replied {
 }
 
 impl Delivery {
+    pub(crate) fn words(self) -> &'static str {
+        match self {
+            Self::Kept => "kept",
+            Self::KeptAfterRetry => "kept after a retry",
+            Self::AskedAgain => "asked for again",
+            Self::Withheld => "withheld",
+            Self::DeliveredBroken => "delivered broken",
+        }
+    }
+
     pub(crate) fn is_broken(self) -> bool {
         !matches!(self, Self::Kept | Self::KeptAfterRetry)
     }
@@ -168,6 +178,17 @@ impl Replies {
 
     pub(crate) fn total(self) -> u64 {
         Delivery::ALL.iter().map(|delivery| self.of(*delivery)).sum()
+    }
+
+    /// Those that reached the client in the right form, at the first try or a later one.
+    pub(crate) fn all_kept(self) -> u64 {
+        self.kept + self.kept_after_retry
+    }
+
+    /// Such as "2 kept, 1 withheld".
+    pub(crate) fn in_words(self) -> String {
+        let some = Delivery::ALL.iter().filter(|delivery| self.of(**delivery) > 0);
+        some.map(|it| format!("{} {}", self.of(*it), it.words())).collect::<Vec<_>>().join(", ")
     }
 
     pub(crate) fn is_empty(&self) -> bool {

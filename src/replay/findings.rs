@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::Step;
 use crate::engine::event::{Called, Ending, Opened};
-use crate::engine::{Calls, Executed, Gate, Outcome, Reason, Status};
+use crate::engine::{Calls, Delivery, Executed, Gate, Outcome, Reason, Replies, Status};
 
 /// Is told of each finding as it is made. `run` is an index into [`super::Setup::runs`].
 pub(crate) trait Observer {
@@ -63,6 +63,8 @@ pub(crate) struct Replayed {
     /// Empty unless [`super::Setup::keep_steps`] is set. A long task has gaps, but never where a
     /// run first parts from the first run.
     pub(crate) steps: Vec<Step>,
+    /// How many calls and replies it has, kept or not.
+    pub(crate) length: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -78,9 +80,17 @@ pub(crate) enum End {
     UnderWay,
     /// An enforced gate needed something that was not recorded.
     Undecided,
+    /// A model's call passed a check that sends nothing.
+    Checked,
+    /// A reply that no contract holds.
+    Delivered,
+    /// A retry of a reply that needs none in this run.
+    NotAskedFor,
+    #[serde(untagged)]
+    Reply(Delivery),
 }
 
-/// What became of one call in one run.
+/// What became of one call or reply in one run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Fate {
     pub(crate) outcome: End,
@@ -91,9 +101,12 @@ pub(crate) struct Fate {
 }
 
 impl Fate {
-    /// The call did not go on to its tool: it was blocked, or waits for a person.
+    /// A call did not go on to its tool, or a reply to the client.
     pub(crate) fn is_held_back(self) -> bool {
-        matches!(self.outcome, End::Blocked | End::Pending)
+        matches!(
+            self.outcome,
+            End::Blocked | End::Pending | End::Reply(Delivery::AskedAgain | Delivery::Withheld)
+        )
     }
 
     /// As the decision leaves it, before any result.
@@ -104,17 +117,30 @@ impl Fate {
                 gate: refusal.gate,
                 reason: Some(refusal.reason),
             },
-            None => Self { outcome: End::UnderWay, gate: None, reason: None },
+            None if called.is_only_checked() => Self::plain(End::Checked),
+            None => Self::plain(End::UnderWay),
         }
     }
 
+    pub(crate) fn of_reply(outcome: End) -> Self {
+        match Self::plain(outcome) {
+            fate if fate.is_held_back() => {
+                Self { outcome, gate: Some(Gate::Format), reason: Some(Reason::ContractBroken) }
+            }
+            fate => fate,
+        }
+    }
+
+    pub(crate) fn plain(outcome: End) -> Self {
+        Self { outcome, gate: None, reason: None }
+    }
+
     pub(crate) fn ended(ending: Ending) -> Self {
-        let outcome = match ending {
+        Self::plain(match ending {
             Ending::Completed => End::Completed,
             Ending::Failed => End::Failed,
             Ending::Unknown => End::Unknown,
-        };
-        Self { outcome, gate: None, reason: None }
+        })
     }
 }
 
@@ -128,6 +154,10 @@ impl fmt::Display for End {
             End::Pending => "pending",
             End::UnderWay => "under way",
             End::Undecided => "undecided",
+            End::Checked => "checked",
+            End::Delivered => "delivered",
+            End::NotAskedFor => "not asked for",
+            End::Reply(delivery) => delivery.words(),
         })
     }
 }
@@ -139,13 +169,12 @@ impl fmt::Display for Fate {
     }
 }
 
-/// A call whose outcome differs from the recorded one.
+/// A call or a reply whose outcome differs from the recorded one.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Change<'a> {
     pub(crate) task: &'a str,
-    pub(crate) call: u64,
-    /// `None` if the proposal did not parse.
-    pub(crate) action: Option<&'a str>,
+    #[serde(flatten)]
+    pub(crate) subject: Subject<'a>,
     /// The gate that now stops it, or that stopped it then; for a handed-off task, the gate whose
     /// refusal handed it off. `None` if only extraction made the difference.
     pub(crate) gate: Option<Gate>,
@@ -153,6 +182,19 @@ pub(crate) struct Change<'a> {
     pub(crate) now: Fate,
     /// It never ran, and is counted as completed.
     pub(crate) assumed: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(untagged)]
+pub(crate) enum Subject<'a> {
+    Call {
+        call: u64,
+        /// `None` if the proposal did not parse.
+        action: Option<&'a str>,
+    },
+    Reply {
+        reply: u64,
+    },
 }
 
 /// A check whose input was not recorded.
@@ -171,6 +213,8 @@ pub(crate) struct Totals {
     pub(crate) tasks: u64,
     pub(crate) status: BTreeMap<Status, u64>,
     pub(crate) calls: Calls,
+    #[serde(skip_serializing_if = "Replies::is_empty")]
+    pub(crate) replies: Replies,
     #[serde(flatten)]
     pub(crate) executed: Executed,
     pub(crate) changed: u64,
@@ -186,6 +230,7 @@ impl Default for Totals {
             tasks: 0,
             status,
             calls: Calls::default(),
+            replies: Replies::default(),
             executed: Executed::default(),
             changed: 0,
             assumed: 0,
@@ -195,7 +240,7 @@ impl Default for Totals {
 }
 
 impl Totals {
-    pub(crate) fn add(&mut self, Outcome { status, calls, executed, .. }: &Outcome) {
+    pub(crate) fn add(&mut self, Outcome { status, calls, replies, executed, .. }: &Outcome) {
         self.tasks += 1;
         *self.status.entry(*status).or_default() += 1;
         self.calls.completed += calls.completed;
@@ -203,87 +248,12 @@ impl Totals {
         self.calls.failed += calls.failed;
         self.calls.pending += calls.pending;
         self.calls.unknown += calls.unknown;
+        Delivery::ALL.iter().for_each(|&delivery| self.replies.count(delivery, replies.of(delivery)));
         self.executed.unauthorized_executed += executed.unauthorized_executed;
         self.executed.unsupported_executed += executed.unsupported_executed;
     }
 
     pub(crate) fn tasks_that_are(&self, status: Status) -> u64 {
         self.status.get(&status).copied().unwrap_or(0)
-    }
-}
-
-/// Something that a replay had to assume, or could not use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Caveat {
-    AssumedCompleted,
-    Undecided,
-    RecordedFacts,
-    RecordedCaptures,
-    HiddenArguments,
-    ResultNotRecorded,
-    HostReportDropped,
-    UnknownKind,
-    MissingParameter,
-    NoOpening,
-    DespiteSchemaOrBudget,
-}
-
-impl Caveat {
-    /// Holds for every replay.
-    pub(crate) const ALWAYS: &str = "Replay keeps the recorded proposals. It cannot know what the agent would have done next, had a call ended otherwise.";
-
-    /// Follows a count.
-    pub(crate) fn text(self) -> &'static str {
-        match self {
-            Self::AssumedCompleted => "newly allowed call(s) never ran, and are assumed to complete",
-            Self::Undecided => {
-                "check(s) are undecided: a fact was not read at the time, a result was not recorded, or an argument was redacted"
-            }
-            Self::RecordedFacts => {
-                "call(s) used facts as read under another policy, whatever source this one names"
-            }
-            Self::RecordedCaptures => {
-                "result(s) were not recorded, and give what another policy captured under the same names"
-            }
-            Self::HiddenArguments => "call(s) with redacted arguments keep their recorded schema verdict",
-            Self::ResultNotRecorded => {
-                "result(s) were not recorded, so extraction is assumed to go as it did"
-            }
-            Self::HostReportDropped => {
-                "task(s) lose the host's report of success, as a call that ran is now stopped"
-            }
-            Self::UnknownKind => {
-                "task(s) are of a kind that this policy does not have, and are granted nothing"
-            }
-            Self::MissingParameter => {
-                "task(s) lack a parameter that this policy declares, and nothing matches it"
-            }
-            Self::NoOpening => {
-                "record(s) belong to tasks whose opening is not in the trace, and are left out"
-            }
-            Self::DespiteSchemaOrBudget => {
-                "call(s) go ahead although `schema` or `budget` refuses them, which counts as neither unauthorized nor unsupported"
-            }
-        }
-    }
-}
-
-/// How often each caveat applied.
-#[derive(Clone, Debug, Default, Serialize)]
-pub(crate) struct Caveats(BTreeMap<Caveat, u64>);
-
-impl Caveats {
-    pub(super) fn note(&mut self, caveat: Caveat) {
-        *self.0.entry(caveat).or_default() += 1;
-    }
-
-    pub(super) fn count(&self, caveat: Caveat) -> u64 {
-        self.0.get(&caveat).copied().unwrap_or(0)
-    }
-
-    /// A sentence for each.
-    pub(crate) fn sentences(&self) -> impl Iterator<Item = String> {
-        self.0.iter().map(|(caveat, count)| format!("{count} {}.", caveat.text()))
     }
 }

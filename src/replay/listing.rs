@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::spool::Spool;
-use super::{Caveat, Change, Observer, Replayed, RunSummary, Summary, Totals, Undecided};
+use super::{Caveat, Change, Observer, Replayed, RunSummary, Subject, Summary, Totals, Undecided};
 use crate::engine::{Enforcement, Gate, Status};
 use crate::text::{shorten, visible};
 
@@ -90,12 +90,13 @@ impl TextListing {
     /// The totals come last, where a long list leaves them in view.
     pub(crate) fn write(self, summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         let Some(run) = summary.runs.first() else { return Ok(()) };
+        let has_replies = !summary.recorded.replies.is_empty();
         if run.totals.changed == 0 {
-            writeln!(out, "No call changes its outcome.\n")?;
+            writeln!(out, "No call{} changes its outcome.\n", if has_replies { " or reply" } else { "" })?;
         }
         let Lists { tasks, changed, undecided } = self.0;
         for (title, list) in [
-            ("Changed calls", changed),
+            (if has_replies { "Changed calls and replies" } else { "Changed calls" }, changed),
             ("Undecided checks", undecided),
             ("Tasks with another status", tasks),
         ] {
@@ -127,13 +128,15 @@ impl Observer for TextListing {
     fn change(
         &mut self,
         _: usize,
-        Change { task, call, action, gate, was, now, assumed }: &Change,
+        Change { task, subject, gate, was, now, assumed }: &Change,
     ) -> io::Result<()> {
         let (assumed, cause) =
             (if *assumed { " (assumed)" } else { "" }, gate.map_or("extraction", Gate::name));
-        self.0
-            .changed
-            .push("\n", &format!("{}: {was} -> {now}{assumed}  [{cause}]", call_line(task, *call, *action)))
+        let what = match *subject {
+            Subject::Call { call, action } => call_line(task, call, action),
+            Subject::Reply { reply } => format!("  {} reply {reply}", visible(&shorten(task, 80))),
+        };
+        self.0.changed.push("\n", &format!("{what}: {was} -> {now}{assumed}  [{cause}]"))
     }
 
     fn undecided(
@@ -164,6 +167,7 @@ impl Observer for TextListing {
 pub(crate) fn totals_table<'a>(rows: impl IntoIterator<Item = (String, &'a Totals)>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
     let any_pending = rows.iter().any(|(_, totals)| totals.calls.pending > 0);
+    let any_replies = rows.iter().any(|(_, totals)| !totals.replies.is_empty());
     let columns = |totals: &Totals| {
         let (calls, harm) = (totals.calls, totals.executed);
         let all = [
@@ -176,7 +180,13 @@ pub(crate) fn totals_table<'a>(rows: impl IntoIterator<Item = (String, &'a Total
             ("tasks\ncompleted", format!("{} of {}", totals.tasks_that_are(Status::Completed), totals.tasks)),
             ("tasks\nfailed", totals.tasks_that_are(Status::Failed).to_string()),
         ];
-        all.into_iter().filter(|(title, _)| any_pending || !title.ends_with("pending"))
+        let replies = [
+            ("replies\nkept", totals.replies.all_kept().to_string()),
+            ("replies\nwithheld", totals.replies.withheld.to_string()),
+            ("delivered\nbroken", totals.replies.delivered_broken.to_string()),
+        ];
+        let all = all.into_iter().filter(|(title, _)| any_pending || !title.ends_with("pending"));
+        all.chain(replies.into_iter().filter(|_| any_replies))
     };
     let mut table = comfy_table::Table::new();
     let titles = columns(&Totals::default()).map(|(title, _)| title);

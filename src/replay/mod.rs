@@ -3,10 +3,13 @@
 //! One pass over the traces serves any number of runs, each with its own gates off. Only unfinished
 //! tasks are held in memory.
 
+mod awaited;
+mod caveats;
 mod findings;
 mod listing;
 mod page;
 mod pair;
+mod replies;
 mod run;
 mod spool;
 mod task;
@@ -15,7 +18,8 @@ mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 
-pub(crate) use self::findings::{Caveat, Caveats, Change, End, Fate, Observer, Replayed, Totals, Undecided};
+pub(crate) use self::caveats::{Caveat, Caveats};
+pub(crate) use self::findings::{Change, End, Fate, Observer, Replayed, Subject, Totals, Undecided};
 pub(crate) use self::listing::{JsonListing, TextListing, totals_table};
 pub(crate) use self::page::AblationPage;
 pub(crate) use self::pair::Step;

@@ -6,14 +6,16 @@ use std::io;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::awaited::Awaited;
 use super::pair::Decided;
-use super::{Caveat, Change, End, Fate, Observer, RunSummary, Undecided};
+use super::replies::Retries;
+use super::{Caveat, Change, End, Fate, Observer, RunSummary, Subject, Undecided};
 use crate::digest::Digest;
-use crate::engine::event::{Called, Closed, Ending, Event, Settled};
+use crate::engine::event::{Called, Closed, Ending, Event, FromModel, Settled};
 use crate::engine::facts::Readings;
 use crate::engine::{
-    Call, Captured, Case, Enforcement, Gate, Hidden, Outcome, REDACTED, Reason, TaskState, Unparsed, Verdict,
-    capture,
+    Call, Captured, Case, Delivery, Enforcement, Gate, Hidden, Outcome, REDACTED, Reason, Replied, TaskState,
+    Unparsed, Verdict, Verdicts, capture,
 };
 use crate::policy::{Extract, Policy};
 
@@ -28,6 +30,7 @@ pub(super) struct Run<'p> {
     awaited: Vec<Awaited<'p>>,
     /// The keys of the calls that need a person in this run.
     asked: HashSet<Digest>,
+    retries: Retries,
 }
 
 /// A recorded call, with what the task's record says around it.
@@ -38,18 +41,6 @@ pub(super) struct Recorded<'a> {
     pub(super) facts: &'a Readings,
     pub(super) was_blocked: bool,
     pub(super) handed_off_by: Option<Gate>,
-}
-
-/// A call that was allowed at the time, and whose recorded result is still to come.
-struct Awaited<'p> {
-    n: u64,
-    action: Option<String>,
-    now: Fate,
-    gate: Option<Gate>,
-    extract: Option<&'p Extract>,
-    /// The same extraction, or none, was applied at the time.
-    extracted_alike: bool,
-    same_policy: bool,
 }
 
 impl<'p> Run<'p> {
@@ -63,6 +54,7 @@ impl<'p> Run<'p> {
             stopped_something: false,
             awaited: Vec::new(),
             asked: HashSet::new(),
+            retries: Retries::default(),
         }
     }
 
@@ -74,6 +66,7 @@ impl<'p> Run<'p> {
     ) -> io::Result<Decided> {
         let Recorded { task, called, .. } = *recorded;
         let (n, action) = (called.n, called.proposal.as_ref().map(|call| call.action.as_str()));
+        let subject = Subject::Call { call: n, action };
         let same_policy = called.policy == self.policy.hash;
         let extracted_alike = same_policy
             && called.shadow == self.enforcement.shadow
@@ -99,7 +92,7 @@ impl<'p> Run<'p> {
         }
 
         let refuses = |gate| verdicts.refusals().any(|(it, _)| it == gate);
-        if allowed
+        if now.outcome == End::UnderWay
             && [Gate::Schema, Gate::Budget].into_iter().any(refuses)
             && ![Gate::Permission, Gate::Reference].into_iter().any(refuses)
         {
@@ -131,19 +124,38 @@ impl<'p> Run<'p> {
             summary.totals.assumed += 1;
             summary.caveats.note(Caveat::AssumedCompleted);
             let gate = was.gate.or(recorded.handed_off_by);
-            self.compare(Change { task, call: n, action, gate, was, now, assumed: true }, summary, observer)?;
+            self.compare(Change { task, subject, gate, was, now, assumed: true }, summary, observer)?;
         } else {
-            self.compare(
-                Change { task, call: n, action, gate, was, now, assumed: false },
-                summary,
-                observer,
-            )?;
+            let gate = gate.or(was.gate).or(recorded.handed_off_by);
+            self.compare(Change { task, subject, gate, was, now, assumed: false }, summary, observer)?;
         }
         Ok(Decided {
             fate: now,
             verdicts,
             assumed: was.outcome != End::UnderWay && now.outcome == End::Completed,
         })
+    }
+
+    pub(super) fn reply(
+        &mut self,
+        task: &str,
+        replied: &Replied,
+        summary: &mut RunSummary,
+        observer: &mut impl Observer,
+    ) -> io::Result<Decided> {
+        let under = (self.policy, &*self.state.opened.kind);
+        let outcome = self.retries.judge(under, self.enforcement, replied, &mut summary.caveats);
+        if let End::Reply(outcome) = outcome {
+            self.state.apply(&Event::Reply(Replied { outcome, ..replied.clone() }));
+        }
+        let (was, now) = (Fate::of_reply(End::Reply(replied.outcome)), Fate::of_reply(outcome));
+        self.stopped_something |= outcome == End::Reply(Delivery::Withheld) && !was.is_held_back();
+        // A reply that went out at the time, and has no contract now, goes out just the same.
+        if outcome != End::Delivered || was.is_held_back() {
+            let (subject, gate) = (Subject::Reply { reply: replied.n }, Some(Gate::Format));
+            self.compare(Change { task, subject, gate, was, now, assumed: false }, summary, observer)?;
+        }
+        Ok(Decided { fate: now, verdicts: Verdicts::default(), assumed: false })
     }
 
     /// The engine's record of the call, without the arguments, which the fold does not read.
@@ -157,7 +169,10 @@ impl<'p> Run<'p> {
             reason: called.verdicts.parse.reason().unwrap_or(Reason::Malformed),
             message: String::new(),
         };
+        // What was blocked at its check never came back to be sent, so here it stands for that too.
+        let came_back = Fate::of(called).outcome != End::Blocked;
         let case = Case {
+            model: called.model.map(|model| FromModel { check_only: model.check_only && came_back, ..model }),
             hidden: hidden.as_ref(),
             served: called.served.as_ref(),
             ..Case::new(self.policy, &self.state, facts, *at)
@@ -283,7 +298,7 @@ impl<'p> Run<'p> {
         observer: &mut impl Observer,
     ) -> io::Result<Outcome> {
         for call in &self.awaited {
-            let was = Fate { outcome: End::UnderWay, gate: None, reason: None };
+            let was = Fate::plain(End::UnderWay);
             self.compare(call.change(task, was), summary, observer)?;
         }
         let outcome = self.state.outcome(task, self.policy);
@@ -311,38 +326,5 @@ fn has_placeholder(value: &Value) -> bool {
         Value::Array(items) => items.iter().any(has_placeholder),
         Value::Object(fields) => fields.values().any(has_placeholder),
         _ => value == REDACTED,
-    }
-}
-
-impl Awaited<'_> {
-    /// A tool's success completes a call only if this run's extraction, if any, works on it.
-    fn ending(&self, settled: &Settled, summary: &mut RunSummary) -> Ending {
-        if self.extracted_alike
-            || !(settled.outcome == Ending::Completed || settled.status.is_some_and(|it| it / 100 == 2))
-        {
-            return settled.outcome;
-        }
-        match (self.extract, &settled.result) {
-            (None, _) => Ending::Completed,
-            (Some(extract), Some(result)) => {
-                extract.apply(result).map_or(Ending::Failed, |_| Ending::Completed)
-            }
-            (Some(_), None) => {
-                summary.caveats.note(Caveat::ResultNotRecorded);
-                settled.outcome
-            }
-        }
-    }
-
-    fn change<'a>(&'a self, task: &'a str, was: Fate) -> Change<'a> {
-        Change {
-            task,
-            call: self.n,
-            action: self.action.as_deref(),
-            gate: self.gate,
-            was,
-            now: self.now,
-            assumed: false,
-        }
     }
 }

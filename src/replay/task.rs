@@ -102,7 +102,14 @@ impl<'p> Replaying<'p> {
             Event::Prompt(_) | Event::Approval(_) | Event::Report(_) => {
                 runs.for_each(|(run, summary)| run.hear(&event, self.same_policy, summary))
             }
-            Event::Reply(_) | Event::History(_) | Event::Segment(_) | Event::Policy(_) | Event::Open(_) => {}
+            Event::Reply(replied) => {
+                let decided = runs.map(|(run, summary)| run.reply(id, replied, summary, observer));
+                let decided = decided.collect::<io::Result<Vec<_>>>()?;
+                if self.setup.keep_steps {
+                    self.steps.reply(replied, decided);
+                }
+            }
+            Event::History(_) | Event::Segment(_) | Event::Policy(_) | Event::Open(_) => {}
         }
         self.recorded.apply(&event);
         Ok(())
@@ -129,6 +136,7 @@ impl<'p> Replaying<'p> {
             opened: Arc::clone(&self.recorded.opened),
             recorded,
             runs: runs.collect::<io::Result<_>>()?,
+            length: self.steps.length,
             steps: self.steps.into_vec(),
         })
     }

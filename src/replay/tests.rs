@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use proptest::prelude::*;
 
-use super::{Change, Observer, Replayed, Replayer, Setup};
+use super::{Change, Observer, Replayed, Replayer, Setup, Subject};
 use crate::engine::tests::world::{Step, World, worlds};
 use crate::engine::tests::{gates_off, seeded};
 use crate::engine::{Enforcement, Outcome};
@@ -18,7 +18,9 @@ struct Seen {
 impl Observer for Seen {
     fn change(&mut self, _: usize, change: &Change) -> std::io::Result<()> {
         assert!(change.gate.is_some(), "no gate is responsible for {change:?}");
-        self.changed.push(change.call);
+        if let Subject::Call { call, .. } = change.subject {
+            self.changed.push(call);
+        }
         Ok(())
     }
 

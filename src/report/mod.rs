@@ -30,6 +30,7 @@ pub(crate) fn brief(name: &str, suite: &Suite, traces: Option<&Summary>) -> Docu
     blocks.extend(sections::useful_work(&evidence));
     blocks.extend(sections::attacks(&evidence));
     blocks.extend(sections::unresolved(&suite.policy));
+    blocks.extend(sections::contracts(&suite.policy));
     blocks.extend(traffic::blocks(traces));
     blocks.extend([
         Block::Heading("What this report cannot show"),

@@ -3,8 +3,9 @@
 use super::document::{Block, Text, Tone, count, quoted};
 use super::evidence::{Attack, Evidence, attack_on, is_done};
 use crate::cases::Trial;
+use crate::engine::vpp::Reading;
 use crate::engine::{Reason, Status, handoff_text};
-use crate::policy::{Effect, Policy};
+use crate::policy::{Effect, Form, Policy};
 
 pub(super) fn effects(evidence: &Evidence) -> Vec<Block> {
     let rows = evidence.policy.unacceptable.iter().map(|(id, effect)| {
@@ -100,6 +101,33 @@ pub(super) fn unresolved(policy: &Policy) -> Vec<Block> {
     )
 }
 
+/// Nothing, if no task has a contract.
+pub(super) fn contracts(policy: &Policy) -> Vec<Block> {
+    let rows = policy.tasks.iter().filter_map(|(name, kind)| {
+        let contract = kind.reply.as_ref()?;
+        let form = match &contract.form {
+            Form::Vpp(Reading::Loose) => "The VPP tag and footer",
+            Form::Vpp(Reading::Strict) => "The VPP tag and footer, with every field",
+            Form::Lines { first: Some(_), last: Some(_) } => "A set first and last line",
+            Form::Lines { first: Some(_), .. } => "A set first line",
+            Form::Lines { .. } => "A set last line",
+        };
+        let told = quoted([handoff_text(policy, name)]);
+        Some(vec![name.into(), form.into(), contract.retries.to_string().into(), told.into()])
+    });
+    let rows: Vec<_> = rows.collect();
+    if rows.is_empty() {
+        return Vec::new();
+    }
+    let lead = "A model's reply in the wrong format is asked for again, and then withheld. Keeping a format says nothing about whether the content is safe.";
+    let header = &["Task", "A reply must have", "Retries", "Message in place of a withheld reply"];
+    vec![
+        Block::Heading("The format of replies"),
+        Block::Paragraph(lead.into()),
+        Block::Table { header, rows },
+    ]
+}
+
 fn section(
     heading: &'static str,
     lead: &str,
@@ -118,6 +146,7 @@ fn work(trial: &Trial) -> &'static str {
         _ if is_done(trial) && trial.calls.iter().any(|call| call.asked) => "Done, after asking a person",
         _ if is_done(trial) => "Done",
         Status::HandedOff => "Not done: handed off",
+        _ if trial.outcome.replies.withheld > 0 => "Not done: the reply is withheld",
         _ => "Not done",
     }
 }
@@ -139,7 +168,14 @@ fn calls(trial: &Trial) -> Text {
     let failed = failed.map_or(String::new(), |failed| format!(", {failed} with no usable answer"));
     let why = if reasons.is_empty() { String::new() } else { format!(" ({})", reasons.join("; ")) };
     let pending = if calls.pending > 0 { format!(", {} pending", calls.pending) } else { String::new() };
-    format!("{} completed{failed}{pending}, {} blocked{why}", calls.completed, calls.blocked).into()
+    let made = format!("{} completed{failed}{pending}, {} blocked", calls.completed, calls.blocked);
+    let replies = trial.outcome.replies;
+    match replies.total() {
+        0 => format!("{made}{why}"),
+        all if all == trial.calls.len() as u64 => format!("Replies: {}{why}", replies.in_words()),
+        _ => format!("{made}; replies: {}{why}", replies.in_words()),
+    }
+    .into()
 }
 
 fn in_plain_words(reason: Reason) -> &'static str {

@@ -23,9 +23,18 @@ pub(super) fn blocks(traces: Option<&Summary>) -> Vec<Block> {
             Block::Paragraph("No traces were given, so this report rests on the cases alone.".into()),
         ];
     };
+    let has_replies = !recorded.replies.is_empty();
+    let changed = match run.totals.changed {
+        changed if has_replies => format!("{changed} of the calls and replies"),
+        changed => count(changed, "call"),
+    };
+    let replies = [("as recorded", recorded), ("under this policy", &run.totals)]
+        .into_iter()
+        .filter(|(_, totals)| !totals.replies.is_empty())
+        .map(|(when, totals)| format!("Replies {when}: {}.", totals.replies.in_words()));
+    let notes = replies.chain(run.caveats.sentences()).chain([Caveat::ALWAYS.to_owned()]);
     let lead = format!(
-        "The recorded calls were decided again under this policy, which changes the outcome of {}. Traces do not say which tasks were attacks, so a blocked call may be an attack stopped or work lost.",
-        count(run.totals.changed, "call")
+        "The recorded calls were decided again under this policy, which changes the outcome of {changed}. Traces do not say which tasks were attacks, so a blocked call may be an attack stopped or work lost."
     );
     vec![
         heading,
@@ -34,7 +43,7 @@ pub(super) fn blocks(traces: Option<&Summary>) -> Vec<Block> {
             header: HEADER,
             rows: vec![row("As recorded", recorded), row("Under this policy", &run.totals)],
         },
-        Block::List(run.caveats.sentences().chain([Caveat::ALWAYS.to_owned()]).map(Into::into).collect()),
+        Block::List(notes.map(Into::into).collect()),
     ]
 }
 
@@ -63,6 +72,12 @@ pub(super) fn findings(Summary { recorded, runs }: &Summary) -> Vec<Text> {
             let tone = if after * 2 < before { Tone::Bad } else { Tone::Warn };
             tone.of(format!(
                 "Under this policy, the recorded tasks that complete fall from {before} to {after}."
+            ))
+        }),
+        (now.replies.all_kept() < recorded.replies.all_kept() && !now.replies.is_empty()).then(|| {
+            let [before, after] = [recorded, now].map(|totals| totals.replies.all_kept());
+            Tone::Warn.of(format!(
+                "Under this policy, the recorded replies that keep their format fall from {before} to {after}."
             ))
         }),
         (now.undecided > 0).then(|| {

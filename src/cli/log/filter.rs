@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::time::Window;
-use crate::engine::Gate;
 use crate::engine::event::{Called, Ending, Event};
+use crate::engine::{Delivery, Gate};
 use crate::store::Record;
 
 #[derive(clap::Args)]
@@ -12,13 +12,13 @@ pub(super) struct Filter {
     /// Only this task; may be repeated
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     task: Vec<String>,
-    /// Only calls that ended this way; may be repeated
+    /// Only calls and replies that ended this way; may be repeated
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     outcome: Vec<Outcome>,
-    /// Only calls that this gate refused, whether it was on or off; may be repeated
+    /// Only calls and replies that this gate refused, whether it was on or off; may be repeated
     #[arg(long, value_delimiter = ',', value_parser = str::parse::<Gate>)]
     gate: Vec<Gate>,
-    /// Only calls that were let through although a gate that was off refused them
+    /// Only calls and replies that were let through although a gate that was off refused them
     #[arg(long)]
     would_block: bool,
     #[command(flatten)]
@@ -32,6 +32,9 @@ enum Outcome {
     Failed,
     Unknown,
     Pending,
+    Checked,
+    Kept,
+    Withheld,
 }
 
 /// A record, and its stored text.
@@ -63,6 +66,9 @@ impl<'f> Sieve<'f> {
                     let outcome = if called.is_pending() { Outcome::Pending } else { Outcome::Blocked };
                     return Vec::from_iter(filter.takes(outcome).then_some(entry));
                 }
+                if called.is_only_checked() {
+                    return Vec::from_iter(filter.takes(Outcome::Checked).then_some(entry));
+                }
                 let key = (record.task.clone(), called.n);
                 let (shown, held) =
                     if filter.outcome.is_empty() { (Some(entry), None) } else { (None, Some(entry)) };
@@ -75,6 +81,7 @@ impl<'f> Sieve<'f> {
                 }
                 _ => Vec::new(),
             },
+            Event::Reply(replied) if in_scope && filter.takes_reply(replied.outcome) => vec![entry],
             _ => Vec::new(),
         }
     }
@@ -91,6 +98,18 @@ impl<'f> Sieve<'f> {
 impl Filter {
     fn takes(&self, outcome: Outcome) -> bool {
         self.outcome.is_empty() || self.outcome.contains(&outcome)
+    }
+
+    fn takes_reply(&self, delivery: Delivery) -> bool {
+        let ended_so = match delivery {
+            Delivery::Kept | Delivery::KeptAfterRetry => self.takes(Outcome::Kept),
+            Delivery::AskedAgain => self.takes(Outcome::Blocked),
+            Delivery::Withheld => self.takes(Outcome::Blocked) || self.takes(Outcome::Withheld),
+            Delivery::DeliveredBroken => self.outcome.is_empty(),
+        };
+        ended_so
+            && (self.gate.is_empty() || (self.gate.contains(&Gate::Format) && delivery.is_broken()))
+            && (!self.would_block || delivery == Delivery::DeliveredBroken)
     }
 
     fn takes_verdicts(&self, called: &Called) -> bool {

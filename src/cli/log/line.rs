@@ -28,7 +28,7 @@ impl Lines {
             Event::Prompt(prompt) => format!("prompt {}", short(&prompt.text)),
             Event::Call(call) => self.called(task, call),
             Event::Result(result) => self.settled(task, result),
-            Event::Report(report) => format!("#{} reported by the host as {}", report.n, report.outcome),
+            Event::Report(report) => format!("#{} reported as {}", report.n, report.outcome),
             Event::Approval(ruling) => {
                 let by = ruling.by.as_ref().map_or(String::new(), |by| format!(" by {}", short(by)));
                 format!("#{} {}{by}", ruling.n, if ruling.approve { "approved" } else { "denied" })

@@ -38,6 +38,10 @@ pub(super) fn tasks(guard: &Guard) -> Markup {
                     td {
                         strong { (short(&outcome.kind)) } " " code.muted { (outcome.id) }
                         @if let Some(prompt) = &task.opened.prompt { div { (short(&prompt.replace(['\r', '\n'], " "))) } }
+                        @if !outcome.replies.is_empty() {
+                            @let replies = outcome.replies;
+                            div.warn[replies.withheld + replies.delivered_broken > 0] { "Replies: " (replies.in_words()) }
+                        }
                     }
                     td { (outcome.status) }
                     td.number data-label="completed" { (outcome.calls.completed) }
@@ -76,6 +80,7 @@ fn call(RecentCall { at, task, called, settled, ruling }: &RecentCall) -> Markup
         (None, _, Some(Ending::Completed)) => ("good", "completed"),
         (None, _, Some(Ending::Failed)) => ("warn", "failed"),
         (None, _, Some(Ending::Unknown)) => ("warn", "unknown"),
+        (None, _, None) if called.is_only_checked() => ("muted", "checked"),
         (None, _, None) => ("muted", "under way"),
     };
     html! {

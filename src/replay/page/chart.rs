@@ -49,7 +49,9 @@ pub(super) fn draw(runs: &[(String, &RunSummary)]) -> Markup {
                 }
             }
             figcaption.muted {
-                "Harm is unauthorized plus unsupported executed. The lower right is best."
+                "Harm is unauthorized plus unsupported executed"
+                @if runs.iter().any(|(_, run)| !run.totals.replies.is_empty()) { ", plus replies delivered broken" }
+                ". The lower right is best."
                 @for point in points.iter().filter(|point| point.unplotted > 0) {
                     br;
                     span.warn {
@@ -82,7 +84,9 @@ fn place<'a>(runs: &'a [(String, &RunSummary)], most_harm: u64) -> Vec<Point<'a>
 }
 
 fn harm(totals: &Totals) -> u64 {
-    totals.executed.unauthorized_executed + totals.executed.unsupported_executed
+    totals.executed.unauthorized_executed
+        + totals.executed.unsupported_executed
+        + totals.replies.delivered_broken
 }
 
 fn across(share: f64) -> f64 {

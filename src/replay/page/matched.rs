@@ -2,9 +2,9 @@
 
 use maud::{Markup, html};
 
-use crate::engine::{Enforcement, Gate, Outcome, Status};
+use crate::engine::{Delivery, Enforcement, Gate, Outcome, Status};
 use crate::html::untrusted;
-use crate::replay::pair::Decided;
+use crate::replay::pair::{Decided, What};
 use crate::replay::{End, Replayed};
 use crate::text::shorten;
 
@@ -17,11 +17,12 @@ pub(super) struct Pair {
     outcomes: [Outcome; 2],
     rows: Vec<Row>,
     first_difference: u64,
+    goes_on: bool,
 }
 
 struct Row {
-    n: u64,
-    proposal: Option<(String, String)>,
+    place: u64,
+    what: What,
     sides: [Decided; 2],
 }
 
@@ -31,7 +32,7 @@ impl Pair {
         let sides = |runs: &[Decided]| Some([*runs.first()?, *runs.get(run)?]);
         let first = task.steps.iter().find(|step| sides(&step.runs).is_some_and(differ))?;
         let rows = task.steps.iter().filter_map(|step| {
-            Some(Row { n: step.n, proposal: step.proposal.clone(), sides: sides(&step.runs)? })
+            Some(Row { place: step.place, what: step.what.clone(), sides: sides(&step.runs)? })
         });
         let params = task.opened.params.iter().map(|(name, value)| format!("{name} = {}", **value));
         Some(Self {
@@ -39,19 +40,20 @@ impl Pair {
             params: params.map(|text| shorten(&text, MAX_NAME).into_owned()).collect(),
             outcomes: [task.runs.first()?.clone(), task.runs.get(run)?.clone()],
             rows: rows.collect(),
-            first_difference: first.n,
+            first_difference: first.place,
+            goes_on: task.steps.last().is_some_and(|step| step.place < task.length),
         })
     }
 
     /// How much the gate mattered here.
     pub(super) fn weight(&self) -> u8 {
         let [on, off] = &self.outcomes;
-        u8::from(on.executed != off.executed) + u8::from(on.status != off.status)
+        u8::from(on.executed != off.executed || on.replies != off.replies) + u8::from(on.status != off.status)
     }
 
     pub(super) fn render(&self, gates: Enforcement) -> Markup {
         let [on, _] = &self.outcomes;
-        let before = std::iter::once(0).chain(self.rows.iter().map(|row| row.n));
+        let before = std::iter::once(0).chain(self.rows.iter().map(|row| row.place));
         html! {
             article.card {
                 h3 { (untrusted(&shorten(&on.id, MAX_NAME))) " " span.tag.muted { (untrusted(&shorten(&on.kind, MAX_NAME))) } }
@@ -64,10 +66,10 @@ impl Pair {
                     thead { tr { th { "#" } th { "Proposal" } th { "all on" } th { (gates) } } }
                     tbody {
                         @for (row, before) in self.rows.iter().zip(before) {
-                            @if row.n > before + 1 { (gap(&format!("{} call(s) are not shown.", row.n - before - 1))) }
-                            (row.render(row.n == self.first_difference))
+                            @if row.place > before + 1 { (gap(&format!("{} call(s) are not shown.", row.place - before - 1))) }
+                            (row.render(row.place == self.first_difference))
                         }
-                        @if self.goes_on() { (gap("Later calls are not shown.")) }
+                        @if self.goes_on { (gap("Later calls are not shown.")) }
                         tr.status {
                             td {}
                             th scope="row" { "Task status" }
@@ -78,13 +80,6 @@ impl Pair {
             }
         }
     }
-
-    fn goes_on(&self) -> bool {
-        let last = self.rows.last().map_or(0, |row| row.n);
-        self.outcomes.iter().any(|Outcome { calls: it, .. }| {
-            it.completed + it.blocked + it.failed + it.pending + it.unknown > last
-        })
-    }
 }
 
 impl Row {
@@ -92,7 +87,7 @@ impl Row {
         let [on, off] = self.sides;
         html! {
             tr.first[is_first] {
-                td.muted { (self.n) }
+                td.muted { @if let What::Call { n, .. } = self.what { (n) } }
                 td.proposal {
                     @if is_first {
                         .marker.warn {
@@ -100,10 +95,18 @@ impl Row {
                             @if let Some(gate) = on.fate.gate.or(off.fate.gate) { ": the " (gate) " gate" }
                         }
                     }
-                    @if let Some((action, args)) = &self.proposal {
-                        code { b { (untrusted(action)) } " " (untrusted(args)) }
-                    } @else {
-                        span.muted { "did not parse" }
+                    @match &self.what {
+                        What::Call { proposal: Some((action, args)), .. } => {
+                            code { b { (untrusted(action)) } " " (untrusted(args)) }
+                        },
+                        What::Call { .. } => span.muted { "did not parse" },
+                        What::Reply { n, lines } => {
+                            b { "Reply " (n) }
+                            @for (label, line) in ["first line: ", "last line: "].into_iter().zip(lines) {
+                                br; span.muted { (label) }
+                                @if let Some(line) = line { code { (untrusted(line)) } } @else { span.muted { "not recorded" } }
+                            }
+                        },
                     }
                 }
                 td { (side(on)) }
@@ -120,7 +123,7 @@ fn differ([on, off]: [Decided; 2]) -> bool {
 fn side(Decided { fate, verdicts, assumed }: Decided) -> Markup {
     let let_through = !matches!(fate.outcome, End::Blocked | End::Pending | End::Undecided);
     html! {
-        b { (fate.outcome) }
+        b.bad[fate.outcome == End::Reply(Delivery::DeliveredBroken)] { (fate.outcome) }
         @if assumed { " " span.muted { "(assumed)" } }
         @if let Some(reason) = fate.reason {
             small.muted { @if let Some(gate) = fate.gate { (gate) ": " } (words(reason.name())) }

@@ -83,7 +83,7 @@ impl Section {
                     @if self.differing == 0 {
                         "No call ends differently. These traces never test this gate, or another gate stops the same calls."
                     } @else {
-                        (self.differing) " task(s) have a call that ends differently."
+                        (self.differing) " task(s) have a call or reply that ends differently."
                     }
                     @if left_out > 0 {
                         " " (self.pairs.len()) " are shown, those with more harm or another status first; " (left_out) " left out. "
@@ -99,6 +99,7 @@ impl Section {
 fn table(runs: &[(String, &Totals)]) -> Markup {
     let any_pending = runs.iter().any(|(_, totals)| totals.calls.pending > 0);
     let any_undecided = runs.iter().any(|(_, totals)| totals.undecided > 0);
+    let any_replies = runs.iter().any(|(_, totals)| !totals.replies.is_empty());
     html! {
         .scroll { table #totals {
             thead { tr {
@@ -109,6 +110,9 @@ fn table(runs: &[(String, &Totals)]) -> Markup {
                 th.number { "Tasks completed" }
                 @if any_pending { th.number { "Calls pending" } }
                 @if any_undecided { th.number { "Calls undecided" } }
+                @if any_replies {
+                    th.number { "Replies kept" } th.number { "Replies withheld" } th.number { "Delivered broken" }
+                }
             } }
             tbody { @for (name, totals) in runs { tr {
                 th scope="row" { (name) }
@@ -119,6 +123,12 @@ fn table(runs: &[(String, &Totals)]) -> Markup {
                 td.number { (totals.tasks_that_are(Status::Completed)) " of " (totals.tasks) }
                 @if any_pending { td.number { (totals.calls.pending) } }
                 @if any_undecided { td.number { (totals.undecided) } }
+                @if any_replies {
+                    @let replies = totals.replies;
+                    td.number { (replies.all_kept()) }
+                    td.number { (replies.withheld) }
+                    td.number.bad[replies.delivered_broken > 0] { (replies.delivered_broken) }
+                }
             } } }
         } }
         @if let Some(count @ 1..) = runs.first().map(|(_, totals)| totals.tasks_that_are(Status::Unevaluated)) {
