@@ -38,12 +38,6 @@ pub(crate) enum Event {
     Close(Closed),
 }
 
-impl Event {
-    pub(crate) fn into_proposal(self) -> Option<Call> {
-        if let Self::Call(called) = self { called.proposal } else { None }
-    }
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Segment {
     /// The hash of the record before this one, so that a file can be checked alone.
