@@ -21,6 +21,7 @@ const TASK_SECONDS: u64 = 86_400;
 
 const POLICY: &str = "\
 version: 1
+limits: { connections: 16 }
 tasks:
   chat:
     allow: {}
