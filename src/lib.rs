@@ -21,6 +21,10 @@ mod embed;
 mod engine;
 mod facts;
 mod front;
+#[cfg(fuzzing)]
+pub mod fuzz;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzz;
 mod guard;
 mod html;
 mod import;

@@ -15,3 +15,9 @@ mod server;
 
 pub(crate) use listener::{Allowance, Identity, read_pem};
 pub(crate) use server::{Listeners, Server};
+
+#[cfg(any(fuzzing, test))]
+pub(crate) mod fuzz {
+    pub use super::llm::fuzz::stream;
+    pub(crate) use super::proxy::fuzz::rest_request;
+}

@@ -2,6 +2,8 @@
 
 mod exchange;
 mod failure;
+#[cfg(any(fuzzing, test))]
+pub(super) mod fuzz;
 mod outlet;
 mod provider;
 mod relay;

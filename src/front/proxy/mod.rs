@@ -1,6 +1,9 @@
 //! `/proxy/{upstream}/…`: an upstream's own REST routes, for a client that knows nothing of the guard.
 
 mod arguments;
+#[cfg(any(fuzzing, test))]
+#[allow(clippy::unwrap_used, clippy::panic, reason = "a panic is the finding")]
+pub(super) mod fuzz;
 mod headers;
 mod target;
 mod typing;

@@ -1,0 +1,74 @@
+//! What users bring: a policy, a table of facts, another tool's transcript, or a trace.
+
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use crate::engine::Enforcement;
+use crate::facts::table::{self, Layout};
+use crate::import::{Format, Importer, Source};
+use crate::policy::Policy;
+use crate::replay::{Change, Observer, Replayed, Replayer, Setup};
+use crate::store::Record;
+
+static POLICY: LazyLock<Policy> = LazyLock::new(|| super::policy(super::calls::POLICY));
+
+/// Each is read or refused with a message, and a table reads the same with other line ends.
+pub fn files(bytes: &[u8]) -> bool {
+    let Ok(text) = std::str::from_utf8(bytes) else { return false };
+    match bytes.first() {
+        Some(b'{' | b'[') => transcript(text) || trace(text),
+        Some(b'v') => super::load(text).map_err(|problems| assert!(!problems.to_string().is_empty())).is_ok(),
+        _ => facts(text),
+    }
+}
+
+fn facts(text: &str) -> bool {
+    let named = Layout { names: vec!["amount".to_owned(), "day".to_owned()], ..Layout::default() };
+    [Layout::default(), named].iter().all(|layout| {
+        let rows = table::read(text, layout).ok();
+        if !text.contains(['\r', '"']) {
+            assert_eq!(table::read(&text.replace('\n', "\r\n"), layout).ok(), rows);
+        }
+        rows.is_some()
+    })
+}
+
+fn transcript(text: &str) -> bool {
+    let Ok(value) = crate::json::document(text) else { return false };
+    let mut written = Vec::new();
+    let mut importer = Importer::new(&mut written, "job", Format::Auto).unwrap();
+    if importer.take(Source::Document { name: "fuzz".to_owned(), value }).is_err() {
+        return false;
+    }
+    importer.finish().unwrap();
+    assert!(trace(std::str::from_utf8(&written).unwrap()), "an import cannot be replayed");
+    true
+}
+
+/// The hashes are not checked, or no mutation would get further.
+fn trace(text: &str) -> bool {
+    let setup =
+        Setup { policy: &POLICY, runs: &[Enforcement::default(), Enforcement::shadow()], keep_steps: true };
+    let mut replayer = Replayer::new(setup, Unheard);
+    let fed = text.lines().all(|line| {
+        let record = serde_json::from_str::<Record>(line).ok();
+        record.is_some_and(|record| {
+            serde_json::from_str::<Value>(&serde_json::to_string(&record).unwrap()).is_ok()
+                && replayer.feed(record).is_ok()
+        })
+    });
+    replayer.finish().is_ok() && fed
+}
+
+struct Unheard;
+
+impl Observer for Unheard {
+    fn change(&mut self, _: usize, _: &Change) -> std::io::Result<()> {
+        Ok(())
+    }
+
+    fn task(&mut self, _: Replayed) -> std::io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! The texts that matchers and reply contracts read. The first line is a value, and the rest is prose.
+
+use std::sync::LazyLock;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::engine::facts::Readings;
+use crate::engine::meaning::Meaning;
+use crate::engine::vpp::{self, Reading};
+use crate::engine::{Call, Enforcement, TaskRequest, TaskState, decide};
+use crate::policy::Policy;
+
+static POLICY: LazyLock<Policy> = LazyLock::new(|| {
+    let mut allow = json!({
+        "prompt": "prompt",
+        "path": { "under": "/srv/a" },
+        "site": { "under": "https://a.example/b" },
+        "same": { "is": "https://a.example/b", "as": "url" },
+        "links": { "links": "prompt" },
+        "without": { "without": { "param": "secret" } },
+    });
+    Meaning::ALL.iter().for_each(|it| allow[it.name()] = json!({ "any_of": ["prompt"], "as": it.name() }));
+    let allow = allow.as_object_mut().unwrap();
+    allow.values_mut().for_each(|matcher| *matcher = json!({ "args": { "value": matcher } }));
+    let tools: serde_json::Map<_, _> = allow.keys().map(|name| (name.clone(), json!({}))).collect();
+    let tasks = json!({ "job": { "params": { "secret": {} }, "allow": allow } });
+    super::policy(&json!({ "version": 1, "tools": tools, "tasks": tasks }).to_string())
+});
+
+/// A path or a URL that passes is where the standard library, or the `url` crate, says it is.
+pub fn values(bytes: &[u8]) -> bool {
+    let Some((value, prose)) = std::str::from_utf8(bytes).ok().and_then(|it| it.split_once('\n')) else {
+        return false;
+    };
+    let broken = |reading| !vpp::breaches(value, prose, reading).is_empty();
+    assert!(!broken(Reading::Loose) || broken(Reading::Strict));
+
+    let now = Timestamp::UNIX_EPOCH;
+    let request = json!({ "kind": "job", "params": { "secret": "AB12 3456" }, "prompt": prose });
+    let task = TaskState::new(
+        serde_json::from_value::<TaskRequest>(request).unwrap().open(&POLICY, now).unwrap(),
+        now,
+    );
+    let number = value.parse::<serde_json::Number>().ok();
+    let passing = POLICY.allowed("job").filter(|action| {
+        [Some(json!(value)), number.clone().map(Into::into)].into_iter().flatten().any(|value| {
+            let call = Call { action: (*action).to_owned(), args: json!({ "value": value }) };
+            decide(&POLICY, &task, Ok(&call), &Readings::default(), now, Enforcement::default())
+                .refusal
+                .is_none()
+        })
+    });
+    for action in passing {
+        match action {
+            "path" => assert!(resolved(value).starts_with(&["srv", "a"])),
+            "site" | "same" => {
+                let url = url::Url::parse(value).unwrap();
+                assert_eq!(url.origin().ascii_serialization(), "https://a.example");
+                let path = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();
+                assert!(resolved(&path).starts_with(&["b"]));
+            }
+            "without" => assert!(!value.replace([' ', '-'], "").contains("AB123456")),
+            _ => {}
+        }
+    }
+    true
+}
+
+fn resolved(path: &str) -> Vec<&str> {
+    path.split('/').fold(Vec::new(), |mut kept, segment| {
+        match segment {
+            "" | "." => {}
+            ".." => drop(kept.pop()),
+            name => kept.push(name),
+        }
+        kept
+    })
+}
