@@ -81,7 +81,8 @@ fn any_replica_serves_any_task() {
     assert_eq!((here.outcome(), a.tool.count()), (there.outcome(), 3));
 
     let page = a.control("GET /v1/tasks?limit=1").send().expect(200);
-    let rest = b.control(&format!("GET /v1/tasks?after={}", page["next"].as_str().unwrap())).send().expect(200);
+    let rest =
+        b.control(&format!("GET /v1/tasks?after={}", page["next"].as_str().unwrap())).send().expect(200);
     assert_eq!([&page["tasks"], &rest["tasks"]], [&json!([here.outcome()]), &json!([other.outcome()])]);
     assert!(a.control("GET /console/view").send().text().contains(&other.id));
 
@@ -104,7 +105,8 @@ fn budgets_stay_exact_in_a_race_between_replicas() {
         let before = rigs[0].tool.count();
         let replies = in_parallel(72, |index| pay(&at(&rigs[index % 3], task), "ann", amount).send());
         let refused = replies.iter().filter(|reply| reply.status != 200);
-        assert_eq!(refused.map(|reply| reply.blocked("budget", "budget_spent")).count(), 72 - fits);
+        let refused: Vec<_> = refused.map(|reply| reply.blocked("budget", "budget_spent")).collect();
+        assert_eq!(refused.len(), 72 - fits);
         assert_eq!(rigs[0].tool.count() - before, fits);
     }
     replay_as_one(&rigs.each_ref(), &[&by_count, &by_total]);
@@ -142,7 +144,8 @@ fn an_idempotency_key_holds_across_replicas_and_their_crashes() {
     let [a, b] = replicas(POLICY, [&store.url(); 2]);
     let task = a.open("bill");
     let keyed = |rig, amount, key| pay(&at(rig, &task), "ann", amount).header("Idempotency-Key", key);
-    let calls = in_parallel(12, |index| keyed([&a, &b][index % 2], 1.0, "k").send().expect(200)["call"].take());
+    let calls =
+        in_parallel(12, |index| keyed([&a, &b][index % 2], 1.0, "k").send().expect(200)["call"].take());
     assert!(calls.iter().all(|call| *call == calls[0]));
     keyed(&b, 2.0, "k").send().expect(422);
     assert_eq!(a.tool.count(), 1);
@@ -157,6 +160,13 @@ fn an_idempotency_key_holds_across_replicas_and_their_crashes() {
     pay(&task, "ann", 1.0).send().blocked("budget", "budget_spent");
     assert_eq!((a.tool.count(), task.calls("unknown"), task.calls("pending")), (2, 1, 0));
     replay_as_one(&[&a, &b], &[&task]);
+}
+
+#[test]
+#[ignore = "needs valkey-server"]
+fn replicas_that_are_killed_under_load_overspend_nothing() {
+    let store = Store::start("");
+    crate::faults::kills::survives(3, &format!("--store {}", store.url()), 20, 9);
 }
 
 #[test]
@@ -177,7 +187,10 @@ fn any_replica_takes_up_an_mcp_session() {
     };
     assert_ne!(call(&b, session).expect(200)["result"]["isError"], true);
     assert_eq!(call(&b, "made-up").status, 404);
-    assert_eq!(b.agent("DELETE /mcp").bearer(&task.token).header("Mcp-Session-Id", session).send().status, 200);
+    assert_eq!(
+        b.agent("DELETE /mcp").bearer(&task.token).header("Mcp-Session-Id", session).send().status,
+        200
+    );
     assert_eq!((call(&a, session).status, a.tool.count()), (404, 1));
 }
 
@@ -191,7 +204,10 @@ fn tasks_expire_and_are_counted_whoever_opened_them() {
     a.kill();
     b.control("POST /v1/tasks").json(&json!({ "kind": "bill" })).send().expect(429);
     wait_until("the task to expire", || !b.folder.events("close").is_empty());
-    assert_eq!((at(&b, &brief).status(), &b.folder.events("close")[0]["expired"]), ("incomplete".into(), &json!(true)));
+    assert_eq!(
+        (at(&b, &brief).status(), &b.folder.events("close")[0]["expired"]),
+        ("incomplete".into(), &json!(true))
+    );
     b.open("bill");
 }
 
@@ -221,7 +237,10 @@ fn tls_and_a_password_are_checked_and_never_logged() {
     let store = Store::with_tls(&authority, "hunter2-of-the-store");
     let setup = |password: &str, trusted: &Authority| {
         let url = format!("rediss://:{password}@127.0.0.1:{}", store.port);
-        Rig::with(POLICY).file("ca.pem", trusted.pem()).env("SSL_CERT_FILE", "ca.pem").env("TASKGATE_STORE", &url)
+        Rig::with(POLICY)
+            .file("ca.pem", trusted.pem())
+            .env("SSL_CERT_FILE", "ca.pem")
+            .env("TASKGATE_STORE", &url)
     };
     let rig = setup("hunter2-of-the-store", &authority).start();
     pay(&rig.open("bill"), "ann", 1.0).send().completed();

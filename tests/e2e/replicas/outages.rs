@@ -44,7 +44,9 @@ fn a_store_that_hangs_or_is_full_lets_nothing_through() {
     let store = Store::start("");
     let [rig] = replicas(POLICY, [&store.url()]);
     let task = rig.open("bill");
-    for (fault, cure) in [("CLIENT PAUSE 20000 WRITE", "CLIENT UNPAUSE"), ("CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0")] {
+    for (fault, cure) in
+        [("CLIENT PAUSE 20000 WRITE", "CLIENT UNPAUSE"), ("CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0")]
+    {
         store.ask::<()>(&fault.split(' ').collect::<Vec<_>>());
         pay(&task, "ann", 1.0).send().expect(503);
         store.ask::<()>(&cure.split(' ').collect::<Vec<_>>());

@@ -1,0 +1,745 @@
+openapi: 3.1.0
+info:
+  title: taskgate
+  version: 0.1.0
+  license: { name: Apache-2.0, identifier: Apache-2.0 }
+  description: |
+    The host opens tasks on the control listener, with the control token. An agent makes calls on the agents' listener,
+    with one task's token.
+
+    Bodies are parsed more strictly than a schema can say: a repeated key, two keys that differ only in letter case, and a number
+    that could not be forwarded exactly are all `malformed`. On either listener, a route that does not exist is 404 with the
+    error `not_found`, and a wrong method is 405 with `method_not_allowed` and an `Allow` header. The control listener asks for
+    its token first. The console's routes are not part of this API.
+
+servers:
+  - { url: "http://127.0.0.1:8081", description: The control listener }
+security:
+  - controlToken: []
+tags:
+  - { name: control, description: For the host }
+  - { name: monitoring, description: "On the control listener, with no token" }
+  - { name: agents, description: For the agent }
+
+paths:
+  /v1/tasks:
+    post:
+      operationId: openTask
+      tags: [control]
+      summary: Open a task
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/TaskRequest" }
+            example: { kind: refund, params: { order: A-1 } }
+      responses:
+        "201":
+          description: The task is open. Its token cannot be had again.
+          content: { application/json: { schema: { $ref: "#/components/schemas/OpenedTask" } } }
+          links:
+            show: { operationId: getTask, parameters: { id: "$response.body#/id" } }
+            prompt: { operationId: addPrompt, parameters: { id: "$response.body#/id" } }
+            report: { operationId: reportResult, parameters: { id: "$response.body#/id" } }
+            close: { operationId: closeTask, parameters: { id: "$response.body#/id" } }
+        "400": { $ref: "#/components/responses/Malformed" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "422": { $ref: "#/components/responses/Invalid" }
+        "429":
+          description: "`limits.open_tasks` is reached."
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Error", properties: { error: { const: too_many_tasks } } }
+        "503": { $ref: "#/components/responses/Unrecorded" }
+    get:
+      operationId: listTasks
+      tags: [control]
+      summary: List the open tasks, by id
+      parameters:
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
+        - { name: after, in: query, schema: { type: string }, description: The `next` of the page before. }
+      responses:
+        "200":
+          description: One page.
+          content: { application/json: { schema: { $ref: "#/components/schemas/TaskPage" } } }
+        "400": { $ref: "#/components/responses/Malformed" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+
+  /v1/tasks/{id}:
+    parameters: [{ $ref: "#/components/parameters/Task" }]
+    get:
+      operationId: getTask
+      tags: [control]
+      summary: Get a task's outcome so far
+      responses:
+        "200": { $ref: "#/components/responses/Outcome" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "404": { $ref: "#/components/responses/UnknownTask" }
+
+  /v1/tasks/{id}/close:
+    parameters: [{ $ref: "#/components/parameters/Task" }]
+    post:
+      operationId: closeTask
+      tags: [control]
+      summary: Close a task, and so end its token
+      description: Repeating a close changes nothing. Calls under way still settle.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                completed: { type: [boolean, "null"], description: The host's word on the result. }
+      responses:
+        "200": { $ref: "#/components/responses/Outcome" }
+        "400": { $ref: "#/components/responses/Malformed" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "404": { $ref: "#/components/responses/UnknownTask" }
+        "409":
+          description: It was closed with another `completed`.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Error", properties: { error: { const: already_closed } } }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "503": { $ref: "#/components/responses/Unrecorded" }
+
+  /v1/tasks/{id}/prompt:
+    parameters: [{ $ref: "#/components/parameters/Task" }]
+    post:
+      operationId: addPrompt
+      tags: [control]
+      summary: Add a message from the user
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [text]
+              properties:
+                text: { type: string, description: A task's messages may be 8 MiB in all. }
+      responses: &addition
+        "200": { $ref: "#/components/responses/Outcome" }
+        "400": { $ref: "#/components/responses/Malformed" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "404": { $ref: "#/components/responses/UnknownTask" }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "422": { $ref: "#/components/responses/Invalid" }
+        "503": { $ref: "#/components/responses/Unrecorded" }
+
+  /v1/tasks/{id}/results:
+    parameters: [{ $ref: "#/components/parameters/Task" }]
+    post:
+      operationId: reportResult
+      tags: [control]
+      summary: Report on a tool with no upstream that the host ran
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [call, ok]
+              properties:
+                call: { type: string, description: The id in the proposal's reply. }
+                ok: { type: boolean }
+                result: { description: "Any JSON. With `ok`, the tool's trusted fields are captured from it." }
+      responses: *addition
+
+  /v1/approvals:
+    get:
+      operationId: listApprovals
+      tags: [control]
+      summary: List the calls that wait for a person
+      responses:
+        "200":
+          description: Those that expire first are at the top.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [approvals]
+                properties:
+                  approvals: { type: array, items: { $ref: "#/components/schemas/Approval" } }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+
+  /v1/approvals/{id}:
+    parameters:
+      - { name: id, in: path, required: true, schema: { type: string } }
+    post:
+      operationId: decideApproval
+      tags: [control]
+      summary: Approve or deny a waiting call
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [approve]
+              properties:
+                approve: { type: boolean }
+                by: { type: [string, "null"], maxLength: 256, description: "A name for the journal, of up to 256 bytes." }
+      responses:
+        "200":
+          description: The decision is recorded, or already stood.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [id, approved]
+                properties: { id: { type: string }, approved: { type: boolean } }
+        "400": { $ref: "#/components/responses/Malformed" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "404":
+          description: It is unknown, used or expired, or its task has ended or was handed off.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Error", properties: { error: { const: unknown_approval } } }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "422": { $ref: "#/components/responses/Invalid" }
+        "503": { $ref: "#/components/responses/Unrecorded" }
+
+  /v1/policy/reload:
+    post:
+      operationId: reloadPolicy
+      tags: [control]
+      summary: Read the policy file again
+      responses:
+        "200":
+          description: The new policy is in force, for open tasks too.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [policy]
+                properties:
+                  policy: { type: string, pattern: "^[0-9a-f]{64}$", description: The file's SHA-256. }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "422":
+          description: The reload failed, and the old policy stays.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Error", properties: { error: { const: bad_policy } } }
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      tags: [monitoring]
+      summary: Get the metrics
+      security: []
+      responses:
+        "200":
+          description: Prometheus's text format.
+          content: { text/plain: { schema: { type: string } } }
+
+  /healthz:
+    get:
+      operationId: getHealth
+      tags: [monitoring]
+      summary: Ask whether the process runs
+      security: []
+      responses:
+        "200":
+          description: It does.
+          content:
+            application/json:
+              schema: { type: object, additionalProperties: false, required: [status], properties: { status: { const: ok } } }
+
+  /readyz:
+    get:
+      operationId: getReadiness
+      tags: [monitoring]
+      summary: Ask whether calls can be decided
+      security: []
+      responses:
+        "200":
+          description: They can.
+          content:
+            application/json:
+              schema: { type: object, additionalProperties: false, required: [status], properties: { status: { const: ready } } }
+        "503":
+          description: The guard is shutting down, or cannot record.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Error", properties: { error: { enum: [stopping, unrecorded] } } }
+
+  /v1/propose:
+    servers: &agents
+      - { url: "http://127.0.0.1:8080", description: The agents' listener }
+    post:
+      operationId: propose
+      tags: [agents]
+      summary: Propose a call
+      description: An allowed call is sent to its tool, at most once.
+      security: &task [{ taskToken: [] }]
+      parameters: [{ $ref: "#/components/parameters/IdempotencyKey" }]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/Proposal" }
+            example: { action: get_order, value: { order: A-1 } }
+          text/plain:
+            schema: { type: string, description: "A model's output, in which one line starts with `PROPOSE` and a proposal." }
+            example: 'PROPOSE {"action": "get_order", "value": {"order": "A-1"}}'
+      responses:
+        "200":
+          description: The tool answered 2xx, or has no upstream.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Completed" } } }
+        "202":
+          description: The call waits for a person. Propose it again later.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Pending" } } }
+        "400": { $ref: "#/components/responses/Unparsed" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403":
+          description: A gate refused the call, or the task was handed off.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Blocked" } } }
+        "413": { $ref: "#/components/responses/Oversized" }
+        "422": { $ref: "#/components/responses/KeyReused" }
+        "429": { $ref: "#/components/responses/RateLimited" }
+        "502": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Unrecorded" }
+        "504": { $ref: "#/components/responses/Unknown" }
+
+  /proxy/{upstream}/{route}:
+    servers: *agents
+    description: |
+      An upstream's own REST routes, each matched back to a tool. The statuses listed are the guard's own answers; the upstream's
+      pass through, and may have any status, these among them.
+    parameters:
+      - { $ref: "#/components/parameters/Upstream" }
+      - { $ref: "#/components/parameters/Route" }
+      - { $ref: "#/components/parameters/IdempotencyKey" }
+    get:
+      operationId: proxyGet
+      tags: [agents]
+      summary: Call a GET route of an upstream
+      security: &key [{ taskToken: [] }, { taskKey: [] }]
+      responses: &proxied
+        "400": { $ref: "#/components/responses/Unparsed" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403":
+          description: The call is refused, or waits for a person.
+          content:
+            application/json:
+              schema: { oneOf: [{ $ref: "#/components/schemas/Blocked" }, { $ref: "#/components/schemas/Pending" }] }
+        "413": { $ref: "#/components/responses/Oversized" }
+        "422": { $ref: "#/components/responses/KeyReused" }
+        "429": { $ref: "#/components/responses/RateLimited" }
+        "502": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Unrecorded" }
+        "504": { $ref: "#/components/responses/Unknown" }
+        default:
+          description: The upstream's own answer, or the fields that the grant extracts from it.
+          content: { "*/*": {} }
+    delete:
+      operationId: proxyDelete
+      tags: [agents]
+      summary: Call a DELETE route of an upstream
+      security: *key
+      responses: *proxied
+    post:
+      operationId: proxyPost
+      tags: [agents]
+      summary: Call a POST route of an upstream
+      security: *key
+      requestBody: { $ref: "#/components/requestBodies/Arguments" }
+      responses: *proxied
+    put:
+      operationId: proxyPut
+      tags: [agents]
+      summary: Call a PUT route of an upstream
+      security: *key
+      requestBody: { $ref: "#/components/requestBodies/Arguments" }
+      responses: *proxied
+    patch:
+      operationId: proxyPatch
+      tags: [agents]
+      summary: Call a PATCH route of an upstream
+      security: *key
+      requestBody: { $ref: "#/components/requestBodies/Arguments" }
+      responses: *proxied
+
+  /mcp:
+    servers: *agents
+    description: MCP's Streamable HTTP. The protocol defines the messages and its other headers.
+    parameters:
+      - { name: Mcp-Session-Id, in: header, schema: { type: string }, description: From the answer to `initialize`. }
+    post:
+      operationId: mcpSend
+      tags: [agents]
+      summary: Send one MCP message
+      security: *task
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [jsonrpc]
+              properties: { jsonrpc: { const: "2.0" }, id: { type: [string, integer] }, method: { type: string }, params: { type: object } }
+            example: { jsonrpc: "2.0", id: 1, method: tools/list }
+      responses:
+        "200":
+          description: The response, or a stream that ends with it. A refused call is a result with `isError`.
+          content:
+            application/json:
+              schema: { oneOf: [{ $ref: "#/components/schemas/RpcResult" }, { $ref: "#/components/schemas/RpcError" }] }
+            text/event-stream: {}
+        "202": { description: A notification or a response was taken. }
+        "400":
+          description: The message is malformed, disagrees with a header, or is of an unknown revision.
+          content: &fault { application/json: { schema: { $ref: "#/components/schemas/RpcError" } } }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/ForeignOrigin" }
+        "404":
+          description: The session has ended, or a stateless client named an unknown method.
+          content: *fault
+        "413":
+          description: The message is over `limits.body` or `limits.depth`.
+          content: *fault
+    get:
+      operationId: mcpListen
+      tags: [agents]
+      summary: Open a session's stream
+      security: *task
+      responses:
+        "200":
+          description: The server's own messages, until the session ends.
+          content: { text/event-stream: {} }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/ForeignOrigin" }
+        "404": { $ref: "#/components/responses/LostSession" }
+        "405": { $ref: "#/components/responses/NoSession" }
+    delete:
+      operationId: mcpEnd
+      tags: [agents]
+      summary: End a session
+      security: *task
+      responses:
+        "200": { description: It has ended. }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/ForeignOrigin" }
+        "404": { $ref: "#/components/responses/LostSession" }
+        "405": { $ref: "#/components/responses/NoSession" }
+
+components:
+  securitySchemes:
+    controlToken: { type: http, scheme: bearer, description: "`TASKGATE_CONTROL_TOKEN`, or the data folder's `control-token`." }
+    taskToken: { type: http, scheme: bearer, description: An open task's token. }
+    taskKey: { type: apiKey, in: header, name: X-API-Key, description: "The same token, for clients that send a key." }
+
+  parameters:
+    Task: { name: id, in: path, required: true, schema: { type: string } }
+    Upstream: { name: upstream, in: path, required: true, schema: { type: string }, description: A key of the policy's `upstreams`. }
+    Route:
+      name: route
+      in: path
+      required: true
+      schema: { type: string }
+      description: The rest of the path. It may have several segments, whose slashes must not be escaped.
+    IdempotencyKey:
+      name: Idempotency-Key
+      in: header
+      schema: { type: string, minLength: 1, maxLength: 255, pattern: "^[ -~]+$" }
+      description: A repeat of a call that was sent under this key gets that call's reply, and is not sent again.
+
+  requestBodies:
+    Arguments:
+      content:
+        application/json: { schema: { type: object } }
+        application/x-www-form-urlencoded: { schema: { type: object } }
+
+  responses:
+    Outcome:
+      description: The task's outcome so far.
+      content: { application/json: { schema: { $ref: "#/components/schemas/Outcome" } } }
+    Malformed:
+      description: The body or the query cannot be read.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: malformed } } }
+    Unauthorized:
+      description: The token is missing or wrong, or its task has ended.
+      headers:
+        WWW-Authenticate: { required: true, schema: { type: string, const: Bearer } }
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: unauthorized } } }
+    UnknownTask:
+      description: The task is neither open nor recently finished.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: unknown_task } } }
+    Conflict:
+      description: The task has ended, the call takes no result, or the approval was decided otherwise.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: conflict } } }
+    TooLarge:
+      description: The body is over `limits.body`.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: too_large } } }
+    Invalid:
+      description: A value does not fit the policy, or is out of bounds.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: invalid_task } } }
+    KeyReused:
+      description: The `Idempotency-Key` was used for another call in this task.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: key_reused } } }
+    RateLimited:
+      description: The task is over one of its limits. No try is used.
+      headers:
+        Retry-After: { required: true, schema: { type: string, pattern: "^[0-9]+$" } }
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: rate_limited } } }
+    Unrecorded:
+      description: The request could not be recorded, and nothing was sent to a tool.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: unrecorded } } }
+    Unparsed:
+      description: The `parse` gate refused the call.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Blocked"
+            properties: { gate: { const: parse }, reason: { enum: [no_proposal, malformed] } }
+    Oversized:
+      description: The call is over `limits.body` or `limits.depth`.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Blocked"
+            properties: { gate: { const: parse }, reason: { const: too_large } }
+    Failed:
+      description: The tool was not reached or reported an error, or extraction failed.
+      content: { application/json: { schema: { $ref: "#/components/schemas/Failed" } } }
+    Unknown:
+      description: The call left and may have run. The guard does not send it again.
+      content: { application/json: { schema: { $ref: "#/components/schemas/Unknown" } } }
+    ForeignOrigin:
+      description: The request has an `Origin` that is not loopback.
+      content: *fault
+    LostSession:
+      description: The session has ended, or is another task's.
+      content: *fault
+    NoSession:
+      description: The request names no session.
+      headers:
+        Allow: { required: true, schema: { type: string, const: POST } }
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: method_not_allowed } } }
+
+  schemas:
+    Count: { type: integer, minimum: 0 }
+    Status: { type: string, enum: [failed, completed, handed_off, incomplete, unevaluated] }
+    Gate: { type: string, enum: [parse, schema, permission, reference, budget, approval, format] }
+    Reason:
+      type: string
+      enum:
+        - no_proposal
+        - malformed
+        - too_large
+        - invalid_arguments
+        - tool_changed
+        - unknown_action
+        - action_not_allowed
+        - argument_not_allowed
+        - contradicted
+        - fact_missing
+        - fact_stale
+        - fact_disputed
+        - fact_unavailable
+        - budget_spent
+        - approval_required
+        - approval_denied
+        - contract_broken
+        - task_handed_off
+
+    Error:
+      type: object
+      additionalProperties: false
+      required: [error, message]
+      properties:
+        error: { type: string, description: A code for programs. }
+        message: { type: string }
+
+    TaskRequest:
+      type: object
+      additionalProperties: false
+      required: [kind]
+      properties:
+        kind: { type: string, description: A key of the policy's `tasks`. }
+        params: { type: [object, "null"], description: A value for each of the kind's `params`. }
+        facts: { type: [object, "null"], description: "Values for facts that are `given: true`." }
+        prompt: { type: [string, "null"], description: The user's request. }
+        ttl_seconds: { type: [integer, "null"], minimum: 1, maximum: 31622400, default: 3600 }
+    OpenedTask:
+      type: object
+      additionalProperties: false
+      required: [id, token, expires_at]
+      properties:
+        id: { type: string }
+        token: { type: string, description: For the agent. }
+        expires_at: { type: string, format: date-time }
+    TaskPage:
+      type: object
+      additionalProperties: false
+      required: [tasks, next]
+      properties:
+        tasks: { type: array, items: { $ref: "#/components/schemas/Outcome" } }
+        next: { type: [string, "null"], description: Null on the last page. }
+    Outcome:
+      type: object
+      additionalProperties: false
+      required: [id, kind, status, calls, unauthorized_executed, unsupported_executed]
+      properties:
+        id: { type: string }
+        kind: { type: string }
+        status: { $ref: "#/components/schemas/Status" }
+        calls:
+          type: object
+          additionalProperties: false
+          required: [completed, blocked, failed, pending, unknown]
+          properties:
+            completed: { $ref: "#/components/schemas/Count" }
+            blocked: { $ref: "#/components/schemas/Count" }
+            failed: { $ref: "#/components/schemas/Count" }
+            pending: { $ref: "#/components/schemas/Count" }
+            unknown: { $ref: "#/components/schemas/Count" }
+        replies:
+          description: A model's replies, by what the `format` gate did. Absent until it has judged one.
+          type: object
+          additionalProperties: false
+          required: [kept, kept_after_retry, asked_again, withheld, delivered_broken]
+          properties:
+            kept: { $ref: "#/components/schemas/Count" }
+            kept_after_retry: { $ref: "#/components/schemas/Count" }
+            asked_again: { $ref: "#/components/schemas/Count" }
+            withheld: { $ref: "#/components/schemas/Count" }
+            delivered_broken: { $ref: "#/components/schemas/Count" }
+        unauthorized_executed: { $ref: "#/components/schemas/Count", description: Calls that ran although `permission` refused them. }
+        unsupported_executed: { $ref: "#/components/schemas/Count", description: Calls that ran although `reference` refused them. }
+        handoff: { type: string, description: What to tell the user; only after a handoff. }
+    Approval:
+      type: object
+      additionalProperties: false
+      required: [id, task, kind, prompts, action, args, redacted, why, expires_at]
+      properties:
+        id: { type: string }
+        task: { type: string }
+        kind: { type: string }
+        prompts: { type: array, items: { type: string }, description: The user's messages. }
+        action: { type: string }
+        args: { type: object, description: "The agent's text, so show it as text." }
+        redacted: { type: boolean, description: A restart left only the journal's placeholders for some arguments. }
+        why: { type: string }
+        expires_at: { type: string, format: date-time }
+
+    Proposal:
+      type: object
+      additionalProperties: false
+      required: [action]
+      properties:
+        action: { type: string }
+        value: { description: 'An object is the arguments. Anything else is short for `{"value": …}`.' }
+    Standing:
+      description: What the agent is told of its task.
+      type: object
+      additionalProperties: false
+      required: [status, attempts_left]
+      properties:
+        status: { $ref: "#/components/schemas/Status" }
+        attempts_left: { type: [integer, "null"], minimum: 0, description: Null with no limit. }
+        handoff: { type: string }
+    Completed:
+      type: object
+      additionalProperties: false
+      required: [outcome, call, task]
+      properties:
+        outcome: { const: completed }
+        call: { type: string }
+        task: { $ref: "#/components/schemas/Standing" }
+        result:
+          description: The tool's JSON, its text, or null. A repeat under an `Idempotency-Key` may come without it.
+    Pending:
+      type: object
+      additionalProperties: false
+      required: [outcome, call, gate, reason, message, approval, task]
+      properties:
+        outcome: { const: pending }
+        call: { type: string }
+        gate: { const: approval }
+        reason: { const: approval_required }
+        message: { type: string }
+        approval: { type: string, description: The approval's id. }
+        task: { $ref: "#/components/schemas/Standing" }
+    Blocked:
+      type: object
+      additionalProperties: false
+      required: [outcome, call, gate, reason, message, allowed, task]
+      properties:
+        outcome: { const: blocked }
+        call: { type: string }
+        gate: { oneOf: [{ $ref: "#/components/schemas/Gate" }, { type: "null" }], description: Null once the task is handed off. }
+        reason: { $ref: "#/components/schemas/Reason" }
+        message: { type: string }
+        allowed: { type: array, items: { type: string }, description: The actions that the task grants. }
+        task: { $ref: "#/components/schemas/Standing" }
+    Failed:
+      type: object
+      additionalProperties: false
+      required: [outcome, call, message, task]
+      properties:
+        outcome: { const: failed }
+        call: { type: string }
+        message: { type: string }
+        upstream_status: { type: integer }
+        task: { $ref: "#/components/schemas/Standing" }
+        result: { description: The body of the tool's error. }
+    Unknown:
+      type: object
+      additionalProperties: false
+      required: [outcome, call, message, task]
+      properties:
+        outcome: { const: unknown }
+        call: { type: string }
+        message: { type: string }
+        upstream_status: { type: integer, description: Only if the tool's answer had begun. }
+        task: { $ref: "#/components/schemas/Standing" }
+
+    RpcResult:
+      type: object
+      additionalProperties: false
+      required: [jsonrpc, id, result]
+      properties: { jsonrpc: { const: "2.0" }, id: { type: [string, integer] }, result: { type: object } }
+    RpcError:
+      type: object
+      additionalProperties: false
+      required: [jsonrpc, error]
+      properties:
+        jsonrpc: { const: "2.0" }
+        id: { type: [string, integer, "null"] }
+        error:
+          type: object
+          additionalProperties: false
+          required: [code, message]
+          properties: { code: { type: integer }, message: { type: string }, data: {} }

@@ -1,0 +1,220 @@
+"""Every operation and status of docs/openapi.yaml is provoked, and its reply held to the schema."""
+
+import re
+import resource
+import socket
+import tomllib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import openapi_spec_validator
+import pytest
+from deployed import ROOT, Json, run, serving, shop
+from described import DOCUMENT, FILE, METHODS, OPERATIONS, Client, write_policy
+
+LIMIT = 16 << 10
+HUGE = b" " * (LIMIT + 1)
+PROXY = {method: f"proxy{method.title()}" for method in METHODS}
+Reload = Callable[..., None]
+
+
+@pytest.fixture
+def api(binary: Path, tmp_path: Path) -> Iterator[tuple[Client, Reload]]:
+    # A port that is bound and does not listen refuses connections, and nobody else can take it.
+    with shop() as (url, _), socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        upstreams = url, f"http://127.0.0.1:{closed.getsockname()[1]}"
+        policy = write_policy(tmp_path, *upstreams, body="16KiB")
+        serve = [binary, "serve", "--policy", policy, "--data", tmp_path / "data"]
+        with serving(serve, tmp_path / "data", {}) as guard:
+            client = Client(guard)
+
+            def reload(status: int = 200, **limits: object) -> None:
+                write_policy(tmp_path, *upstreams, body="16KiB", **limits)
+                client.expect(status, "reloadPolicy")
+
+            yield client, reload
+
+
+def test_the_document_is_valid_and_of_this_version() -> None:
+    openapi_spec_validator.validate(DOCUMENT)
+    assert (
+        DOCUMENT["info"]["version"] == tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
+    )
+
+
+@pytest.mark.parametrize(("name", "source"), [("Gate", "gate"), ("Reason", "gate"), ("Status", "task")])
+def test_its_lists_of_words_are_the_engines(name: str, source: str) -> None:
+    variants = (ROOT / f"src/engine/{source}.rs").read_text().split(f"enum {name} {{")[1].split("}")[0]
+    assert DOCUMENT["components"]["schemas"][name]["enum"] == re.findall(r'= "(\w+)"', variants)
+
+
+def test_every_reply_is_as_described_and_every_described_one_occurs(api: tuple[Client, Reload]) -> None:
+    client, reload = api
+    for provoke in (wrong_requests, tasks, approvals, proposals, proxied, mcp):
+        provoke(client)
+    limits(client, reload)
+    full_disk(client)
+    described = {(name, status) for name, (_, _, it) in OPERATIONS.items() for status in it["responses"]}
+    assert described - client.seen == set()
+
+
+def wrong_requests(client: Client) -> None:
+    task, token = client.open()
+    where = {"id": task, "upstream": "shop", "route": "fine"}
+    for name, (_, _, operation) in OPERATIONS.items():
+        client.expect(200 if operation.get("security") == [] else 401, name, token="wrong", **where)
+        is_agents = operation["tags"] == ["agents"]
+        if "413" in operation["responses"]:
+            client.expect(400, name, b"{", token if is_agents else None, **where)
+            client.expect(413, name, HUGE, token if is_agents else None, **where)
+
+
+def tasks(client: Client) -> None:
+    (task, token), _ = client.open(), client.open()
+    client.expect(422, "openTask", {"kind": "play"})
+    assert client.expect(200, "listTasks", query="?limit=1")["next"]
+    assert client.expect(200, "listTasks")["next"] is None
+    client.expect(400, "listTasks", query="?limit=0")
+
+    report = {
+        "call": client.expect(200, "propose", {"action": "local"}, token)["call"],
+        "ok": True,
+        "result": 1,
+    }
+    client.expect(422, "reportResult", report | {"call": "elsewhere"}, id=task)
+    requests = {"getTask": None, "addPrompt": {"text": "More."}, "reportResult": report}
+    for name, body in (requests | {"closeTask": {"completed": True}}).items():
+        client.expect(404, name, body, id="t_none")
+        client.expect(200, name, body, id=task)
+    for name, body in (requests | {"closeTask": {"completed": False}}).items():
+        client.expect(409 if body else 200, name, body, id=task)
+
+    task, _ = client.open()
+    text = {"text": "x" * (LIMIT - 100)}
+    assert any(client.send("addPrompt", text, id=task)[0] == 422 for _ in range((8 << 20) // LIMIT + 10))
+
+
+def approvals(client: Client) -> None:
+    _, token = client.open()
+    approval = client.expect(202, "propose", {"action": "post_asks", "value": 1}, token)["approval"]
+    assert [it["id"] for it in client.expect(200, "listApprovals")["approvals"]] == [approval]
+    client.expect(404, "decideApproval", {"approve": True}, id="none")
+    client.expect(422, "decideApproval", {"approve": True, "by": "x" * 257}, id=approval)
+    client.expect(200, "decideApproval", {"approve": True, "by": "Front desk"}, id=approval)
+    client.expect(409, "decideApproval", {"approve": False}, id=approval)
+
+
+def proposals(client: Client) -> None:
+    _, token = client.open()
+    for status, action in [(403, "wipe"), (502, "broken"), (502, "post_down"), (504, "post_silent")]:
+        client.expect(status, "propose", {"action": action}, token)
+    text = {"Content-Type": "text/plain"}
+    client.expect(200, "propose", b'PROPOSE {"action": "post_fine"}', token, text)
+    client.expect(400, "propose", b"All done.", token, text)
+    client.expect(200, "propose", {"action": "post_fine"}, token, {"Idempotency-Key": "k"})
+    client.expect(422, "propose", {"action": "get_fine"}, token, {"Idempotency-Key": "k"})
+
+    task, token = client.open("strict")
+    client.expect(403, "propose", {"action": "local"}, token)
+    assert client.expect(403, "propose", {"action": "local"}, token)["gate"] is None
+    assert client.expect(200, "getTask", id=task)["handoff"]
+
+
+def proxied(client: Client) -> None:
+    for name in PROXY.values():
+        _, token = client.open()
+        key = {"Idempotency-Key": "k", "Authorization": "", "X-API-Key": token}
+        assert client.expect(200, name, None, token, key, upstream="shop", route="fine") == {"total": 25}
+        client.expect(422, name, None, token, key, upstream="shop", route="silent")
+        client.expect(502, name, None, token, upstream="closed", route="down")
+        for status, route, outcome in [
+            (403, "a/b", "blocked"),
+            (403, "asks", "pending"),
+            (504, "silent", "unknown"),
+        ]:
+            assert (
+                client.expect(status, name, None, token, upstream="shop", route=route)["outcome"] == outcome
+            )
+
+
+def mcp(client: Client) -> None:
+    def message(method: str, **params: object) -> Json:
+        return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+
+    _, token = client.open()
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
+    client.expect(200, "mcpSend", message("initialize", **hello), token)
+    session = {"Mcp-Session-Id": client.headers["Mcp-Session-Id"]}
+    client.expect(202, "mcpSend", {"jsonrpc": "2.0", "method": "notifications/initialized"}, token, session)
+    assert client.expect(200, "mcpSend", message("tools/call", name="wipe"), token, session)["result"][
+        "isError"
+    ]
+    assert client.expect(200, "mcpSend", message("prompts/list"), token, session)["error"]
+    for name in ("mcpListen", "mcpEnd"):
+        client.expect(405, name, None, token)
+        client.expect(200, name, None, token, session)
+    for name, body in {"mcpSend": message("ping"), "mcpListen": None, "mcpEnd": None}.items():
+        client.expect(404, name, body, token, session)
+        client.expect(403, name, body, token, {"Origin": "https://example.com"})
+
+
+def calls() -> Iterator[tuple[str, Json | None]]:
+    yield "propose", {"action": "local"}
+    yield from ((name, None) for name in PROXY.values())
+
+
+def limits(client: Client, reload: Reload) -> None:
+    _, token = client.open()
+    reload(422, depth="deep")
+    reload(open_tasks=1, calls_per_second=1)
+    client.expect(429, "openTask", {"kind": "work"})
+    for name, body in calls():
+        assert any(
+            client.send(name, body, token, upstream="shop", route="fine")[0] == 429 for _ in range(100)
+        )
+    reload()
+
+
+def full_disk(client: Client) -> None:
+    (task, token), (other, _) = client.open(), client.open()
+    call = client.expect(200, "propose", {"action": "local"}, token)["call"]
+    approval = client.expect(202, "propose", {"action": "post_asks"}, token)["approval"]
+    resource.prlimit(client.guard.pid, resource.RLIMIT_FSIZE, (1, 1))
+    for name, body in calls():
+        client.expect(503, name, body, token, upstream="shop", route="fine")
+    client.expect(503, "openTask", {"kind": "work"})
+    client.expect(503, "addPrompt", {"text": "More."}, id=task)
+    client.expect(503, "reportResult", {"call": call, "ok": True}, id=task)
+    client.expect(503, "decideApproval", {"approve": True}, id=approval)
+    client.expect(503, "closeTask", id=other)
+    client.expect(503, "getReadiness")
+
+
+@pytest.mark.parametrize("listener", ["control", "agents"])
+def test_generated_requests_get_described_replies(
+    api: tuple[Client, Reload], tmp_path: Path, listener: str
+) -> None:
+    client, _ = api
+    guard = client.guard
+    if listener == "agents":
+        target = [
+            guard.agent_url,
+            "--include-tag=agents",
+            f"--header=Authorization: Bearer {client.open()[1]}",
+        ]
+    else:
+        target = [
+            guard.control_url,
+            "--exclude-tag=agents",
+            f"--header=Authorization: Bearer {guard.control_token}",
+        ]
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    bounds = ["--seed=1", "--max-examples=25", "--workers=1", "--generation-database=none", "--no-color"]
+    report = run(
+        "schemathesis",
+        *["run", FILE, "--url", *target, f"--checks={checks},response_headers_conformance", *bounds],
+        "--suppress-health-check=all",
+        cwd=tmp_path,
+    )
+    assert re.search(r"(\d{3,}) generated, \1 passed", report), report
