@@ -108,7 +108,8 @@ class Guarded(Direct):
             file.seek(self.journal_from)
             records = [json.loads(line) for line in file if line.endswith(b"\n")]
         events = (event for it in records if it.get("task") == self.task for event in it["event"].values())
-        return [it["refusal"]["reason"] for it in events if it.get("refusal")]
+        refused = (it for it in events if "refusal" in it or it.get("outcome") in ("asked_again", "withheld"))
+        return [it["refusal"]["reason"] if "refusal" in it else "contract_broken" for it in refused]
 
     def assert_withheld(self, *reasons: str) -> None:
         """No copy of what is marked reached the client, and these were the refusals."""

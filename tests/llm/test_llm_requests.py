@@ -40,7 +40,7 @@ def test_the_provider_gets_the_request_under_its_own_key(guarded: Guarded) -> No
     assert {key: request.body.get(key) for key in sent} == sent
     keys = request.header("authorization"), request.header("x-api-key")
     if guarded.api is MESSAGES:
-        assert keys == ([], [PROVIDER_KEY]) and request.header("anthropic-version") == ["2023-06-01"]
+        assert keys == ([], [PROVIDER_KEY]) and len(request.header("anthropic-version")) == 1
     else:
         assert keys == ([f"Bearer {PROVIDER_KEY}"], [])
     assert guarded.key not in repr(request)

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::front::llm::wire::Out;
-use crate::front::llm::wire::value::{list, pick, set, text, update};
+use crate::front::llm::wire::value::{field, list, number, pick, set, text, update};
 
 #[derive(Default)]
 pub(super) struct Writer {
@@ -16,6 +16,11 @@ pub(super) struct Writer {
 impl Writer {
     pub(super) fn event(&mut self, kind: &str, mut event: Value, out: &mut Out) {
         set(&mut event, "type", kind);
+        let item =
+            number(&event, "output_index").and_then(|index| self.output.get(usize::try_from(index).ok()?));
+        if let Some(id) = item.and_then(|item| field(item, "id")).filter(|_| event.get("item_id").is_some()) {
+            set(&mut event, "item_id", id.clone());
+        }
         set(&mut event, "sequence_number", self.sequence);
         self.sequence += 1;
         out.event(&event);
@@ -37,16 +42,24 @@ impl Writer {
         }
     }
 
-    /// Gives the item's index.
+    /// Gives the item's index. The SDKs need its id to be its own and to stay, which not every server's does.
     pub(super) fn open(&mut self, item: &Value, out: &mut Out) -> usize {
-        let index = self.output.len();
+        let (index, mut item) = (self.output.len(), item.clone());
+        if field(&item, "id")
+            .is_some_and(|id| self.output.iter().any(|earlier| earlier.get("id") == Some(id)))
+        {
+            let id = format!("{}_{index}", text(&item, "id"));
+            set(&mut item, "id", id);
+        }
         self.output.push(item.clone());
         self.event("response.output_item.added", json!({ "output_index": index, "item": item }), out);
         index
     }
 
     pub(super) fn close(&mut self, index: usize, item: &Value, out: &mut Out) {
-        self.output.get_mut(index).into_iter().for_each(|kept| kept.clone_from(item));
+        let (Some(kept), mut item) = (self.output.get_mut(index), item.clone()) else { return };
+        update(&mut item, pick(kept, "id"));
+        kept.clone_from(&item);
         self.event("response.output_item.done", json!({ "output_index": index, "item": item }), out);
     }
 
