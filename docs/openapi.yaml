@@ -10,7 +10,7 @@ info:
     Bodies are parsed more strictly than a schema can say: a repeated key, two keys that differ only in letter case, and a number
     that could not be forwarded exactly are all `malformed`. On either listener, a route that does not exist is 404 with the
     error `not_found`, and a wrong method is 405 with `method_not_allowed` and an `Allow` header. The control listener asks for
-    its token first. The console's routes are not part of this API.
+    its token first. Any request may get 503 from a guard that is at a limit, and any agent's 429. The console's routes are not part of this API.
 
 servers:
   - { url: "http://127.0.0.1:8081", description: The control listener }
@@ -434,6 +434,36 @@ paths:
         "404": { $ref: "#/components/responses/LostSession" }
         "405": { $ref: "#/components/responses/NoSession" }
 
+  /llm/{upstream}/{route}:
+    servers: *agents
+    description: A model provider's API, which defines the routes and their bodies. Its model lists can also be had with GET.
+    parameters:
+      - $ref: "#/components/parameters/Upstream"
+      - $ref: "#/components/parameters/Route"
+    post:
+      operationId: askModel
+      tags: [agents]
+      summary: Ask a model, and get only the calls that the task allows
+      security: [{ taskToken: [] }, { taskKey: [] }]
+      requestBody:
+        required: true
+        content: { application/json: { schema: { type: object } } }
+      responses:
+        "200":
+          description: The reply, in the provider's format.
+          content: { application/json: { schema: { type: object } }, text/event-stream: {} }
+        "400":
+          description: The request is malformed.
+          content: &model { application/json: { schema: { $ref: "#/components/schemas/ModelError" } } }
+        "401": { description: The task's token or the upstream's key is not accepted., content: *model }
+        "403": { description: "The route is not guarded, or the provider would run a tool that is not granted.", content: *model }
+        "404": { description: The policy has no such model upstream., content: *model }
+        "413": { description: The request is over `limits.body`., content: *model }
+        "502": { description: "The provider was not reached, or its reply cannot be used.", content: *model }
+        default:
+          description: A limit, a timeout, or the provider's own error, which may also have one of the statuses above.
+          content: { "*/*": {} }
+
 components:
   securitySchemes:
     controlToken: { type: http, scheme: bearer, description: "`TASKGATE_CONTROL_TOKEN`, or the data folder's `control-token`." }
@@ -508,12 +538,12 @@ components:
         Retry-After: { required: true, schema: { type: string, pattern: "^[0-9]+$" } }
       content:
         application/json:
-          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: rate_limited } } }
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { enum: [rate_limited, too_many_requests] } } }
     Unrecorded:
-      description: The request could not be recorded, and nothing was sent to a tool.
+      description: The request could not be recorded, or the guard is at a limit. Nothing was sent to a tool.
       content:
         application/json:
-          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: unrecorded } } }
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { enum: [unrecorded, overloaded, too_many_connections] } } }
     Unparsed:
       description: The `parse` gate refused the call.
       content:
@@ -549,6 +579,14 @@ components:
           schema: { $ref: "#/components/schemas/Error", properties: { error: { const: method_not_allowed } } }
 
   schemas:
+    ModelError:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          required: [message]
+          properties: { type: { type: string }, code: { type: [string, "null"] }, message: { type: string } }
     Count: { type: integer, minimum: 0 }
     Status: { type: string, enum: [failed, completed, handed_off, incomplete, unevaluated] }
     Gate: { type: string, enum: [parse, schema, permission, reference, budget, approval, format] }
@@ -737,7 +775,7 @@ components:
       required: [jsonrpc, error]
       properties:
         jsonrpc: { const: "2.0" }
-        id: { type: [string, integer, "null"] }
+        id: { type: [string, number, "null"] }
         error:
           type: object
           additionalProperties: false

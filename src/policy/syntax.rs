@@ -245,7 +245,7 @@ pub(super) static LIMITS: Syntax = syntax(
         entry("result", SIZE, "the largest reply of a tool or a fact's upstream (default 16MiB)"),
         entry("depth", WHOLE, "the deepest nesting of a proposal (default 64)"),
         entry("open_tasks", WHOLE, "the most tasks open at once (default 1000000)"),
-        entry("connections", WHOLE, "the most connections to the agents' listener (default 10000)"),
+        entry("connections", WHOLE, "the most connections to the agents' listener (default 8000)"),
         entry("task_requests", WHOLE, "the most requests of one task under way at once (default 512)"),
         entry("calls_per_second", WHOLE, "the rate of one task's calls (default: no limit)"),
     ],

@@ -46,7 +46,7 @@ def write_policy(folder: Path, shop: str, closed: str, **limits: object) -> Path
     allow = {name: {"args": "any"} | ({"approve": True} if "asks" in name else {}) for name in tools}
     policy = {
         "version": 1,
-        "upstreams": {"shop": {"http": shop}, "closed": {"http": closed}},
+        "upstreams": {"shop": {"http": shop}, "closed": {"http": closed}, "model": {"openai": shop}},
         "tools": tools | {"get_order": {}},
         "tasks": {
             "work": {"allow": allow, "max_blocked": "none"},

@@ -15,6 +15,7 @@ from described import DOCUMENT, FILE, METHODS, OPERATIONS, Client, write_policy
 LIMIT = 16 << 10
 HUGE = b" " * (LIMIT + 1)
 PROXY = {method: f"proxy{method.title()}" for method in METHODS}
+MODEL = {"upstream": "model", "route": "v1/chat/completions"}
 Reload = Callable[..., None]
 
 
@@ -51,7 +52,7 @@ def test_its_lists_of_words_are_the_engines(name: str, source: str) -> None:
 
 def test_every_reply_is_as_described_and_every_described_one_occurs(api: tuple[Client, Reload]) -> None:
     client, reload = api
-    for provoke in (wrong_requests, tasks, approvals, proposals, proxied, mcp):
+    for provoke in (wrong_requests, tasks, approvals, proposals, proxied, mcp, model):
         provoke(client)
     limits(client, reload)
     full_disk(client)
@@ -61,8 +62,8 @@ def test_every_reply_is_as_described_and_every_described_one_occurs(api: tuple[C
 
 def wrong_requests(client: Client) -> None:
     task, token = client.open()
-    where = {"id": task, "upstream": "shop", "route": "fine"}
     for name, (_, _, operation) in OPERATIONS.items():
+        where = {"id": task, **(MODEL if name == "askModel" else {"upstream": "shop", "route": "fine"})}
         client.expect(200 if operation.get("security") == [] else 401, name, token="wrong", **where)
         is_agents = operation["tags"] == ["agents"]
         if "413" in operation["responses"]:
@@ -85,7 +86,7 @@ def tasks(client: Client) -> None:
     client.expect(422, "reportResult", report | {"call": "elsewhere"}, id=task)
     requests = {"getTask": None, "addPrompt": {"text": "More."}, "reportResult": report}
     for name, body in (requests | {"closeTask": {"completed": True}}).items():
-        client.expect(404, name, body, id="t_none")
+        client.expect(404, name, body | {"call": "t_none-1"} if body is report else body, id="t_none")
         client.expect(200, name, body, id=task)
     for name, body in (requests | {"closeTask": {"completed": False}}).items():
         client.expect(409 if body else 200, name, body, id=task)
@@ -159,6 +160,14 @@ def mcp(client: Client) -> None:
         client.expect(403, name, body, token, {"Origin": "https://example.com"})
 
 
+def model(client: Client) -> None:
+    _, token = client.open()
+    client.expect(200, "askModel", {}, token, upstream="model", route="v1/embeddings")
+    client.expect(403, "askModel", {}, token, upstream="model", route="v1/batches")
+    client.expect(404, "askModel", {}, token, upstream="shop", route="v1/embeddings")
+    client.expect(502, "askModel", {}, token, **MODEL)
+
+
 def calls() -> Iterator[tuple[str, Json | None]]:
     yield "propose", {"action": "local"}
     yield from ((name, None) for name in PROXY.values())
@@ -173,6 +182,7 @@ def limits(client: Client, reload: Reload) -> None:
         assert any(
             client.send(name, body, token, upstream="shop", route="fine")[0] == 429 for _ in range(100)
         )
+    assert any(client.send("askModel", {}, token, **MODEL)[0] == 429 for _ in range(100))
     reload()
 
 
@@ -201,6 +211,7 @@ def test_generated_requests_get_described_replies(
         target = [
             guard.agent_url,
             "--include-tag=agents",
+            "--phases=examples,coverage,fuzzing",
             f"--header=Authorization: Bearer {client.open()[1]}",
         ]
     else:

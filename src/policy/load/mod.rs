@@ -215,7 +215,7 @@ fn limits(node: &Node) -> Result<Limits, Problem> {
         result: section.read("result", size)?.unwrap_or(16 << 20),
         depth: count("depth", MAX_DEPTH as u64, 64)?,
         open_tasks: count("open_tasks", u32::MAX.into(), 1_000_000)?,
-        connections: count("connections", 1_000_000, 10_000)?,
+        connections: count("connections", 1_000_000, 8_000)?,
         task_requests: count("task_requests", 1_000_000, 512)?,
         calls_per_second: rate.and_then(|rate| rate.try_into().ok()),
     })
