@@ -25,6 +25,7 @@ mod front;
 pub mod fuzz;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzz;
+mod gathered;
 mod guard;
 mod html;
 mod import;

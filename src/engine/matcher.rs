@@ -104,7 +104,7 @@ impl<'a> Case<'a> {
         let Value::Object(object) = object else { return Err(Mismatch { name: "", how: How::Absent }) };
         let (mut unchecked, mut present) = (Ok::<_, Mismatch>(()), 0);
         for (name, matcher) in &fields.named {
-            let Some(value) = object.get(name) else {
+            let Some(value) = json::member(object, name) else {
                 if matcher.optional {
                     continue;
                 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -31,7 +31,7 @@ pub(crate) struct TaskState {
     handed_off: bool,
     executed: Executed,
     contradicted: bool,
-    actions: HashMap<String, Use>,
+    actions: IndexMap<String, Use, foldhash::fast::RandomState>,
     in_flight: Vec<InFlight>,
     /// Completed calls that the host may yet report on, oldest first.
     reportable: VecDeque<InFlight>,
@@ -123,7 +123,7 @@ impl TaskState {
             handed_off: false,
             executed: Executed::default(),
             contradicted: false,
-            actions: HashMap::default(),
+            actions: IndexMap::default(),
             in_flight: Vec::new(),
             reportable: VecDeque::new(),
             later_prompts: Vec::new(),
@@ -164,6 +164,11 @@ impl TaskState {
             self.tries_used += u64::from(refusal.reason.costs_a_try() && !called.shadow);
         } else if let Some(call) = &called.proposal {
             if !self.actions.contains_key(&call.action) {
+                // Most tasks use few actions, one at a time, and many tasks are open.
+                if self.actions.is_empty() {
+                    self.actions.reserve_exact(1);
+                    self.in_flight.reserve_exact(1);
+                }
                 self.actions.insert(call.action.clone(), Use::default());
             }
             if let (Some(used), Some(charge)) = (self.actions.get_mut(&call.action), &called.charge) {

@@ -61,10 +61,12 @@ impl Task {
     pub(super) fn new(
         id: &str,
         seq: u64,
-        opened: Opened,
+        mut opened: Opened,
         opened_at: Timestamp,
         cursor: Option<Cursor>,
     ) -> Self {
+        opened.params.shrink_to_fit();
+        opened.facts.shrink_to_fit();
         let state = TaskState::new(opened, opened_at);
         let opened = Arc::clone(&state.opened);
         let inner = Mutex::new(Inner {

@@ -47,7 +47,19 @@ pub(crate) fn fold(key: &str) -> impl Iterator<Item = char> {
 }
 
 pub(crate) fn same_folded(a: &str, b: &str) -> bool {
-    if a.is_ascii() && b.is_ascii() { a.eq_ignore_ascii_case(b) } else { fold(a).eq(fold(b)) }
+    match (a.as_bytes().first(), b.as_bytes().first()) {
+        (Some(x), Some(y)) if (x | y).is_ascii() && !x.eq_ignore_ascii_case(y) => false,
+        _ if a.is_ascii() && b.is_ascii() => a.eq_ignore_ascii_case(b),
+        _ => fold(a).eq(fold(b)),
+    }
+}
+
+/// `object.get(key)`. A few keys are compared sooner than one is hashed.
+pub(crate) fn member<'a>(object: &'a serde_json::Map<String, Value>, key: &str) -> Option<&'a Value> {
+    if object.len() > 8 {
+        return object.get(key);
+    }
+    object.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
 }
 
 /// A string, number or boolean as it stands in a URL. A whole number has no fraction there, as

@@ -4,6 +4,6 @@ mod compare;
 mod select;
 mod strict;
 
-pub(crate) use compare::{decimal, equal, fold, order, same_folded, scalar_text};
+pub(crate) use compare::{decimal, equal, fold, member, order, same_folded, scalar_text};
 pub(crate) use select::Selector;
 pub(crate) use strict::{Fault, MAX_DEPTH, Strict, document, verbatim};

@@ -177,30 +177,42 @@ fn has_case_twins(object: &Map<String, Value>) -> bool {
 
 /// Checks that each number of a valid JSON text would be written back with the same value.
 fn numbers_are_exact(text: &str) -> Result<(), Fault> {
-    let (mut in_string, mut escaped, mut start) = (false, false, None);
-    for (at, byte) in text.bytes().chain([b' ']).enumerate() {
-        if in_string {
-            in_string = escaped || byte != b'"';
-            escaped = !escaped && byte == b'\\';
-        } else if let Some(from) = start {
-            if !matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-') {
-                start = None;
-                if !text.get(from..at).is_some_and(is_exact) {
-                    return Err(Fault::Invalid(format!(
-                        "the number at byte {from} cannot be forwarded exactly; send fewer digits, or a string"
-                    )));
-                }
-            }
-        } else if byte == b'"' {
-            in_string = true;
-        } else if byte == b'-' || byte.is_ascii_digit() {
-            start = Some(at);
+    let mut rest = text.as_bytes();
+    while let Some(at) = rest.iter().position(|byte| matches!(byte, b'"' | b'-' | b'0'..=b'9')) {
+        let token = rest.get(at..).unwrap_or_default();
+        if let [b'"', string @ ..] = token {
+            rest = after_string(string);
+            continue;
         }
+        let from = text.len() - token.len();
+        let length =
+            token.iter().take_while(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-'));
+        let end = from + length.count();
+        if !text.get(from..end).is_some_and(is_exact) {
+            return Err(Fault::Invalid(format!(
+                "the number at byte {from} cannot be forwarded exactly; send fewer digits, or a string"
+            )));
+        }
+        rest = text.as_bytes().get(end..).unwrap_or_default();
     }
     Ok(())
 }
 
+/// What follows the quote that ends a string.
+fn after_string(mut rest: &[u8]) -> &[u8] {
+    loop {
+        match memchr::memchr2(b'"', b'\\', rest).and_then(|at| rest.get(at..)) {
+            Some([b'\\', _, more @ ..]) => rest = more,
+            Some([_, after @ ..]) => return after,
+            _ => return &[],
+        }
+    }
+}
+
 fn is_exact(written: &str) -> bool {
+    if written.len() <= f64::DIGITS as usize && !written.contains(['e', 'E']) {
+        return true;
+    }
     if !written.contains(['.', 'e', 'E']) {
         return written.parse::<i64>().is_ok() || written.parse::<u64>().is_ok();
     }
@@ -223,14 +235,27 @@ mod tests {
 
     #[test]
     fn numbers_are_kept_exactly_or_refused() {
-        for kept in
-            ["0.1", "1.50", "1E22", "-0", "0e1", "18446744073709551615", "5e-324", r#"[0.5,"\"1e999"]"#]
-        {
+        for kept in [
+            "0.1",
+            "1.50",
+            "1E22",
+            "-0",
+            "0e1",
+            "18446744073709551615",
+            "5e-324",
+            r#"[0.5,"\"1e999"]"#,
+            "0.1234567890123",
+        ] {
             assert!(STRICT.parse(kept).is_ok(), "{kept}");
         }
-        for refused in
-            ["18446744073709551616", "100.000000000000000001", "1e400", "1e-400", "9007199254740993.0"]
-        {
+        for refused in [
+            "18446744073709551616",
+            "100.000000000000000001",
+            "1e400",
+            "1e-400",
+            "9007199254740993.0",
+            r#"["\\",1e-400]"#,
+        ] {
             assert!(matches!(STRICT.parse(refused), Err(Fault::Invalid(_))), "{refused}");
         }
     }

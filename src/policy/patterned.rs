@@ -57,7 +57,8 @@ impl<T> Patterned<T> {
 
     /// As [`Self::candidates`], with their keys.
     pub(crate) fn entries_for(&self, name: &str) -> impl Iterator<Item = (&String, &T)> {
-        let exact = self.named.get_key_value(name).filter(|_| !name.contains(['*', '?']));
+        let exact =
+            self.named.get_key_value(name).filter(|_| self.globs.is_empty() || !name.contains(['*', '?']));
         let globs = self.globs.iter().filter(move |(glob, _)| exact.is_none() && glob.matches(name));
         exact.into_iter().chain(globs.filter_map(|(_, index)| self.named.get_index(*index)))
     }

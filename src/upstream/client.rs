@@ -18,6 +18,7 @@ use url::{Host, Position};
 
 use super::Incoming;
 use super::tls::Tls;
+use crate::gathered::Gathered;
 use crate::policy::Upstream;
 
 /// Common servers close an idle connection after five seconds. A request that crosses that close
@@ -182,7 +183,7 @@ impl Client {
         stream.set_nodelay(true)?;
         match &self.tls {
             Some(tls) => handshake(tls.connect(stream).await?).await,
-            None => handshake(stream).await,
+            None => handshake(Gathered(stream)).await,
         }
     }
 }

@@ -23,6 +23,7 @@ use super::peer::{Peer, Phase};
 use super::socket::Socket;
 use super::{Routes, Shared, visit};
 use crate::front::http::{self, Request, Response};
+use crate::gathered::Gathered;
 
 const MAX_HEAD: usize = 64 << 10;
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
@@ -43,7 +44,7 @@ pub(super) fn serve(
         let _ = stream.set_nodelay(true);
         match &peer.shared.identity {
             Some(identity) => Box::pin(secure(identity.acceptor(), stream, &peer, &routes)).await,
-            None => converse(stream, &peer, &routes).await,
+            None => converse(Gathered(stream), &peer, &routes).await,
         }
     })
 }

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use serde_json::Value;
 
 use super::{REFERENCES, children};
-use crate::json::same_folded;
+use crate::json::{member, same_folded};
 
 /// The schema's own spelling. A rule that might apply to a part of the value is taken to apply.
 pub(super) fn misspelt<'s>(schema: &'s Value, value: &Value) -> Option<&'s str> {
@@ -27,7 +27,7 @@ impl<'s> Search<'s> {
         }
         schema.as_object()?.iter().find_map(|(keyword, rule)| match (keyword.as_str(), value) {
             ("properties", Value::Object(object)) => {
-                object.iter().find_map(|(key, item)| match rule.get(key) {
+                object.iter().find_map(|(key, item)| match member(rule.as_object()?, key) {
                     Some(inner) => self.find(inner, item),
                     None => rule.as_object()?.keys().find(|name| same_folded(name, key)).map(String::as_str),
                 })
