@@ -10,6 +10,7 @@ import argparse
 import json
 import multiprocessing
 import os
+import re
 import socket
 import statistics
 import sys
@@ -41,6 +42,7 @@ PROXY = """
 """
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 BODY_END = b"\r\n0\r\n\r\n"
+FAILURE = re.compile(rb'event: error|"error":\s*\{')
 
 
 def chunk(text: str) -> bytes:
@@ -126,7 +128,7 @@ class Client:
         elapsed = time.perf_counter() - start
         self.go_on.sendall(b".")
         receive_until(BODY_END)
-        if b"error" in received:
+        if FAILURE.search(received):
             sys.exit(f"a stream failed: {bytes(received)!r}")
         return elapsed * 1e6
 
