@@ -9,6 +9,7 @@ import http.client
 import json
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -181,11 +182,15 @@ def main() -> None:
             "  --fsync always": with_new_tasks(guard("fsync", TASKGATE_FSYNC="always")),
             "  --store": with_new_tasks(guard("store", TASKGATE_STORE=store)),
         }
+        began, stolen = time.monotonic(), harness.stolen_seconds()
         for _ in range(options.rounds):
             direct.measure(load, 1)
             for subject in subjects.values():
                 subject.measure(load, options.seconds)
         report(direct, subjects)
+        print(
+            f"time taken by the host: {(harness.stolen_seconds() - stolen) / (time.monotonic() - began):.0%}"
+        )
         report_memory(guard("memory"), folder / "memory", 1000 * scale)
 
 
