@@ -6,13 +6,11 @@ the client has the token. So a proxy's time less the direct time is the delay th
 Each proxy has the first core to itself; the client and the provider share the second.
 """
 
-import argparse
 import json
 import multiprocessing
 import os
 import re
 import socket
-import statistics
 import sys
 import tempfile
 import time
@@ -23,6 +21,7 @@ from pathlib import Path
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 from urllib.parse import urlsplit
 
+import delay
 import harness
 import peers
 from first_token_apis import APIS, TOKEN, Api
@@ -62,12 +61,7 @@ def provider() -> Iterator[tuple[int, socket.socket]]:
 
         def handle(self) -> None:
             with suppress(ConnectionError):
-                while first := self.rfile.readline():
-                    length = 0
-                    while line := self.rfile.readline().strip():
-                        if line.lower().startswith(b"content-length:"):
-                            length = int(line.partition(b":")[2])
-                    self.rfile.read(length)
+                for first, _ in delay.requests(self.rfile):
                     opening, closing = streams[first.split()[1]]
                     self.wfile.write(opening)
                     told.recv(1)
@@ -134,8 +128,7 @@ class Client:
 
 
 def report(title: str, times: dict[str, list[float]]) -> None:
-    p50 = {name: statistics.median(it) for name, it in times.items()}
-    p99 = {name: statistics.quantiles(it, n=100, method="inclusive")[98] for name, it in times.items()}
+    p50, p99 = delay.p50_and_p99(times)
     print(
         f"{title:26}{'p50 µs':>8}{'p99 µs':>8}{'added p50 µs':>14}{'added p99 µs':>14}{'p50 over nginx':>16}"
     )
@@ -145,11 +138,7 @@ def report(title: str, times: dict[str, list[float]]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, choices=range(1, 21), metavar="1..20")
-    parser.add_argument("--calls", type=int, default=200, choices=range(2, 2001), metavar="2..2000")
-    parser.add_argument("--binary", type=Path, help="a taskgate to time, in place of a new release build")
-    options = parser.parse_args()
+    options = delay.options(__doc__)
     cores = peers.two_cores("nginx")
     binary = options.binary or harness.release_binary()
     os.sched_setaffinity(0, {cores[1]})

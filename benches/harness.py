@@ -91,6 +91,13 @@ class Guard:
             return json.load(reply)
 
 
+def addresses(data: Path) -> tuple[str, str]:
+    """Waits for the guard that has this data folder, and gives its agents' URL and its control URL."""
+    wait_for((data / "addresses.json").exists, "taskgate")
+    written = json.loads((data / "addresses.json").read_text())
+    return written["agent"], written["control"]
+
+
 @contextmanager
 def guard(
     binary: Path, policy: Path, data: Path, env: Mapping[str, str], core: int | None = None
@@ -99,6 +106,4 @@ def guard(
     listeners = ["--listen", "127.0.0.1:0", "--control", "127.0.0.1:0"]
     command = [binary, "serve", "--policy", policy, "--data", data, *listeners, "--workers", 1]
     with running(pinned(core, command), {"TASKGATE_LOG_LEVEL": "warn", **env}) as pid:
-        wait_for((data / "addresses.json").exists, "taskgate")
-        addresses = json.loads((data / "addresses.json").read_text())
-        yield Guard(pid, addresses["agent"], addresses["control"], (data / "control-token").read_text())
+        yield Guard(pid, *addresses(data), (data / "control-token").read_text())

@@ -4,10 +4,8 @@ Needs Linux and the `fastmcp` package. One keep-alive connection makes one call 
 that does nothing, so a proxy's time less the direct time is the delay that it adds.
 """
 
-import argparse
 import json
 import socket
-import statistics
 import sys
 import tempfile
 import time
@@ -16,6 +14,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import delay
 import harness
 
 Json = dict[str, Any]
@@ -98,8 +97,7 @@ def compare(urls: dict[str, str], revision: str, token: str, rounds: int, calls:
             with client.socket, client.replies:
                 warm_up = calls // 10 + 1
                 times[name] += [client.time_call() for _ in range(warm_up + calls)][warm_up:]
-    p50 = {name: statistics.median(it) for name, it in times.items()}
-    p99 = {name: statistics.quantiles(it, n=100, method="inclusive")[98] for name, it in times.items()}
+    p50, p99 = delay.p50_and_p99(times)
     added = {name: it - p50["direct"] for name, it in p50.items()}
     print(f"{revision:12}{'p50 µs':>10}{'p99 µs':>10}{'added p50 µs':>14}{'over FastMCP':>14}")
     for name in urls:
@@ -108,11 +106,7 @@ def compare(urls: dict[str, str], revision: str, token: str, rounds: int, calls:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, choices=range(1, 21), metavar="1..20")
-    parser.add_argument("--calls", type=int, default=200, choices=range(2, 2001), metavar="2..2000")
-    parser.add_argument("--binary", type=Path, help="a taskgate to time, in place of a new release build")
-    options = parser.parse_args()
+    options = delay.options(__doc__)
     binary = options.binary or harness.release_binary()
 
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:

@@ -6,6 +6,8 @@ from contextlib import suppress
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 from typing import Any
 
+import delay
+
 CAPABILITIES: dict[str, Any] = {"capabilities": {"tools": {}}}
 CACHING = {"ttlMs": 60_000, "cacheScope": "public"}
 SCHEMA = {
@@ -30,12 +32,7 @@ class Connection(StreamRequestHandler):
 
     def handle(self) -> None:
         with suppress(ConnectionError):
-            while first := self.rfile.readline():
-                length = 0
-                while line := self.rfile.readline().strip():
-                    if line.lower().startswith(b"content-length:"):
-                        length = int(line.partition(b":")[2])
-                request = self.rfile.read(length)
+            for first, request in delay.requests(self.rfile):
                 status, body = answer(json.loads(request)) if first.startswith(b"POST") else ("405 No", "")
                 head = f"HTTP/1.1 {status}\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
                 self.wfile.write(f"{head}\r\n\r\n{body}".encode())

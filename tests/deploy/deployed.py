@@ -75,9 +75,7 @@ def serving(command: Sequence[object], data: Path, env: Mapping[str, str]) -> It
     listeners = {"TASKGATE_LISTEN": "127.0.0.1:0", "TASKGATE_CONTROL": "127.0.0.1:0"}
     env = {"TASKGATE_CONTROL_TOKEN": CONTROL_TOKEN, "TASKGATE_LOG_LEVEL": "warn", **env, **listeners}
     with process(command, env) as pid:
-        harness.wait_for((data / "addresses.json").exists, "taskgate")
-        addresses = json.loads((data / "addresses.json").read_text())
-        yield harness.Guard(pid, addresses["agent"], addresses["control"], env["TASKGATE_CONTROL_TOKEN"])
+        yield harness.Guard(pid, *harness.addresses(data), env["TASKGATE_CONTROL_TOKEN"])
 
 
 @contextmanager
