@@ -1,5 +1,6 @@
 """What passes between client and provider besides calls: keys, requests, errors, usage."""
 
+import anthropic
 import httpx
 import pytest
 from llm_chat import CHAT
@@ -40,7 +41,8 @@ def test_the_provider_gets_the_request_under_its_own_key(guarded: Guarded) -> No
     assert {key: request.body.get(key) for key in sent} == sent
     keys = request.header("authorization"), request.header("x-api-key")
     if guarded.api is MESSAGES:
-        assert keys == ([], [PROVIDER_KEY]) and len(request.header("anthropic-version")) == 1
+        version = anthropic.Anthropic(api_key="unused").default_headers["anthropic-version"]
+        assert keys == ([], [PROVIDER_KEY]) and request.header("anthropic-version") == [version]
     else:
         assert keys == ([f"Bearer {PROVIDER_KEY}"], [])
     assert guarded.key not in repr(request)
