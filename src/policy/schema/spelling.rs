@@ -27,9 +27,10 @@ impl<'s> Search<'s> {
         }
         schema.as_object()?.iter().find_map(|(keyword, rule)| match (keyword.as_str(), value) {
             ("properties", Value::Object(object)) => {
-                object.iter().find_map(|(key, item)| match member(rule.as_object()?, key) {
+                let named = rule.as_object()?;
+                object.iter().find_map(|(key, item)| match member(named, key) {
                     Some(inner) => self.find(inner, item),
-                    None => rule.as_object()?.keys().find(|name| same_folded(name, key)).map(String::as_str),
+                    None => named.keys().find(|name| same_folded(name, key)).map(String::as_str),
                 })
             }
             ("additionalProperties" | "unevaluatedProperties", Value::Object(object)) if rule.is_object() => {
