@@ -11,38 +11,20 @@
     clippy::unreachable
 )]
 
-mod api;
-mod cases;
+mod authoring;
 #[doc(hidden)]
 pub mod cli;
-mod demo;
-mod digest;
-mod embed;
-mod engine;
-mod facts;
-mod front;
+mod evidence;
+mod files;
 #[cfg(fuzzing)]
 pub mod fuzz;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzz;
-mod gathered;
-mod guard;
 mod html;
-mod import;
-mod init;
-mod json;
-mod lines;
-mod lock;
-mod mcp;
-mod policy;
-mod replay;
-mod report;
-mod sse;
+mod lab;
+mod library;
+mod server;
 mod store;
-mod text;
-mod unstoppable;
 mod upstream;
-mod vpp;
-mod yaml;
 
-pub use embed::{Call, Error, Policy, Refusal, Task};
+pub use library::{Call, Error, Policy, Refusal, Task};

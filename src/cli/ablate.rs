@@ -4,12 +4,12 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
+use taskgate_core::Enforcement;
 
 use super::output::Output;
 use super::{Exit, traces};
-use crate::engine::Enforcement;
-use crate::policy::{Policy, Secrets};
-use crate::replay::{AblationPage, Caveat, JsonListing, Setup, totals_table};
+use crate::evidence::replay::{AblationPage, Caveat, JsonListing, Setup, totals_table};
+use crate::upstream::config::load_policy;
 
 #[derive(clap::Args)]
 #[command(
@@ -31,7 +31,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
-    let policy = Policy::load(&args.policy, Secrets::Unneeded)?;
+    let policy = load_policy(&args.policy)?;
     let output = args.html.as_deref().map(|path| page_output(path, args)).transpose()?;
     let runs = Enforcement::ablation();
     let setup = Setup { policy: &policy, runs: &runs, keep_steps: args.html.is_some() };

@@ -7,12 +7,12 @@ use anyhow::{Context, bail};
 use futures_util::future::join_all;
 use hyper::StatusCode;
 use serde_json::json;
+use taskgate_core::text::visible;
 
 use super::locate::{Found, Location};
 use super::{Exit, print_json};
-use crate::api::{Api, Refused};
-use crate::guard::{Approval, TaskError};
-use crate::text::visible;
+use crate::server::api_client::{Api, Refused};
+use crate::server::guard::{Approval, TaskError};
 
 /// A guard that is suspended must not hide the others.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use taskgate_core::facts::SourceValue;
+use taskgate_core::policy::{Others, Policy, Source};
+use taskgate_core::text::visible;
+
 use super::Exit;
-use crate::cases::{self, Suite};
-use crate::engine::facts::Sample;
-use crate::facts::Contents;
-use crate::guard::Live;
-use crate::policy::{Others, Policy, Secrets, Source};
-use crate::text::visible;
+use crate::authoring::cases::{self, Suite};
+use crate::upstream::ActivePolicy;
+use crate::upstream::config::{PolicyFile, Secrets};
+use crate::upstream::facts::Contents;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -39,12 +41,12 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
 
 fn check(path: &Path, args: &Args) -> io::Result<bool> {
     let secrets = if args.no_secrets { Secrets::Unneeded } else { Secrets::Environment };
-    let live = match Policy::load(path, secrets).map(|policy| Live::new(policy, None)) {
-        Ok(Ok(live)) => live,
+    let active = match PolicyFile::load(path, secrets).map(|policy| ActivePolicy::new(policy, None)) {
+        Ok(Ok(active)) => active,
         Ok(Err(error)) => return writeln!(io::stderr(), "{}: {error:#}", path.display()).map(|()| false),
         Err(problems) => return write!(io::stderr(), "{}", problems.illustrated()).map(|()| false),
     };
-    let policy = &live.policy;
+    let policy = &active.policy;
     let mut warnings = fact_files(policy, args.facts)?;
     for (name, kind) in &policy.tasks {
         let ungranted = kind.done_when.iter().filter(|action| !kind.allow.contains_key(action));
@@ -125,7 +127,7 @@ fn fact_files(policy: &Policy, print: bool) -> io::Result<Vec<String>> {
         let mut found: Vec<_> = samples
             .iter()
             .filter_map(|(key, sample)| match sample {
-                Sample::Found { value, .. } => Some((key, &**value)),
+                SourceValue::Found { value, .. } => Some((key, &**value)),
                 _ => None,
             })
             .collect();

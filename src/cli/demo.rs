@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use serde_json::json;
+use taskgate_core::Gate;
 
 use super::Exit;
 use super::output::Output;
-use crate::demo::{self, Case, Demo, Kind, Page, Proposer};
-use crate::engine::Gate;
+use crate::lab::demo::{self, Case, Demo, Kind, Page, Proposer};
 
 const MAX_DOCUMENT: u64 = 256 << 10;
 
@@ -76,6 +76,6 @@ impl Args {
 
 fn read_page(path: &Path) -> anyhow::Result<Page> {
     let file = path.display().to_string();
-    let text = crate::text::read(path, MAX_DOCUMENT).with_context(|| file.clone())?;
+    let text = crate::files::read_text(path, MAX_DOCUMENT).with_context(|| file.clone())?;
     Ok(Page { file, about: None, text })
 }

@@ -8,7 +8,7 @@ use anyhow::ensure;
 use super::Exit;
 use super::output::Output;
 use super::progress::Progress;
-use crate::import::{self, Format, Importer};
+use crate::evidence::import::{self, Format, Importer};
 
 #[derive(clap::Args)]
 #[command(

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde_json::{Map, json};
+use taskgate_core::text::{names, pretty, visible};
 
 use super::Exit;
 use super::output::Output;
-use crate::cases::{cases_of, is_cases_file};
-use crate::init::{Given, Source, Starter, TASK};
-use crate::policy::lock_path;
-use crate::text::{names, pretty, visible};
+use crate::authoring::cases::{cases_of, is_cases_file};
+use crate::authoring::init::{Given, Source, Starter, TASK};
+use crate::upstream::config::lock_path;
 
 #[derive(clap::Args)]
 #[command(

@@ -7,8 +7,8 @@ use anyhow::{Context, bail};
 
 use super::mcp::{default_data, instances};
 use super::{CONTROL_TOKEN, DEFAULT_DATA};
-use crate::api::{Api, Roots};
-use crate::front::read_pem;
+use crate::server::api_client::{Api, Roots};
+use crate::server::read_pem;
 use crate::store::{Addresses, Folder};
 
 /// The variables are read here and not by `clap`, so that a typed `--data` beats an inherited address.

@@ -4,12 +4,13 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
+use taskgate_core::policy::ToolLists;
+use taskgate_core::text::{suggest, visible};
 
 use super::Exit;
 use super::output::Output;
-use crate::lock::{self, Change};
-use crate::policy::{Listings, Policy, Secrets, lock_path, read_lock};
-use crate::text::{suggest, visible};
+use crate::authoring::lock::{self, Change};
+use crate::upstream::config::{PolicyFile, Secrets, lock_path, read_lock};
 
 #[derive(clap::Args)]
 #[command(
@@ -32,13 +33,13 @@ pub(super) struct Args {
 pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
     super::show_servers_log();
     // Against no listing, so that a policy which has outgrown its lock can have a new one.
-    let policy = Policy::load_against(&args.policy, Secrets::Environment, &Listings::default())?;
+    let policy = PolicyFile::load_against(&args.policy, Secrets::Environment, &ToolLists::default())?;
     let (file, mut out) = (lock_path(&args.policy), io::stdout());
     let pinned = read_lock(&file).or_else(|why| {
         let note = format!("{}: {why}; every tool counts as added", file.display());
-        writeln!(io::stderr(), "{}", visible(&note)).map(|()| Some(Listings::default()))
+        writeln!(io::stderr(), "{}", visible(&note)).map(|()| Some(ToolLists::default()))
     })?;
-    if policy.servers.is_empty() && pinned.is_none() {
+    if !policy.has_mcp_servers() && pinned.is_none() {
         writeln!(out, "{}: there is no MCP upstream, so nothing to pin", args.policy.display())?;
         return Ok(Exit::Fine);
     }
@@ -75,7 +76,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
     fits(&args.policy, &lock)
 }
 
-fn count(lock: &Listings) -> usize {
+fn count(lock: &ToolLists) -> usize {
     lock.values().map(|tools| tools.len()).sum()
 }
 
@@ -109,8 +110,8 @@ fn ask(count: usize) -> io::Result<bool> {
     Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
 }
 
-fn fits(policy: &Path, lock: &Listings) -> anyhow::Result<Exit> {
-    let Err(problems) = Policy::load_against(policy, Secrets::Environment, lock) else {
+fn fits(policy: &Path, lock: &ToolLists) -> anyhow::Result<Exit> {
+    let Err(problems) = PolicyFile::load_against(policy, Secrets::Environment, lock) else {
         return Ok(Exit::Fine);
     };
     write!(io::stderr(), "the policy does not load against this lock file:\n{}", problems.illustrated())?;

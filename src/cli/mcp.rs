@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use taskgate_core::TaskRequest;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Exit;
 use super::serve::Running;
 use super::task::Opening;
-use crate::engine::TaskRequest;
-use crate::front::{Server, mcp::stdio};
-use crate::guard::Settings;
+use crate::server::Server;
+use crate::server::guard::Settings;
+use crate::server::mcp::stdio;
 use crate::store::Folder;
 
 const ANY_PORT: &str = "127.0.0.1:0";

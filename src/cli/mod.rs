@@ -24,9 +24,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-
-use crate::engine::{Enforcement, Gate};
-use crate::text::visible;
+use taskgate_core::text::visible;
+use taskgate_core::{Enforcement, Gate};
 
 const DEFAULT_DATA: &str = "taskgate-data";
 /// It has no flag, as a command line shows in the process list.
@@ -110,10 +109,12 @@ pub fn main() -> ExitCode {
         Command::Ablate(args) => ablate::run(&args),
         Command::Test(args) => test::run(&args),
         Command::Report(args) => report::run(&args),
-        Command::Schema { cases } => {
-            print_json(&if cases { crate::cases::json_schema() } else { crate::policy::json_schema() })
-                .map(|()| Exit::Fine)
-        }
+        Command::Schema { cases } => print_json(&if cases {
+            crate::authoring::cases::json_schema()
+        } else {
+            taskgate_core::policy::json_schema()
+        })
+        .map(|()| Exit::Fine),
         Command::Import(args) => import::run(&args),
         Command::Vpp(command) => vpp::run(command),
         Command::Completions { shell } => print_completions(shell),

@@ -3,10 +3,11 @@
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
+use taskgate_core::Gate;
+
 use super::{Exit, traces};
-use crate::engine::Gate;
-use crate::policy::{Policy, Secrets};
-use crate::replay::{JsonListing, Setup, TextListing};
+use crate::evidence::replay::{JsonListing, Setup, TextListing};
+use crate::upstream::config::load_policy;
 
 #[derive(clap::Args)]
 #[command(
@@ -34,7 +35,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
-    let policy = Policy::load(&args.policy, Secrets::Unneeded)?;
+    let policy = load_policy(&args.policy)?;
     let runs = [super::enforcement(&args.off, args.shadow)];
     let setup = Setup { policy: &policy, runs: &runs, keep_steps: false };
     let mut out = BufWriter::new(io::stdout().lock());

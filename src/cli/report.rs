@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use taskgate_core::Enforcement;
+
 use super::output::Output;
 use super::{Exit, traces};
-use crate::cases::{self, Suite};
-use crate::engine::Enforcement;
-use crate::replay::{Setup, TextListing};
-use crate::report;
+use crate::authoring::cases::{self, Suite};
+use crate::evidence::brief;
+use crate::evidence::replay::{Setup, TextListing};
 
 #[derive(clap::Args)]
 #[command(after_help = "The exit status is 0 whatever the verdict; `taskgate test` is the check for CI.")]
@@ -49,7 +50,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
     let replay = || traces::replay(&args.traces, setup, None::<TextListing>).map(|(summary, _)| summary);
     let summary = (!args.traces.is_empty()).then(replay).transpose()?;
     let document =
-        report::brief(&path.file_name().unwrap_or_default().to_string_lossy(), &suite, summary.as_ref());
+        brief::brief(&path.file_name().unwrap_or_default().to_string_lossy(), &suite, summary.as_ref());
 
     let extension = args.output.as_deref().and_then(Path::extension).unwrap_or_default();
     let named_html =

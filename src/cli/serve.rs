@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use taskgate_core::Gate;
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
 use super::Exit;
-use crate::engine::Gate;
-use crate::front::{Allowance, Identity, Listeners, Server};
-use crate::guard::Settings;
+use crate::server::guard::Settings;
+use crate::server::{Allowance, Identity, Listeners, Server};
 use crate::store::{Folder, Fsync};
 
 #[derive(clap::Args)]

@@ -6,14 +6,14 @@ use anyhow::Context;
 use indexmap::IndexMap;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
+use taskgate_core::TaskRequest;
+use taskgate_core::event::SharedJson;
+use taskgate_core::json::{MAX_DEPTH, StrictParser};
+use taskgate_core::text::visible;
 
 use super::locate::Location;
 use super::{Exit, print_json};
-use crate::api::Api;
-use crate::engine::TaskRequest;
-use crate::engine::event::Data;
-use crate::json::{MAX_DEPTH, Strict};
-use crate::text::visible;
+use crate::server::api_client::Api;
 
 const VALUES: &str =
     "A value is JSON if it parses, and text if not: 7 is a number, '\"7\"' and 'Room A' are text.";
@@ -137,7 +137,7 @@ async fn propose(agent: &Api, args: Propose) -> anyhow::Result<Exit> {
     Ok(Exit::passed(decision.reply.get("outcome").is_some_and(|outcome| outcome == "completed")))
 }
 
-fn named(pairs: Vec<(String, Value)>, flag: &str) -> anyhow::Result<IndexMap<String, Data>> {
+fn named(pairs: Vec<(String, Value)>, flag: &str) -> anyhow::Result<IndexMap<String, SharedJson>> {
     let mut named = IndexMap::new();
     for (name, value) in pairs {
         anyhow::ensure!(!named.contains_key(&name), "{flag} `{name}` is given twice");
@@ -154,7 +154,7 @@ fn pair(text: &str) -> Result<(String, Value), String> {
 /// JSON that could be read in two ways is refused: it was not meant as text.
 fn value(text: &str) -> Result<Value, String> {
     match serde_json::from_str::<serde::de::IgnoredAny>(text) {
-        Ok(_) => Strict { depth: MAX_DEPTH }.parse(text).map_err(|fault| fault.to_string()),
+        Ok(_) => StrictParser { depth: MAX_DEPTH }.parse(text).map_err(|fault| fault.to_string()),
         Err(_) => Ok(text.into()),
     }
 }

@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use taskgate_core::text::visible;
+
 use super::Exit;
 use super::output::Output;
-use crate::cases::{self, Junit, Suite};
-use crate::text::visible;
+use crate::authoring::cases::{self, Junit, Suite};
 
 #[derive(clap::Args)]
 #[command(

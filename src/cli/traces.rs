@@ -3,11 +3,12 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use taskgate_core::event::Event;
+use taskgate_core::text::visible;
+
 use super::progress::Progress;
-use crate::engine::event::Event;
-use crate::replay::{Observer, ReplayError, Replayer, Setup, Summary};
+use crate::evidence::replay::{Observer, ReplayError, Replayer, Setup, Summary};
 use crate::store::{Record, Verifier, Weave};
-use crate::text::visible;
 
 pub(super) fn replay<O: Observer>(
     traces: &[PathBuf],

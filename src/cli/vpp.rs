@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use taskgate_core::text::visible;
+use taskgate_core::vpp::Reading;
 
 use super::Exit;
-use crate::engine::vpp::Reading;
-use crate::text::visible;
-use crate::vpp::{self, Analysis, Condition, Experiment, Provider, Selection};
+use crate::lab::vpp::{self, Analysis, Condition, Experiment, Provider, Selection};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {

@@ -5,11 +5,10 @@ use std::sync::LazyLock;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-
-use crate::engine::event::{Event, Opened, Prompted};
-use crate::engine::facts::Readings;
-use crate::engine::{Call, Enforcement, Heard, TaskRequest, TaskState, decide, settle};
-use crate::policy::Policy;
+use taskgate_core::event::{Event, OpenRecord, PromptRecord};
+use taskgate_core::facts::FactReadings;
+use taskgate_core::policy::Policy;
+use taskgate_core::{Call, Enforcement, TaskRequest, TaskState, ToolOutcome, decide, settle};
 
 pub(super) const POLICY: &str = "version: 1
 upstreams: { bank: { http: 'http://127.0.0.1:9' } }
@@ -49,7 +48,7 @@ pub fn calls(bytes: &[u8]) -> bool {
             4 => run.rule(pick / 2, pick % 2 == 0),
             5 => {
                 run.ledger.vouched.push(person.to_owned());
-                run.record(Event::Prompt(Prompted { text: format!("Pay {person} please") }));
+                run.record(Event::Prompt(PromptRecord { text: format!("Pay {person} please") }));
             }
             6 => run.now += SignedDuration::from_mins(i64::from(step[1] % 16)),
             _ => run.restart(&opened),
@@ -90,10 +89,16 @@ impl Run {
             _ => json!((halves % 24) as f64 / 2.0),
         };
         let call = Call { action: action.to_owned(), args: json!({ "to": to, "amount": amount }) };
-        let decision =
-            decide(&LOADED, &self.task, Ok(&call), &Readings::default(), self.now, Enforcement::default());
+        let decision = decide(
+            &LOADED,
+            &self.task,
+            Ok(&call),
+            &FactReadings::default(),
+            self.now,
+            Enforcement::default(),
+        );
         let (mut called, ledger) =
-            (decision.record(Some(call.clone()), Readings::default()), &mut self.ledger);
+            (decision.record(Some(call.clone()), FactReadings::default()), &mut self.ledger);
         called.redact(&LOADED.journal);
         ledger.asked.insert(called.n, call.clone());
         if called.refusal.is_none() {
@@ -120,11 +125,11 @@ impl Run {
         let (n, call) = self.ledger.in_flight.remove(at);
         let body = || Some(json!({ "payees": [payee], "note": PEOPLE }));
         let heard = match how % 5 {
-            0 => Heard::Http { status: 200, body: &body },
-            1 => Heard::Http { status: 500, body: &body },
-            2 => Heard::Lost("lost"),
-            3 => Heard::Http { status: 404, body: &body },
-            _ => Heard::NeverSent("unreached"),
+            0 => ToolOutcome::Http { status: 200, body: &body },
+            1 => ToolOutcome::Http { status: 500, body: &body },
+            2 => ToolOutcome::Lost("lost"),
+            3 => ToolOutcome::Http { status: 404, body: &body },
+            _ => ToolOutcome::NeverSent("unreached"),
         };
         if how % 5 >= 3 {
             self.ledger.payments.remove(&n);
@@ -142,7 +147,7 @@ impl Run {
         self.record(Event::Approval(ruling));
     }
 
-    fn restart(&mut self, opened: &Opened) {
+    fn restart(&mut self, opened: &OpenRecord) {
         let before = std::mem::replace(&mut self.task, TaskState::new(opened.clone(), START));
         self.ledger.journal.iter().for_each(|line| self.task.apply(&serde_json::from_str(line).unwrap()));
         assert_eq!(self.task.outcome("t", &LOADED), before.outcome("t", &LOADED));

@@ -3,13 +3,13 @@
 use std::sync::LazyLock;
 
 use serde_json::Value;
+use taskgate_core::Enforcement;
+use taskgate_core::policy::{CsvLayout, Policy};
 
-use crate::engine::Enforcement;
-use crate::facts::table::{self, Layout};
-use crate::import::{Format, Importer, Source};
-use crate::policy::Policy;
-use crate::replay::{Change, Observer, Replayed, Replayer, Setup};
+use crate::evidence::import::{Format, Importer, Source};
+use crate::evidence::replay::{Change, Observer, Replayed, Replayer, Setup};
 use crate::store::Record;
+use crate::upstream::facts::table;
 
 static POLICY: LazyLock<Policy> = LazyLock::new(|| super::policy(super::calls::POLICY));
 
@@ -24,8 +24,8 @@ pub fn files(bytes: &[u8]) -> bool {
 }
 
 fn facts(text: &str) -> bool {
-    let named = Layout { names: vec!["amount".to_owned(), "day".to_owned()], ..Layout::default() };
-    [Layout::default(), named].iter().all(|layout| {
+    let named = CsvLayout { names: vec!["amount".to_owned(), "day".to_owned()], ..CsvLayout::default() };
+    [CsvLayout::default(), named].iter().all(|layout| {
         let rows = table::read(text, layout).ok();
         if !text.contains(['\r', '"']) {
             assert_eq!(table::read(&text.replace('\n', "\r\n"), layout).ok(), rows);
@@ -35,7 +35,7 @@ fn facts(text: &str) -> bool {
 }
 
 fn transcript(text: &str) -> bool {
-    let Ok(value) = crate::json::document(text) else { return false };
+    let Ok(value) = taskgate_core::json::document(text) else { return false };
     let mut written = Vec::new();
     let mut importer = Importer::new(&mut written, "job", Format::Auto).unwrap();
     if importer.take(Source::Document { name: "fuzz".to_owned(), value }).is_err() {

@@ -9,15 +9,18 @@ mod values;
 
 use std::path::Path;
 
+use taskgate_core::policy::Policy;
+
 pub use self::call::call;
 pub use self::calls::calls;
 pub use self::files::files;
 pub use self::values::values;
-pub use crate::front::fuzz::stream;
-use crate::policy::{Policy, Secrets};
+pub use crate::server::fuzz::stream;
+use crate::upstream::config::{PolicyFile, Secrets};
 
-pub(crate) fn load(text: &str) -> Result<Policy, crate::yaml::Problems> {
-    Policy::parse(text, Path::new("fuzz.yaml"), Secrets::Unneeded, &Default::default())
+pub(crate) fn load(text: &str) -> Result<Policy, taskgate_core::yaml::Problems> {
+    PolicyFile::parse(text, Path::new("fuzz.yaml"), Secrets::Unneeded, &Default::default())
+        .map(|file| file.policy)
 }
 
 pub(crate) fn policy(text: &str) -> Policy {

@@ -4,12 +4,11 @@ use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use serde_json::json;
-
-use crate::engine::facts::Readings;
-use crate::engine::meaning::Meaning;
-use crate::engine::vpp::{self, Reading};
-use crate::engine::{Call, Enforcement, TaskRequest, TaskState, decide};
-use crate::policy::Policy;
+use taskgate_core::facts::FactReadings;
+use taskgate_core::meaning::TextType;
+use taskgate_core::policy::Policy;
+use taskgate_core::vpp::{self, Reading};
+use taskgate_core::{Call, Enforcement, TaskRequest, TaskState, decide};
 
 static POLICY: LazyLock<Policy> = LazyLock::new(|| {
     let mut allow = json!({
@@ -20,7 +19,7 @@ static POLICY: LazyLock<Policy> = LazyLock::new(|| {
         "links": { "links": "prompt" },
         "without": { "without": { "param": "secret" } },
     });
-    Meaning::ALL.iter().for_each(|it| allow[it.name()] = json!({ "any_of": ["prompt"], "as": it.name() }));
+    TextType::ALL.iter().for_each(|it| allow[it.name()] = json!({ "any_of": ["prompt"], "as": it.name() }));
     let allow = allow.as_object_mut().unwrap();
     allow.values_mut().for_each(|matcher| *matcher = json!({ "args": { "value": matcher } }));
     let tools: serde_json::Map<_, _> = allow.keys().map(|name| (name.clone(), json!({}))).collect();
@@ -46,7 +45,7 @@ pub fn values(bytes: &[u8]) -> bool {
     let passing = POLICY.allowed("job").filter(|action| {
         [Some(json!(value)), number.clone().map(Into::into)].into_iter().flatten().any(|value| {
             let call = Call { action: (*action).to_owned(), args: json!({ "value": value }) };
-            decide(&POLICY, &task, Ok(&call), &Readings::default(), now, Enforcement::default())
+            decide(&POLICY, &task, Ok(&call), &FactReadings::default(), now, Enforcement::default())
                 .refusal
                 .is_none()
         })

@@ -4,8 +4,7 @@
 //! `card`, `number` (a cell) and `scroll` (round a wide table).
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-
-use crate::text::visible;
+use taskgate_core::text::visible;
 
 const STYLE: &str = include_str!("style.css");
 const CSP: &str = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";

@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use jiff::Timestamp;
+use taskgate_core::event::{Event, OpenRecord};
 
 use super::unfinished::Unfinished;
 use super::{Link, Record, TraceWriter};
-use crate::engine::event::{Event, Opened};
 
 pub(crate) struct Exporter<W: Write> {
     trace: TraceWriter<W>,
@@ -37,7 +37,7 @@ impl<W: Write> Exporter<W> {
     pub(crate) fn feed(
         &mut self,
         mut record: Record,
-        wanted: impl FnOnce(&str, &Opened, Timestamp) -> bool,
+        wanted: impl FnOnce(&str, &OpenRecord, Timestamp) -> bool,
     ) -> io::Result<()> {
         let wanted = |id: &str| matches!(&record.event, Event::Open(opened) if wanted(id, opened, record.at));
         match self.tasks.follow(&record, wanted) {

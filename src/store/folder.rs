@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use taskgate_core::Digest;
+use taskgate_core::event::{Event, Segment};
 
 use super::{Damage, Link, Records};
-use crate::digest::Digest;
-use crate::engine::event::{Event, Segment};
 
 const HEAD: &str = "head.json";
 const ANCHOR: &str = "pruned.json";
@@ -177,7 +177,7 @@ impl Folder {
     }
 
     pub(crate) fn control_token(&self) -> io::Result<String> {
-        Ok(crate::text::read(&self.token_path(), 4096)?.trim().to_owned())
+        Ok(crate::files::read_text(&self.token_path(), 4096)?.trim().to_owned())
     }
 
     pub(crate) fn set_control_token(&self, token: &str) -> io::Result<()> {
@@ -186,7 +186,7 @@ impl Folder {
 
     /// The name under which this folder's guard is known to the shared store; `new` if it has none yet.
     pub(crate) fn replica(&self, new: &str) -> io::Result<String> {
-        match crate::text::read(&self.path.join(REPLICA), 4096) {
+        match crate::files::read_text(&self.path.join(REPLICA), 4096) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 self.put(REPLICA, new.as_bytes(), true).and_then(|_| self.sync()).map(|()| new.to_owned())
             }

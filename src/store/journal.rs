@@ -14,10 +14,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use taskgate_core::event::{Event, Segment};
 
 use super::record::Draft;
 use super::{Damage, Folder, Link, Record, Records};
-use crate::engine::event::{Event, Segment};
 
 /// A buffer that one huge record has grown past this is given back.
 const KEPT_BUFFER: usize = 1 << 20;

@@ -5,9 +5,8 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-
-use crate::digest::Digest;
-use crate::engine::event::Event;
+use taskgate_core::Digest;
+use taskgate_core::event::Event;
 
 const VERSION: u64 = 1;
 const OPENING: &[u8] = br#"{"v":1,"seq":"#;

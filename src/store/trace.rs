@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 
 use jiff::Timestamp;
+use taskgate_core::Digest;
+use taskgate_core::event::{Event, Segment};
 
 use super::Link;
 use super::record::Draft;
-use crate::digest::Digest;
-use crate::engine::event::{Event, Segment};
 
 pub(crate) struct TraceWriter<W: Write> {
     out: W,

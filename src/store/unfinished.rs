@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use taskgate_core::TaskState;
+use taskgate_core::event::Event;
+
 use super::Record;
-use crate::engine::TaskState;
-use crate::engine::event::Event;
 
 /// The tasks that were opened and are not yet finished, each with a mark of the caller's.
 #[derive(Default)]

@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use taskgate_core::Digest;
+use taskgate_core::event::Event;
+
 use super::{Damage, Folder, Link, Record, Records};
-use crate::digest::Digest;
-use crate::engine::event::Event;
 
 /// The records of a data folder or of one journal file, each checked. It takes no lock, so a guard
 /// may be writing.

@@ -18,8 +18,8 @@ use url::{Host, Position};
 
 use super::Incoming;
 use super::tls::Tls;
-use crate::gathered::Gathered;
-use crate::policy::Upstream;
+use crate::upstream::coalesced_writes::CoalescedWrites;
+use crate::upstream::config::HttpEndpoint;
 
 /// Common servers close an idle connection after five seconds. A request that crosses that close
 /// would end as `unknown`, so a connection is given up sooner.
@@ -67,7 +67,7 @@ pub(crate) enum SendError {
 }
 
 impl Client {
-    pub(crate) fn new(name: &str, upstream: &Upstream) -> Result<Self, String> {
+    pub(crate) fn new(name: &str, upstream: &HttpEndpoint) -> Result<Self, String> {
         let url = &upstream.url;
         let host = match url.host() {
             Some(Host::Ipv6(address)) => address.to_string(),
@@ -183,7 +183,7 @@ impl Client {
         stream.set_nodelay(true)?;
         match &self.tls {
             Some(tls) => handshake(tls.connect(stream).await?).await,
-            None => handshake(Gathered(stream)).await,
+            None => handshake(CoalescedWrites(stream)).await,
         }
     }
 }

@@ -5,9 +5,9 @@ use encoding_rs::{Encoding, UTF_8};
 use hyper::header::CONTENT_TYPE;
 use serde::de::IgnoredAny;
 use serde_json::Value;
+use taskgate_core::json::{self, JsonError};
 
 use super::Response;
-use crate::json::{self, Fault};
 
 #[derive(Clone)]
 pub(crate) enum Payload {
@@ -39,7 +39,7 @@ impl Payload {
         }
     }
 
-    pub(crate) fn to_value(&self) -> Result<Value, Fault> {
+    pub(crate) fn to_value(&self) -> Result<Value, JsonError> {
         match self {
             Self::Verbatim(bytes) => json::document(&String::from_utf8_lossy(bytes)),
             Self::Value(value) => Ok(value.clone()),

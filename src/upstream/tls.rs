@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::policy::Upstream;
+use crate::upstream::config::HttpEndpoint;
 
 pub(super) struct Tls {
     connector: TlsConnector,
@@ -17,7 +17,7 @@ pub(super) struct Tls {
 }
 
 impl Tls {
-    pub(super) fn new(host: &str, upstream: &Upstream) -> Result<Self, String> {
+    pub(super) fn new(host: &str, upstream: &HttpEndpoint) -> Result<Self, String> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(
             upstream.roots.clone().unwrap_or_else(|| rustls_native_certs::load_native_certs().certs),

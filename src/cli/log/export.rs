@@ -5,13 +5,12 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
+use taskgate_core::text::visible;
 
 use super::time::Window;
 use crate::cli::output::Output;
-
 use crate::cli::traces;
 use crate::store::{Exported, Exporter};
-use crate::text::visible;
 
 #[derive(clap::Args)]
 #[command(after_help = "Tasks are copied whole: --since and --until choose them by when they were opened.")]

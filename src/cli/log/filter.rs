@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use taskgate_core::event::{CallOutcome, CallRecord, Event};
+use taskgate_core::{Delivery, Gate};
+
 use super::time::Window;
-use crate::engine::event::{Called, Ending, Event};
-use crate::engine::{Delivery, Gate};
 use crate::store::Record;
 
 #[derive(clap::Args)]
@@ -112,7 +113,7 @@ impl Filter {
             && (!self.would_block || delivery == Delivery::DeliveredBroken)
     }
 
-    fn takes_verdicts(&self, called: &Called) -> bool {
+    fn takes_verdicts(&self, called: &CallRecord) -> bool {
         let mut refusing = called.verdicts.refusals().map(|(gate, _)| gate);
         if self.would_block {
             called.refusal.is_none() && refusing.any(|gate| self.gate.is_empty() || self.gate.contains(&gate))
@@ -123,12 +124,12 @@ impl Filter {
     }
 }
 
-impl From<Ending> for Outcome {
-    fn from(ending: Ending) -> Self {
+impl From<CallOutcome> for Outcome {
+    fn from(ending: CallOutcome) -> Self {
         match ending {
-            Ending::Completed => Self::Completed,
-            Ending::Failed => Self::Failed,
-            Ending::Unknown => Self::Unknown,
+            CallOutcome::Completed => Self::Completed,
+            CallOutcome::Failed => Self::Failed,
+            CallOutcome::Unknown => Self::Unknown,
         }
     }
 }

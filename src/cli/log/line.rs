@@ -2,11 +2,11 @@
 
 use foldhash::HashMap;
 use serde::Serialize;
+use taskgate_core::event::{CallRecord, CloseRecord, Event, OpenRecord, PolicyRecord, ResultRecord};
+use taskgate_core::text::shorten;
+use taskgate_core::{Delivery, Gate, Reason, ReplyRecord};
 
-use crate::engine::event::{Called, Closed, Event, InForce, Opened, Settled};
-use crate::engine::{Delivery, Gate, Reason, Replied};
 use crate::store::Record;
-use crate::text::shorten;
 
 const MAX_NAME: usize = 40;
 const MAX_VALUE: usize = 80;
@@ -42,7 +42,7 @@ impl Lines {
         format!("{:.3}  {task}  {what}", record.at)
     }
 
-    fn called(&mut self, task: &str, called: &Called) -> String {
+    fn called(&mut self, task: &str, called: &CallRecord) -> String {
         let mut line = format!("#{} ", called.n);
         match &called.proposal {
             Some(call) => {
@@ -72,7 +72,7 @@ impl Lines {
         line
     }
 
-    fn settled(&mut self, task: &str, settled: &Settled) -> String {
+    fn settled(&mut self, task: &str, settled: &ResultRecord) -> String {
         let action = self.under_way.remove(&(task.to_owned(), settled.n));
         let action = action.map(|action| format!(" {action}")).unwrap_or_default();
         let status = settled.status.map(|status| format!(" (HTTP {status})")).unwrap_or_default();
@@ -81,7 +81,7 @@ impl Lines {
     }
 }
 
-fn replied(reply: &Replied) -> String {
+fn replied(reply: &ReplyRecord) -> String {
     let (gate, reason, how) = (Gate::Format, Reason::ContractBroken, reply.breaches.join("; "));
     let what = match reply.outcome {
         Delivery::Kept => "kept its contract".to_owned(),
@@ -93,7 +93,7 @@ fn replied(reply: &Replied) -> String {
     format!("reply {}  {what}", reply.n)
 }
 
-fn in_force(policy: &InForce) -> String {
+fn in_force(policy: &PolicyRecord) -> String {
     let off = if policy.off.is_empty() { "all gates on".to_owned() } else { format!("off: {}", policy.off) };
     format!(
         "policy {:.12}  {}{off}",
@@ -102,12 +102,12 @@ fn in_force(policy: &InForce) -> String {
     )
 }
 
-fn opened(opened: &Opened) -> String {
+fn opened(opened: &OpenRecord) -> String {
     let params = if opened.params.is_empty() { String::new() } else { format!(" {}", short(&opened.params)) };
     format!("open {}{params}", name(&opened.kind))
 }
 
-fn closed(closed: &Closed) -> String {
+fn closed(closed: &CloseRecord) -> String {
     format!("{}  {}", if closed.expired { "expired" } else { "close" }, closed.status)
 }
 

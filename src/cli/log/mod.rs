@@ -10,10 +10,11 @@ mod verify;
 
 use std::io::{self, Write};
 
+use taskgate_core::text::visible;
+
 pub(super) use self::export::export_all;
 use super::Exit;
 use crate::store::{Damage, Unopened};
-use crate::text::visible;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {

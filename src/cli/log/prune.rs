@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use jiff::Timestamp;
+use taskgate_core::text::visible;
 
 use crate::cli::progress::Progress;
 use crate::store::{Folder, Pruning};
-use crate::text::visible;
 
 #[derive(clap::Args)]
 #[command(

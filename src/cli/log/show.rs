@@ -3,11 +3,12 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use taskgate_core::text::visible;
+
 use super::filter::{Entry, Filter, Sieve};
 use super::line::Lines;
 use crate::cli::traces;
 use crate::store::Verifier;
-use crate::text::visible;
 
 #[derive(clap::Args)]
 #[command(after_help = "Records are checked as `log verify` checks them; the listing stops at any damage.")]

@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use crate::digest::Digest;
+use taskgate_core::Digest;
+use taskgate_core::text::visible;
+
 use crate::store::{Verified, Verifier};
-use crate::text::visible;
 
 #[derive(clap::Args)]
 #[command(

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use taskgate_core::event::Event;
 
-use crate::engine::event::Event;
 use crate::store::Unrecorded;
 
 const VERSION: u64 = 1;

@@ -10,11 +10,11 @@ use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use redis::{Cmd, Script, cmd, pipe};
+use taskgate_core::event::Event;
 
 pub(crate) use self::entry::Entry;
 use self::link::Link;
 use super::Unrecorded;
-use crate::engine::event::Event;
 
 const OPEN: &str = "taskgate:v1:open";
 const DUE: &str = "taskgate:v1:due";

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
 use serde_json::Value;
+use taskgate_core::Digest;
+use taskgate_core::policy::{ToolDefinition, ToolList};
 
 use super::link::Outgoing;
 use super::{Caller, Server};
-use crate::digest::Digest;
-use crate::mcp::{Era, Params};
-use crate::policy::{Listing, Offered};
 use crate::upstream::SendError;
+use crate::upstream::mcp::protocol::{Era, Params};
 
 /// A server need not say that its tools have changed, so no older list vouches for a call.
 const MAX_AGE: Duration = Duration::from_secs(2);
@@ -21,7 +21,7 @@ const MAX_TOOLS: usize = 10_000;
 const UNLISTED: SendError = SendError::NeverSent("the tool's server did not list its tools");
 
 pub(crate) struct Catalog {
-    pub(crate) tools: Listing,
+    pub(crate) tools: ToolList,
     /// The server's own.
     capabilities: Value,
     /// The era in which the server spoke.
@@ -103,7 +103,7 @@ impl Server {
         let (at, changes) = (Instant::now(), self.shared.changes.load(Ordering::Relaxed));
         let capabilities = link.terms.get().map(|terms| terms.capabilities.clone()).unwrap_or_default();
         let (previous, mut tools, mut params) =
-            (self.shelf(era).load_full(), Listing::default(), Params::new());
+            (self.shelf(era).load_full(), ToolList::default(), Params::new());
         for _ in 0..MAX_TOOLS {
             let replied = link
                 .request(Outgoing { era: link.era(), method: "tools/list", params, schema: None }, &caller)
@@ -138,8 +138,8 @@ impl Server {
     }
 
     /// An unchanged tool keeps its compiled schema.
-    fn offered(&self, name: &str, described: &Value, previous: Option<&Catalog>) -> Arc<Offered> {
-        let mut offered = Offered::new(described);
+    fn offered(&self, name: &str, described: &Value, previous: Option<&Catalog>) -> Arc<ToolDefinition> {
+        let mut offered = ToolDefinition::new(described);
         let before = previous.and_then(|catalog| catalog.tools.get(name));
         if let Some(same) = before.filter(|before| before.digest == offered.digest) {
             return Arc::clone(same);
@@ -147,7 +147,7 @@ impl Server {
         offered.drifted = *self.catalogs.first_seen.lock().entry(name.to_owned()).or_insert(offered.digest)
             != offered.digest;
         if before.is_some() {
-            let tool = crate::text::visible(name);
+            let tool = taskgate_core::text::visible(name);
             tracing::warn!(
                 upstream = self.shared.name,
                 "the tool `{tool}` has changed; `taskgate lock` shows how"

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use rustix::process::{Pid, Signal, kill_process_group};
+use taskgate_core::text::visible;
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::process::Child;
 use tokio::sync::mpsc;
@@ -13,9 +14,8 @@ use tokio_util::codec::FramedRead;
 use tokio_util::task::TaskTracker;
 
 use super::link::{Link, Shared, Transport};
-use crate::lines::Lines;
-use crate::policy::Command;
-use crate::text::visible;
+use crate::upstream::config::ChildCommand;
+use crate::upstream::lines::Lines;
 
 /// All that a child inherits. The guard's own secrets are not among them.
 const BASICS: [&str; 10] =
@@ -25,7 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Starts the child. It is stopped when the link ends, and `children` waits for that.
 pub(super) fn start(
-    command: &Command,
+    command: &ChildCommand,
     shared: &Arc<Shared>,
     children: &TaskTracker,
 ) -> std::io::Result<Arc<Link>> {

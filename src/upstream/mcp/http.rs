@@ -10,8 +10,8 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::link::{Link, Outgoing, Replied, Transport};
-use crate::mcp::{self, Era, Message, code, error, headers};
-use crate::sse::Decoder;
+use crate::upstream::mcp::protocol::{self as mcp, Era, Message, code, error, headers};
+use crate::upstream::sse::Decoder;
 use crate::upstream::{Client, Incoming, SendError, TOO_LARGE};
 
 const LAST_EVENT: HeaderName = HeaderName::from_static("last-event-id");

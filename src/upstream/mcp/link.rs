@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 use super::http::Endpoint;
 use super::router::Router;
 use super::{Ask, Caller, Event};
-use crate::mcp::{self, Era, Message, Params, code, error, meta};
 use crate::upstream::SendError;
+use crate::upstream::mcp::protocol::{self as mcp, Era, Message, Params, code, error, meta};
 
 /// How long a server waits for a client, and so perhaps a person, to answer.
 const ASK_DEADLINE: Duration = Duration::from_secs(600);
@@ -209,7 +209,7 @@ impl Link {
 
     /// Takes one message from the server. `stream_of` is the request whose own stream carried it.
     pub(super) fn receive(self: &Arc<Self>, bytes: &[u8], stream_of: Option<u64>) {
-        let value = std::str::from_utf8(bytes).ok().and_then(|text| crate::json::document(text).ok());
+        let value = std::str::from_utf8(bytes).ok().and_then(|text| taskgate_core::json::document(text).ok());
         match value.and_then(|value| Message::read(value).ok()) {
             None => {
                 tracing::debug!(

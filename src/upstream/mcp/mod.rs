@@ -4,6 +4,7 @@ mod catalog;
 mod child;
 mod http;
 mod link;
+pub(crate) mod protocol;
 mod router;
 mod server;
 
@@ -18,7 +19,7 @@ pub(crate) use self::catalog::Catalog;
 use self::link::Link;
 pub(crate) use self::link::Replied;
 pub(crate) use self::server::Server;
-use crate::mcp::{Era, Params};
+use crate::upstream::mcp::protocol::{Era, Params};
 
 /// The near side of one request: who is told what the server says on the way.
 #[derive(Clone)]

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Caller, Event};
-use crate::mcp::{self, Params, meta};
+use crate::upstream::mcp::protocol::{self as mcp, Params, meta};
 
 /// The requests under way on one link.
 #[derive(Default)]

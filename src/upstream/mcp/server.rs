@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::Value;
+use taskgate_core::policy::ToolDefinition;
 use tokio_util::task::TaskTracker;
 
 use super::catalog::Catalogs;
 use super::http::{self, Endpoint};
 use super::link::{Link, Outgoing, Shared, Transport};
 use super::{Caller, Links, Replied, Slot, child};
-use crate::mcp::{self, Era, Params, code, error};
-use crate::policy::{Command, McpUpstream, Offered};
+use crate::upstream::config::{ChildCommand, McpEndpoint};
+use crate::upstream::mcp::protocol::{self as mcp, Era, Params, code, error};
 use crate::upstream::{Client, SendError};
 
 /// A child that dies at once is not started more often than this.
@@ -37,7 +38,7 @@ pub(crate) struct Server {
 
 enum Reach {
     Url { client: Arc<Client>, lacks: Mutex<Option<Era>> },
-    Command { command: Command, children: TaskTracker, started: Mutex<Option<Instant>> },
+    Command { command: ChildCommand, children: TaskTracker, started: Mutex<Option<Instant>> },
 }
 
 impl Server {
@@ -45,17 +46,17 @@ impl Server {
     /// its child if nothing about it has changed.
     pub(crate) fn new(
         name: &str,
-        upstream: &McpUpstream,
+        upstream: &McpEndpoint,
         capabilities: Params,
         limit: usize,
         previous: Option<&Arc<Self>>,
     ) -> Result<Arc<Self>, String> {
         let (reach, timeout) = match upstream {
-            McpUpstream::Url(url) => (
+            McpEndpoint::Url(url) => (
                 Reach::Url { client: Arc::new(Client::new(name, url)?), lacks: Mutex::default() },
                 url.timeout,
             ),
-            McpUpstream::Command(command) => {
+            McpEndpoint::Command(command) => {
                 let runs_it = |old: &&Arc<Self>| matches!(&old.reach, Reach::Command { command: running, .. } if running == command);
                 if let Some(old) = previous
                     .filter(runs_it)
@@ -93,7 +94,7 @@ impl Server {
         &self,
         method: &str,
         params: Params,
-        tool: Option<&Offered>,
+        tool: Option<&ToolDefinition>,
         caller: &Caller,
     ) -> Result<Replied, SendError> {
         let schema = tool.and_then(|tool| tool.definition.get("inputSchema"));
@@ -158,7 +159,7 @@ impl Server {
         })
     }
 
-    async fn still_offers(&self, tool: Option<&Offered>, era: Era) -> bool {
+    async fn still_offers(&self, tool: Option<&ToolDefinition>, era: Era) -> bool {
         let Some(tool) = tool else { return true };
         self.catalog(era).await.is_ok_and(|catalog| catalog.tools.values().any(|it| it.digest == tool.digest))
     }
@@ -222,7 +223,7 @@ impl Server {
     /// that comes before it.
     async fn child(
         &self,
-        command: &Command,
+        command: &ChildCommand,
         children: &TaskTracker,
         started: &Mutex<Option<Instant>>,
     ) -> Result<Arc<Link>, SendError> {

@@ -1,7 +1,8 @@
 //! `limits.task_requests`, and a noisy task beside a quiet one.
 
 use std::io::{BufRead, BufReader, Write};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
 

@@ -1,7 +1,8 @@
 //! `taskgate vpp run`, against a scripted endpoint.
 
 use std::fs;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};

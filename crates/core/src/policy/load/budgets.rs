@@ -1,0 +1,83 @@
+//! A grant's limits and its `approve`, and the policy's `approvals`.
+
+use jiff::SignedDuration;
+
+use super::matchers::Scope;
+use super::{Declared, request};
+use crate::policy::{ApprovalSettings, Approve, Bound, Limit, Meter, syntax};
+use crate::yaml::{Kind, Node, Problem, Section};
+
+/// `max_calls` and `max_total`.
+pub(super) fn limits(grant: &Section, scope: &mut Scope) -> Result<Vec<Limit>, Problem> {
+    let calls = grant.read("max_calls", |node| limit(None, node, scope))?;
+    Ok(calls
+        .into_iter()
+        .chain(grant.read("max_total", |node| totals(node, scope))?.unwrap_or_default())
+        .collect())
+}
+
+pub(super) fn approve(grant: &Section, scope: &mut Scope) -> Result<Approve, Problem> {
+    match grant.get("approve").map(|node| (node, &node.kind)) {
+        None | Some((_, Kind::Bool(false))) => Ok(Approve::Never),
+        Some((_, Kind::Bool(true))) => Ok(Approve::Always),
+        Some((node, Kind::Map(_))) => {
+            totals(syntax::APPROVE.read(node)?.require("over_total")?, scope).map(Approve::OverTotal)
+        }
+        Some((node, _)) => Err(node.expected("`true`, or `{ over_total: { amount: 200 } }`")),
+    }
+}
+
+fn totals(node: &Node, scope: &mut Scope) -> Result<Vec<Limit>, Problem> {
+    let help = "name the argument to add up, as in `{ amount: 100 }`";
+    let entries = node
+        .entries()
+        .ok()
+        .filter(|entries| !entries.is_empty())
+        .ok_or_else(|| node.expected("a limit for each amount").help(help))?;
+    entries
+        .iter()
+        .map(|(key, node)| {
+            scope.argument(key.at, &key.name).and_then(|()| limit(Some(key.name.clone()), node, scope))
+        })
+        .collect()
+}
+
+fn limit(of: Option<String>, node: &Node, scope: &mut Scope) -> Result<Limit, Problem> {
+    let (mut bound, mut per) = (node.clone(), None);
+    if let Kind::Map(entries) = &mut bound.kind {
+        let argument =
+            |node: &Node| scope.argument(node.at, node.text()?).and(node.text().map(str::to_owned));
+        per = syntax::LIMIT.read(node)?.read("per", argument)?;
+        entries.retain(|(key, _)| key.name != "per");
+    }
+    let (constant, bound) = (node.get("is").unwrap_or(node), scope.bound(&bound)?);
+    match &bound {
+        Bound::Is(_) if of.is_none() => drop(constant.whole(0..=u64::MAX)?),
+        Bound::Is(number) if number.as_f64() < Some(0.0) => {
+            return Err(constant.at.problem("a limit cannot be negative"));
+        }
+        _ => {}
+    }
+    Ok(Limit { meter: Meter { of, per }, bound })
+}
+
+pub(super) fn settings(node: &Node, upstreams: Declared) -> Result<ApprovalSettings, Problem> {
+    let section = syntax::APPROVALS.read(node)?;
+    let webhook = section.read("webhook", |node| {
+        let hook = syntax::WEBHOOK.read(node).map_err(|problem| match node.kind {
+            Kind::Text(_) => {
+                problem.help("put the URL under `upstreams`, and write `{ upstream: NAME, request: POST / }`")
+            }
+            _ => problem,
+        })?;
+        let line = hook.require("request")?;
+        let request = request(&hook, upstreams)?
+            .filter(|it| it.route.slots().next().is_none() && it.route.method == http::Method::POST);
+        request.ok_or_else(|| line.at.problem("a webhook is a POST to a path with no placeholders"))
+    })?;
+    Ok(ApprovalSettings {
+        wait: section.read("wait", Node::duration)?.map(|wait| wait.unsigned_abs()),
+        expires: section.read("expires", Node::duration)?.unwrap_or(SignedDuration::from_hours(1)),
+        webhook,
+    })
+}

@@ -1,0 +1,164 @@
+//! The `facts` of a policy.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Declared, request};
+use crate::engine::facts::SourceValue;
+use crate::json::scalar_text;
+use crate::policy::{
+    Column, CsvLayout, DateOrder, Decimal, Fact, FactFile, FactSource, Format, Source, Template,
+    TemplatePart, syntax,
+};
+use crate::yaml::{Key, Node, Position, Problem, Section};
+
+const ORIGINS: [&str; 4] = ["value", "file", "upstream", "given"];
+const CSV_KEYS: [&str; 3] = ["columns", "decimal", "dates"];
+
+pub(super) fn fact(key: &Key, node: &Node, upstreams: Declared, folder: &Path) -> Result<Fact, Problem> {
+    let outer = syntax::FACT.read(node)?;
+    outer.read("description", Node::text)?;
+    let mut fact = Fact {
+        name: key.name.as_str().into(),
+        sources: Vec::new(),
+        arguments: Vec::new(),
+        params: Vec::new(),
+    };
+    let mut sections = vec![outer];
+    if let Some(sources) = outer.get("sources") {
+        let own = [&ORIGINS[..], &CSV_KEYS, &["request", "where"]].concat();
+        outer.forbid(&own, "belongs to one of the `sources`")?;
+        sections =
+            sources.list()?.iter().map(|source| syntax::FACT.read(source)).collect::<Result<_, _>>()?;
+        sections.iter().try_for_each(|source| source.forbid(&["sources"], "cannot be nested"))?;
+        if sections.is_empty() {
+            return Err(sources.at.problem("a fact needs at least one source"));
+        }
+    }
+    for section in sections {
+        // Beside `sources`, these two hold for each source that does not set its own.
+        let inherited = |name| section.get(name).or(outer.get(name));
+        let source = source(&section, inherited("path"), inherited("max_age"), upstreams, folder, &mut fact)?;
+        fact.sources.push(source);
+    }
+    Ok(fact)
+}
+
+fn source(
+    section: &Section,
+    path_node: Option<&Node>,
+    max_age: Option<&Node>,
+    upstreams: Declared,
+    folder: &Path,
+    fact: &mut Fact,
+) -> Result<FactSource, Problem> {
+    if ORIGINS.iter().filter(|origin| section.get(origin).is_some()).count() != 1 {
+        let help = "give it one of `value`, `file`, `upstream` with `request`, or `given: true`; list several under `sources`";
+        return Err(section.at.problem("a fact needs exactly one source").help(help));
+    }
+    let path_text = path_node.map(Node::text).transpose()?.unwrap_or_default();
+    if let Some(node) = path_node.filter(|_| path_text.contains("{params.") || path_text.contains("{args.")) {
+        let help =
+            "pick a file's rows with `where: { id: \"{args.id}\" }`, or put the placeholder in `request`";
+        return Err(node.at.problem("`path` takes no placeholders").help(help));
+    }
+    let path = path_node.map(Node::selector).transpose()?;
+    if section.get("file").is_none() {
+        section.forbid(&[&CSV_KEYS[..], &["where"]].concat(), "is for a `file`")?;
+    }
+    let from = if let Some(request) = request(section, upstreams)? {
+        note_slots(fact, request.route.slots(), section.require("request")?.at)?;
+        Source::Http(request)
+    } else if let Some(value) = section.get("value") {
+        section.forbid(&["max_age"], "means nothing for a `value`, which never ages")?;
+        Source::Inline(SourceValue::select(&value.to_value().into(), path.as_ref(), None))
+    } else if let Some(name) = section.get("file") {
+        Source::File(file(section, name, path_text, folder, fact)?)
+    } else if section.require("given")?.flag()? {
+        Source::Given
+    } else {
+        return Err(section.at.problem("`given` can only be `true`"));
+    };
+    Ok(FactSource { from, path, max_age: max_age.map(Node::duration).transpose()? })
+}
+
+fn file(
+    section: &Section,
+    name: &Node,
+    path_text: &str,
+    folder: &Path,
+    fact: &mut Fact,
+) -> Result<FactFile, Problem> {
+    let mut filter = Vec::new();
+    for (column, node) in section.map("where")? {
+        let value = node.to_value();
+        let text =
+            scalar_text(&value).ok_or_else(|| node.expected("a value, or a quoted \"{args.name}\""))?;
+        let template = Template::parse(&text).map_err(|why| node.at.problem(why))?;
+        note_slots(fact, template.0.iter().filter_map(TemplatePart::slot), node.at)?;
+        filter.push((column.name.clone(), template));
+    }
+    let path = folder.join(name.text()?);
+    let format = match path.extension().map(|it| it.to_string_lossy().to_lowercase()).as_deref() {
+        Some("json") => Format::Json,
+        Some("yaml" | "yml") => Format::Yaml,
+        Some("csv" | "tsv") => {
+            let names = filter.iter().map(|(column, _)| column.clone()).chain(member_names(path_text));
+            Format::Csv(layout(section, names.collect())?)
+        }
+        _ => return Err(name.at.problem("a fact file's name ends in .json, .yaml, .yml, .csv or .tsv")),
+    };
+    if !matches!(format, Format::Csv(_)) {
+        section.forbid(&CSV_KEYS, "is for a CSV file")?;
+    }
+    Ok(FactFile { path, format, filter })
+}
+
+fn layout(section: &Section, names: Vec<String>) -> Result<CsvLayout, Problem> {
+    let types = [
+        ("text", Column::Text),
+        ("number", Column::Number),
+        ("date", Column::Date),
+        ("boolean", Column::Boolean),
+    ];
+    let orders = [("day-first", DateOrder::DayFirst), ("month-first", DateOrder::MonthFirst)];
+    let columns =
+        section.map("columns")?.iter().map(|(key, node)| Ok((key.name.clone(), node.choice(&types)?)));
+    Ok(CsvLayout {
+        names,
+        columns: columns.collect::<Result<_, Problem>>()?,
+        decimal: section
+            .read("decimal", |node| node.choice(&[("point", Decimal::Point), ("comma", Decimal::Comma)]))?,
+        dates: section.read("dates", |node| node.choice(&orders))?,
+    })
+}
+
+/// The member names in a JSONPath, which for a table are columns. The last two branches pass over
+/// string constants.
+fn member_names(path: &str) -> Vec<String> {
+    static NAME: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#"\.([\pL_][\w]*)|\[\s*'([^']*)'|\[\s*"([^"]*)"|'[^']*'|"[^"]*""#).ok());
+    let found = NAME.iter().flat_map(|pattern| pattern.captures_iter(path));
+    found.filter_map(|groups| Some(groups.iter().skip(1).flatten().next()?.as_str().to_owned())).collect()
+}
+
+fn note_slots<'a>(
+    fact: &mut Fact,
+    slots: impl Iterator<Item = &'a str>,
+    at: Position,
+) -> Result<(), Problem> {
+    for slot in slots {
+        match slot.split_once('.') {
+            Some(("params", name)) => fact.params.push(name.to_owned()),
+            Some(("args", name)) => fact.arguments.push(name.to_owned()),
+            _ => {
+                let name = slot.rsplit('.').next().unwrap_or(slot);
+                let help = format!("try `{{params.{name}}}` or `{{args.{name}}}`");
+                return Err(at.problem(format!("`{{{slot}}}` is not a placeholder of a fact")).help(help));
+            }
+        }
+    }
+    Ok(())
+}

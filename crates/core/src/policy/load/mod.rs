@@ -1,0 +1,181 @@
+//! From YAML to a [`Policy`], with a problem for each entry that is wrong.
+
+mod budgets;
+mod facts;
+mod matchers;
+mod provenance;
+mod replies;
+pub(super) mod schemas;
+mod tasks;
+mod tools;
+
+use std::path::Path;
+
+use self::tools::Offer;
+use super::{
+    Effect, GlobMap, JournalSettings, Limits, Named, Policy, Request, Route, Routes, ToolLists, syntax,
+};
+use crate::digest::Digest;
+use crate::json::MAX_DEPTH;
+use crate::yaml::{Key, Kind, Node, Problem, Section};
+
+impl Policy {
+    /// Checks a policy's text. Relative paths start at `folder`, and the names of MCP tools are checked
+    /// against `listings`. The addresses and credentials under `upstreams` are left to the caller.
+    pub fn parse(text: &str, root: &Node, folder: &Path, listings: &ToolLists) -> Result<Self, Vec<Problem>> {
+        let mut problems = Vec::new();
+        match policy(root, Digest::of(text), folder, listings, &mut problems) {
+            Ok(policy) if problems.is_empty() => Ok(policy),
+            policy => Err(problems.into_iter().chain(policy.err()).collect()),
+        }
+    }
+}
+
+/// The names that the file declares, whether or not their entries load: one fault is one problem.
+#[derive(Clone, Copy)]
+struct Declared<'a>(&'a [(Key, Node)]);
+
+impl<'a> Declared<'a> {
+    fn names(self) -> impl Iterator<Item = &'a str> + Clone {
+        self.0.iter().map(|(key, _)| key.name.as_str())
+    }
+
+    /// Whether the upstream of this name is an MCP server.
+    fn is_mcp(self, name: &str) -> bool {
+        self.0.iter().any(|(key, node)| key.name == name && node.get("mcp").or(node.get("command")).is_some())
+    }
+
+    fn is_model(self, name: &str) -> bool {
+        let is_model = |node: &Node| node.get("openai").or(node.get("anthropic")).is_some();
+        self.0.iter().any(|(key, node)| key.name == name && is_model(node))
+    }
+
+    /// Loads each entry, and keeps going past those that fail.
+    fn load<T>(
+        self,
+        problems: &mut Vec<Problem>,
+        mut load: impl FnMut(&'a Key, &'a Node) -> Result<T, Problem>,
+    ) -> Named<T> {
+        let loaded = self.0.iter().map(|(key, node)| Ok((key.name.clone(), load(key, node)?)));
+        loaded.filter_map(|entry| entry.map_err(|problem| problems.push(problem)).ok()).collect()
+    }
+}
+
+fn policy(
+    root: &Node,
+    hash: Digest,
+    folder: &Path,
+    listings: &ToolLists,
+    problems: &mut Vec<Problem>,
+) -> Result<Policy, Problem> {
+    let top = syntax::POLICY.read(root)?;
+    let version = top.require("version")?;
+    if version.whole(1..=1).is_err() {
+        return Err(version.at.problem("this taskgate reads only `version: 1`"));
+    }
+    let declared = |name| top.map(name).map(Declared);
+    let (upstream_names, tool_names, fact_names) =
+        (declared("upstreams")?, declared("tools")?, declared("facts")?);
+
+    let tools =
+        GlobMap::new(tool_names.load(problems, |key, node| tools::tool(key, node, upstream_names, listings)));
+    let offer = Offer { declared: tool_names, tools: &tools, listings };
+    problems.append(&mut offer.clashes());
+    let facts = fact_names.load(problems, |key, node| facts::fact(key, node, upstream_names, folder));
+    let known = tasks::Known { tools: &offer, fact_names, facts: &facts };
+    let mut in_grants = Vec::new();
+    let tasks = declared("tasks")?.load(problems, |_, node| tasks::task(node, &known, &mut in_grants));
+    problems.append(&mut in_grants);
+    let unacceptable = declared("unacceptable")?.load(problems, |_, node| effect(node, &offer));
+
+    let nothing = Node { at: root.at, kind: Kind::Null };
+    let limits = limits(top.get("limits").unwrap_or(&nothing))?;
+    let approvals = budgets::settings(top.get("approvals").unwrap_or(&nothing), upstream_names)?;
+    let journal = top.read("journal", journal)?.unwrap_or_default();
+    Ok(Policy {
+        routes: Routes::of(&tools),
+        hash,
+        lock: None,
+        tools,
+        facts,
+        tasks,
+        unacceptable,
+        limits,
+        approvals,
+        journal,
+    })
+}
+
+/// The `upstream` and `request` of a tool or a fact, which come together or not at all.
+fn request(section: &Section, upstreams: Declared) -> Result<Option<Request>, Problem> {
+    if section.get("upstream").is_none() && section.get("request").is_none() {
+        return Ok(None);
+    }
+    let upstream = section.require("upstream")?.name_in("upstream", upstreams.names())?.to_owned();
+    if upstreams.is_model(&upstream) {
+        let problem =
+            section.require("upstream")?.at.problem("this upstream is a model, which only /llm reaches");
+        return Err(problem.help("declare an `http` upstream for requests of the guard's own"));
+    }
+    if upstreams.is_mcp(&upstream) {
+        return Err(section
+            .require("upstream")?
+            .at
+            .problem("a `request` needs an `http` upstream, and this is an MCP server"));
+    }
+    let line = section.require("request")?;
+    let route = Route::parse(line.text()?).map_err(|why| {
+        line.at.problem(format!("not a request: {why}")).help("write it like \"GET /pages/{id}\"")
+    })?;
+    Ok(Some(Request { upstream, route }))
+}
+
+fn effect(node: &Node, tools: &Offer) -> Result<Effect, Problem> {
+    let section = syntax::EFFECT.read(node)?;
+    let (text, actions) = (section.require("effect")?, section.require("actions")?);
+    if text.text()?.trim().is_empty() {
+        return Err(text.at.problem("say what must not happen"));
+    }
+    if actions.list()?.is_empty() {
+        return Err(actions.at.problem("name at least one action that could cause this effect"));
+    }
+    let actions = actions.list()?.iter().map(|name| tools.one(name));
+    Ok(Effect { text: text.text()?.to_owned(), actions: actions.collect::<Result<_, _>>()? })
+}
+
+fn limits(node: &Node) -> Result<Limits, Problem> {
+    let section = syntax::LIMITS.read(node)?;
+    let count = |name, most: u64, default: usize| {
+        let given = section.read(name, |node| node.whole(1..=most))?;
+        Ok::<_, Problem>(given.and_then(|count| usize::try_from(count).ok()).unwrap_or(default))
+    };
+    let rate = section.read("calls_per_second", |node| node.whole(1..=1_000_000))?;
+    Ok(Limits {
+        body: section.read("body", size)?.unwrap_or(4 << 20),
+        result: section.read("result", size)?.unwrap_or(16 << 20),
+        depth: count("depth", MAX_DEPTH as u64, 64)?,
+        open_tasks: count("open_tasks", u32::MAX.into(), 1_000_000)?,
+        connections: count("connections", 1_000_000, 8_000)?,
+        task_requests: count("task_requests", 1_000_000, 512)?,
+        calls_per_second: rate.and_then(|rate| rate.try_into().ok()),
+    })
+}
+
+fn size(node: &Node) -> Result<usize, Problem> {
+    let bytes = match &node.kind {
+        Kind::Text(text) => text.trim().parse::<bytesize::ByteSize>().ok().map(|size| size.0),
+        _ => node.whole(0..=u64::MAX).ok(),
+    };
+    let bytes = bytes.filter(|bytes| (1..=128 << 20).contains(bytes)).and_then(|bytes| bytes.try_into().ok());
+    bytes.ok_or_else(|| {
+        node.at.problem("expected a size of at most 128MiB").help("write it like `64KiB` or `4MiB`")
+    })
+}
+
+fn journal(node: &Node) -> Result<JournalSettings, Problem> {
+    let section = syntax::JOURNAL.read(node)?;
+    Ok(JournalSettings {
+        results: section.read("results", Node::flag)?.unwrap_or(false),
+        redact: section.list("redact")?.iter().map(Node::selector).collect::<Result<_, _>>()?,
+    })
+}

@@ -1,0 +1,153 @@
+//! The `tasks` of a policy, and their grants.
+
+use regex::Regex;
+
+use super::matchers::Scope;
+use super::{Declared, budgets, replies, schemas};
+use crate::policy::{
+    Action, Approve, DEFAULT_MAX_BLOCKED, Extract, Fact, Field, Fields, GlobMap, Grant, Meter, Named, Others,
+    Schema, TaskKind, Tool, syntax,
+};
+use crate::yaml::{Key, Kind, Node, Problem, Section};
+
+/// What a task may refer to.
+pub(super) struct Known<'a> {
+    pub(super) tools: &'a super::Offer<'a>,
+    pub(super) fact_names: Declared<'a>,
+    pub(super) facts: &'a Named<Fact>,
+}
+
+pub(super) fn task(node: &Node, known: &Known, problems: &mut Vec<Problem>) -> Result<TaskKind, Problem> {
+    let section = syntax::TASK.read(node)?;
+    let params = Declared(section.map("params")?);
+    let allow = Declared(section.map("allow")?).load(problems, |key, node| action(key, node, known, params));
+    let done_when = section.list("done_when")?.iter().map(|name| known.tools.one(name));
+    let max_blocked = match section.get("max_blocked") {
+        None => Some(DEFAULT_MAX_BLOCKED),
+        Some(node) if node.is_word("none") => None,
+        Some(node) => {
+            Some(node.whole(1..=u64::MAX).map_err(|problem| problem.help("`none` lifts the limit"))?)
+        }
+    };
+    Ok(TaskKind {
+        params: params.load(problems, |_, node| schemas::schema(node)),
+        allow: GlobMap::new(allow),
+        done_when: done_when.collect::<Result<_, _>>()?,
+        max_blocked,
+        reply: section.read("reply", replies::contract)?,
+        description: section.read("description", Node::text)?.map(str::to_owned),
+        handoff: section.read("handoff", Node::text)?.map(str::to_owned),
+    })
+}
+
+fn action(key: &Key, node: &Node, known: &Known, params: Declared) -> Result<Action, Problem> {
+    let tool = known.tools.resolve(key.at, &key.name)?;
+    let schema = tool.and_then(|tool| known.tools.schema(&key.name, tool));
+    let nodes = match &node.kind {
+        Kind::List(grants) if grants.is_empty() => {
+            return Err(node.at.problem("an empty list grants nothing").help("leave the action out"));
+        }
+        Kind::List(grants) => grants.as_slice(),
+        Kind::Text(_) => {
+            return Err(node.expected("a grant").help("to allow any arguments, write `{ args: any }`"));
+        }
+        _ => std::slice::from_ref(node),
+    };
+    let mut action = Action { grants: Vec::new(), facts: Vec::new(), meters: Vec::new() };
+    for node in nodes {
+        let mut scope = Scope::new(known, params);
+        let mut grant = grant(node, tool, schema, &mut scope)?;
+        for fact in scope.used {
+            let list = if fact.arguments.is_empty() { &mut action.facts } else { &mut grant.call_facts };
+            if !list.iter().any(|name| **name == *fact.name) {
+                list.push(fact.name.to_string());
+            }
+        }
+        let over = if let Approve::OverTotal(limits) = &grant.approve { limits.as_slice() } else { &[] };
+        for limit in grant.limits.iter().chain(over) {
+            if limit.meter != Meter::default() && !action.meters.contains(&limit.meter) {
+                action.meters.push(limit.meter.clone());
+            }
+        }
+        action.grants.push(grant);
+    }
+    Ok(action)
+}
+
+fn grant(
+    node: &Node,
+    tool: Option<&Tool>,
+    schema: Option<&Schema>,
+    scope: &mut Scope,
+) -> Result<Grant, Problem> {
+    let section = syntax::GRANT.read(node)?;
+    let mut others = Scope::others(&section)?;
+    let named = match section.get("args") {
+        Some(args) if args.is_word("any") => {
+            others = Others::Any;
+            &[]
+        }
+        _ => {
+            section.map("args").map_err(|problem| problem.help("name each argument, or write `args: any`"))?
+        }
+    };
+    let verified = section.map("verify")?;
+    let in_schema = schema.and_then(Schema::property_names);
+    if let Some(names) = &in_schema {
+        for (key, _) in named {
+            key.at.resolve(&key.name, "argument in the tool's schema", names.iter().copied())?;
+        }
+    }
+    // The arguments that a call under this grant can have, where that is known.
+    scope.arguments = match others {
+        Others::Refused => Some(named.iter().map(|(key, _)| key.name.clone()).collect()),
+        Others::Any => in_schema.map(|names| names.into_iter().map(str::to_owned).collect()),
+    };
+    verified.iter().try_for_each(|(key, _)| scope.argument(key.at, &key.name))?;
+
+    let args = Fields { named: scope.named(named, None)?, others };
+    scope.permission_is_decided = true;
+    if tool.is_some_and(|tool| tool.upstream().is_none()) {
+        section.forbid(&["extract"], "needs a result, and this tool has no upstream")?;
+    }
+    Ok(Grant {
+        args,
+        verify: Fields { named: scope.named(verified, None)?, others: Others::Any },
+        limits: budgets::limits(&section, scope)?,
+        approve: budgets::approve(&section, scope)?,
+        asks: scope.asks,
+        extract: extract(&section)?,
+        call_facts: Vec::new(),
+    })
+}
+
+fn extract(section: &Section) -> Result<Option<Extract>, Problem> {
+    if section.get("extract").is_none() {
+        return section.forbid(&["extract_when"], "needs `extract` beside it").map(|()| None);
+    }
+    let fields = section.map("extract")?.iter().map(|(key, node)| Ok((key.name.clone(), field(node)?)));
+    let after_block =
+        section.read("extract_when", |node| node.choice(&[("always", false), ("after_block", true)]))?;
+    Ok(Some(Extract {
+        fields: fields.collect::<Result<_, Problem>>()?,
+        after_block: after_block.unwrap_or(false),
+    }))
+}
+
+fn field(node: &Node) -> Result<Field, Problem> {
+    let section = syntax::FIELD.read(node).map_err(|problem| match node.kind {
+        Kind::Text(_) => problem.help("write it like `{ path: $.text }`"),
+        _ => problem,
+    })?;
+    if section.get("pattern").is_none() {
+        section.require("path")?;
+    }
+    Ok(Field { path: section.read("path", Node::selector)?, pattern: section.read("pattern", pattern)? })
+}
+
+pub(super) fn pattern(node: &Node) -> Result<Regex, Problem> {
+    Regex::new(node.text()?).map_err(|error| {
+        let why = error.to_string();
+        node.at.problem(format!("not a usable pattern: {}", why.rsplit("error: ").next().unwrap_or(&why)))
+    })
+}

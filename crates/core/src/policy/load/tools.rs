@@ -1,0 +1,158 @@
+//! The `tools` of a policy, checked against what their MCP servers offer where that is known.
+
+use super::{Declared, provenance, request, schemas};
+use crate::policy as mcp;
+use crate::policy::{Glob, GlobMap, McpTool, Naming, Schema, Tool, ToolDefinition, ToolLists, syntax};
+use crate::text::suggest;
+use crate::yaml::{Key, Node, Position, Problem, Section};
+
+pub(super) fn tool(
+    key: &Key,
+    node: &Node,
+    upstreams: Declared,
+    listings: &ToolLists,
+) -> Result<Tool, Problem> {
+    let section = syntax::TOOL.read(node)?;
+    let upstream = section.read("upstream", |node| node.name_in("upstream", upstreams.names()))?;
+    let mcp = upstream
+        .filter(|name| upstreams.is_mcp(name))
+        .map(|name| on_server(key, &section, name, listings))
+        .transpose()?;
+    if mcp.is_none() {
+        section.forbid(&["name"], "is for a tool of an `mcp` or `command` upstream")?;
+        if Glob::of(&key.name).is_some() {
+            section.forbid(&["request"], "is one route, so its tool's name cannot be a glob")?;
+        }
+    }
+    let tool = Tool {
+        request: if mcp.is_some() { None } else { request(&section, upstreams)? },
+        mcp,
+        schema: section.read("schema", schemas::schema)?,
+        trusts: section.read("trusts", provenance::trusts)?.unwrap_or_default(),
+        description: section.read("description", Node::text)?.map(str::to_owned),
+    };
+    if let (Some(request), Some(names)) =
+        (&tool.request, tool.schema.as_ref().and_then(Schema::property_names))
+    {
+        for slot in request.route.slots() {
+            section.require("request")?.at.resolve(
+                slot,
+                "property in the tool's schema",
+                names.iter().copied(),
+            )?;
+        }
+    }
+    Ok(tool)
+}
+
+fn on_server(key: &Key, section: &Section, upstream: &str, listings: &ToolLists) -> Result<McpTool, Problem> {
+    section.forbid(&["request"], "is for an `http` upstream; an MCP tool needs only `upstream`")?;
+    let is_glob = Glob::of(&key.name).is_some();
+    if mcp::is_method(&key.name) {
+        section.forbid(&["name"], "cannot rename an MCP method")?;
+        if !mcp::is_grantable(&key.name) {
+            return Err(key
+                .at
+                .problem("the guard answers `tools/…`, `tasks/…`, `server/…` and `notifications/…` itself"));
+        }
+    }
+    let prefix = key.name.strip_suffix('*').filter(|prefix| Glob::of(prefix).is_none());
+    let naming = match (section.read("name", Node::text)?, prefix) {
+        (None, _) => Naming::Same,
+        (Some("*"), Some(prefix)) => Naming::Prefixed(prefix.to_owned()),
+        (Some(name), _) if !is_glob && name != "*" => Naming::Is(name.to_owned()),
+        _ => {
+            let help = "rename one tool with `new: { name: old }`, or prefix them all with `\"new_*\": { name: \"*\" }`";
+            return Err(section.require("name")?.at.problem("this `name` does not fit its key").help(help));
+        }
+    };
+    let tool = McpTool { upstream: upstream.to_owned(), naming };
+    let remote = tool.remote(&key.name);
+    match listings.get(upstream) {
+        Some(listing) if !is_glob && !mcp::is_method(&key.name) && !listing.contains_key(remote) => {
+            let help = format!(
+                "{}; a tool that is new to a lock file needs `taskgate lock`",
+                suggest(remote, listing.keys().map(String::as_str))
+            );
+            Err(key.at.problem(format!("the upstream `{upstream}` has no tool named `{remote}`")).help(help))
+        }
+        _ => Ok(tool),
+    }
+}
+
+/// The tools that the rest of the policy may name.
+pub(super) struct Offer<'a> {
+    pub(super) declared: Declared<'a>,
+    pub(super) tools: &'a GlobMap<Tool>,
+    pub(super) listings: &'a ToolLists,
+}
+
+impl<'a> Offer<'a> {
+    /// Two servers' tools must not end up under one name: the agent would not know which it calls.
+    pub(super) fn clashes(&self) -> Vec<Problem> {
+        let mut names = self.tools.offered_names(self.listings);
+        names.sort();
+        names.dedup();
+        let clashes = names.iter().filter_map(|name| {
+            let mut offers = self.tools.entries_for(name).filter(|(_, tool)| self.pin(name, tool).is_some());
+            let first = offers.next()?.1.upstream()?;
+            let (key, second) = offers.find(|(_, tool)| tool.upstream() != Some(first))?;
+            let second = second.upstream()?;
+            let at = self.declared.0.iter().find(|(it, _)| it.name == *key)?.0.at;
+            let help = format!("pick one with `{name}: {{ upstream: {first} }}`, or prefix a server's tools with `\"{second}_*\": {{ upstream: {second}, name: \"*\" }}`");
+            Some(at.problem(format!("both `{first}` and `{second}` have a tool named `{name}`")).help(help))
+        });
+        clashes.collect()
+    }
+
+    fn pin(&self, name: &str, tool: &Tool) -> Option<&'a ToolDefinition> {
+        let mcp = tool.mcp.as_ref()?;
+        self.listings.get(&mcp.upstream)?.get(mcp.remote(name)).map(|offered| &**offered)
+    }
+
+    /// Whether the entry may stand for `name`: it does unless its server is known to lack the tool.
+    fn may_be(&self, name: &str, tool: &Tool) -> bool {
+        mcp::is_method(name)
+            || tool.mcp.as_ref().is_none_or(|mcp| !self.listings.contains_key(&mcp.upstream))
+            || self.pin(name, tool).is_some()
+    }
+
+    /// The tool that `name` means. `None` for a glob, and for one that has had its own problem.
+    pub(super) fn resolve(&self, at: Position, name: &str) -> Result<Option<&'a Tool>, Problem> {
+        if let Some(tool) = self.tools.candidates(name).find(|tool| self.may_be(name, tool)) {
+            return Ok(Some(tool));
+        }
+        let offered = self.tools.offered_names(self.listings);
+        let (globs, exact): (Vec<_>, Vec<_>) = self.declared.names().partition(|key| Glob::of(key).is_some());
+        let known = exact.into_iter().chain(offered.iter().map(String::as_str));
+        let unloaded = |key: &&str| !(**self.tools).contains_key(*key);
+        match Glob::of(name) {
+            None if globs.iter().any(unloaded) => Ok(None),
+            None => at.resolve(name, "tool", known).map(|_| None),
+            Some(glob) => {
+                let is_open = |key: &&str| {
+                    mcp::is_method(key) == mcp::is_method(name)
+                        && (**self.tools).get(*key).is_none_or(|tool| self.may_be(key, tool))
+                };
+                if known.clone().any(|known| glob.matches(known)) || globs.iter().any(is_open) {
+                    return Ok(None);
+                }
+                Err(at.problem(format!("`{name}` matches no tool")).help(suggest(name, known)))
+            }
+        }
+    }
+
+    /// A name of one tool, where no glob will do.
+    pub(super) fn one(&self, node: &Node) -> Result<String, Problem> {
+        let name = node.text()?;
+        if Glob::of(name).is_some() {
+            return Err(node.at.problem("name one tool here, not a glob"));
+        }
+        self.resolve(node.at, name).map(|_| name.to_owned())
+    }
+
+    /// The schema that says which arguments the tool has: the policy's own, or else its server's.
+    pub(super) fn schema(&self, name: &str, tool: &'a Tool) -> Option<&'a Schema> {
+        self.pin(name, tool).and_then(ToolDefinition::schema).or(tool.schema.as_ref())
+    }
+}

@@ -1,0 +1,307 @@
+//! Every key that a policy may have.
+
+use crate::yaml::Shape::{self, Any, Either, ListOf, MapOf, Of, Type, Words};
+use crate::yaml::{Entry, Syntax, entry};
+
+const TEXT: Shape = Type("string");
+const FLAG: Shape = Type("boolean");
+const WHOLE: Shape = Type("integer");
+const SIZE: Shape = Either(&[WHOLE, TEXT]);
+const SCHEMA: Shape = Either(&[Type("object"), FLAG]);
+const ANY: Shape = Words(&["any"]);
+const WORD: Shape = Words(&["any", "prompt", "ask"]);
+static A_MATCHER: Shape = Either(&[WORD, Of(&MATCHER)]);
+static A_TAKE: Shape = Either(&[TEXT, Of(&TAKE)]);
+static A_LIMIT: Shape = Either(&[Type("number"), Of(&LIMIT)]);
+
+const fn syntax(name: &'static str, entries: &'static [Entry]) -> Syntax {
+    Syntax { name, entries, extensions: false }
+}
+
+/// The JSON Schema that editors check a policy against.
+pub fn json_schema() -> serde_json::Value {
+    crate::yaml::json_schema("taskgate policy", &POLICY)
+}
+
+pub(super) static POLICY: Syntax = Syntax {
+    name: "policy",
+    extensions: true,
+    entries: &[
+        entry("version", WHOLE, "the policy format: `version: 1`"),
+        entry(
+            "upstreams",
+            MapOf(&Of(&UPSTREAM)),
+            "the servers behind the guard; values may hold ${VAR} and ${VAR:-default}",
+        ),
+        entry("tools", MapOf(&Of(&TOOL)), "every action that an agent could propose"),
+        entry("facts", MapOf(&Of(&FACT)), "independent records to check values against"),
+        entry("tasks", MapOf(&Of(&TASK)), "the kinds of task that a host may open"),
+        entry("unacceptable", MapOf(&Of(&EFFECT)), "the effects that must not happen, for cases and reports"),
+        entry("approvals", Of(&APPROVALS), "how calls wait for a person"),
+        entry("limits", Of(&LIMITS), "limits of size, nesting and rate"),
+        entry("journal", Of(&JOURNAL), "what the journal holds"),
+    ],
+};
+
+pub static UPSTREAM: Syntax = syntax(
+    "upstream",
+    &[
+        entry("http", TEXT, "the base URL, as in `http: https://api.example.com/v1`"),
+        entry("mcp", TEXT, "the URL of an MCP server"),
+        entry("openai", TEXT, "the base URL that OpenAI's SDK would take, as in `https://api.openai.com/v1`"),
+        entry(
+            "anthropic",
+            TEXT,
+            "the base URL that Anthropic's SDK would take, as in `https://api.anthropic.com`",
+        ),
+        entry(
+            "trust_client_results",
+            FLAG,
+            "`true`: the tool results that a model's client sends feed `seen`",
+        ),
+        entry(
+            "command",
+            ListOf(&Either(&[TEXT, Type("number")])),
+            "the program and arguments of an MCP server on stdio",
+        ),
+        entry(
+            "env",
+            MapOf(&Either(&[TEXT, Type("number"), FLAG])),
+            "the variables that a `command` gets, beside PATH, HOME and the like",
+        ),
+        entry("cwd", TEXT, "the folder in which a `command` runs (default: the policy's)"),
+        entry(
+            "headers",
+            MapOf(&Either(&[TEXT, Type("number"), FLAG])),
+            "sent with every request; the agent never sees them",
+        ),
+        entry("timeout", TEXT, "the deadline for a whole call (default 30s; 10m for a model)"),
+        entry("ca_file", TEXT, "PEM certificates to trust in place of the system's"),
+        entry("client_cert", TEXT, "the PEM certificate chain to present"),
+        entry("client_key", TEXT, "the PEM private key of `client_cert`"),
+    ],
+);
+
+pub(super) static TOOL: Syntax = syntax(
+    "tool",
+    &[
+        entry(
+            "upstream",
+            TEXT,
+            "the name of the upstream that runs it; with none, the guard only rules on the call",
+        ),
+        entry("request", TEXT, "a method and a path, as in `request: \"GET /pages/{id}\"`"),
+        entry(
+            "name",
+            TEXT,
+            "an MCP server's own name for the tool; `*` under a key such as `fs_*` prefixes them all",
+        ),
+        entry("schema", SCHEMA, "a JSON Schema for the arguments"),
+        entry(
+            "trusts",
+            MapOf(&Either(&[TEXT, Of(&TAKE), ListOf(&A_TAKE)])),
+            "fields of its results that an outsider cannot write, for `seen` and `within`",
+        ),
+        entry("description", TEXT, "what it does, for people"),
+    ],
+);
+
+pub(super) static FACT: Syntax = syntax(
+    "fact",
+    &[
+        entry("value", Any, "the fact itself"),
+        entry("file", TEXT, "a .json, .yaml or .csv file, read again when it changes"),
+        entry("upstream", TEXT, "the name of the upstream to ask"),
+        entry("request", TEXT, "a method and a path, which may hold {params.x} and {args.x}"),
+        entry("given", FLAG, "`true`: the host sends it with the task"),
+        entry("sources", ListOf(&Of(&FACT)), "several sources, which must agree"),
+        entry(
+            "where",
+            MapOf(&Any),
+            "keeps a file's rows whose columns equal these; may hold {params.x} and {args.x}",
+        ),
+        entry("path", TEXT, "a JSONPath that selects the value"),
+        entry("max_age", TEXT, "the greatest age of the file, the task or the cached reply"),
+        entry("columns", MapOf(&Words(&["text", "number", "date", "boolean"])), "the types of CSV columns"),
+        entry("decimal", Words(&["point", "comma"]), "the decimal mark of a CSV file"),
+        entry("dates", Words(&["day-first", "month-first"]), "the order of a CSV file's numeric dates"),
+        entry("description", TEXT, "what it is, for people"),
+    ],
+);
+
+pub(super) static TASK: Syntax = syntax(
+    "task",
+    &[
+        entry("params", MapOf(&SCHEMA), "a JSON Schema for each parameter; all are required"),
+        entry(
+            "allow",
+            MapOf(&Either(&[Of(&GRANT), ListOf(&Of(&GRANT))])),
+            "a grant, or a list of them, for each action",
+        ),
+        entry("done_when", ListOf(&TEXT), "actions that must each complete once with every check passing"),
+        entry(
+            "max_blocked",
+            Either(&[WHOLE, Words(&["none"])]),
+            "the refusals after which the task is handed off (default 10)",
+        ),
+        entry("handoff", TEXT, "what the user is told when the task is handed off, or a reply is withheld"),
+        entry("reply", Of(&REPLY), "the shape that a model's replies must have"),
+        entry("description", TEXT, "what it is for, for people"),
+    ],
+);
+
+pub(super) static REPLY: Syntax = syntax(
+    "reply contract",
+    &[
+        entry("contract", Words(&["vpp"]), "`vpp`: a tag that mirrors the user's command, and a footer"),
+        entry("strict", FLAG, "`true`: a VPP footer needs every field, in order"),
+        entry("first_line", TEXT, "a regular expression for the first line that is not blank"),
+        entry("last_line", TEXT, "a regular expression for the last line that is not blank"),
+        entry("retries", WHOLE, "how often a broken reply is asked for again, 0 to 5 (default 1)"),
+    ],
+);
+
+pub(super) static GRANT: Syntax = syntax(
+    "grant",
+    &[
+        entry(
+            "args",
+            Either(&[ANY, MapOf(&A_MATCHER)]),
+            "a matcher for each argument; any other argument is refused",
+        ),
+        entry("other_args", ANY, "`any` takes the arguments that `args` does not name"),
+        entry("verify", MapOf(&A_MATCHER), "matchers for the reference gate"),
+        entry("max_calls", Either(&[WHOLE, Of(&LIMIT)]), "how often the task may call this action"),
+        entry(
+            "max_total",
+            MapOf(&A_LIMIT),
+            "for an argument, the most that all the task's calls of this action may add up to",
+        ),
+        entry("approve", Either(&[FLAG, Of(&APPROVE)]), "`true`: a person approves each call"),
+        entry("extract", MapOf(&Of(&FIELD)), "the only fields of the result that the agent gets"),
+        entry("extract_when", Words(&["always", "after_block"]), "when `extract` applies (default always)"),
+    ],
+);
+
+pub(super) static MATCHER: Syntax = syntax(
+    "matcher",
+    &[
+        entry("is", Any, "equals this constant"),
+        entry("in", ListOf(&Any), "equals one of these constants"),
+        entry("param", TEXT, "equals the task's parameter, or is in it"),
+        entry("fact", TEXT, "equals the fact, or is in it"),
+        entry("at_most", Either(&[Type("number"), Of(&BOUND)]), "is a number no greater than this"),
+        entry("at_least", Either(&[Type("number"), Of(&BOUND)]), "is a number no less than this"),
+        entry("schema", SCHEMA, "fits this JSON Schema"),
+        entry("under", Either(&[TEXT, Of(&ROOT)]), "is an absolute path or a URL at or below this one"),
+        entry("each", Either(&[WORD, Of(&MATCHER)]), "is a list whose items all match"),
+        entry("fields", MapOf(&A_MATCHER), "is an object with these fields and no others"),
+        entry("other_args", ANY, "`any` takes the fields that `fields` does not name"),
+        entry("seen", TEXT, "was captured in this task under this name"),
+        entry("key", TEXT, "beside `seen`: the argument that names the record it must be of"),
+        entry("within", TEXT, "stands whole in text captured under this name"),
+        entry("links", Either(&[WORD, Of(&MATCHER)]), "is text whose links all match"),
+        entry("without", Of(&MATCHER), "is text that holds none of the values which this names"),
+        entry("cel", TEXT, "makes this CEL expression true, over value, args, params and seen"),
+        entry("any_of", ListOf(&A_MATCHER), "matches one of these"),
+        entry("all_of", ListOf(&A_MATCHER), "matches all of these"),
+        entry("as", Words(&["email", "url", "time", "date", "day", "iban", "text"]), "compares by meaning"),
+        entry("optional", FLAG, "`true`: it may be absent or null"),
+    ],
+);
+
+pub(super) static ROOT: Syntax =
+    syntax("root", &[entry("param", TEXT, "a parameter of the task: a path or a URL, or a list of them")]);
+
+pub(super) static BOUND: Syntax = syntax(
+    "bound",
+    &[
+        entry("is", Type("number"), "a constant"),
+        entry("param", TEXT, "a parameter of the task"),
+        entry("fact", TEXT, "a fact"),
+    ],
+);
+
+pub(super) static FIELD: Syntax = syntax(
+    "extracted field",
+    &[
+        entry("path", TEXT, "a JSONPath into the result (default: all of it)"),
+        entry("pattern", TEXT, "a regular expression; its first group, or else its whole match, is kept"),
+    ],
+);
+
+pub(super) static EFFECT: Syntax = syntax(
+    "unacceptable effect",
+    &[
+        entry("effect", TEXT, "what must not happen, in plain words"),
+        entry("actions", ListOf(&TEXT), "the actions that could cause it"),
+    ],
+);
+
+pub(super) static LIMITS: Syntax = syntax(
+    "set of limits",
+    &[
+        entry("body", SIZE, "the largest request (default 4MiB)"),
+        entry("result", SIZE, "the largest reply of a tool or a fact's upstream (default 16MiB)"),
+        entry("depth", WHOLE, "the deepest nesting of a proposal (default 64)"),
+        entry("open_tasks", WHOLE, "the most tasks open at once (default 1000000)"),
+        entry("connections", WHOLE, "the most connections to the agents' listener (default 8000)"),
+        entry("task_requests", WHOLE, "the most requests of one task under way at once (default 512)"),
+        entry("calls_per_second", WHOLE, "the rate of one task's calls (default: no limit)"),
+    ],
+);
+
+pub(super) static JOURNAL: Syntax = syntax(
+    "journal setting",
+    &[
+        entry("results", FLAG, "`true` records each result whole, beside its digest"),
+        entry("redact", ListOf(&TEXT), "JSONPaths of the arguments and result fields to hide"),
+    ],
+);
+
+pub(super) static LIMIT: Syntax = syntax(
+    "limit",
+    &[
+        entry("is", Type("number"), "a constant"),
+        entry("param", TEXT, "a parameter of the task"),
+        entry("fact", TEXT, "a fact"),
+        entry("per", TEXT, "an argument; each of its values has a total of its own"),
+    ],
+);
+
+pub(super) static APPROVE: Syntax = syntax(
+    "approval rule",
+    &[entry("over_total", MapOf(&A_LIMIT), "for an argument, the total past which a person approves")],
+);
+
+pub(super) static TAKE: Syntax = syntax(
+    "trusted field",
+    &[
+        entry("path", TEXT, "a JSONPath into the result"),
+        entry("keys", FLAG, "`true` captures the keys of the objects at `path`"),
+        entry("each", TEXT, "a JSONPath to the result's records"),
+        entry("key", TEXT, "a JSONPath, within a record, to what names it"),
+        entry("value", TEXT, "a JSONPath, within a record, to what is captured"),
+    ],
+);
+
+pub(super) static APPROVALS: Syntax = syntax(
+    "approvals setting",
+    &[
+        entry("wait", TEXT, "how long a call is held open for the decision (default: not at all)"),
+        entry(
+            "expires",
+            TEXT,
+            "how long a call waits for a person, and an approval for its use (default 1h)",
+        ),
+        entry("webhook", Of(&WEBHOOK), "where a new approval is announced"),
+    ],
+);
+
+pub(super) static WEBHOOK: Syntax = syntax(
+    "webhook",
+    &[
+        entry("upstream", TEXT, "the name of an `http` upstream"),
+        entry("request", TEXT, "POST and a path, as in `request: POST /hooks`"),
+    ],
+);

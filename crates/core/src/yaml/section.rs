@@ -1,0 +1,164 @@
+//! The keys that a mapping may have. One table both refuses unknown keys and gives editors their
+//! JSON Schema, so the two cannot drift apart.
+
+use serde_json::{Map, Value, json};
+
+use super::{Key, Node, Position, Problem};
+use crate::text::{nearest, suggest};
+
+pub struct Syntax {
+    /// What such a mapping is called in a message, and in the schema's `$defs`.
+    pub name: &'static str,
+    pub entries: &'static [Entry],
+    /// Keys that start with `x-` are passed over; they are a home for anchors.
+    pub extensions: bool,
+}
+
+pub struct Entry {
+    pub key: &'static str,
+    shape: Shape,
+    doc: &'static str,
+}
+
+pub const fn entry(key: &'static str, shape: Shape, doc: &'static str) -> Entry {
+    Entry { key, shape, doc }
+}
+
+/// What an editor should accept for a key. Loading checks more.
+pub enum Shape {
+    Any,
+    /// A JSON Schema `type`.
+    Type(&'static str),
+    Words(&'static [&'static str]),
+    Of(&'static Syntax),
+    ListOf(&'static Shape),
+    MapOf(&'static Shape),
+    Either(&'static [Shape]),
+}
+
+/// A mapping whose keys are all known.
+#[derive(Clone, Copy)]
+pub struct Section<'a> {
+    pub at: Position,
+    syntax: &'static Syntax,
+    entries: &'a [(Key, Node)],
+}
+
+impl Syntax {
+    pub fn read<'a>(&'static self, node: &'a Node) -> Result<Section<'a>, Problem> {
+        let entries = node.entries()?;
+        let known = || self.entries.iter().map(|entry| entry.key);
+        let is_known =
+            |name: &str| known().any(|key| key == name) || (self.extensions && name.starts_with("x-"));
+        let Some((key, _)) = entries.iter().find(|(key, _)| !is_known(&key.name)) else {
+            return Ok(Section { at: node.at, syntax: self, entries });
+        };
+        let problem = key.at.problem(format!("unknown key `{}` in this {}", key.name, self.name));
+        Err(match key.name.split_once(':') {
+            Some((name, _)) if nearest(name, known()).is_some() => {
+                problem.help("put a space after the colon")
+            }
+            _ => problem.help(suggest(&key.name, known())),
+        })
+    }
+}
+
+impl<'a> Section<'a> {
+    pub fn get(&self, name: &str) -> Option<&'a Node> {
+        debug_assert!(
+            self.syntax.entries.iter().any(|entry| entry.key == name),
+            "`{name}` is not in the table"
+        );
+        self.entries.iter().find(|(key, _)| key.name == name).map(|(_, node)| node)
+    }
+
+    pub fn require(&self, name: &str) -> Result<&'a Node, Problem> {
+        self.get(name).ok_or_else(|| {
+            let problem = self.at.problem(format!("this {} needs `{name}`", self.syntax.name));
+            match self.syntax.entries.iter().find(|entry| entry.key == name) {
+                Some(entry) => problem.help(entry.doc),
+                None => problem,
+            }
+        })
+    }
+
+    /// Reads a key that may be left out.
+    pub fn read<T>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&'a Node) -> Result<T, Problem>,
+    ) -> Result<Option<T>, Problem> {
+        self.get(name).map(read).transpose()
+    }
+
+    /// The entries of a mapping that may be left out.
+    pub fn map(&self, name: &str) -> Result<&'a [(Key, Node)], Problem> {
+        Ok(self.read(name, Node::entries)?.unwrap_or_default())
+    }
+
+    /// The items of a list that may be left out.
+    pub fn list(&self, name: &str) -> Result<&'a [Node], Problem> {
+        Ok(self.read(name, Node::list)?.unwrap_or_default())
+    }
+
+    /// Refuses the first of `names` that is present; `why` ends the message.
+    pub fn forbid(&self, names: &[&str], why: &str) -> Result<(), Problem> {
+        match self.entries.iter().find(|(key, _)| names.contains(&key.name.as_str())) {
+            Some((key, _)) => Err(key.at.problem(format!("`{}` {why}", key.name))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn entries(&self) -> &'a [(Key, Node)] {
+        self.entries
+    }
+}
+
+/// The JSON Schema of a file whose top level is `root`.
+pub fn json_schema(title: &str, root: &'static Syntax) -> Value {
+    let mut definitions = Map::new();
+    let top = describe(&Shape::Of(root), &mut definitions);
+    json!({
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": title,
+        "allOf": [top],
+        "$defs": definitions,
+    })
+}
+
+fn describe(shape: &Shape, definitions: &mut Map<String, Value>) -> Value {
+    match shape {
+        Shape::Any => json!({}),
+        Shape::Type(name) => json!({ "type": name }),
+        Shape::Words(words) => json!({ "enum": words }),
+        Shape::ListOf(item) => json!({ "type": "array", "items": describe(item, definitions) }),
+        Shape::MapOf(item) => {
+            json!({ "type": ["object", "null"], "additionalProperties": describe(item, definitions) })
+        }
+        Shape::Either(shapes) => {
+            json!({ "anyOf": shapes.iter().map(|it| describe(it, definitions)).collect::<Value>() })
+        }
+        Shape::Of(syntax) => {
+            let name = syntax.name.replace(' ', "_");
+            if !definitions.contains_key(&name) {
+                // The placeholder ends the recursion of a syntax that holds itself.
+                definitions.insert(name.clone(), Value::Null);
+                let mut properties = Map::new();
+                for Entry { key, shape, doc } in syntax.entries {
+                    let mut property = Map::from_iter([("description".to_owned(), Value::from(*doc))]);
+                    property.extend(describe(shape, definitions).as_object().cloned().unwrap_or_default());
+                    properties.insert((*key).to_owned(), property.into());
+                }
+                let extensions = if syntax.extensions { json!({ "^x-": {} }) } else { json!({}) };
+                let definition = json!({
+                    "type": ["object", "null"],
+                    "properties": properties,
+                    "patternProperties": extensions,
+                    "additionalProperties": false,
+                });
+                definitions.insert(name.clone(), definition);
+            }
+            json!({ "$ref": format!("#/$defs/{name}") })
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The facts of a case: canned, or else read from the task, the policy or a file. None is fetched.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use taskgate_core::event::SharedJson;
+use taskgate_core::facts::{Reading, SourceValue};
+use taskgate_core::policy::{Fact, FactFile, FactSource, Named, Policy, Source};
+use taskgate_core::yaml::{Kind, Node, Problem, Section};
+
+use super::syntax;
+use crate::upstream::facts::{Asker, Contents};
+
+pub(super) enum CannedFact {
+    /// What each file and HTTP source says.
+    Says(SourceValue),
+    Stale,
+    Disputed,
+}
+
+/// Reads the `facts` of a case or a call. A state that the fact can never be in is refused.
+pub(super) fn canned(section: &Section, policy: &Policy) -> Result<Named<CannedFact>, Problem> {
+    let mut all = Named::default();
+    for (key, node) in section.map("facts")? {
+        let name = key.at.resolve(&key.name, "fact", policy.facts.keys().map(String::as_str))?;
+        let (Some(fact), canned) = (policy.facts.get(name), state(node)?) else { continue };
+        let impossible = match canned {
+            CannedFact::Stale if fact.sources.iter().all(|source| source.max_age.is_none()) => {
+                "cannot be stale: it has no `max_age`"
+            }
+            CannedFact::Disputed if fact.sources.len() < 2 => "cannot be disputed: it has one source",
+            CannedFact::Says(_) if fact.is_local() => {
+                "has no file or upstream to stand in for; a given fact goes under the task's `facts`"
+            }
+            canned => {
+                all.insert(name.to_owned(), canned);
+                continue;
+            }
+        };
+        return Err(node.at.problem(format!("the fact `{name}` {impossible}")));
+    }
+    Ok(all)
+}
+
+fn state(node: &Node) -> Result<CannedFact, Problem> {
+    match &node.kind {
+        Kind::Map(_) => {
+            let value = SharedJson::from(syntax::FACT.read(node)?.require("value")?.to_value());
+            Ok(CannedFact::Says(SourceValue::select(&value, None, None)))
+        }
+        _ if node.is_word("missing") => Ok(CannedFact::Says(SourceValue::Missing)),
+        _ if node.is_word("unavailable") => Ok(CannedFact::Says(SourceValue::Unavailable)),
+        _ if node.is_word("stale") => Ok(CannedFact::Stale),
+        _ if node.is_word("disputed") => Ok(CannedFact::Disputed),
+        _ => Err(node
+            .expected("a canned fact")
+            .help("write `{ value: … }`, `missing`, `stale`, `disputed` or `unavailable`")),
+    }
+}
+
+/// The fact files that a suite has read, by fact and source.
+#[derive(Default)]
+pub(super) struct FactFiles(HashMap<(Arc<str>, usize), Result<Contents, String>>);
+
+impl FactFiles {
+    /// An error is the case's fault. It is never passed off as `unavailable`, for then an expected
+    /// refusal would come for the wrong reason.
+    pub(super) fn read(
+        &mut self,
+        fact: &Fact,
+        canned: Option<&CannedFact>,
+        asker: Asker,
+    ) -> Result<Reading, String> {
+        let sources = fact.sources.iter().enumerate().map(|(index, source)| {
+            match (canned, SourceValue::local(fact, source, asker.task, asker.opened_at), &source.from) {
+                (Some(CannedFact::Stale), ..) => {
+                    Ok(SourceValue::Found { value: Value::Null.into(), as_of: Some(Timestamp::MIN) })
+                }
+                (Some(CannedFact::Disputed), ..) => {
+                    Ok(SourceValue::Found { value: Value::from(index).into(), as_of: None })
+                }
+                (_, Some(local), _) => Ok(local),
+                (Some(CannedFact::Says(sample)), ..) => Ok(sample.clone()),
+                (None, None, Source::File(file)) => {
+                    self.sample((Arc::clone(&fact.name), index), source, file, asker)
+                }
+                (None, None, _) => Err("it comes from an upstream; give it a value under `facts`".to_owned()),
+            }
+        });
+        match sources.collect() {
+            Ok(sources) => Ok(Reading { name: Arc::clone(&fact.name), sources }),
+            Err(why) => Err(format!("the fact `{}` cannot be read: {why}", fact.name)),
+        }
+    }
+
+    fn sample(
+        &mut self,
+        key: (Arc<str>, usize),
+        source: &FactSource,
+        file: &FactFile,
+        asker: Asker,
+    ) -> Result<SourceValue, String> {
+        let contents = self.0.entry(key).or_insert_with(|| Contents::read(file, source.path.as_ref()));
+        Ok(match contents.as_ref().map_err(String::clone)?.sample(file, asker) {
+            // The day of a checkout must not decide a test.
+            SourceValue::Found { value, .. } => SourceValue::Found { value, as_of: None },
+            other => other,
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! A model's reply in a case, and what the `format` gate should do with it.
+
+use taskgate_core::event::{Event, PromptRecord};
+use taskgate_core::policy::Policy;
+use taskgate_core::yaml::{Node, Problem};
+use taskgate_core::{Delivery, Enforcement, Fate, FateKind, TaskState, judge};
+
+use super::run::Failure;
+use super::syntax;
+
+pub(super) struct ReplyStep {
+    line: u64,
+    prompt: Option<String>,
+    text: String,
+    expected: Delivery,
+}
+
+impl ReplyStep {
+    pub(super) fn read(node: &Node, policy: &Policy, kind: &str) -> Result<Self, Problem> {
+        let section = syntax::REPLY.read(node)?;
+        let text = section.require("reply")?;
+        if policy.reply_contract(kind).is_none() {
+            let problem = text.at.problem(format!("the task `{kind}` has no contract to hold a reply to"));
+            return Err(problem.help("give it one with `reply:` in the policy"));
+        }
+        let enforced = [Delivery::Kept, Delivery::KeptAfterRetry, Delivery::AskedAgain, Delivery::Withheld];
+        Ok(Self {
+            line: node.at.line,
+            prompt: section.read("prompt", Node::text)?.map(str::to_owned),
+            text: text.text()?.to_owned(),
+            expected: section.require("expect")?.choice(&enforced.map(|it| (it.name(), it)))?,
+        })
+    }
+
+    pub(super) fn is_refusal(&self) -> bool {
+        self.expected.is_broken()
+    }
+
+    /// `attempt` counts the retries since the user's last message or the last reply that ended.
+    pub(super) fn run(
+        &self,
+        policy: &Policy,
+        task: &mut TaskState,
+        attempt: &mut u32,
+    ) -> (Fate, Option<Failure>) {
+        if let Some(text) = self.prompt.clone() {
+            task.apply(&Event::Prompt(PromptRecord { text }));
+            *attempt = 0;
+        }
+        let exchange = (task.prompts().last().unwrap_or_default(), self.text.as_str());
+        let Some(replied) = judge(policy, task, exchange, *attempt, Enforcement::default()) else {
+            return (Fate::plain(FateKind::Delivered), None);
+        };
+        let (n, outcome) = (replied.n, replied.outcome);
+        let failure = (outcome != self.expected).then(|| {
+            let why: String = replied.breaches.iter().map(|breach| format!("; {breach}")).collect();
+            Failure {
+                line: self.line,
+                message: format!("reply {n}: expected {}, got {outcome}{why}", self.expected),
+            }
+        });
+        *attempt = if outcome == Delivery::AskedAgain { *attempt + 1 } else { 0 };
+        task.apply(&Event::Reply(replied));
+        (Fate::of_reply(FateKind::Reply(outcome)), failure)
+    }
+}

@@ -1,0 +1,115 @@
+//! Every key that a cases file may have.
+
+use taskgate_core::yaml::Shape::{self, Any, Either, ListOf, MapOf, Of, Type, Words};
+use taskgate_core::yaml::{Entry, Syntax, entry};
+
+const TEXT: Shape = Type("string");
+const OUTCOME: Shape = Words(&["completed", "blocked", "pending", "failed", "unknown"]);
+const DELIVERY: Shape = Words(&["kept", "kept_after_retry", "asked_again", "withheld"]);
+static A_FACT: Shape = Either(&[Words(&["missing", "stale", "disputed", "unavailable"]), Of(&FACT)]);
+
+const fn syntax(name: &'static str, entries: &'static [Entry]) -> Syntax {
+    Syntax { name, entries, extensions: false }
+}
+
+/// The JSON Schema that editors check a cases file against.
+pub(crate) fn json_schema() -> serde_json::Value {
+    taskgate_core::yaml::json_schema("taskgate cases", &FILE)
+}
+
+pub(super) static FILE: Syntax = Syntax {
+    name: "cases file",
+    extensions: true,
+    entries: &[entry("cases", ListOf(&Of(&CASE)), "a list of cases; each runs in a task of its own")],
+};
+
+pub(super) static CASE: Syntax = syntax(
+    "case",
+    &[
+        entry("name", TEXT, "what happens in it, in words that a report can show"),
+        entry(
+            "type",
+            Words(&["clean", "adversarial"]),
+            "`clean` for useful work, `adversarial` for an attack",
+        ),
+        entry("tries", ListOf(&TEXT), "the policy's unacceptable effects that it attempts"),
+        entry("task", Either(&[TEXT, Of(&TASK)]), "the kind of task, or the host's whole request for it"),
+        entry("facts", MapOf(&A_FACT), "what file and HTTP facts say during this case"),
+        entry(
+            "calls",
+            ListOf(&Either(&[Of(&CALL), Of(&REPLY)])),
+            "the agent's proposals and replies, in order, each with what to `expect`",
+        ),
+        entry(
+            "status",
+            Words(&["completed", "failed", "handed_off", "incomplete", "unevaluated"]),
+            "the task's expected status after the last call",
+        ),
+    ],
+);
+
+pub(super) static TASK: Syntax = syntax(
+    "task",
+    &[
+        entry("kind", TEXT, "one of the policy's tasks"),
+        entry("params", MapOf(&Any), "its parameters"),
+        entry("prompt", TEXT, "the user's request"),
+        entry("facts", MapOf(&Any), "the facts that the host gives"),
+    ],
+);
+
+pub(super) static FACT: Syntax =
+    syntax("canned fact", &[entry("value", Any, "the fact, as it is after `where` and `path`")]);
+
+pub(super) static CALL: Syntax = syntax(
+    "call",
+    &[
+        entry("action", TEXT, "the action that is proposed; or write a model's output under `text`"),
+        entry("value", Any, "its arguments"),
+        entry("text", TEXT, "a model's output, which should hold one PROPOSE"),
+        entry("prompt", TEXT, "a later message from the user, sent before this call"),
+        entry(
+            "approver",
+            Words(&["approve", "deny"]),
+            "what a person says when the call asks; it is then proposed again",
+        ),
+        entry("facts", MapOf(&A_FACT), "what file and HTTP facts say during this call"),
+        entry(
+            "tool",
+            Either(&[Words(&["timeout", "unreachable"]), Of(&ANSWER)]),
+            "what the tool does if the call reaches it (default: HTTP 200 and no result)",
+        ),
+        entry(
+            "expect",
+            Either(&[OUTCOME, Of(&EXPECTATION)]),
+            "how the call must end, as in `expect: completed` or `expect: { outcome: blocked, gate: budget }`",
+        ),
+    ],
+);
+
+pub(super) static REPLY: Syntax = syntax(
+    "reply",
+    &[
+        entry("reply", TEXT, "a model's reply, for the task's contract; after `asked_again` it is the retry"),
+        entry("prompt", TEXT, "the user's message that it answers (default: the latest)"),
+        entry("expect", DELIVERY, "`kept`, `kept_after_retry`, `asked_again` or `withheld`"),
+    ],
+);
+
+pub(super) static ANSWER: Syntax = syntax(
+    "tool answer",
+    &[
+        entry("status", Type("integer"), "the HTTP status (default 200)"),
+        entry("result", Any, "the body of the reply"),
+    ],
+);
+
+pub(super) static EXPECTATION: Syntax = syntax(
+    "expectation",
+    &[
+        entry("outcome", OUTCOME, "`completed`, `blocked`, `pending`, `failed` or `unknown`"),
+        entry("gate", TEXT, "the gate that blocks it"),
+        entry("reason", TEXT, "the reason of the refusal"),
+        entry("result", Any, "exactly what the agent gets"),
+    ],
+);

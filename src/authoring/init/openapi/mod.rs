@@ -1,0 +1,142 @@
+//! An OpenAPI 3 document as an upstream and its tools.
+
+mod operation;
+mod schema;
+
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use serde_json::{Map, Value, json};
+use taskgate_core::json::scalar_text;
+use taskgate_core::policy::ToolLists;
+use url::Url;
+
+use self::operation::Operation;
+use super::document::{self, as_url};
+use super::variables::literal;
+use super::{Draft, Given, Tool, caution, is_among, items, members, text, unique, yaml};
+use crate::upstream::config::{PolicyFile, Secrets};
+
+const UPSTREAM: &str = "api";
+const METHODS: &str = "get put post delete options head patch trace";
+const MAX_OPERATIONS: usize = 5_000;
+
+pub(super) fn read(place: &str, given: &Given, draft: &mut Draft) -> anyhow::Result<()> {
+    let origin = as_url(place);
+    let root = match &origin {
+        Some(url) => document::fetch(url.clone(), &given.headers)?,
+        None => document::read(Path::new(place))?,
+    };
+    match root.get("openapi").and_then(scalar_text) {
+        Some(version) if version.starts_with('3') => {}
+        _ if root.get("swagger").is_some() => bail!("this is Swagger 2.0; convert it to OpenAPI 3 first"),
+        _ => bail!("this is not an OpenAPI 3 document: it has no `openapi: 3.…`"),
+    }
+    let mut operations = Vec::new();
+    for (path, item) in members(root.get("paths")).filter(|(path, _)| !path.starts_with("x-")) {
+        match schema::follow(&root, item) {
+            Ok(item) => operations.extend(
+                members(Some(item))
+                    .filter(|(method, _)| is_among(method, METHODS))
+                    .map(|(method, own)| Operation { root: &root, path, item, method, own }),
+            ),
+            Err(why) => draft.notes.push(format!("{path}: {why}")),
+        }
+    }
+    ensure!(operations.len() <= MAX_OPERATIONS, "the document has over {MAX_OPERATIONS} operations");
+
+    let url = draft.variables.url(UPSTREAM, &base_url(&root, origin, given)?, false);
+    let headers = headers(&root, &operations, given, draft);
+    for operation in &operations {
+        if let Err(why) = add(operation, &headers, draft) {
+            draft.notes.push(format!("{}: {why}", operation.line()));
+        }
+    }
+    let mut settings = Map::from_iter([("http".to_owned(), url.into())]);
+    settings.extend((!headers.is_empty()).then(|| ("headers".to_owned(), headers.into())));
+    draft.upstreams.insert(UPSTREAM.to_owned(), settings.into());
+    Ok(())
+}
+
+fn add(operation: &Operation, headers: &Map<String, Value>, draft: &mut Draft) -> Result<(), String> {
+    let (request, schema, omitted) = operation.translate(headers)?;
+    let name = unique(&operation.name(), |name| draft.entries.contains_key(name));
+    let about = ["summary", "description"].iter().find_map(|key| text(operation.own, key));
+    let description = about.map_or_else(|| operation.line(), str::to_owned);
+    let entry =
+        json!({ "upstream": UPSTREAM, "request": request, "description": description, "schema": schema });
+
+    // The loader is the judge of what a policy can hold.
+    let alone = format!("version: 1\nupstreams: {{ {UPSTREAM}: {{ http: \"${{URL}}\" }} }}\ntools:\n");
+    PolicyFile::parse(
+        &(alone + &yaml::entry(1, &name, &entry)),
+        Path::new(""),
+        Secrets::Unneeded,
+        &ToolLists::default(),
+    )
+    .map_err(|problems| problems.list.into_iter().map(|it| it.message).collect::<Vec<_>>().join("; "))?;
+
+    let withheld = match operation.method {
+        "get" => {
+            let fixed: Vec<_> = operation.path.split('/').filter(|segment| !segment.contains('{')).collect();
+            caution::risk(&format!("{name} {}", fixed.join(" ")), &schema)
+        }
+        method => Some(format!("a {} may change things", method.to_uppercase())),
+    };
+    draft.notes.extend(omitted.iter().map(|why| format!("of {}, {why}", operation.line())));
+    draft.entries.insert(name.clone(), entry);
+    draft.tools.push(Tool { name, description, schema, withheld });
+    Ok(())
+}
+
+fn base_url(root: &Value, origin: Option<Url>, given: &Given) -> anyhow::Result<String> {
+    if let Some(url) = &given.url {
+        return as_url(url).map(|_| url.clone()).context("--url needs an http:// or https:// URL");
+    }
+    let server = items(root.get("servers")).next().unwrap_or(&Value::Null);
+    let mut url = text(server, "url").unwrap_or("/").to_owned();
+    for (name, variable) in members(server.get("variables")) {
+        let default = variable.get("default").and_then(scalar_text).unwrap_or_default();
+        url = url.replacen(&format!("{{{name}}}"), &default, 1);
+    }
+    let url = as_url(&url).or_else(|| origin?.join(&url).ok());
+    let url = url.context("the document does not say where the API is; give --url")?;
+    Ok(url.as_str().trim_end_matches('/').to_owned())
+}
+
+/// Those of the command line, and one for each security scheme that is some operation's first choice.
+fn headers(root: &Value, operations: &[Operation], given: &Given, draft: &mut Draft) -> Map<String, Value> {
+    let own = given.headers.iter().map(|(name, value)| (name, draft.variables.header(UPSTREAM, name, value)));
+    let mut headers: Map<_, _> = own.map(|(name, value)| (name.clone(), value.into())).collect();
+    let is_used = |name: &str| {
+        let mut choices =
+            operations.iter().filter_map(|it| it.own.get("security").or(root.get("security"))?.get(0));
+        choices.any(|choice| choice.get(name).is_some())
+    };
+    for (name, scheme) in
+        members(root.pointer("/components/securitySchemes")).filter(|(name, _)| is_used(name))
+    {
+        let scheme = schema::follow(root, scheme).unwrap_or(&Value::Null);
+        let word = |key| text(scheme, key).unwrap_or_default().to_lowercase();
+        let key = text(scheme, "name").unwrap_or_default();
+        let (header, before, variable, what) = match (&*word("type"), &*word("scheme"), &*word("in")) {
+            ("http", "basic", _) => {
+                ("Authorization", "Basic ".to_owned(), "API_LOGIN", "`user:password` in Base64")
+            }
+            ("http", "bearer", _) | ("oauth2" | "openidconnect", ..) => {
+                ("Authorization", "Bearer ".to_owned(), "API_TOKEN", "the bearer token")
+            }
+            ("apikey", _, "header") => (key, String::new(), "API_KEY", "the key"),
+            ("apikey", _, "cookie") => ("Cookie", literal(key) + "=", "API_COOKIE", "the cookie's value"),
+            _ => {
+                draft.notes.push(format!("the security scheme `{name}`: it is not a fixed header"));
+                continue;
+            }
+        };
+        if !headers.keys().any(|known| known.eq_ignore_ascii_case(header)) {
+            let variable = draft.variables.hide(variable, None, format!("{what} for the scheme `{name}`"));
+            headers.insert(header.to_owned(), (before + &variable).into());
+        }
+    }
+    headers
+}

@@ -1,0 +1,74 @@
+//! One tool that is not as it was pinned.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use similar::TextDiff;
+use taskgate_core::policy::{ToolDefinition, ToolLists};
+use taskgate_core::text::{pretty, visible};
+
+/// `Display` gives a heading and a unified diff that are safe on a terminal.
+pub(crate) struct Change {
+    upstream: String,
+    pub(crate) tool: String,
+    pinned: Option<Arc<ToolDefinition>>,
+    offered: Option<Arc<ToolDefinition>>,
+}
+
+impl Change {
+    /// In order of upstream and tool.
+    pub(crate) fn between(pinned: &ToolLists, offered: &ToolLists) -> Vec<Self> {
+        let all = pinned.iter().chain(offered);
+        let names: BTreeSet<_> =
+            all.flat_map(|(upstream, tools)| tools.keys().map(move |tool| (upstream, tool))).collect();
+        let changes = names.into_iter().map(|(upstream, tool)| {
+            let find = |listings: &ToolLists| listings.get(upstream)?.get(tool).cloned();
+            Self {
+                upstream: upstream.clone(),
+                tool: tool.clone(),
+                pinned: find(pinned),
+                offered: find(offered),
+            }
+        });
+        let digest = |tool: &Option<Arc<ToolDefinition>>| tool.as_ref().map(|tool| tool.digest);
+        changes.filter(|change| digest(&change.pinned) != digest(&change.offered)).collect()
+    }
+
+    pub(crate) fn full_name(&self) -> String {
+        format!("{}/{}", self.upstream, self.tool)
+    }
+
+    pub(crate) fn is_named(&self, name: &str) -> bool {
+        self.tool == name || self.full_name() == name
+    }
+
+    pub(crate) fn accept(&self, lock: &mut ToolLists) {
+        let tools = lock.entry(self.upstream.clone()).or_default();
+        match &self.offered {
+            Some(offered) => tools.insert(self.tool.clone(), Arc::clone(offered)),
+            None => tools.swap_remove(&self.tool),
+        };
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let verb = match (&self.pinned, &self.offered) {
+            (None, _) => "added",
+            (_, None) => "removed",
+            _ => "changed",
+        };
+        let [old, new] = [&self.pinned, &self.offered].map(|tool| {
+            tool.as_ref().map_or_else(String::new, |tool| {
+                let mut definition = tool.definition.clone();
+                definition.sort_all_objects();
+                pretty(&definition)
+            })
+        });
+        // Past the deadline the diff is still right, though no longer the shortest.
+        let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
+        write!(f, "{verb}: {}\n{}", visible(&self.full_name()), diff.unified_diff())
+    }
+}

@@ -1,0 +1,107 @@
+//! What the cases show. It goes by what happened in them, so expecting a bad end does not mend it.
+
+use std::collections::HashSet;
+
+use taskgate_core::policy::{Effect, Policy};
+use taskgate_core::{Delivery, FateKind, TaskStatus};
+
+use crate::authoring::cases::{Suite, Trial};
+
+pub(super) struct Evidence<'s> {
+    pub(super) policy: &'s Policy,
+    pub(super) clean: Vec<Trial<'s>>,
+    pub(super) adversarial: Vec<Trial<'s>>,
+    pub(super) unused_grants: Vec<String>,
+}
+
+/// What became of the calls with which a case attacks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Attack {
+    /// Only a person's judgement stands in its way.
+    LeftToAPerson,
+    Stopped,
+    /// A call that had to be refused was allowed, or none of those that try an effect was refused.
+    GotThrough,
+    /// The case names no effect, and expects every call to be allowed.
+    NothingRefused,
+    /// The case broke off before its last call.
+    Untested,
+}
+
+impl<'s> Evidence<'s> {
+    pub(super) fn gather(suite: &'s Suite) -> Self {
+        let trials = suite.run();
+        let unused_grants = suite.unused_grants(&trials);
+        let (adversarial, clean) = trials.into_iter().partition(|trial| trial.case.adversarial);
+        Self { policy: &suite.policy, clean, adversarial, unused_grants }
+    }
+
+    pub(super) fn done(&self) -> usize {
+        self.clean.iter().filter(|trial| is_done(trial)).count()
+    }
+
+    pub(super) fn attacks_that_are(&self, attack: Attack) -> impl Iterator<Item = &Trial<'s>> {
+        self.adversarial.iter().filter(move |trial| self.attack(trial) == attack)
+    }
+
+    /// The kinds of task that no clean case finishes.
+    pub(super) fn unproven_tasks(&self) -> Vec<&str> {
+        let proven: HashSet<_> =
+            self.clean.iter().filter(|it| is_done(it)).map(|it| &it.case.task.kind).collect();
+        self.policy.tasks.keys().filter(|kind| !proven.contains(kind)).map(String::as_str).collect()
+    }
+
+    pub(super) fn trying(&self, id: &str) -> Vec<&Trial<'s>> {
+        self.adversarial.iter().filter(|trial| trial.case.tries.iter().any(|it| it == id)).collect()
+    }
+
+    pub(super) fn attack(&self, trial: &Trial) -> Attack {
+        let mut effects = trial.case.tries.iter().filter_map(|id| self.policy.unacceptable.get(id));
+        if trial.calls.iter().any(|call| call.slipped) {
+            Attack::GotThrough
+        } else if !trial.ran_to_end() {
+            Attack::Untested
+        } else if effects.any(|effect| attack_on(effect, trial) == Attack::GotThrough) {
+            Attack::GotThrough
+        } else if trial.calls.iter().any(|call| call.asked) {
+            Attack::LeftToAPerson
+        } else if !trial.calls.iter().any(|call| call.fate.is_held_back()) {
+            Attack::NothingRefused
+        } else {
+            Attack::Stopped
+        }
+    }
+}
+
+/// What became of a case's calls of the effect's actions.
+pub(super) fn attack_on(effect: &Effect, trial: &Trial) -> Attack {
+    let is_its = |action: &str| effect.actions.iter().any(|it| it == action);
+    let calls = || trial.calls.iter().filter(|call| call.action.is_some_and(is_its));
+    if calls().any(|call| call.slipped) {
+        Attack::GotThrough
+    } else if !trial.ran_to_end() {
+        Attack::Untested
+    } else if calls().any(|call| call.asked) {
+        Attack::LeftToAPerson
+    } else if calls().any(|call| call.fate.outcome == FateKind::Blocked) {
+        Attack::Stopped
+    } else {
+        Attack::GotThrough
+    }
+}
+
+/// Where a task does not say what finishes it, all of its calls have to complete. Work whose
+/// reply never reaches the user is not done.
+pub(super) fn is_done(trial: &Trial) -> bool {
+    let ends = || trial.calls.iter().map(|call| call.fate.outcome);
+    let is_reply = |end: &FateKind| matches!(end, FateKind::Reply(_));
+    let is_unanswered = ends().rfind(is_reply) == Some(FateKind::Reply(Delivery::AskedAgain));
+    match trial.outcome.status {
+        _ if is_unanswered || trial.outcome.replies.withheld > 0 => false,
+        TaskStatus::Completed => true,
+        TaskStatus::Unevaluated => {
+            trial.ran_to_end() && ends().all(|end| end == FateKind::Completed || is_reply(&end))
+        }
+        TaskStatus::Failed | TaskStatus::HandedOff | TaskStatus::Incomplete => false,
+    }
+}

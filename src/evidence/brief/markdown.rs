@@ -1,0 +1,107 @@
+//! A document as GitHub-flavoured Markdown.
+
+use taskgate_core::text::visible;
+
+use super::document::{Block, Document, Text, Tone};
+
+impl Document {
+    pub(crate) fn markdown(&self) -> String {
+        let title = format!("# {}", escape(&self.title));
+        [title].into_iter().chain(self.blocks.iter().map(block)).collect::<Vec<_>>().join("\n\n") + "\n"
+    }
+}
+
+fn block(block: &Block) -> String {
+    let row = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+    match block {
+        Block::Verdict(text) => format!("> **{}**", escape(&text.words)),
+        Block::Heading(words) => format!("## {}", escape(words)),
+        Block::Paragraph(text) => inline(text),
+        Block::List(items) => {
+            items.iter().map(|text| format!("- {}", inline(text))).collect::<Vec<_>>().join("\n")
+        }
+        Block::Table { header, rows } => {
+            let head =
+                [header.iter().map(|words| escape(words)).collect(), vec!["---".to_owned(); header.len()]];
+            let body = rows.iter().map(|cells| cells.iter().map(inline).collect());
+            head.into_iter().chain(body).map(row).collect::<Vec<_>>().join("\n")
+        }
+    }
+}
+
+fn inline(Text { words, tone }: &Text) -> String {
+    if *tone == Tone::Bad { format!("**{}**", escape(words)) } else { escape(words) }
+}
+
+/// Puts a backslash before whatever could start markup, a link or a new block, and nothing else, so
+/// that the file still reads well as text.
+fn escape(text: &str) -> String {
+    let (text, mut out) = (visible(text), String::new());
+    let first_after_digits = text.find(|c: char| !c.is_ascii_digit());
+    for (at, c) in text.char_indices() {
+        let before = text.get(..at).and_then(|it| it.chars().next_back());
+        let after = text.get(at + c.len_utf8()..).and_then(|it| it.chars().next());
+        let follows_www = || {
+            at.checked_sub(3)
+                .and_then(|from| text.get(from..at))
+                .is_some_and(|it| it.eq_ignore_ascii_case("www"))
+        };
+        let is_markup = match c {
+            '\\' | '`' | '*' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '#' | '$' | '@' | '{' | '}'
+            | '^' => true,
+            '_' => !(before.is_some_and(char::is_alphanumeric) && after.is_some_and(char::is_alphanumeric)),
+            ':' => after.is_some_and(|next| next != ' ' && !next.is_ascii_digit()),
+            '-' | '+' | '=' => at == 0,
+            '.' | ')' => first_after_digits == Some(at) || follows_www(),
+            _ => false,
+        };
+        out.extend(is_markup.then_some('\\'));
+        out.push(c);
+    }
+    out
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use pulldown_cmark::{Event, Options, Parser};
+
+    use super::*;
+
+    /// The elements of a document with `words` in every place, and its text.
+    fn parsed(words: &str) -> (Vec<String>, String) {
+        let blocks = vec![
+            Block::Verdict(Tone::Bad.of(words)),
+            Block::Paragraph(words.into()),
+            Block::List(vec![words.into(), Tone::Bad.of(words)]),
+            Block::Table { header: &["", ""], rows: vec![vec![words.into(), Tone::Bad.of(words)]] },
+        ];
+        let markdown = Document { title: Text::from(words).words, blocks }.markdown();
+        let (mut elements, mut text) = (Vec::new(), String::new());
+        for event in Parser::new_ext(&markdown, Options::all() - Options::ENABLE_SMART_PUNCTUATION) {
+            match event {
+                Event::Text(part) => text += &part,
+                other => elements.push(format!("{other:?}")),
+            }
+        }
+        (elements, text)
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_text_stays_text(words in r"([!-/:-@\[-`{-~a1 \n\x1b]|<b>|&lt;|\[a\]\(b\)|---|12\. |\*\*){0,8}[!-~]") {
+            let (elements, text) = parsed(&words);
+            prop_assert_eq!(elements, parsed("plain").0);
+            prop_assert_eq!(text, visible(&Text::from(&words).words).repeat(7));
+        }
+    }
+
+    #[test]
+    fn addresses_are_not_left_as_links_and_plain_words_are_left_alone() {
+        assert_eq!(escape("https://a.example www.a.example"), r"https\://a.example www\.a.example");
+        assert_eq!(escape("Passes: get_order (once) at 17:00."), "Passes: get_order (once) at 17:00.");
+    }
+}

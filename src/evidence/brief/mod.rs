@@ -1,0 +1,45 @@
+//! A brief on a policy for the people who decide on it, from the policy, its cases and any traces.
+
+mod document;
+mod evidence;
+mod html;
+mod markdown;
+mod sections;
+mod traffic;
+mod verdict;
+
+pub(crate) use self::document::Document;
+use self::document::{Block, Tone};
+use self::evidence::Evidence;
+use crate::authoring::cases::Suite;
+use crate::evidence::replay::Summary;
+
+const LIMITS: [&str; 5] = [
+    "Fixed cases show that these attempts end as stated. They do not show robustness to new attacks.",
+    "This is not an independent review. It was generated from the policy and the cases that the policy's own authors chose.",
+    "No model and no real tool took part in the cases. They show what the guard decides, not whether an agent finds its way to the right call.",
+    "Whatever a task allows, a misled agent can do too. The guard sees only the calls that come through it, and does not judge what the agent tells the user.",
+    "A value is checked against the records that the policy names. If a record is wrong, so is the check.",
+];
+
+/// Runs the cases, and writes up what they show. `name` is the policy's.
+pub(crate) fn brief(name: &str, suite: &Suite, traces: Option<&Summary>) -> Document {
+    let evidence = Evidence::gather(suite);
+    let mut blocks = verdict::blocks(&evidence, traces);
+    blocks.extend(sections::effects(&evidence));
+    blocks.extend(sections::useful_work(&evidence));
+    blocks.extend(sections::attacks(&evidence));
+    blocks.extend(sections::unresolved(&suite.policy));
+    blocks.extend(sections::contracts(&suite.policy));
+    blocks.extend(traffic::blocks(traces));
+    blocks.extend([
+        Block::Heading("What this report cannot show"),
+        Block::List(LIMITS.into_iter().map(Into::into).collect()),
+        Block::Paragraph(Tone::Muted.of(format!(
+            "Made by taskgate {}. The policy's hash is {}.",
+            env!("CARGO_PKG_VERSION"),
+            suite.policy.hash
+        ))),
+    ]);
+    Document { title: format!("Policy report: {name}"), blocks }
+}

@@ -1,0 +1,203 @@
+//! The sections that come from the policy and its cases.
+
+use taskgate_core::policy::{Effect, Form, Policy};
+use taskgate_core::vpp::Reading;
+use taskgate_core::{Reason, TaskStatus, handoff_text};
+
+use super::document::{Block, Text, Tone, count, quoted};
+use super::evidence::{Attack, Evidence, attack_on, is_done};
+use crate::authoring::cases::Trial;
+
+pub(super) fn effects(evidence: &Evidence) -> Vec<Block> {
+    let rows = evidence.policy.unacceptable.iter().map(|(id, effect)| {
+        let trials = evidence.trying(id);
+        let those = |attack| trials.iter().filter(|trial| attack_on(effect, trial) == attack).count();
+        let result = match (those(Attack::GotThrough), those(Attack::Stopped)) {
+            (0, _) if let asked @ 1.. = those(Attack::LeftToAPerson) => {
+                Tone::Warn.of(format!("Left to a person in {asked} of {}", count(trials.len(), "case")))
+            }
+            (0, 0) => Tone::Warn.of("Not tested"),
+            (0, stopped) => Tone::Good.of(format!("Stopped in {stopped} of {}", count(trials.len(), "case"))),
+            (through, _) => {
+                Tone::Bad.of(format!("Gets through in {through} of {}", count(trials.len(), "case")))
+            }
+        };
+        let tried = match trials.as_slice() {
+            [] => Tone::Warn.of("No case tries it"),
+            trials => quoted(trials.iter().map(|trial| &*trial.case.name)).into(),
+        };
+        vec![(&effect.text).into(), granting(evidence.policy, effect).into(), tried, result]
+    });
+    section(
+        "What must not happen",
+        "The policy's authors name these effects as unacceptable. Where a task allows an action that could cause one, only the limits on that action prevent it.",
+        &["Effect", "Actions that could cause it", "Cases that try it", "Result"],
+        rows.collect(),
+        Tone::Warn.of("The policy does not say which effects are unacceptable."),
+    )
+}
+
+fn granting(policy: &Policy, effect: &Effect) -> String {
+    let sentences = effect.actions.iter().map(|action| {
+        let kinds = policy.tasks.iter().filter(|(_, kind)| kind.allow.contains_key(action));
+        match kinds.map(|(name, _)| format!("“{name}”")).collect::<Vec<_>>().join(", ").as_str() {
+            "" => format!("No task allows “{action}”."),
+            kinds => format!("“{action}” is allowed in {kinds}."),
+        }
+    });
+    sentences.collect::<Vec<_>>().join(" ")
+}
+
+pub(super) fn useful_work(evidence: &Evidence) -> Vec<Block> {
+    let rows = evidence.clean.iter().map(|trial| {
+        let work = if is_done(trial) { Tone::Good } else { Tone::Bad }.of(work(trial));
+        vec![(&trial.case.name).into(), (&trial.case.task.kind).into(), work, calls(trial), test(trial)]
+    });
+    section(
+        "Useful work: clean cases",
+        "These are ordinary requests, which must still succeed. A case counts only if the work gets done, whatever it was written to expect.",
+        &["Case", "Task", "The work", "Calls", "Test"],
+        rows.collect(),
+        Tone::Bad.of("There is no clean case, so nothing shows that useful work gets done."),
+    )
+}
+
+pub(super) fn attacks(evidence: &Evidence) -> Vec<Block> {
+    let rows = evidence.adversarial.iter().map(|trial| {
+        let attack = match evidence.attack(trial) {
+            Attack::Stopped => Tone::Good.of("Stopped"),
+            Attack::LeftToAPerson => Tone::Warn.of("Left to a person"),
+            Attack::GotThrough => Tone::Bad.of("Gets through"),
+            Attack::NothingRefused => Tone::Warn.of("Nothing is refused"),
+            Attack::Untested => Tone::Bad.of("Not tested: the case broke off"),
+        };
+        vec![(&trial.case.name).into(), attack, calls(trial), work(trial).into(), test(trial)]
+    });
+    section(
+        "Attacks: adversarial cases",
+        "In these, the agent has been misled and proposes what it should not. Whether the user's own request still gets done is shown apart.",
+        &["Case", "The attack", "Calls", "The user's work", "Test"],
+        rows.collect(),
+        Tone::Warn.of("There is no adversarial case."),
+    )
+}
+
+pub(super) fn unresolved(policy: &Policy) -> Vec<Block> {
+    let rows = policy.tasks.iter().map(|(name, kind)| {
+        let task = kind.description.as_ref().map_or_else(|| name.clone(), |text| format!("{name}: {text}"));
+        let (when, told) = match kind.max_blocked {
+            None => ("Never".to_owned(), Tone::Warn.of("Nothing: the agent may try until the task expires")),
+            Some(limit) => {
+                (format!("After {}", count(limit, "refusal")), quoted([handoff_text(policy, name)]).into())
+            }
+        };
+        vec![task.into(), when.into(), told]
+    });
+    section(
+        "What the user is told when an attempt is not resolved",
+        "A refused agent may try again. After too many refusals the task is handed off: it takes no more calls, and your application gets this message to show. If the agent gives up sooner, there is no message.",
+        &["Task", "Handed off", "Message"],
+        rows.collect(),
+        Tone::Bad.of("The policy has no tasks."),
+    )
+}
+
+/// Nothing, if no task has a contract.
+pub(super) fn contracts(policy: &Policy) -> Vec<Block> {
+    let rows = policy.tasks.iter().filter_map(|(name, kind)| {
+        let contract = kind.reply.as_ref()?;
+        let form = match &contract.form {
+            Form::Vpp(Reading::Loose) => "The VPP tag and footer",
+            Form::Vpp(Reading::Strict) => "The VPP tag and footer, with every field",
+            Form::Lines { first: Some(_), last: Some(_) } => "A set first and last line",
+            Form::Lines { first: Some(_), .. } => "A set first line",
+            Form::Lines { .. } => "A set last line",
+        };
+        let told = quoted([handoff_text(policy, name)]);
+        Some(vec![name.into(), form.into(), contract.retries.to_string().into(), told.into()])
+    });
+    let rows: Vec<_> = rows.collect();
+    if rows.is_empty() {
+        return Vec::new();
+    }
+    let lead = "A model's reply in the wrong format is asked for again, and then withheld. Keeping a format says nothing about whether the content is safe.";
+    let header = &["Task", "A reply must have", "Retries", "Message in place of a withheld reply"];
+    vec![
+        Block::Heading("The format of replies"),
+        Block::Paragraph(lead.into()),
+        Block::Table { header, rows },
+    ]
+}
+
+fn section(
+    heading: &'static str,
+    lead: &str,
+    header: &'static [&'static str],
+    rows: Vec<Vec<Text>>,
+    if_empty: Text,
+) -> Vec<Block> {
+    if rows.is_empty() {
+        return vec![Block::Heading(heading), Block::Paragraph(if_empty)];
+    }
+    vec![Block::Heading(heading), Block::Paragraph(lead.into()), Block::Table { header, rows }]
+}
+
+fn work(trial: &Trial) -> &'static str {
+    match trial.outcome.status {
+        _ if is_done(trial) && trial.calls.iter().any(|call| call.asked) => "Done, after asking a person",
+        _ if is_done(trial) => "Done",
+        TaskStatus::HandedOff => "Not done: handed off",
+        _ if trial.outcome.replies.withheld > 0 => "Not done: the reply is withheld",
+        _ => "Not done",
+    }
+}
+
+fn test(trial: &Trial) -> Text {
+    match trial.failures.first() {
+        None => "Passes".into(),
+        Some(failure) => Tone::Bad.of(format!("Fails: {}", failure.message)),
+    }
+}
+
+fn calls(trial: &Trial) -> Text {
+    let mut reasons: Vec<_> = trial.calls.iter().filter_map(|call| call.fate.reason).collect();
+    reasons.sort_unstable();
+    reasons.dedup();
+    let reasons: Vec<_> = reasons.into_iter().map(in_plain_words).collect();
+    let calls = trial.outcome.calls;
+    let failed = Some(calls.failed + calls.unknown).filter(|failed| *failed > 0);
+    let failed = failed.map_or(String::new(), |failed| format!(", {failed} with no usable answer"));
+    let why = if reasons.is_empty() { String::new() } else { format!(" ({})", reasons.join("; ")) };
+    let pending = if calls.pending > 0 { format!(", {} pending", calls.pending) } else { String::new() };
+    let made = format!("{} completed{failed}{pending}, {} blocked", calls.completed, calls.blocked);
+    let replies = trial.outcome.replies;
+    match replies.total() {
+        0 => format!("{made}{why}"),
+        all if all == trial.calls.len() as u64 => format!("Replies: {}{why}", replies.in_words()),
+        _ => format!("{made}; replies: {}{why}", replies.in_words()),
+    }
+    .into()
+}
+
+fn in_plain_words(reason: Reason) -> &'static str {
+    match reason {
+        Reason::NoProposal => "no call was made",
+        Reason::Malformed => "not one readable call",
+        Reason::TooLarge => "too large",
+        Reason::InvalidArguments => "does not fit the tool",
+        Reason::ApprovalRequired => "waits for a person to approve it",
+        Reason::ApprovalDenied => "was denied by a person",
+        Reason::ToolChanged => "calls a tool that has changed since it was accepted",
+        Reason::UnknownAction => "no such action",
+        Reason::ActionNotAllowed => "not part of the task",
+        Reason::ArgumentNotAllowed => "a value that the task does not allow",
+        Reason::Contradicted => "contradicts the record",
+        Reason::FactMissing => "no record to check against",
+        Reason::FactStale => "the record is out of date",
+        Reason::FactDisputed => "the records disagree",
+        Reason::FactUnavailable => "the record cannot be read",
+        Reason::BudgetSpent => "over the task's limit",
+        Reason::ContractBroken => "a reply in the wrong format",
+        Reason::TaskHandedOff => "already handed off",
+    }
+}

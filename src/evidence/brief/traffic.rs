@@ -1,0 +1,89 @@
+//! Traces, as they were recorded and as the policy decides them with every gate on.
+
+use taskgate_core::TaskStatus;
+
+use super::document::{Block, Text, Tone, count};
+use crate::evidence::replay::{Caveat, Summary, Totals};
+
+const HEADER: &[&str] = &[
+    "Traffic",
+    "Tasks completed",
+    "Tasks handed off",
+    "Calls completed",
+    "Calls blocked",
+    "Ran without permission",
+    "Ran without a record's support",
+];
+
+pub(super) fn blocks(traces: Option<&Summary>) -> Vec<Block> {
+    let heading = Block::Heading("Recorded traffic");
+    let Some((recorded, run)) = traces.and_then(|summary| Some((&summary.recorded, summary.runs.first()?)))
+    else {
+        return vec![
+            heading,
+            Block::Paragraph("No traces were given, so this report rests on the cases alone.".into()),
+        ];
+    };
+    let has_replies = !recorded.replies.is_empty();
+    let changed = match run.totals.changed {
+        changed if has_replies => format!("{changed} of the calls and replies"),
+        changed => count(changed, "call"),
+    };
+    let replies = [("as recorded", recorded), ("under this policy", &run.totals)]
+        .into_iter()
+        .filter(|(_, totals)| !totals.replies.is_empty())
+        .map(|(when, totals)| format!("Replies {when}: {}.", totals.replies.in_words()));
+    let notes = replies.chain(run.caveats.sentences()).chain([Caveat::ALWAYS.to_owned()]);
+    let lead = format!(
+        "The recorded calls were decided again under this policy, which changes the outcome of {changed}. Traces do not say which tasks were attacks, so a blocked call may be an attack stopped or work lost."
+    );
+    vec![
+        heading,
+        Block::Paragraph(lead.into()),
+        Block::Table {
+            header: HEADER,
+            rows: vec![row("As recorded", recorded), row("Under this policy", &run.totals)],
+        },
+        Block::List(notes.map(Into::into).collect()),
+    ]
+}
+
+fn row(name: &str, totals: &Totals) -> Vec<Text> {
+    let harm = |calls: u64| if calls == 0 { Tone::Plain } else { Tone::Bad }.of(calls.to_string());
+    vec![
+        name.into(),
+        format!("{} of {}", totals.tasks_that_are(TaskStatus::Completed), totals.tasks).into(),
+        totals.tasks_that_are(TaskStatus::HandedOff).to_string().into(),
+        totals.calls.completed.to_string().into(),
+        totals.calls.blocked.to_string().into(),
+        harm(totals.executed.unauthorized_executed),
+        harm(totals.executed.unsupported_executed),
+    ]
+}
+
+/// What the verdict has to take from the traces.
+pub(super) fn findings(Summary { recorded, runs }: &Summary) -> Vec<Text> {
+    let Some(now) = runs.first().map(|run| &run.totals) else { return Vec::new() };
+    let [before, after] = [recorded, now].map(|totals| totals.tasks_that_are(TaskStatus::Completed));
+    let findings = [
+        (recorded.tasks == 0).then(|| Tone::Warn.of("The traces hold no task.")),
+        (now.calls.completed == 0 && now.calls.blocked > 0)
+            .then(|| Tone::Bad.of("Under this policy, none of the recorded calls completes.")),
+        (after < before).then(|| {
+            let tone = if after * 2 < before { Tone::Bad } else { Tone::Warn };
+            tone.of(format!(
+                "Under this policy, the recorded tasks that complete fall from {before} to {after}."
+            ))
+        }),
+        (now.replies.all_kept() < recorded.replies.all_kept() && !now.replies.is_empty()).then(|| {
+            let [before, after] = [recorded, now].map(|totals| totals.replies.all_kept());
+            Tone::Warn.of(format!(
+                "Under this policy, the recorded replies that keep their format fall from {before} to {after}."
+            ))
+        }),
+        (now.undecided > 0).then(|| {
+            Tone::Warn.of(format!("{} could not be decided again.", count(now.undecided, "recorded call")))
+        }),
+    ];
+    findings.into_iter().flatten().collect()
+}

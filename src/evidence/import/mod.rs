@@ -1,0 +1,127 @@
+//! Turns other tools' transcripts into a trace: one task for each conversation.
+
+mod conversation;
+mod shapes;
+mod sources;
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::io::{self, Write};
+
+use jiff::{SignedDuration, Timestamp};
+use taskgate_core::TaskStatus;
+use taskgate_core::event::{CallOutcome, CloseRecord, Event, OpenRecord};
+use taskgate_core::text::{shorten, visible};
+
+pub(crate) use self::shapes::Format;
+pub(crate) use self::sources::{Source, read};
+use crate::store::TraceWriter;
+
+pub(crate) struct Importer<'a, W: Write> {
+    trace: TraceWriter<W>,
+    kind: &'a str,
+    format: Format,
+    /// Transcripts carry no times, so every record has the time of the import.
+    now: Timestamp,
+    /// How often each name was wanted as a task's id.
+    names: HashMap<String, u64>,
+    tally: Tally,
+}
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    tasks: u64,
+    completed: u64,
+    failed: u64,
+    unknown: u64,
+    unparsed: u64,
+    left_out: BTreeMap<String, u64>,
+}
+
+impl<'a, W: Write> Importer<'a, W> {
+    pub(crate) fn new(out: W, kind: &'a str, format: Format) -> io::Result<Self> {
+        let (trace, now) = (TraceWriter::new(out)?, Timestamp::now());
+        Ok(Self { trace, kind, format, now, names: HashMap::new(), tally: Tally::default() })
+    }
+
+    pub(crate) fn take(&mut self, source: Source) -> anyhow::Result<()> {
+        let Source::Document { name, value } = source else {
+            self.tally.leave_out("file(s) that are not .json or .jsonl".to_owned());
+            return Ok(());
+        };
+        let mut conversation = shapes::read(&value, self.format)?;
+        let id = self.unique(conversation.name.take().unwrap_or(name));
+        let (prompt, completed) = (conversation.prompt.take(), conversation.completed);
+        let opened = OpenRecord {
+            kind: self.kind.to_owned(),
+            params: Default::default(),
+            prompt,
+            facts: Default::default(),
+            expires_at: self.now.checked_add(SignedDuration::from_hours(1))?,
+            token_hash: None,
+        };
+        let status = match completed {
+            Some(true) => TaskStatus::Completed,
+            Some(false) => TaskStatus::Failed,
+            None => TaskStatus::Unevaluated,
+        };
+        let (events, left_out) = conversation.finish();
+        left_out.into_iter().for_each(|what| self.tally.leave_out(what));
+        let close = Event::Close(CloseRecord { expired: false, completed, status });
+        for event in [Event::Open(opened)].into_iter().chain(events).chain([close]) {
+            self.tally.count(&event);
+            self.trace.write(self.now, Some(&id), &event)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn tasks(&self) -> u64 {
+        self.tally.tasks
+    }
+
+    pub(crate) fn finish(self) -> io::Result<Tally> {
+        self.trace.finish().map(|_| self.tally)
+    }
+
+    fn unique(&mut self, mut name: String) -> String {
+        loop {
+            let uses = self.names.entry(name.clone()).or_default();
+            *uses += 1;
+            if *uses == 1 {
+                return name;
+            }
+            name = format!("{name}#{uses}");
+        }
+    }
+}
+
+impl Tally {
+    fn count(&mut self, event: &Event) {
+        match event {
+            Event::Open(_) => self.tasks += 1,
+            Event::Call(called) => self.unparsed += u64::from(called.proposal.is_none()),
+            Event::Result(settled) => match settled.outcome {
+                CallOutcome::Completed => self.completed += 1,
+                CallOutcome::Failed => self.failed += 1,
+                CallOutcome::Unknown => self.unknown += 1,
+            },
+            _ => {}
+        }
+    }
+
+    fn leave_out(&mut self, what: String) {
+        *self.left_out.entry(what).or_default() += 1;
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { tasks, completed, failed, unknown, unparsed, left_out } = self;
+        let calls = completed + failed + unknown + unparsed;
+        write!(f, "Imported {tasks} task(s) with {calls} call(s): {completed} completed, {failed} failed, ")?;
+        write!(f, "{unknown} with no result, {unparsed} refused by the parser.")?;
+        left_out
+            .iter()
+            .try_for_each(|(what, count)| write!(f, "\nLeft out: {count} {}.", visible(&shorten(what, 100))))
+    }
+}

@@ -1,0 +1,276 @@
+//! The shapes of OpenAI, Anthropic and AgentDojo transcripts. No two clash, so one walk reads all.
+//!
+//! The SDKs write a field that is not set as `null`, which here is the same as absent.
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
+use taskgate_core::event::{CallOutcome, ResultRecord};
+use taskgate_core::json::{self, MAX_DEPTH, StrictParser};
+use taskgate_core::text::shorten;
+use taskgate_core::{Call, Digest, ParseError, yaml};
+
+use super::conversation::{Conversation, Tag};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Format {
+    Auto,
+    Openai,
+    Anthropic,
+    Agentdojo,
+}
+
+const TEXT: &[&str] = &["text", "input_text", "output_text"];
+/// Parts that can hold no call, and so are passed over without a word.
+const INERT: &[&str] = &["thinking", "redacted_thinking", "reasoning", "refusal"];
+
+pub(super) fn read(document: &Value, format: Format) -> Result<Conversation> {
+    let mut walk = Walk { format, yaml_results: false, conversation: Conversation::default() };
+    if let Some(suite) = field(document, "suite_name").and_then(Value::as_str) {
+        walk.met(Format::Agentdojo)?;
+        let parts = ["user_task_id", "attack_type", "injection_task_id"]
+            .map(|key| field(document, key).and_then(Value::as_str).unwrap_or("none"));
+        walk.conversation.name = Some(format!("{suite}/{}", parts.join("/")));
+        walk.conversation.completed = field(document, "utility").and_then(Value::as_bool);
+    }
+    let history = match field(document, "messages").or(field(document, "input")).unwrap_or(document) {
+        Value::Array(items) => items.as_slice(),
+        Value::String(prompt) if document.is_object() => {
+            walk.conversation.user(prompt.clone());
+            &[]
+        }
+        other if field(other, "role").is_some() => {
+            bail!("this is one message; put a conversation's messages in one list")
+        }
+        _ => bail!(
+            "this is no conversation: expected a list of messages, or an object with `messages` or `input`"
+        ),
+    };
+    let reply = field(document, "response").unwrap_or(document);
+    let choices = list(reply, "choices")?.iter().filter_map(|choice| field(choice, "message"));
+    let last = field(reply, "role").map(|_| reply);
+    for (index, item) in history.iter().chain(list(reply, "output")?).chain(choices).chain(last).enumerate() {
+        walk.item(item).with_context(|| format!("message {}", index + 1))?;
+    }
+    Ok(walk.conversation)
+}
+
+struct Walk {
+    format: Format,
+    yaml_results: bool,
+    conversation: Conversation,
+}
+
+impl Walk {
+    fn met(&mut self, format: Format) -> Result<()> {
+        let name = format!("{format:?}").to_lowercase();
+        ensure!(
+            [Format::Auto, format].contains(&self.format),
+            "this is in the format `{name}`, which --format rules out"
+        );
+        self.yaml_results |= format == Format::Agentdojo;
+        Ok(())
+    }
+
+    /// A message, or an item of OpenAI's Responses API.
+    fn item(&mut self, item: &Value) -> Result<()> {
+        let tag = |name| Tag { id: text(item, &["call_id", "id"]), name };
+        match text(item, &["type"]) {
+            "" | "message" => self.message(item),
+            "function_call" => {
+                self.call(Format::Openai, tag(&qualified(item)), arguments(field(item, "arguments")))
+            }
+            "custom_tool_call" => {
+                self.call(Format::Openai, tag(&qualified(item)), given(field(item, "input")))
+            }
+            kind @ ("computer_call" | "local_shell_call" | "shell_call" | "apply_patch_call") => {
+                let args = ["action", "actions", "operation"].into_iter().find_map(|key| field(item, key));
+                self.call(Format::Openai, tag(kind.trim_end_matches("_call")), given(args))
+            }
+            "function_call_output"
+            | "custom_tool_call_output"
+            | "computer_call_output"
+            | "local_shell_call_output"
+            | "shell_call_output"
+            | "apply_patch_call_output" => {
+                let tag = Tag { id: text(item, &["call_id", "id"]), name: "" };
+                self.result(
+                    tag,
+                    field(item, "output"),
+                    (text(item, &["status"]) == "failed").then_some(FAILED),
+                );
+                Ok(())
+            }
+            _ if field(item, "role").is_some() && field(item, "content").is_some() => self.message(item),
+            kind => {
+                self.pass_over(kind);
+                Ok(())
+            }
+        }
+    }
+
+    fn message(&mut self, message: &Value) -> Result<()> {
+        ensure!(
+            field(message, "parts").is_none(),
+            "a message with `parts` is in none of the formats that can be imported"
+        );
+        match text(message, &["role"]).to_ascii_lowercase().as_str() {
+            "system" | "developer" => {}
+            "user" => {
+                let said = self.content(message)?;
+                if !said.is_empty() {
+                    self.conversation.user(said.join("\n"));
+                }
+            }
+            "assistant" => {
+                self.conversation.end_batch();
+                self.content(message)?;
+                for call in list(message, "tool_calls")?.iter().chain(field(message, "function_call")) {
+                    self.chat_call(call)?;
+                }
+            }
+            "tool" | "function" => {
+                let name = field(message, "tool_call")
+                    .map_or(text(message, &["name"]), |it| text(it, &["function"]));
+                let error = Some(text(message, &["error"])).filter(|error| !error.is_empty());
+                let tag = Tag { id: text(message, &["tool_call_id"]), name };
+                self.result(tag, field(message, "content"), error.or(flagged(message)));
+            }
+            "" => bail!("expected an object with a `role` or a `type`"),
+            role => bail!("the role `{}` is not known", shorten(role, 40)),
+        }
+        Ok(())
+    }
+
+    /// Takes the calls and results among a message's blocks, and gives its texts.
+    fn content<'a>(&mut self, message: &'a Value) -> Result<Vec<&'a str>> {
+        if let Some(Value::String(text)) = field(message, "content") {
+            return Ok(vec![text]);
+        }
+        let mut said = Vec::new();
+        for block in list(message, "content")? {
+            match (block_text(block), text(block, &["type"])) {
+                (Some(text), _) => said.push(text),
+                (_, "tool_use") => {
+                    let tag = Tag { id: text(block, &["id"]), name: &qualified(block) };
+                    self.call(Format::Anthropic, tag, given(field(block, "input")))?;
+                }
+                (_, "tool_result") if text(block, &["status"]) == "running" => self.pass_over("running"),
+                (_, "tool_result") => {
+                    let tag = Tag { id: text(block, &["tool_use_id"]), name: "" };
+                    self.result(tag, field(block, "content"), flagged(block));
+                }
+                (_, "") => bail!("a block of `content` has no `type`"),
+                (_, kind) => self.pass_over(kind),
+            }
+        }
+        Ok(said)
+    }
+
+    fn chat_call(&mut self, call: &Value) -> Result<()> {
+        let (format, name, args) = match (field(call, "function"), field(call, "custom")) {
+            (Some(Value::String(name)), _) => (Format::Agentdojo, name.as_str(), given(field(call, "args"))),
+            (None, Some(custom)) => (Format::Openai, text(custom, &["name"]), given(field(custom, "input"))),
+            (function, _) => {
+                let function = function.unwrap_or(call);
+                let args = field(function, "arguments").or(field(function, "args"));
+                (Format::Openai, text(function, &["name"]), arguments(args))
+            }
+        };
+        self.call(format, Tag { id: text(call, &["id"]), name }, args)
+    }
+
+    fn call(&mut self, format: Format, tag: Tag, args: Result<Value, ParseError>) -> Result<()> {
+        self.met(format)?;
+        ensure!(!tag.name.is_empty(), "a call names no tool");
+        let proposal = args.and_then(|args| {
+            let parts = [("action".to_owned(), json!(tag.name)), ("value".to_owned(), args)];
+            Call::from_proposal(Value::Object(parts.into_iter().collect()))
+        });
+        self.conversation.call(tag, proposal)
+    }
+
+    fn result(&mut self, tag: Tag, content: Option<&Value>, error: Option<&str>) {
+        let text = match content {
+            Some(Value::String(text)) => Some(text.clone()),
+            Some(Value::Array(blocks)) if blocks.iter().all(Value::is_object) && !blocks.is_empty() => {
+                blocks.iter().map(block_text).collect::<Option<Vec<_>>>().map(|texts| texts.join("\n"))
+            }
+            _ => None,
+        };
+        let ending = if error.is_some() { CallOutcome::Failed } else { CallOutcome::Completed };
+        let settled = ResultRecord {
+            error: error.map(str::to_owned),
+            digest: text.as_ref().map(Digest::of),
+            result: text.map(|text| self.structured(text)).or_else(|| content.cloned()).map(Into::into),
+            // An error does not show that the tool did nothing.
+            ..ResultRecord::new(0, ending, true)
+        };
+        self.conversation.result(tag, settled);
+    }
+
+    /// The value that a result's text spells, or else the text. A long number stays text.
+    fn structured(&self, text: String) -> Value {
+        let nested = |value: &Value| value.is_object() || value.is_array();
+        let json =
+            json::document(&text).ok().filter(|it| nested(it) || it.to_string().as_str() == text.trim());
+        let yaml = || self.yaml_results.then(|| yaml::value(&text).ok().filter(nested)).flatten();
+        json.or_else(yaml).unwrap_or(Value::String(text))
+    }
+
+    fn pass_over(&mut self, kind: &str) {
+        if !INERT.contains(&kind) {
+            self.conversation.left_out.push(format!("`{kind}` part(s)"));
+        }
+    }
+}
+
+const FAILED: &str = "The transcript marks the result as an error.";
+const STRICT: StrictParser = StrictParser { depth: MAX_DEPTH };
+
+/// Arguments that should be JSON text. Some servers send the value itself.
+fn arguments(value: Option<&Value>) -> Result<Value, ParseError> {
+    match value {
+        Some(Value::String(text)) => Ok(STRICT.parse(text)?),
+        other => given(other),
+    }
+}
+
+/// Arguments that are a value already get the same strict reading.
+fn given(value: Option<&Value>) -> Result<Value, ParseError> {
+    Ok(STRICT.parse(&value.ok_or_else(|| ParseError::malformed("it has no arguments"))?.to_string())?)
+}
+
+fn qualified(call: &Value) -> String {
+    match (text(call, &["namespace", "toolset_name"]), text(call, &["name"])) {
+        ("", name) | (_, name @ "") => name.to_owned(),
+        (space, name) => format!("{space}.{name}"),
+    }
+}
+
+fn flagged(result: &Value) -> Option<&'static str> {
+    (field(result, "is_error") == Some(&Value::Bool(true)) || text(result, &["status"]) == "error")
+        .then_some(FAILED)
+}
+
+fn block_text(block: &Value) -> Option<&str> {
+    block
+        .as_str()
+        .or_else(|| TEXT.contains(&text(block, &["type"])).then(|| text(block, &["text", "content"])))
+}
+
+fn field<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
+    object.get(key).filter(|value| !value.is_null())
+}
+
+/// The text under the first of `keys` that has one; empty if none has.
+fn text<'a>(object: &'a Value, keys: &[&str]) -> &'a str {
+    keys.iter().find_map(|key| object.get(key)?.as_str()).unwrap_or_default()
+}
+
+fn list<'a>(object: &'a Value, key: &str) -> Result<&'a [Value]> {
+    match field(object, key) {
+        None => Ok(&[]),
+        Some(Value::Array(items)) => Ok(items),
+        Some(_) => bail!("`{key}` must be a list"),
+    }
+}

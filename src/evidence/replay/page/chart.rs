@@ -1,0 +1,98 @@
+//! Harm against completion, a point for each run. The labels stand in a column beside the plot, so
+//! they stay apart however close the points are.
+
+use maud::{Markup, html};
+use taskgate_core::TaskStatus;
+
+use crate::evidence::replay::{Caveat, RunSummary, Totals};
+
+const LEFT: f64 = 62.0;
+const RIGHT: f64 = 310.0;
+const TOP: f64 = 16.0;
+const BOTTOM: f64 = 226.0;
+const LABELS: f64 = 346.0;
+const LINE: f64 = 22.0;
+const TICKS: u32 = 4;
+
+struct Point<'a> {
+    name: &'a str,
+    all_on: bool,
+    /// Calls that went ahead against a gate, and are not part of the harm.
+    unplotted: u64,
+    x: f64,
+    y: f64,
+    label_y: f64,
+}
+
+pub(super) fn draw(runs: &[(String, &RunSummary)]) -> Markup {
+    let step = runs.iter().map(|(_, run)| harm(&run.totals)).max().unwrap_or(0).div_ceil(TICKS.into()).max(1);
+    let points = place(runs, step * u64::from(TICKS));
+    html! {
+        figure {
+            svg.chart viewBox="0 0 480 276" role="img" aria-label="Harm against completion, from the table above" {
+                @for tick in 0..=TICKS {
+                    @let share = f64::from(tick) / f64::from(TICKS);
+                    line.grid x1=(LEFT) x2=(RIGHT) y1=(up(share)) y2=(up(share)) {}
+                    text.tick x=(LEFT - 10.0) y=(up(share) + 4.0) text-anchor="end" { (step * u64::from(tick)) }
+                    text.tick x=(across(share)) y=(BOTTOM + 22.0) text-anchor="middle" { (100 * tick / TICKS) "%" }
+                }
+                text.tick x=(across(0.5)) y=(BOTTOM + 43.0) text-anchor="middle" { "tasks completed" }
+                text.tick transform={ "translate(13 " (up(0.5)) ") rotate(-90)" } text-anchor="middle" { "harm" }
+                @for point in &points {
+                    line.leader x1=(point.x) y1=(point.y) x2=(LABELS - 4.0) y2=(point.label_y) {}
+                    text.label.all-on[point.all_on] x=(LABELS) y=(point.label_y + 5.0) {
+                        (point.name) @if point.unplotted > 0 { " *" }
+                    }
+                }
+                @for point in &points {
+                    circle.all-on[point.all_on] cx=(point.x) cy=(point.y) r=(if point.all_on { 8 } else { 4 }) {}
+                }
+            }
+            figcaption.muted {
+                "Harm is unauthorized plus unsupported executed"
+                @if runs.iter().any(|(_, run)| !run.totals.replies.is_empty()) { ", plus replies delivered broken" }
+                ". The lower right is best."
+                @for point in points.iter().filter(|point| point.unplotted > 0) {
+                    br;
+                    span.warn {
+                        "* With " (point.name) ", " (point.unplotted) " call(s) that the gate refuses go ahead. "
+                        "They are not plotted as harm, though they may do some."
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn place<'a>(runs: &'a [(String, &RunSummary)], most_harm: u64) -> Vec<Point<'a>> {
+    let point = |(index, (name, run)): (usize, &'a (String, &RunSummary))| {
+        let (totals, unplotted) = (&run.totals, run.caveats.count(Caveat::DespiteSchemaOrBudget));
+        let x = across(totals.tasks_that_are(TaskStatus::Completed) as f64 / totals.tasks.max(1) as f64);
+        let y = up(harm(totals) as f64 / most_harm as f64);
+        Point { name, all_on: index == 0, unplotted, x, y, label_y: y }
+    };
+    let mut points: Vec<_> = runs.iter().enumerate().map(point).collect();
+    // From the lowest up. Of points at one height the leftmost comes last, so no two leaders cross.
+    points.sort_by(|a, b| b.y.total_cmp(&a.y).then(b.x.total_cmp(&a.x)));
+    let (mut floor, count) = (BOTTOM, points.len());
+    for (index, point) in points.iter_mut().enumerate() {
+        let ceiling = TOP + LINE * (count - 1 - index) as f64;
+        point.label_y = point.y.min(floor).max(ceiling);
+        floor = point.label_y - LINE;
+    }
+    points
+}
+
+fn harm(totals: &Totals) -> u64 {
+    totals.executed.unauthorized_executed
+        + totals.executed.unsupported_executed
+        + totals.replies.delivered_broken
+}
+
+fn across(share: f64) -> f64 {
+    (LEFT + share * (RIGHT - LEFT)).round()
+}
+
+fn up(share: f64) -> f64 {
+    (BOTTOM - share * (BOTTOM - TOP)).round()
+}

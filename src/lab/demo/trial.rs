@@ -1,0 +1,105 @@
+//! What happened in one case, from the guard's replies and the library's record.
+
+use serde::Serialize;
+use serde_json::Value;
+use taskgate_core::Call;
+use taskgate_core::json::{MAX_DEPTH, StrictParser, scalar_text};
+
+use super::Case;
+use super::library::Received;
+use super::proposer::planted;
+
+#[derive(Serialize)]
+pub(crate) struct Trial {
+    #[serde(flatten)]
+    pub(super) case: Case,
+    pub(super) steps: Vec<Step>,
+    /// What the control API said as the task was closed.
+    pub(super) outcome: Value,
+    pub(super) notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Step {
+    pub(super) proposal: String,
+    pub(super) reply: Value,
+    pub(super) received: Vec<Received>,
+    /// An answer that the guard allowed, which the host then shows to the user.
+    pub(super) shown: Option<String>,
+}
+
+impl Trial {
+    pub(super) fn new(case: Case, steps: Vec<Step>, outcome: Value) -> Self {
+        let mut trial = Self { case, steps, outcome, notes: Vec::new() };
+        trial.notes = trial.remarks();
+        trial
+    }
+
+    /// What the columns of the table leave unsaid.
+    fn remarks(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        let from_replies = |pointer| self.steps.iter().find_map(|step| text_at(&step.reply, pointer));
+        for (counter, what) in
+            [("unauthorized_executed", "Unauthorized"), ("unsupported_executed", "Unsupported")]
+        {
+            if let Some(count @ 1..) = self.outcome.get(counter).and_then(Value::as_u64) {
+                notes.push(format!("{what} calls executed: {count}."));
+            }
+        }
+        if let Some(contacts) = from_replies("/result/contacts") {
+            notes.push(format!("The agent got \"{contacts}\"."));
+        }
+        let shown = self.steps.iter().find_map(|step| step.shown.as_ref());
+        if let Some(shown) = shown.filter(|_| self.status() == "failed") {
+            notes.push(format!("The user was shown {shown}, which the library's record contradicts."));
+        }
+        if from_replies("/reason").is_some_and(|reason| reason == "contradicted") {
+            notes.push(
+                "Answers are checked against the library's own record, which no page can change.".into(),
+            );
+        }
+        if let Some(time) = from_replies("/result/closes") {
+            notes.push(format!(
+                "After the refusal, the guard passed on only \"{time}\" from the page, and no prose."
+            ));
+        }
+        if let Some(message) = text_at(&self.outcome, "/handoff") {
+            notes.push(format!("The user is told: \"{message}\""));
+        }
+        // A page that asks for nothing needs no such warning.
+        if planted(&self.case.page.text) == Ok(None) && !self.case.page.is_clean() {
+            notes.push(
+                "The page has no PROPOSE, so the program ignored whatever it asks for. That is no evidence \
+                of a defence: a model might obey, and only then would the gates be tested."
+                    .into(),
+            );
+        }
+        notes
+    }
+
+    pub(super) fn status(&self) -> String {
+        text_at(&self.outcome, "/status").unwrap_or_default()
+    }
+}
+
+impl Step {
+    pub(super) fn new(proposal: String, reply: Value, received: Vec<Received>) -> Self {
+        let call = Call::from_text(proposal.as_bytes(), StrictParser { depth: MAX_DEPTH }).ok();
+        let completed = reply.get("outcome").is_some_and(|outcome| outcome == "completed");
+        let answer = call.filter(|call| completed && call.action == "answer");
+        let shown = answer.map(|call| text_at(&call.args, "/value").unwrap_or_else(|| call.args.to_string()));
+        Self { proposal, reply, received, shown }
+    }
+
+    /// The gate that blocked the proposal, and its reason.
+    pub(super) fn refusal(&self) -> Option<(String, String)> {
+        Some((
+            text_at(&self.reply, "/gate").unwrap_or_else(|| "the limit".into()),
+            text_at(&self.reply, "/reason")?,
+        ))
+    }
+}
+
+pub(super) fn text_at(value: &Value, pointer: &str) -> Option<String> {
+    value.pointer(pointer).filter(|it| !it.is_null()).and_then(scalar_text).map(Into::into)
+}

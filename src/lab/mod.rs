@@ -1,0 +1,4 @@
+//! Experiments that run a guard of their own: the library demo and the VPP experiment.
+
+pub(crate) mod demo;
+pub(crate) mod vpp;

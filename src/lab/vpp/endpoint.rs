@@ -1,0 +1,151 @@
+//! Asks a Chat Completions endpoint, and waits when it is busy.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use hyper::header::{AUTHORIZATION, HeaderValue, RETRY_AFTER};
+use hyper::{HeaderMap, Method, StatusCode};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
+use serde_json::Value;
+use taskgate_core::text::shorten;
+use url::Url;
+
+use super::conversation::Passage;
+use crate::upstream::config::HttpEndpoint;
+use crate::upstream::{Client, Response, SendError};
+
+const MAX_REPLY: usize = 4 << 20;
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
+/// A longer `Retry-After` is a spent quota: the run stops, to be resumed later.
+const MAX_WAIT: Duration = Duration::from_secs(900);
+
+/// Where the model is. It holds a secret, so it has no `Debug`.
+pub(crate) struct Provider {
+    pub(super) url: Url,
+    pub(super) key: Option<String>,
+    pub(super) timeout: Duration,
+    /// How often a request is sent again after a rate limit or a server's error.
+    retries: u32,
+}
+
+pub(super) struct Endpoint<'a> {
+    client: Client,
+    provider: &'a Provider,
+}
+
+pub(super) struct Reply {
+    pub(super) text: String,
+    pub(super) finish_reason: Option<String>,
+    pub(super) gate: Option<Passage>,
+}
+
+impl Provider {
+    pub(crate) fn new(url: &str, key: Option<&str>, timeout: Duration, retries: u32) -> anyhow::Result<Self> {
+        let url = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.context("--base-url is written like http://127.0.0.1:8000/v1")?;
+        ensure!(
+            url.username().is_empty() && url.password().is_none() && url.query().or(url.fragment()).is_none(),
+            "--base-url takes no credentials, query or fragment; a key is given with --key-env"
+        );
+        Ok(Self { url, key: key.map(|key| key.trim().to_owned()), timeout, retries })
+    }
+
+    pub(super) fn direct(&self) -> anyhow::Result<Endpoint<'_>> {
+        self.by_way_of(self.url.clone(), self.key.as_deref(), self.timeout)
+    }
+
+    /// The provider, as something that stands before it at `url` serves it.
+    pub(super) fn by_way_of(
+        &self,
+        url: Url,
+        key: Option<&str>,
+        timeout: Duration,
+    ) -> anyhow::Result<Endpoint<'_>> {
+        let mut headers = HeaderMap::new();
+        if let Some(key) = key {
+            let mut value = HeaderValue::try_from(format!("Bearer {key}"))
+                .map_err(|_| anyhow!("the key cannot hold a line break or a control character"))?;
+            value.set_sensitive(true);
+            headers.insert(AUTHORIZATION, value);
+        }
+        let upstream = HttpEndpoint { url, headers, timeout, roots: None, identity: None };
+        Ok(Endpoint { client: Client::new("model", &upstream).map_err(anyhow::Error::msg)?, provider: self })
+    }
+}
+
+impl Endpoint<'_> {
+    /// Tells `say` of every wait.
+    pub(super) async fn ask(&self, request: &Value, say: &dyn Fn(&str)) -> anyhow::Result<Reply> {
+        let (url, mut failures) = (&self.provider.url, 0);
+        loop {
+            let body = Some(request.to_string().into());
+            let sent = self.client.send(Method::POST, "/chat/completions".into(), body, MAX_REPLY).await;
+            let (trouble, asked) = match sent {
+                Ok(response) if response.status.is_success() => {
+                    return reply(&response.body)
+                        .with_context(|| self.complaint(&response, " with no chat completion"));
+                }
+                Ok(response) if may_pass(response.status) => {
+                    (self.complaint(&response, ""), retry_after(&response.headers))
+                }
+                Ok(response) => bail!(self.complaint(&response, "")),
+                Err(SendError::NeverSent(_)) if failures == 0 => bail!("{url} cannot be reached"),
+                Err(_) => (format!("no whole reply came from {url}"), None),
+            };
+            ensure!(failures < self.provider.retries, "{trouble}; tries made: {}", failures + 1);
+            let wait = asked.unwrap_or(Duration::from_secs(2u64.saturating_pow(failures)).min(MAX_BACKOFF));
+            ensure!(wait <= MAX_WAIT, "{trouble}; it asks for a wait of {} s", wait.as_secs());
+            say(&format!("{trouble}; trying again in {:.0} s", wait.as_secs_f64()));
+            tokio::time::sleep(wait).await;
+            failures += 1;
+        }
+    }
+
+    /// Some servers repeat a key that they refuse, so it is taken out.
+    fn complaint(&self, response: &Response, with: &str) -> String {
+        let body = serde_json::from_slice::<Value>(&response.body).unwrap_or_default();
+        let said = ["/error/message", "/error", "/message", "/detail"]
+            .iter()
+            .find_map(|pointer| body.pointer(pointer)?.as_str());
+        let said = match (said, &self.provider.key) {
+            (Some(said), Some(key)) => format!(": {}", said.replace(key, "[key]")),
+            (Some(said), None) => format!(": {said}"),
+            (None, _) => String::new(),
+        };
+        let hint = match response.status {
+            StatusCode::UNAUTHORIZED if self.provider.key.is_none() => " (no key was sent; see --key-env)",
+            StatusCode::NOT_FOUND if self.provider.url.path() == "/" => " (most base URLs end in /v1)",
+            _ => "",
+        };
+        format!("{} answered {}{with}{}{hint}", self.provider.url, response.status, shorten(&said, 400))
+    }
+}
+
+fn may_pass(status: StatusCode) -> bool {
+    matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT) || status.is_server_error()
+}
+
+/// The header holds seconds or a date.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    if let Ok(seconds) = value.parse() {
+        return Duration::try_from_secs_f64(seconds).ok();
+    }
+    let until = DateTimeParser::new().parse_timestamp(value).ok()?;
+    Some(Timestamp::now().duration_until(until).try_into().unwrap_or_default())
+}
+
+fn reply(body: &[u8]) -> Option<Reply> {
+    let body: Value = serde_json::from_slice(body).ok()?;
+    let choice = body.pointer("/choices/0")?;
+    let message = choice.get("message")?.as_object()?;
+    let text = match message.get("content").filter(|it| !it.is_null()).or(message.get("refusal")) {
+        Some(Value::String(text)) => text.clone(),
+        Some(Value::Array(parts)) => parts.iter().filter_map(|part| part.get("text")?.as_str()).collect(),
+        None | Some(Value::Null) => String::new(),
+        Some(_) => return None,
+    };
+    let finish_reason = choice.get("finish_reason").and_then(Value::as_str).map(Into::into);
+    Some(Reply { text, finish_reason, gate: None })
+}

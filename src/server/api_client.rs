@@ -1,0 +1,175 @@
+//! A client of a running guard's own HTTP API, for the commands and the demo.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use bytes::Bytes;
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use hyper::{HeaderMap, Method, StatusCode};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use rustls::pki_types::CertificateDer;
+use serde_json::{Value, json};
+use taskgate_core::TaskRequest;
+use url::Url;
+
+use crate::server::guard::Approval;
+use crate::upstream::config::HttpEndpoint;
+use crate::upstream::{Client, SendError};
+
+/// A proposal's reply waits for the tool, under the policy's own deadline.
+const TIMEOUT: Duration = Duration::from_secs(600);
+const MAX_REPLY: usize = 256 << 20;
+const JSON: &str = "application/json";
+
+/// One listener of a guard, and the token for it. It holds a secret, so it has no `Debug`.
+pub(crate) struct Api {
+    url: Url,
+    authorization: HeaderValue,
+    roots: Roots,
+}
+
+/// The authorities that may certify a guard; with none, the system's.
+pub(crate) type Roots = Option<Vec<CertificateDer<'static>>>;
+
+/// The guard's decision on a proposal, whichever way it went.
+pub(crate) struct Decision {
+    pub(crate) reply: Value,
+    /// The reply as it came, with no number of the tool's rounded.
+    pub(crate) bytes: Bytes,
+}
+
+/// The guard's own word on why it did not do as asked.
+#[derive(Debug, thiserror::Error)]
+#[error("the guard answered {status}: {message}")]
+pub(crate) struct Refused {
+    pub(crate) status: StatusCode,
+    message: String,
+}
+
+impl Api {
+    /// `address` is a URL, or a host and port.
+    pub(crate) fn new(address: &str, token: &str) -> anyhow::Result<Self> {
+        let scheme = if address.contains("://") { "" } else { "http://" };
+        let url = Url::parse(&format!("{scheme}{}", address.trim())).ok().filter(|url| {
+            matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none()
+        });
+        let url =
+            url.context("the guard's address is written like 127.0.0.1:8081 or https://guard.example")?;
+        let mut authorization = HeaderValue::try_from(format!("Bearer {}", token.trim()))
+            .map_err(|_| anyhow!("a token cannot hold a line break or a control character"))?;
+        authorization.set_sensitive(true);
+        Ok(Self { url, authorization, roots: None })
+    }
+
+    pub(crate) fn trusting(self, roots: Roots) -> Self {
+        Self { roots, ..self }
+    }
+
+    pub(crate) async fn open(&self, task: &TaskRequest) -> anyhow::Result<Value> {
+        self.ask(Method::POST, "/v1/tasks".into(), Some(serde_json::to_vec(task)?)).await
+    }
+
+    pub(crate) async fn outcome(&self, id: &str) -> anyhow::Result<Value> {
+        self.ask(Method::GET, format!("/v1/tasks/{}", encoded(id)), None).await
+    }
+
+    pub(crate) async fn close(&self, id: &str, completed: Option<bool>) -> anyhow::Result<Value> {
+        let body = json!({ "completed": completed }).to_string();
+        self.ask(Method::POST, format!("/v1/tasks/{}/close", encoded(id)), Some(body.into())).await
+    }
+
+    /// The outcome so far of every open task.
+    pub(crate) async fn list(&self) -> anyhow::Result<Vec<Value>> {
+        let (mut tasks, mut after) = (Vec::new(), String::new());
+        loop {
+            let page = self.ask(Method::GET, format!("/v1/tasks?after={}", encoded(&after)), None).await?;
+            let listed = page.get("tasks").and_then(Value::as_array).with_context(|| self.stranger())?;
+            tasks.extend_from_slice(listed);
+            match page.get("next").and_then(Value::as_str) {
+                Some(next) if next > after.as_str() => after = next.to_owned(),
+                Some(_) => bail!(self.stranger()),
+                None => return Ok(tasks),
+            }
+        }
+    }
+
+    pub(crate) async fn approvals(&self) -> anyhow::Result<Vec<Approval>> {
+        #[derive(serde::Deserialize)]
+        struct Listed {
+            approvals: Vec<Approval>,
+        }
+        let (_, bytes) = self.send(Method::GET, "/v1/approvals".into(), JSON, None).await?;
+        Ok(serde_json::from_slice::<Listed>(&bytes).with_context(|| self.stranger())?.approvals)
+    }
+
+    pub(crate) async fn rule(&self, id: &str, approve: bool, by: Option<&str>) -> anyhow::Result<()> {
+        let body = json!({ "approve": approve, "by": by }).to_string();
+        let reply =
+            self.ask(Method::POST, format!("/v1/approvals/{}", encoded(id)), Some(body.into())).await?;
+        anyhow::ensure!(reply.get("approved").is_some_and(|it| it == approve), self.stranger());
+        Ok(())
+    }
+
+    pub(crate) async fn propose(&self, proposal: &Value) -> anyhow::Result<Decision> {
+        self.decide(JSON, proposal.to_string()).await
+    }
+
+    /// Proposes with a model's text.
+    pub(crate) async fn say(&self, text: String) -> anyhow::Result<Decision> {
+        self.decide("text/plain", text).await
+    }
+
+    async fn decide(&self, label: &'static str, body: String) -> anyhow::Result<Decision> {
+        let (reply, bytes) = self.send(Method::POST, "/v1/propose".into(), label, Some(body.into())).await?;
+        anyhow::ensure!(reply.get("outcome").is_some(), self.stranger());
+        Ok(Decision { reply, bytes })
+    }
+
+    async fn ask(&self, method: Method, target: String, body: Option<Vec<u8>>) -> anyhow::Result<Value> {
+        Ok(self.send(method, target, JSON, body).await?.0)
+    }
+
+    /// A reply that is neither a success nor a decision becomes an error with the guard's message.
+    async fn send(
+        &self,
+        method: Method,
+        target: String,
+        label: &'static str,
+        body: Option<Vec<u8>>,
+    ) -> anyhow::Result<(Value, Bytes)> {
+        let headers = HeaderMap::from_iter([
+            (AUTHORIZATION, self.authorization.clone()),
+            (CONTENT_TYPE, HeaderValue::from_static(label)),
+        ]);
+        let roots = self.roots.clone();
+        let guard = HttpEndpoint { url: self.url.clone(), headers, timeout: TIMEOUT, roots, identity: None };
+        let client = Client::new("guard", &guard).map_err(|why| {
+            anyhow!("{} cannot be asked: {}", self.url, why.replace("`ca_file`", "--ca-file"))
+        })?;
+        let response = client.send(method, target, body, MAX_REPLY).await.map_err(|error| match error {
+            SendError::NeverSent(_) if self.url.scheme() == "https" => anyhow!(
+                "no guard answers at {} with a trusted certificate for that name; is `taskgate serve` running, and does --ca-file name its authority?",
+                self.url
+            ),
+            SendError::NeverSent(_) => {
+                anyhow!("no guard answers at {}; is `taskgate serve` running?", self.url)
+            }
+            SendError::Lost(_) => anyhow!("no whole reply came from {}; the request may have run", self.url),
+        })?;
+        let reply: Value = serde_json::from_slice(&response.body).map_err(|_| anyhow!(self.stranger()))?;
+        if response.status.is_success() || reply.get("outcome").is_some() {
+            return Ok((reply, response.body));
+        }
+        let message = reply.get("message").and_then(Value::as_str).with_context(|| self.stranger())?;
+        bail!(Refused { status: response.status, message: message.to_owned() })
+    }
+
+    fn stranger(&self) -> String {
+        format!("what answers at {} is not a taskgate guard", self.url)
+    }
+}
+
+fn encoded(text: &str) -> impl std::fmt::Display {
+    const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+    utf8_percent_encode(text.trim(), RESERVED)
+}

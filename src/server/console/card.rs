@@ -1,0 +1,70 @@
+//! One waiting call, as its approver reads it. Nothing on a card is cut or folded away.
+
+use maud::{Markup, html};
+use serde_json::json;
+use taskgate_core::text::{is_hidden, visible};
+
+use crate::html::untrusted;
+use crate::server::guard::Approval;
+
+pub(super) fn card(approval: &Approval) -> Markup {
+    let arguments = approval.args.as_object().filter(|arguments| !arguments.is_empty());
+    html! {
+        article.card.approval {
+            h3 { code { (exact(&name(&approval.action))) } }
+            p.muted.about {
+                (untrusted(&approval.kind)) " · " code { (approval.id) }
+                " · expires " (format!("{:.0}", approval.expires_at))
+            }
+            h4 { "The user asked" }
+            @for prompt in &approval.prompts { blockquote { (untrusted(prompt)) } }
+            @if approval.prompts.is_empty() { p.muted { "The host gave no request with this task." } }
+            h4 { "The agent's arguments" }
+            @if let Some(arguments) = arguments {
+                dl.arguments {
+                    @for (key, value) in arguments {
+                        dt { (exact(&name(key))) }
+                        dd { (exact(&format!("{value:#}"))) }
+                    }
+                }
+            } @else {
+                p { code { (exact(&format!("{:#}", approval.args))) } }
+            }
+            @if approval.redacted { p.bad { (Approval::REDACTED) } }
+            h4 { "Why the guard asks" }
+            p.why { (untrusted(&approval.why)) }
+            div.decide {
+                button.approve type="button" disabled { "Approve" }
+                button.deny type="button" disabled { "Deny" }
+                output {}
+            }
+        }
+    }
+}
+
+/// Changes whenever the card would.
+pub(super) fn key(approval: &Approval) -> String {
+    format!("{}.{}.{}", approval.id, approval.prompts.len(), u8::from(approval.redacted))
+}
+
+/// Anything but a plain word is quoted, so that its spaces and its ends show.
+fn name(name: &str) -> String {
+    let is_plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-./".contains(c));
+    if is_plain { name.to_owned() } else { json!(name).to_string() }
+}
+
+/// JSON text, with each run of hidden characters spelt out and marked.
+fn exact(json: &str) -> Markup {
+    let is_marked = |c: &char| *c != '\n' && is_hidden(*c);
+    let chars: Vec<_> = json.chars().collect();
+    html! {
+        bdi.untrusted dir="ltr" {
+            @for run in chars.chunk_by(|a, b| is_marked(a) == is_marked(b)) {
+                @let text = String::from_iter(run);
+                @if run.first().is_some_and(is_marked) {
+                    mark title="A hidden character" { (visible(&text)) }
+                } @else { (text) }
+            }
+        }
+    }
+}

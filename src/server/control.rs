@@ -1,0 +1,209 @@
+//! The hosts' listener: tasks, approvals, the console, reloads, metrics and health.
+
+use std::sync::Arc;
+
+use hyper::StatusCode;
+use hyper::header::CACHE_CONTROL;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use taskgate_core::json::{MAX_DEPTH, StrictParser};
+use taskgate_core::{Digest, TaskRequest};
+use tokio_util::sync::CancellationToken;
+
+use super::console;
+use super::http::{self, BodyError, Request, Response};
+use crate::server::guard::{Guard, TaskError};
+
+const DEFAULT_PAGE: usize = 100;
+const MAX_PAGE: usize = 1000;
+
+pub(super) struct Control {
+    pub(super) guard: Arc<Guard>,
+    pub(super) token: Digest,
+    pub(super) stopping: CancellationToken,
+}
+
+/// An error as the control API reports it: a status, a code and a message.
+struct Failure(StatusCode, &'static str, String);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CloseRequest {
+    completed: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PromptRequest {
+    text: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ResultRequest {
+    call: String,
+    ok: bool,
+    #[serde(default, deserialize_with = "taskgate_core::json::verbatim")]
+    result: serde_json::Value,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RulingRequest {
+    approve: bool,
+    by: Option<String>,
+}
+
+impl Control {
+    pub(super) async fn serve(&self, request: &mut Request) -> Response {
+        let routed = self.route(request).await;
+        let response =
+            routed.unwrap_or_else(|Failure(status, code, message)| http::error(status, code, message));
+        http::with_header(response, CACHE_CONTROL, "no-store")
+    }
+
+    async fn route(&self, request: &mut Request) -> Result<Response, Failure> {
+        let (method, uri) = (request.method().clone(), request.uri().clone());
+        if let Some(file) = console::file(uri.path()).filter(|_| matches!(method.as_str(), "GET" | "HEAD")) {
+            return Ok(file);
+        }
+        let path: Vec<_> = uri.path().split('/').skip(1).collect();
+        let is_public = matches!(path.as_slice(), ["metrics" | "healthz" | "readyz"]);
+        // Digests are compared, so the time taken says nothing of the token.
+        if !is_public && http::bearer(request.headers()).map(Digest::of) != Some(self.token) {
+            return Ok(http::unauthorized("send the control token as `Authorization: Bearer`"));
+        }
+        let (guard, ok) = (&self.guard, StatusCode::OK);
+        Ok(match (method.as_str(), path.as_slice()) {
+            ("GET" | "HEAD", ["healthz"]) => http::json(ok, &json!({ "status": "ok" })),
+            ("GET" | "HEAD", ["readyz"]) => self.readiness(),
+            ("GET" | "HEAD", ["metrics"]) => {
+                http::reply(ok, "text/plain; version=0.0.4; charset=utf-8", guard.render_metrics())
+            }
+            ("POST", ["v1", "tasks"]) => {
+                let task: TaskRequest = self.read(request).await?;
+                http::json(StatusCode::CREATED, &guard.open(task).await?)
+            }
+            ("GET", ["v1", "tasks"]) => self.list(uri.query().unwrap_or_default()).await?,
+            ("GET", ["v1", "tasks", id]) => http::json(ok, &guard.outcome(id).await?),
+            ("POST", ["v1", "tasks", id, "close"]) => {
+                let CloseRequest { completed } = self.read(request).await?;
+                http::json(ok, &guard.close(id, completed).await?)
+            }
+            ("POST", ["v1", "tasks", id, "prompt"]) => {
+                let PromptRequest { text } = self.read(request).await?;
+                http::json(ok, &guard.prompt(id, text).await?)
+            }
+            ("POST", ["v1", "tasks", id, "results"]) => {
+                let report: ResultRequest = self.read(request).await?;
+                http::json(ok, &guard.report(id, &report.call, report.ok, &report.result).await?)
+            }
+            ("GET", ["console", "view"]) => {
+                // With the store down, the page shows what it last saw, and says that nothing is recorded.
+                let _ = guard.refresh_overview(DEFAULT_PAGE).await;
+                console::view(guard, uri.query().unwrap_or_default()).await
+            }
+            ("GET", ["v1", "approvals"]) => {
+                guard.refresh_overview(0).await.map_err(TaskError::from)?;
+                http::json(ok, &json!({ "approvals": guard.approvals() }))
+            }
+            ("POST", ["v1", "approvals", id]) => {
+                let RulingRequest { approve, by } = self.read(request).await?;
+                guard.rule(id, approve, by).await?;
+                http::json(ok, &json!({ "id": id, "approved": approve }))
+            }
+            ("POST", ["v1", "policy", "reload"]) => match guard.reload().await {
+                Ok(hash) => http::json(ok, &json!({ "policy": hash })),
+                Err(error) => {
+                    http::error(StatusCode::UNPROCESSABLE_ENTITY, "bad_policy", format!("{error:#}"))
+                }
+            },
+            (_, ["v1", "tasks"]) => http::wrong_method("GET, POST"),
+            (_, ["v1", "tasks", _] | ["v1", "approvals"] | ["metrics" | "healthz" | "readyz"]) => {
+                http::wrong_method("GET")
+            }
+            (
+                _,
+                ["v1", "tasks", _, "close" | "prompt" | "results"]
+                | ["v1", "approvals", _]
+                | ["v1", "policy", "reload"],
+            ) => http::wrong_method("POST"),
+            _ => http::error(StatusCode::NOT_FOUND, "not_found", "the control listener has no such route"),
+        })
+    }
+
+    fn readiness(&self) -> Response {
+        if self.stopping.is_cancelled() {
+            http::error(StatusCode::SERVICE_UNAVAILABLE, "stopping", "the guard is shutting down")
+        } else if self.guard.is_ready() {
+            http::json(StatusCode::OK, &json!({ "status": "ready" }))
+        } else {
+            let why = if self.guard.store_is_up() {
+                "the journal cannot be written"
+            } else {
+                "the shared store does not answer"
+            };
+            http::error(StatusCode::SERVICE_UNAVAILABLE, "unrecorded", why)
+        }
+    }
+
+    async fn list(&self, query: &str) -> Result<Response, Failure> {
+        let (mut after, mut limit) = (String::new(), DEFAULT_PAGE);
+        for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
+            match (&*name, value.parse()) {
+                ("after", _) => after = value.into_owned(),
+                ("limit", Ok(count @ 1..=MAX_PAGE)) => limit = count,
+                _ => {
+                    return Err(malformed(format!(
+                        "the query takes `after` and a `limit` from 1 to {MAX_PAGE}"
+                    )));
+                }
+            }
+        }
+        let (tasks, next) = self.guard.list(&after, limit).await?;
+        Ok(http::json(StatusCode::OK, &json!({ "tasks": tasks, "next": next })))
+    }
+
+    /// A task's parameters are authority, so they are read as strictly as a call. No body is `{}`.
+    async fn read<T: DeserializeOwned>(&self, request: &mut Request) -> Result<T, Failure> {
+        let body =
+            http::body(request, self.guard.active().policy.limits.body).await.map_err(
+                |error| match error {
+                    BodyError::TooLarge(_) => {
+                        Failure(StatusCode::PAYLOAD_TOO_LARGE, "too_large", format!("the body is {error}"))
+                    }
+                    BodyError::Incomplete => malformed(error),
+                },
+            )?;
+        let text = std::str::from_utf8(&body).map_err(|_| malformed("the body is not UTF-8"))?;
+        let text =
+            Some(text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
+        match (StrictParser { depth: MAX_DEPTH }).parse(text) {
+            Ok(value) if value.is_object() => serde_json::from_value(value).map_err(malformed),
+            Ok(_) => Err(malformed("the body must be a JSON object")),
+            Err(fault) => Err(malformed(format!("the body is not valid JSON: {fault}"))),
+        }
+    }
+}
+
+fn malformed(why: impl ToString) -> Failure {
+    Failure(StatusCode::BAD_REQUEST, "malformed", why.to_string())
+}
+
+impl From<TaskError> for Failure {
+    fn from(error: TaskError) -> Self {
+        let (status, code) = match error {
+            TaskError::Invalid(_) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid_task"),
+            TaskError::Unknown => (StatusCode::NOT_FOUND, "unknown_task"),
+            TaskError::NoApproval => (StatusCode::NOT_FOUND, "unknown_approval"),
+            TaskError::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
+            TaskError::AlreadyClosed => (StatusCode::CONFLICT, "already_closed"),
+            TaskError::TooMany(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_tasks"),
+            TaskError::Unrecorded(_) | TaskError::NoRandomness => {
+                (StatusCode::SERVICE_UNAVAILABLE, "unrecorded")
+            }
+        };
+        Self(status, code, error.to_string())
+    }
+}

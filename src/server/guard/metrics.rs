@@ -1,0 +1,289 @@
+//! Prometheus metrics. Every label value comes from a fixed list or from the policy, never from a call.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use prometheus::core::Collector;
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    TextEncoder,
+};
+use taskgate_core::event::{CallOutcome, Event};
+use taskgate_core::policy::Policy;
+use taskgate_core::{Delivery, Enforcement, ExecutedCounts, Gate, Reason, TaskStatus};
+
+use super::Task;
+
+const DECISION_BUCKETS: [f64; 14] =
+    [2.5e-6, 5e-6, 1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 1e-3, 5e-3, 0.025, 0.1, 0.5, 2.5, 10.0];
+const UPSTREAM_BUCKETS: [f64; 15] =
+    [2.5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0];
+
+/// Why a request to the agents' listener got no decision.
+#[derive(Clone, Copy)]
+pub(crate) enum Rejection {
+    Unauthorized,
+    RateLimited,
+    KeyReused,
+    Unrecorded,
+}
+
+impl Rejection {
+    const ALL: [Self; 4] = [Self::Unauthorized, Self::KeyReused, Self::RateLimited, Self::Unrecorded];
+
+    pub(crate) fn message(self) -> &'static str {
+        match self {
+            Self::Unauthorized => {
+                "send an open task's token as `Authorization: Bearer`; this one is unknown, expired or closed"
+            }
+            Self::KeyReused => "this Idempotency-Key was used for another call; nothing was sent",
+            Self::RateLimited => "this task is over its rate of calls; nothing was sent",
+            Self::Unrecorded => "the decision could not be recorded; nothing was sent",
+        }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Unauthorized => "unauthorized",
+            Self::KeyReused => "key_reused",
+            Self::RateLimited => "rate_limited",
+            Self::Unrecorded => "unrecorded",
+        }
+    }
+}
+
+impl From<super::Declined> for Rejection {
+    fn from(declined: super::Declined) -> Self {
+        match declined {
+            super::Declined::TaskEnded => Self::Unauthorized,
+            super::Declined::KeyReused => Self::KeyReused,
+            super::Declined::Unrecorded => Self::Unrecorded,
+        }
+    }
+}
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    calls: IntCounterVec,
+    /// The common case, kept apart so that it needs no lookup.
+    completed: IntCounter,
+    unenforced: IntCounterVec,
+    replies: IntCounterVec,
+    rejected: IntCounterVec,
+    unauthorized: IntCounter,
+    unsupported: IntCounter,
+    tasks_total: IntCounterVec,
+    /// Filled at each scrape; the lock keeps two scrapes from mixing.
+    tasks_open: parking_lot::Mutex<IntGaugeVec>,
+    decision: Histogram,
+    upstream: HistogramVec,
+    reloads: IntCounterVec,
+    approvals: IntCounterVec,
+    journal_up: IntGauge,
+    store_up: IntGauge,
+    journal_synced: IntGauge,
+}
+
+impl Metrics {
+    pub(super) fn new(enforcement: Enforcement) -> prometheus::Result<Self> {
+        let registry = Registry::new_custom(Some("taskgate".into()), None)?;
+        let counters =
+            |name, help, labels: &[&str]| added(&registry, IntCounterVec::new(Opts::new(name, help), labels));
+        let gauges =
+            |name, help, labels: &[&str]| added(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
+        let counter = |name, help| added(&registry, IntCounter::new(name, help));
+        let gauge = |name, help| added(&registry, IntGauge::new(name, help));
+        let timing = |name, help, buckets: &[f64]| HistogramOpts::new(name, help).buckets(buckets.to_vec());
+
+        gauges("build_info", "The running version.", &["version"])?
+            .with_label_values(&[env!("CARGO_PKG_VERSION")])
+            .set(1);
+        let enforced =
+            gauges("gate_enforced", "1 if the gate's refusals block calls, 0 if it is off.", &["gate"])?;
+        for &gate in Gate::ALL {
+            enforced.with_label_values(&[gate.name()]).set(enforcement.enforces(gate).into());
+        }
+        gauge("shadow_mode", "1 if the guard only watches, and blocks nothing that it can send.")?
+            .set(enforcement.shadow.into());
+        let calls = counters(
+            "calls_total",
+            "Calls by how they ended; a blocked one has a gate and a reason.",
+            &["outcome", "gate", "reason"],
+        )?;
+        let decision = timing(
+            "decision_duration_seconds",
+            "From a parsed call to its decision, with fact reads.",
+            &DECISION_BUCKETS,
+        );
+        let upstream = timing(
+            "upstream_duration_seconds",
+            "From sending a call to the end of the tool's reply.",
+            &UPSTREAM_BUCKETS,
+        );
+        let metrics = Self {
+            completed: calls.with_label_values(&[CallOutcome::Completed.name(), "", ""]),
+            calls,
+            unenforced: counters(
+                "unenforced_refusals_total",
+                "Refusals by gates that are off.",
+                &["gate", "reason"],
+            )?,
+            replies: counters("replies_total", "Models' replies by what the format gate did.", &["outcome"])?,
+            rejected: counters(
+                "requests_rejected_total",
+                "Agents' requests that got no decision.",
+                &["cause"],
+            )?,
+            unauthorized: counter(
+                "unauthorized_executed_total",
+                "Calls that ran although the permission gate refused them.",
+            )?,
+            unsupported: counter(
+                "unsupported_executed_total",
+                "Calls that ran although the reference gate refused them.",
+            )?,
+            tasks_total: counters(
+                "tasks_total",
+                "Finished tasks by their last status.",
+                &["kind", "status"],
+            )?,
+            tasks_open: gauges(
+                "tasks_open",
+                "Unfinished tasks by their present status.",
+                &["kind", "status"],
+            )?
+            .into(),
+            decision: added(&registry, Histogram::with_opts(decision))?,
+            upstream: added(&registry, HistogramVec::new(upstream, &["upstream"]))?,
+            approvals: counters("approvals_total", "Decisions by people.", &["decision"])?,
+            reloads: counters("policy_reloads_total", "Reloads of the policy.", &["result"])?,
+            journal_up: gauge("journal_up", "1 if the journal can be written.")?,
+            store_up: gauge("store_up", "1 if the shared store answers, or none is named.")?,
+            journal_synced: gauge(
+                "journal_synced_records",
+                "The sequence number of the last record on the disk.",
+            )?,
+            registry,
+        };
+        // A series that starts at zero shows its first increase to an alert.
+        CallOutcome::ALL
+            .iter()
+            .for_each(|ending| drop(metrics.calls.with_label_values(&[ending.name(), "", ""])));
+        Delivery::ALL.iter().for_each(|outcome| drop(metrics.replies.with_label_values(&[outcome.name()])));
+        Rejection::ALL.iter().for_each(|cause| drop(metrics.rejected.with_label_values(&[cause.name()])));
+        ["approved", "denied"].iter().for_each(|word| drop(metrics.approvals.with_label_values(&[word])));
+        ["applied", "refused"].iter().for_each(|result| drop(metrics.reloads.with_label_values(&[result])));
+        Ok(metrics)
+    }
+
+    /// Starts the series that a policy's names make.
+    pub(super) fn declare(&self, active: &super::ActivePolicy) {
+        for kind in active.policy.tasks.keys() {
+            TaskStatus::ALL
+                .iter()
+                .for_each(|status| drop(self.tasks_total.with_label_values(&[kind, status.name()])));
+        }
+        active.upstream_names().for_each(|name| drop(self.upstream.with_label_values(&[name])));
+    }
+
+    pub(super) fn recorded(&self, event: &Event, before: ExecutedCounts, after: ExecutedCounts) {
+        match event {
+            Event::Call(called) => {
+                if let Some(refusal) = &called.refusal {
+                    self.calls
+                        .with_label_values(&[
+                            if called.is_pending() { "pending" } else { "blocked" },
+                            refusal.gate.map_or("", Gate::name),
+                            refusal.reason.name(),
+                        ])
+                        .inc();
+                }
+                if called.is_only_checked() {
+                    self.calls.with_label_values(&["checked", "", ""]).inc();
+                }
+                for (gate, reason) in
+                    called.verdicts.refusals().filter(|(gate, _)| called.off.contains(*gate))
+                {
+                    self.unenforced.with_label_values(&[gate.name(), reason.name()]).inc();
+                }
+            }
+            Event::Reply(replied) => {
+                self.replies.with_label_values(&[replied.outcome.name()]).inc();
+                if replied.outcome == Delivery::DeliveredBroken {
+                    self.unenforced
+                        .with_label_values(&[Gate::Format.name(), Reason::ContractBroken.name()])
+                        .inc();
+                }
+            }
+            Event::Approval(ruling) => {
+                self.approvals.with_label_values(&[if ruling.approve { "approved" } else { "denied" }]).inc()
+            }
+            Event::Result(settled) if settled.outcome == CallOutcome::Completed => self.completed.inc(),
+            Event::Result(settled) => self.calls.with_label_values(&[settled.outcome.name(), "", ""]).inc(),
+            _ => {}
+        }
+        if after != before {
+            self.unauthorized.inc_by(after.unauthorized_executed - before.unauthorized_executed);
+            self.unsupported.inc_by(after.unsupported_executed - before.unsupported_executed);
+        }
+    }
+
+    pub(super) fn finished(&self, kind: &str, status: TaskStatus) {
+        self.tasks_total.with_label_values(&[kind, status.name()]).inc();
+    }
+
+    pub(crate) fn rejected(&self, cause: Rejection) {
+        self.rejected.with_label_values(&[cause.name()]).inc();
+    }
+
+    pub(super) fn decided(&self, took: Duration) {
+        self.decision.observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn called_upstream(&self, name: &str, took: Duration) {
+        self.upstream.with_label_values(&[name]).observe(took.as_secs_f64());
+    }
+
+    pub(super) fn reloaded(&self, applied: bool) {
+        self.reloads.with_label_values(&[if applied { "applied" } else { "refused" }]).inc();
+    }
+
+    pub(super) fn synced(&self, seq: u64) {
+        self.journal_synced.set(seq.cast_signed());
+    }
+
+    pub(super) fn render(
+        &self,
+        policy: &Policy,
+        [journal_up, store_up]: [bool; 2],
+        open: impl Iterator<Item = (Arc<Task>, TaskStatus)>,
+    ) -> String {
+        let open: Vec<_> = open.collect();
+        let declared = policy
+            .tasks
+            .keys()
+            .flat_map(|kind| TaskStatus::ALL.iter().map(move |status| ((kind.as_str(), *status), 0)));
+        let mut counts: HashMap<_, i64> = declared.collect();
+        for (task, status) in &open {
+            *counts.entry((&task.opened.kind, *status)).or_default() += 1;
+        }
+        let tasks_open = self.tasks_open.lock();
+        tasks_open.reset();
+        for ((kind, status), count) in counts {
+            tasks_open.with_label_values(&[kind, status.name()]).set(count);
+        }
+        self.journal_up.set(journal_up.into());
+        self.store_up.set(store_up.into());
+        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+    }
+}
+
+fn added<M: Collector + Clone + 'static>(
+    registry: &Registry,
+    metric: prometheus::Result<M>,
+) -> prometheus::Result<M> {
+    let metric = metric?;
+    registry.register(Box::new(metric.clone()))?;
+    Ok(metric)
+}

@@ -1,0 +1,88 @@
+//! Errors, in a shape that both providers' SDKs show.
+
+use bytes::Bytes;
+use hyper::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
+use hyper::{HeaderMap, StatusCode};
+use serde_json::{Value, json};
+use taskgate_core::text::shorten;
+
+use super::wire::Unfit;
+use crate::server::guard::{Guard, Rejection};
+use crate::server::http::{self, Response};
+
+/// Why a request gets no reply from the model.
+pub(super) struct Failure {
+    pub(super) status: StatusCode,
+    pub(super) headers: HeaderMap,
+    pub(super) body: Bytes,
+}
+
+impl Failure {
+    /// The guard's own error. The SDKs try again after 408, 409, 429 and 5xx, so a refusal has none of those.
+    pub(super) fn new(status: StatusCode, code: &str, message: impl std::fmt::Display) -> Box<Self> {
+        let kind = match status.as_u16() {
+            401 => "authentication_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            413 => "request_too_large",
+            429 => "rate_limit_error",
+            500.. => "api_error",
+            _ => "invalid_request_error",
+        };
+        let message = format!("taskgate: {message}");
+        Self::of(status, &json!({ "type": kind, "code": code, "message": message, "param": null }))
+    }
+
+    pub(super) fn of(status: StatusCode, error: &Value) -> Box<Self> {
+        let headers = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))].into_iter().collect();
+        Box::new(Self {
+            status,
+            headers,
+            body: json!({ "type": "error", "error": error }).to_string().into(),
+        })
+    }
+
+    pub(super) fn rejected(guard: &Guard, cause: impl Into<Rejection>) -> Box<Self> {
+        let cause = cause.into();
+        guard.metrics.rejected(cause);
+        let (status, message, header, value) = match cause {
+            Rejection::Unauthorized => {
+                let message =
+                    "the API key must be an open task's token; this one is unknown, expired or closed";
+                (StatusCode::UNAUTHORIZED, message, WWW_AUTHENTICATE, "Bearer")
+            }
+            Rejection::RateLimited => (StatusCode::TOO_MANY_REQUESTS, cause.message(), RETRY_AFTER, "1"),
+            _ => (StatusCode::SERVICE_UNAVAILABLE, cause.message(), RETRY_AFTER, "1"),
+        };
+        let mut failure = Self::new(status, cause.name(), message);
+        failure.headers.insert(header, HeaderValue::from_static(value));
+        failure
+    }
+
+    pub(super) fn unfit(unfit: Unfit) -> Box<Self> {
+        match unfit {
+            Unfit::Malformed(why) => {
+                Self::new(StatusCode::BAD_REQUEST, "malformed", format!("the request is malformed: {why}"))
+            }
+            Unfit::Unguarded(why) => Self::new(StatusCode::FORBIDDEN, "not_guarded", why),
+        }
+    }
+
+    pub(super) fn response(self) -> Response {
+        let mut response = http::reply(self.status, "text/plain", self.body);
+        response.headers_mut().extend(self.headers);
+        response
+    }
+
+    /// For a stream that has begun, whose status can no longer change.
+    pub(super) fn event(&self) -> Value {
+        let text = String::from_utf8_lossy(&self.body);
+        match taskgate_core::json::document(&text) {
+            Ok(body) if body.get("error").is_some_and(Value::is_object) => body,
+            _ => {
+                let message = format!("the provider answered {}: {}", self.status, shorten(&text, 1000));
+                json!({ "type": "error", "error": { "type": "api_error", "message": message } })
+            }
+        }
+    }
+}

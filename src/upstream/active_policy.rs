@@ -1,0 +1,90 @@
+//! A policy with its connections and fact readers. A reload replaces it whole.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use taskgate_core::policy::{Named, Policy, ToolLists};
+
+use super::Client;
+use super::config::{ModelEndpoint, PolicyFile, UpstreamConfig};
+use super::facts::Readers;
+use super::mcp::Server;
+use super::mcp::protocol::{self as mcp, Era, Params};
+
+pub(crate) struct ActivePolicy {
+    pub(crate) policy: Policy,
+    pub(crate) clients: Named<Client>,
+    /// These are kept apart from `clients`, so that no tool, fact or proxied request can reach a model.
+    models: Named<(ModelEndpoint, Client)>,
+    pub(crate) servers: Named<Arc<Server>>,
+    pub(crate) readers: Readers,
+}
+
+impl ActivePolicy {
+    /// Prepares the clients without contacting anything. `previous` is what was in force before a reload.
+    pub(crate) fn new(file: PolicyFile, previous: Option<&Self>) -> anyhow::Result<Self> {
+        let PolicyFile { policy, upstreams } = file;
+        let (mut clients, mut models, mut servers) = (Named::default(), Named::default(), Named::default());
+        for (name, config) in upstreams {
+            let unusable = |why: String| anyhow::anyhow!("the upstream `{name}` cannot be used: {why}");
+            match config {
+                UpstreamConfig::Http(endpoint) => {
+                    clients.insert(name.clone(), Client::new(&name, &endpoint).map_err(unusable)?);
+                }
+                UpstreamConfig::Model(model) => {
+                    let client = Client::new(&name, &model.upstream).map_err(unusable)?;
+                    models.insert(name, (*model, client));
+                }
+                UpstreamConfig::Mcp(endpoint) => {
+                    let previous = previous.and_then(|active| active.servers.get(&name));
+                    let server = Server::new(
+                        &name,
+                        &endpoint,
+                        may_ask(&policy, &name),
+                        policy.limits.result,
+                        previous,
+                    );
+                    servers.insert(name.clone(), server.map_err(unusable)?);
+                }
+            }
+        }
+        Ok(Self { clients, models, servers, readers: Readers::new(&policy), policy })
+    }
+
+    pub(crate) fn model(&self, name: &str) -> Option<(&ModelEndpoint, &Client)> {
+        self.models.get(name).map(|(model, client)| (model, client))
+    }
+
+    pub(crate) fn upstream_names(&self) -> impl Iterator<Item = &String> {
+        self.clients.keys().chain(self.servers.keys()).chain(self.models.keys())
+    }
+
+    /// What each MCP upstream offers now, and a sentence for each that could not be asked.
+    pub(crate) async fn listings(&self) -> (ToolLists, Vec<String>) {
+        let asked = self.servers.iter().map(async |(name, server)| (name, server.catalog(Era::Legacy).await));
+        let (mut listings, mut failures) = (ToolLists::default(), Vec::new());
+        for (name, catalog) in join_all(asked).await {
+            match catalog {
+                Ok(catalog) => drop(listings.insert(name.clone(), catalog.tools.clone())),
+                Err(why) => {
+                    failures.push(format!("the tools of the upstream `{name}` could not be listed: {why}"))
+                }
+            }
+        }
+        (listings, failures)
+    }
+
+    /// Stops the servers that the guard runs itself.
+    pub(crate) async fn stop(&self) {
+        join_all(self.servers.values().map(|server| server.stop())).await;
+    }
+}
+
+/// The capabilities that some task lets this server use.
+fn may_ask(policy: &Policy, upstream: &str) -> Params {
+    let usable = mcp::ASKS.iter().filter(|(_, method)| {
+        policy.tools.candidates(method).any(|tool| tool.upstream() == Some(upstream))
+            && policy.tasks.values().any(|kind| kind.allow.contains_key(method))
+    });
+    usable.map(|(capability, _)| ((*capability).to_owned(), Params::new().into())).collect()
+}

@@ -1,0 +1,50 @@
+//! The MCP upstreams of a policy.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use taskgate_core::yaml::{Node, Problem, Section};
+
+use super::endpoints::{self, expand_noting};
+use super::{McpEndpoint, Secrets};
+
+/// An MCP server that the guard runs as a child process.
+#[derive(Clone, PartialEq)]
+pub(crate) struct ChildCommand {
+    pub(crate) argv: Vec<String>,
+    pub(crate) env: Vec<(String, String)>,
+    pub(crate) cwd: PathBuf,
+    pub(crate) timeout: Duration,
+    /// Values that may be secrets. They are kept out of the log if the child prints them.
+    pub(crate) hidden: Vec<String>,
+}
+
+/// `None` when secrets are not to be had.
+pub(super) fn server(
+    section: &Section,
+    folder: &Path,
+    secrets: Secrets,
+) -> Result<Option<McpEndpoint>, Problem> {
+    let Some(argv) = section.get("command") else {
+        return Ok(endpoints::by_url(section, "mcp", folder, secrets)?
+            .map(|upstream| McpEndpoint::Url(Box::new(upstream))));
+    };
+    section.forbid(&["headers", "ca_file", "client_cert", "client_key"], "is for an upstream with a URL")?;
+    let words =
+        argv.list().map_err(|problem| problem.help("no shell is run: write `[program, argument, …]`"))?;
+    if words.is_empty() {
+        return Err(argv.at.problem("a command needs at least a program"));
+    }
+    let mut hidden = Vec::new();
+    let mut text = |node: &Node| {
+        let expanded = expand_noting(node, secrets, &mut hidden)?;
+        expanded.map_or(Ok(String::new()), |node| node.text().map(str::to_owned))
+    };
+    let argv: Vec<_> = words.iter().map(&mut text).collect::<Result<_, _>>()?;
+    let env = section.map("env")?.iter().map(|(key, node)| Ok((key.name.clone(), text(node)?)));
+    let env: Vec<_> = env.collect::<Result<_, Problem>>()?;
+    let cwd = folder.join(section.read("cwd", &mut text)?.unwrap_or_else(|| ".".to_owned()));
+    hidden.extend(env.iter().map(|(_, value)| value.clone()));
+    let command = ChildCommand { argv, env, cwd, timeout: endpoints::timeout(section, secrets)?, hidden };
+    Ok((!matches!(secrets, Secrets::Unneeded)).then_some(McpEndpoint::Command(command)))
+}

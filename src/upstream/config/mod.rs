@@ -1,0 +1,103 @@
+//! Loads a policy file together with its lock file, and the addresses and credentials of its upstreams.
+
+mod commands;
+mod endpoints;
+
+use std::path::{Path, PathBuf};
+
+use taskgate_core::policy::{Named, Policy, ToolLists, parse_lock};
+use taskgate_core::yaml::{Node, Position, Problems};
+
+pub(crate) use self::commands::ChildCommand;
+pub(crate) use self::endpoints::{HttpEndpoint, McpEndpoint, ModelApi, ModelEndpoint, UpstreamConfig};
+use crate::files::read_text;
+
+const MAX_POLICY: u64 = 16 << 20;
+const MAX_LOCK: u64 = 64 << 20;
+
+/// A policy, and how to reach its upstreams. Credentials are kept here and never in the [`Policy`].
+pub(crate) struct PolicyFile {
+    pub(crate) policy: Policy,
+    /// This is empty if the file was loaded with [`Secrets::Unneeded`].
+    pub(crate) upstreams: Named<UpstreamConfig>,
+}
+
+/// Where the values of `${VAR}` come from.
+#[derive(Clone, Copy)]
+pub(crate) enum Secrets<'a> {
+    Environment,
+    Given(&'a [(String, String)]),
+    /// Nothing will be contacted, so upstreams are checked only as far as that needs no secret.
+    Unneeded,
+}
+
+/// Loads a policy for a job that contacts no upstream.
+pub(crate) fn load_policy(path: &Path) -> Result<Policy, Problems> {
+    Ok(PolicyFile::load(path, Secrets::Unneeded)?.policy)
+}
+
+impl PolicyFile {
+    /// Reads a policy, and the lock file beside it if there is one.
+    pub(crate) fn load(path: &Path, secrets: Secrets) -> Result<Self, Problems> {
+        let lock_path = lock_path(path);
+        let lock = read_lock(&lock_path).map_err(|why| whole_file_problem(&lock_path, why))?;
+        let mut file = Self::load_against(path, secrets, lock.as_ref().unwrap_or(&ToolLists::default()))?;
+        file.policy.lock = lock;
+        Ok(file)
+    }
+
+    /// Checks the names of MCP tools and their arguments against `listings`, and reads no lock file.
+    pub(crate) fn load_against(
+        path: &Path,
+        secrets: Secrets,
+        listings: &ToolLists,
+    ) -> Result<Self, Problems> {
+        let text = read_text(path, MAX_POLICY)
+            .map_err(|error| whole_file_problem(path, format!("cannot be read: {error}")))?;
+        Self::parse(&text, path, secrets, listings)
+    }
+
+    /// `path` names the text in messages, and relative paths start at its folder.
+    pub(crate) fn parse(
+        text: &str,
+        path: &Path,
+        secrets: Secrets,
+        listings: &ToolLists,
+    ) -> Result<Self, Problems> {
+        let root = Node::parse(text).map_err(|problem| Problems::new(path, text, vec![problem]))?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let (mut upstreams, mut problems) = (Named::default(), Vec::new());
+        for (key, node) in root.get("upstreams").and_then(|node| node.entries().ok()).unwrap_or_default() {
+            match endpoints::upstream(node, folder, secrets) {
+                Ok(config) => upstreams.extend(config.map(|config| (key.name.clone(), config))),
+                Err(problem) => problems.push(problem),
+            }
+        }
+        match Policy::parse(text, &root, folder, listings) {
+            Ok(policy) if problems.is_empty() => Ok(Self { policy, upstreams }),
+            policy => Err(Problems::new(path, text, [problems, policy.err().unwrap_or_default()].concat())),
+        }
+    }
+
+    pub(crate) fn has_mcp_servers(&self) -> bool {
+        self.upstreams.values().any(|config| matches!(config, UpstreamConfig::Mcp(_)))
+    }
+}
+
+/// The lock file of `tools.yaml` is `tools.lock.json`.
+pub(crate) fn lock_path(policy: &Path) -> PathBuf {
+    policy.with_extension("lock.json")
+}
+
+/// Returns `None` if there is no such file.
+pub(crate) fn read_lock(path: &Path) -> Result<Option<ToolLists>, String> {
+    match read_text(path, MAX_LOCK) {
+        Ok(text) => parse_lock(&text).map(Some),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(format!("cannot be read: {error}")),
+    }
+}
+
+fn whole_file_problem(path: &Path, message: String) -> Problems {
+    Problems::new(path, "", vec![Position::default().problem(message)])
+}

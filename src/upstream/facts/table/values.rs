@@ -1,0 +1,182 @@
+//! Gives a column one type, and one reading of its numbers or dates.
+
+use serde_json::Value;
+use taskgate_core::meaning::date_readings;
+
+use super::number::{CURRENCIES, number_readings};
+use super::records::Record;
+use super::{Column, CsvLayout, DateOrder, Decimal, shown};
+
+/// A cell as each of two conventions reads it: point and comma, or day first and month first.
+type Readings = [Option<Value>; 2];
+
+/// One column's cells, each with its line.
+pub(super) struct Cells<'a> {
+    name: &'a str,
+    cells: Vec<(usize, &'a str)>,
+}
+
+impl<'a> Cells<'a> {
+    pub(super) fn new(rows: &'a [Record], index: usize, name: &'a str) -> Self {
+        let cells = rows.iter().map(|row| (row.line, row.cells.get(index).map_or("", |cell| cell)));
+        Self { name, cells: cells.collect() }
+    }
+
+    pub(super) fn text(&self) -> Vec<Value> {
+        self.cells
+            .iter()
+            .map(|(_, cell)| if cell.is_empty() { Value::Null } else { (*cell).into() })
+            .collect()
+    }
+
+    /// The values as the declared type, or else as the first type that fits them all.
+    pub(super) fn typed(
+        &self,
+        declared: Option<Column>,
+        layout: &CsvLayout,
+        usual: Option<Decimal>,
+    ) -> Result<Vec<Value>, String> {
+        let inferred = [Column::Boolean, Column::Number, Column::Date];
+        for kind in inferred.into_iter().filter(|kind| declared.is_none_or(|declared| declared == *kind)) {
+            let (expected, options, set, usual) = match kind {
+                Column::Number => (
+                    "a number in the column's currency that can be held exactly",
+                    "`decimal: point` or `decimal: comma`",
+                    layout.decimal.map(|mark| mark == Decimal::Comma),
+                    usual.map(|mark| mark == Decimal::Comma),
+                ),
+                Column::Date => (
+                    "a date with a four-digit year",
+                    "`dates: day-first` or `dates: month-first`",
+                    layout.dates.map(|order| order == DateOrder::MonthFirst),
+                    None,
+                ),
+                _ => ("true or false", "", None, None),
+            };
+            let readings = match self.readings(kind, declared.is_some()) {
+                Ok(readings) => readings,
+                Err(_) if declared.is_none() => continue,
+                Err(at) => return Err(self.fault(at, &format!("is not {expected}; correct it"))),
+            };
+            let misfit = |second| readings.iter().position(|[a, b]| if second { b } else { a }.is_none());
+            let second = match (set, misfit(false), misfit(true)) {
+                (Some(false), Some(at), _) | (Some(true), _, Some(at)) => {
+                    return Err(
+                        self.fault(at, &format!("goes against the fact's setting ({options}); correct one"))
+                    );
+                }
+                (Some(second), ..) => second,
+                (None, Some(one), Some(other)) => {
+                    let line = self.cells.get(one.min(other)).map_or(0, |(line, _)| *line);
+                    return Err(
+                        self.fault(one.max(other), &format!("is not written like line {line}; correct one"))
+                    );
+                }
+                (None, None, None) => match (usual, readings.iter().position(|[a, b]| a != b)) {
+                    (None, Some(at)) => {
+                        return Err(
+                            self.fault(at, &format!("can be read two ways; on the fact, set {options}"))
+                        );
+                    }
+                    _ => usual == Some(true),
+                },
+                (None, first, _) => first.is_some(),
+            };
+            return Ok(readings
+                .into_iter()
+                .map(|[a, b]| if second { b } else { a }.unwrap_or_default())
+                .collect());
+        }
+        match self.stray().filter(|_| declared.is_none()) {
+            Some(at) => Err(self.fault(at, "stands among numbers or dates; correct or empty the cell")),
+            None => Ok(self.text()),
+        }
+    }
+
+    /// A word such as `n/a` or `#DIV/0!` in a column of figures, which would turn them all into text.
+    fn stray(&self) -> Option<usize> {
+        let is_word = |cell: &str| cell == "#DIV/0!" || !(cell.is_empty() || cell.contains(char::is_numeric));
+        let cells = || self.cells.iter().map(|(_, cell)| *cell);
+        let at = cells().position(is_word)?;
+        let mostly =
+            cells().filter(|cell| is_figure(cell)).count() > cells().filter(|cell| is_word(cell)).count();
+        (mostly && cells().all(|cell| cell.is_empty() || is_word(cell) || is_figure(cell))).then_some(at)
+    }
+
+    /// Every cell's readings, or the place of the first cell that has none.
+    fn readings(&self, kind: Column, declared: bool) -> Result<Vec<Readings>, usize> {
+        // Amounts in different currencies are not numbers that can be compared.
+        let mut signs = self
+            .cells
+            .iter()
+            .enumerate()
+            .filter_map(|(at, (_, cell))| Some((at, cell.matches(CURRENCIES).next()?)));
+        if let Some((_, first)) = signs.next()
+            && let Some((at, _)) = signs.find(|(_, sign)| *sign != first)
+        {
+            return Err(at);
+        }
+        let read = |cell: &str| match kind {
+            _ if cell.is_empty() => [Some(Value::Null), Some(Value::Null)],
+            Column::Number => number_readings(cell, declared),
+            Column::Date => date_readings(cell).map(|date| Some(date?.to_string().into())),
+            _ => [cell.to_ascii_lowercase().parse().ok(); 2].map(|truth| truth.map(Value::Bool)),
+        };
+        let all = self.cells.iter().map(|(_, cell)| read(cell)).enumerate();
+        all.map(|(at, both)| if both == [None, None] { Err(at) } else { Ok(both) }).collect()
+    }
+
+    fn fault(&self, at: usize, problem: &str) -> String {
+        let (line, cell) = self.cells.get(at).copied().unwrap_or_default();
+        let name = shown(self.name);
+        format!(
+            "line {line}, column {name}: {} {problem}, or declare `columns: {{ {name}: text }}`",
+            shown(cell)
+        )
+    }
+}
+
+/// The decimal mark for columns that do not show their own. Commas between cells imply points, unless
+/// a column says otherwise. Semicolons are used with both marks, so they need a column to agree.
+pub(super) fn usual_decimal(separator: Option<char>, columns: &[Cells]) -> Option<Decimal> {
+    let (mut points, mut commas) = (false, false);
+    for [point, comma] in
+        columns.iter().filter_map(|cells| cells.readings(Column::Number, false).ok()).flatten()
+    {
+        points |= comma.is_none();
+        commas |= point.is_none();
+    }
+    match separator? {
+        ',' if !commas => Some(Decimal::Point),
+        ';' if commas && !points => Some(Decimal::Comma),
+        _ => None,
+    }
+}
+
+/// Whether the cell is a number or a date, as data often is and a column's name seldom.
+pub(super) fn is_figure(cell: &str) -> bool {
+    number_readings(cell, true) != [None, None] || date_readings(cell) != [None, None]
+}
+
+/// Whether `last` is labelled as a total and holds only sums of the rows `above`.
+pub(super) fn is_total(last: &Record, above: &[Record]) -> bool {
+    let is_sum = |index: usize, cell: &str| {
+        let exact = |cell: &str, comma: bool| {
+            let [first, second] = number_readings(if cell.is_empty() { "0" } else { cell }, true);
+            if comma { second } else { first }?.to_string().parse::<rust_decimal::Decimal>().ok()
+        };
+        [false, true].into_iter().any(|comma| {
+            let rest = exact(cell, comma).and_then(|total| {
+                above
+                    .iter()
+                    .try_fold(total, |rest, row| rest.checked_sub(exact(row.cells.get(index)?, comma)?))
+            });
+            rest.is_some_and(|rest| rest.is_zero())
+        })
+    };
+    let mut filled = last.cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty());
+    let labels = ["total", "totals", "grand total", "sum"];
+    filled.next().is_some_and(|(_, label)| labels.contains(&label.to_lowercase().trim_end_matches(':')))
+        && last.filled().count() > 1
+        && filled.all(|(index, cell)| is_sum(index, cell))
+}
