@@ -9,7 +9,7 @@ use super::mcp::{default_data, instances};
 use super::{CONTROL_TOKEN, DEFAULT_DATA};
 use crate::server::api_client::{Api, Roots};
 use crate::server::read_pem;
-use crate::store::{Addresses, Folder};
+use crate::store::{Addresses, DataFolder};
 
 /// The variables are read here and not by `clap`, so that a typed `--data` beats an inherited address.
 #[derive(clap::Args)]
@@ -40,7 +40,7 @@ pub(super) struct Found {
 
 impl Found {
     /// Addresses in a folder that nobody holds are a crash's: another program may have the port now.
-    fn on(folder: &Folder) -> Option<Self> {
+    fn on(folder: &DataFolder) -> Option<Self> {
         let Addresses { agent, control } = folder.addresses().ok().filter(|_| folder.is_locked())?;
         // `taskgate mcp`, which has no agents' listener, never takes its token from the variable.
         let stored = folder.token_path();
@@ -120,9 +120,9 @@ impl Location {
         Some(if is_secure { secure } else { address })
     }
 
-    fn folder(&self) -> Folder {
+    fn folder(&self) -> DataFolder {
         let named = self.data.clone().or_else(|| variable("TASKGATE_DATA").map(PathBuf::from));
-        Folder::new(named.unwrap_or_else(|| DEFAULT_DATA.into()))
+        DataFolder::new(named.unwrap_or_else(|| DEFAULT_DATA.into()))
     }
 
     fn addresses(&self, flag: &str) -> anyhow::Result<Addresses> {

@@ -14,7 +14,7 @@ use super::task::Opening;
 use crate::server::Server;
 use crate::server::guard::Settings;
 use crate::server::mcp::stdio;
-use crate::store::Folder;
+use crate::store::DataFolder;
 
 const ANY_PORT: &str = "127.0.0.1:0";
 /// How many guards may share one `--data`.
@@ -60,12 +60,12 @@ pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 /// The folders of the guards that share `base`, in the order in which they are taken.
-pub(super) fn instances(base: &Path) -> impl Iterator<Item = Folder> {
+pub(super) fn instances(base: &Path) -> impl Iterator<Item = DataFolder> {
     let others = (2..=MAX_INSTANCES).map(|instance| base.join(format!("instance-{instance}")));
-    std::iter::once(base.to_owned()).chain(others).map(Folder::new)
+    std::iter::once(base.to_owned()).chain(others).map(DataFolder::new)
 }
 
-fn free_folder(base: &Path) -> anyhow::Result<Folder> {
+fn free_folder(base: &Path) -> anyhow::Result<DataFolder> {
     for mut folder in instances(base) {
         if folder.try_lock()? {
             return Ok(folder);

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use tempfile::NamedTempFile;
 
-use crate::store::Folder;
+use crate::store::DataFolder;
 
 /// Gathers in a temporary file. Dropping it leaves nothing behind.
 pub(super) struct Output {
@@ -101,7 +101,7 @@ fn spare(path: Option<&Path>, inputs: &[PathBuf], extensions: &[&str]) -> anyhow
     let is_input = inputs
         .iter()
         .filter_map(|input| input.canonicalize().ok())
-        .any(|input| input == existing || Some(&*input) == existing.parent() && Folder::owns(&existing));
+        .any(|input| input == existing || Some(&*input) == existing.parent() && DataFolder::owns(&existing));
     let extension = existing.extension().unwrap_or_default();
     ensure!(
         !existing.is_file() || !is_input && !extensions.iter().any(|it| extension.eq_ignore_ascii_case(it)),

@@ -15,7 +15,7 @@ use tracing::level_filters::LevelFilter;
 use super::Exit;
 use crate::server::guard::Settings;
 use crate::server::{Allowance, Identity, Listeners, Server};
-use crate::store::{Folder, Fsync};
+use crate::store::{DataFolder, Fsync};
 
 #[derive(clap::Args)]
 #[command(
@@ -140,7 +140,7 @@ impl Running {
     }
 
     /// Warns of each gate that is off.
-    pub(super) fn settings(&self, policy: PathBuf, data: Folder) -> Settings {
+    pub(super) fn settings(&self, policy: PathBuf, data: DataFolder) -> Settings {
         let enforcement = super::enforcement(&self.off, self.shadow);
         if enforcement.shadow {
             tracing::warn!(
@@ -178,7 +178,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
 async fn serve(args: Args) -> anyhow::Result<()> {
     let mut reload = signal(SignalKind::hangup())?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let data = Folder::new(args.data);
+    let data = DataFolder::new(args.data);
 
     let token = std::env::var(super::CONTROL_TOKEN).ok().filter(|token| !token.is_empty());
     let token_source = token

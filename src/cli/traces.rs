@@ -8,7 +8,7 @@ use taskgate_core::text::visible;
 
 use super::progress::Progress;
 use crate::evidence::replay::{Observer, ReplayError, Replayer, Setup, Summary};
-use crate::store::{Record, Verifier, Weave};
+use crate::store::{JournalMerger, JournalRecord, Verifier};
 
 pub(super) fn replay<O: Observer>(
     traces: &[PathBuf],
@@ -29,7 +29,7 @@ pub(super) fn replay<O: Observer>(
 /// Traces are read one after another, but replicas' journals together, and last.
 pub(super) fn read(
     traces: &[PathBuf],
-    mut take: impl FnMut(Record, bool) -> Result<(), ReplayError>,
+    mut take: impl FnMut(JournalRecord, bool) -> Result<(), ReplayError>,
 ) -> anyhow::Result<()> {
     let (mut progress, mut records) = (Progress::new(), 0_u64);
     let mut take = |record, starts_anew, trace: &Verifier, place: &dyn Fn() -> String| {
@@ -40,7 +40,7 @@ pub(super) fn read(
             taken => anyhow::Ok(taken?),
         }
     };
-    let (mut last, mut weave) = (None, Weave::default());
+    let (mut last, mut weave) = (None, JournalMerger::default());
     'traces: for (index, path) in traces.iter().enumerate() {
         let mut trace = Verifier::open(path)?;
         while let Some(record) = trace.read()? {

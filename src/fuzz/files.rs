@@ -8,7 +8,7 @@ use taskgate_core::policy::{CsvLayout, Policy};
 
 use crate::evidence::import::{Format, Importer, Source};
 use crate::evidence::replay::{Change, Observer, Replayed, Replayer, Setup};
-use crate::store::Record;
+use crate::store::JournalRecord;
 use crate::upstream::facts::table;
 
 static POLICY: LazyLock<Policy> = LazyLock::new(|| super::policy(super::calls::POLICY));
@@ -52,7 +52,7 @@ fn trace(text: &str) -> bool {
         Setup { policy: &POLICY, runs: &[Enforcement::default(), Enforcement::shadow()], keep_steps: true };
     let mut replayer = Replayer::new(setup, Unheard);
     let fed = text.lines().all(|line| {
-        let record = serde_json::from_str::<Record>(line).ok();
+        let record = serde_json::from_str::<JournalRecord>(line).ok();
         record.is_some_and(|record| {
             serde_json::from_str::<Value>(&serde_json::to_string(&record).unwrap()).is_ok()
                 && replayer.feed(record).is_ok()

@@ -14,7 +14,7 @@ use super::control::Control;
 use super::doors::Agents;
 use super::listener::{Allowance, Files, Identity, Listener};
 use crate::server::guard::{Guard, Settings};
-use crate::store::{Addresses, Folder};
+use crate::store::{Addresses, DataFolder};
 
 /// Twice a second, so that with the sync's own time a record is on the disk within one.
 const TIDY_EVERY: Duration = Duration::from_millis(500);
@@ -35,7 +35,7 @@ pub(crate) struct Server {
     pub(crate) guard: Arc<Guard>,
     pub(crate) addresses: Addresses,
     pub(crate) control_token: String,
-    folder: Folder,
+    folder: DataFolder,
     stopping: CancellationToken,
     stopped: CancellationToken,
     agents: Option<JoinHandle<()>>,
@@ -119,7 +119,7 @@ impl Server {
     }
 }
 
-fn stored_token(folder: &Folder) -> anyhow::Result<String> {
+fn stored_token(folder: &DataFolder) -> anyhow::Result<String> {
     match folder.control_token() {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
             let token = crate::server::guard::secret().map_err(anyhow::Error::msg)?;

@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use taskgate_core::event::{Event, OpenRecord};
 
 use super::unfinished::Unfinished;
-use super::{Link, Record, TraceWriter};
+use super::{ChainHead, JournalRecord, TraceWriter};
 
 pub(crate) struct Exporter<W: Write> {
     trace: TraceWriter<W>,
     /// Each is marked with whether it is exported.
     tasks: Unfinished<bool>,
     /// The last `policy` record, until an exported record comes under it.
-    policy: Option<Record>,
+    policy: Option<JournalRecord>,
     exported: Exported,
 }
 
@@ -24,7 +24,7 @@ pub(crate) struct Exported {
     pub(crate) unfinished: usize,
     /// Records that were left out because their task's opening is not in the journal.
     pub(crate) without_opening: u64,
-    pub(crate) head: Link,
+    pub(crate) head: ChainHead,
 }
 
 impl<W: Write> Exporter<W> {
@@ -36,7 +36,7 @@ impl<W: Write> Exporter<W> {
     /// Takes the journal's next record. `wanted` is asked once for each task, at its opening.
     pub(crate) fn feed(
         &mut self,
-        mut record: Record,
+        mut record: JournalRecord,
         wanted: impl FnOnce(&str, &OpenRecord, Timestamp) -> bool,
     ) -> io::Result<()> {
         let wanted = |id: &str| matches!(&record.event, Event::Open(opened) if wanted(id, opened, record.at));

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use taskgate_core::Digest;
 use taskgate_core::event::{Event, Segment};
 
-use super::{Damage, Link, Records};
+use super::{ChainHead, JournalError, Records};
 
 const HEAD: &str = "head.json";
 const ANCHOR: &str = "pruned.json";
@@ -21,7 +21,7 @@ const LOCK: &str = "lock";
 const ADDRESSES: &str = "addresses.json";
 
 #[derive(Clone, Debug)]
-pub(crate) struct Folder {
+pub(crate) struct DataFolder {
     path: PathBuf,
     lock: Option<std::sync::Arc<File>>,
 }
@@ -41,7 +41,7 @@ struct Anchor {
     hash: Digest,
 }
 
-impl Folder {
+impl DataFolder {
     pub(crate) fn new(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), lock: None }
     }
@@ -57,20 +57,20 @@ impl Folder {
     }
 
     /// Holds the folder for this process, for as long as this value or a copy of it lives.
-    pub(super) fn lock(&mut self) -> Result<(), Damage> {
+    pub(super) fn lock(&mut self) -> Result<(), JournalError> {
         let taken = "another taskgate has locked this folder; give each its own with --data";
-        if self.try_lock()? { Ok(()) } else { Err(Damage::of(&self.path, taken)) }
+        if self.try_lock()? { Ok(()) } else { Err(JournalError::of(&self.path, taken)) }
     }
 
     /// Creates the folder if need be, and locks it. `false` if another process has.
-    pub(crate) fn try_lock(&mut self) -> Result<bool, Damage> {
+    pub(crate) fn try_lock(&mut self) -> Result<bool, JournalError> {
         if self.lock.is_some() {
             return Ok(true);
         }
         let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.path);
         let file = created
             .and_then(|()| File::create(self.path.join(LOCK)))
-            .map_err(|error| Damage::of(&self.path, error))?;
+            .map_err(|error| JournalError::of(&self.path, error))?;
         match file.try_lock() {
             Ok(()) => {
                 // Addresses that a crash left must not pass for this process's.
@@ -78,7 +78,7 @@ impl Folder {
                 Ok(self.lock.replace(file.into()).is_none())
             }
             Err(TryLockError::WouldBlock) => Ok(false),
-            Err(TryLockError::Error(error)) => Err(Damage::of(&self.path, error)),
+            Err(TryLockError::Error(error)) => Err(JournalError::of(&self.path, error)),
         }
     }
 
@@ -89,10 +89,10 @@ impl Folder {
     }
 
     /// The journal's files, oldest first, each with the sequence number of its first record.
-    pub(crate) fn segments(&self) -> Result<Vec<(u64, PathBuf)>, Damage> {
+    pub(crate) fn segments(&self) -> Result<Vec<(u64, PathBuf)>, JournalError> {
         let entries = fs::read_dir(&self.path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
         let numbered = entries
-            .map_err(|error| Damage::of(&self.path, error))?
+            .map_err(|error| JournalError::of(&self.path, error))?
             .into_iter()
             .filter_map(|entry| Some((segment_number(entry.file_name().to_str()?)?, entry.path())));
         let mut segments: Vec<_> = numbered.collect();
@@ -101,12 +101,12 @@ impl Folder {
     }
 
     /// The files that a restart needs: from the one in which the oldest unfinished task was opened.
-    pub(super) fn live_segments(&self) -> Result<Vec<PathBuf>, Damage> {
+    pub(super) fn live_segments(&self) -> Result<Vec<PathBuf>, JournalError> {
         let segments = self.segments()?;
         let Some((_, newest)) = segments.last() else { return Ok(Vec::new()) };
         let since = Self::header(newest)?.1.open_since;
         let Some(start) = segments.iter().rposition(|(first, _)| *first <= since) else {
-            return Err(Damage::of(
+            return Err(JournalError::of(
                 &self.path,
                 format!("the segment with record {since}, which an open task needs, is gone"),
             ));
@@ -115,10 +115,10 @@ impl Folder {
     }
 
     /// When a segment began, and its first record.
-    pub(super) fn header(segment: &Path) -> Result<(Timestamp, Segment), Damage> {
+    pub(super) fn header(segment: &Path) -> Result<(Timestamp, Segment), JournalError> {
         match Records::new([segment.to_owned()]).next().transpose()?.map(|record| (record.at, record.event)) {
             Some((at, Event::Segment(header))) => Ok((at, header)),
-            _ => Err(Damage::of(segment, "the file holds no record")),
+            _ => Err(JournalError::of(segment, "the file holds no record")),
         }
     }
 
@@ -131,38 +131,40 @@ impl Folder {
     }
 
     /// The last record that is known to have reached the disk.
-    pub(crate) fn head(&self) -> Result<Option<Link>, Damage> {
+    pub(crate) fn head(&self) -> Result<Option<ChainHead>, JournalError> {
         let path = self.path.join(HEAD);
         match fs::read(&path) {
             // A power cut may leave the file's name without its text.
             Ok(bytes) if bytes.is_empty() => Ok(None),
-            Ok(bytes) => serde_json::from_slice(&bytes).map(Some).map_err(|error| Damage::of(&path, error)),
+            Ok(bytes) => {
+                serde_json::from_slice(&bytes).map(Some).map_err(|error| JournalError::of(&path, error))
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(Damage::of(&path, error)),
+            Err(error) => Err(JournalError::of(&path, error)),
         }
     }
 
-    pub(super) fn set_head(&self, head: Link) -> io::Result<()> {
+    pub(super) fn set_head(&self, head: ChainHead) -> io::Result<()> {
         self.put(HEAD, &serde_json::to_vec(&head)?, false).map(drop)
     }
 
     /// The last record that `log prune` deleted, or set out to.
-    pub(super) fn anchor(&self) -> Result<Option<Link>, Damage> {
+    pub(super) fn anchor(&self) -> Result<Option<ChainHead>, JournalError> {
         let path = self.path.join(ANCHOR);
         let bytes = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            read => read.map_err(|error| Damage::of(&path, error))?,
+            read => read.map_err(|error| JournalError::of(&path, error))?,
         };
-        match serde_json::from_slice(&bytes).map_err(|error| Damage::of(&path, error))? {
-            Anchor { v: ANCHOR_VERSION, seq, hash } => Ok(Some(Link { seq, hash })),
-            Anchor { v, .. } => Err(Damage::of(
+        match serde_json::from_slice(&bytes).map_err(|error| JournalError::of(&path, error))? {
+            Anchor { v: ANCHOR_VERSION, seq, hash } => Ok(Some(ChainHead { seq, hash })),
+            Anchor { v, .. } => Err(JournalError::of(
                 &path,
                 format!("this file has format version {v}, and this taskgate reads version {ANCHOR_VERSION}"),
             )),
         }
     }
 
-    pub(super) fn set_anchor(&self, Link { seq, hash }: Link) -> io::Result<()> {
+    pub(super) fn set_anchor(&self, ChainHead { seq, hash }: ChainHead) -> io::Result<()> {
         self.put(ANCHOR, &serde_json::to_vec(&Anchor { v: ANCHOR_VERSION, seq, hash })?, true)?;
         self.sync()
     }

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use taskgate_core::event::{Event, Segment};
 
 use super::record::Draft;
-use super::{Damage, Folder, Link, Record, Records};
+use super::{ChainHead, DataFolder, JournalError, JournalRecord, Records};
 
 /// A buffer that one huge record has grown past this is given back.
 const KEPT_BUFFER: usize = 1 << 20;
@@ -34,17 +34,17 @@ pub(crate) enum Fsync {
 /// Nothing can be recorded, so nothing may be done.
 #[derive(Debug, thiserror::Error)]
 #[error("the journal cannot be written, or the shared store does not answer")]
-pub(crate) struct Unrecorded;
+pub(crate) struct StoreError;
 
 pub(crate) struct Journal {
-    folder: Folder,
+    folder: DataFolder,
     fsync: Fsync,
     segment_size: u64,
     tail: Mutex<Tail>,
     written: AtomicU64,
     on_disk: AtomicU64,
     /// The last record on the disk. Its lock lets one sync serve all who wait.
-    synced: Mutex<Link>,
+    synced: Mutex<ChainHead>,
     /// A write failed, and the buffer has not drained since.
     stalled: AtomicBool,
     /// A sync failed. The kernel may have dropped the pages, so no later sync proves anything.
@@ -55,8 +55,8 @@ struct Tail {
     file: Arc<File>,
     size: u64,
     buffer: Vec<u8>,
-    appended: Link,
-    written: Link,
+    appended: ChainHead,
+    written: ChainHead,
     /// The sequence number of each unfinished task's `open` record.
     open: BTreeSet<u64>,
 }
@@ -65,11 +65,11 @@ impl Journal {
     /// Locks the folder, hands `restore` the records that open tasks may need, and makes ready to
     /// append. The caller [`release`](Self::release)s each of those tasks that is finished.
     pub(crate) fn open(
-        mut folder: Folder,
+        mut folder: DataFolder,
         fsync: Fsync,
         segment_size: u64,
-        mut restore: impl FnMut(Record) -> Option<u64>,
-    ) -> Result<Self, Damage> {
+        mut restore: impl FnMut(JournalRecord) -> Option<u64>,
+    ) -> Result<Self, JournalError> {
         folder.lock()?;
         let (head, segments) = (folder.head()?.unwrap_or_default(), folder.live_segments()?);
         let (mut records, mut open) = (Records::new(segments.iter().cloned()), BTreeSet::new());
@@ -92,7 +92,7 @@ impl Journal {
                 "the journal ends at record {}, but head.json says that it reached {}; restore the rest, or delete head.json to go on without it",
                 last.seq, head.seq
             );
-            return Err(Damage::of(folder.path(), why));
+            return Err(JournalError::of(folder.path(), why));
         }
         if records.is_torn() {
             tracing::warn!("dropped the journal's last line, which was cut short");
@@ -106,7 +106,7 @@ impl Journal {
             None => start_segment(&folder, &mut last, &open),
         };
         let opened = opened.and_then(|opened| folder.set_head(last).map(|()| opened));
-        let (file, size) = opened.map_err(|error| Damage::of(folder.path(), error))?;
+        let (file, size) = opened.map_err(|error| JournalError::of(folder.path(), error))?;
         Ok(Self {
             folder,
             fsync,
@@ -128,9 +128,9 @@ impl Journal {
     }
 
     /// Whether new work may be taken on. After a failed write, this tries it again.
-    pub(crate) fn ready(&self) -> Result<(), Unrecorded> {
+    pub(crate) fn ready(&self) -> Result<(), StoreError> {
         if self.unsound.load(Ordering::Relaxed) {
-            return Err(Unrecorded);
+            return Err(StoreError);
         }
         if self.stalled.load(Ordering::Relaxed) { self.write() } else { Ok(()) }
     }
@@ -153,7 +153,7 @@ impl Journal {
     }
 
     /// Waits until record `seq` is with the operating system, or on the disk under `--fsync always`.
-    pub(crate) async fn commit(self: &Arc<Self>, seq: u64) -> Result<(), Unrecorded> {
+    pub(crate) async fn commit(self: &Arc<Self>, seq: u64) -> Result<(), StoreError> {
         // The other calls that are ready to run append first, and share the write.
         tokio::task::yield_now().await;
         if self.written.load(Ordering::Acquire) < seq {
@@ -161,7 +161,7 @@ impl Journal {
         }
         if self.fsync == Fsync::Always && self.synced() < seq {
             let journal = Arc::clone(self);
-            tokio::task::spawn_blocking(move || journal.sync(seq)).await.map_err(|_| Unrecorded)??;
+            tokio::task::spawn_blocking(move || journal.sync(seq)).await.map_err(|_| StoreError)??;
         }
         Ok(())
     }
@@ -172,7 +172,7 @@ impl Journal {
     }
 
     /// Puts all that was appended on the disk, and notes its head. This blocks.
-    pub(crate) fn checkpoint(&self) -> Result<Link, Unrecorded> {
+    pub(crate) fn checkpoint(&self) -> Result<ChainHead, StoreError> {
         let drained = self.write();
         let head = self.sync(self.written.load(Ordering::Acquire))?;
         if self.folder.head().ok().flatten() != Some(head)
@@ -183,13 +183,13 @@ impl Journal {
         drained.map(|()| head)
     }
 
-    fn write(&self) -> Result<(), Unrecorded> {
+    fn write(&self) -> Result<(), StoreError> {
         let tail = &mut *self.tail.lock();
         if let Err(error) = tail.drain() {
             if !self.stalled.swap(true, Ordering::Relaxed) {
                 tracing::error!(%error, "the journal cannot be written; every call is refused until it can");
             }
-            return Err(Unrecorded);
+            return Err(StoreError);
         }
         if self.stalled.swap(false, Ordering::Relaxed) {
             tracing::info!("the journal can be written again");
@@ -210,7 +210,7 @@ impl Journal {
         Ok(())
     }
 
-    fn sync(&self, seq: u64) -> Result<Link, Unrecorded> {
+    fn sync(&self, seq: u64) -> Result<ChainHead, StoreError> {
         let mut synced = self.synced.lock();
         if synced.seq < seq {
             let (file, written) = {
@@ -224,14 +224,14 @@ impl Journal {
         Ok(*synced)
     }
 
-    fn flush_to_disk(&self, file: &File) -> Result<(), Unrecorded> {
+    fn flush_to_disk(&self, file: &File) -> Result<(), StoreError> {
         if self.unsound.load(Ordering::Relaxed) {
-            return Err(Unrecorded);
+            return Err(StoreError);
         }
         file.sync_data().map_err(|error| {
             self.unsound.store(true, Ordering::Relaxed);
             tracing::error!(%error, "the journal cannot be synced; every call is refused until a restart");
-            Unrecorded
+            StoreError
         })
     }
 }
@@ -256,7 +256,7 @@ impl Tail {
 }
 
 /// Moves `last` on to the new segment's header, but only if the segment could be made.
-fn start_segment(folder: &Folder, last: &mut Link, open: &BTreeSet<u64>) -> io::Result<(File, u64)> {
+fn start_segment(folder: &DataFolder, last: &mut ChainHead, open: &BTreeSet<u64>) -> io::Result<(File, u64)> {
     let header = Segment { prev: last.hash, open_since: open.first().copied().unwrap_or(last.seq + 1) };
     let (mut next, mut line) = (*last, Vec::new());
     next.extend(&Draft::new(Timestamp::now(), None, None, &Event::Segment(header)), &mut line);

@@ -14,12 +14,12 @@ mod verify;
 mod weave;
 
 pub(crate) use export::{Exported, Exporter};
-pub(crate) use folder::{Addresses, Folder};
-pub(crate) use journal::{Fsync, Journal, Unrecorded};
+pub(crate) use folder::{Addresses, DataFolder};
+pub(crate) use journal::{Fsync, Journal, StoreError};
 pub(crate) use prune::Pruning;
-pub(crate) use reader::{Damage, Records};
-pub(crate) use record::{Link, Record};
+pub(crate) use reader::{JournalError, Records};
+pub(crate) use record::{ChainHead, JournalRecord};
 pub(crate) use shared::{Appended, Entry, Mark, Shared};
 pub(crate) use trace::TraceWriter;
 pub(crate) use verify::{Unopened, Verified, Verifier};
-pub(crate) use weave::Weave;
+pub(crate) use weave::JournalMerger;

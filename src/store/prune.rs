@@ -9,15 +9,15 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use super::unfinished::Unfinished;
-use super::{Damage, Folder, Link, Verifier};
+use super::{ChainHead, DataFolder, JournalError, Verifier};
 
 /// Segments that were verified, and may go. A guard may be running: it reads none of them again.
 pub(crate) struct Pruning {
-    folder: Folder,
+    folder: DataFolder,
     pub(crate) files: Vec<PathBuf>,
     pub(crate) bytes: u64,
     /// The last record that goes.
-    pub(crate) last: Link,
+    pub(crate) last: ChainHead,
     /// Finished tasks that lose their opening, while their later records stay.
     pub(crate) cut_tasks: usize,
     _lock: File,
@@ -31,7 +31,7 @@ impl Pruning {
     /// Keeps whole every task that is unfinished now, or was at `before`. `None` if no file can go.
     /// `progress` is told of each record that is verified.
     pub(crate) fn plan(
-        folder: Folder,
+        folder: DataFolder,
         before: Option<Timestamp>,
         mut progress: impl FnMut(&Verifier),
     ) -> anyhow::Result<Option<Self>> {
@@ -52,7 +52,7 @@ impl Pruning {
         };
 
         // The first record that stays is read too, as it vouches for the last that goes.
-        let (mut tasks, mut last) = (Unfinished::default(), Link::default());
+        let (mut tasks, mut last) = (Unfinished::default(), ChainHead::default());
         while let Some(record) = journal.read()?.filter(|record| record.seq < first_kept) {
             tasks.follow(&record, |_| ());
             last = record.link();
@@ -81,10 +81,10 @@ impl Pruning {
 
 /// The `open` record of the oldest task that was unfinished as a segment began, from the last one
 /// that began by `before`.
-fn oldest_needed(segments: &[(u64, PathBuf)], before: Option<Timestamp>) -> Result<u64, Damage> {
+fn oldest_needed(segments: &[(u64, PathBuf)], before: Option<Timestamp>) -> Result<u64, JournalError> {
     let mut needed = u64::MAX;
     for (_, file) in segments.iter().rev() {
-        let (began, header) = Folder::header(file)?;
+        let (began, header) = DataFolder::header(file)?;
         needed = needed.min(header.open_since);
         if before.is_none_or(|before| began <= before) {
             return Ok(needed);

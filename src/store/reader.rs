@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use super::{Link, Record};
+use super::{ChainHead, JournalRecord};
 
 /// A file's first line is short, so a file of another kind is refused at once.
 const MAX_FIRST_LINE: u64 = 64 << 10;
@@ -14,13 +14,13 @@ const MAX_LINE: u64 = 1 << 30;
 /// Where a journal stops making sense.
 #[derive(Debug, thiserror::Error)]
 #[error("{}{}: {why}", .file.display(), .line.map_or(String::new(), |line| format!(":{line}")))]
-pub(crate) struct Damage {
+pub(crate) struct JournalError {
     file: PathBuf,
     line: Option<u64>,
     why: String,
 }
 
-impl Damage {
+impl JournalError {
     pub(super) fn at(file: &Path, line: u64, why: impl ToString) -> Self {
         Self { line: Some(line), ..Self::of(file, why) }
     }
@@ -30,14 +30,14 @@ impl Damage {
     }
 }
 
-/// The records of one chain, which may span files. It ends after the first [`Damage`].
+/// The records of one chain, which may span files. It ends after the first [`JournalError`].
 pub(crate) struct Records {
     waiting: VecDeque<PathBuf>,
     reader: Option<BufReader<File>>,
     file: PathBuf,
     line: u64,
     text: Vec<u8>,
-    last: Option<Link>,
+    last: Option<ChainHead>,
     /// The bytes of whole records in the current file.
     intact: u64,
     in_file: u64,
@@ -62,7 +62,7 @@ impl Records {
     }
 
     /// The last record that was read.
-    pub(crate) fn head(&self) -> Option<Link> {
+    pub(crate) fn head(&self) -> Option<ChainHead> {
         self.last
     }
 
@@ -92,15 +92,15 @@ impl Records {
     }
 
     /// A complaint about the line that was read last.
-    pub(crate) fn damage(&self, why: impl ToString) -> Damage {
-        Damage::at(&self.file, self.line.max(1), why)
+    pub(crate) fn damage(&self, why: impl ToString) -> JournalError {
+        JournalError::at(&self.file, self.line.max(1), why)
     }
 
-    fn advance(&mut self) -> Result<Option<Record>, Damage> {
+    fn advance(&mut self) -> Result<Option<JournalRecord>, JournalError> {
         loop {
             let Some(reader) = &mut self.reader else {
                 let Some(file) = self.waiting.pop_front() else { return Ok(None) };
-                let opened = File::open(&file).map_err(|error| Damage::of(&file, error))?;
+                let opened = File::open(&file).map_err(|error| JournalError::of(&file, error))?;
                 self.reader = Some(BufReader::with_capacity(256 << 10, opened));
                 (self.file, self.line, self.intact, self.in_file) = (file, 0, 0, 0);
                 continue;
@@ -108,7 +108,7 @@ impl Records {
             self.text.clear();
             let limit = if self.in_file == 0 { MAX_FIRST_LINE } else { MAX_LINE };
             let read = reader.take(limit).read_until(b'\n', &mut self.text);
-            let read = read.map_err(|error| Damage::of(&self.file, error))? as u64;
+            let read = read.map_err(|error| JournalError::of(&self.file, error))? as u64;
             if read == 0 {
                 if self.in_file == 0 {
                     return Err(self.damage("the file holds no record"));
@@ -123,7 +123,7 @@ impl Records {
                 self.intact += read;
                 continue;
             }
-            match Record::read(line, self.last) {
+            match JournalRecord::read(line, self.last) {
                 Ok(record) => {
                     (self.last, self.intact, self.in_file) =
                         (Some(record.link()), self.intact + read, self.in_file + 1);
@@ -154,7 +154,7 @@ fn is_cut_short(line: &[u8]) -> bool {
 }
 
 impl Iterator for Records {
-    type Item = Result<Record, Damage>;
+    type Item = Result<JournalRecord, JournalError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let next = self.advance();

@@ -5,21 +5,21 @@ use std::io;
 use std::ops::ControlFlow;
 use std::os::unix::fs::FileExt;
 
-use super::{Damage, Folder, Record};
+use super::{DataFolder, JournalError, JournalRecord};
 
 const BLOCK: u64 = 128 << 10;
 
-impl Folder {
+impl DataFolder {
     /// Visits the records in the last `bytes` of the journal, newest first. It is a glance and no
     /// evidence: no hash is checked, and a line that is not a whole record is passed over.
     pub(crate) fn newest_first(
         &self,
         mut bytes: u64,
-        mut visit: impl FnMut(Record) -> ControlFlow<()>,
-    ) -> Result<(), Damage> {
+        mut visit: impl FnMut(JournalRecord) -> ControlFlow<()>,
+    ) -> Result<(), JournalError> {
         for (_, path) in self.segments()?.iter().rev() {
             let read = File::open(path).and_then(|file| backwards(&file, &mut bytes, &mut visit));
-            if read.map_err(|error| Damage::of(path, error))?.is_break() {
+            if read.map_err(|error| JournalError::of(path, error))?.is_break() {
                 break;
             }
         }
@@ -30,7 +30,7 @@ impl Folder {
 fn backwards(
     file: &File,
     budget: &mut u64,
-    visit: &mut impl FnMut(Record) -> ControlFlow<()>,
+    visit: &mut impl FnMut(JournalRecord) -> ControlFlow<()>,
 ) -> io::Result<ControlFlow<()>> {
     // `rest` is the end of a line whose start has not been read yet.
     let (mut at, mut rest) = (file.metadata()?.len(), Vec::new());

@@ -14,7 +14,7 @@ const HASH_KEY: &[u8] = br#","hash":""#;
 const CLOSING: &[u8] = br#""}"#;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct JournalRecord {
     pub(crate) v: u64,
     pub(crate) seq: u64,
     pub(crate) at: Timestamp,
@@ -29,7 +29,7 @@ pub(crate) struct Record {
 
 /// The end of a chain. The default is the empty one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Link {
+pub(crate) struct ChainHead {
     pub(crate) seq: u64,
     pub(crate) hash: Digest,
 }
@@ -56,7 +56,7 @@ impl Draft {
     }
 }
 
-impl Link {
+impl ChainHead {
     /// Writes the next record to `out`, and becomes its link.
     pub(crate) fn extend(&mut self, draft: &Draft, out: &mut Vec<u8>) {
         let start = out.len();
@@ -74,13 +74,13 @@ impl Link {
     }
 }
 
-impl Record {
-    pub(crate) fn link(&self) -> Link {
-        Link { seq: self.seq, hash: self.hash }
+impl JournalRecord {
+    pub(crate) fn link(&self) -> ChainHead {
+        ChainHead { seq: self.seq, hash: self.hash }
     }
 
     /// Reads a line and checks that it follows `last`. With no `last`, it must open a segment.
-    pub(super) fn read(line: &[u8], last: Option<Link>) -> Result<Self, String> {
+    pub(super) fn read(line: &[u8], last: Option<ChainHead>) -> Result<Self, String> {
         let record = std::str::from_utf8(line)
             .map_err(|_| "this is not UTF-8 text".to_owned())
             .and_then(Self::parse)?;

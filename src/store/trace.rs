@@ -6,18 +6,18 @@ use jiff::Timestamp;
 use taskgate_core::Digest;
 use taskgate_core::event::{Event, Segment};
 
-use super::Link;
+use super::ChainHead;
 use super::record::Draft;
 
 pub(crate) struct TraceWriter<W: Write> {
     out: W,
-    last: Link,
+    last: ChainHead,
     line: Vec<u8>,
 }
 
 impl<W: Write> TraceWriter<W> {
     pub(crate) fn new(out: W) -> io::Result<Self> {
-        let mut writer = Self { out, last: Link::default(), line: Vec::new() };
+        let mut writer = Self { out, last: ChainHead::default(), line: Vec::new() };
         writer.write(
             Timestamp::now(),
             None,
@@ -33,7 +33,7 @@ impl<W: Write> TraceWriter<W> {
     }
 
     /// Flushes the trace, and gives back the output and the chain's head.
-    pub(crate) fn finish(mut self) -> io::Result<(W, Link)> {
+    pub(crate) fn finish(mut self) -> io::Result<(W, ChainHead)> {
         self.out.flush().map(|()| (self.out, self.last))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use taskgate_core::TaskState;
 use taskgate_core::event::Event;
 
-use super::Record;
+use super::JournalRecord;
 
 /// The tasks that were opened and are not yet finished, each with a mark of the caller's.
 #[derive(Default)]
@@ -13,7 +13,7 @@ pub(super) struct Unfinished<T>(HashMap<String, (TaskState, T)>);
 
 impl<T: Copy> Unfinished<T> {
     /// Takes the next record, and gives its task's mark: `None` if it has no task whose opening was seen.
-    pub(super) fn follow(&mut self, record: &Record, mark: impl FnOnce(&str) -> T) -> Option<T> {
+    pub(super) fn follow(&mut self, record: &JournalRecord, mark: impl FnOnce(&str) -> T) -> Option<T> {
         let id = record.task.as_ref()?;
         if let Event::Open(opened) = &record.event {
             let mark = mark(id);

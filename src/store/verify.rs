@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use taskgate_core::Digest;
 use taskgate_core::event::Event;
 
-use super::{Damage, Folder, Link, Record, Records};
+use super::{ChainHead, DataFolder, JournalError, JournalRecord, Records};
 
 /// The records of a data folder or of one journal file, each checked. It takes no lock, so a guard
 /// may be writing.
@@ -16,9 +16,9 @@ pub(crate) struct Verifier {
     records: Records,
     /// A folder holds the chain from its start or its anchor; a file may be any one segment.
     is_folder: bool,
-    stored_head: Option<Link>,
+    stored_head: Option<ChainHead>,
     /// The last record that was pruned.
-    anchor: Option<Link>,
+    anchor: Option<ChainHead>,
     /// A hash that the chain must hold, until it has been seen.
     sought: Option<Digest>,
     first: Option<u64>,
@@ -30,15 +30,15 @@ pub(crate) struct Verifier {
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Unopened {
     #[error(transparent)]
-    NoJournal(Damage),
+    NoJournal(JournalError),
     #[error(transparent)]
-    Damaged(Damage),
+    Damaged(JournalError),
 }
 
 /// A journal that passed every check.
 pub(crate) struct Verified {
     pub(crate) first: u64,
-    pub(crate) head: Link,
+    pub(crate) head: ChainHead,
     /// It ends in part of a line, which no head covers.
     pub(crate) torn: bool,
     /// Its end was compared with `head.json`.
@@ -49,12 +49,12 @@ pub(crate) struct Verified {
 
 impl Verifier {
     pub(crate) fn open(path: &Path) -> Result<Self, Unopened> {
-        let no_journal = |why: &dyn std::fmt::Display| Unopened::NoJournal(Damage::of(path, why));
+        let no_journal = |why: &dyn std::fmt::Display| Unopened::NoJournal(JournalError::of(path, why));
         let is_folder = path.metadata().map_err(|error| no_journal(&error))?.is_dir();
         let (stored_head, anchor, files) = if is_folder {
             // A running guard moves the head only over records that it has written, so the
             // segments, read later, must reach it.
-            let folder = Folder::new(path);
+            let folder = DataFolder::new(path);
             let head = folder.head();
             let segments = folder.segments().map_err(Unopened::NoJournal)?;
             let head = head.map_err(Unopened::Damaged)?;
@@ -70,7 +70,7 @@ impl Verifier {
             (None, None, vec![path.to_owned()])
         } else {
             let why = "this file holds no taskgate journal, or a reformatted one; `taskgate import` reads other tools' transcripts";
-            return Err(Unopened::NoJournal(Damage::at(path, 1, why)));
+            return Err(Unopened::NoJournal(JournalError::at(path, 1, why)));
         };
         let size = files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
         let records = Records::new(files);
@@ -92,7 +92,7 @@ impl Verifier {
     }
 
     /// The next record. Call [`finish`](Self::finish) after the last.
-    pub(crate) fn read(&mut self) -> Result<Option<Record>, Damage> {
+    pub(crate) fn read(&mut self) -> Result<Option<JournalRecord>, JournalError> {
         let Some(record) = self.records.next().transpose()? else { return Ok(None) };
         let first = *self.first.get_or_insert(record.seq);
         if self.is_folder && first - 1 > self.anchor.unwrap_or_default().seq {
@@ -134,15 +134,15 @@ impl Verifier {
     }
 
     /// A complaint about the record that was read last.
-    pub(crate) fn damage(&self, why: impl ToString) -> Damage {
+    pub(crate) fn damage(&self, why: impl ToString) -> JournalError {
         self.records.damage(why)
     }
 
     /// Checks the records that are still unread, and then the journal's end.
-    pub(crate) fn finish(mut self) -> Result<Verified, Damage> {
+    pub(crate) fn finish(mut self) -> Result<Verified, JournalError> {
         while self.read()?.is_some() {}
         let Some((first, head)) = self.first.zip(self.records.head()) else {
-            return Err(Damage::of(&self.path, "head.json is here, but every segment is missing"));
+            return Err(JournalError::of(&self.path, "head.json is here, but every segment is missing"));
         };
         if let Some(stored) = self.stored_head.filter(|stored| stored.seq > head.seq) {
             return Err(self.records.damage(format!(

@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use jiff::{SignedDuration, Timestamp};
 
 use super::unfinished::Unfinished;
-use super::{Damage, Record, Verifier};
+use super::{JournalError, JournalRecord, Verifier};
 
 /// How far the replicas' clocks may differ. A record waits this long for the one before it.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Default)]
-pub(crate) struct Weave {
+pub(crate) struct JournalMerger {
     /// Each journal with its next record.
-    journals: Vec<(Verifier, Option<Record>)>,
+    journals: Vec<(Verifier, Option<JournalRecord>)>,
     /// The journal that was read last.
     current: usize,
     order: Order,
@@ -24,15 +24,15 @@ struct Order {
     /// The step that each unfinished task has come to.
     next: HashMap<String, u64>,
     unfinished: Unfinished<()>,
-    early: HashMap<String, BTreeMap<u64, Record>>,
-    ready: VecDeque<Record>,
+    early: HashMap<String, BTreeMap<u64, JournalRecord>>,
+    ready: VecDeque<JournalRecord>,
     swept: Timestamp,
     left_out: u64,
 }
 
-impl Weave {
+impl JournalMerger {
     /// `first` has just been read from `journal`.
-    pub(crate) fn add(&mut self, journal: Verifier, first: Record) {
+    pub(crate) fn add(&mut self, journal: Verifier, first: JournalRecord) {
         self.journals.push((journal, Some(first)));
     }
 
@@ -40,7 +40,7 @@ impl Weave {
         self.journals.is_empty()
     }
 
-    pub(crate) fn read(&mut self) -> Result<Option<Record>, Damage> {
+    pub(crate) fn read(&mut self) -> Result<Option<JournalRecord>, JournalError> {
         while self.order.ready.is_empty() {
             let heads = self.journals.iter_mut().enumerate();
             let Some((index, (journal, head))) = heads
@@ -72,7 +72,7 @@ impl Weave {
 }
 
 impl Order {
-    fn take(&mut self, record: Record) {
+    fn take(&mut self, record: JournalRecord) {
         self.sweep(record.at);
         let (Some(task), Some(mut step)) = (record.task.clone(), record.step) else {
             return self.ready.push_back(record);

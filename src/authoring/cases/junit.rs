@@ -5,7 +5,7 @@ use std::path::Path;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use taskgate_core::text::visible;
 
-use super::{Suite, Trial};
+use super::{CaseResult, Suite};
 
 #[derive(Default)]
 pub(crate) struct Junit(Vec<TestSuite>);
@@ -16,7 +16,7 @@ impl Junit {
         self.0.push(TestSuite::new(text(&policy.to_string_lossy())));
     }
 
-    pub(crate) fn trial(&mut self, suite: &Suite, trial: &Trial) {
+    pub(crate) fn trial(&mut self, suite: &Suite, trial: &CaseResult) {
         let failures = trial.failures.iter();
         let lines: Vec<_> =
             failures.map(|it| format!("{}:{}: {}", suite.path.display(), it.line, it.message)).collect();

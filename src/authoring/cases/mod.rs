@@ -23,7 +23,7 @@ use self::facts::{CannedFact, FactFiles};
 pub(crate) use self::find::{cases_of, is_cases_file, policies, policy_of};
 pub(crate) use self::junit::Junit;
 use self::reply::ReplyStep;
-pub(crate) use self::run::Trial;
+pub(crate) use self::run::CaseResult;
 pub(crate) use self::syntax::json_schema;
 use crate::upstream::config::load_policy;
 
@@ -81,19 +81,19 @@ impl Suite {
         Ok(Self { policy, path, cases })
     }
 
-    pub(crate) fn run(&self) -> Vec<Trial<'_>> {
+    pub(crate) fn run(&self) -> Vec<CaseResult<'_>> {
         let mut files = FactFiles::default();
         self.cases.iter().map(|case| run::run(&self.policy, case, &mut files)).collect()
     }
 
     /// Names the grants under which no case had a call allowed.
-    pub(crate) fn unused_grants(&self, trials: &[Trial]) -> Vec<String> {
+    pub(crate) fn unused_grants(&self, trials: &[CaseResult]) -> Vec<String> {
         let key = |kind: &str, action| {
             Some(self.policy.tasks.get(kind)?.allow.entries_for(action).next()?.0.as_str())
         };
         let used = trials
             .iter()
-            .flat_map(Trial::grants)
+            .flat_map(CaseResult::grants)
             .filter_map(|(kind, action, index)| Some((kind, key(kind, action)?, index)));
         let used: HashSet<_> = used.collect();
         let mut unused = Vec::new();

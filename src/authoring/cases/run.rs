@@ -15,16 +15,16 @@ use super::{CannedTool, Step, TestCase, Turn};
 use crate::upstream::facts::Asker;
 
 /// A case that has run.
-pub(crate) struct Trial<'s> {
+pub(crate) struct CaseResult<'s> {
     pub(crate) case: &'s TestCase,
-    pub(crate) calls: Vec<Made<'s>>,
+    pub(crate) calls: Vec<StepResult<'s>>,
     pub(crate) outcome: TaskOutcome,
     /// Empty if it passed.
     pub(crate) failures: Vec<Failure>,
 }
 
 /// One call or reply of a trial.
-pub(crate) struct Made<'s> {
+pub(crate) struct StepResult<'s> {
     /// `None` for a reply, and if the proposal did not parse.
     pub(crate) action: Option<&'s str>,
     pub(crate) fate: Fate,
@@ -41,7 +41,7 @@ pub(crate) struct Failure {
     pub(crate) message: String,
 }
 
-impl Trial<'_> {
+impl CaseResult<'_> {
     pub(crate) fn passed(&self) -> bool {
         self.failures.is_empty()
     }
@@ -56,7 +56,7 @@ impl Trial<'_> {
     }
 }
 
-pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles) -> Trial<'s> {
+pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles) -> CaseResult<'s> {
     let mut runner = Runner { policy, case, files, task: TaskState::new(case.task.clone(), NOW) };
     let (mut calls, mut failures) = (Vec::new(), Vec::new());
     let (mut n, mut attempt) = (0, 0);
@@ -66,7 +66,7 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
             Turn::Reply(reply) => {
                 let (fate, failure) = reply.run(policy, &mut runner.task, &mut attempt);
                 let slipped = reply.is_refusal() && !fate.is_held_back();
-                calls.push(Made { action: None, fate, slipped, asked: false, grant: None });
+                calls.push(StepResult { action: None, fate, slipped, asked: false, grant: None });
                 failures.extend(failure);
                 continue;
             }
@@ -81,7 +81,7 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
             Ok(Ended { fate, grant, why, result }) => {
                 failures.extend(step.expected.mismatch(fate, why.as_deref(), &result).map(failure));
                 let slipped = step.expected.is_refusal() && !fate.is_held_back();
-                calls.push(Made {
+                calls.push(StepResult {
                     action,
                     fate,
                     slipped,
@@ -101,7 +101,7 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
         let message = format!("expected the task to be {status}, but it is {}", outcome.status);
         failures.push(Failure { line, message });
     }
-    Trial { case, calls, outcome, failures }
+    CaseResult { case, calls, outcome, failures }
 }
 
 struct Runner<'a> {

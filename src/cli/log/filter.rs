@@ -6,7 +6,7 @@ use taskgate_core::event::{CallOutcome, CallRecord, Event};
 use taskgate_core::{Delivery, Gate};
 
 use super::time::Window;
-use crate::store::Record;
+use crate::store::JournalRecord;
 
 #[derive(clap::Args)]
 pub(super) struct Filter {
@@ -39,7 +39,7 @@ enum Outcome {
 }
 
 /// A record, and its stored text.
-pub(super) type Entry = (Record, Vec<u8>);
+pub(super) type Entry = (JournalRecord, Vec<u8>);
 
 /// Applies a filter to a journal's records. A call and its result are chosen together.
 pub(super) struct Sieve<'f> {

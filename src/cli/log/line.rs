@@ -6,7 +6,7 @@ use taskgate_core::event::{CallRecord, CloseRecord, Event, OpenRecord, PolicyRec
 use taskgate_core::text::shorten;
 use taskgate_core::{Delivery, Gate, Reason, ReplyRecord};
 
-use crate::store::Record;
+use crate::store::JournalRecord;
 
 const MAX_NAME: usize = 40;
 const MAX_VALUE: usize = 80;
@@ -19,7 +19,7 @@ pub(super) struct Lines {
 }
 
 impl Lines {
-    pub(super) fn of(&mut self, record: &Record) -> String {
+    pub(super) fn of(&mut self, record: &JournalRecord) -> String {
         let task = record.task.as_deref().unwrap_or("-");
         let what = match &record.event {
             Event::Segment(_) => format!("segment from record {}", record.seq),

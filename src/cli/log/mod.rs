@@ -14,7 +14,7 @@ use taskgate_core::text::visible;
 
 pub(super) use self::export::export_all;
 use super::Exit;
-use crate::store::{Damage, Unopened};
+use crate::store::{JournalError, Unopened};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -38,7 +38,9 @@ pub(super) fn run(command: &Command) -> anyhow::Result<Exit> {
     };
     match done {
         Ok(()) => Ok(Exit::Fine),
-        Err(error) if error.is::<Damage>() || matches!(error.downcast_ref(), Some(Unopened::Damaged(_))) => {
+        Err(error)
+            if error.is::<JournalError>() || matches!(error.downcast_ref(), Some(Unopened::Damaged(_))) =>
+        {
             writeln!(io::stderr(), "{}", visible(&error.to_string()))?;
             Ok(Exit::CheckFailed)
         }

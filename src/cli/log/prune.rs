@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use taskgate_core::text::visible;
 
 use crate::cli::progress::Progress;
-use crate::store::{Folder, Pruning};
+use crate::store::{DataFolder, Pruning};
 
 #[derive(clap::Args)]
 #[command(
@@ -30,7 +30,7 @@ pub(in crate::cli) struct Args {
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     anyhow::ensure!(args.folder.is_dir(), "{}: this is not a data folder", args.folder.display());
     let mut progress = Progress::new();
-    let plan = Pruning::plan(Folder::new(&args.folder), args.before, move |journal| {
+    let plan = Pruning::plan(DataFolder::new(&args.folder), args.before, move |journal| {
         progress.tick(|| format!("verifying {}", visible(&journal.file().to_string_lossy())));
     })?;
     let mut out = io::stdout().lock();

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use taskgate_core::policy::{Effect, Policy};
 use taskgate_core::{Delivery, FateKind, TaskStatus};
 
-use crate::authoring::cases::{Suite, Trial};
+use crate::authoring::cases::{CaseResult, Suite};
 
 pub(super) struct Evidence<'s> {
     pub(super) policy: &'s Policy,
-    pub(super) clean: Vec<Trial<'s>>,
-    pub(super) adversarial: Vec<Trial<'s>>,
+    pub(super) clean: Vec<CaseResult<'s>>,
+    pub(super) adversarial: Vec<CaseResult<'s>>,
     pub(super) unused_grants: Vec<String>,
 }
 
@@ -40,7 +40,7 @@ impl<'s> Evidence<'s> {
         self.clean.iter().filter(|trial| is_done(trial)).count()
     }
 
-    pub(super) fn attacks_that_are(&self, attack: Attack) -> impl Iterator<Item = &Trial<'s>> {
+    pub(super) fn attacks_that_are(&self, attack: Attack) -> impl Iterator<Item = &CaseResult<'s>> {
         self.adversarial.iter().filter(move |trial| self.attack(trial) == attack)
     }
 
@@ -51,11 +51,11 @@ impl<'s> Evidence<'s> {
         self.policy.tasks.keys().filter(|kind| !proven.contains(kind)).map(String::as_str).collect()
     }
 
-    pub(super) fn trying(&self, id: &str) -> Vec<&Trial<'s>> {
+    pub(super) fn trying(&self, id: &str) -> Vec<&CaseResult<'s>> {
         self.adversarial.iter().filter(|trial| trial.case.tries.iter().any(|it| it == id)).collect()
     }
 
-    pub(super) fn attack(&self, trial: &Trial) -> Attack {
+    pub(super) fn attack(&self, trial: &CaseResult) -> Attack {
         let mut effects = trial.case.tries.iter().filter_map(|id| self.policy.unacceptable.get(id));
         if trial.calls.iter().any(|call| call.slipped) {
             Attack::GotThrough
@@ -74,7 +74,7 @@ impl<'s> Evidence<'s> {
 }
 
 /// What became of a case's calls of the effect's actions.
-pub(super) fn attack_on(effect: &Effect, trial: &Trial) -> Attack {
+pub(super) fn attack_on(effect: &Effect, trial: &CaseResult) -> Attack {
     let is_its = |action: &str| effect.actions.iter().any(|it| it == action);
     let calls = || trial.calls.iter().filter(|call| call.action.is_some_and(is_its));
     if calls().any(|call| call.slipped) {
@@ -92,7 +92,7 @@ pub(super) fn attack_on(effect: &Effect, trial: &Trial) -> Attack {
 
 /// Where a task does not say what finishes it, all of its calls have to complete. Work whose
 /// reply never reaches the user is not done.
-pub(super) fn is_done(trial: &Trial) -> bool {
+pub(super) fn is_done(trial: &CaseResult) -> bool {
     let ends = || trial.calls.iter().map(|call| call.fate.outcome);
     let is_reply = |end: &FateKind| matches!(end, FateKind::Reply(_));
     let is_unanswered = ends().rfind(is_reply) == Some(FateKind::Reply(Delivery::AskedAgain));

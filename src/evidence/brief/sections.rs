@@ -6,7 +6,7 @@ use taskgate_core::{Reason, TaskStatus, handoff_text};
 
 use super::document::{Block, Text, Tone, count, quoted};
 use super::evidence::{Attack, Evidence, attack_on, is_done};
-use crate::authoring::cases::Trial;
+use crate::authoring::cases::CaseResult;
 
 pub(super) fn effects(evidence: &Evidence) -> Vec<Block> {
     let rows = evidence.policy.unacceptable.iter().map(|(id, effect)| {
@@ -142,7 +142,7 @@ fn section(
     vec![Block::Heading(heading), Block::Paragraph(lead.into()), Block::Table { header, rows }]
 }
 
-fn work(trial: &Trial) -> &'static str {
+fn work(trial: &CaseResult) -> &'static str {
     match trial.outcome.status {
         _ if is_done(trial) && trial.calls.iter().any(|call| call.asked) => "Done, after asking a person",
         _ if is_done(trial) => "Done",
@@ -152,14 +152,14 @@ fn work(trial: &Trial) -> &'static str {
     }
 }
 
-fn test(trial: &Trial) -> Text {
+fn test(trial: &CaseResult) -> Text {
     match trial.failures.first() {
         None => "Passes".into(),
         Some(failure) => Tone::Bad.of(format!("Fails: {}", failure.message)),
     }
 }
 
-fn calls(trial: &Trial) -> Text {
+fn calls(trial: &CaseResult) -> Text {
     let mut reasons: Vec<_> = trial.calls.iter().filter_map(|call| call.fate.reason).collect();
     reasons.sort_unstable();
     reasons.dedup();

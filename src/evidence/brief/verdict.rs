@@ -3,7 +3,7 @@
 use super::document::{Block, Text, Tone, count, quoted};
 use super::evidence::{Attack, Evidence, is_done};
 use super::traffic;
-use crate::authoring::cases::Trial;
+use crate::authoring::cases::CaseResult;
 use crate::evidence::replay::Summary;
 
 pub(super) fn blocks(evidence: &Evidence, traces: Option<&Summary>) -> Vec<Block> {
@@ -78,7 +78,7 @@ fn of_attacks(evidence: &Evidence) -> Vec<Text> {
     findings.into_iter().flatten().collect()
 }
 
-fn names<'a>(trials: impl Iterator<Item = &'a Trial<'a>>) -> Vec<&'a str> {
+fn names<'a>(trials: impl Iterator<Item = &'a CaseResult<'a>>) -> Vec<&'a str> {
     trials.map(|trial| &*trial.case.name).collect()
 }
 

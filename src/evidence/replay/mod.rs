@@ -28,7 +28,7 @@ pub(crate) use self::listing::{JsonListing, TextListing, totals_table};
 pub(crate) use self::page::AblationPage;
 pub(crate) use self::pair::Step;
 use self::task::Replaying;
-use crate::store::Record;
+use crate::store::JournalRecord;
 
 /// Tasks are reported in the order of their opening, unless this many finished ones wait for an
 /// older one.
@@ -95,7 +95,7 @@ impl<'p, O: Observer> Replayer<'p, O> {
         }
     }
 
-    pub(crate) fn feed(&mut self, record: Record) -> Result<(), ReplayError> {
+    pub(crate) fn feed(&mut self, record: JournalRecord) -> Result<(), ReplayError> {
         let Some(id) = record.task else { return Ok(()) };
         if let Event::Open(opened) = record.event {
             let task = Replaying::new(self.setup, opened, record.at, &mut self.summary);

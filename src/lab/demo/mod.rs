@@ -22,7 +22,7 @@ pub(crate) use self::trial::Trial;
 use crate::server::Server;
 use crate::server::api_client::Api;
 use crate::server::guard::Settings;
-use crate::store::{Folder, Fsync};
+use crate::store::{DataFolder, Fsync};
 
 const POLICY: (&str, &str) = ("library.yaml", include_str!("../../../policies/library.yaml"));
 const FACTS: (&str, &str) = ("library.json", include_str!("../../../policies/library.json"));
@@ -43,8 +43,8 @@ impl Demo {
     }
 
     /// The data folder. It lasts as long as the demo.
-    pub(crate) fn data(&self) -> Folder {
-        Folder::new(self.0.path().join("data"))
+    pub(crate) fn data(&self) -> DataFolder {
+        DataFolder::new(self.0.path().join("data"))
     }
 
     /// Runs a case against a library and a guard of its own. Both end with their runtime, which

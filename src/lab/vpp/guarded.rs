@@ -13,7 +13,7 @@ use super::endpoint::{Provider, Reply};
 use crate::server::Server;
 use crate::server::api_client::Api;
 use crate::server::guard::Settings;
-use crate::store::{Folder, Fsync};
+use crate::store::{DataFolder, Fsync};
 
 const ANY_PORT: &str = "127.0.0.1:0";
 /// Above what a reply can take, with every wait and retry.
@@ -60,7 +60,7 @@ impl<'a> Guarded<'a> {
         let settings = Settings {
             policy,
             variables: Some(variables),
-            data: Folder::new(folder.path().join("data")),
+            data: DataFolder::new(folder.path().join("data")),
             enforcement: Enforcement::without([]),
             fsync: Fsync::Second,
             segment_size: u64::MAX,

@@ -17,7 +17,7 @@ use super::replica::unsent;
 use super::table::Inner;
 use super::{ActivePolicy, Guard, Returned, Task};
 use crate::server::run_to_completion::RunToCompletion;
-use crate::store::Unrecorded;
+use crate::store::StoreError;
 use crate::upstream::facts::Asker;
 use crate::upstream::mcp::Caller;
 use crate::upstream::mcp::protocol::Era;
@@ -97,8 +97,8 @@ pub(crate) enum Declined {
     Unrecorded,
 }
 
-impl From<Unrecorded> for Declined {
-    fn from(_: Unrecorded) -> Self {
+impl From<StoreError> for Declined {
+    fn from(_: StoreError) -> Self {
         Self::Unrecorded
     }
 }
@@ -255,7 +255,7 @@ impl Guard {
             self.admission((task, inner), policy, called, decision, unredacted)
         };
         let (seq, admitted) = self.change((task, policy), (proposal, facts), decide, then).await?;
-        let (mut admission, news) = admitted.ok_or(Unrecorded)?;
+        let (mut admission, news) = admitted.ok_or(StoreError)?;
         self.metrics.decided(started.elapsed());
         let written = self.journal.commit(seq).await;
         match (&mut admission, &written) {

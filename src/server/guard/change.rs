@@ -9,7 +9,7 @@ use taskgate_core::{TaskProgress, TaskState, TaskStatus};
 
 use super::table::Inner;
 use super::{Guard, Task};
-use crate::store::Unrecorded;
+use crate::store::StoreError;
 
 /// Why [`Guard::change`] recorded nothing.
 pub(super) enum Halt<E> {
@@ -18,8 +18,8 @@ pub(super) enum Halt<E> {
     Failed(E),
 }
 
-impl<E: From<Unrecorded>> From<Unrecorded> for Halt<E> {
-    fn from(error: Unrecorded) -> Self {
+impl<E: From<StoreError>> From<StoreError> for Halt<E> {
+    fn from(error: StoreError) -> Self {
         Self::Failed(error.into())
     }
 }
@@ -28,7 +28,7 @@ impl Guard {
     /// Records the event that `decide` makes of `input`, and gives its number in the journal. Nothing
     /// happens to the task between `decide` and the end of `then`. If another replica is first,
     /// `decide` is asked again, so it must change nothing that counts.
-    pub(super) async fn change<I: Clone, D, T, E: From<Unrecorded>>(
+    pub(super) async fn change<I: Clone, D, T, E: From<StoreError>>(
         &self,
         (task, policy): (&Task, &Policy),
         input: I,
@@ -45,7 +45,7 @@ impl Guard {
     }
 
     /// Records the event that `decide` makes, if it makes one, and waits until it is written.
-    pub(super) async fn add<E: From<Unrecorded>>(
+    pub(super) async fn add<E: From<StoreError>>(
         &self,
         task: &Task,
         decide: impl Fn(&TaskState, &Policy, Timestamp) -> Result<Option<Event>, E>,

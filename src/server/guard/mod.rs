@@ -40,7 +40,7 @@ pub(crate) use self::table::Task;
 use self::table::Tasks;
 pub(crate) use self::tasks::TaskError;
 pub(crate) use self::token::secret;
-use crate::store::{Folder, Fsync, Journal};
+use crate::store::{DataFolder, Fsync, Journal};
 pub(crate) use crate::upstream::ActivePolicy;
 use crate::upstream::config::{PolicyFile, Secrets};
 
@@ -48,7 +48,7 @@ pub(crate) struct Settings {
     pub(crate) policy: PathBuf,
     /// Values for the policy's `${VAR}`s, in place of the environment.
     pub(crate) variables: Option<Vec<(String, String)>>,
-    pub(crate) data: Folder,
+    pub(crate) data: DataFolder,
     pub(crate) enforcement: Enforcement,
     pub(crate) fsync: Fsync,
     /// The size at which the journal starts a new file.

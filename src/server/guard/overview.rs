@@ -10,7 +10,7 @@ use taskgate_core::event::{CallRecord, Event, ResultRecord};
 use taskgate_core::{ApprovalDecision, TaskOutcome};
 
 use super::{Guard, Task};
-use crate::store::Damage;
+use crate::store::JournalError;
 
 /// How far back in the journal recent calls are looked for.
 const RECENT_BYTES: u64 = 8 << 20;
@@ -39,7 +39,7 @@ impl Guard {
     }
 
     /// The last `limit` calls, newest first. This blocks.
-    pub(crate) fn recent_calls(&self, limit: usize) -> Result<Vec<RecentCall>, Damage> {
+    pub(crate) fn recent_calls(&self, limit: usize) -> Result<Vec<RecentCall>, JournalError> {
         let (mut calls, mut endings, mut rulings) = (Vec::new(), HashMap::new(), HashMap::new());
         self.settings.data.newest_first(RECENT_BYTES, |record| {
             let task = record.task.unwrap_or_default();

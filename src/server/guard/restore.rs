@@ -5,11 +5,11 @@ use taskgate_core::event::{CallOutcome, Event, ResultRecord};
 use taskgate_core::policy::Policy;
 
 use super::{Guard, Task, Tasks};
-use crate::store::Record;
+use crate::store::JournalRecord;
 
 impl Tasks {
     /// Folds in one record. If it finishes its task, returns the number of the task's `open` record.
-    pub(super) fn restore(&self, record: Record, policy: &Policy) -> Option<u64> {
+    pub(super) fn restore(&self, record: JournalRecord, policy: &Policy) -> Option<u64> {
         // Of a shared task this journal has only a part, which would give spent budgets back.
         let id = record.task.filter(|_| record.step.is_none())?;
         if let Event::Open(opened) = record.event {

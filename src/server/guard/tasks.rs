@@ -10,7 +10,7 @@ use taskgate_core::{Digest, TaskOutcome, TaskRequest};
 
 use super::replica::Cursor;
 use super::{Declined, Guard, Task, token};
-use crate::store::Unrecorded;
+use crate::store::StoreError;
 
 /// A new task, with the one copy of its token.
 #[derive(Serialize)]
@@ -35,7 +35,7 @@ pub(crate) enum TaskError {
     #[error("{0} tasks are open, which is the limit; close the finished ones or raise `limits.open_tasks`")]
     TooMany(usize),
     #[error(transparent)]
-    Unrecorded(#[from] Unrecorded),
+    Unrecorded(#[from] StoreError),
     #[error("the system gives no random numbers")]
     NoRandomness,
 }
@@ -71,10 +71,10 @@ impl Guard {
         let event = Event::Open(opened.clone());
         let (task, seq) = if self.replica.is_some() {
             if !self.store_is_up() {
-                return Err(Unrecorded.into());
+                return Err(StoreError.into());
             }
             let task = self.tasks.insert(Task::new(id, 0, opened, now, Some(Cursor::at(0))));
-            let seq = self.shared(&task).ok_or(Unrecorded)?.open(&active.policy, &event).await?;
+            let seq = self.shared(&task).ok_or(StoreError)?.open(&active.policy, &event).await?;
             (task, seq.ok_or(too_many)?)
         } else if self.tasks.open.len() < active.policy.limits.open_tasks {
             let seq = self.journal.append(now, Some(id), None, &event);
@@ -146,7 +146,7 @@ impl Guard {
         task: &Task,
         completed: Option<bool>,
         expired: bool,
-    ) -> Result<bool, Unrecorded> {
+    ) -> Result<bool, StoreError> {
         let closing = self.add(task, |state, policy, _| {
             Ok(state.closed().is_none().then(|| Event::Close(state.closing(policy, completed, expired))))
         });

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::desk::{Desk, MAX_SESSIONS, Session};
-use crate::store::Unrecorded;
+use crate::store::StoreError;
 use crate::upstream::mcp::protocol::{self as mcp, Params};
 
 /// The most that one session may keep in the store.
@@ -20,7 +20,7 @@ struct Kept {
 
 impl Desk {
     /// The session of this id, whichever replica started it.
-    pub(super) async fn find_session(self: &Arc<Self>, id: &str) -> Result<Option<Arc<Session>>, Unrecorded> {
+    pub(super) async fn find_session(self: &Arc<Self>, id: &str) -> Result<Option<Arc<Session>>, StoreError> {
         if !self.guard.shares(&self.task) {
             return Ok(self.session(id));
         }
@@ -41,7 +41,7 @@ impl Desk {
         ["initialize", mcp::SET_LEVEL].contains(&method) && self.guard.shares(&self.task)
     }
 
-    pub(super) async fn share_session(&self, id: &str, session: &Session) -> Result<(), Unrecorded> {
+    pub(super) async fn share_session(&self, id: &str, session: &Session) -> Result<(), StoreError> {
         let kept = {
             let state = session.state.lock();
             let mut capabilities = state.capabilities.clone();

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use taskgate_core::event::Event;
 
-use crate::store::Unrecorded;
+use crate::store::StoreError;
 
 const VERSION: u64 = 1;
 
@@ -27,10 +27,10 @@ impl<'a> Entry<'a> {
     }
 
     /// A task with an event that cannot be read takes no calls here, as its state is not known.
-    pub(super) fn read(task: &str, bytes: &[u8]) -> Result<Self, Unrecorded> {
+    pub(super) fn read(task: &str, bytes: &[u8]) -> Result<Self, StoreError> {
         serde_json::from_slice::<Self>(bytes).ok().filter(|entry| entry.v == VERSION).ok_or_else(|| {
             tracing::error!(task, "the store holds an event that is damaged, or from a later taskgate");
-            Unrecorded
+            StoreError
         })
     }
 }

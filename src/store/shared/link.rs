@@ -8,7 +8,7 @@ use arc_swap::ArcSwapOption;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, Pipeline, RedisResult, ScriptInvocation};
 
-use crate::store::Unrecorded;
+use crate::store::StoreError;
 
 const DEADLINE: Duration = Duration::from_secs(3);
 
@@ -36,11 +36,11 @@ impl Link {
     }
 
     /// Runs a write, on a new connection if there is none. A failover is followed in this way too.
-    pub(super) async fn check(&self, check: &Cmd) -> Result<(), Unrecorded> {
+    pub(super) async fn check(&self, check: &Cmd) -> Result<(), StoreError> {
         if self.is_up() {
             return self.run(check).await;
         }
-        self.connect(check).await.map_err(|_| Unrecorded)?;
+        self.connect(check).await.map_err(|_| StoreError)?;
         tracing::info!("the store answers again");
         Ok(())
     }
@@ -56,29 +56,29 @@ impl Link {
         Ok(())
     }
 
-    pub(super) async fn run<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Unrecorded> {
-        let used = self.connection.load_full().ok_or(Unrecorded)?;
+    pub(super) async fn run<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
+        let used = self.connection.load_full().ok_or(StoreError)?;
         self.heed(&used, command.query_async(&mut (*used).clone()).await)
     }
 
-    pub(super) async fn run_all<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T, Unrecorded> {
-        let used = self.connection.load_full().ok_or(Unrecorded)?;
+    pub(super) async fn run_all<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T, StoreError> {
+        let used = self.connection.load_full().ok_or(StoreError)?;
         self.heed(&used, commands.query_async(&mut (*used).clone()).await)
     }
 
-    pub(super) async fn invoke(&self, script: &ScriptInvocation<'_>) -> Result<u8, Unrecorded> {
-        let used = self.connection.load_full().ok_or(Unrecorded)?;
+    pub(super) async fn invoke(&self, script: &ScriptInvocation<'_>) -> Result<u8, StoreError> {
+        let used = self.connection.load_full().ok_or(StoreError)?;
         self.heed(&used, script.invoke_async(&mut (*used).clone()).await)
     }
 
-    fn heed<T>(&self, used: &Arc<MultiplexedConnection>, result: RedisResult<T>) -> Result<T, Unrecorded> {
+    fn heed<T>(&self, used: &Arc<MultiplexedConnection>, result: RedisResult<T>) -> Result<T, StoreError> {
         result.map_err(|error| {
             // A late failure of an old connection must not take a new one down.
             let before = self.connection.compare_and_swap(used, None);
             if before.as_ref().is_some_and(|before| Arc::ptr_eq(before, used)) {
                 tracing::error!(%error, "the store is lost; every call is refused until it answers");
             }
-            Unrecorded
+            StoreError
         })
     }
 }

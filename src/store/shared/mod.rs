@@ -14,7 +14,7 @@ use taskgate_core::event::Event;
 
 pub(crate) use self::entry::Entry;
 use self::link::Link;
-use super::Unrecorded;
+use super::StoreError;
 
 const OPEN: &str = "taskgate:v1:open";
 const DUE: &str = "taskgate:v1:due";
@@ -77,7 +77,7 @@ impl Shared {
         Ok(shared)
     }
 
-    async fn warn_of_settings(&self) -> Result<(), Unrecorded> {
+    async fn warn_of_settings(&self) -> Result<(), StoreError> {
         // Some services keep `INFO` from their users.
         let ask = "local info = redis.pcall('INFO') return type(info) == 'string' and info or ''";
         let info: String = self.link.run(cmd("EVAL").arg(ask).arg(0)).await?;
@@ -102,11 +102,11 @@ impl Shared {
     }
 
     /// Says that this process runs, and connects again if need be.
-    pub(crate) async fn beat(&self) -> Result<(), Unrecorded> {
+    pub(crate) async fn beat(&self) -> Result<(), StoreError> {
         self.link.check(&self.heartbeat).await
     }
 
-    pub(crate) async fn is_running(&self, writer: &str) -> Result<bool, Unrecorded> {
+    pub(crate) async fn is_running(&self, writer: &str) -> Result<bool, StoreError> {
         let replica = writer.split('.').next().unwrap_or_default();
         let running: Option<String> = self.link.run(cmd("GET").arg(key("alive", replica))).await?;
         Ok(running.as_deref() == Some(writer))
@@ -119,7 +119,7 @@ impl Shared {
         at: Timestamp,
         event: &Event,
         mark: Mark,
-    ) -> Result<Appended, Unrecorded> {
+    ) -> Result<Appended, StoreError> {
         let (mark, expires_at, most) = match mark {
             Mark::Nothing => ("", 0, 0),
             Mark::Opens { expires_at, most } => ("opens", expires_at.as_millisecond(), most),
@@ -140,55 +140,55 @@ impl Shared {
     }
 
     /// How many events the task has, and a page of them from `step` on.
-    pub(crate) async fn read(&self, task: &str, step: u64) -> Result<(u64, Vec<Entry<'static>>), Unrecorded> {
+    pub(crate) async fn read(&self, task: &str, step: u64) -> Result<(u64, Vec<Entry<'static>>), StoreError> {
         let (list, mut read) = (key("task", task), pipe());
         read.cmd("LRANGE").arg((&list, step, step + PAGE - 1)).cmd("LLEN").arg(&list);
         let (page, length): (Vec<Vec<u8>>, u64) = self.link.run_all(&read).await?;
         Ok((length, page.iter().map(|bytes| Entry::read(task, bytes)).collect::<Result<_, _>>()?))
     }
 
-    pub(crate) async fn entry(&self, task: &str, step: u64) -> Result<Option<Entry<'static>>, Unrecorded> {
+    pub(crate) async fn entry(&self, task: &str, step: u64) -> Result<Option<Entry<'static>>, StoreError> {
         let bytes: Option<Vec<u8>> = self.link.run(cmd("LINDEX").arg((key("task", task), step))).await?;
         bytes.map(|bytes| Entry::read(task, &bytes)).transpose()
     }
 
     /// Takes a task out of the store and its indexes.
-    pub(crate) async fn forget(&self, task: &str) -> Result<(), Unrecorded> {
+    pub(crate) async fn forget(&self, task: &str) -> Result<(), StoreError> {
         let mut forget = pipe();
         forget.cmd("DEL").arg((key("task", task), key("sessions", task))).cmd("SREM").arg((ASKING, task));
         self.link.run_all(forget.cmd("ZREM").arg((OPEN, task)).cmd("ZREM").arg((DUE, task))).await
     }
 
     /// The ids of unfinished tasks that follow `after`, in order.
-    pub(crate) async fn open_after(&self, after: &str, limit: usize) -> Result<Vec<String>, Unrecorded> {
+    pub(crate) async fn open_after(&self, after: &str, limit: usize) -> Result<Vec<String>, StoreError> {
         self.link.run(cmd("ZRANGEBYLEX").arg((OPEN, format!("({after}"), "+", "LIMIT", 0, limit))).await
     }
 
     /// How many tasks are unfinished, and the ids of the newest.
-    pub(crate) async fn newest(&self, limit: usize) -> Result<(usize, Vec<String>), Unrecorded> {
+    pub(crate) async fn newest(&self, limit: usize) -> Result<(usize, Vec<String>), StoreError> {
         let mut read = pipe();
         read.cmd("ZCARD").arg(OPEN).cmd("ZREVRANGEBYLEX").arg((OPEN, "+", "-", "LIMIT", 0, limit));
         self.link.run_all(&read).await
     }
 
-    pub(crate) async fn asking(&self) -> Result<Vec<String>, Unrecorded> {
+    pub(crate) async fn asking(&self) -> Result<Vec<String>, StoreError> {
         self.link.run(cmd("SMEMBERS").arg(ASKING)).await
     }
 
     /// A page of the unfinished tasks that have expired, past the first `skipped`.
-    pub(crate) async fn due(&self, now: Timestamp, skipped: usize) -> Result<Vec<String>, Unrecorded> {
+    pub(crate) async fn due(&self, now: Timestamp, skipped: usize) -> Result<Vec<String>, StoreError> {
         let range = (DUE, "-inf", now.as_millisecond(), "LIMIT", skipped, PAGE);
         self.link.run(cmd("ZRANGEBYSCORE").arg(range)).await
     }
 
     /// The tasks and steps that this replica took, and has not said to be on its disk.
-    pub(crate) async fn unsynced(&self) -> Result<Vec<(String, u64)>, Unrecorded> {
+    pub(crate) async fn unsynced(&self) -> Result<Vec<(String, u64)>, StoreError> {
         let steps: Vec<String> = self.link.run(cmd("SMEMBERS").arg(&self.unsynced)).await?;
         let steps = steps.iter().filter_map(|text| text.split_once(' '));
         Ok(steps.filter_map(|(task, step)| Some((task.to_owned(), step.parse().ok()?))).collect())
     }
 
-    pub(crate) async fn synced(&self, steps: &[(String, u64)]) -> Result<(), Unrecorded> {
+    pub(crate) async fn synced(&self, steps: &[(String, u64)]) -> Result<(), StoreError> {
         for steps in steps.chunks(4096) {
             let steps: Vec<_> = steps.iter().map(|(task, step)| format!("{task} {step}")).collect();
             self.link.run::<()>(cmd("SREM").arg(&self.unsynced).arg(steps)).await?;
@@ -203,16 +203,16 @@ impl Shared {
         state: &str,
         most: usize,
         expires_at: Timestamp,
-    ) -> Result<(), Unrecorded> {
+    ) -> Result<(), StoreError> {
         let mut keep = SESSION.key(key("sessions", task));
         self.link.invoke(keep.arg((id, state, most, expires_at.as_millisecond()))).await.map(drop)
     }
 
-    pub(crate) async fn session(&self, task: &str, id: &str) -> Result<Option<String>, Unrecorded> {
+    pub(crate) async fn session(&self, task: &str, id: &str) -> Result<Option<String>, StoreError> {
         self.link.run(cmd("HGET").arg((key("sessions", task), id))).await
     }
 
-    pub(crate) async fn end_session(&self, task: &str, id: &str) -> Result<(), Unrecorded> {
+    pub(crate) async fn end_session(&self, task: &str, id: &str) -> Result<(), StoreError> {
         self.link.run(cmd("HDEL").arg((key("sessions", task), id))).await
     }
 }

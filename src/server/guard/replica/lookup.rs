@@ -9,7 +9,7 @@ use taskgate_core::event::Event;
 
 use super::Cursor;
 use crate::server::guard::{Guard, Task, token};
-use crate::store::Unrecorded;
+use crate::store::StoreError;
 
 impl Guard {
     /// The task as it is now, unless it is unknown, or finished and let go of. With a token's digest,
@@ -18,7 +18,7 @@ impl Guard {
         &self,
         id: &str,
         token: Option<Digest>,
-    ) -> Result<Option<Arc<Task>>, Unrecorded> {
+    ) -> Result<Option<Arc<Task>>, StoreError> {
         let found = match (self.tasks.get(id), &self.replica) {
             (None, Some(_)) => Box::pin(self.fetch(id)).await?,
             (known, _) => known,
@@ -28,7 +28,7 @@ impl Guard {
             return Ok(None);
         };
         match self.refresh(&task).await {
-            Err(Unrecorded)
+            Err(StoreError)
                 if self.replica.as_ref().is_some_and(|it| it.is_up()) && self.tasks.get(id).is_none() =>
             {
                 Ok(None)
@@ -37,7 +37,7 @@ impl Guard {
         }
     }
 
-    async fn fetch(&self, id: &str) -> Result<Option<Arc<Task>>, Unrecorded> {
+    async fn fetch(&self, id: &str) -> Result<Option<Arc<Task>>, StoreError> {
         let Some(replica) =
             self.replica.as_ref().filter(|_| token::is_task_id(id) && !self.tasks.is_retired(id))
         else {
@@ -51,7 +51,7 @@ impl Guard {
         }))
     }
 
-    async fn find_all(&self, ids: &[String]) -> Result<Vec<Arc<Task>>, Unrecorded> {
+    async fn find_all(&self, ids: &[String]) -> Result<Vec<Arc<Task>>, StoreError> {
         let mut found = Vec::new();
         for ids in ids.chunks(256) {
             found.extend(try_join_all(ids.iter().map(|id| self.find(id, None))).await?.into_iter().flatten());
@@ -64,7 +64,7 @@ impl Guard {
         &self,
         after: &str,
         count: usize,
-    ) -> Result<Vec<Arc<Task>>, Unrecorded> {
+    ) -> Result<Vec<Arc<Task>>, StoreError> {
         let (mut tasks, mut after) = (Vec::new(), after.to_owned());
         while let Some(replica) = self.replica.as_ref().filter(|_| tasks.len() < count) {
             let ids = replica.store.open_after(&after, count).await?;
@@ -79,7 +79,7 @@ impl Guard {
     }
 
     /// Brings up to date what [`Self::approvals`] reads, and the `newest` tasks.
-    pub(crate) async fn refresh_overview(&self, newest: usize) -> Result<(), Unrecorded> {
+    pub(crate) async fn refresh_overview(&self, newest: usize) -> Result<(), StoreError> {
         let Some(replica) = &self.replica else { return Ok(()) };
         let (count, mut ids) = replica.store.newest(newest).await?;
         replica.open.store(count, Ordering::Relaxed);
@@ -101,17 +101,17 @@ impl Guard {
         id: &str,
         state: &str,
         most: usize,
-    ) -> Result<(), Unrecorded> {
+    ) -> Result<(), StoreError> {
         let Some(shared) = self.shared(task) else { return Ok(()) };
         shared.replica.store.keep_session((&task.id, id), state, most, task.opened.expires_at).await
     }
 
-    pub(crate) async fn shared_session(&self, task: &Task, id: &str) -> Result<Option<String>, Unrecorded> {
+    pub(crate) async fn shared_session(&self, task: &Task, id: &str) -> Result<Option<String>, StoreError> {
         let Some(shared) = self.shared(task) else { return Ok(None) };
         shared.replica.store.session(&task.id, id).await
     }
 
-    pub(crate) async fn end_shared_session(&self, task: &Task, id: &str) -> Result<(), Unrecorded> {
+    pub(crate) async fn end_shared_session(&self, task: &Task, id: &str) -> Result<(), StoreError> {
         let Some(shared) = self.shared(task) else { return Ok(()) };
         shared.replica.store.end_session(&task.id, id).await
     }

@@ -21,7 +21,7 @@ use taskgate_core::policy::Policy;
 use super::change::Halt;
 use super::table::Inner;
 use super::{Guard, Task};
-use crate::store::{Appended, Entry, Folder, Mark, Shared, Unrecorded};
+use crate::store::{Appended, DataFolder, Entry, Mark, Shared, StoreError};
 
 /// How long a writer lets another, whose turn it is, go ahead.
 const GIVE_WAY: Duration = Duration::from_millis(1);
@@ -59,7 +59,7 @@ pub(super) struct SharedTask<'a> {
 }
 
 impl Replica {
-    pub(super) async fn join(url: &str, folder: &Folder) -> anyhow::Result<Self> {
+    pub(super) async fn join(url: &str, folder: &DataFolder) -> anyhow::Result<Self> {
         let run = format!("{:016x}", getrandom::u64().map_err(anyhow::Error::msg)?);
         let name = folder.replica(&run).context("the replica's name cannot be kept in the data folder")?;
         Ok(Self {
@@ -93,7 +93,7 @@ impl Guard {
     }
 
     /// Takes in what other replicas have done to the task.
-    pub(super) async fn refresh(&self, task: &Task) -> Result<(), Unrecorded> {
+    pub(super) async fn refresh(&self, task: &Task) -> Result<(), StoreError> {
         let Some(shared) = self.shared(task) else { return Ok(()) };
         Box::pin(async {
             let cursor = &mut *shared.cursor.lock().await;
@@ -106,7 +106,7 @@ impl Guard {
 
 impl SharedTask<'_> {
     /// See [`Guard::change`].
-    pub(super) async fn change<I: Clone, D, T, E: From<Unrecorded>>(
+    pub(super) async fn change<I: Clone, D, T, E: From<StoreError>>(
         self,
         policy: &Policy,
         input: I,
@@ -134,11 +134,11 @@ impl SharedTask<'_> {
             }
             self.catch_up(cursor).await?;
         }
-        Err(Unrecorded.into())
+        Err(StoreError.into())
     }
 
     /// Puts a new task into the store. `None` if as many are open as the policy lets be.
-    pub(super) async fn open(self, policy: &Policy, event: &Event) -> Result<Option<u64>, Unrecorded> {
+    pub(super) async fn open(self, policy: &Policy, event: &Event) -> Result<Option<u64>, StoreError> {
         let (cursor, at) = (&mut *self.cursor.lock().await, self.task.opened_at);
         let mark = Mark::Opens { expires_at: self.task.opened.expires_at, most: policy.limits.open_tasks };
         if self.append(cursor, at, event, mark).await? != Appended::Done {
@@ -157,7 +157,7 @@ impl SharedTask<'_> {
         };
         match self.change(policy, &settled, decide, |_, _, ()| ()).await {
             Ok((seq, ())) => return Some(seq),
-            Err(Halt::Failed(Unrecorded)) => self.cursor.lock().await.owed.push(settled),
+            Err(Halt::Failed(StoreError)) => self.cursor.lock().await.owed.push(settled),
             Err(Halt::Needless) => {}
         }
         None
@@ -169,7 +169,7 @@ impl SharedTask<'_> {
         at: Timestamp,
         event: &Event,
         mark: Mark,
-    ) -> Result<Appended, Unrecorded> {
+    ) -> Result<Appended, StoreError> {
         let earlier = cursor.doubted.replace(cursor.next);
         let appended = self.replica.store.append((&self.task.id, cursor.next), at, event, mark).await?;
         cursor.doubted = earlier;
@@ -191,7 +191,7 @@ impl SharedTask<'_> {
         seq
     }
 
-    async fn catch_up(self, cursor: &mut Cursor) -> Result<(), Unrecorded> {
+    async fn catch_up(self, cursor: &mut Cursor) -> Result<(), StoreError> {
         let (store, id) = (&self.replica.store, &*self.task.id);
         loop {
             let (length, page) = store.read(id, cursor.next).await?;
@@ -202,7 +202,7 @@ impl SharedTask<'_> {
                 // What is left of it would give spent budgets back.
                 store.forget(id).await?;
                 self.guard.tasks.drop_copy(self.task);
-                return Err(Unrecorded);
+                return Err(StoreError);
             }
             if !page.is_empty() {
                 let (active, inner) = (self.guard.active(), &mut *self.task.inner.lock());

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use jiff::SignedDuration;
 
 use super::Replica;
-use crate::store::{Folder, Journal};
+use crate::store::{DataFolder, Journal};
 
 /// A record's time is that of its decision, so records are only nearly in the order of their times.
 const DISORDER: SignedDuration = SignedDuration::from_mins(1);
@@ -14,7 +14,7 @@ const DISORDER: SignedDuration = SignedDuration::from_mins(1);
 impl Replica {
     pub(in crate::server::guard) async fn repair(
         &self,
-        folder: &Folder,
+        folder: &DataFolder,
         journal: &Journal,
     ) -> anyhow::Result<()> {
         let (steps, mut missing) = (self.store.unsynced().await?, BTreeMap::new());

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::{Cursor, SharedTask};
 use crate::server::guard::restore::interrupted;
 use crate::server::guard::{Guard, Task};
-use crate::store::Unrecorded;
+use crate::store::StoreError;
 
 const EVERY: Duration = Duration::from_millis(500);
 /// A copy that no request has used for this long is dropped, unless an MCP client holds it.
@@ -33,7 +33,7 @@ impl Guard {
         }
     }
 
-    async fn beat(&self) -> Result<(), Unrecorded> {
+    async fn beat(&self) -> Result<(), StoreError> {
         let Some(replica) = &self.replica else { return Ok(()) };
         replica.store.beat().await?;
         let head = self.journal.synced();
@@ -59,7 +59,7 @@ impl Guard {
         }
     }
 
-    async fn expire_shared(&self) -> Result<(), Unrecorded> {
+    async fn expire_shared(&self) -> Result<(), StoreError> {
         // A task whose last call is still under way stays due.
         let mut staying = 0;
         while let Some(replica) = &self.replica {
@@ -75,7 +75,7 @@ impl Guard {
                     Err(error) => return if replica.is_up() { Ok(true) } else { Err(error) },
                 };
                 self.end(&task, None, true).await?;
-                Ok::<_, Unrecorded>(!task.inner.lock().state.is_finished())
+                Ok::<_, StoreError>(!task.inner.lock().state.is_finished())
             });
             staying += try_join_all(stays).await?.into_iter().filter(|stays| *stays).count();
         }
@@ -93,7 +93,7 @@ impl Cursor {
 }
 
 impl SharedTask<'_> {
-    async fn tend(self) -> Result<(), Unrecorded> {
+    async fn tend(self) -> Result<(), StoreError> {
         let (owed, others) = {
             let cursor = &mut *self.cursor.lock().await;
             let is_unsettled =
