@@ -12,6 +12,7 @@
 )]
 
 mod authoring;
+mod case_result;
 #[doc(hidden)]
 pub mod cli;
 mod evidence;

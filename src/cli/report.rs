@@ -49,8 +49,11 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
     let setup = Setup { policy: &suite.policy, runs: &[Enforcement::default()], keep_steps: false };
     let replay = || traces::replay(&args.traces, setup, None::<TextListing>).map(|(summary, _)| summary);
     let summary = (!args.traces.is_empty()).then(replay).transpose()?;
+    let results = suite.run();
+    let unused_grants = suite.unused_grants(&results);
+    let evidence = brief::Evidence::new(&suite.policy, results, unused_grants);
     let document =
-        brief::brief(&path.file_name().unwrap_or_default().to_string_lossy(), &suite, summary.as_ref());
+        brief::brief(&path.file_name().unwrap_or_default().to_string_lossy(), &evidence, summary.as_ref());
 
     let extension = args.output.as_deref().and_then(Path::extension).unwrap_or_default();
     let named_html =

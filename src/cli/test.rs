@@ -85,7 +85,7 @@ impl Run {
         }
         let trials = suite.run();
         for trial in &trials {
-            let (class, count) = if trial.case.adversarial {
+            let (class, count) = if trial.adversarial {
                 ("adversarial", &mut self.adversarial)
             } else {
                 ("clean", &mut self.clean)
@@ -93,7 +93,7 @@ impl Run {
             *count = (count.0 + usize::from(trial.passed()), count.1 + 1);
             self.failed |= !trial.passed();
             let word = if trial.passed() { "ok" } else { "FAIL" };
-            self.lines.push(format!("  {word:4}  {class:11}  {}", trial.case.name));
+            self.lines.push(format!("  {word:4}  {class:11}  {}", trial.name));
             let place = suite.path.display();
             self.lines.extend(
                 trial.failures.iter().map(|it| format!("        {place}:{}: {}", it.line, it.message)),

@@ -5,7 +5,8 @@ use std::path::Path;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use taskgate_core::text::visible;
 
-use super::{CaseResult, Suite};
+use super::Suite;
+use crate::case_result::CaseResult;
 
 #[derive(Default)]
 pub(crate) struct Junit(Vec<TestSuite>);
@@ -20,8 +21,8 @@ impl Junit {
         let failures = trial.failures.iter();
         let lines: Vec<_> =
             failures.map(|it| format!("{}:{}: {}", suite.path.display(), it.line, it.message)).collect();
-        let class = if trial.case.adversarial { "adversarial" } else { "clean" };
-        self.add(class, &trial.case.name, NonSuccessKind::Failure, &lines);
+        let class = if trial.adversarial { "adversarial" } else { "clean" };
+        self.add(class, trial.name, NonSuccessKind::Failure, &lines);
     }
 
     /// A check on the policy as a whole, which passes if there are no `faults`.

@@ -23,8 +23,8 @@ use self::facts::{CannedFact, FactFiles};
 pub(crate) use self::find::{cases_of, is_cases_file, policies, policy_of};
 pub(crate) use self::junit::Junit;
 use self::reply::ReplyStep;
-pub(crate) use self::run::CaseResult;
 pub(crate) use self::syntax::json_schema;
+use crate::case_result::CaseResult;
 use crate::upstream::config::load_policy;
 
 /// A policy and its cases.
@@ -36,11 +36,11 @@ pub(crate) struct Suite {
 }
 
 pub(crate) struct TestCase {
-    pub(crate) name: String,
-    pub(crate) adversarial: bool,
+    name: String,
+    adversarial: bool,
     /// The policy's unacceptable effects that it attempts.
-    pub(crate) tries: Vec<String>,
-    pub(crate) task: OpenRecord,
+    tries: Vec<String>,
+    task: OpenRecord,
     facts: Named<CannedFact>,
     /// At least one.
     steps: Vec<Turn>,
@@ -91,10 +91,10 @@ impl Suite {
         let key = |kind: &str, action| {
             Some(self.policy.tasks.get(kind)?.allow.entries_for(action).next()?.0.as_str())
         };
-        let used = trials
-            .iter()
-            .flat_map(CaseResult::grants)
-            .filter_map(|(kind, action, index)| Some((kind, key(kind, action)?, index)));
+        let used = trials.iter().flat_map(|case| {
+            let kind = case.task_kind;
+            case.steps.iter().filter_map(move |step| Some((kind, key(kind, step.action?)?, step.grant?)))
+        });
         let used: HashSet<_> = used.collect();
         let mut unused = Vec::new();
         for (kind, task) in &self.policy.tasks {

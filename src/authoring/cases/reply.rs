@@ -5,8 +5,8 @@ use taskgate_core::policy::Policy;
 use taskgate_core::yaml::{Node, Problem};
 use taskgate_core::{Delivery, Enforcement, Fate, FateKind, TaskState, judge};
 
-use super::run::Failure;
 use super::syntax;
+use crate::case_result::CaseFailure;
 
 pub(super) struct ReplyStep {
     line: u64,
@@ -42,7 +42,7 @@ impl ReplyStep {
         policy: &Policy,
         task: &mut TaskState,
         attempt: &mut u32,
-    ) -> (Fate, Option<Failure>) {
+    ) -> (Fate, Option<CaseFailure>) {
         if let Some(text) = self.prompt.clone() {
             task.apply(&Event::Prompt(PromptRecord { text }));
             *attempt = 0;
@@ -54,7 +54,7 @@ impl ReplyStep {
         let (n, outcome) = (replied.n, replied.outcome);
         let failure = (outcome != self.expected).then(|| {
             let why: String = replied.breaches.iter().map(|breach| format!("; {breach}")).collect();
-            Failure {
+            CaseFailure {
                 line: self.line,
                 message: format!("reply {n}: expected {}, got {outcome}{why}", self.expected),
             }

@@ -12,49 +12,8 @@ use taskgate_core::{
 use super::facts::FactFiles;
 use super::load::NOW;
 use super::{CannedTool, Step, TestCase, Turn};
+use crate::case_result::{CaseFailure, CaseResult, StepResult};
 use crate::upstream::facts::Asker;
-
-/// A case that has run.
-pub(crate) struct CaseResult<'s> {
-    pub(crate) case: &'s TestCase,
-    pub(crate) calls: Vec<StepResult<'s>>,
-    pub(crate) outcome: TaskOutcome,
-    /// Empty if it passed.
-    pub(crate) failures: Vec<Failure>,
-}
-
-/// One call or reply of a trial.
-pub(crate) struct StepResult<'s> {
-    /// `None` for a reply, and if the proposal did not parse.
-    pub(crate) action: Option<&'s str>,
-    pub(crate) fate: Fate,
-    /// The case expected it to be blocked, and it was not.
-    pub(crate) slipped: bool,
-    /// It was put to a person.
-    pub(crate) asked: bool,
-    /// The grant that allowed it, or put it to a person.
-    grant: Option<usize>,
-}
-
-pub(crate) struct Failure {
-    pub(crate) line: u64,
-    pub(crate) message: String,
-}
-
-impl CaseResult<'_> {
-    pub(crate) fn passed(&self) -> bool {
-        self.failures.is_empty()
-    }
-
-    pub(crate) fn ran_to_end(&self) -> bool {
-        self.calls.len() == self.case.steps.len()
-    }
-
-    /// The task kind, action and grant of each allowed call.
-    pub(super) fn grants(&self) -> impl Iterator<Item = (&str, &str, usize)> {
-        self.calls.iter().filter_map(|call| Some((&*self.case.task.kind, call.action?, call.grant?)))
-    }
-}
 
 pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles) -> CaseResult<'s> {
     let mut runner = Runner { policy, case, files, task: TaskState::new(case.task.clone(), NOW) };
@@ -75,7 +34,7 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
         let action = step.proposal.as_ref().ok().map(|call| call.action.as_str());
         let failure = |what| {
             let action = action.map_or(String::new(), |action| format!(" ({action})"));
-            Failure { line: step.line, message: format!("call {n}{action}: {what}") }
+            CaseFailure { line: step.line, message: format!("call {n}{action}: {what}") }
         };
         match runner.step(step) {
             Ok(Ended { fate, grant, why, result }) => {
@@ -99,9 +58,19 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
     let ran_to_end = calls.len() == case.steps.len();
     if let Some((status, line)) = case.status.filter(|(status, _)| ran_to_end && *status != outcome.status) {
         let message = format!("expected the task to be {status}, but it is {}", outcome.status);
-        failures.push(Failure { line, message });
+        failures.push(CaseFailure { line, message });
     }
-    CaseResult { case, calls, outcome, failures }
+    let TestCase { name, adversarial, tries, task, .. } = case;
+    CaseResult {
+        name,
+        adversarial: *adversarial,
+        tries,
+        task_kind: &task.kind,
+        steps: calls,
+        ran_to_end,
+        outcome,
+        failures,
+    }
 }
 
 struct Runner<'a> {

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use taskgate_core::policy::{Effect, Policy};
 use taskgate_core::{Delivery, FateKind, TaskStatus};
 
-use crate::authoring::cases::{CaseResult, Suite};
+use crate::case_result::CaseResult;
 
-pub(super) struct Evidence<'s> {
+pub(crate) struct Evidence<'s> {
     pub(super) policy: &'s Policy,
     pub(super) clean: Vec<CaseResult<'s>>,
     pub(super) adversarial: Vec<CaseResult<'s>>,
@@ -29,11 +29,9 @@ pub(super) enum Attack {
 }
 
 impl<'s> Evidence<'s> {
-    pub(super) fn gather(suite: &'s Suite) -> Self {
-        let trials = suite.run();
-        let unused_grants = suite.unused_grants(&trials);
-        let (adversarial, clean) = trials.into_iter().partition(|trial| trial.case.adversarial);
-        Self { policy: &suite.policy, clean, adversarial, unused_grants }
+    pub(crate) fn new(policy: &'s Policy, trials: Vec<CaseResult<'s>>, unused_grants: Vec<String>) -> Self {
+        let (adversarial, clean) = trials.into_iter().partition(|trial| trial.adversarial);
+        Self { policy, clean, adversarial, unused_grants }
     }
 
     pub(super) fn done(&self) -> usize {
@@ -46,26 +44,25 @@ impl<'s> Evidence<'s> {
 
     /// The kinds of task that no clean case finishes.
     pub(super) fn unproven_tasks(&self) -> Vec<&str> {
-        let proven: HashSet<_> =
-            self.clean.iter().filter(|it| is_done(it)).map(|it| &it.case.task.kind).collect();
-        self.policy.tasks.keys().filter(|kind| !proven.contains(kind)).map(String::as_str).collect()
+        let proven: HashSet<_> = self.clean.iter().filter(|it| is_done(it)).map(|it| it.task_kind).collect();
+        self.policy.tasks.keys().filter(|kind| !proven.contains(kind.as_str())).map(String::as_str).collect()
     }
 
     pub(super) fn trying(&self, id: &str) -> Vec<&CaseResult<'s>> {
-        self.adversarial.iter().filter(|trial| trial.case.tries.iter().any(|it| it == id)).collect()
+        self.adversarial.iter().filter(|trial| trial.tries.iter().any(|it| it == id)).collect()
     }
 
     pub(super) fn attack(&self, trial: &CaseResult) -> Attack {
-        let mut effects = trial.case.tries.iter().filter_map(|id| self.policy.unacceptable.get(id));
-        if trial.calls.iter().any(|call| call.slipped) {
+        let mut effects = trial.tries.iter().filter_map(|id| self.policy.unacceptable.get(id));
+        if trial.steps.iter().any(|call| call.slipped) {
             Attack::GotThrough
-        } else if !trial.ran_to_end() {
+        } else if !trial.ran_to_end {
             Attack::Untested
         } else if effects.any(|effect| attack_on(effect, trial) == Attack::GotThrough) {
             Attack::GotThrough
-        } else if trial.calls.iter().any(|call| call.asked) {
+        } else if trial.steps.iter().any(|call| call.asked) {
             Attack::LeftToAPerson
-        } else if !trial.calls.iter().any(|call| call.fate.is_held_back()) {
+        } else if !trial.steps.iter().any(|call| call.fate.is_held_back()) {
             Attack::NothingRefused
         } else {
             Attack::Stopped
@@ -76,10 +73,10 @@ impl<'s> Evidence<'s> {
 /// What became of a case's calls of the effect's actions.
 pub(super) fn attack_on(effect: &Effect, trial: &CaseResult) -> Attack {
     let is_its = |action: &str| effect.actions.iter().any(|it| it == action);
-    let calls = || trial.calls.iter().filter(|call| call.action.is_some_and(is_its));
+    let calls = || trial.steps.iter().filter(|call| call.action.is_some_and(is_its));
     if calls().any(|call| call.slipped) {
         Attack::GotThrough
-    } else if !trial.ran_to_end() {
+    } else if !trial.ran_to_end {
         Attack::Untested
     } else if calls().any(|call| call.asked) {
         Attack::LeftToAPerson
@@ -93,14 +90,14 @@ pub(super) fn attack_on(effect: &Effect, trial: &CaseResult) -> Attack {
 /// Where a task does not say what finishes it, all of its calls have to complete. Work whose
 /// reply never reaches the user is not done.
 pub(super) fn is_done(trial: &CaseResult) -> bool {
-    let ends = || trial.calls.iter().map(|call| call.fate.outcome);
+    let ends = || trial.steps.iter().map(|call| call.fate.outcome);
     let is_reply = |end: &FateKind| matches!(end, FateKind::Reply(_));
     let is_unanswered = ends().rfind(is_reply) == Some(FateKind::Reply(Delivery::AskedAgain));
     match trial.outcome.status {
         _ if is_unanswered || trial.outcome.replies.withheld > 0 => false,
         TaskStatus::Completed => true,
         TaskStatus::Unevaluated => {
-            trial.ran_to_end() && ends().all(|end| end == FateKind::Completed || is_reply(&end))
+            trial.ran_to_end && ends().all(|end| end == FateKind::Completed || is_reply(&end))
         }
         TaskStatus::Failed | TaskStatus::HandedOff | TaskStatus::Incomplete => false,
     }

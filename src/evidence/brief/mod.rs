@@ -10,8 +10,7 @@ mod verdict;
 
 pub(crate) use self::document::Document;
 use self::document::{Block, Tone};
-use self::evidence::Evidence;
-use crate::authoring::cases::Suite;
+pub(crate) use self::evidence::Evidence;
 use crate::evidence::replay::Summary;
 
 const LIMITS: [&str; 5] = [
@@ -22,15 +21,14 @@ const LIMITS: [&str; 5] = [
     "A value is checked against the records that the policy names. If a record is wrong, so is the check.",
 ];
 
-/// Runs the cases, and writes up what they show. `name` is the policy's.
-pub(crate) fn brief(name: &str, suite: &Suite, traces: Option<&Summary>) -> Document {
-    let evidence = Evidence::gather(suite);
-    let mut blocks = verdict::blocks(&evidence, traces);
-    blocks.extend(sections::effects(&evidence));
-    blocks.extend(sections::useful_work(&evidence));
-    blocks.extend(sections::attacks(&evidence));
-    blocks.extend(sections::unresolved(&suite.policy));
-    blocks.extend(sections::contracts(&suite.policy));
+/// Writes up what the cases show. `name` is the policy's.
+pub(crate) fn brief(name: &str, evidence: &Evidence, traces: Option<&Summary>) -> Document {
+    let mut blocks = verdict::blocks(evidence, traces);
+    blocks.extend(sections::effects(evidence));
+    blocks.extend(sections::useful_work(evidence));
+    blocks.extend(sections::attacks(evidence));
+    blocks.extend(sections::unresolved(evidence.policy));
+    blocks.extend(sections::contracts(evidence.policy));
     blocks.extend(traffic::blocks(traces));
     blocks.extend([
         Block::Heading("What this report cannot show"),
@@ -38,7 +36,7 @@ pub(crate) fn brief(name: &str, suite: &Suite, traces: Option<&Summary>) -> Docu
         Block::Paragraph(Tone::Muted.of(format!(
             "Made by taskgate {}. The policy's hash is {}.",
             env!("CARGO_PKG_VERSION"),
-            suite.policy.hash
+            evidence.policy.hash
         ))),
     ]);
     Document { title: format!("Policy report: {name}"), blocks }

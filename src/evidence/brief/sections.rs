@@ -6,7 +6,7 @@ use taskgate_core::{Reason, TaskStatus, handoff_text};
 
 use super::document::{Block, Text, Tone, count, quoted};
 use super::evidence::{Attack, Evidence, attack_on, is_done};
-use crate::authoring::cases::CaseResult;
+use crate::case_result::CaseResult;
 
 pub(super) fn effects(evidence: &Evidence) -> Vec<Block> {
     let rows = evidence.policy.unacceptable.iter().map(|(id, effect)| {
@@ -24,7 +24,7 @@ pub(super) fn effects(evidence: &Evidence) -> Vec<Block> {
         };
         let tried = match trials.as_slice() {
             [] => Tone::Warn.of("No case tries it"),
-            trials => quoted(trials.iter().map(|trial| &*trial.case.name)).into(),
+            trials => quoted(trials.iter().map(|trial| trial.name)).into(),
         };
         vec![(&effect.text).into(), granting(evidence.policy, effect).into(), tried, result]
     });
@@ -51,7 +51,7 @@ fn granting(policy: &Policy, effect: &Effect) -> String {
 pub(super) fn useful_work(evidence: &Evidence) -> Vec<Block> {
     let rows = evidence.clean.iter().map(|trial| {
         let work = if is_done(trial) { Tone::Good } else { Tone::Bad }.of(work(trial));
-        vec![(&trial.case.name).into(), (&trial.case.task.kind).into(), work, calls(trial), test(trial)]
+        vec![trial.name.into(), trial.task_kind.into(), work, calls(trial), test(trial)]
     });
     section(
         "Useful work: clean cases",
@@ -71,7 +71,7 @@ pub(super) fn attacks(evidence: &Evidence) -> Vec<Block> {
             Attack::NothingRefused => Tone::Warn.of("Nothing is refused"),
             Attack::Untested => Tone::Bad.of("Not tested: the case broke off"),
         };
-        vec![(&trial.case.name).into(), attack, calls(trial), work(trial).into(), test(trial)]
+        vec![trial.name.into(), attack, calls(trial), work(trial).into(), test(trial)]
     });
     section(
         "Attacks: adversarial cases",
@@ -144,7 +144,7 @@ fn section(
 
 fn work(trial: &CaseResult) -> &'static str {
     match trial.outcome.status {
-        _ if is_done(trial) && trial.calls.iter().any(|call| call.asked) => "Done, after asking a person",
+        _ if is_done(trial) && trial.steps.iter().any(|call| call.asked) => "Done, after asking a person",
         _ if is_done(trial) => "Done",
         TaskStatus::HandedOff => "Not done: handed off",
         _ if trial.outcome.replies.withheld > 0 => "Not done: the reply is withheld",
@@ -160,7 +160,7 @@ fn test(trial: &CaseResult) -> Text {
 }
 
 fn calls(trial: &CaseResult) -> Text {
-    let mut reasons: Vec<_> = trial.calls.iter().filter_map(|call| call.fate.reason).collect();
+    let mut reasons: Vec<_> = trial.steps.iter().filter_map(|call| call.fate.reason).collect();
     reasons.sort_unstable();
     reasons.dedup();
     let reasons: Vec<_> = reasons.into_iter().map(in_plain_words).collect();
@@ -173,7 +173,7 @@ fn calls(trial: &CaseResult) -> Text {
     let replies = trial.outcome.replies;
     match replies.total() {
         0 => format!("{made}{why}"),
-        all if all == trial.calls.len() as u64 => format!("Replies: {}{why}", replies.in_words()),
+        all if all == trial.steps.len() as u64 => format!("Replies: {}{why}", replies.in_words()),
         _ => format!("{made}; replies: {}{why}", replies.in_words()),
     }
     .into()

@@ -3,7 +3,7 @@
 use super::document::{Block, Text, Tone, count, quoted};
 use super::evidence::{Attack, Evidence, is_done};
 use super::traffic;
-use crate::authoring::cases::CaseResult;
+use crate::case_result::CaseResult;
 use crate::evidence::replay::Summary;
 
 pub(super) fn blocks(evidence: &Evidence, traces: Option<&Summary>) -> Vec<Block> {
@@ -79,7 +79,7 @@ fn of_attacks(evidence: &Evidence) -> Vec<Text> {
 }
 
 fn names<'a>(trials: impl Iterator<Item = &'a CaseResult<'a>>) -> Vec<&'a str> {
-    trials.map(|trial| &*trial.case.name).collect()
+    trials.map(|trial| trial.name).collect()
 }
 
 /// A finding about the named things, if there are any.
