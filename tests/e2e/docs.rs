@@ -1,4 +1,5 @@
-//! The README and the docs say what the binary does. `docs/architecture.md` lists the marked fences.
+//! Checks that the README and the docs describe what the binary really does.
+//! `docs/testing.md` explains how each kind of code block is checked.
 
 mod page;
 mod shell;
@@ -127,12 +128,12 @@ fn the_documented_metrics_are_the_ones_served() {
     // A family with labels appears with its first sample.
     rig.open("hours").call("export", "contacts".into()).completed();
     let served = captures(r"(?m)^# TYPE (\w+)", &rig.control("GET /metrics").send().text());
-    assert_eq!(served, captures(r"(?m)^\| `(taskgate_\w+)`", &read("docs/operations.md")));
+    assert_eq!(served, captures(r"(?m)^\| `(taskgate_\w+)`", &read("docs/reference/operations.md")));
 }
 
 #[test]
 fn every_command_and_every_flag_and_variable_of_serve_is_documented() {
-    let (folder, page) = (Folder::new(), read("docs/operations.md"));
+    let (folder, page) = (Folder::new(), read("docs/reference/cli.md"));
     let mut settings = captures(r"(--[a-z-]+|TASKGATE_[A-Z_]+)", &folder.run("serve --help").exits(0).stdout);
     settings.retain(|name| name != "--help");
     let serve = page.split("\n## ").find(|section| section.starts_with("Serve")).unwrap();
@@ -162,17 +163,27 @@ fn links_lead_to_files_and_headings() {
             }
         }
     }
-    let readme = read("README.md");
+}
+
+#[test]
+fn the_readme_and_the_index_list_every_page() {
+    let (readme, index) = (read("README.md"), read("docs/README.md"));
     for file in files("docs", "md") {
         assert!(readme.contains(&format!("]({file})")), "the README does not list {file}");
+        let page = file.strip_prefix("docs/").unwrap();
+        assert!(
+            page == "README.md" || index.contains(&format!("]({page})")),
+            "the index does not list {page}"
+        );
     }
 }
 
 #[test]
-fn the_tests_that_the_threat_model_cites_exist() {
-    let source: String =
-        [files("src", "rs"), files("tests", "rs")].concat().iter().map(|it| read(it)).collect();
-    let cited = captures(r"`([a-z]+(?:_[a-z]+){3,})`", &read("docs/threat-model.md"));
+fn the_tests_that_the_threat_model_and_the_faults_page_cite_exist() {
+    let folders = ["crates", "src", "tests"];
+    let source: String = folders.iter().flat_map(|it| files(it, "rs")).map(|it| read(&it)).collect();
+    let pages = read("docs/threat-model.md") + &read("docs/reference/faults.md");
+    let cited = captures(r"`([a-z]+(?:_[a-z]+){3,})`", &pages);
     assert!(cited.len() >= 7);
     let missing = cited.iter().filter(|name| !source.contains(&format!("fn {name}(")));
     assert_eq!(missing.collect::<Vec<_>>(), [""; 0]);

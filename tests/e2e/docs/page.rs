@@ -20,7 +20,8 @@ pub struct Block {
 
 impl Page {
     pub fn all() -> Vec<Self> {
-        let names = [vec!["README.md".into()], files("docs", "md"), files("examples", "md")];
+        let names =
+            [vec!["README.md".into(), "SECURITY.md".into()], files("docs", "md"), files("examples", "md")];
         names.concat().into_iter().map(Self::read).collect()
     }
 
