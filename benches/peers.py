@@ -39,7 +39,7 @@ def two_cores(*programs: str) -> list[int]:
     cores = sorted(os.sched_getaffinity(0))
     missing = [it for it in ("taskset", *programs) if not shutil.which(it)]
     if missing:
-        sys.exit(f"not on the PATH: {', '.join(missing)}; docs/performance.md says where to get them")
+        sys.exit(f"not on the PATH: {', '.join(missing)}; docs/measurements.md says where to get them")
     if len(cores) < 2:
         sys.exit("this benchmark needs two cores")
     return cores[:2]
@@ -73,7 +73,7 @@ def opa(folder: Path, rules: Path, data: object, core: int) -> Iterator[Server]:
 
 @contextmanager
 def valkey(folder: Path, core: int) -> Iterator[Server]:
-    """With the persistence that docs/replicas.md asks for."""
+    """With the persistence that docs/reference/replicas.md asks for."""
     port = harness.free_port()
     durable = ["--appendonly", "yes", "--appendfsync", "always", "--save", "", "--dir", folder]
     flags = ["--bind", "127.0.0.1", "--port", port, "--logfile", "valkey.log", *durable]

@@ -1,4 +1,4 @@
-"""Measures policies/agentdojo on AgentDojo through the real binary. docs/agentdojo.md gives the method.
+"""Measures policies/agentdojo on AgentDojo through the real binary. docs/measurements.md gives the method.
 
 Exits with 1 if a figure misses its bound.
 """

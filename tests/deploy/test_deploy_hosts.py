@@ -49,7 +49,7 @@ def test_the_dockerfile_is_clean_and_every_tag_is_this_version() -> None:
     assert run("dockerfile-utils", "lint", DOCKERFILE).strip() == ""
     run("shellcheck", DEPLOY / "image/rootfs.sh")
     assert instructions("FROM")[0].startswith(f"rust:{PACKAGE['rust-version']}-")
-    files = [ROOT / "docs/deploy.md", *(it for it in DEPLOY.rglob("*") if it.is_file())]
+    files = [ROOT / "docs/guides/deploy.md", *(it for it in DEPLOY.rglob("*") if it.is_file())]
     tags = re.findall(r"taskgate(?::|, newTag: )(\d+\.\d+\.\d+)", "".join(it.read_text() for it in files))
     assert set(tags) == {PACKAGE["version"]}
 

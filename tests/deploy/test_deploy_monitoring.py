@@ -108,7 +108,7 @@ def test_every_selector_finds_a_series_that_the_guard_serves(query: Query) -> No
     selectors = set(re.findall(r"\btaskgate_\w+(?:\{[^}]*\})?", text))
     # That one takes an MCP server that changes, so only its spelling is checked.
     assert {it for it in selectors if not query(it)} == {'taskgate_calls_total{reason="tool_changed"}'}
-    assert "`tool_changed`" in (ROOT / "docs/policy.md").read_text()
+    assert "`tool_changed`" in (ROOT / "docs/reference/policy.md").read_text()
 
 
 def test_every_panel_has_data_with_the_labels_of_its_legend(query: Query) -> None:

@@ -122,8 +122,9 @@ fn files_that_cannot_count_are_named_and_the_rest_are_counted() {
 fn the_documented_result_is_that_of_the_kept_conversations() {
     let run = analyze("benches/vpp/smollm2-135m", &[]);
     let table = run.exits(0).stdout.split("\n\n").nth(1).unwrap();
-    let page = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/vpp.md")).unwrap();
-    assert!(table.contains("gate: withheld") && page.contains(table), "docs/vpp.md lacks:\n{table}");
+    let page =
+        fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/measurements.md")).unwrap();
+    assert!(table.contains("gate: withheld") && page.contains(table), "the page lacks:\n{table}");
 }
 
 #[test]
