@@ -42,6 +42,7 @@ mod sequences;
 mod serving;
 mod shadow;
 mod shared;
+mod structure;
 mod tls;
 mod totals;
 mod upstreams;
