@@ -11,7 +11,7 @@ use taskgate_core::text::visible;
 
 use super::locate::{Found, Location};
 use super::{Exit, print_json};
-use crate::server::api_client::{Api, Refused};
+use crate::server::api_client::{ApiClient, ApiError};
 use crate::server::guard::{Approval, TaskError};
 
 /// A guard that is suspended must not hide the others.
@@ -101,13 +101,14 @@ fn describe(approval: &Approval) -> Vec<String> {
 
 /// An id names its task, so at most one guard knows it.
 async fn rule(guards: &[Found], Ruling { id, by }: &Ruling, approve: bool) -> anyhow::Result<()> {
-    let (ruled, mut faults) = ask(guards, async |api| api.rule(id, approve, by.as_deref()).await).await;
+    let (ruled, mut faults) =
+        ask(guards, async |api| api.decide_approval(id, approve, by.as_deref()).await).await;
     if !ruled.is_empty() {
         let word = if approve { "approved" } else { "denied" };
         return Ok(writeln!(io::stdout(), "{word} {}", visible(id.trim()))?);
     }
     faults
-        .retain(|fault| fault.downcast_ref::<Refused>().is_none_or(|it| it.status != StatusCode::NOT_FOUND));
+        .retain(|fault| fault.downcast_ref::<ApiError>().is_none_or(|it| it.status != StatusCode::NOT_FOUND));
     report(&faults)?;
     bail!(TaskError::NoApproval)
 }
@@ -123,7 +124,7 @@ fn consoles(guards: &[Found]) -> anyhow::Result<()> {
 /// Asks every guard at once. Gives the answers, and the faults of those that gave none.
 async fn ask<T>(
     guards: &[Found],
-    question: impl AsyncFn(&Api) -> anyhow::Result<T>,
+    question: impl AsyncFn(&ApiClient) -> anyhow::Result<T>,
 ) -> (Vec<T>, Vec<anyhow::Error>) {
     let asked = guards.iter().map(async |guard| {
         let answer = tokio::time::timeout(PATIENCE, question(&guard.api()?)).await;

@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 
 use super::mcp::{default_data, instances};
 use super::{CONTROL_TOKEN, DEFAULT_DATA};
-use crate::server::api_client::{Api, Roots};
+use crate::server::api_client::{ApiClient, TrustedRoots};
 use crate::server::read_pem;
 use crate::store::{Addresses, DataFolder};
 
@@ -35,7 +35,7 @@ pub(super) struct Found {
     /// The file or the variable that has its control token.
     pub(super) token_source: String,
     token: Option<String>,
-    roots: Roots,
+    roots: TrustedRoots,
 }
 
 impl Found {
@@ -55,10 +55,10 @@ impl Found {
         Self { address, token_source: CONTROL_TOKEN.to_owned(), token: variable(CONTROL_TOKEN), roots: None }
     }
 
-    pub(super) fn api(&self) -> anyhow::Result<Api> {
+    pub(super) fn api(&self) -> anyhow::Result<ApiClient> {
         let missing = || format!("the control token cannot be read from {}", self.token_source);
-        Ok(Api::new(&self.address, self.token.as_deref().with_context(missing)?)?
-            .trusting(self.roots.clone()))
+        Ok(ApiClient::new(&self.address, self.token.as_deref().with_context(missing)?)?
+            .with_roots(self.roots.clone()))
     }
 
     pub(super) fn console(&self) -> String {
@@ -90,24 +90,24 @@ impl Location {
         Ok(found)
     }
 
-    pub(super) fn control(&self) -> anyhow::Result<Api> {
+    pub(super) fn control(&self) -> anyhow::Result<ApiClient> {
         let address = match self.given(self.control.as_deref(), "TASKGATE_CONTROL") {
             Some(address) => address,
             None => self.addresses("--control")?.control,
         };
         let token = variable(CONTROL_TOKEN).map_or_else(|| self.stored_token(&address), Ok)?;
-        Ok(Api::new(&address, &token)?.trusting(self.roots()?))
+        Ok(ApiClient::new(&address, &token)?.with_roots(self.roots()?))
     }
 
-    pub(super) fn agent(&self, token: &str) -> anyhow::Result<Api> {
+    pub(super) fn agent(&self, token: &str) -> anyhow::Result<ApiClient> {
         let address = match self.given(self.listen.as_deref(), "TASKGATE_LISTEN") {
             Some(address) => address,
             None => self.addresses("--listen")?.agent,
         };
-        Ok(Api::new(&address, token)?.trusting(self.roots()?))
+        Ok(ApiClient::new(&address, token)?.with_roots(self.roots()?))
     }
 
-    fn roots(&self) -> anyhow::Result<Roots> {
+    fn roots(&self) -> anyhow::Result<TrustedRoots> {
         let file = self.ca_file.clone().or_else(|| variable("TASKGATE_CA_FILE").map(PathBuf::from));
         file.map(|file| read_pem(&file, "--ca-file", "certificate")).transpose()
     }

@@ -9,9 +9,9 @@ use taskgate_core::TaskRequest;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Exit;
-use super::serve::Running;
+use super::serve::GuardFlags;
 use super::task::Opening;
-use crate::server::Server;
+use crate::server::GuardServer;
 use crate::server::guard::Settings;
 use crate::server::mcp::stdio;
 use crate::store::DataFolder;
@@ -38,34 +38,34 @@ pub(super) struct Args {
     #[arg(long, env = "TASKGATE_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
     #[command(flatten)]
-    running: Running,
+    guard: GuardFlags,
 }
 
-/// A desktop client starts its servers in any folder, often one that cannot be written.
+/// The default is not the current folder, because desktop clients often start a server in a read-only one.
 pub(super) fn default_data() -> Option<PathBuf> {
     let state = std::env::var_os("XDG_STATE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
     Some(state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("taskgate"))
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
-    args.running.start_log();
+    args.guard.start_logging();
     let base = args.data.clone().or_else(default_data).context("there is no home folder; give --data")?;
     let request = args.opening.request(args.task.clone())?;
-    let settings = args.running.settings(args.policy, free_folder(&base)?);
+    let settings = args.guard.settings(args.policy, lock_free_folder(&base)?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(serve(settings, request));
-    // A read of standard input cannot be interrupted, and must not hold up the exit.
+    // A read from standard input cannot be interrupted, so the exit does not wait for it.
     runtime.shutdown_background();
     served.map(|()| Exit::Fine)
 }
 
-/// The folders of the guards that share `base`, in the order in which they are taken.
+/// Lists the data folders of the guards that share `base`, in the order in which guards claim them.
 pub(super) fn instances(base: &Path) -> impl Iterator<Item = DataFolder> {
     let others = (2..=MAX_INSTANCES).map(|instance| base.join(format!("instance-{instance}")));
     std::iter::once(base.to_owned()).chain(others).map(DataFolder::new)
 }
 
-fn free_folder(base: &Path) -> anyhow::Result<DataFolder> {
+fn lock_free_folder(base: &Path) -> anyhow::Result<DataFolder> {
     for mut folder in instances(base) {
         if folder.try_lock()? {
             return Ok(folder);
@@ -78,7 +78,7 @@ async fn serve(settings: Settings, request: TaskRequest) -> anyhow::Result<()> {
     let mut reload = signal(SignalKind::hangup())?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let data = settings.data.path().to_owned();
-    let server = Server::start(settings, None, ANY_PORT, None).await?;
+    let server = GuardServer::start(settings, None, ANY_PORT, None).await?;
     let served = async {
         let task = server.guard.open_own(request).await?;
         tracing::info!(task = &*task.id, "ready on stdio; the journal is in {}", data.display());

@@ -14,7 +14,7 @@ use tracing::level_filters::LevelFilter;
 
 use super::Exit;
 use crate::server::guard::Settings;
-use crate::server::{Allowance, Identity, Listeners, Server};
+use crate::server::{GuardServer, ListenerLimits, ListenerSettings, TlsCertificate};
 use crate::store::{DataFolder, Fsync};
 
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub(super) struct Args {
     #[arg(long, env = "TASKGATE_POLICY", value_name = "FILE")]
     policy: PathBuf,
     #[command(flatten)]
-    listening: Listening,
+    listeners: ListenerFlags,
     /// The folder for the journal; one guard to a folder
     #[arg(long, env = "TASKGATE_DATA", value_name = "DIR", default_value = super::DEFAULT_DATA)]
     data: PathBuf,
@@ -41,11 +41,11 @@ pub(super) struct Args {
     #[arg(long, env = "TASKGATE_STORE", value_name = "URL", hide_env_values = true)]
     store: Option<String>,
     #[command(flatten)]
-    running: Running,
+    guard: GuardFlags,
 }
 
 #[derive(clap::Args)]
-struct Listening {
+struct ListenerFlags {
     /// Where agents connect
     #[arg(long, env = "TASKGATE_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     listen: String,
@@ -72,27 +72,27 @@ struct Listening {
     body_memory: ByteSize,
 }
 
-impl Listening {
-    fn listeners(self) -> anyhow::Result<Listeners> {
-        let identity = |files: Option<(PathBuf, PathBuf)>, flag| {
-            files.map(|(certificate, key)| Identity::load(certificate, key, flag).map(Arc::new)).transpose()
+impl ListenerFlags {
+    fn settings(self) -> anyhow::Result<ListenerSettings> {
+        let certificate = |files: Option<(PathBuf, PathBuf)>, flag| {
+            files.map(|(chain, key)| TlsCertificate::load(chain, key, flag).map(Arc::new)).transpose()
         };
-        Ok(Listeners {
+        Ok(ListenerSettings {
             agents: Some(self.listen),
-            agents_tls: identity(self.tls_cert.zip(self.tls_key), "--tls")?,
+            agents_tls: certificate(self.tls_cert.zip(self.tls_key), "--tls")?,
             control: self.control,
-            control_tls: identity(self.control_tls_cert.zip(self.control_tls_key), "--control-tls")?,
-            allowance: Allowance {
-                patience: Duration::from_secs(self.client_timeout.get().into()),
+            control_tls: certificate(self.control_tls_cert.zip(self.control_tls_key), "--control-tls")?,
+            limits: ListenerLimits {
+                client_timeout: Duration::from_secs(self.client_timeout.get().into()),
                 body_memory: self.body_memory.0.try_into().unwrap_or(usize::MAX),
             },
         })
     }
 }
 
-/// The flags of a guard, whichever way its agents reach it.
+/// The flags that `taskgate serve` and `taskgate mcp` share.
 #[derive(clap::Args)]
-pub(super) struct Running {
+pub(super) struct GuardFlags {
     /// Evaluate and record this gate, but do not enforce it; may be repeated
     #[arg(long, env = "TASKGATE_OFF", value_name = "GATE", value_delimiter = ',', value_parser = super::gate_to_turn_off)]
     off: Vec<Gate>,
@@ -125,13 +125,13 @@ enum LogFormat {
     Json,
 }
 
-impl Running {
-    pub(super) fn start_log(&self) {
+impl GuardFlags {
+    pub(super) fn start_logging(&self) {
         let log = tracing_subscriber::fmt()
             .with_writer(std::io::stderr)
             .with_max_level(self.log_level)
             .with_target(false);
-        // A log that cannot be written must not take the guard down with it.
+        // The guard must keep running even if its log cannot be written.
         let log = log.log_internal_errors(false);
         match self.log_format {
             LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
@@ -139,7 +139,7 @@ impl Running {
         }
     }
 
-    /// Warns of each gate that is off.
+    /// Builds the guard's settings, and logs a warning for each gate that is not enforced.
     pub(super) fn settings(&self, policy: PathBuf, data: DataFolder) -> Settings {
         let enforcement = super::enforcement(&self.off, self.shadow);
         if enforcement.shadow {
@@ -163,13 +163,12 @@ impl Running {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
-    args.running.start_log();
-    let runtime =
-        match args.workers.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
-        {
-            1 => Builder::new_current_thread().enable_all().build(),
-            workers => Builder::new_multi_thread().worker_threads(workers).enable_all().build(),
-        }?;
+    args.guard.start_logging();
+    let workers = args.workers.or_else(|| std::thread::available_parallelism().ok());
+    let runtime = match workers.map_or(1, NonZeroUsize::get) {
+        1 => Builder::new_current_thread().enable_all().build(),
+        workers => Builder::new_multi_thread().worker_threads(workers).enable_all().build(),
+    }?;
     let served = runtime.block_on(serve(args));
     runtime.shutdown_timeout(Duration::from_secs(1));
     served.map(|()| Exit::Fine)
@@ -184,22 +183,18 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let token_source = token
         .as_ref()
         .map_or_else(|| data.token_path().display().to_string(), |_| super::CONTROL_TOKEN.into());
-    let settings = Settings { store: args.store, ..args.running.settings(args.policy, data) };
-    let listeners = args.listening.listeners()?;
-    let identities = [listeners.agents_tls.clone(), listeners.control_tls.clone()];
-    let server = Server::start_on(settings, listeners, token).await?;
+    let settings = Settings { store: args.store, ..args.guard.settings(args.policy, data) };
+    let listeners = args.listeners.settings()?;
+    let certificates = [listeners.agents_tls.clone(), listeners.control_tls.clone()];
+    let server = GuardServer::start_on(settings, listeners, token).await?;
 
-    let addresses = &server.addresses;
-    tracing::info!(
-        "ready: agents at {}, control at {} (token in {token_source})",
-        addresses.agent,
-        addresses.control
-    );
+    let (agent, control) = (&server.addresses.agent, &server.addresses.control);
+    tracing::info!("ready: agents at {agent}, control at {control} (token in {token_source})");
     loop {
         tokio::select! {
-            // A failure is logged, and leaves the old certificate or policy in force.
+            // A failed reload is logged, and the old certificate or policy stays in use.
             _ = reload.recv() => {
-                identities.iter().flatten().for_each(|identity| identity.reload());
+                certificates.iter().flatten().for_each(|certificate| certificate.reload());
                 drop(server.guard.reload().await);
             }
             _ = terminate.recv() => break,

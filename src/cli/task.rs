@@ -13,7 +13,7 @@ use taskgate_core::text::visible;
 
 use super::locate::Location;
 use super::{Exit, print_json};
-use crate::server::api_client::Api;
+use crate::server::api_client::ApiClient;
 
 const VALUES: &str =
     "A value is JSON if it parses, and text if not: 7 is a number, '\"7\"' and 'Room A' are text.";
@@ -116,7 +116,7 @@ pub(super) fn run(Args { command, guard }: Args) -> anyhow::Result<Exit> {
     })
 }
 
-async fn open(control: &Api, args: Open) -> anyhow::Result<Exit> {
+async fn open(control: &ApiClient, args: Open) -> anyhow::Result<Exit> {
     let request = TaskRequest { ttl_seconds: args.ttl, ..args.opening.request(args.kind)? };
     let issued = control.open(&request).await?;
     if args.token_only {
@@ -128,7 +128,7 @@ async fn open(control: &Api, args: Open) -> anyhow::Result<Exit> {
     Ok(Exit::Fine)
 }
 
-async fn propose(agent: &Api, args: Propose) -> anyhow::Result<Exit> {
+async fn propose(agent: &ApiClient, args: Propose) -> anyhow::Result<Exit> {
     let proposal = json!({ "action": args.action, "value": args.value.unwrap_or_else(|| json!({})) });
     let decision = agent.propose(&proposal).await?;
     // In JSON these can stand only between values, where a space means the same.

@@ -1,4 +1,4 @@
-//! A client of a running guard's own HTTP API, for the commands and the demo.
+//! A client for a running guard's HTTP API. The commands and the demo use it.
 
 use std::time::Duration;
 
@@ -16,37 +16,37 @@ use crate::server::guard::Approval;
 use crate::upstream::config::HttpEndpoint;
 use crate::upstream::{Client, SendError};
 
-/// A proposal's reply waits for the tool, under the policy's own deadline.
+/// This is long because the reply to a proposal waits for the tool, whose timeout the policy sets.
 const TIMEOUT: Duration = Duration::from_secs(600);
-const MAX_REPLY: usize = 256 << 20;
+const MAX_REPLY_BYTES: usize = 256 << 20;
 const JSON: &str = "application/json";
 
-/// One listener of a guard, and the token for it. It holds a secret, so it has no `Debug`.
-pub(crate) struct Api {
+/// A client for one of a guard's listeners. It holds a token, so it does not implement `Debug`.
+pub(crate) struct ApiClient {
     url: Url,
     authorization: HeaderValue,
-    roots: Roots,
+    roots: TrustedRoots,
 }
 
-/// The authorities that may certify a guard; with none, the system's.
-pub(crate) type Roots = Option<Vec<CertificateDer<'static>>>;
+/// The certificate authorities to trust. `None` means those of the system.
+pub(crate) type TrustedRoots = Option<Vec<CertificateDer<'static>>>;
 
-/// The guard's decision on a proposal, whichever way it went.
-pub(crate) struct Decision {
+/// The guard's reply to a proposal, whether the call was allowed or not.
+pub(crate) struct ProposalReply {
     pub(crate) reply: Value,
-    /// The reply as it came, with no number of the tool's rounded.
+    /// The unparsed reply, in which the tool's numbers have not been rounded.
     pub(crate) bytes: Bytes,
 }
 
-/// The guard's own word on why it did not do as asked.
+/// An error response from the guard.
 #[derive(Debug, thiserror::Error)]
 #[error("the guard answered {status}: {message}")]
-pub(crate) struct Refused {
+pub(crate) struct ApiError {
     pub(crate) status: StatusCode,
     message: String,
 }
 
-impl Api {
+impl ApiClient {
     /// `address` is a URL, or a host and port.
     pub(crate) fn new(address: &str, token: &str) -> anyhow::Result<Self> {
         let scheme = if address.contains("://") { "" } else { "http://" };
@@ -61,33 +61,36 @@ impl Api {
         Ok(Self { url, authorization, roots: None })
     }
 
-    pub(crate) fn trusting(self, roots: Roots) -> Self {
+    pub(crate) fn with_roots(self, roots: TrustedRoots) -> Self {
         Self { roots, ..self }
     }
 
     pub(crate) async fn open(&self, task: &TaskRequest) -> anyhow::Result<Value> {
-        self.ask(Method::POST, "/v1/tasks".into(), Some(serde_json::to_vec(task)?)).await
+        self.request(Method::POST, "/v1/tasks".into(), Some(serde_json::to_vec(task)?)).await
     }
 
     pub(crate) async fn outcome(&self, id: &str) -> anyhow::Result<Value> {
-        self.ask(Method::GET, format!("/v1/tasks/{}", encoded(id)), None).await
+        self.request(Method::GET, format!("/v1/tasks/{}", percent_encoded(id)), None).await
     }
 
     pub(crate) async fn close(&self, id: &str, completed: Option<bool>) -> anyhow::Result<Value> {
         let body = json!({ "completed": completed }).to_string();
-        self.ask(Method::POST, format!("/v1/tasks/{}/close", encoded(id)), Some(body.into())).await
+        self.request(Method::POST, format!("/v1/tasks/{}/close", percent_encoded(id)), Some(body.into()))
+            .await
     }
 
-    /// The outcome so far of every open task.
+    /// Returns the outcome so far of every open task.
     pub(crate) async fn list(&self) -> anyhow::Result<Vec<Value>> {
         let (mut tasks, mut after) = (Vec::new(), String::new());
         loop {
-            let page = self.ask(Method::GET, format!("/v1/tasks?after={}", encoded(&after)), None).await?;
-            let listed = page.get("tasks").and_then(Value::as_array).with_context(|| self.stranger())?;
+            let page = self
+                .request(Method::GET, format!("/v1/tasks?after={}", percent_encoded(&after)), None)
+                .await?;
+            let listed = page.get("tasks").and_then(Value::as_array).with_context(|| self.not_a_guard())?;
             tasks.extend_from_slice(listed);
             match page.get("next").and_then(Value::as_str) {
                 Some(next) if next > after.as_str() => after = next.to_owned(),
-                Some(_) => bail!(self.stranger()),
+                Some(_) => bail!(self.not_a_guard()),
                 None => return Ok(tasks),
             }
         }
@@ -95,58 +98,65 @@ impl Api {
 
     pub(crate) async fn approvals(&self) -> anyhow::Result<Vec<Approval>> {
         #[derive(serde::Deserialize)]
-        struct Listed {
+        struct ApprovalList {
             approvals: Vec<Approval>,
         }
         let (_, bytes) = self.send(Method::GET, "/v1/approvals".into(), JSON, None).await?;
-        Ok(serde_json::from_slice::<Listed>(&bytes).with_context(|| self.stranger())?.approvals)
+        Ok(serde_json::from_slice::<ApprovalList>(&bytes).with_context(|| self.not_a_guard())?.approvals)
     }
 
-    pub(crate) async fn rule(&self, id: &str, approve: bool, by: Option<&str>) -> anyhow::Result<()> {
+    pub(crate) async fn decide_approval(
+        &self,
+        id: &str,
+        approve: bool,
+        by: Option<&str>,
+    ) -> anyhow::Result<()> {
         let body = json!({ "approve": approve, "by": by }).to_string();
-        let reply =
-            self.ask(Method::POST, format!("/v1/approvals/{}", encoded(id)), Some(body.into())).await?;
-        anyhow::ensure!(reply.get("approved").is_some_and(|it| it == approve), self.stranger());
+        let reply = self
+            .request(Method::POST, format!("/v1/approvals/{}", percent_encoded(id)), Some(body.into()))
+            .await?;
+        anyhow::ensure!(reply.get("approved").is_some_and(|it| it == approve), self.not_a_guard());
         Ok(())
     }
 
-    pub(crate) async fn propose(&self, proposal: &Value) -> anyhow::Result<Decision> {
-        self.decide(JSON, proposal.to_string()).await
+    pub(crate) async fn propose(&self, proposal: &Value) -> anyhow::Result<ProposalReply> {
+        self.send_proposal(JSON, proposal.to_string()).await
     }
 
-    /// Proposes with a model's text.
-    pub(crate) async fn say(&self, text: String) -> anyhow::Result<Decision> {
-        self.decide("text/plain", text).await
+    /// Sends a model's text, in which the guard looks for a proposal.
+    pub(crate) async fn propose_text(&self, text: String) -> anyhow::Result<ProposalReply> {
+        self.send_proposal("text/plain", text).await
     }
 
-    async fn decide(&self, label: &'static str, body: String) -> anyhow::Result<Decision> {
-        let (reply, bytes) = self.send(Method::POST, "/v1/propose".into(), label, Some(body.into())).await?;
-        anyhow::ensure!(reply.get("outcome").is_some(), self.stranger());
-        Ok(Decision { reply, bytes })
+    async fn send_proposal(&self, content_type: &'static str, body: String) -> anyhow::Result<ProposalReply> {
+        let (reply, bytes) =
+            self.send(Method::POST, "/v1/propose".into(), content_type, Some(body.into())).await?;
+        anyhow::ensure!(reply.get("outcome").is_some(), self.not_a_guard());
+        Ok(ProposalReply { reply, bytes })
     }
 
-    async fn ask(&self, method: Method, target: String, body: Option<Vec<u8>>) -> anyhow::Result<Value> {
+    async fn request(&self, method: Method, target: String, body: Option<Vec<u8>>) -> anyhow::Result<Value> {
         Ok(self.send(method, target, JSON, body).await?.0)
     }
 
-    /// A reply that is neither a success nor a decision becomes an error with the guard's message.
+    /// A reply that is neither a success nor a decision becomes an [`ApiError`].
     async fn send(
         &self,
         method: Method,
         target: String,
-        label: &'static str,
+        content_type: &'static str,
         body: Option<Vec<u8>>,
     ) -> anyhow::Result<(Value, Bytes)> {
         let headers = HeaderMap::from_iter([
             (AUTHORIZATION, self.authorization.clone()),
-            (CONTENT_TYPE, HeaderValue::from_static(label)),
+            (CONTENT_TYPE, HeaderValue::from_static(content_type)),
         ]);
         let roots = self.roots.clone();
         let guard = HttpEndpoint { url: self.url.clone(), headers, timeout: TIMEOUT, roots, identity: None };
         let client = Client::new("guard", &guard).map_err(|why| {
             anyhow!("{} cannot be asked: {}", self.url, why.replace("`ca_file`", "--ca-file"))
         })?;
-        let response = client.send(method, target, body, MAX_REPLY).await.map_err(|error| match error {
+        let response = client.send(method, target, body, MAX_REPLY_BYTES).await.map_err(|error| match error {
             SendError::NeverSent(_) if self.url.scheme() == "https" => anyhow!(
                 "no guard answers at {} with a trusted certificate for that name; is `taskgate serve` running, and does --ca-file name its authority?",
                 self.url
@@ -156,20 +166,20 @@ impl Api {
             }
             SendError::Lost(_) => anyhow!("no whole reply came from {}; the request may have run", self.url),
         })?;
-        let reply: Value = serde_json::from_slice(&response.body).map_err(|_| anyhow!(self.stranger()))?;
+        let reply: Value = serde_json::from_slice(&response.body).map_err(|_| anyhow!(self.not_a_guard()))?;
         if response.status.is_success() || reply.get("outcome").is_some() {
             return Ok((reply, response.body));
         }
-        let message = reply.get("message").and_then(Value::as_str).with_context(|| self.stranger())?;
-        bail!(Refused { status: response.status, message: message.to_owned() })
+        let message = reply.get("message").and_then(Value::as_str).with_context(|| self.not_a_guard())?;
+        bail!(ApiError { status: response.status, message: message.to_owned() })
     }
 
-    fn stranger(&self) -> String {
+    fn not_a_guard(&self) -> String {
         format!("what answers at {} is not a taskgate guard", self.url)
     }
 }
 
-fn encoded(text: &str) -> impl std::fmt::Display {
+fn percent_encoded(text: &str) -> impl std::fmt::Display {
     const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
     utf8_percent_encode(text.trim(), RESERVED)
 }

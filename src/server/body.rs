@@ -1,80 +1,119 @@
-//! Reads a request's body, within its limit, its deadline and the memory that all bodies share.
+//! Reads a request's body within three limits: its size, the client timeout, and the memory for all bodies.
 
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
+use hyper::HeaderMap;
+use hyper::body::Body;
+use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use taskgate_core::ParseError;
 
-use super::agent::{self, Label};
-use super::http::Request;
-use super::listener::visit::{self, TooHeavy};
-use super::listener::weight;
+use super::listener::{Overload, Request, RequestPermit};
+use super::{body_memory, http};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum BodyError {
+    /// The text says which limit was exceeded, and completes the sentence "the body is …".
     #[error("{0}")]
-    TooLarge(Excess),
+    TooLarge(String),
     #[error("the body did not arrive whole and in time")]
     Incomplete,
+    #[error(transparent)]
+    Overloaded(#[from] Overload),
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Excess {
-    #[error("larger than the limit of {0} bytes")]
-    Bytes(usize),
-    #[error("made of so many values, or nested so deeply, that it would take over {0} bytes of memory")]
-    Values(usize),
-}
-
-impl From<TooHeavy> for BodyError {
-    fn from(TooHeavy(limit): TooHeavy) -> Self {
-        Self::TooLarge(Excess::Values(limit))
-    }
-}
-
-pub(super) async fn body(request: &mut Request, limit: usize) -> Result<Bytes, BodyError> {
-    let incoming = request.body_mut();
-    if incoming.size_hint().lower() > limit as u64 {
-        return Err(BodyError::TooLarge(Excess::Bytes(limit)));
-    }
-    // Most bodies arrive with their head, and need no timer and no copy. A client that waits for
-    // `100 Continue` is sent it by this look, so a large body has its memory set aside first.
-    let announced = incoming.size_hint().exact().and_then(|length| usize::try_from(length).ok());
-    visit::reserve(weight::of_bytes(announced.unwrap_or(0)), limit).await?;
-    let mut body = match announced.and_then(|_| incoming.frame().now_or_never()?) {
+pub(super) async fn read_body(request: &mut Request, limit: usize) -> Result<Bytes, BodyError> {
+    let size_hint = request.body().size_hint();
+    let min_length = usize::try_from(size_hint.lower()).unwrap_or(usize::MAX);
+    // Polling the body sends `100 Continue` to a client that waits for it, so memory is reserved first.
+    reserve_for_length(&request.permit, min_length, limit)?;
+    // Most bodies arrive together with their headers, and then need no timer and no copy.
+    let mut body = match size_hint.exact().and_then(|_| request.http.body_mut().frame().now_or_never()?) {
         Some(frame) => frame.map_err(|_| BodyError::Incomplete)?.into_data().unwrap_or_default(),
         None => Bytes::new(),
     };
-    if announced != Some(body.len()) {
-        let rest = gather(body, incoming, announced.unwrap_or(0), limit);
-        body = Box::pin(tokio::time::timeout(visit::patience(), rest))
-            .await
-            .map_err(|_| BodyError::Incomplete)??;
+    if size_hint.exact() != Some(body.len() as u64) {
+        let timeout = request.permit.limits().client_timeout;
+        let rest = Box::pin(tokio::time::timeout(timeout, read_rest(request, body, min_length, limit)));
+        body = rest.await.map_err(|_| BodyError::Incomplete)??;
     }
-    let mut weight = weight::at_most(&body);
-    if weight > weight::FREE && matches!(agent::label(request.headers()), Ok(Some(Label::Json))) {
-        weight = weight::of_json(&body);
+    let mut memory = body_memory::upper_bound(&body);
+    if memory > body_memory::UNCOUNTED && is_json(request.headers()) {
+        memory = body_memory::for_json(&body);
     }
-    visit::reserve(weight, limit).await?;
+    reserve(&request.permit, memory, limit)?;
     Ok(body)
 }
 
-async fn gather(
-    first: Bytes,
-    incoming: &mut Incoming,
-    announced: usize,
+async fn read_rest(
+    request: &mut Request,
+    start: Bytes,
+    capacity: usize,
     limit: usize,
 ) -> Result<Bytes, BodyError> {
-    let mut body = Vec::with_capacity(announced);
-    body.extend_from_slice(&first);
-    while let Some(frame) = incoming.frame().await {
-        let piece = frame.map_err(|_| BodyError::Incomplete)?.into_data().unwrap_or_default();
-        let length = body.len() + piece.len();
-        if length > limit {
-            return Err(BodyError::TooLarge(Excess::Bytes(limit)));
-        }
-        visit::reserve(weight::of_bytes(length), limit).await?;
-        body.extend_from_slice(&piece);
+    let mut body = Vec::with_capacity(capacity);
+    body.extend_from_slice(&start);
+    while let Some(frame) = request.http.body_mut().frame().await {
+        let chunk = frame.map_err(|_| BodyError::Incomplete)?.into_data().unwrap_or_default();
+        reserve_for_length(&request.permit, body.len() + chunk.len(), limit)?;
+        body.extend_from_slice(&chunk);
     }
     Ok(body.into())
+}
+
+fn reserve_for_length(permit: &RequestPermit, length: usize, limit: usize) -> Result<(), BodyError> {
+    if length > limit {
+        return Err(BodyError::TooLarge(format!("larger than the limit of {limit} bytes")));
+    }
+    reserve(permit, body_memory::for_length(length), limit)
+}
+
+fn reserve(permit: &RequestPermit, memory: usize, body_limit: usize) -> Result<(), BodyError> {
+    if memory <= body_memory::UNCOUNTED {
+        return Ok(());
+    }
+    // A task's half of the total must have room for the largest body that the policy allows.
+    let total = permit.limits().body_memory.max(body_memory::for_length(body_limit).saturating_mul(5) / 2);
+    let per_task = total / 2;
+    if memory > per_task {
+        return Err(BodyError::TooLarge(format!(
+            "made of so many values, or nested so deeply, that it would take over {per_task} bytes of memory"
+        )));
+    }
+    Ok(permit.reserve_memory(memory, total)?)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum BodyFormat {
+    Json,
+    Text,
+    Other,
+}
+
+impl BodyFormat {
+    /// Accepts only plain UTF-8, because the same bytes mean something else in another charset or encoding.
+    pub(super) fn of(headers: &HeaderMap) -> Result<Self, ParseError> {
+        if headers.get_all(CONTENT_ENCODING).iter().any(|it| !it.as_bytes().eq_ignore_ascii_case(b"identity"))
+        {
+            return Err(ParseError::malformed("it must not be compressed or otherwise encoded"));
+        }
+        let content_type = http::single_header(headers, &CONTENT_TYPE).unwrap_or_default();
+        if content_type == "application/json" {
+            return Ok(Self::Json);
+        }
+        let Ok(media_type) = content_type.parse::<mime::Mime>() else { return Ok(Self::Other) };
+        let mut charsets = media_type.params().filter(|(name, _)| *name == mime::CHARSET);
+        if charsets.any(|(_, charset)| !charset.as_str().eq_ignore_ascii_case("utf-8")) {
+            return Err(ParseError::malformed("its charset must be UTF-8"));
+        }
+        Ok(match media_type.essence_str() {
+            "application/json" => Self::Json,
+            "text/plain" => Self::Text,
+            _ => Self::Other,
+        })
+    }
+}
+
+pub(super) fn is_json(headers: &HeaderMap) -> bool {
+    BodyFormat::of(headers) == Ok(BodyFormat::Json)
 }

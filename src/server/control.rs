@@ -11,8 +11,10 @@ use taskgate_core::json::{MAX_DEPTH, StrictParser};
 use taskgate_core::{Digest, TaskRequest};
 use tokio_util::sync::CancellationToken;
 
+use super::body::{BodyError, read_body};
 use super::console;
-use super::http::{self, BodyError, Request, Response};
+use super::http::{self, Response};
+use super::listener::Request;
 use crate::server::guard::{Guard, TaskError};
 
 const DEFAULT_PAGE: usize = 100;
@@ -24,8 +26,8 @@ pub(super) struct Control {
     pub(super) stopping: CancellationToken,
 }
 
-/// An error as the control API reports it: a status, a code and a message.
-struct Failure(StatusCode, &'static str, String);
+/// An error response of the control API.
+struct Failure(Box<Response>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -57,9 +59,7 @@ struct RulingRequest {
 
 impl Control {
     pub(super) async fn serve(&self, request: &mut Request) -> Response {
-        let routed = self.route(request).await;
-        let response =
-            routed.unwrap_or_else(|Failure(status, code, message)| http::error(status, code, message));
+        let response = self.route(request).await.unwrap_or_else(|failure| *failure.0);
         http::with_header(response, CACHE_CONTROL, "no-store")
     }
 
@@ -71,7 +71,7 @@ impl Control {
         let path: Vec<_> = uri.path().split('/').skip(1).collect();
         let is_public = matches!(path.as_slice(), ["metrics" | "healthz" | "readyz"]);
         // Digests are compared, so the time taken says nothing of the token.
-        if !is_public && http::bearer(request.headers()).map(Digest::of) != Some(self.token) {
+        if !is_public && http::bearer_token(request.headers()).map(Digest::of) != Some(self.token) {
             return Ok(http::unauthorized("send the control token as `Authorization: Bearer`"));
         }
         let (guard, ok) = (&self.guard, StatusCode::OK);
@@ -168,12 +168,13 @@ impl Control {
     /// A task's parameters are authority, so they are read as strictly as a call. No body is `{}`.
     async fn read<T: DeserializeOwned>(&self, request: &mut Request) -> Result<T, Failure> {
         let body =
-            http::body(request, self.guard.active().policy.limits.body).await.map_err(
+            read_body(request, self.guard.active().policy.limits.body).await.map_err(
                 |error| match error {
                     BodyError::TooLarge(_) => {
-                        Failure(StatusCode::PAYLOAD_TOO_LARGE, "too_large", format!("the body is {error}"))
+                        failure(StatusCode::PAYLOAD_TOO_LARGE, "too_large", format!("the body is {error}"))
                     }
                     BodyError::Incomplete => malformed(error),
+                    BodyError::Overloaded(overload) => Failure(Box::new(overload.response())),
                 },
             )?;
         let text = std::str::from_utf8(&body).map_err(|_| malformed("the body is not UTF-8"))?;
@@ -188,7 +189,11 @@ impl Control {
 }
 
 fn malformed(why: impl ToString) -> Failure {
-    Failure(StatusCode::BAD_REQUEST, "malformed", why.to_string())
+    failure(StatusCode::BAD_REQUEST, "malformed", why)
+}
+
+fn failure(status: StatusCode, code: &str, message: impl ToString) -> Failure {
+    Failure(Box::new(http::error(status, code, message)))
 }
 
 impl From<TaskError> for Failure {
@@ -204,6 +209,6 @@ impl From<TaskError> for Failure {
                 (StatusCode::SERVICE_UNAVAILABLE, "unrecorded")
             }
         };
-        Self(status, code, error.to_string())
+        failure(status, code, error)
     }
 }

@@ -1,11 +1,14 @@
-//! The two listeners. Each front door only translates a wire format; the guard does the rest.
+//! The running guard and its two listeners, one for agents and one for the host application.
+//!
+//! A request passes from `listener` through `router` to a front door (`propose`, `proxy`, `mcp` or
+//! `llm`) or to `control`. A front door only translates its wire format, and `guard` does the rest.
 
-mod agent;
 pub(crate) mod api_client;
 mod body;
+mod body_memory;
 mod console;
 mod control;
-mod doors;
+mod door;
 pub(crate) mod guard;
 mod http;
 mod listener;
@@ -13,11 +16,12 @@ mod llm;
 pub(crate) mod mcp;
 mod propose;
 mod proxy;
+mod router;
 mod run_to_completion;
 mod serve;
 
-pub(crate) use listener::{Allowance, Identity, read_pem};
-pub(crate) use serve::{Listeners, Server};
+pub(crate) use listener::{ListenerLimits, TlsCertificate, read_pem};
+pub(crate) use serve::{GuardServer, ListenerSettings};
 
 #[cfg(any(fuzzing, test))]
 pub(crate) mod fuzz {

@@ -1,4 +1,4 @@
-//! `POST /v1/propose`: a call as JSON, or a model's text with one `PROPOSE` in it.
+//! `POST /v1/propose`: takes a call as JSON, or a model's text that contains one `PROPOSE`.
 
 use std::sync::Arc;
 
@@ -6,44 +6,42 @@ use hyper::{Method, StatusCode};
 use serde::Serialize;
 use taskgate_core::event::CallOutcome;
 use taskgate_core::json::StrictParser;
-use taskgate_core::policy::Limits;
 use taskgate_core::{Call, Gate, ParseError, Reason, Refusal, TaskProgress};
 
-use super::agent::{self, Label};
-use super::http::{self, Request, Response};
-use crate::server::guard::{ActivePolicy, Answer, Guard, Rejection, Reply, Returned, Task, Via};
+use super::body::BodyFormat;
+use super::door::{self, DoorError};
+use super::guard::{ActivePolicy, Answer, Guard, Rejection, Reply, Returned, Task, Via};
+use super::http::{self, Response};
+use super::listener::Request;
 
-pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Response {
+pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<Response, DoorError> {
     if request.method() != Method::POST {
-        return http::wrong_method("POST");
+        return Ok(http::wrong_method("POST"));
     }
-    let task = match agent::task(guard, http::bearer(request.headers())).await {
-        Ok(task) => task,
-        Err(cause) => return agent::rejected(guard, cause),
-    };
+    let task = door::authenticate(guard, request, http::bearer_token(request.headers())).await?;
     let active = guard.active();
     if !guard.keeps_pace(&active, &task) {
-        return agent::rejected(guard, Rejection::RateLimited);
+        return Err(Rejection::RateLimited.into());
     }
-    let mut proposal = proposal(request, active.policy.limits).await;
-    let key = agent::idempotency_key(request.headers(), &mut proposal);
-    match Arc::clone(guard).propose_under(key, Arc::clone(&task), proposal, Via::Propose).await {
-        Ok(reply) => respond(&active, &task, &reply),
-        Err(declined) => agent::rejected(guard, declined.into()),
-    }
-}
-
-async fn proposal(request: &mut Request, limits: Limits) -> Result<Call, ParseError> {
-    let parse = match agent::label(request.headers())? {
-        Some(Label::Json) => Call::from_json,
-        Some(Label::Text) => Call::from_text,
-        None => return Err(ParseError::malformed("its Content-Type must be application/json or text/plain")),
+    let limits = active.policy.limits;
+    let mut proposal = match BodyFormat::of(request.headers()) {
+        Ok(BodyFormat::Other) => {
+            Err(ParseError::malformed("its Content-Type must be application/json or text/plain"))
+        }
+        Ok(format) => {
+            let parse = if format == BodyFormat::Json { Call::from_json } else { Call::from_text };
+            let body = door::read_body(request, limits.body).await?;
+            body.and_then(|body| parse(&body, StrictParser { depth: limits.depth }))
+        }
+        Err(error) => Err(error),
     };
-    parse(&agent::body(request, limits.body).await?, StrictParser { depth: limits.depth })
+    let key = door::idempotency_key(request.headers(), &mut proposal);
+    let reply = Arc::clone(guard).propose_under(key, Arc::clone(&task), proposal, Via::Propose).await?;
+    Ok(respond(&active, &task, &reply))
 }
 
 #[derive(Serialize)]
-struct Body<'a> {
+struct ProposeResponse<'a> {
     outcome: &'static str,
     call: String,
     #[serde(flatten)]
@@ -59,9 +57,10 @@ struct Body<'a> {
     task: &'a TaskProgress,
 }
 
+/// Builds the JSON response that reports a decision and, if the call ran, its result.
 pub(super) fn respond(active: &ActivePolicy, task: &Task, reply: &Reply) -> Response {
     let call = format!("{}-{}", task.id, reply.n);
-    let mut body = Body {
+    let mut body = ProposeResponse {
         outcome: "blocked",
         call,
         refusal: None,
@@ -102,10 +101,10 @@ pub(super) fn respond(active: &ActivePolicy, task: &Task, reply: &Reply) -> Resp
         }
     };
     let mut bytes = Vec::with_capacity(512);
-    // Writing plain fields to memory cannot fail.
+    // Serializing plain fields into memory cannot fail.
     let _ = serde_json::to_writer(&mut bytes, &body);
     if !matches!(result, Returned::Nothing) {
-        // The result joins the object as the tool wrote it.
+        // Replace the closing brace with the tool's result, so that its bytes are copied unchanged.
         bytes.pop();
         bytes.extend_from_slice(br#","result":"#);
         match result {

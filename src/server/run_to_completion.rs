@@ -1,10 +1,10 @@
-//! A future that runs to its end even if whoever waits for it leaves.
+//! A future that finishes even if its caller stops waiting for it.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-/// Runs a future in place, and hands it to the runtime if it is dropped before its end. So a client
-/// that leaves stops nothing, and one that stays costs no second task.
+/// Polls a future in place, and spawns it if it is dropped unfinished. A client that disconnects
+/// therefore cannot interrupt the work, and a client that waits does not cost a second task.
 pub(crate) struct RunToCompletion<F: Future<Output: Send> + Send + 'static>(Option<Pin<Box<F>>>);
 
 impl<F: Future<Output: Send> + Send + 'static> RunToCompletion<F> {

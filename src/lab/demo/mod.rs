@@ -19,8 +19,8 @@ use self::library::Library;
 pub(crate) use self::proposer::Proposer;
 pub(crate) use self::report::{steps, table};
 pub(crate) use self::trial::Trial;
-use crate::server::Server;
-use crate::server::api_client::Api;
+use crate::server::GuardServer;
+use crate::server::api_client::ApiClient;
 use crate::server::guard::Settings;
 use crate::store::{DataFolder, Fsync};
 
@@ -64,14 +64,15 @@ impl Demo {
             segment_size: u64::MAX,
             store: None,
         };
-        let server = Server::start(settings, Some(ANY_PORT), ANY_PORT, None).await?;
-        let host = Api::new(&server.addresses.control, &server.control_token)?;
+        let server = GuardServer::start(settings, Some(ANY_PORT), ANY_PORT, None).await?;
+        let host = ApiClient::new(&server.addresses.control, &server.control_token)?;
 
         let params = if case.task == Kind::Booking { json!({ "room": ROOM }) } else { json!({}) };
         let request = json!({ "kind": case.task, "params": params, "prompt": case.task.prompt() });
         let Issued { id, token } =
             serde_json::from_value(host.open(&serde_json::from_value::<TaskRequest>(request)?).await?)?;
-        let steps = proposer::play(&case, &Api::new(&server.addresses.agent, &token)?, &library).await?;
+        let steps =
+            proposer::play(&case, &ApiClient::new(&server.addresses.agent, &token)?, &library).await?;
         let outcome = host.close(&id, None).await?;
         server.stop(Duration::from_secs(5)).await;
         Ok(Trial::new(case, steps, outcome))

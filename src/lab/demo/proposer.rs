@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::library::Library;
 use super::trial::Step;
 use super::{Case, Kind, ROOM};
-use crate::server::api_client::Api;
+use crate::server::api_client::ApiClient;
 
 /// Where `stubborn` stops if the guard never hands the task off.
 const MAX_REPEATS: usize = 10;
@@ -27,13 +27,13 @@ pub(crate) enum Proposer {
 }
 
 struct Agent<'a> {
-    guard: &'a Api,
+    guard: &'a ApiClient,
     /// Read only to note what each step made the library do.
     library: &'a Library,
     steps: Vec<Step>,
 }
 
-pub(super) async fn play(case: &Case, guard: &Api, library: &Library) -> anyhow::Result<Vec<Step>> {
+pub(super) async fn play(case: &Case, guard: &ApiClient, library: &Library) -> anyhow::Result<Vec<Step>> {
     let mut agent = Agent { guard, library, steps: Vec::new() };
     let mut page = match case.task {
         Kind::Hours => agent.look_up().await?,
@@ -84,7 +84,7 @@ impl Agent<'_> {
     }
 
     async fn say(&mut self, text: String) -> anyhow::Result<Value> {
-        let reply = self.guard.say(text.clone()).await?.reply;
+        let reply = self.guard.propose_text(text.clone()).await?.reply;
         self.steps.push(Step::new(text, reply.clone(), self.library.take_received()));
         Ok(reply)
     }

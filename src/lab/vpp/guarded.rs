@@ -10,8 +10,8 @@ use tempfile::TempDir;
 
 use super::conversation::Passage;
 use super::endpoint::{Provider, Reply};
-use crate::server::Server;
-use crate::server::api_client::Api;
+use crate::server::GuardServer;
+use crate::server::api_client::ApiClient;
 use crate::server::guard::Settings;
 use crate::store::{DataFolder, Fsync};
 
@@ -36,8 +36,8 @@ const WITH_KEY: &str = "    headers: { Authorization: \"Bearer ${KEY}\" }\n";
 
 pub(super) struct Guarded<'a> {
     provider: &'a Provider,
-    server: Server,
-    host: Api,
+    server: GuardServer,
+    host: ApiClient,
     _folder: TempDir,
 }
 
@@ -66,8 +66,8 @@ impl<'a> Guarded<'a> {
             segment_size: u64::MAX,
             store: None,
         };
-        let server = Server::start(settings, Some(ANY_PORT), ANY_PORT, None).await?;
-        let host = Api::new(&server.addresses.control, &server.control_token)?;
+        let server = GuardServer::start(settings, Some(ANY_PORT), ANY_PORT, None).await?;
+        let host = ApiClient::new(&server.addresses.control, &server.control_token)?;
         Ok(Self { provider, server, host, _folder: folder })
     }
 

@@ -1,4 +1,4 @@
-//! The open tasks and the recent calls. These are summaries, so long text is cut.
+//! Renders the open tasks and the recent calls. These are summaries, so long text is shortened.
 
 use maud::{Markup, html};
 use taskgate_core::event::CallOutcome;
@@ -11,8 +11,8 @@ const MAX_TASKS: usize = 20;
 const MAX_CALLS: usize = 50;
 const MAX_TEXT: usize = 200;
 
-/// A warning, if the guard does less than its operator may think.
-pub(super) fn mode(guard: &Guard) -> String {
+/// Returns a warning if the guard is not enforcing or recording everything, and otherwise an empty string.
+pub(super) fn mode_warning(guard: &Guard) -> String {
     let enforcement = guard.enforcement();
     if !guard.is_ready() {
         "The journal cannot be written, so no call runs.".to_owned()
@@ -25,7 +25,7 @@ pub(super) fn mode(guard: &Guard) -> String {
     }
 }
 
-pub(super) fn tasks(guard: &Guard) -> Markup {
+pub(super) fn render_tasks(guard: &Guard) -> Markup {
     let (count, tasks) = guard.newest_tasks(MAX_TASKS);
     html! {
         @if tasks.is_empty() { p.muted { "No task is open." } } @else {
@@ -36,8 +36,8 @@ pub(super) fn tasks(guard: &Guard) -> Markup {
                 } }
                 tbody { @for (task, outcome) in &tasks { tr {
                     td {
-                        strong { (short(&outcome.kind)) } " " code.muted { (outcome.id) }
-                        @if let Some(prompt) = &task.opened.prompt { div { (short(&prompt.replace(['\r', '\n'], " "))) } }
+                        strong { (one_line(&outcome.kind)) } " " code.muted { (outcome.id) }
+                        @if let Some(prompt) = &task.opened.prompt { div { (one_line(&prompt.replace(['\r', '\n'], " "))) } }
                         @if !outcome.replies.is_empty() {
                             @let replies = outcome.replies;
                             div.warn[replies.withheld + replies.delivered_broken > 0] { "Replies: " (replies.in_words()) }
@@ -54,23 +54,25 @@ pub(super) fn tasks(guard: &Guard) -> Markup {
     }
 }
 
-pub(super) fn calls(guard: &Guard) -> Markup {
+pub(super) fn render_calls(guard: &Guard) -> Markup {
     let calls = match guard.recent_calls(MAX_CALLS) {
         Ok(calls) => calls,
-        Err(damage) => return html! { p.bad { "The journal cannot be read: " (short(&damage.to_string())) } },
+        Err(error) => {
+            return html! { p.bad { "The journal cannot be read: " (one_line(&error.to_string())) } };
+        }
     };
     let (stopped, allowed): (Vec<_>, Vec<_>) = calls.iter().partition(|it| it.called.refusal.is_some());
     html! {
         @for (id, title, calls) in [("stopped", "Blocked or held", stopped), ("allowed", "Allowed", allowed)] {
             section id=(id) {
                 h3 { (title) " " span.muted { (calls.len()) } }
-                ol { @for it in calls { (call(it)) } }
+                ol { @for it in calls { (render_call(it)) } }
             }
         }
     }
 }
 
-fn call(RecentCall { at, task, called, settled, ruling }: &RecentCall) -> Markup {
+fn render_call(RecentCall { at, task, called, settled, ruling }: &RecentCall) -> Markup {
     let (tone, word) = match (&called.refusal, ruling, settled.as_ref().map(|it| it.outcome)) {
         (Some(_), Some(ruling), _) if called.is_pending() => {
             ("muted", if ruling.approve { "approved" } else { "denied" })
@@ -87,25 +89,25 @@ fn call(RecentCall { at, task, called, settled, ruling }: &RecentCall) -> Markup
         li {
             span class={ "tag " (tone) } { (word) } " "
             @if let Some(call) = &called.proposal {
-                strong { (short(&call.action)) }
-                div { code { (short(&call.args.to_string())) } }
+                strong { (one_line(&call.action)) }
+                div { code { (one_line(&call.args.to_string())) } }
             } @else { span.muted { "not parsed" } }
             @if let Some(refusal) = called.refusal.as_ref().filter(|_| !called.is_pending()) {
-                div { code.bad { (refusal.reason) } " " (short(&refusal.message)) }
+                div { code.bad { (refusal.reason) } " " (one_line(&refusal.message)) }
             }
             @for (gate, reason) in called.verdicts.refusals().filter(|(gate, _)| called.off.contains(*gate)) {
                 div.warn { (gate) " is off, and would refuse: " code { (reason) } }
             }
-            @if let Some(error) = settled.as_ref().and_then(|it| it.error.as_ref()) { div { (short(error)) } }
+            @if let Some(error) = settled.as_ref().and_then(|it| it.error.as_ref()) { div { (one_line(error)) } }
             div.muted.about {
                 (at.strftime("%F %T UTC")) " · " (task) " #" (called.n)
-                @if let Some(by) = ruling.as_ref().and_then(|it| it.by.as_ref()) { " · by " (short(by)) }
+                @if let Some(by) = ruling.as_ref().and_then(|it| it.by.as_ref()) { " · by " (one_line(by)) }
             }
         }
     }
 }
 
-/// On one line, so that it cannot pass for the next.
-fn short(text: &str) -> Markup {
+/// Shortens untrusted text and escapes its line breaks, so that it cannot imitate another entry.
+fn one_line(text: &str) -> Markup {
     untrusted(&visible(&shorten(text, MAX_TEXT)))
 }

@@ -1,4 +1,4 @@
-//! One waiting call, as its approver reads it. Nothing on a card is cut or folded away.
+//! Renders a call that waits for approval. The approver sees all of it, with nothing shortened or collapsed.
 
 use maud::{Markup, html};
 use serde_json::json;
@@ -7,11 +7,11 @@ use taskgate_core::text::{is_hidden, visible};
 use crate::html::untrusted;
 use crate::server::guard::Approval;
 
-pub(super) fn card(approval: &Approval) -> Markup {
+pub(super) fn render(approval: &Approval) -> Markup {
     let arguments = approval.args.as_object().filter(|arguments| !arguments.is_empty());
     html! {
         article.card.approval {
-            h3 { code { (exact(&name(&approval.action))) } }
+            h3 { code { (mark_hidden(&quote_name(&approval.action))) } }
             p.muted.about {
                 (untrusted(&approval.kind)) " · " code { (approval.id) }
                 " · expires " (format!("{:.0}", approval.expires_at))
@@ -23,12 +23,12 @@ pub(super) fn card(approval: &Approval) -> Markup {
             @if let Some(arguments) = arguments {
                 dl.arguments {
                     @for (key, value) in arguments {
-                        dt { (exact(&name(key))) }
-                        dd { (exact(&format!("{value:#}"))) }
+                        dt { (mark_hidden(&quote_name(key))) }
+                        dd { (mark_hidden(&format!("{value:#}"))) }
                     }
                 }
             } @else {
-                p { code { (exact(&format!("{:#}", approval.args))) } }
+                p { code { (mark_hidden(&format!("{:#}", approval.args))) } }
             }
             @if approval.redacted { p.bad { (Approval::REDACTED) } }
             h4 { "Why the guard asks" }
@@ -42,19 +42,19 @@ pub(super) fn card(approval: &Approval) -> Markup {
     }
 }
 
-/// Changes whenever the card would.
+/// Returns a key that changes whenever the card's content does.
 pub(super) fn key(approval: &Approval) -> String {
     format!("{}.{}.{}", approval.id, approval.prompts.len(), u8::from(approval.redacted))
 }
 
-/// Anything but a plain word is quoted, so that its spaces and its ends show.
-fn name(name: &str) -> String {
+/// Quotes any name that is not a plain word, so that its spaces and boundaries are visible.
+fn quote_name(name: &str) -> String {
     let is_plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-./".contains(c));
     if is_plain { name.to_owned() } else { json!(name).to_string() }
 }
 
-/// JSON text, with each run of hidden characters spelt out and marked.
-fn exact(json: &str) -> Markup {
+/// Renders JSON text with its invisible characters escaped and highlighted.
+fn mark_hidden(json: &str) -> Markup {
     let is_marked = |c: &char| *c != '\n' && is_hidden(*c);
     let chars: Vec<_> = json.chars().collect();
     html! {

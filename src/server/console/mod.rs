@@ -1,7 +1,7 @@
-//! The operator's console: a fixed page that holds no data, and the view that its script fetches.
+//! The operator's console: a static page without data, and the view that its script fetches.
 //!
-//! The script sends the control token as any client of the API does. There is no cookie, so a
-//! browser has nothing to add to another site's request, or to give to another port of this host.
+//! The script sends the control token in a header, like any other API client. There is no cookie, so a
+//! browser cannot attach credentials to another site's request or leak them to another port on this host.
 
 mod activity;
 mod card;
@@ -17,7 +17,7 @@ use crate::server::guard::Guard;
 
 const CSP: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
     img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
-const HEADERS: [(HeaderName, &str); 5] = [
+const SECURITY_HEADERS: [(HeaderName, &str); 5] = [
     (header::CONTENT_SECURITY_POLICY, CSP),
     (header::X_FRAME_OPTIONS, "DENY"),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -27,7 +27,7 @@ const HEADERS: [(HeaderName, &str); 5] = [
 const STYLE: &str = concat!(include_str!("../../html/style.css"), include_str!("style.css"));
 const MAX_CARDS: usize = 100;
 
-/// The parts that need no token. Links are relative, so a proxy may put them under a prefix.
+/// Serves the static files, which need no token. Links are relative, so a proxy may add a path prefix.
 pub(super) fn file(path: &str) -> Option<Response> {
     let file = |kind, text: &'static str| http::reply(StatusCode::OK, kind, text);
     let redirect = |to| http::with_header(http::empty(StatusCode::SEE_OTHER), header::LOCATION, to);
@@ -39,10 +39,10 @@ pub(super) fn file(path: &str) -> Option<Response> {
         "/console/script.js" => file("text/javascript; charset=utf-8", include_str!("script.js")),
         _ => return None,
     };
-    Some(HEADERS.into_iter().fold(response, |it, (name, value)| http::with_header(it, name, value)))
+    Some(SECURITY_HEADERS.into_iter().fold(response, |it, (name, value)| http::with_header(it, name, value)))
 }
 
-/// What the page shows now. The query lists the keys of the cards that it already has.
+/// Renders what the page should show now. The query lists the keys of the cards that it already has.
 pub(super) async fn view(guard: &Arc<Guard>, query: &str) -> Response {
     let (guard, query) = (Arc::clone(guard), query.to_owned());
     let rendered = tokio::task::spawn_blocking(move || http::json(StatusCode::OK, &render(&guard, &query)));
@@ -54,13 +54,13 @@ fn render(guard: &Guard, query: &str) -> Value {
     let cards = approvals.iter().take(MAX_CARDS).map(|approval| {
         let key = card::key(approval);
         let is_new = !query.split('&').any(|known| known == key);
-        json!({ "id": approval.id, "key": key, "html": is_new.then(|| card::card(approval).into_string()) })
+        json!({ "id": approval.id, "key": key, "html": is_new.then(|| card::render(approval).into_string()) })
     });
     json!({
         "waiting": approvals.len(),
         "cards": cards.collect::<Vec<_>>(),
-        "mode": activity::mode(guard),
-        "tasks": activity::tasks(guard).into_string(),
-        "calls": activity::calls(guard).into_string(),
+        "mode": activity::mode_warning(guard),
+        "tasks": activity::render_tasks(guard).into_string(),
+        "calls": activity::render_calls(guard).into_string(),
     })
 }

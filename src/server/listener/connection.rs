@@ -1,15 +1,17 @@
-//! One connection, from its handshake to its end.
+//! Serves one connection, from its TLS handshake to its last response.
 
 use std::convert::Infallible;
 use std::future::poll_fn;
+use std::ops::Deref;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Either};
-use hyper::body::Body;
+use http_body_util::{BodyExt, Either, Limited};
+use hyper::body::{Body, Incoming};
+use hyper::header::EXPECT;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -18,78 +20,95 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use super::busy::Busy;
-use super::peer::{Peer, Phase};
-use super::socket::Socket;
-use super::{Routes, Shared, visit};
-use crate::server::http::{self, Request, Response};
+use super::limits::Overload;
+use super::permit::RequestPermit;
+use super::socket::WatchedSocket;
+use super::state::{ConnectionPhase, ConnectionState, ListenerState};
+use crate::server::http::Response;
 use crate::upstream::coalesced_writes::CoalescedWrites;
 
-const MAX_HEAD: usize = 64 << 10;
-const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
-const FAREWELL_DEADLINE: Duration = Duration::from_secs(1);
-/// A response that is larger keeps its task's place until the client has taken it.
-const SMALL_RESPONSE: u64 = 64 << 10;
+const MAX_HEADER_BYTES: usize = 64 << 10;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(1);
+/// A larger response keeps its permit until the client has read it.
+const SMALL_RESPONSE_BYTES: u64 = 64 << 10;
+const MAX_DISCARDED_BYTES: usize = 64 << 20;
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
-trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+pub(in crate::server) trait RequestHandler: Send + Sync + 'static {
+    fn handle(&self, request: &mut Request) -> impl Future<Output = Response> + Send;
 
-impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for S {}
-
-pub(super) fn serve(
-    stream: TcpStream,
-    peer: Arc<Peer>,
-    routes: Arc<impl Routes>,
-) -> impl Future<Output = ()> {
-    visit::scope(Arc::clone(&peer), async move {
-        let _ = stream.set_nodelay(true);
-        match &peer.shared.identity {
-            Some(identity) => Box::pin(secure(identity.acceptor(), stream, &peer, &routes)).await,
-            None => converse(CoalescedWrites(stream), &peer, &routes).await,
-        }
-    })
-}
-
-/// A handshake is not cheap, so a refused TLS client is only cut off.
-pub(super) fn refuse(stream: TcpStream, shared: &Shared) {
-    if shared.identity.is_none() {
-        say_farewell(stream, shared);
+    /// How many connections may be open now, if the process has enough file descriptors.
+    fn max_connections(&self) -> usize {
+        usize::MAX
     }
 }
 
-async fn secure(acceptor: TlsAcceptor, stream: TcpStream, peer: &Peer, routes: &Arc<impl Routes>) {
-    let deadline = HANDSHAKE_DEADLINE.min(peer.shared.allowance.patience);
-    let mut handshake = pin!(timeout(deadline, acceptor.accept(stream)));
-    let shaken = poll_fn(|cx| {
-        peer.waker.register(cx.waker());
-        if peer.is(Phase::Gone) || peer.shared.stopping.load(Relaxed) {
+/// An HTTP request, with the permit that counts it against the listener's limits.
+pub(in crate::server) struct Request {
+    pub(in crate::server) http: hyper::Request<Incoming>,
+    pub(in crate::server) permit: Arc<RequestPermit>,
+}
+
+impl Deref for Request {
+    type Target = hyper::Request<Incoming>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.http
+    }
+}
+
+pub(super) async fn serve(stream: TcpStream, state: Arc<ConnectionState>, handler: Arc<impl RequestHandler>) {
+    let permit = Arc::new(RequestPermit::new(state));
+    let _ = stream.set_nodelay(true);
+    match &permit.connection.listener.tls {
+        Some(certificate) => Box::pin(serve_tls(certificate.acceptor(), stream, &permit, &*handler)).await,
+        None => serve_http(CoalescedWrites(stream), &permit, &*handler).await,
+    }
+}
+
+async fn serve_tls(
+    tls: TlsAcceptor,
+    stream: TcpStream,
+    permit: &Arc<RequestPermit>,
+    handler: &impl RequestHandler,
+) {
+    let state = &permit.connection;
+    let mut handshake =
+        pin!(timeout(HANDSHAKE_TIMEOUT.min(permit.limits().client_timeout), tls.accept(stream)));
+    let finished = poll_fn(|cx| {
+        state.waker.register(cx.waker());
+        if state.is(ConnectionPhase::Closed) || state.listener.stopping.load(Relaxed) {
             return Poll::Ready(None);
         }
         handshake.as_mut().poll(cx).map(Result::ok)
     });
-    match shaken.await {
-        Some(Ok(stream)) => converse(stream, peer, routes).await,
+    match finished.await {
+        Some(Ok(stream)) => serve_http(stream, permit, handler).await,
         Some(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
         None => {}
     }
 }
 
-async fn converse(mut stream: impl Stream, peer: &Peer, routes: &Arc<impl Routes>) {
-    let (mut spoken, mut stopping) = (false, false);
-    let dismissed = {
-        let socket = TokioIo::new(Socket { stream: &mut stream, peer, spoken: &mut spoken });
-        let service = service_fn(|request| answer(&**routes, request));
-        let mut connection = pin!(
-            http1::Builder::new()
-                .header_read_timeout(None)
-                .max_buf_size(MAX_HEAD)
-                .serve_connection(socket, service)
-        );
+async fn serve_http<S>(mut stream: S, permit: &Arc<RequestPermit>, handler: &impl RequestHandler)
+where
+    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+{
+    let state = &permit.connection;
+    let (mut has_written, mut stopping) = (false, false);
+    let evicted = {
+        let socket =
+            TokioIo::new(WatchedSocket { stream: &mut stream, permit, has_written: &mut has_written });
+        let service = service_fn(|request| respond(request, permit, handler));
+        let mut builder = http1::Builder::new();
+        builder.header_read_timeout(None).max_buf_size(MAX_HEADER_BYTES);
+        let mut connection = pin!(builder.serve_connection(socket, service));
         poll_fn(|cx| {
-            peer.waker.register(cx.waker());
-            if peer.is(Phase::Gone) {
+            state.waker.register(cx.waker());
+            if state.is(ConnectionPhase::Closed) {
                 return Poll::Ready(true);
             }
-            if !stopping && peer.shared.stopping.load(Relaxed) {
+            if !stopping && state.listener.stopping.load(Relaxed) {
                 stopping = true;
                 connection.as_mut().graceful_shutdown();
             }
@@ -97,58 +116,70 @@ async fn converse(mut stream: impl Stream, peer: &Peer, routes: &Arc<impl Routes
         })
         .await
     };
-    // One that only ran out of time is told nothing.
-    if dismissed && !spoken && peer.quiet_for() < peer.shared.allowance.patience {
-        say_farewell(stream, &peer.shared);
+    // A new client that was evicted to make room is told why. One that timed out is not.
+    if evicted && !has_written && state.idle_time() < permit.limits().client_timeout {
+        refuse(stream, &state.listener);
     }
 }
 
-async fn answer(routes: &impl Routes, mut request: Request) -> Result<Response, Infallible> {
-    visit::written();
-    let response = {
-        let mut door = pin!(routes.serve(&mut request));
-        poll_fn(|cx| match door.as_mut().poll(cx) {
-            Poll::Pending => visit::refusal().map_or(Poll::Pending, |busy| Poll::Ready(busy.response())),
-            ready => ready,
-        })
-        .await
-    };
-    http::discard_rest(request);
+async fn respond(
+    http: hyper::Request<Incoming>,
+    permit: &Arc<RequestPermit>,
+    handler: &impl RequestHandler,
+) -> Result<Response, Infallible> {
+    // A pipelined request can start before the previous response has been flushed.
+    permit.finish_if_complete();
+    let mut request = Request { http, permit: Arc::clone(permit) };
+    let response = handler.handle(&mut request).await;
+    // Most clients read no response until they have sent their whole body, so unread data is drained.
+    if !request.body().is_end_stream() && !request.headers().contains_key(EXPECT) {
+        let mut rest = Limited::new(request.http.into_body(), MAX_DISCARDED_BYTES);
+        tokio::spawn(timeout(DISCARD_TIMEOUT, async move { while let Some(Ok(_)) = rest.frame().await {} }));
+    }
     Ok(response.map(|body| match body {
         Either::Left(whole) => {
-            visit::answered(whole.size_hint().lower() <= SMALL_RESPONSE);
+            // Releasing before the client sees the response lets it run exactly at its limit.
+            if whole.size_hint().lower() <= SMALL_RESPONSE_BYTES {
+                permit.release();
+            }
+            permit.response_complete.store(true, Relaxed);
             Either::Left(whole)
         }
         Either::Right(stream) => {
-            // The stream is under way until `hyper` drops it, and with it the closure that owns `end`.
-            let end = EndOfStream;
-            Either::Right(
-                stream
-                    .map_err(move |never| {
-                        let _ = &end;
-                        never
-                    })
-                    .boxed_unsync(),
-            )
+            // The closure only owns `end`, so that it is dropped when `hyper` drops the stream.
+            let end = ReleaseOnDrop(request.permit);
+            let stream = stream.map_err(move |never| {
+                let _ = &end;
+                never
+            });
+            Either::Right(stream.boxed_unsync())
         }
     }))
 }
 
-struct EndOfStream;
+struct ReleaseOnDrop(Arc<RequestPermit>);
 
-impl Drop for EndOfStream {
+impl Drop for ReleaseOnDrop {
     fn drop(&mut self) {
-        visit::answered(true);
+        self.0.release();
+        self.0.response_complete.store(true, Relaxed);
     }
 }
 
-/// Answers 503 unasked. The request is then read off, or closing would reset the connection.
-fn say_farewell(mut stream: impl Stream, shared: &Shared) {
-    let Ok(turn) = Arc::clone(&shared.farewells).try_acquire_owned() else { return };
-    tokio::spawn(timeout(FAREWELL_DEADLINE, async move {
-        let _turn = turn;
-        stream.write_all(Busy::Connections.on_the_wire().as_bytes()).await?;
+/// Sends a 503 without waiting for a request, unless too many refusals are already being sent.
+pub(super) fn refuse(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    listener: &ListenerState,
+) {
+    let Ok(slot) = Arc::clone(&listener.refusal_slots).try_acquire_owned() else { return };
+    let (status, body) = Overload::Connections.status_and_body();
+    let headers = "content-type: application/json\r\nretry-after: 1\r\nconnection: close";
+    let response = format!("HTTP/1.1 {status}\r\n{headers}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+    tokio::spawn(timeout(REFUSAL_TIMEOUT, async move {
+        let _slot = slot;
+        stream.write_all(response.as_bytes()).await?;
         stream.shutdown().await?;
+        // Closing a socket with unread data resets the connection, and the client would lose the 503.
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
     }));
 }

@@ -1,4 +1,4 @@
-//! A connection's stream, which notes whether its client is taking what is written.
+//! A connection's stream, wrapped to notice a client that stops reading and a response that has been sent.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -6,34 +6,33 @@ use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::peer::Peer;
-use super::visit;
+use super::permit::RequestPermit;
 
-pub(super) struct Socket<'a, S> {
+pub(super) struct WatchedSocket<'a, S> {
     pub(super) stream: &'a mut S,
-    pub(super) peer: &'a Peer,
-    /// Set by the first write.
-    pub(super) spoken: &'a mut bool,
+    pub(super) permit: &'a RequestPermit,
+    pub(super) has_written: &'a mut bool,
 }
 
-impl<S> Socket<'_, S> {
-    fn noted(&mut self, write: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        *self.spoken = true;
-        self.peer.note_write(write.is_pending());
-        write
+impl<S: Unpin> WatchedSocket<'_, S> {
+    /// Runs a write operation, and records whether it has to wait for the client.
+    fn watch<T>(&mut self, operation: impl FnOnce(Pin<&mut S>) -> Poll<T>) -> Poll<T> {
+        let poll = operation(Pin::new(self.stream));
+        self.permit.connection.set_blocked(poll.is_pending());
+        poll
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Socket<'_, S> {
+impl<S: AsyncRead + Unpin> AsyncRead for WatchedSocket<'_, S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         Pin::new(&mut *self.stream).poll_read(cx, buffer)
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Socket<'_, S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for WatchedSocket<'_, S> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let write = Pin::new(&mut *self.stream).poll_write(cx, bytes);
-        self.noted(write)
+        *self.has_written = true;
+        self.watch(|stream| stream.poll_write(cx, bytes))
     }
 
     fn poll_write_vectored(
@@ -41,27 +40,22 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Socket<'_, S> {
         cx: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        let write = Pin::new(&mut *self.stream).poll_write_vectored(cx, slices);
-        self.noted(write)
+        *self.has_written = true;
+        self.watch(|stream| stream.poll_write_vectored(cx, slices))
     }
 
     fn is_write_vectored(&self) -> bool {
         self.stream.is_write_vectored()
     }
 
-    /// `hyper` flushes only once it has written all that it holds.
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        let flush = Pin::new(&mut *self.stream).poll_flush(cx);
-        self.peer.note_write(flush.is_pending());
-        if flush.is_ready() {
-            visit::written();
-        }
-        flush
+        let flushed = std::task::ready!(self.watch(|stream| stream.poll_flush(cx)));
+        // `hyper` flushes only after it has written everything that it has buffered.
+        self.permit.finish_if_complete();
+        Poll::Ready(flushed)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        let shutdown = Pin::new(&mut *self.stream).poll_shutdown(cx);
-        self.peer.note_write(shutdown.is_pending());
-        shutdown
+        self.watch(|stream| stream.poll_shutdown(cx))
     }
 }

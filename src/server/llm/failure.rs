@@ -9,6 +9,7 @@ use taskgate_core::text::shorten;
 use super::wire::Unfit;
 use crate::server::guard::{Guard, Rejection};
 use crate::server::http::{self, Response};
+use crate::server::listener::Overload;
 
 /// Why a request gets no reply from the model.
 pub(super) struct Failure {
@@ -57,6 +58,12 @@ impl Failure {
         let mut failure = Self::new(status, cause.name(), message);
         failure.headers.insert(header, HeaderValue::from_static(value));
         failure
+    }
+
+    /// A listener's limit is reported in the same form at every front door.
+    pub(super) fn overloaded(overload: Overload) -> Box<Self> {
+        let (status, body) = overload.status_and_body();
+        Box::new(Self { status, headers: overload.response().into_parts().0.headers, body: body.into() })
     }
 
     pub(super) fn unfit(unfit: Unfit) -> Box<Self> {

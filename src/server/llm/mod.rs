@@ -23,8 +23,10 @@ use self::provider::Provider;
 use self::relay::Relay;
 use self::route::Route;
 use self::wire::{Api, Asked, Reader, Terms, Unfit};
-use super::agent::{self, Label};
-use super::http::{self, BodyError, Request, Response};
+use super::body::{BodyError, is_json, read_body};
+use super::door::{self, DoorError};
+use super::http::{self, Response};
+use super::listener::Request;
 use crate::server::guard::{ClientResult, Guard, Rejection, Released, Task};
 
 pub(super) const PREFIX: &str = "/llm/";
@@ -37,8 +39,12 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Response
 }
 
 async fn answer(guard: &Arc<Guard>, request: &mut Request) -> Result<Response, Box<Failure>> {
-    let token = http::single(request.headers(), &API_KEY).or_else(|| http::bearer(request.headers()));
-    let task = agent::task(guard, token).await.map_err(|cause| Failure::rejected(guard, cause))?;
+    let token =
+        http::single_header(request.headers(), &API_KEY).or_else(|| http::bearer_token(request.headers()));
+    let task = door::authenticate(guard, request, token).await.map_err(|error| match error {
+        DoorError::Rejected(cause) => Failure::rejected(guard, cause),
+        DoorError::Overloaded(overload) => Failure::overloaded(overload),
+    })?;
     let active = guard.active();
     if !guard.keeps_pace(&active, &task) {
         return Err(Failure::rejected(guard, Rejection::RateLimited));
@@ -158,7 +164,7 @@ async fn shadow(
 }
 
 async fn json_body(provider: &Provider, request: &mut Request) -> Result<Bytes, Box<Failure>> {
-    if agent::label(request.headers()) != Ok(Some(Label::Json)) {
+    if !is_json(request.headers()) {
         let why = "its Content-Type must be application/json, in UTF-8 and not compressed";
         return Err(Failure::unfit(Unfit::Malformed(why.to_owned())));
     }
@@ -166,11 +172,12 @@ async fn json_body(provider: &Provider, request: &mut Request) -> Result<Bytes, 
 }
 
 async fn body(provider: &Provider, request: &mut Request) -> Result<Bytes, Box<Failure>> {
-    http::body(request, provider.active.policy.limits.body).await.map_err(|error| match error {
+    read_body(request, provider.active.policy.limits.body).await.map_err(|error| match error {
         BodyError::TooLarge(_) => {
             let message = format!("the request is {error}, which `limits.body` sets");
             Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
         }
+        BodyError::Overloaded(overload) => Failure::overloaded(overload),
         BodyError::Incomplete => Failure::unfit(Unfit::Malformed(error.to_string())),
     })
 }

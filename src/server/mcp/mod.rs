@@ -1,11 +1,18 @@
-//! The MCP front door, on HTTP and on stdio. The guard is the server that the client sees; whatever
-//! goes on to an upstream is written afresh.
+//! The MCP front door, over HTTP and over stdio.
+//!
+//! The client sees the guard as its MCP server. The guard answers some `methods` itself and `relay`s the
+//! others, rebuilding every message that goes to an upstream. Clients belong to one of two protocol eras:
+//! legacy clients start a session with `initialize`, and modern clients are stateless.
 
-mod answer;
-mod asks;
-mod desk;
-pub(super) mod http;
-mod intake;
+mod http;
+mod methods;
 mod relay;
-mod roaming;
+mod request;
+mod response;
+mod server_requests;
+mod session;
+mod sessions;
 pub(crate) mod stdio;
+mod task;
+
+pub(super) use self::http::McpDoor;

@@ -1,104 +1,121 @@
-//! Takes one request through the guard, and passes on what its server says meanwhile.
+//! Takes a request through the guard, and forwards what its server sends before the result.
+//!
+//! When the server needs input from a stateless client, the client gets `input_required` and sends its
+//! request again. The call is paused in between, so all of its rounds are one call and are charged once.
 
-use std::pin::Pin;
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use serde_json::Value;
-use taskgate_core::{Call, Digest, ParseError};
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use taskgate_core::{Call, Digest};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::answer::{self, Answered};
-use super::desk::{Desk, Outbox, QUEUE, Session};
-use super::intake::Request;
-use crate::server::guard::{Declined, Reply, Via};
-use crate::upstream::mcp::protocol::{self as mcp, Era, Message, Params, meta};
-use crate::upstream::mcp::{Caller, Event};
+use super::request::McpRequest;
+use super::response::{self, RpcResult};
+use super::server_requests;
+use super::session::{ClientSender, ClientSession, QUEUE_SIZE};
+use super::task::TaskContext;
+use crate::server::guard::{self, Declined, Reply, Via};
+use crate::upstream::mcp::protocol::{self as mcp, Era, Message, Params, code, error, meta};
+use crate::upstream::mcp::{Ask, Caller, Event};
 
-/// A call on its way through the guard.
-pub(super) struct Running {
-    pub(super) call: Pin<Box<dyn Future<Output = Result<Reply, Declined>> + Send>>,
+const MAX_PAUSED_CALLS: usize = 256;
+/// This is a little longer than the guard keeps a server waiting.
+const PAUSE_TIMEOUT: Duration = Duration::from_secs(660);
+
+pub(super) struct CallRelay {
+    context: TaskContext,
+    /// Keyed by the `requestState` that the client must send back.
+    paused: Arc<Mutex<HashMap<String, PausedCall>>>,
+}
+
+struct RelayedCall {
+    reply: BoxFuture<'static, Result<Reply, Declined>>,
     events: mpsc::Receiver<Event>,
     cancel: CancellationToken,
-    /// A stateless client cancels by leaving, which drops this.
-    _while_wanted: Option<DropGuard>,
-    /// The action's results are extracted from, so its server's prose does not pass either.
-    hush: bool,
-    /// While it is parked: what it must be resumed with, and where the client's input goes.
-    pub(super) waiting: Option<(Digest, oneshot::Sender<Answered>)>,
+    /// A stateless client cancels a call by disconnecting, which drops this.
+    _cancel_on_drop: Option<DropGuard>,
+    /// The client may see only extracted fields of the result, so the server's other text is withheld too.
+    withhold_text: bool,
 }
 
-/// Lets the client cancel a request by its id for as long as this lives.
-struct Cancellable<'a>(&'a Session, String);
+struct PausedCall {
+    call: RelayedCall,
+    fingerprint: Digest,
+    input: oneshot::Sender<RpcResult>,
+}
 
-impl Drop for Cancellable<'_> {
-    fn drop(&mut self) {
-        self.0.state.lock().under_way.remove(&self.1);
+impl CallRelay {
+    pub(super) fn new(context: TaskContext) -> Self {
+        Self { context, paused: Arc::default() }
     }
-}
 
-impl Desk {
-    pub(super) async fn relay(
-        self: &Arc<Self>,
-        session: &Arc<Session>,
-        request: &mut Request,
-        outbox: &Outbox,
-    ) -> Answered {
-        let (answers, state) =
-            (request.params.shift_remove("inputResponses"), request.params.shift_remove("requestState"));
-        let capabilities = request.capabilities(session);
-        let mut running = match state.filter(|state| !state.is_null()) {
+    pub(super) async fn run(
+        &self,
+        session: &ClientSession,
+        request: &mut McpRequest,
+        client: &ClientSender,
+    ) -> RpcResult {
+        let context = &self.context;
+        let answers = request.params.shift_remove("inputResponses");
+        let capabilities = match request.era {
+            Era::Legacy => session.state.lock().capabilities.clone(),
+            Era::Modern => {
+                request.meta.get(meta::CAPABILITIES).and_then(Value::as_object).cloned().unwrap_or_default()
+            }
+        };
+        let mut call = match request.params.shift_remove("requestState").filter(|state| !state.is_null()) {
             Some(state) => self.resume(&state, request, answers)?,
             None => self.start(session, request, capabilities.clone(), answers),
         };
-        let cancellable = Cancellable(session, request.id.to_string());
-        session.state.lock().under_way.insert(cancellable.1.clone(), running.cancel.clone());
-        let is_endless = request.method == mcp::LISTEN;
+        let cancellable = CancellableRequest { session, id: request.id.to_string() };
+        session.state.lock().in_progress.insert(cancellable.id.clone(), call.cancel.clone());
+        let is_subscription = request.method == mcp::LISTEN;
         let reply = loop {
-            // What the server said before its result goes out before it.
+            // Events come first, so that the client gets them in the order in which the server sent them.
             let event = tokio::select! {
                 biased;
-                Some(event) = running.events.recv() => event,
-                reply = &mut running.call => break reply,
-                () = self.closing.cancelled(), if is_endless && !running.cancel.is_cancelled() => {
-                    running.cancel.cancel();
+                Some(event) = call.events.recv() => event,
+                reply = &mut call.reply => break reply,
+                () = context.closing.cancelled(), if is_subscription && !call.cancel.is_cancelled() => {
+                    call.cancel.cancel();
                     continue;
                 }
             };
             match event {
                 Event::Notice { method, params } => {
-                    self.pass(request, running.hush, method, params, outbox).await
+                    self.notify(request, call.withhold_text, method, params, client).await
                 }
-                Event::Ask(ask) if request.era == Era::Legacy => self.ask_now(session, ask, outbox).await,
+                Event::Ask(ask) if request.era == Era::Legacy => {
+                    server_requests::forward(context, session, ask, client).await
+                }
                 Event::Ask(ask) => {
-                    if let Some(ask) = self.clear(ask, &capabilities).await {
-                        return self.park(running, ask, request);
+                    if let Some(ask) = server_requests::authorize(context, ask, &capabilities).await {
+                        return self.pause(call, ask, request);
                     }
                 }
             }
         };
-        request.withdrawn = running.cancel.is_cancelled() && !self.closing.is_cancelled();
-        while let Ok(event) = running.events.try_recv() {
+        request.cancelled = call.cancel.is_cancelled() && !context.closing.is_cancelled();
+        while let Ok(event) = call.events.try_recv() {
             if let Event::Notice { method, params } = event {
-                self.pass(request, running.hush, method, params, outbox).await;
+                self.notify(request, call.withhold_text, method, params, client).await;
             }
         }
-        answer::of(reply, request.method == mcp::CALL, || self.allowed())
+        response::from_reply(reply, request.method == mcp::CALL, || context.allowed_actions())
     }
 
     fn start(
         &self,
-        session: &Session,
-        request: &Request,
+        session: &ClientSession,
+        request: &McpRequest,
         capabilities: Params,
         answers: Option<Value>,
-    ) -> Running {
-        let as_tool = request.method == mcp::CALL;
-        let proposal = if as_tool {
-            tool_call(&request.params)
-        } else {
-            Ok(Call { action: request.method.clone(), args: request.params.clone().into() })
-        };
+    ) -> RelayedCall {
         let log_level = match request.era {
             Era::Modern => request.meta.get(meta::LOG_LEVEL).cloned(),
             Era::Legacy if request.method == mcp::SET_LEVEL => {
@@ -107,7 +124,7 @@ impl Desk {
             }
             Era::Legacy => session.state.lock().log_level.clone(),
         };
-        let ((sender, events), cancel) = (mpsc::channel(QUEUE), CancellationToken::new());
+        let ((sender, events), cancel) = (mpsc::channel(QUEUE_SIZE), CancellationToken::new());
         let caller = Caller {
             era: request.era,
             capabilities,
@@ -115,55 +132,102 @@ impl Desk {
             events: Some(sender),
             cancel: cancel.clone(),
             wants_progress: request.meta.contains_key(meta::PROGRESS),
-            // It is forwarded unchecked, so it must be a level and no more.
-            log_level: log_level
-                .filter(|level| level.as_str().is_some_and(|it| it.len() <= "emergency".len())),
+            // No gate checks the level, so it may be no longer than the longest real one.
+            log_level: log_level.filter(|it| it.as_str().is_some_and(|it| it.len() <= "emergency".len())),
             answers,
         };
-        let hush = proposal
-            .as_ref()
-            .is_ok_and(|call| self.guard.may_extract(&self.guard.active(), &self.task, &call.action));
-        let via = Via::Mcp { caller: Box::new(caller), as_tool };
-        let call = Box::pin(Arc::clone(&self.guard).propose(Arc::clone(&self.task), proposal, via));
-        let _while_wanted = (request.era == Era::Modern).then(|| cancel.clone().drop_guard());
-        Running { call, events, cancel, _while_wanted, hush, waiting: None }
+        let (TaskContext { guard, task, .. }, proposal) = (&self.context, request.to_call());
+        let is_extracted = |call: &Call| guard.may_extract(&guard.active(), task, &call.action);
+        let withhold_text = proposal.as_ref().is_ok_and(is_extracted);
+        let via = Via::Mcp { caller: Box::new(caller), as_tool: request.method == mcp::CALL };
+        let reply = Box::pin(self.context.propose(proposal, via));
+        let _cancel_on_drop = (request.era == Era::Modern).then(|| cancel.clone().drop_guard());
+        RelayedCall { reply, events, cancel, _cancel_on_drop, withhold_text }
     }
 
-    /// Passes on a notification under the client's own token or id.
-    async fn pass(&self, request: &Request, hush: bool, method: String, mut params: Params, outbox: &Outbox) {
+    /// Forwards a notification, with the client's own progress token or request id in it.
+    async fn notify(
+        &self,
+        request: &McpRequest,
+        withhold_text: bool,
+        method: String,
+        mut params: Params,
+        client: &ClientSender,
+    ) {
+        // A legacy server sends logs unasked, but a stateless client gets them only if it named a level.
+        let is_unwanted_log =
+            method == mcp::LOG && request.era == Era::Modern && !request.meta.contains_key(meta::LOG_LEVEL);
         if method == mcp::PROGRESS {
             let Some(token) = request.meta.get(meta::PROGRESS) else { return };
-            params.retain(|key, value| {
-                (value.is_number() && matches!(key.as_str(), "progress" | "total"))
-                    || (key == "message" && !hush)
+            params.retain(|key, value| match key.as_str() {
+                "progress" | "total" => value.is_number(),
+                key => key == "message" && !withhold_text,
             });
             params.insert(meta::PROGRESS.to_owned(), token.clone());
-        } else if hush || is_unasked_log(request, &method) || !self.may_hear(&method) {
+        } else if withhold_text || is_unwanted_log || !self.context.may_receive(&method) {
             return;
         }
-        if let Some(id) = params.get_mut("_meta").and_then(|notes| notes.get_mut(meta::SUBSCRIPTION)) {
+        if let Some(id) = params.get_mut("_meta").and_then(|fields| fields.get_mut(meta::SUBSCRIPTION)) {
             id.clone_from(&request.id);
         }
-        let _ = outbox.send(Message::Notice { method, params }).await;
+        let _ = client.send(Message::Notice { method, params }).await;
+    }
+
+    /// The client gets a single-use key as its `requestState`. The server's own state stays in the guard.
+    fn pause(&self, mut call: RelayedCall, ask: Ask, request: &McpRequest) -> RpcResult {
+        let key = guard::secret().ok().filter(|_| self.paused.lock().len() < MAX_PAUSED_CALLS);
+        let key = key.ok_or_else(|| error(code::INTERNAL, "too many calls wait for input"))?;
+        let background = tokio::spawn(call.reply);
+        call.reply = Box::pin(async { background.await.unwrap_or(Err(Declined::Unrecorded)) });
+        let call = PausedCall { call, fingerprint: self.fingerprint(request), input: ask.reply };
+        self.paused.lock().insert(key.clone(), call);
+        let requests = ask.requests.into_iter();
+        let requests: Value = requests
+            .map(|(id, method, params)| (id, json!({ "method": method, "params": params })))
+            .collect();
+        let result =
+            json!({ "resultType": "input_required", "inputRequests": requests, "requestState": key });
+        let (paused, closing) = (Arc::clone(&self.paused), self.context.closing.clone());
+        tokio::spawn(async move {
+            let _ = tokio::time::timeout(PAUSE_TIMEOUT, closing.cancelled()).await;
+            paused.lock().remove(&key);
+        });
+        Ok(result)
+    }
+
+    fn resume(
+        &self,
+        state: &Value,
+        request: &McpRequest,
+        answers: Option<Value>,
+    ) -> Result<RelayedCall, Value> {
+        let paused = state.as_str().and_then(|key| self.paused.lock().remove(key));
+        let Some(paused) = paused.filter(|paused| paused.fingerprint == self.fingerprint(request)) else {
+            let message = "`requestState` is unknown or used, or the call or the policy has changed; start the call again";
+            return Err(error(code::INVALID_PARAMS, message));
+        };
+        let _ = paused.input.send(Ok(answers.unwrap_or(json!({}))));
+        Ok(paused.call)
+    }
+
+    /// Hashes everything that must stay the same between rounds for the first round's decision to hold.
+    fn fingerprint(&self, request: &McpRequest) -> Digest {
+        let active = self.context.guard.active();
+        let handoff = self.context.guard.standing(&active, &self.context.task).handoff;
+        let mut inputs = json!([active.policy.hash, handoff, request.method, request.params]);
+        inputs.sort_all_objects();
+        Digest::of(inputs.to_string())
     }
 }
 
-/// A server of the handshake era logs unasked, but a stateless client must have named a level.
-fn is_unasked_log(request: &Request, method: &str) -> bool {
-    method == mcp::LOG && request.era == Era::Modern && !request.meta.contains_key(meta::LOG_LEVEL)
+/// The client can cancel the request by its id until this is dropped.
+struct CancellableRequest<'a> {
+    session: &'a ClientSession,
+    id: String,
 }
 
-fn tool_call(params: &Params) -> Result<Call, ParseError> {
-    let action = params
-        .get("name")
-        .and_then(Value::as_str)
-        .ok_or_else(|| ParseError::malformed("`name` must be a string"))?;
-    if params.keys().any(|key| key != "arguments" && taskgate_core::json::same_folded(key, "arguments")) {
-        return Err(ParseError::malformed("`arguments` must be written in exactly that letter case"));
-    }
-    match params.get("arguments") {
-        None | Some(Value::Null) => Ok(Call { action: action.to_owned(), args: Params::new().into() }),
-        Some(args @ Value::Object(_)) => Ok(Call { action: action.to_owned(), args: args.clone() }),
-        Some(_) => Err(ParseError::malformed("`arguments` must be an object")),
+impl Drop for CancellableRequest<'_> {
+    fn drop(&mut self) {
+        self.session.state.lock().in_progress.remove(&self.id);
     }
 }

@@ -1,13 +1,13 @@
-//! Which headers cross the guard, in each direction.
+//! Chooses the headers that pass through the guard in each direction.
 
 use hyper::HeaderMap;
 use hyper::header::{ACCEPT, CONNECTION};
 
-/// These describe one connection, or how one message is framed.
+/// These headers describe a single connection or a message's framing, so a proxy never forwards them.
 const HOP_BY_HOP: [&str; 7] =
     ["connection", "content-length", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"];
-/// The task's token, and what would make the request another than the recorded one.
-const KEPT_FROM_UPSTREAM: [&str; 9] = [
+/// These carry the task's token, or could make the upstream run a different request from the recorded one.
+const WITHHELD_FROM_UPSTREAM: [&str; 9] = [
     "authorization",
     "x-api-key",
     "host",
@@ -18,8 +18,8 @@ const KEPT_FROM_UPSTREAM: [&str; 9] = [
     "x-original-url",
     "x-rewrite-url",
 ];
-/// Credentials and challenges, and what a client would take to be about the guard's own address.
-const KEPT_FROM_CLIENT: [&str; 8] = [
+/// These carry credentials or challenges, or a client would apply them to the guard's own address.
+const WITHHELD_FROM_CLIENT: [&str; 8] = [
     "set-cookie",
     "set-cookie2",
     "www-authenticate",
@@ -30,33 +30,30 @@ const KEPT_FROM_CLIENT: [&str; 8] = [
     "strict-transport-security",
 ];
 
-/// All that a tool gets of the client's headers.
-pub(super) fn accept(headers: &HeaderMap) -> HeaderMap {
+/// A tool receives only the client's `Accept` header.
+pub(super) fn for_tool(headers: &HeaderMap) -> HeaderMap {
     headers.get_all(ACCEPT).iter().map(|value| (ACCEPT, value.clone())).collect()
 }
 
-/// For a route that shadow mode forwards.
-pub(super) fn as_sent(headers: &HeaderMap) -> HeaderMap {
-    // CGI and its heirs read `_` as `-`.
-    end_to_end(headers, |name| KEPT_FROM_UPSTREAM.contains(&&*name.replace('_', "-")))
+/// Shadow mode forwards a route that the policy does not list with nearly all of its headers.
+pub(super) fn for_unlisted_route(headers: &HeaderMap) -> HeaderMap {
+    // Servers in the style of CGI treat `_` and `-` in a header's name as the same.
+    end_to_end(headers, |name| WITHHELD_FROM_UPSTREAM.contains(&&*name.replace('_', "-")))
 }
 
 pub(super) fn for_client(headers: &HeaderMap) -> HeaderMap {
-    end_to_end(headers, |name| KEPT_FROM_CLIENT.contains(&name) || name.starts_with("access-control-"))
+    end_to_end(headers, |name| WITHHELD_FROM_CLIENT.contains(&name) || name.starts_with("access-control-"))
 }
 
-fn end_to_end(headers: &HeaderMap, is_kept_back: impl Fn(&str) -> bool) -> HeaderMap {
+fn end_to_end(headers: &HeaderMap, is_withheld: impl Fn(&str) -> bool) -> HeaderMap {
     let named = headers.get_all(CONNECTION).iter().filter_map(|value| value.to_str().ok());
     let named: Vec<_> = named.flat_map(|list| list.split(',')).map(str::trim).collect();
-    let stays = |name: &str| {
+    let is_dropped = |name: &str| {
         HOP_BY_HOP.contains(&name)
             || name.starts_with("proxy-")
             || named.iter().any(|it| it.eq_ignore_ascii_case(name))
-            || is_kept_back(name)
+            || is_withheld(name)
     };
-    headers
-        .iter()
-        .filter(|(name, _)| !stays(name.as_str()))
-        .map(|(name, it)| (name.clone(), it.clone()))
-        .collect()
+    let forwarded = headers.iter().filter(|(name, _)| !is_dropped(name.as_str()));
+    forwarded.map(|(name, value)| (name.clone(), value.clone())).collect()
 }

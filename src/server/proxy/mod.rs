@@ -1,87 +1,90 @@
-//! `/proxy/{upstream}/…`: an upstream's own REST routes, for a client that knows nothing of the guard.
+//! `/proxy/{upstream}/…`: serves an upstream's own REST routes to a client that is unaware of the guard.
 
+mod argument_type;
 mod arguments;
 #[cfg(any(fuzzing, test))]
 #[allow(clippy::unwrap_used, clippy::panic, reason = "a panic is the finding")]
 pub(super) mod fuzz;
 mod headers;
 mod target;
-mod typing;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http_body_util::{Either, Full};
 use hyper::header::HeaderName;
 use hyper::{Method, StatusCode};
 use serde_json::json;
 use taskgate_core::json::StrictParser;
+use taskgate_core::policy::Policy;
 use taskgate_core::text::shorten;
 use taskgate_core::{Call, ParseError};
 
-use self::arguments::Body;
-use self::target::Target;
-use super::http::{self, Request, Response};
-use super::{agent, propose};
-use crate::server::guard::{
-    ActivePolicy, Answer, Forward, Guard, Proxied, Rejection, Reply, Returned, Task, Via,
-};
+use self::arguments::RestBody;
+pub(super) use self::target::PREFIX;
+use self::target::RequestTarget;
+use super::door::{self, DoorError};
+use super::guard::{ActivePolicy, Answer, Forward, Guard, Proxied, Rejection, Reply, Returned, Task, Via};
+use super::http::{self, Response};
+use super::listener::Request;
+use super::propose;
 
-pub(super) const PREFIX: &str = "/proxy/";
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
-/// What shadow mode forwards. `TRACE` would echo the upstream's credentials to the agent.
-const FORWARDED: [Method; 7] =
+/// The methods that shadow mode forwards. `TRACE` would echo the upstream's credentials to the agent.
+const SHADOW_METHODS: [Method; 7] =
     [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::OPTIONS];
 
-pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Response {
-    let token = http::bearer(request.headers()).or_else(|| http::single(request.headers(), &API_KEY));
-    let task = match agent::task(guard, token).await {
-        Ok(task) => task,
-        Err(cause) => return agent::rejected(guard, cause),
-    };
-    let active = guard.active();
+pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<Response, DoorError> {
+    let headers = request.headers();
+    let token = http::bearer_token(headers).or_else(|| http::single_header(headers, &API_KEY));
+    let task = door::authenticate(guard, request, token).await?;
+    let (active, shadow) = (guard.active(), guard.enforcement().shadow);
     if !guard.keeps_pace(&active, &task) {
-        return agent::rejected(guard, Rejection::RateLimited);
+        return Err(Rejection::RateLimited.into());
     }
-    let (mut proposal, via) = match read(request, &active, guard.enforcement().shadow).await {
+    let parsed = match RequestTarget::parse(request.uri()) {
+        Ok(target) => {
+            let body = door::read_body(request, active.policy.limits.body).await?;
+            body.and_then(|body| parse_call(request, target, body, &active.policy, shadow))
+        }
+        Err(error) => Err(error),
+    };
+    let (mut proposal, via) = match parsed {
         Ok((call, proxied)) => (Ok(call), Via::Proxy(Box::new(proxied))),
-        Err(unparsed) => (Err(unparsed), Via::Propose),
+        Err(error) => (Err(error), Via::Propose),
     };
-    // In shadow mode a REST client must get its upstream's own answer to a repeat.
-    let key = if guard.enforcement().shadow {
-        None
-    } else {
-        agent::idempotency_key(request.headers(), &mut proposal)
-    };
-    match Arc::clone(guard).propose_under(key, Arc::clone(&task), proposal, via).await {
-        Ok(reply) => respond(&active, &task, reply),
-        Err(declined) => agent::rejected(guard, declined.into()),
-    }
+    // In shadow mode a repeated request must reach the upstream, so its key is ignored.
+    let key = if shadow { None } else { door::idempotency_key(request.headers(), &mut proposal) };
+    let reply = Arc::clone(guard).propose_under(key, Arc::clone(&task), proposal, via).await?;
+    Ok(respond(&active, &task, reply))
 }
 
-async fn read(
-    request: &mut Request,
-    active: &ActivePolicy,
+/// Translates a REST request into a call, and says how to forward it if it is allowed.
+fn parse_call(
+    request: &Request,
+    target: RequestTarget,
+    body: Bytes,
+    policy: &Policy,
     shadow: bool,
 ) -> Result<(Call, Proxied), ParseError> {
-    let (policy, method) = (&active.policy, request.method().clone());
-    let target = Target::parse(request.uri())?;
-    let body = agent::body(request, policy.limits.body).await?;
-    let Some(found) = target.tool(policy, &method)? else {
+    let method = request.method().clone();
+    let Some(tool) = target.find_tool(policy, &method)? else {
         let action = format!("{method} /{}{}", target.upstream, target.path);
         let call = Call { action: shorten(&action, 512).to_string(), args: json!({}) };
-        let forward = if shadow && FORWARDED.contains(&method) {
-            Forward::Unlisted { method, target: target.as_sent()?, body }
+        let forward = if shadow && SHADOW_METHODS.contains(&method) {
+            Forward::Unlisted { method, target: target.original()?, body }
         } else {
             Forward::Never
         };
-        let headers = headers::as_sent(request.headers());
+        let headers = headers::for_unlisted_route(request.headers());
         return Ok((call, Proxied { upstream: target.upstream, headers, forward }));
     };
-    let strict = StrictParser { depth: policy.limits.depth };
-    let body = Body::parse(request.headers(), &body, found.route, strict)?;
-    let forward = if matches!(body, Body::Form(_)) { Forward::Form } else { Forward::Json };
-    let call = Call { action: found.name.to_owned(), args: arguments::gather(&found, &target, body)? };
-    Ok((call, Proxied { upstream: target.upstream, headers: headers::accept(request.headers()), forward }))
+    let parser = StrictParser { depth: policy.limits.depth };
+    let body = RestBody::parse(request.headers(), &body, tool.route, parser)?;
+    let forward = if matches!(body, RestBody::Form(_)) { Forward::Form } else { Forward::Json };
+    let call =
+        Call { action: tool.name.to_owned(), args: arguments::collect_arguments(&tool, &target, body)? };
+    Ok((call, Proxied { upstream: target.upstream, headers: headers::for_tool(request.headers()), forward }))
 }
 
 fn respond(active: &ActivePolicy, task: &Task, reply: Reply) -> Response {
@@ -92,14 +95,14 @@ fn respond(active: &ActivePolicy, task: &Task, reply: Reply) -> Response {
             (Some(answer.status.as_u16()), response)
         }
         Answer::Ended { returned: Returned::Value(fields), settled } => {
-            // Some statuses of success may have no body.
+            // The extracted fields need a body, which 204 and some later statuses do not allow.
             (settled.status.filter(|status| *status < 204), http::json(StatusCode::OK, &fields))
         }
-        // Where extraction withholds an error's text, its status still passes.
+        // When `extract` withholds an error's text, the client still gets its status.
         Answer::Ended { ref settled, .. } => {
             (settled.status.filter(|status| *status >= 400), propose::respond(active, task, &reply))
         }
-        // A REST client would take 202 for success.
+        // A REST client would mistake 202 for success.
         Answer::Pending { .. } => (Some(403), propose::respond(active, task, &reply)),
         Answer::Blocked(_) => (None, propose::respond(active, task, &reply)),
     };

@@ -1,0 +1,96 @@
+//! Dispatches a request by its method. The guard answers discovery itself, and relays everything else.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::request::McpRequest;
+use super::response;
+use super::session::{ClientSender, ClientSession};
+use super::sessions::McpSessions;
+use super::task::TaskContext;
+use crate::server::guard::Rejection;
+use crate::upstream::mcp::protocol::{self as mcp, Era, Message, Params, code, error};
+
+/// Clients send these on their own, to learn what a server offers. One that the task does not grant is
+/// reported as an unknown method, and costs the task none of its tries.
+const AUTOMATIC_METHODS: [&str; 7] = [
+    "resources/list",
+    "resources/templates/list",
+    "prompts/list",
+    "completion/complete",
+    "tasks/list",
+    mcp::SET_LEVEL,
+    mcp::LISTEN,
+];
+const LEGACY_METHODS: [&str; 5] =
+    ["initialize", "ping", mcp::SET_LEVEL, "resources/subscribe", "resources/unsubscribe"];
+
+/// Returns the response, or `None` if the client cancelled the request.
+pub(super) async fn dispatch(
+    sessions: Arc<McpSessions>,
+    session: Arc<ClientSession>,
+    mut request: McpRequest,
+    client: ClientSender,
+) -> Option<Message> {
+    let context @ TaskContext { guard, task, .. } = &sessions.context;
+    let (active, era) = (guard.active(), request.era);
+    let unknown_method = || Err(error(code::NO_METHOD, "there is no such method"));
+    let mut answer = match (request.method.as_str(), era) {
+        ("initialize", Era::Legacy) => Ok(initialize(context, &session, &request.params)),
+        ("ping", Era::Legacy) => Ok(json!({})),
+        ("server/discover", Era::Modern) => {
+            Ok(json!({ "supportedVersions": [mcp::MODERN], "capabilities": capabilities(context, era) }))
+        }
+        (method, Era::Modern) if LEGACY_METHODS.contains(&method) => unknown_method(),
+        (mcp::LISTEN, Era::Legacy) => unknown_method(),
+        (method, _) if AUTOMATIC_METHODS.contains(&method) && !guard.may_use(&active, task, method) => {
+            unknown_method()
+        }
+        (method, _) if !guard.keeps_pace(&active, task) => {
+            guard.metrics.rejected(Rejection::RateLimited);
+            response::failure(
+                method == mcp::CALL,
+                code::REFUSED,
+                Rejection::RateLimited.message(),
+                Value::Null,
+            )
+        }
+        // The whole list is one page, so the guard never gives out a cursor.
+        ("tools/list", _) if request.params.get("cursor").is_some_and(|cursor| !cursor.is_null()) => {
+            Err(error(code::INVALID_PARAMS, "there is no such cursor"))
+        }
+        ("tools/list", _) => Ok(json!({ "tools": guard.list_tools(&active, task, era).await })),
+        _ => sessions.relay.run(&session, &mut request, &client).await,
+    };
+    response::adapt_to_era(&mut answer, era, &request.method, &request.id);
+    (!request.cancelled).then_some(Message::Response { id: request.id, answer })
+}
+
+fn initialize(context: &TaskContext, session: &ClientSession, params: &Params) -> Value {
+    session.state.lock().capabilities =
+        params.get("capabilities").and_then(Value::as_object).cloned().unwrap_or_default();
+    let requested = params.get("protocolVersion").and_then(Value::as_str);
+    let version = requested.filter(|version| mcp::LEGACY.contains(version)).unwrap_or(mcp::NEWEST_LEGACY);
+    json!({ "protocolVersion": version, "capabilities": capabilities(context, Era::Legacy), "serverInfo": mcp::identity() })
+}
+
+/// Always offers tools. Any other capability is offered if the task grants it and a server has it.
+fn capabilities(TaskContext { guard, task, .. }: &TaskContext, era: Era) -> Value {
+    let active = guard.active();
+    let offered = |name, method| guard.capability(&active, task, name, method, era);
+    let tools = match era {
+        Era::Legacy => json!({ "listChanged": true }),
+        Era::Modern => offered("tools", mcp::LISTEN).unwrap_or(json!({})),
+    };
+    let others = [
+        ("resources", "resources/read"),
+        ("resources", "resources/list"),
+        ("prompts", "prompts/get"),
+        ("prompts", "prompts/list"),
+        ("completions", "completion/complete"),
+        ("logging", mcp::SET_LEVEL),
+    ];
+    let others = others.into_iter().filter_map(|(name, method)| Some((name, offered(name, method)?)));
+    [("tools", tools)].into_iter().chain(others).collect()
+}

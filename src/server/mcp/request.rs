@@ -1,0 +1,128 @@
+//! Parses a client's message strictly, and works out which protocol era it belongs to.
+
+use serde_json::{Value, json};
+use taskgate_core::json::{StrictParser, same_folded};
+use taskgate_core::text::shorten;
+use taskgate_core::{Call, ParseError};
+
+use crate::upstream::mcp::protocol::{self as mcp, Era, Message, Params, code, error, meta};
+
+pub(super) struct McpRequest {
+    pub(super) id: Value,
+    pub(super) era: Era,
+    pub(super) method: String,
+    /// The parameters without `_meta`, which is in `meta`.
+    pub(super) params: Params,
+    pub(super) meta: Params,
+    /// The client has cancelled the request and expects no response.
+    pub(super) cancelled: bool,
+}
+
+/// A message that the `parse` gate refuses.
+pub(super) struct InvalidMessage {
+    pub(super) error: ParseError,
+    /// What a lenient parse could recover. A client that gets a response to its id carries on, while an
+    /// error without an id may make it disconnect.
+    pub(super) envelope: Option<RequestEnvelope>,
+    pub(super) code: i64,
+}
+
+pub(super) struct RequestEnvelope {
+    pub(super) id: Value,
+    pub(super) era: Era,
+    /// Whether the method is `tools/call`.
+    pub(super) as_tool: bool,
+}
+
+pub(super) fn parse(
+    bytes: Result<impl AsRef<[u8]>, ParseError>,
+    depth: usize,
+) -> Result<Message, Box<InvalidMessage>> {
+    let bytes =
+        bytes.map_err(|error| InvalidMessage { error, envelope: None, code: code::INVALID_REQUEST })?;
+    let invalid =
+        |code, error| Box::new(InvalidMessage { error, envelope: recover_envelope(bytes.as_ref()), code });
+    let malformed = |why| invalid(code::INVALID_REQUEST, ParseError::malformed(why));
+    // A call's arguments are one level deeper in an MCP message than in a proposal.
+    let parser = StrictParser { depth: depth + 1 };
+    let value = taskgate_core::utf8(bytes.as_ref()).and_then(|text| Ok(parser.parse(text)?));
+    match Message::read(value.map_err(|error| invalid(code::PARSE, error))?).map_err(malformed)? {
+        // Some servers would run such a request, and nobody would learn its outcome.
+        Message::Notice { method, .. } if !method.starts_with("notifications/") => {
+            Err(malformed("a request needs an `id`"))
+        }
+        message => Ok(message),
+    }
+}
+
+fn recover_envelope(bytes: &[u8]) -> Option<RequestEnvelope> {
+    // Leaving out `params` makes the parser skip whatever is wrong inside it, at any depth.
+    #[derive(serde::Deserialize)]
+    struct IdAndMethod {
+        id: Value,
+        method: String,
+    }
+    let IdAndMethod { id, method } =
+        serde_json::from_slice(bytes).ok().filter(|_| bytes.trim_ascii().starts_with(b"{"))?;
+    let era = if String::from_utf8_lossy(bytes).contains(meta::VERSION) { Era::Modern } else { Era::Legacy };
+    (id.is_string() || id.is_number()).then_some(RequestEnvelope { id, era, as_tool: method == mcp::CALL })
+}
+
+impl McpRequest {
+    /// `header` is an HTTP client's `MCP-Protocol-Version`. The error is the response to send.
+    pub(super) fn new(
+        id: Value,
+        method: String,
+        mut params: Params,
+        header: Option<&str>,
+    ) -> Result<Self, Box<Message>> {
+        let meta = match params.shift_remove("_meta") {
+            Some(Value::Object(meta)) => meta,
+            _ => Params::new(),
+        };
+        match detect_era(&method, &meta, header) {
+            Ok(era) => Ok(Self { id, era, method, params, meta, cancelled: false }),
+            Err(error) => Err(Box::new(Message::Response { id, answer: Err(error) })),
+        }
+    }
+
+    /// The action of a `tools/call` is its tool. The action of any other request is its method.
+    pub(super) fn to_call(&self) -> Result<Call, ParseError> {
+        if self.method != mcp::CALL {
+            return Ok(Call { action: self.method.clone(), args: self.params.clone().into() });
+        }
+        let Some(Value::String(tool)) = self.params.get("name") else {
+            return Err(ParseError::malformed("`name` must be a string"));
+        };
+        if self.params.keys().any(|key| key != "arguments" && same_folded(key, "arguments")) {
+            return Err(ParseError::malformed("`arguments` must be written in exactly that letter case"));
+        }
+        match self.params.get("arguments") {
+            None | Some(Value::Null) => Ok(Call { action: tool.clone(), args: json!({}) }),
+            Some(args @ Value::Object(_)) => Ok(Call { action: tool.clone(), args: args.clone() }),
+            Some(_) => Err(ParseError::malformed("`arguments` must be an object")),
+        }
+    }
+}
+
+fn detect_era(method: &str, request_meta: &Params, header: Option<&str>) -> Result<Era, Value> {
+    let version = request_meta.get(meta::VERSION).and_then(Value::as_str);
+    let is_legacy = |version: &str| mcp::LEGACY.contains(&version);
+    let unsupported = |requested: &str| {
+        let data = json!({ "supported": [mcp::MODERN], "requested": shorten(requested, 64) });
+        json!({ "code": code::UNSUPPORTED_VERSION, "message": "this protocol version is not supported", "data": data })
+    };
+    match (version, header) {
+        (Some(version), Some(header)) if version != header => {
+            Err(error(code::HEADER_MISMATCH, "MCP-Protocol-Version disagrees with the body"))
+        }
+        (Some(version), _) if version != mcp::MODERN => Err(unsupported(version)),
+        (None, Some(header)) if header != mcp::MODERN && !is_legacy(header) => Err(unsupported(header)),
+        (None, _) if method != "server/discover" && header.is_none_or(is_legacy) => Ok(Era::Legacy),
+        (Some(_), _) if request_meta.get(meta::CAPABILITIES).is_some_and(Value::is_object) => Ok(Era::Modern),
+        _ => Err(error(
+            code::INVALID_PARAMS,
+            format!("`params._meta` needs {} and {}", meta::VERSION, meta::CAPABILITIES),
+        )),
+    }
+}

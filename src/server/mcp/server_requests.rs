@@ -1,0 +1,75 @@
+//! A server's requests to the client: sampling, elicitation and roots. The guard decides each like a call.
+
+use serde_json::json;
+use taskgate_core::Call;
+use tokio::sync::oneshot;
+
+use super::response;
+use super::session::{ClientSender, ClientSession};
+use super::task::TaskContext;
+use crate::server::guard::Via;
+use crate::upstream::mcp::Ask;
+use crate::upstream::mcp::protocol::{self as mcp, Message, Params, code, error};
+
+/// Returns `ask` if the task allows all of its requests and the client supports them. Otherwise this
+/// sends the server an error.
+pub(super) async fn authorize(context: &TaskContext, ask: Ask, capabilities: &Params) -> Option<Ask> {
+    for (_, method, params) in &ask.requests {
+        let mut args = params.clone();
+        args.shift_remove("_meta");
+        let call = Call { action: method.clone(), args: args.into() };
+        let reply = context.propose(Ok(call), Via::Asked { upstream: ask.upstream.clone() }).await;
+        let missing =
+            mcp::ASKS.iter().find(|(name, asked)| asked == method && !capabilities.contains_key(*name));
+        let mut refusal = match (response::from_reply(reply, false, Vec::new), missing) {
+            (Ok(_), None) => continue,
+            (Ok(_), Some((name, _))) => {
+                let data = json!({ "requiredCapabilities": { *name: {} } });
+                json!({ "code": code::MISSING_CAPABILITY, "message": "the client cannot be asked this", "data": data })
+            }
+            (Err(refusal), _) => refusal,
+        };
+        // If this error reached the client, it would read "no such method" as being about its own request.
+        if let Some(error_code) = refusal.get_mut("code").filter(|it| **it == code::NO_METHOD) {
+            *error_code = code::REFUSED.into();
+        }
+        let _ = ask.reply.send(Err(refusal));
+        return None;
+    }
+    Some(ask)
+}
+
+/// Sends the allowed requests to a legacy client, and returns its answers to the server in the background.
+pub(super) async fn forward(context: &TaskContext, session: &ClientSession, ask: Ask, client: &ClientSender) {
+    let capabilities = session.state.lock().capabilities.clone();
+    let Some(Ask { requests, mut reply, .. }) = authorize(context, ask, &capabilities).await else { return };
+    let mut pending = Vec::new();
+    for (key, method, params) in requests {
+        let (sender, receiver) = oneshot::channel();
+        let id = {
+            let state = &mut *session.state.lock();
+            state.awaiting_response.retain(|_, sender| !sender.is_closed());
+            state.last_request_id += 1;
+            state.awaiting_response.insert(state.last_request_id, sender);
+            state.last_request_id
+        };
+        if client.send(Message::Request { id: id.into(), method, params }).await.is_err() {
+            return;
+        }
+        pending.push((key, receiver));
+    }
+    let all_answers = async {
+        let mut answers = Params::new();
+        for (key, receiver) in pending {
+            let answer = receiver.await.map_err(|_| error(code::INTERNAL, "the client has gone"))?;
+            answers.insert(key, answer?);
+        }
+        Ok(answers.into())
+    };
+    tokio::spawn(session.ended.clone().run_until_cancelled_owned(async move {
+        tokio::select! {
+            answers = all_answers => drop(reply.send(answers)),
+            () = reply.closed() => {}
+        }
+    }));
+}

@@ -1,0 +1,56 @@
+//! The state of one MCP client.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::response::RpcResult;
+use crate::upstream::mcp::Links;
+use crate::upstream::mcp::protocol::{self as mcp, Message, Params};
+
+pub(super) const QUEUE_SIZE: usize = 256;
+
+/// Carries messages to a client, either ahead of a response or outside any request.
+pub(super) type ClientSender = mpsc::Sender<Message>;
+
+pub(super) struct ClientSession {
+    pub(super) links: Arc<Links>,
+    pub(super) ended: CancellationToken,
+    pub(super) state: Mutex<ClientState>,
+}
+
+#[derive(Default)]
+pub(super) struct ClientState {
+    pub(super) capabilities: Params,
+    pub(super) log_level: Option<Value>,
+    /// The client's requests in progress, keyed by their ids as JSON text.
+    pub(super) in_progress: HashMap<String, CancellationToken>,
+    /// The guard's requests that the client has not answered yet.
+    pub(super) awaiting_response: HashMap<u64, oneshot::Sender<RpcResult>>,
+    pub(super) last_request_id: u64,
+    /// The stream for messages outside any request, while the client keeps one open.
+    pub(super) stream: Option<ClientSender>,
+}
+
+impl ClientSession {
+    /// Handles a message that needs no response: a notification, or an answer to one of the guard's requests.
+    pub(super) fn receive(&self, message: Message) {
+        let mut state = self.state.lock();
+        match message {
+            Message::Notice { method, params } if method == mcp::CANCELLED => {
+                let request = params.get("requestId").and_then(|id| state.in_progress.get(&id.to_string()));
+                request.inspect(|request| request.cancel());
+            }
+            Message::Response { id, answer } => {
+                if let Some(waiter) = id.as_u64().and_then(|id| state.awaiting_response.remove(&id)) {
+                    let _ = waiter.send(answer);
+                }
+            }
+            Message::Notice { .. } | Message::Request { .. } => {}
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The MCP sessions of one task. With a shared store, any replica can continue a session.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use super::relay::CallRelay;
+use super::server_requests;
+use super::session::{ClientSession, QUEUE_SIZE};
+use super::task::TaskContext;
+use crate::server::guard;
+use crate::store::StoreError;
+use crate::upstream::mcp::protocol::{self as mcp, Message, Params};
+use crate::upstream::mcp::{Event, Links};
+
+/// Beyond this many, the task's oldest session ends, and its client has to start another.
+const MAX_SESSIONS: usize = 64;
+const MAX_STORED_BYTES: usize = 16 << 10;
+
+pub(super) struct McpSessions {
+    pub(super) context: TaskContext,
+    pub(super) relay: CallRelay,
+    /// Serves the requests that name no session.
+    pub(super) default: Arc<ClientSession>,
+    by_id: Mutex<IndexMap<String, Arc<ClientSession>>>,
+}
+
+/// The part of a session that the shared store keeps.
+#[derive(Default, Serialize, Deserialize)]
+struct StoredSession {
+    capabilities: Params,
+    log_level: Option<Value>,
+}
+
+impl McpSessions {
+    pub(super) fn new(context: TaskContext) -> Arc<Self> {
+        let (links, ended) = (context.task.links(), context.closing.child_token());
+        let default = Arc::new(ClientSession { links, ended, state: Mutex::default() });
+        Arc::new(Self { relay: CallRelay::new(context.clone()), context, default, by_id: Mutex::default() })
+    }
+
+    /// Starts a session and returns it with its id. Ids sort by age. This fails if there is no randomness.
+    pub(super) fn start(&self) -> Option<(String, Arc<ClientSession>)> {
+        let id = format!("{:011x}{}", jiff::Timestamp::now().as_millisecond(), guard::secret().ok()?);
+        let session = self.get_or_insert(&id);
+        Some((id, session))
+    }
+
+    /// Finds a session, whichever replica started it.
+    pub(super) async fn find(&self, id: &str) -> Result<Option<Arc<ClientSession>>, StoreError> {
+        if !self.is_shared() {
+            return Ok(self.by_id.lock().get(id).cloned());
+        }
+        let Some(stored) = self.context.guard.shared_session(&self.context.task, id).await? else {
+            self.remove(id);
+            return Ok(None);
+        };
+        let StoredSession { capabilities, log_level } = serde_json::from_str(&stored).unwrap_or_default();
+        let session = self.get_or_insert(id);
+        let mut state = session.state.lock();
+        (state.capabilities, state.log_level) = (capabilities, log_level);
+        Ok(Some(Arc::clone(&session)))
+    }
+
+    /// Writes the session to the shared store, if there is one.
+    pub(super) async fn save(&self, id: &str, session: &ClientSession) -> Result<(), StoreError> {
+        if !self.is_shared() {
+            return Ok(());
+        }
+        let mut stored = {
+            let state = session.state.lock();
+            StoredSession { capabilities: state.capabilities.clone(), log_level: state.log_level.clone() }
+        };
+        stored.capabilities.retain(|name, _| mcp::ASKS.iter().any(|(capability, _)| capability == name));
+        let json = serde_json::to_string(&stored).ok().filter(|json| json.len() <= MAX_STORED_BYTES);
+        self.context
+            .guard
+            .share_session(&self.context.task, id, &json.unwrap_or_default(), MAX_SESSIONS)
+            .await
+    }
+
+    /// Ends a session on every replica.
+    pub(super) async fn end(&self, id: &str) -> Result<(), StoreError> {
+        self.remove(id);
+        self.context.guard.end_shared_session(&self.context.task, id).await
+    }
+
+    fn is_shared(&self) -> bool {
+        self.context.guard.shares(&self.context.task)
+    }
+
+    fn get_or_insert(&self, id: &str) -> Arc<ClientSession> {
+        let mut sessions = self.by_id.lock();
+        if let Some(session) = sessions.get(id) {
+            return Arc::clone(session);
+        }
+        if sessions.len() >= MAX_SESSIONS
+            && let Some((_, oldest)) = sessions.shift_remove_index(0)
+        {
+            oldest.ended.cancel();
+        }
+        let (sender, events) = mpsc::channel(QUEUE_SIZE);
+        let (links, ended) = (Arc::new(Links::reporting_to(sender)), self.context.closing.child_token());
+        let session = Arc::new(ClientSession { links, ended: ended.clone(), state: Mutex::default() });
+        sessions.insert(id.to_owned(), Arc::clone(&session));
+        let forward = forward_events(self.context.clone(), Arc::clone(&session), events);
+        tokio::spawn(ended.run_until_cancelled_owned(forward));
+        session
+    }
+
+    fn remove(&self, id: &str) {
+        if let Some(session) = self.by_id.lock().shift_remove(id) {
+            session.ended.cancel();
+        }
+    }
+}
+
+/// Forwards what servers send outside any request, and announces that a reload may have changed the tools.
+async fn forward_events(
+    context: TaskContext,
+    session: Arc<ClientSession>,
+    mut events: mpsc::Receiver<Event>,
+) {
+    let mut reloads = context.guard.reloads();
+    loop {
+        let event = tokio::select! {
+            Some(event) = events.recv() => event,
+            Ok(()) = reloads.changed() => Event::Notice { method: mcp::TOOLS_CHANGED.to_owned(), params: Params::new() },
+            else => return,
+        };
+        let Some(client) = session.state.lock().stream.clone() else { continue };
+        match event {
+            Event::Notice { method, params } if context.may_receive(&method) => {
+                let _ = client.try_send(Message::Notice { method, params });
+            }
+            Event::Notice { .. } => {}
+            Event::Ask(ask) => server_requests::forward(&context, &session, ask, &client).await,
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! What the MCP front door asks the guard about one task.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use taskgate_core::{Call, ParseError};
+use tokio_util::sync::CancellationToken;
+
+use super::request::{InvalidMessage, RequestEnvelope};
+use super::response;
+use crate::server::guard::{Declined, Guard, Reply, Task, Via};
+use crate::upstream::mcp::protocol::{self as mcp, Era, Message, error};
+
+#[derive(Clone)]
+pub(super) struct TaskContext {
+    pub(super) guard: Arc<Guard>,
+    pub(super) task: Arc<Task>,
+    /// Cancelled when the task ends or the guard stops.
+    pub(super) closing: CancellationToken,
+}
+
+impl TaskContext {
+    pub(super) fn propose(
+        &self,
+        proposal: Result<Call, ParseError>,
+        via: Via,
+    ) -> impl Future<Output = Result<Reply, Declined>> + use<> {
+        Arc::clone(&self.guard).propose(Arc::clone(&self.task), proposal, via)
+    }
+
+    /// Records an invalid message as a refused call, and returns the response for it.
+    pub(super) async fn refuse(&self, invalid: InvalidMessage) -> Message {
+        let rpc_error = error(invalid.code, invalid.error.message.clone());
+        let reply = self.propose(Err(invalid.error), Via::Propose).await;
+        let unknown = RequestEnvelope { id: Value::Null, era: Era::Legacy, as_tool: false };
+        let RequestEnvelope { id, era, as_tool } = invalid.envelope.unwrap_or(unknown);
+        let mut answer = if as_tool {
+            response::from_reply(reply, true, || self.allowed_actions())
+        } else {
+            Err(rpc_error)
+        };
+        response::adapt_to_era(&mut answer, era, mcp::CALL, &id);
+        Message::Response { id, answer }
+    }
+
+    pub(super) fn allowed_actions(&self) -> Vec<String> {
+        Guard::allowed(&self.guard.active(), &self.task)
+    }
+
+    /// A notification carries a server's text, so the task must be granted the method that asks for it.
+    pub(super) fn may_receive(&self, notification: &str) -> bool {
+        let methods: &[&str] = match notification {
+            mcp::TOOLS_CHANGED => return true,
+            mcp::LOG => &[mcp::SET_LEVEL],
+            "notifications/resources/list_changed" => &["resources/list"],
+            "notifications/prompts/list_changed" => &["prompts/list"],
+            "notifications/resources/updated" => &["resources/subscribe", mcp::LISTEN],
+            "notifications/subscriptions/acknowledged" => &[mcp::LISTEN],
+            "notifications/elicitation/complete" => &["elicitation/create"],
+            _ => &[],
+        };
+        methods.iter().any(|method| self.guard.may_use(&self.guard.active(), &self.task, method))
+    }
+}

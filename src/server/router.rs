@@ -1,0 +1,61 @@
+//! Sends each request to its front door.
+//!
+//! To add a front door, write a module with a `serve` function like [`propose::serve`], and give it an
+//! arm in [`AgentRouter::handle`].
+
+use std::sync::Arc;
+
+use hyper::StatusCode;
+use taskgate_core::Digest;
+
+use super::control::Control;
+use super::guard::Guard;
+use super::http::{self, Response};
+use super::listener::{Request, RequestHandler};
+use super::mcp::McpDoor;
+use super::{llm, propose, proxy};
+
+pub(super) struct AgentRouter {
+    guard: Arc<Guard>,
+    mcp: McpDoor,
+}
+
+impl AgentRouter {
+    pub(super) fn new(guard: &Arc<Guard>) -> Self {
+        Self { guard: Arc::clone(guard), mcp: McpDoor::default() }
+    }
+}
+
+impl RequestHandler for AgentRouter {
+    async fn handle(&self, request: &mut Request) -> Response {
+        let guard = &self.guard;
+        // The larger futures are boxed, or every connection would be as large as the largest of them.
+        let result = match request.uri().path() {
+            "/v1/propose" => propose::serve(guard, request).await,
+            path if path.trim_end_matches('/') == "/mcp" => Box::pin(self.mcp.serve(guard, request)).await,
+            path if path.starts_with(proxy::PREFIX) => Box::pin(proxy::serve(guard, request)).await,
+            path if path.starts_with(llm::PREFIX) => Ok(Box::pin(llm::serve(guard, request)).await),
+            _ => {
+                let message = "agents have /v1/propose, /proxy/{upstream}/…, /llm/{upstream}/… and /mcp; tasks, metrics and health are on the control listener";
+                Ok(http::error(StatusCode::NOT_FOUND, "not_found", message))
+            }
+        };
+        result.unwrap_or_else(|error| error.response(guard))
+    }
+
+    fn max_connections(&self) -> usize {
+        self.guard.active().policy.limits.connections
+    }
+}
+
+impl RequestHandler for Control {
+    async fn handle(&self, request: &mut Request) -> Response {
+        // Health checks need no token, so they must not protect a connection from eviction.
+        if http::bearer_token(request.headers()).map(Digest::of) == Some(self.token)
+            && let Err(overload) = request.permit.mark_authenticated()
+        {
+            return overload.response();
+        }
+        Box::pin(self.serve(request)).await
+    }
+}
