@@ -18,6 +18,7 @@ pub mod policy;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 pub mod text;
+mod top_level_domains;
 pub mod yaml;
 
 pub use digest::Digest;

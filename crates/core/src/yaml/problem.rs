@@ -1,9 +1,9 @@
-//! What is wrong with a file, where, and how to mend it.
+//! What is wrong with a file, where, and how to fix it.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
+use unicode_width::UnicodeWidthStr;
 
 use crate::text::visible;
 
@@ -12,7 +12,7 @@ use crate::text::visible;
 pub struct Position {
     pub line: u64,
     pub column: u64,
-    offset: usize,
+    /// The length of the value in bytes, or 0 if it is not known.
     len: usize,
 }
 
@@ -24,14 +24,8 @@ impl Position {
 
 impl From<serde_saphyr::Location> for Position {
     fn from(location: serde_saphyr::Location) -> Self {
-        let size = |bytes: Option<u64>| bytes.and_then(|bytes| usize::try_from(bytes).ok()).unwrap_or(0);
-        let span = location.span();
-        Self {
-            line: location.line(),
-            column: location.column(),
-            offset: size(span.byte_offset()),
-            len: size(span.byte_len()),
-        }
+        let len = location.span().byte_len().and_then(|bytes| usize::try_from(bytes).ok());
+        Self { line: location.line(), column: location.column(), len: len.unwrap_or(0) }
     }
 }
 
@@ -48,8 +42,8 @@ impl Problem {
     }
 }
 
-/// The problems of one file. `Display` gives a line for each and quotes nothing of the file, which
-/// may hold a secret; it is the form for logs.
+/// The problems of one file. `Display` is the form for logs: it gives one line for each problem and
+/// quotes nothing from the file, which may hold a secret.
 #[derive(Debug)]
 pub struct Problems {
     path: PathBuf,
@@ -59,37 +53,32 @@ pub struct Problems {
 
 impl Problems {
     pub fn new(path: &Path, text: &str, mut list: Vec<Problem>) -> Self {
-        // An anchor that is used twice has its fault twice.
+        // A problem inside a YAML anchor is found again at each use of the anchor.
         list.sort();
         list.dedup();
         Self { path: path.to_owned(), text: text.to_owned(), list }
     }
 
-    /// Each problem under its line of the file, for a person at a terminal.
+    /// Each problem with its line of the file, for a person at a terminal.
     pub fn illustrated(&self) -> String {
-        let handler = GraphicalReportHandler::new_themed(GraphicalTheme::unicode_nocolor());
-        let mut out = String::new();
-        for problem in &self.list {
-            out += &self.line(problem);
-            out.push('\n');
-            let Position { offset, len, line, .. } = problem.at;
-            let Some(rest) = self.text.get(offset..).filter(|_| line > 0) else { continue };
-            let len = len.min(rest.find(['\r', '\n']).unwrap_or(rest.len()));
-            let report = Report::new(
-                MietteDiagnostic::new("").with_label(LabeledSpan::underline(offset..offset + len)),
-            )
-            .with_source_code(NamedSource::new("", self.text.clone()));
-            let mut drawn = String::new();
-            if handler.render_report(&mut drawn, report.as_ref()).is_ok() {
-                // The lines around it are left out: they may hold a secret.
-                let (own, mark) = (format!("{line} │"), "·".to_owned());
-                let snippet = drawn
-                    .lines()
-                    .filter(|it| [&own, &mark].iter().any(|start| it.trim_start().starts_with(*start)));
-                out.extend(snippet.map(|line| format!("{}\n", visible(line))));
-            }
-        }
-        out
+        let illustrate = |problem| self.line(problem) + "\n" + &self.excerpt(problem.at).unwrap_or_default();
+        self.list.iter().map(illustrate).collect()
+    }
+
+    /// The line at this position, with the value underlined. The lines around it are left out,
+    /// because they may hold a secret.
+    fn excerpt(&self, at: Position) -> Option<String> {
+        let lines = self.text.lines().flat_map(|line| line.split('\r'));
+        let (line, _) = lines.zip(1..).find(|(_, number)| *number == at.line)?;
+        let start = line.char_indices().zip(1..).find(|(_, column)| *column >= at.column);
+        let (before, rest) = line.split_at(start.map_or(line.len(), |((offset, _), _)| offset));
+        let (value, after) = rest.split_at_checked(at.len).unwrap_or((rest, ""));
+        let [before, value, after] =
+            [before, value, after].map(|part| visible(&part.replace('\t', "    ")).into_owned());
+        let number = at.line.to_string();
+        let (margin, indent) = (" ".repeat(number.len()), " ".repeat(before.width()));
+        let underline = if value.is_empty() { "▲".to_owned() } else { "─".repeat(value.width()) };
+        Some(format!(" {number} │ {before}{value}{after}\n {margin} · {indent}{underline}\n"))
     }
 
     fn line(&self, Problem { at, message, help }: &Problem) -> String {
@@ -106,3 +95,31 @@ impl fmt::Display for Problems {
 }
 
 impl std::error::Error for Problems {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn excerpt(text: &str, column: u64, value: &str) -> String {
+        let at = Position { line: 2, column, len: value.len() };
+        Problems::new(Path::new("p.yaml"), text, Vec::new()).excerpt(at).unwrap()
+    }
+
+    #[test]
+    fn an_excerpt_shows_only_the_first_line_of_the_value() {
+        for line_break in ["\n", "\r\n", "\r"] {
+            let text = ["key: secret", "to: [a,", "  secret]"].join(line_break);
+            assert_eq!(excerpt(&text, 5, "[a,\n  secret]"), " 2 │ to: [a,\n   ·     ───\n");
+        }
+    }
+
+    #[test]
+    fn the_underline_allows_for_wide_and_hidden_characters() {
+        assert_eq!(excerpt("a:\n名\x1b: 前 # b", 5, "前"), " 2 │ 名\\u001b: 前 # b\n   ·           ──\n");
+    }
+
+    #[test]
+    fn a_syntax_error_gets_a_pointer() {
+        assert_eq!(excerpt("key: secret\nb: [", 4, ""), " 2 │ b: [\n   ·    ▲\n");
+    }
+}

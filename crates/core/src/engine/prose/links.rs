@@ -100,9 +100,5 @@ fn is_host(host: &str) -> bool {
 }
 
 fn is_top_level(label: &str) -> bool {
-    PRIVATE.contains(&label)
-        || label.starts_with("xn--")
-        || psl::suffix(format!("a.{label}").as_bytes()).is_some_and(|suffix| suffix.is_known())
-        // South Africa lists only its second-level names.
-        || label == "za"
+    PRIVATE.contains(&label) || label.starts_with("xn--") || crate::top_level_domains::contains(label)
 }
