@@ -16,7 +16,7 @@ DOCKERFILE = DEPLOY / "image/Dockerfile"
 UNIT = DEPLOY / "systemd/taskgate.service"
 COMPOSE = ["--file", DEPLOY / "compose/compose.yaml", "--profile", "agent", "config"]
 SECRETS = {"TASKGATE_CONTROL_TOKEN": "token", "SHOP_URL": "https://shop.example.com", "SHOP_KEY": "key"}
-PACKAGE = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]
+PACKAGE = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]
 
 
 def instructions(word: str) -> list[str]:
@@ -54,7 +54,7 @@ def test_the_dockerfile_is_clean_and_every_tag_is_this_version() -> None:
     assert set(tags) == {PACKAGE["version"]}
 
 
-def test_the_build_context_has_what_the_crate_needs(tmp_path: Path) -> None:
+def test_the_build_context_has_what_the_crates_need(tmp_path: Path) -> None:
     first, *kept = re.findall(r"(?m)^[^#\n].*", (ROOT / ".dockerignore").read_text())
     assert first == "*"
     for path in (path for pattern in kept for path in ROOT.glob(pattern.removeprefix("!"))):
@@ -64,7 +64,7 @@ def test_the_build_context_has_what_the_crate_needs(tmp_path: Path) -> None:
     run("cargo", "metadata", "--no-deps", "--format-version=1", "--manifest-path", tmp_path / "Cargo.toml")
     included = [
         source.parent / name
-        for source in tmp_path.glob("src/**/*.rs")
+        for source in tmp_path.glob("**/src/**/*.rs")
         for name in re.findall(r'include_(?:str|bytes)!\((?:concat!\()?"([^"]+)"', source.read_text())
     ]
     assert included and [it for it in included if not it.exists()] == []

@@ -44,9 +44,10 @@ def test_the_document_is_valid_and_of_this_version() -> None:
     )
 
 
-@pytest.mark.parametrize(("name", "source"), [("Gate", "gate"), ("Reason", "gate"), ("Status", "task")])
-def test_its_lists_of_words_are_the_engines(name: str, source: str) -> None:
-    variants = (ROOT / f"src/engine/{source}.rs").read_text().split(f"enum {name} {{")[1].split("}")[0]
+@pytest.mark.parametrize(("name", "enum"), [("Gate", "Gate"), ("Reason", "Reason"), ("Status", "TaskStatus")])
+def test_its_lists_of_words_are_the_cores(name: str, enum: str) -> None:
+    source = "".join(it.read_text() for it in ROOT.glob("crates/core/src/**/*.rs"))
+    (variants,) = re.findall(rf"enum {enum} {{([^}}]*)", source)
     assert DOCUMENT["components"]["schemas"][name]["enum"] == re.findall(r'= "(\w+)"', variants)
 
 
