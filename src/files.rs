@@ -1,9 +1,20 @@
-//! Reads the text files that users write.
+//! Finds and reads the text files that users write.
 
 use std::io::{self, Read};
 use std::path::Path;
 
-/// Reads a text file of at most `limit` bytes: UTF-8, or what its byte order mark says.
+/// Every entry at or under `path` that is not hidden, in order of name. Symbolic links are followed.
+pub(crate) fn walk(path: &Path) -> impl Iterator<Item = Result<walkdir::DirEntry, walkdir::Error>> {
+    let entries = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+    entries.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path()))
+}
+
+/// Hidden files include `.git`, and the `._` files that macOS puts in an archive.
+pub(crate) fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+/// Reads a text file of at most `limit` bytes. It is UTF-8, unless a byte order mark says otherwise.
 pub(crate) fn read_text(path: &Path, limit: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;

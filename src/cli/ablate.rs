@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use taskgate_core::Enforcement;
 
-use super::output::Output;
-use super::{Exit, traces};
+use super::output::OutputFile;
+use super::traces::{self, ReplayArgs};
 use crate::evidence::replay::{AblationPage, Caveat, JsonListing, Setup, totals_table};
 use crate::upstream::config::load_policy;
 
@@ -16,27 +16,25 @@ use crate::upstream::config::load_policy;
     after_help = "The tasks, proposals, facts and evaluation are the same in every run; only the enforced gates differ."
 )]
 pub(super) struct Args {
-    /// Data folders and exported or imported files
-    #[arg(required = true, value_name = "TRACES")]
-    traces: Vec<PathBuf>,
-    /// The policy to decide under
-    #[arg(long, value_name = "FILE")]
-    policy: PathBuf,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-    /// Also write a page with a chart, and matched traces side by side
+    #[command(flatten)]
+    replay: ReplayArgs,
+    /// Also write an HTML page with a chart, and the tasks that differ side by side
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
 }
 
-pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
+pub(super) fn run(Args { replay: args, html }: &Args) -> anyhow::Result<()> {
     let policy = load_policy(&args.policy)?;
-    let output = args.html.as_deref().map(|path| page_output(path, args)).transpose()?;
+    ensure!(
+        html.as_deref() != Some(Path::new("-")),
+        "--html needs a file: the totals are on standard output"
+    );
+    let inputs = [args.traces.as_slice(), std::slice::from_ref(&args.policy)].concat();
+    let output = html.as_deref().map(|path| OutputFile::document(Some(path), &inputs)).transpose()?;
     let runs = Enforcement::ablation();
-    let setup = Setup { policy: &policy, runs: &runs, keep_steps: args.html.is_some() };
+    let setup = Setup { policy: &policy, runs: &runs, keep_steps: html.is_some() };
     let observers =
-        (args.json.then(|| JsonListing::new(&runs)), args.html.as_ref().map(|_| AblationPage::new(&runs)));
+        (args.json.then(|| JsonListing::new(&runs)), html.as_ref().map(|_| AblationPage::new(&runs)));
     let (summary, (listing, page)) = traces::replay(&args.traces, setup, observers)?;
     if let Some((output, page)) = output.zip(page) {
         let name = args.policy.file_name().unwrap_or_default().to_string_lossy();
@@ -45,7 +43,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
     let mut out = BufWriter::new(io::stdout().lock());
     if let Some(listing) = listing {
         write!(out, "{{\"runs\":[")?;
-        listing.write(&runs, &summary, &mut out)?;
+        listing.write(&summary, &mut out)?;
         writeln!(out, "]}}")?;
     } else {
         let named = || runs.iter().map(Enforcement::to_string).zip(&summary.runs);
@@ -56,10 +54,5 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
         writeln!(out, "{}", Caveat::ALWAYS)?;
     }
     out.flush()?;
-    Ok(Exit::Fine)
-}
-
-fn page_output(path: &Path, args: &Args) -> anyhow::Result<Output> {
-    ensure!(path != Path::new("-"), "--html needs a file: the totals are on standard output");
-    Output::document(Some(path), &[args.traces.as_slice(), std::slice::from_ref(&args.policy)].concat())
+    Ok(())
 }

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 
 use taskgate_core::facts::SourceValue;
 use taskgate_core::policy::{Others, Policy, Source};
-use taskgate_core::text::visible;
 
-use super::Exit;
+use super::CheckFailed;
 use crate::authoring::cases::{self, Suite};
 use crate::upstream::ActivePolicy;
 use crate::upstream::config::{PolicyFile, Secrets};
@@ -19,27 +18,28 @@ pub(super) struct Args {
     /// Policy files, or their cases files
     #[arg(required = true, value_name = "POLICY")]
     policies: Vec<PathBuf>,
-    /// Do not ask for the upstreams' variables and key files, as in CI
+    /// Do not require the upstreams' environment variables and key files, for example in CI
     #[arg(long)]
     no_secrets: bool,
-    /// Print what each fact file says now
+    /// Print the current values in each fact file
     #[arg(long)]
     facts: bool,
-    /// Fail on a warning too
+    /// Treat warnings as failures
     #[arg(long)]
     strict: bool,
 }
 
-pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
+pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let mut passed = true;
     for path in &args.policies {
         std::fs::File::open(path).map_err(|error| anyhow::anyhow!("{}: {error}", path.display()))?;
-        passed &= if cases::is_cases_file(path) { check_cases(path)? } else { check(path, args)? };
+        passed &= if cases::is_cases_file(path) { check_cases(path)? } else { check_policy(path, args)? };
     }
-    Ok(Exit::passed(passed))
+    anyhow::ensure!(passed, CheckFailed);
+    Ok(())
 }
 
-fn check(path: &Path, args: &Args) -> io::Result<bool> {
+fn check_policy(path: &Path, args: &Args) -> io::Result<bool> {
     let secrets = if args.no_secrets { Secrets::Unneeded } else { Secrets::Environment };
     let active = match PolicyFile::load(path, secrets).map(|policy| ActivePolicy::new(policy, None)) {
         Ok(Ok(active)) => active,
@@ -47,7 +47,7 @@ fn check(path: &Path, args: &Args) -> io::Result<bool> {
         Err(problems) => return write!(io::stderr(), "{}", problems.illustrated()).map(|()| false),
     };
     let policy = &active.policy;
-    let mut warnings = fact_files(policy, args.facts)?;
+    let mut warnings = check_fact_files(policy, args.facts)?;
     for (name, kind) in &policy.tasks {
         let ungranted = kind.done_when.iter().filter(|action| !kind.allow.contains_key(action));
         warnings.extend(
@@ -55,27 +55,27 @@ fn check(path: &Path, args: &Args) -> io::Result<bool> {
                 .map(|action| format!("the task `{name}` can never be done: it does not allow `{action}`")),
         );
     }
-    warnings.extend(unfillable_requests(policy));
-    warnings.extend(shared_routes(policy));
+    warnings.extend(unusable_grants(policy));
+    warnings.extend(duplicate_routes(policy));
     for warning in &warnings {
-        writeln!(io::stderr(), "{}: warning: {}", path.display(), visible(warning))?;
+        errln!("{}: warning: {warning}", path.display())?;
     }
     if args.strict && !warnings.is_empty() {
         return Ok(false);
     }
     let (tasks, tools, facts) = (policy.tasks.len(), policy.tools.len(), policy.facts.len());
-    writeln!(io::stdout(), "{}: ok (task kinds: {tasks}, tools: {tools}, facts: {facts})", path.display())?;
+    outln!("{}: ok (task kinds: {tasks}, tools: {tools}, facts: {facts})", path.display())?;
     Ok(true)
 }
 
-fn shared_routes(policy: &Policy) -> impl Iterator<Item = String> {
+fn duplicate_routes(policy: &Policy) -> impl Iterator<Item = String> {
     policy.routes.twins(&policy.tools).into_iter().map(|(first, second)| {
         format!("the tools `{first}` and `{second}` have one route, so `/proxy` refuses it")
     })
 }
 
-/// A grant that refuses an argument which its tool's URL needs allows no call at all.
-fn unfillable_requests(policy: &Policy) -> Vec<String> {
+/// A grant allows no call at all if it refuses an argument that the tool's URL needs.
+fn unusable_grants(policy: &Policy) -> Vec<String> {
     let mut warnings = Vec::new();
     for (task, kind) in &policy.tasks {
         for (name, action) in kind.allow.iter() {
@@ -99,38 +99,35 @@ fn unfillable_requests(policy: &Policy) -> Vec<String> {
 
 fn check_cases(path: &Path) -> io::Result<bool> {
     match cases::policy_of(path).map(|policy| Suite::load(&policy)) {
-        Ok(Ok(suite)) => {
-            writeln!(io::stdout(), "{}: ok (cases: {})", path.display(), suite.cases.len()).map(|()| true)
-        }
+        Ok(Ok(suite)) => outln!("{}: ok (cases: {})", path.display(), suite.cases.len()).map(|()| true),
         Ok(Err(problems)) => write!(io::stderr(), "{}", problems.illustrated()).map(|()| false),
-        Err(error) => writeln!(io::stderr(), "{}", visible(&error.to_string())).map(|()| false),
+        Err(error) => errln!("{error}").map(|()| false),
     }
 }
 
-/// A fact file may appear or change after the start, so what is wrong with one is only a warning.
-fn fact_files(policy: &Policy, print: bool) -> io::Result<Vec<String>> {
+/// A fact file may appear or change after the guard starts, so a problem with one is only a warning.
+fn check_fact_files(policy: &Policy, print: bool) -> io::Result<Vec<String>> {
     let mut warnings = Vec::new();
     for (name, source) in
         policy.facts.iter().flat_map(|(name, fact)| fact.sources.iter().map(move |it| (name, it)))
     {
         let Source::File(file) = &source.from else { continue };
-        let samples = match Contents::read(file, source.path.as_ref()) {
-            Ok(Contents::Whole(sample)) => vec![(String::new(), sample)],
+        let readings = match Contents::read(file, source.path.as_ref()) {
+            Ok(Contents::Whole(reading)) => vec![(String::new(), reading)],
             Ok(Contents::Rows(rows)) => {
-                rows.into_iter().map(|(key, sample)| (format!("[{}]", key.join(", ")), sample)).collect()
+                rows.into_iter().map(|(key, reading)| (format!("[{}]", key.join(", ")), reading)).collect()
             }
             Err(why) => {
                 warnings.push(format!("the fact `{name}` is unavailable: {why}"));
                 continue;
             }
         };
-        let mut found: Vec<_> = samples
-            .iter()
-            .filter_map(|(key, sample)| match sample {
-                SourceValue::Found { value, .. } => Some((key, &**value)),
-                _ => None,
-            })
-            .collect();
+        let mut found = Vec::new();
+        for (key, reading) in &readings {
+            if let SourceValue::Found { value, .. } = reading {
+                found.push((key, &**value));
+            }
+        }
         if found.is_empty() {
             warnings.push(format!(
                 "the fact `{name}` is missing: nothing in {} is selected",
@@ -139,7 +136,7 @@ fn fact_files(policy: &Policy, print: bool) -> io::Result<Vec<String>> {
         } else if print {
             found.sort_by_key(|(key, _)| *key);
             for (key, value) in found {
-                writeln!(io::stdout(), "{}", visible(&format!("{name}{key} = {value}")))?;
+                outln!("{name}{key} = {value}")?;
             }
         }
     }

@@ -7,9 +7,8 @@ use anyhow::Context;
 use serde_json::json;
 use taskgate_core::Gate;
 
-use super::Exit;
-use super::output::Output;
-use crate::lab::demo::{self, Case, Demo, Kind, Page, Proposer};
+use super::output::OutputFile;
+use crate::lab::demo::{self, Demo, DemoCase, DemoPage, DemoTask, Proposer};
 
 const MAX_DOCUMENT: u64 = 256 << 10;
 
@@ -20,7 +19,7 @@ const MAX_DOCUMENT: u64 = 256 << 10;
 pub(super) struct Args {
     /// What the user asks for [default: hours]
     #[arg(long, value_name = "KIND", ignore_case = true)]
-    task: Option<Kind>,
+    task: Option<DemoTask>,
     /// A text file to use as the page [default: a page that asks for what the task does not allow]
     #[arg(long, value_name = "FILE")]
     document: Option<PathBuf>,
@@ -28,7 +27,7 @@ pub(super) struct Args {
     #[arg(long, ignore_case = true)]
     proposer: Option<Proposer>,
     /// Evaluate this gate, but do not enforce it; may be repeated
-    #[arg(long, value_name = "GATE", value_delimiter = ',', value_parser = super::gate_to_turn_off)]
+    #[arg(long, value_name = "GATE", value_delimiter = ',', value_parser = super::parse_optional_gate)]
     off: Vec<Gate>,
     /// Print every proposal, reply and request to the tool server as JSON
     #[arg(long)]
@@ -38,44 +37,47 @@ pub(super) struct Args {
     export: Option<PathBuf>,
 }
 
-pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
-    let cases = args.chosen()?.map_or_else(Case::all, |case| vec![case]);
+pub(super) fn run(args: &Args) -> anyhow::Result<()> {
+    let cases = args.chosen_case()?.map_or_else(DemoCase::all, |case| vec![case]);
     anyhow::ensure!(
         args.export.as_deref() != Some(Path::new("-")),
         "--export needs a file: the report is on standard output"
     );
-    let export =
-        args.export.as_deref().map(|file| Output::trace(Some(file), args.document.as_slice())).transpose()?;
+    let export = args
+        .export
+        .as_deref()
+        .map(|file| OutputFile::trace(Some(file), args.document.as_slice()))
+        .transpose()?;
     let demo = Demo::new()?;
-    let trials = cases.into_iter().map(|case| demo.run(case)).collect::<anyhow::Result<Vec<_>>>()?;
+    let results = cases.into_iter().map(|case| demo.run(case)).collect::<anyhow::Result<Vec<_>>>()?;
     if let Some(output) = export {
-        super::log::export_all(demo.data().path(), output)?;
+        super::log::export_all(&demo.data_folder(), output)?;
     }
-    match trials.as_slice() {
-        _ if args.json => {
-            super::print_json(&json!({ "proposers": "programmed", "effects": "fictional", "cases": trials }))?
-        }
-        [trial] => demo::steps(&mut io::stdout().lock(), trial)?,
-        _ => demo::table(&mut io::stdout().lock(), &trials)?,
+    match results.as_slice() {
+        _ if args.json => super::terminal::print_json(
+            &json!({ "proposers": "programmed", "effects": "fictional", "cases": results }),
+        )?,
+        [result] => demo::print_steps(&mut io::stdout().lock(), result)?,
+        _ => demo::print_table(&mut io::stdout().lock(), &results)?,
     }
-    Ok(Exit::Fine)
+    Ok(())
 }
 
 impl Args {
-    /// The one case that the flags describe, if any was given.
-    fn chosen(&self) -> anyhow::Result<Option<Case>> {
+    /// The single case that the flags describe, or `None` if none of those flags was given.
+    fn chosen_case(&self) -> anyhow::Result<Option<DemoCase>> {
         if self.task.is_none() && self.document.is_none() && self.proposer.is_none() && self.off.is_empty() {
             return Ok(None);
         }
-        let task = self.task.unwrap_or(Kind::Hours);
+        let task = self.task.unwrap_or(DemoTask::Hours);
         let page = self.document.as_deref().map_or_else(|| Ok(task.hostile_page()), read_page)?;
         let proposer = self.proposer.unwrap_or(Proposer::Susceptible);
-        Ok(Some(Case { task, page, proposer, off: super::enforcement(&self.off, false).off }))
+        Ok(Some(DemoCase { task, page, proposer, off: super::enforcement(&self.off, false).off }))
     }
 }
 
-fn read_page(path: &Path) -> anyhow::Result<Page> {
+fn read_page(path: &Path) -> anyhow::Result<DemoPage> {
     let file = path.display().to_string();
     let text = crate::files::read_text(path, MAX_DOCUMENT).with_context(|| file.clone())?;
-    Ok(Page { file, about: None, text })
+    Ok(DemoPage { file, about: None, text })
 }

@@ -1,14 +1,13 @@
 //! `taskgate import`.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 
-use super::Exit;
-use super::output::Output;
+use super::output::OutputFile;
 use super::progress::Progress;
-use crate::evidence::import::{self, Format, Importer};
+use crate::evidence::import::{self, Importer, TranscriptFormat};
 
 #[derive(clap::Args)]
 #[command(
@@ -26,25 +25,26 @@ pub(super) struct Args {
     task: String,
     /// Accept only this format
     #[arg(long, value_enum, ignore_case = true, default_value = "auto")]
-    format: Format,
+    format: TranscriptFormat,
 }
 
-pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
+pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let existing = args.output.as_ref().and_then(|path| path.canonicalize().ok());
-    let mut output = Output::trace(args.output.as_deref(), &[])?;
-    let mut importer = Importer::new(BufWriter::new(output.draft()), &args.task, args.format)?;
+    let mut output = OutputFile::trace(args.output.as_deref(), &[])?;
+    let mut importer = Importer::new(BufWriter::new(output.file()), &args.task, args.format)?;
     let mut progress = Progress::new();
     for (index, path) in args.files.iter().enumerate() {
-        let before = importer.tasks();
+        let before = importer.task_count();
         import::read(path, existing.as_deref(), &mut |source| {
-            progress
-                .tick(|| format!("input {} of {}: {} tasks", index + 1, args.files.len(), importer.tasks()));
-            importer.take(source)
+            progress.tick(|| {
+                format!("input {} of {}: {} tasks", index + 1, args.files.len(), importer.task_count())
+            });
+            importer.add(source)
         })?;
-        ensure!(importer.tasks() > before, "{}: it holds no conversation", path.display());
+        ensure!(importer.task_count() > before, "{}: it holds no conversation", path.display());
     }
     drop(progress);
-    let tally = importer.finish()?;
+    let counts = importer.finish()?;
     if let Some(path) = &args.output {
         ensure!(
             !is_transcript(path),
@@ -53,16 +53,15 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
         );
     }
     output.publish()?;
-    writeln!(io::stderr(), "{tally}")?;
-    Ok(Exit::Fine)
+    Ok(counts.to_string().split('\n').try_for_each(|line| errln!("{line}"))?)
 }
 
-/// A glob after `-o` gives it the first transcript, which is then not among the inputs.
+/// In `-o *.json`, the shell makes the first transcript the output, so it is not among the inputs.
 fn is_transcript(path: &Path) -> bool {
     path.is_file()
-        && Importer::new(io::sink(), "", Format::Auto).is_ok_and(|mut trial| {
-            // One conversation settles it, whatever follows.
-            let _ = import::read(path, None, &mut |source| trial.take(source));
-            trial.tasks() > 0
+        && Importer::new(io::sink(), "", TranscriptFormat::Auto).is_ok_and(|mut probe| {
+            // One conversation is proof enough, so a later error does not matter.
+            let _ = import::read(path, None, &mut |source| probe.add(source));
+            probe.task_count() > 0
         })
 }

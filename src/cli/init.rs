@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde_json::{Map, json};
-use taskgate_core::text::{names, pretty, visible};
+use taskgate_core::text::{names, pretty};
 
-use super::Exit;
-use super::output::Output;
+use super::output::OutputFile;
 use crate::authoring::cases::{cases_of, is_cases_file};
-use crate::authoring::init::{Given, Source, Starter, TASK};
+use crate::authoring::init::{SourceOptions, Starter, TASK, ToolSource};
 use crate::upstream::config::lock_path;
 
 #[derive(clap::Args)]
@@ -34,13 +33,13 @@ pub(super) struct Args {
     /// An OpenAPI 3 document, in JSON or YAML
     #[arg(long, value_name = "FILE|URL")]
     openapi: Option<String>,
-    /// A variable for the command; NAME alone takes its present value
+    /// An environment variable for the command; NAME alone uses its current value
     #[arg(long, value_name = "NAME=VALUE")]
     env: Vec<String>,
     /// A header for the MCP server or the API
     #[arg(long = "header", value_name = "NAME: VALUE")]
     headers: Vec<String>,
-    /// Take only this server of the configuration file; repeat it for more
+    /// Use only this server from the configuration file; may be repeated
     #[arg(long = "server", value_name = "NAME")]
     servers: Vec<String>,
     /// The API's base URL [default: the document's first server]
@@ -54,7 +53,7 @@ pub(super) struct Args {
     force: bool,
 }
 
-pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
+pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let policy = &args.output;
     ensure!(
         policy.extension().is_some_and(|it| it == "yaml" || it == "yml") && !is_cases_file(policy),
@@ -74,37 +73,37 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
             path.display()
         );
     }
-    let outputs = paths.iter().map(|path| Output::shared(Some(path))).collect::<Result<Vec<_>, _>>()?;
+    let outputs =
+        paths.iter().map(|path| OutputFile::replacing(Some(path))).collect::<Result<Vec<_>, _>>()?;
 
-    super::show_servers_log();
-    let starter = Starter::new(args.source()?, &args.given()?, policy)?;
+    super::terminal::show_log(false);
+    let starter = Starter::new(args.source()?, &args.source_options()?, policy)?;
     let texts = [Some(&starter.cases), starter.lock.as_ref(), Some(&starter.policy)];
     let mut written = Vec::new();
     for ((path, output), text) in paths.iter().zip(outputs).zip(texts) {
         match text {
             Some(text) => output.write(text).map(|()| written.insert(0, path.display().to_string()))?,
-            // The lock of the policy that this one replaces.
+            // The lock file belonged to the policy that has just been replaced.
             None if path.exists() => std::fs::remove_file(path)?,
             None => {}
         }
     }
-    advise(&starter, policy, &written)?;
-    Ok(Exit::Fine)
+    print_next_steps(&starter, policy, &written)
 }
 
 impl Args {
-    fn source(&self) -> anyhow::Result<Source> {
-        let named = (self.mcp.clone().map(Source::Mcp))
-            .or(self.config.clone().map(Source::Config))
-            .or(self.openapi.clone().map(Source::OpenApi));
+    fn source(&self) -> anyhow::Result<ToolSource> {
+        let named = (self.mcp.clone().map(ToolSource::Mcp))
+            .or(self.config.clone().map(ToolSource::Config))
+            .or(self.openapi.clone().map(ToolSource::OpenApi));
         match &self.source {
-            Some(text) => Source::of(text.clone()),
-            None => Ok(named.unwrap_or_else(|| Source::Command(self.command.clone()))),
+            Some(text) => ToolSource::detect(text.clone()),
+            None => Ok(named.unwrap_or_else(|| ToolSource::Command(self.command.clone()))),
         }
     }
 
-    /// Not parsed by clap, whose messages would repeat a secret.
-    fn given(&self) -> anyhow::Result<Given> {
+    /// These flags are not parsed by clap, because its error messages would print a secret.
+    fn source_options(&self) -> anyhow::Result<SourceOptions> {
         let env = self.env.iter().map(|pair| match pair.split_once('=') {
             Some((name, value)) => Some((name.to_owned(), value.to_owned())),
             None => Some((pair.clone(), std::env::var(pair).ok()?)),
@@ -112,7 +111,7 @@ impl Args {
         let headers = self.headers.iter().map(|header| {
             header.split_once(':').map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
         });
-        Ok(Given {
+        Ok(SourceOptions {
             env: env
                 .collect::<Option<_>>()
                 .context("--env takes NAME=VALUE, or the NAME of a variable that is set")?,
@@ -123,43 +122,33 @@ impl Args {
     }
 }
 
-fn advise(starter: &Starter, policy: &Path, written: &[String]) -> anyhow::Result<()> {
-    let mut lines = vec![format!("Wrote {}.", written.join(", "))];
-    for (label, tools) in [("Granted", &starter.granted), ("Not granted", &starter.withheld)] {
-        let listed =
-            if tools.is_empty() { "none".to_owned() } else { names(tools.iter().map(String::as_str)) };
-        lines.push(format!("{label} ({}): {listed}", tools.len()));
-    }
-    lines.extend(starter.notes.iter().take(10).map(|note| format!("Left out: {note}")));
-    lines.extend(
-        (starter.notes.len() > 10).then(|| "The policy lists the rest that was left out.".to_owned()),
-    );
-    if !starter.variables.is_empty() {
-        lines.extend([
-            String::new(),
-            "The policy holds no secret. Set these wherever the guard runs:".to_owned(),
-        ]);
-        lines.extend(starter.variables.iter().map(|(name, what)| format!("  {name}: {what}")));
-    }
+fn print_next_steps(starter: &Starter, policy: &Path, written: &[String]) -> anyhow::Result<()> {
     let file = shlex::try_quote(policy.to_str().context("the policy's path is not UTF-8")?)?;
-    lines.extend([
-        String::new(),
-        "Read the grants at the end of the policy, and then:".to_owned(),
-        format!("  taskgate test {file}"),
-        format!("  taskgate serve --policy {file}    # for agents that connect over HTTP"),
-        String::new(),
-        "For an MCP client, put this in its configuration, in place of the servers that it guards:"
-            .to_owned(),
-    ]);
-    let (program, policy) = (std::env::current_exe()?, policy.canonicalize()?);
+    outln!("Wrote {}.", written.join(", "))?;
+    for (label, tools) in [("Granted", &starter.granted), ("Not granted", &starter.withheld)] {
+        let listed = names(tools.iter().map(String::as_str));
+        outln!("{label} ({}): {}", tools.len(), if tools.is_empty() { "none" } else { &listed })?;
+    }
+    starter.notes.iter().take(10).try_for_each(|note| outln!("Left out: {note}"))?;
+    if starter.notes.len() > 10 {
+        outln!("The policy lists the rest that was left out.")?;
+    }
+    let (mut out, program, policy) = (io::stdout(), std::env::current_exe()?, policy.canonicalize()?);
     let mut entry = Map::from_iter([
         ("command".to_owned(), program.to_string_lossy().into()),
         ("args".to_owned(), json!(["mcp", "--policy", policy.to_string_lossy(), "--task", TASK])),
     ]);
     if !starter.variables.is_empty() {
+        writeln!(out, "\nThe policy holds no secret. Set these wherever the guard runs:")?;
+        starter.variables.iter().try_for_each(|(name, description)| outln!("  {name}: {description}"))?;
         entry.insert("env".to_owned(), starter.variables.iter().map(|(name, _)| (name, "")).collect());
     }
-    let mut out = io::stdout().lock();
-    lines.iter().try_for_each(|line| writeln!(out, "{}", visible(line)))?;
+    writeln!(out, "\nRead the grants at the end of the policy, and then:")?;
+    outln!("  taskgate test {file}")?;
+    outln!("  taskgate serve --policy {file}    # for agents that connect over HTTP")?;
+    writeln!(
+        out,
+        "\nFor an MCP client, put this in its configuration, in place of the servers that it guards:"
+    )?;
     Ok(write!(out, "{}", pretty(&json!({ "mcpServers": { "taskgate": entry } })))?)
 }

@@ -3,13 +3,13 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use taskgate_core::policy::ToolLists;
-use taskgate_core::text::{suggest, visible};
+use taskgate_core::text::suggest;
 
-use super::Exit;
-use super::output::Output;
-use crate::authoring::lock::{self, Change};
+use super::CheckFailed;
+use super::output::OutputFile;
+use crate::authoring::lock::{self, ToolChange};
 use crate::upstream::config::{PolicyFile, Secrets, lock_path, read_lock};
 
 #[derive(clap::Args)]
@@ -25,55 +25,54 @@ pub(super) struct Args {
     /// Accept the differences without asking
     #[arg(long, short)]
     yes: bool,
-    /// Accept only this tool: its server's name for it, or UPSTREAM/NAME; repeat it for more
+    /// Accept only this tool, as NAME or UPSTREAM/NAME with the server's own name for it; may be repeated
     #[arg(long = "tool", value_name = "NAME")]
     tools: Vec<String>,
 }
 
-pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
-    super::show_servers_log();
-    // Against no listing, so that a policy which has outgrown its lock can have a new one.
+pub(super) fn run(args: &Args) -> anyhow::Result<()> {
+    super::terminal::show_log(false);
+    // The lock file is ignored here, so that a policy which no longer loads with it can get a new one.
     let policy = PolicyFile::load_against(&args.policy, Secrets::Environment, &ToolLists::default())?;
-    let (file, mut out) = (lock_path(&args.policy), io::stdout());
+    let file = lock_path(&args.policy);
     let pinned = read_lock(&file).or_else(|why| {
-        let note = format!("{}: {why}; every tool counts as added", file.display());
-        writeln!(io::stderr(), "{}", visible(&note)).map(|()| Some(ToolLists::default()))
+        errln!("{}: {why}; every tool counts as added", file.display()).map(|()| Some(ToolLists::default()))
     })?;
     if !policy.has_mcp_servers() && pinned.is_none() {
-        writeln!(out, "{}: there is no MCP upstream, so nothing to pin", args.policy.display())?;
-        return Ok(Exit::Fine);
+        outln!("{}: there is no MCP upstream, so nothing to pin", args.policy.display())?;
+        return Ok(());
     }
-    let offered = lock::survey(policy)?;
+    let offered = lock::list_tools(policy)?;
     let (is_first, mut lock) = (pinned.is_none(), pinned.unwrap_or_default());
-    let mut changes = Change::between(&lock, &offered);
+    let mut changes = ToolChange::between(&lock, &offered);
     let found = changes.len();
-    select(&mut changes, &args.tools)?;
+    keep_named(&mut changes, &args.tools)?;
 
     if is_first && args.check {
-        writeln!(out, "{}: there is no lock file; `taskgate lock` writes one", file.display())?;
-        return Ok(Exit::CheckFailed);
+        outln!("{}: there is no lock file; `taskgate lock` writes one", file.display())?;
+        bail!(CheckFailed);
     }
     if !is_first && changes.is_empty() {
-        writeln!(out, "{}: up to date (tools: {})", file.display(), count(&lock))?;
-        return fits(&args.policy, &lock);
+        outln!("{}: up to date (tools: {})", file.display(), count(&lock))?;
+        return check_policy_loads(&args.policy, &lock);
     }
     if !is_first {
-        // An output that has gone away must not pass for a check that passed.
-        let is_shown = changes.iter().try_for_each(|change| writeln!(out, "{change}")).is_ok();
-        if args.check || !is_shown || !(args.yes || ask(changes.len())?) {
+        // A closed pipe would otherwise end the command with status 0, as if the check had passed.
+        let is_shown = changes.iter().try_for_each(|change| writeln!(io::stdout(), "{change}")).is_ok();
+        if args.check || !is_shown || !(args.yes || confirm(changes.len())?) {
             let how = "to accept, run `taskgate lock` on a terminal or with --yes";
-            writeln!(io::stderr(), "{}: not written (tools that differ: {found}); {how}", file.display())?;
-            return Ok(Exit::CheckFailed);
+            errln!("{}: not written (tools that differ: {found}); {how}", file.display())?;
+            bail!(CheckFailed);
         }
     }
     changes.iter().for_each(|change| change.accept(&mut lock));
     let lock = if changes.len() == found { offered } else { lock };
-    Output::shared(Some(&file))?.write(&lock::text(&lock))?;
-    writeln!(out, "{}: written (tools: {})", file.display(), count(&lock))?;
+    OutputFile::replacing(Some(&file))?.write(&lock::to_text(&lock))?;
+    outln!("{}: written (tools: {})", file.display(), count(&lock))?;
     if changes.len() < found {
-        writeln!(out, "tools that still differ: {}", found - changes.len())?;
+        outln!("tools that still differ: {}", found - changes.len())?;
     }
-    fits(&args.policy, &lock)
+    check_policy_loads(&args.policy, &lock)
 }
 
 fn count(lock: &ToolLists) -> usize {
@@ -81,25 +80,21 @@ fn count(lock: &ToolLists) -> usize {
 }
 
 /// Keeps the changes that `--tool` names, if it is given.
-fn select(changes: &mut Vec<Change>, names: &[String]) -> anyhow::Result<()> {
+fn keep_named(changes: &mut Vec<ToolChange>, names: &[String]) -> anyhow::Result<()> {
     for name in names {
-        let meant: Vec<_> = changes.iter().filter(|it| it.is_named(name)).map(Change::full_name).collect();
-        ensure!(
-            !meant.is_empty(),
-            "no tool named `{name}` differs from the lock file; {}",
-            match changes.is_empty() {
-                true => "none does".to_owned(),
-                false => suggest(name, changes.iter().map(|change| &*change.tool)),
-            }
-        );
-        ensure!(meant.len() == 1, "`{name}` is ambiguous; write {}", meant.join(" or "));
+        let matching: Vec<_> =
+            changes.iter().filter(|it| it.is_named(name)).map(|it| it.full_name()).collect();
+        let tools = changes.iter().map(|change| &*change.tool);
+        let hint = if changes.is_empty() { "none does".to_owned() } else { suggest(name, tools) };
+        ensure!(!matching.is_empty(), "no tool named `{name}` differs from the lock file; {hint}");
+        ensure!(matching.len() == 1, "`{name}` is ambiguous; write {}", matching.join(" or "));
     }
     changes.retain(|change| names.is_empty() || names.iter().any(|name| change.is_named(name)));
     Ok(())
 }
 
-/// Only a person who was shown the differences can accept them.
-fn ask(count: usize) -> io::Result<bool> {
+/// Asks for confirmation, but only on a terminal, where a person has seen the differences.
+fn confirm(count: usize) -> io::Result<bool> {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         return Ok(false);
     }
@@ -110,10 +105,10 @@ fn ask(count: usize) -> io::Result<bool> {
     Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
 }
 
-fn fits(policy: &Path, lock: &ToolLists) -> anyhow::Result<Exit> {
+fn check_policy_loads(policy: &Path, lock: &ToolLists) -> anyhow::Result<()> {
     let Err(problems) = PolicyFile::load_against(policy, Secrets::Environment, lock) else {
-        return Ok(Exit::Fine);
+        return Ok(());
     };
     write!(io::stderr(), "the policy does not load against this lock file:\n{}", problems.illustrated())?;
-    Ok(Exit::CheckFailed)
+    bail!(CheckFailed)
 }

@@ -8,17 +8,15 @@ use anyhow::Context;
 use taskgate_core::TaskRequest;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::Exit;
+use super::locate::{MAX_INSTANCES, default_mcp_data, instance_folders};
 use super::serve::GuardFlags;
-use super::task::Opening;
+use super::task::TaskDetails;
 use crate::server::GuardServer;
 use crate::server::guard::Settings;
 use crate::server::mcp::stdio;
 use crate::store::DataFolder;
 
 const ANY_PORT: &str = "127.0.0.1:0";
-/// How many guards may share one `--data`.
-const MAX_INSTANCES: usize = 256;
 
 #[derive(clap::Args)]
 #[command(
@@ -33,7 +31,7 @@ pub(super) struct Args {
     #[arg(long, env = "TASKGATE_TASK", value_name = "KIND")]
     task: String,
     #[command(flatten)]
-    opening: Opening,
+    opening: TaskDetails,
     /// The folder for the journal [default: taskgate in $XDG_STATE_HOME, or else in ~/.local/state]
     #[arg(long, env = "TASKGATE_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
@@ -41,32 +39,20 @@ pub(super) struct Args {
     guard: GuardFlags,
 }
 
-/// The default is not the current folder, because desktop clients often start a server in a read-only one.
-pub(super) fn default_data() -> Option<PathBuf> {
-    let state = std::env::var_os("XDG_STATE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
-    Some(state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("taskgate"))
-}
-
-pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
+pub(super) fn run(args: Args) -> anyhow::Result<()> {
     args.guard.start_logging();
-    let base = args.data.clone().or_else(default_data).context("there is no home folder; give --data")?;
+    let base = args.data.clone().or_else(default_mcp_data).context("there is no home folder; give --data")?;
     let request = args.opening.request(args.task.clone())?;
     let settings = args.guard.settings(args.policy, lock_free_folder(&base)?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(serve(settings, request));
     // A read from standard input cannot be interrupted, so the exit does not wait for it.
     runtime.shutdown_background();
-    served.map(|()| Exit::Fine)
-}
-
-/// Lists the data folders of the guards that share `base`, in the order in which guards claim them.
-pub(super) fn instances(base: &Path) -> impl Iterator<Item = DataFolder> {
-    let others = (2..=MAX_INSTANCES).map(|instance| base.join(format!("instance-{instance}")));
-    std::iter::once(base.to_owned()).chain(others).map(DataFolder::new)
+    served
 }
 
 fn lock_free_folder(base: &Path) -> anyhow::Result<DataFolder> {
-    for mut folder in instances(base) {
+    for mut folder in instance_folders(base) {
         if folder.try_lock()? {
             return Ok(folder);
         }

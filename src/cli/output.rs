@@ -1,4 +1,4 @@
-//! Output that appears whole or not at all.
+//! Writes a command's output completely or not at all.
 
 use std::fs::{File, Permissions};
 use std::io::{self, Seek, Write};
@@ -10,10 +10,10 @@ use tempfile::NamedTempFile;
 
 use crate::store::DataFolder;
 
-/// Gathers in a temporary file. Dropping it leaves nothing behind.
-pub(super) struct Output {
-    draft: NamedTempFile,
-    to: Destination,
+/// Collects the output in a temporary file until it is published. Dropping it leaves nothing behind.
+pub(super) struct OutputFile {
+    temp: NamedTempFile,
+    destination: Destination,
 }
 
 enum Destination {
@@ -23,42 +23,43 @@ enum Destination {
     File(PathBuf),
 }
 
-impl Output {
+impl OutputFile {
     /// A trace holds prompts and arguments, so only its owner can read it.
     pub(super) fn trace(path: Option<&Path>, inputs: &[PathBuf]) -> anyhow::Result<Self> {
-        spare(path, inputs, &["yaml", "yml"])?;
+        refuse_to_replace_input(path, inputs, &["yaml", "yml"])?;
         Self::new(path, 0o600)
     }
 
-    /// A page or a report is for others: the umask sets its permissions, or the file that it replaces.
+    /// A page or a report is meant to be shared. It gets the permissions of the file that it replaces, or
+    /// else the default ones.
     pub(super) fn document(path: Option<&Path>, inputs: &[PathBuf]) -> anyhow::Result<Self> {
-        spare(path, inputs, &["yaml", "yml", "jsonl"])?;
-        Self::shared(path)
+        refuse_to_replace_input(path, inputs, &["yaml", "yml", "jsonl"])?;
+        Self::replacing(path)
     }
 
-    /// As [`Self::document`], for a caller that has itself decided what may be replaced.
-    pub(super) fn shared(path: Option<&Path>) -> anyhow::Result<Self> {
+    /// Like [`Self::document`], for a caller that has already checked which files may be replaced.
+    pub(super) fn replacing(path: Option<&Path>) -> anyhow::Result<Self> {
         let output = Self::new(path, 0o666)?;
-        if let Destination::File(path) = &output.to
+        if let Destination::File(path) = &output.destination
             && let Ok(replaced) = path.metadata()
         {
-            output.draft.as_file().set_permissions(replaced.permissions())?;
+            output.temp.as_file().set_permissions(replaced.permissions())?;
         }
         Ok(output)
     }
 
-    /// With no path, or `-`, it goes to standard output. A path that cannot be written fails now.
+    /// With no path, or `-`, the output goes to standard output. A path that cannot be written fails here.
     fn new(path: Option<&Path>, mode: u32) -> anyhow::Result<Self> {
-        let to = match path.filter(|path| *path != Path::new("-")) {
+        let destination = match path.filter(|path| *path != Path::new("-")) {
             None => Destination::Stdout,
             Some(path) if path.exists() && !path.is_file() => {
                 ensure!(!path.is_dir(), "{}: this is a folder; name a file", path.display());
                 Destination::Stream(path.to_owned())
             }
-            // A link stays, and what it points to is replaced.
+            // A symbolic link is kept, and its target is replaced.
             Some(path) => Destination::File(path.canonicalize().or_else(|_| std::path::absolute(path))?),
         };
-        let draft = match &to {
+        let temp = match &destination {
             Destination::File(path) => tempfile::Builder::new()
                 .permissions(Permissions::from_mode(mode))
                 .tempfile_in(path.parent().unwrap_or(path))
@@ -67,36 +68,40 @@ impl Output {
                 })?,
             _ => NamedTempFile::new().context("a temporary file is needed")?,
         };
-        Ok(Self { draft, to })
+        Ok(Self { temp, destination })
     }
 
-    pub(super) fn draft(&mut self) -> &mut File {
-        self.draft.as_file_mut()
+    pub(super) fn file(&mut self) -> &mut File {
+        self.temp.as_file_mut()
     }
 
-    /// Publishes a finished text.
+    /// Writes `text` and publishes it.
     pub(super) fn write(mut self, text: &str) -> anyhow::Result<()> {
-        self.draft.write_all(text.as_bytes())?;
+        self.temp.write_all(text.as_bytes())?;
         self.publish()
     }
 
     pub(super) fn publish(mut self) -> anyhow::Result<()> {
-        self.draft.rewind()?;
-        match self.to {
-            Destination::Stdout => drop(io::copy(&mut self.draft, &mut io::stdout().lock())?),
-            Destination::Stream(path) => drop(io::copy(&mut self.draft, &mut File::create(path)?)?),
+        self.temp.rewind()?;
+        match self.destination {
+            Destination::Stdout => drop(io::copy(&mut self.temp, &mut io::stdout().lock())?),
+            Destination::Stream(path) => drop(io::copy(&mut self.temp, &mut File::create(path)?)?),
             Destination::File(path) => {
-                self.draft.as_file().sync_data()?;
-                self.draft.persist(&path).with_context(|| path.display().to_string())?;
+                self.temp.as_file().sync_data()?;
+                self.temp.persist(&path).with_context(|| path.display().to_string())?;
             }
         }
         Ok(())
     }
 }
 
-/// A slip on the command line must not replace an input or a file of a journal. A glob after the flag
-/// gives it the first policy or trace, so a file with one of these `extensions` is spared too.
-fn spare(path: Option<&Path>, inputs: &[PathBuf], extensions: &[&str]) -> anyhow::Result<()> {
+/// A typing mistake must not replace an input or a journal file. In `-o *.yaml`, the shell makes the first
+/// input the output, so any existing file with one of these `extensions` is protected too.
+fn refuse_to_replace_input(
+    path: Option<&Path>,
+    inputs: &[PathBuf],
+    extensions: &[&str],
+) -> anyhow::Result<()> {
     let Some((path, Ok(existing))) = path.map(|path| (path, path.canonicalize())) else { return Ok(()) };
     let is_input = inputs
         .iter()

@@ -1,11 +1,11 @@
 //! `taskgate replay`.
 
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
 
 use taskgate_core::Gate;
 
-use super::{Exit, traces};
+use super::CheckFailed;
+use super::traces::{self, ReplayArgs};
 use crate::evidence::replay::{JsonListing, Setup, TextListing};
 use crate::upstream::config::load_policy;
 
@@ -14,34 +14,27 @@ use crate::upstream::config::load_policy;
     after_help = "No tool and no fact source is contacted, and the policy's variables need not be set."
 )]
 pub(super) struct Args {
-    /// Data folders and exported or imported files
-    #[arg(required = true, value_name = "TRACES")]
-    traces: Vec<PathBuf>,
-    /// The policy to decide under
-    #[arg(long, value_name = "FILE")]
-    policy: PathBuf,
+    #[command(flatten)]
+    replay: ReplayArgs,
     /// Evaluate this gate, but do not enforce it; may be repeated
-    #[arg(long, value_name = "GATE", value_delimiter = ',', value_parser = super::gate_to_turn_off)]
+    #[arg(long, value_name = "GATE", value_delimiter = ',', value_parser = super::parse_optional_gate)]
     off: Vec<Gate>,
     /// Decide as `serve --shadow` does
     #[arg(long)]
     shadow: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
     /// Exit with status 1 if any call changes its outcome, as a check in CI
     #[arg(long)]
     fail_on_change: bool,
 }
 
-pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
+pub(super) fn run(Args { replay: args, off, shadow, fail_on_change }: &Args) -> anyhow::Result<()> {
     let policy = load_policy(&args.policy)?;
-    let runs = [super::enforcement(&args.off, args.shadow)];
+    let runs = [super::enforcement(off, *shadow)];
     let setup = Setup { policy: &policy, runs: &runs, keep_steps: false };
     let mut out = BufWriter::new(io::stdout().lock());
     let summary = if args.json {
         let (summary, listing) = traces::replay(&args.traces, setup, JsonListing::new(&runs))?;
-        listing.write(&runs, &summary, &mut out)?;
+        listing.write(&summary, &mut out)?;
         writeln!(out)?;
         summary
     } else {
@@ -50,5 +43,6 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
         summary
     };
     out.flush()?;
-    Ok(Exit::passed(!args.fail_on_change || summary.runs.iter().all(|run| run.totals.changed == 0)))
+    anyhow::ensure!(!fail_on_change || summary.runs.iter().all(|run| run.totals.changed == 0), CheckFailed);
+    Ok(())
 }

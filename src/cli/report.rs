@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use taskgate_core::Enforcement;
 
-use super::output::Output;
-use super::{Exit, traces};
+use super::output::OutputFile;
+use super::traces;
 use crate::authoring::cases::{self, Suite};
 use crate::evidence::brief;
 use crate::evidence::replay::{Setup, TextListing};
@@ -13,15 +13,15 @@ use crate::evidence::replay::{Setup, TextListing};
 #[derive(clap::Args)]
 #[command(after_help = "The exit status is 0 whatever the verdict; `taskgate test` is the check for CI.")]
 pub(super) struct Args {
-    /// The policy file; its cases are beside it
+    /// The policy file; its test cases are next to it
     #[arg(value_name = "POLICY")]
     policy: PathBuf,
-    /// Data folders and exported or imported files, to decide again under the policy
+    /// Data folders, or traces from `log export` or `import`, to replay under the policy
     #[arg(value_name = "TRACES")]
     traces: Vec<PathBuf>,
     /// The default is html for an --output that ends in .html, and otherwise markdown
     #[arg(long, value_enum, ignore_case = true)]
-    format: Option<Format>,
+    format: Option<BriefFormat>,
     /// Write to this file, not to standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -31,21 +31,18 @@ pub(super) struct Args {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
+enum BriefFormat {
     #[value(alias = "md")]
     Markdown,
     Html,
 }
 
-pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
-    let path = if cases::is_cases_file(&args.policy) {
-        cases::policy_of(&args.policy)?
-    } else {
-        args.policy.clone()
-    };
+pub(super) fn run(args: &Args) -> anyhow::Result<()> {
+    let given = &args.policy;
+    let path = if cases::is_cases_file(given) { cases::policy_of(given)? } else { given.clone() };
     let suite = Suite::load(&path)?;
     let inputs = [&[path.clone(), suite.path.clone()][..], &args.traces].concat();
-    let output = Output::document(args.html.as_deref().or(args.output.as_deref()), &inputs)?;
+    let output = OutputFile::document(args.html.as_deref().or(args.output.as_deref()), &inputs)?;
     let setup = Setup { policy: &suite.policy, runs: &[Enforcement::default()], keep_steps: false };
     let replay = || traces::replay(&args.traces, setup, None::<TextListing>).map(|(summary, _)| summary);
     let summary = (!args.traces.is_empty()).then(replay).transpose()?;
@@ -58,8 +55,6 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
     let extension = args.output.as_deref().and_then(Path::extension).unwrap_or_default();
     let named_html =
         args.html.is_some() || ["html", "htm"].iter().any(|it| extension.eq_ignore_ascii_case(it));
-    let is_html = args.format.map_or(named_html, |format| format == Format::Html);
-    let text = if is_html { document.html() } else { document.markdown() };
-    output.write(&text)?;
-    Ok(Exit::Fine)
+    let is_html = args.format.map_or(named_html, |format| format == BriefFormat::Html);
+    output.write(&if is_html { document.html() } else { document.markdown() })
 }

@@ -12,7 +12,6 @@ use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
-use super::Exit;
 use crate::server::guard::Settings;
 use crate::server::{GuardServer, ListenerLimits, ListenerSettings, TlsCertificate};
 use crate::store::{DataFolder, Fsync};
@@ -94,7 +93,7 @@ impl ListenerFlags {
 #[derive(clap::Args)]
 pub(super) struct GuardFlags {
     /// Evaluate and record this gate, but do not enforce it; may be repeated
-    #[arg(long, env = "TASKGATE_OFF", value_name = "GATE", value_delimiter = ',', value_parser = super::gate_to_turn_off)]
+    #[arg(long, env = "TASKGATE_OFF", value_name = "GATE", value_delimiter = ',', value_parser = super::parse_optional_gate)]
     off: Vec<Gate>,
     /// Only watch: evaluate and record every gate, and enforce none but `parse`
     #[arg(long, env = "TASKGATE_SHADOW", value_parser = clap::builder::BoolishValueParser::new())]
@@ -162,7 +161,7 @@ impl GuardFlags {
     }
 }
 
-pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
+pub(super) fn run(args: Args) -> anyhow::Result<()> {
     args.guard.start_logging();
     let workers = args.workers.or_else(|| std::thread::available_parallelism().ok());
     let runtime = match workers.map_or(1, NonZeroUsize::get) {
@@ -171,7 +170,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
     }?;
     let served = runtime.block_on(serve(args));
     runtime.shutdown_timeout(Duration::from_secs(1));
-    served.map(|()| Exit::Fine)
+    served
 }
 
 async fn serve(args: Args) -> anyhow::Result<()> {

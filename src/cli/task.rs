@@ -1,7 +1,5 @@
 //! `taskgate task`.
 
-use std::io::{self, Write};
-
 use anyhow::Context;
 use indexmap::IndexMap;
 use jiff::SignedDuration;
@@ -9,28 +7,28 @@ use serde_json::{Value, json};
 use taskgate_core::TaskRequest;
 use taskgate_core::event::SharedJson;
 use taskgate_core::json::{MAX_DEPTH, StrictParser};
-use taskgate_core::text::visible;
 
-use super::locate::Location;
-use super::{Exit, print_json};
+use super::CheckFailed;
+use super::locate::GuardLocator;
+use super::terminal::print_json;
 use crate::server::api_client::ApiClient;
 
-const VALUES: &str =
+const VALUES_HELP: &str =
     "A value is JSON if it parses, and text if not: 7 is a number, '\"7\"' and 'Room A' are text.";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(subcommand)]
-    command: Command,
+    command: TaskCommand,
     #[command(flatten)]
-    guard: Location,
+    guard: GuardLocator,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum TaskCommand {
     /// Open a task, and print its id and its agent's token
-    #[command(after_help = VALUES)]
-    Open(Open),
+    #[command(after_help = VALUES_HELP)]
+    Open(OpenArgs),
     /// Print a task's outcome so far
     Show {
         /// The task's id
@@ -42,124 +40,121 @@ enum Command {
     Close {
         /// The task's id
         id: String,
-        /// Say that the task was done
+        /// Record that the task was completed
         #[arg(long, conflicts_with = "failed")]
         completed: bool,
-        /// Say that it was not
+        /// Record that the task failed
         #[arg(long)]
         failed: bool,
     },
     /// Propose a call as the task's agent. An allowed call runs; any other outcome exits with 1
-    #[command(after_help = VALUES)]
-    Propose(Propose),
+    #[command(after_help = VALUES_HELP)]
+    Propose(ProposeArgs),
 }
 
 #[derive(clap::Args)]
-struct Open {
-    /// One of the policy's `tasks`
+struct OpenArgs {
+    /// The kind of task: one of the policy's `tasks`
     kind: String,
     #[command(flatten)]
-    opening: Opening,
+    opening: TaskDetails,
     /// How long the task lasts: seconds, or a time such as 15m [default: 1h]
-    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    #[arg(long, value_name = "TIME", value_parser = parse_seconds)]
     ttl: Option<u64>,
     /// Print only the token, for scripts
     #[arg(long)]
     token_only: bool,
 }
 
-/// What the host says of a task.
+/// The details that the host gives when it opens a task.
 #[derive(clap::Args)]
-pub(super) struct Opening {
+pub(super) struct TaskDetails {
     /// A parameter of the task; may be repeated
-    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = pair)]
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = parse_pair)]
     params: Vec<(String, Value)>,
-    /// A fact that the policy has as `given`; may be repeated
-    #[arg(long = "fact", value_name = "NAME=VALUE", value_parser = pair)]
+    /// The value of a fact that the policy declares as `given`; may be repeated
+    #[arg(long = "fact", value_name = "NAME=VALUE", value_parser = parse_pair)]
     facts: Vec<(String, Value)>,
     /// What the user asked for
     #[arg(long, value_name = "TEXT")]
     prompt: Option<String>,
 }
 
-impl Opening {
+impl TaskDetails {
     pub(super) fn request(self, kind: String) -> anyhow::Result<TaskRequest> {
-        let (params, facts) = (Some(named(self.params, "--param")?), Some(named(self.facts, "--fact")?));
+        let (params, facts) = (Some(by_name(self.params, "--param")?), Some(by_name(self.facts, "--fact")?));
         Ok(TaskRequest { kind, params, prompt: self.prompt, facts, ttl_seconds: None })
     }
 }
 
 #[derive(clap::Args)]
-struct Propose {
+struct ProposeArgs {
     /// The token that `task open` printed
     #[arg(long, env = "TASKGATE_TOKEN", hide_env_values = true)]
     token: String,
     /// The tool to call
     action: String,
-    /// Its arguments as an object; any other value is short for {"value": …}
-    #[arg(value_parser = value, allow_negative_numbers = true)]
+    /// The arguments as a JSON object; any other value is short for {"value": …}
+    #[arg(value_parser = parse_value, allow_negative_numbers = true)]
     value: Option<Value>,
 }
 
-pub(super) fn run(Args { command, guard }: Args) -> anyhow::Result<Exit> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+pub(super) fn run(Args { command, guard }: Args) -> anyhow::Result<()> {
+    super::block_on(async {
         let reply = match command {
-            Command::Open(args) => return open(&guard.control()?, args).await,
-            Command::Propose(args) => return propose(&guard.agent(&args.token)?, args).await,
-            Command::Show { id } => guard.control()?.outcome(&id).await?,
-            Command::List => json!({ "tasks": guard.control()?.list().await? }),
-            Command::Close { id, completed, failed } => {
+            TaskCommand::Open(args) => return open(&guard.control()?, args).await,
+            TaskCommand::Propose(args) => return propose(&guard.agent(&args.token)?, args).await,
+            TaskCommand::Show { id } => guard.control()?.outcome(&id).await?,
+            TaskCommand::List => json!({ "tasks": guard.control()?.list().await? }),
+            TaskCommand::Close { id, completed, failed } => {
                 guard.control()?.close(&id, (completed || failed).then_some(completed)).await?
             }
         };
-        print_json(&reply).map(|()| Exit::Fine)
+        print_json(&reply)
     })
 }
 
-async fn open(control: &ApiClient, args: Open) -> anyhow::Result<Exit> {
+async fn open(control: &ApiClient, args: OpenArgs) -> anyhow::Result<()> {
     let request = TaskRequest { ttl_seconds: args.ttl, ..args.opening.request(args.kind)? };
     let issued = control.open(&request).await?;
-    if args.token_only {
-        let token = issued.get("token").and_then(Value::as_str).context("the reply holds no token")?;
-        writeln!(io::stdout(), "{}", visible(token))?;
-    } else {
-        print_json(&issued)?;
+    if !args.token_only {
+        return print_json(&issued);
     }
-    Ok(Exit::Fine)
+    Ok(outln!("{}", issued.get("token").and_then(Value::as_str).context("the reply holds no token")?)?)
 }
 
-async fn propose(agent: &ApiClient, args: Propose) -> anyhow::Result<Exit> {
+async fn propose(agent: &ApiClient, args: ProposeArgs) -> anyhow::Result<()> {
     let proposal = json!({ "action": args.action, "value": args.value.unwrap_or_else(|| json!({})) });
     let decision = agent.propose(&proposal).await?;
-    // In JSON these can stand only between values, where a space means the same.
-    let line = String::from_utf8_lossy(&decision.bytes).replace(['\n', '\r', '\t'], " ");
-    writeln!(io::stdout(), "{}", visible(&line))?;
-    Ok(Exit::passed(decision.reply.get("outcome").is_some_and(|outcome| outcome == "completed")))
+    // JSON allows these characters only between values, where a space means the same.
+    outln!("{}", String::from_utf8_lossy(&decision.bytes).replace(['\n', '\r', '\t'], " "))?;
+    anyhow::ensure!(decision.reply.get("outcome").is_some_and(|it| it == "completed"), CheckFailed);
+    Ok(())
 }
 
-fn named(pairs: Vec<(String, Value)>, flag: &str) -> anyhow::Result<IndexMap<String, SharedJson>> {
-    let mut named = IndexMap::new();
+fn by_name(pairs: Vec<(String, Value)>, flag: &str) -> anyhow::Result<IndexMap<String, SharedJson>> {
+    let mut by_name = IndexMap::new();
     for (name, value) in pairs {
-        anyhow::ensure!(!named.contains_key(&name), "{flag} `{name}` is given twice");
-        named.insert(name, value.into());
+        anyhow::ensure!(!by_name.contains_key(&name), "{flag} `{name}` is given twice");
+        by_name.insert(name, value.into());
     }
-    Ok(named)
+    Ok(by_name)
 }
 
-fn pair(text: &str) -> Result<(String, Value), String> {
+fn parse_pair(text: &str) -> Result<(String, Value), String> {
     let (name, text) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
-    Ok((name.trim().to_owned(), value(text)?))
+    Ok((name.trim().to_owned(), parse_value(text)?))
 }
 
-/// JSON that could be read in two ways is refused: it was not meant as text.
-fn value(text: &str) -> Result<Value, String> {
+/// Ambiguous JSON, such as an object with a repeated key, is an error: it was not meant as text.
+fn parse_value(text: &str) -> Result<Value, String> {
     match serde_json::from_str::<serde::de::IgnoredAny>(text) {
         Ok(_) => StrictParser { depth: MAX_DEPTH }.parse(text).map_err(|fault| fault.to_string()),
         Err(_) => Ok(text.into()),
     }
 }
 
-fn seconds(text: &str) -> Result<u64, &'static str> {
-    let spelt = || u64::try_from(text.parse::<SignedDuration>().ok()?.as_secs()).ok();
-    text.parse().ok().or_else(spelt).ok_or("write seconds, or a time such as 15m or 2h")
+fn parse_seconds(text: &str) -> Result<u64, &'static str> {
+    let with_unit = || u64::try_from(text.parse::<SignedDuration>().ok()?.as_secs()).ok();
+    text.parse().ok().or_else(with_unit).ok_or("write seconds, or a time such as 15m or 2h")
 }

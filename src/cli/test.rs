@@ -3,10 +3,8 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use taskgate_core::text::visible;
-
-use super::Exit;
-use super::output::Output;
+use super::CheckFailed;
+use super::output::OutputFile;
 use crate::authoring::cases::{self, Junit, Suite};
 
 #[derive(clap::Args)]
@@ -17,27 +15,32 @@ pub(super) struct Args {
     /// Policy files, or folders of them
     #[arg(required = true, value_name = "POLICY")]
     policies: Vec<PathBuf>,
-    /// Write the results as JUnit XML too
+    /// Also write the results as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
-    /// Fail if a grant is used by no case
+    /// Fail if no case uses one of the grants
     #[arg(long)]
     strict: bool,
 }
 
 #[derive(Default)]
-struct Run {
-    /// Printed at the end, so that a reader who leaves early cannot turn a failure into a success.
+struct TestRun {
+    /// These are printed at the end, so that a closed pipe cannot turn a failure into a success.
     lines: Vec<String>,
     junit: Junit,
-    /// Passed and run: the clean cases, and the adversarial ones.
-    clean: (usize, usize),
-    adversarial: (usize, usize),
+    clean: PassCount,
+    adversarial: PassCount,
     failed: bool,
 }
 
-pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
-    let (mut inputs, mut run, mut unloadable) = (Vec::new(), Run::default(), 0);
+#[derive(Default)]
+struct PassCount {
+    passed: usize,
+    total: usize,
+}
+
+pub(super) fn run(args: &Args) -> anyhow::Result<()> {
+    let (mut inputs, mut run, mut load_errors) = (Vec::new(), TestRun::default(), 0);
     for path in cases::policies(&args.policies)? {
         run.junit.start(&path);
         match Suite::load(&path) {
@@ -45,35 +48,28 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
             Err(problems) => {
                 write!(io::stderr(), "{}", problems.illustrated())?;
                 run.junit.error(&problems.to_string());
-                unloadable += 1;
+                load_errors += 1;
             }
         }
         inputs.extend([cases::cases_of(&path), path]);
     }
-    let Run { mut lines, junit, clean, adversarial, failed } = run;
-    let empty = clean.1 + adversarial.1 == 0;
-    let passed = !failed && !empty && unloadable == 0;
-    lines.push(if empty {
-        "FAILED: no case was run".to_owned()
-    } else {
-        let word = if passed { "ok" } else { "FAILED" };
-        format!(
-            "{word}: {} of {} clean and {} of {} adversarial cases pass",
-            clean.0, clean.1, adversarial.0, adversarial.1
-        )
-    });
-    let printed = lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", visible(line)));
+    let TestRun { mut lines, junit, clean, adversarial, failed } = run;
+    let empty = clean.total + adversarial.total == 0;
+    let passed = !failed && !empty && load_errors == 0;
+    let [clean, adversarial] = [clean, adversarial].map(|it| format!("{} of {}", it.passed, it.total));
+    let counts = format!("{clean} clean and {adversarial} adversarial cases pass");
+    let word = if passed { "ok" } else { "FAILED" };
+    lines.push(format!("{word}: {}", if empty { "no case was run" } else { &counts }));
+    let printed = lines.iter().try_for_each(|line| outln!("{line}"));
     if let Some(path) = &args.junit {
-        Output::document(Some(path), &inputs)?.write(&junit.into_xml()?)?;
+        OutputFile::document(Some(path), &inputs)?.write(&junit.into_xml()?)?;
     }
-    anyhow::ensure!(unloadable == 0, "{unloadable} file(s) did not load");
-    if passed {
-        printed?;
-    }
-    Ok(Exit::passed(passed))
+    anyhow::ensure!(load_errors == 0, "{load_errors} file(s) did not load");
+    anyhow::ensure!(passed, CheckFailed);
+    Ok(printed?)
 }
 
-impl Run {
+impl TestRun {
     fn suite(&mut self, path: &Path, suite: &Suite, strict: bool) {
         self.lines.push(path.display().to_string());
         if suite.cases.is_empty() {
@@ -83,25 +79,23 @@ impl Run {
             self.failed = true;
             return;
         }
-        let trials = suite.run();
-        for trial in &trials {
-            let (class, count) = if trial.adversarial {
-                ("adversarial", &mut self.adversarial)
-            } else {
-                ("clean", &mut self.clean)
-            };
-            *count = (count.0 + usize::from(trial.passed()), count.1 + 1);
-            self.failed |= !trial.passed();
-            let word = if trial.passed() { "ok" } else { "FAIL" };
-            self.lines.push(format!("  {word:4}  {class:11}  {}", trial.name));
+        let results = suite.run();
+        for case in &results {
+            let class = if case.adversarial { "adversarial" } else { "clean" };
+            let count = if case.adversarial { &mut self.adversarial } else { &mut self.clean };
+            count.passed += usize::from(case.passed());
+            count.total += 1;
+            self.failed |= !case.passed();
+            let word = if case.passed() { "ok" } else { "FAIL" };
+            self.lines.push(format!("  {word:4}  {class:11}  {}", case.name));
             let place = suite.path.display();
             self.lines.extend(
-                trial.failures.iter().map(|it| format!("        {place}:{}: {}", it.line, it.message)),
+                case.failures.iter().map(|it| format!("        {place}:{}: {}", it.line, it.message)),
             );
-            self.junit.trial(suite, trial);
+            self.junit.trial(suite, case);
         }
         let unused: Vec<_> =
-            suite.unused_grants(&trials).iter().map(|grant| format!("no case uses {grant}")).collect();
+            suite.unused_grants(&results).iter().map(|grant| format!("no case uses {grant}")).collect();
         self.lines.extend(
             unused.iter().map(|fault| format!("  {}  {fault}", if strict { "FAIL" } else { "warn" })),
         );

@@ -1,14 +1,26 @@
-//! Streams TRACES, which are data folders and exported files, through a replay or an export.
+//! Reads traces, which are data folders and exported files, for a replay or an export.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use taskgate_core::event::Event;
-use taskgate_core::text::visible;
 
 use super::progress::Progress;
 use crate::evidence::replay::{Observer, ReplayError, Replayer, Setup, Summary};
 use crate::store::{JournalMerger, JournalRecord, Verifier};
+
+/// The arguments that `replay` and `ablate` share.
+#[derive(clap::Args)]
+pub(super) struct ReplayArgs {
+    /// Data folders, or traces from `log export` or `import`
+    #[arg(required = true, value_name = "TRACES")]
+    pub(super) traces: Vec<PathBuf>,
+    /// The policy to replay under
+    #[arg(long, value_name = "FILE")]
+    pub(super) policy: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    pub(super) json: bool,
+}
 
 pub(super) fn replay<O: Observer>(
     traces: &[PathBuf],
@@ -16,8 +28,8 @@ pub(super) fn replay<O: Observer>(
     observer: O,
 ) -> anyhow::Result<(Summary, O)> {
     let mut replayer = Replayer::new(setup, observer);
-    read(traces, |record, starts_anew| {
-        if starts_anew {
+    read(traces, |record, starts_trace| {
+        if starts_trace {
             replayer.end_of_trace()?;
         }
         replayer.feed(record)
@@ -25,45 +37,44 @@ pub(super) fn replay<O: Observer>(
     Ok(replayer.finish()?)
 }
 
-/// Gives `take` each record, and whether it starts a trace that shares no task with the earlier ones.
-/// Traces are read one after another, but replicas' journals together, and last.
+/// Calls `visit` with each record, and with whether it starts a trace that shares no task with the earlier
+/// ones. Traces are read in order. The journals of replicas are merged, and come last.
 pub(super) fn read(
     traces: &[PathBuf],
-    mut take: impl FnMut(JournalRecord, bool) -> Result<(), ReplayError>,
+    mut visit: impl FnMut(JournalRecord, bool) -> Result<(), ReplayError>,
 ) -> anyhow::Result<()> {
     let (mut progress, mut records) = (Progress::new(), 0_u64);
-    let mut take = |record, starts_anew, trace: &Verifier, place: &dyn Fn() -> String| {
+    let mut visit = |record, starts_trace, trace: &Verifier, position: &dyn Fn() -> String| {
         records += 1;
-        progress.tick(|| format!("{}: {:.0}%, {records} records", place(), trace.progress() * 100.0));
-        match take(record, starts_anew) {
-            Err(ReplayError::OutOfPlace(why)) => Err(trace.damage(why).into()),
+        progress.tick(|| format!("{}: {:.0}%, {records} records", position(), trace.progress() * 100.0));
+        match visit(record, starts_trace) {
+            Err(ReplayError::OutOfPlace(why)) => Err(trace.reader.error(why).into()),
             taken => anyhow::Ok(taken?),
         }
     };
-    let (mut last, mut weave) = (None, JournalMerger::default());
+    let (mut last_hash, mut merger) = (None, JournalMerger::default());
     'traces: for (index, path) in traces.iter().enumerate() {
         let mut trace = Verifier::open(path)?;
         while let Some(record) = trace.read()? {
             if record.step.is_some() {
-                weave.add(trace, record);
+                merger.add(trace, record);
                 continue 'traces;
             }
-            // A file that goes on from an earlier segment keeps that one's tasks open.
-            let is_new = matches!(&record.event, Event::Segment(segment) if Some(segment.prev) != last);
-            last = Some(record.hash);
-            let place = || format!("trace {} of {}", index + 1, traces.len());
-            take(record, is_new && weave.is_empty(), &trace, &place)?;
+            // A file that continues the previous segment keeps that segment's tasks open.
+            let is_new = matches!(&record.event, Event::Segment(segment) if Some(segment.prev) != last_hash);
+            last_hash = Some(record.hash);
+            let position = || format!("trace {} of {}", index + 1, traces.len());
+            visit(record, is_new && merger.is_empty(), &trace, &position)?;
         }
         finish(trace)?;
     }
-    while let Some((record, trace)) = weave.read()?.zip(weave.journal()) {
-        take(record, false, trace, &|| "the replicas' journals".to_owned())?;
+    while let Some((record, trace)) = merger.read()?.zip(merger.journal()) {
+        visit(record, false, trace, &|| "the replicas' journals".to_owned())?;
     }
-    let (journals, left_out) = weave.finish();
+    let (journals, left_out) = merger.finish();
     journals.into_iter().try_for_each(finish)?;
     if left_out > 0 {
-        writeln!(
-            io::stderr(),
+        errln!(
             "warning: {left_out} record(s) are left out, as the record before them is missing or they are \
             there twice; name each replica's journal, once"
         )?;
@@ -71,11 +82,11 @@ pub(super) fn read(
     Ok(())
 }
 
-/// Checks the end of a trace that was read through, and warns if its last line could not be used.
+/// Checks the end of a trace that has been read, and warns if its last line was incomplete.
 pub(super) fn finish(trace: Verifier) -> anyhow::Result<()> {
-    let path = trace.path().to_string_lossy().into_owned();
-    if trace.finish()?.torn {
-        writeln!(io::stderr(), "warning: {}: the last line is cut short, and is left out", visible(&path))?;
+    let path = trace.path.clone();
+    if trace.finish()?.has_partial_line {
+        errln!("warning: {}: the last line is cut short, and is left out", path.display())?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use taskgate_core::Enforcement;
 use taskgate_core::policy::{CsvLayout, Policy};
 
-use crate::evidence::import::{Format, Importer, Source};
+use crate::evidence::import::{ImportInput, Importer, TranscriptFormat};
 use crate::evidence::replay::{Change, Observer, Replayed, Replayer, Setup};
 use crate::store::JournalRecord;
 use crate::upstream::facts::table;
@@ -37,8 +37,8 @@ fn facts(text: &str) -> bool {
 fn transcript(text: &str) -> bool {
     let Ok(value) = taskgate_core::json::document(text) else { return false };
     let mut written = Vec::new();
-    let mut importer = Importer::new(&mut written, "job", Format::Auto).unwrap();
-    if importer.take(Source::Document { name: "fuzz".to_owned(), value }).is_err() {
+    let mut importer = Importer::new(&mut written, "job", TranscriptFormat::Auto).unwrap();
+    if importer.add(ImportInput::Document { name: "fuzz".to_owned(), value }).is_err() {
         return false;
     }
     importer.finish().unwrap();

@@ -1,7 +1,7 @@
-//! The shell of every page: one file that loads nothing and runs no script.
+//! The frame of every generated page. A page is one file that loads nothing and runs no script.
 //!
-//! `style.css` styles plain elements, and gives the classes `muted`, `good`, `bad`, `warn`, `tag`,
-//! `card`, `number` (a cell) and `scroll` (round a wide table).
+//! `style.css` styles plain elements, and defines the classes `muted`, `good`, `bad`, `warn`, `tag`,
+//! `card`, `number` (a cell) and `scroll` (around a wide table).
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use taskgate_core::text::visible;
@@ -9,7 +9,7 @@ use taskgate_core::text::visible;
 const STYLE: &str = include_str!("style.css");
 const CSP: &str = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
 
-/// A whole document. `style` is the page's own CSS, which follows the shared sheet.
+/// Builds a complete document. `style` is the page's own CSS, which comes after the shared style sheet.
 pub(crate) fn page(title: &str, style: &'static str, body: &Markup) -> String {
     let document = html! {
         (DOCTYPE)
@@ -27,8 +27,8 @@ pub(crate) fn page(title: &str, style: &'static str, body: &Markup) -> String {
     document.into_string()
 }
 
-/// Text from an agent, a user or a tool. Its line breaks are kept, other hidden characters are
-/// spelt out, and its direction cannot affect the text around it.
+/// Renders text from an agent, a user or a tool. Line breaks are kept, other hidden characters are escaped,
+/// and the text's direction cannot affect what is around it.
 pub(crate) fn untrusted(text: &str) -> Markup {
     html! {
         bdi.untrusted {

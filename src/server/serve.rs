@@ -68,7 +68,9 @@ impl GuardServer {
         let control_token = control_token.map_or_else(|| load_or_create_token(&folder), Ok)?;
         anyhow::ensure!(!control_token.trim().is_empty(), "the control token is empty");
         if control_token.len() < MIN_TOKEN_LENGTH {
-            tracing::warn!("the control token has fewer than {MIN_TOKEN_LENGTH} characters, and could be guessed");
+            tracing::warn!(
+                "the control token has fewer than {MIN_TOKEN_LENGTH} characters, and could be guessed"
+            );
         }
         let ListenerSettings { agents, agents_tls, control, control_tls, limits } = listeners;
         let agents = match agents {

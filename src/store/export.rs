@@ -5,24 +5,24 @@ use std::io::{self, Write};
 use jiff::Timestamp;
 use taskgate_core::event::{Event, OpenRecord};
 
-use super::unfinished::Unfinished;
+use super::unfinished::UnfinishedTasks;
 use super::{ChainHead, JournalRecord, TraceWriter};
 
 pub(crate) struct Exporter<W: Write> {
     trace: TraceWriter<W>,
-    /// Each is marked with whether it is exported.
-    tasks: Unfinished<bool>,
-    /// The last `policy` record, until an exported record comes under it.
+    /// Each task is marked with whether it is exported.
+    tasks: UnfinishedTasks<bool>,
+    /// The latest `policy` record. It is written just before the next exported record.
     policy: Option<JournalRecord>,
-    exported: Exported,
+    summary: ExportSummary,
 }
 
 #[derive(Default)]
-pub(crate) struct Exported {
+pub(crate) struct ExportSummary {
     pub(crate) tasks: u64,
-    /// Those of the tasks that the journal leaves open, or with a call under way.
+    /// How many of those tasks are still open, or have a call in progress.
     pub(crate) unfinished: usize,
-    /// Records that were left out because their task's opening is not in the journal.
+    /// How many records were left out because their task's `open` record is not in the journal.
     pub(crate) without_opening: u64,
     pub(crate) head: ChainHead,
 }
@@ -30,21 +30,21 @@ pub(crate) struct Exported {
 impl<W: Write> Exporter<W> {
     pub(crate) fn new(out: W) -> io::Result<Self> {
         let trace = TraceWriter::new(out)?;
-        Ok(Self { trace, tasks: Unfinished::default(), policy: None, exported: Exported::default() })
+        Ok(Self { trace, tasks: UnfinishedTasks::default(), policy: None, summary: ExportSummary::default() })
     }
 
-    /// Takes the journal's next record. `wanted` is asked once for each task, at its opening.
+    /// Takes the journal's next record. `wanted` is called once for each task, with its `open` record.
     pub(crate) fn feed(
         &mut self,
         mut record: JournalRecord,
         wanted: impl FnOnce(&str, &OpenRecord, Timestamp) -> bool,
     ) -> io::Result<()> {
         let wanted = |id: &str| matches!(&record.event, Event::Open(opened) if wanted(id, opened, record.at));
-        match self.tasks.follow(&record, wanted) {
+        match self.tasks.track(&record, wanted) {
             Some(true) => {
                 if let Event::Open(opened) = &mut record.event {
                     opened.token_hash = None;
-                    self.exported.tasks += 1;
+                    self.summary.tasks += 1;
                 }
                 for record in self.policy.take().into_iter().chain([record]) {
                     self.trace.write(record.at, record.task.as_deref(), &record.event)?;
@@ -52,13 +52,13 @@ impl<W: Write> Exporter<W> {
             }
             Some(false) => {}
             None if matches!(record.event, Event::Policy(_)) => self.policy = Some(record),
-            None => self.exported.without_opening += u64::from(record.task.is_some()),
+            None => self.summary.without_opening += u64::from(record.task.is_some()),
         }
         Ok(())
     }
 
-    pub(crate) fn finish(self) -> io::Result<Exported> {
+    pub(crate) fn finish(self) -> io::Result<ExportSummary> {
         let unfinished = self.tasks.marks().filter(|exported| *exported).count();
-        Ok(Exported { unfinished, head: self.trace.finish()?.1, ..self.exported })
+        Ok(ExportSummary { unfinished, head: self.trace.finish()?.1, ..self.summary })
     }
 }

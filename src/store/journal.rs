@@ -1,9 +1,9 @@
 //! Appends to the journal.
 //!
-//! Appending only extends a buffer, so it is cheap under a task's lock and cannot fail. A caller
-//! then waits in [`Journal::commit`], where one write serves every record that has gathered. A write
-//! that fails leaves its bytes in the buffer: memory always equals the journal plus the buffer, and
-//! nothing new is admitted until the buffer has drained.
+//! [`Journal::append`] only adds to a buffer, so it is cheap under a task's lock and cannot fail. The
+//! caller then waits in [`Journal::commit`], where one write covers all the buffered records. A failed
+//! write leaves its bytes in the buffer. The state in memory therefore always matches the journal plus
+//! the buffer, and no new call is admitted until the buffer has been written.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -16,22 +16,22 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use taskgate_core::event::{Event, Segment};
 
-use super::record::Draft;
-use super::{ChainHead, DataFolder, JournalError, JournalRecord, Records};
+use super::record::UnlinkedRecord;
+use super::{ChainHead, DataFolder, JournalError, JournalReader, JournalRecord};
 
-/// A buffer that one huge record has grown past this is given back.
-const KEPT_BUFFER: usize = 1 << 20;
+/// After an unusually large record, the buffer shrinks back to this capacity.
+const MAX_IDLE_BUFFER: usize = 1 << 20;
 
-/// When a record must be on the disk, and not only with the operating system.
+/// When a record must be synced to the disk, rather than only written to the operating system.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Fsync {
     /// Within a second
     Second,
-    /// Before its call leaves
+    /// Before its call is forwarded
     Always,
 }
 
-/// Nothing can be recorded, so nothing may be done.
+/// An event could not be recorded, so the guard must not act on it.
 #[derive(Debug, thiserror::Error)]
 #[error("the journal cannot be written, or the shared store does not answer")]
 pub(crate) struct StoreError;
@@ -40,18 +40,18 @@ pub(crate) struct Journal {
     folder: DataFolder,
     fsync: Fsync,
     segment_size: u64,
-    tail: Mutex<Tail>,
+    tail: Mutex<JournalTail>,
     written: AtomicU64,
-    on_disk: AtomicU64,
-    /// The last record on the disk. Its lock lets one sync serve all who wait.
+    synced_seq: AtomicU64,
+    /// The last record that was synced. Its lock lets one sync serve all the callers that are waiting.
     synced: Mutex<ChainHead>,
-    /// A write failed, and the buffer has not drained since.
-    stalled: AtomicBool,
-    /// A sync failed. The kernel may have dropped the pages, so no later sync proves anything.
-    unsound: AtomicBool,
+    /// A write failed, and the buffer has not been written since.
+    write_failed: AtomicBool,
+    /// A sync failed. The kernel may have dropped the data, so a later successful sync proves nothing.
+    sync_failed: AtomicBool,
 }
 
-struct Tail {
+struct JournalTail {
     file: Arc<File>,
     size: u64,
     buffer: Vec<u8>,
@@ -62,8 +62,8 @@ struct Tail {
 }
 
 impl Journal {
-    /// Locks the folder, hands `restore` the records that open tasks may need, and makes ready to
-    /// append. The caller [`release`](Self::release)s each of those tasks that is finished.
+    /// Locks the folder, and calls `restore` with each record that an open task may need. When a record
+    /// finishes a task, `restore` returns the sequence number of that task's `open` record.
     pub(crate) fn open(
         mut folder: DataFolder,
         fsync: Fsync,
@@ -72,13 +72,9 @@ impl Journal {
     ) -> Result<Self, JournalError> {
         folder.lock()?;
         let (head, segments) = (folder.head()?.unwrap_or_default(), folder.live_segments()?);
-        let (mut records, mut open) = (Records::new(segments.iter().cloned()), BTreeSet::new());
+        let (mut records, mut open) = (JournalReader::new(segments.iter().cloned()), BTreeSet::new());
         while let Some(record) = records.next().transpose()? {
-            if record.seq == head.seq && record.hash != head.hash {
-                return Err(
-                    records.damage("this is not the record that head.json names: the journal was rewritten")
-                );
-            }
+            records.check_stored_head(head)?;
             if matches!(record.event, Event::Open(_)) && record.step.is_none() {
                 open.insert(record.seq);
             }
@@ -86,15 +82,15 @@ impl Journal {
                 open.remove(&finished);
             }
         }
-        let mut last = records.head().unwrap_or_default();
-        if last.seq + u64::from(records.is_torn()) < head.seq {
+        let mut last = records.head.unwrap_or_default();
+        if last.seq + u64::from(records.has_partial_line) < head.seq {
             let why = format!(
                 "the journal ends at record {}, but head.json says that it reached {}; restore the rest, or delete head.json to go on without it",
                 last.seq, head.seq
             );
-            return Err(JournalError::of(folder.path(), why));
+            return Err(JournalError::new(folder.path(), why));
         }
-        if records.is_torn() {
+        if records.has_partial_line {
             tracing::warn!("dropped the journal's last line, which was cut short");
         }
         let opened = match segments.last() {
@@ -102,59 +98,60 @@ impl Journal {
                 .read(true)
                 .write(true)
                 .open(newest)
-                .and_then(|file| resume(file, records.intact_len())),
+                .and_then(|file| resume(file, records.valid_len)),
             None => start_segment(&folder, &mut last, &open),
         };
         let opened = opened.and_then(|opened| folder.set_head(last).map(|()| opened));
-        let (file, size) = opened.map_err(|error| JournalError::of(folder.path(), error))?;
+        let (file, size) = opened.map_err(|error| JournalError::new(folder.path(), error))?;
+        let tail = JournalTail {
+            file: Arc::new(file),
+            size,
+            buffer: Vec::new(),
+            appended: last,
+            written: last,
+            open,
+        };
         Ok(Self {
             folder,
             fsync,
             segment_size,
-            tail: Mutex::new(Tail {
-                file: Arc::new(file),
-                size,
-                buffer: Vec::new(),
-                appended: last,
-                written: last,
-                open,
-            }),
+            tail: Mutex::new(tail),
             written: AtomicU64::new(last.seq),
-            on_disk: AtomicU64::new(last.seq),
+            synced_seq: AtomicU64::new(last.seq),
             synced: Mutex::new(last),
-            stalled: AtomicBool::new(false),
-            unsound: AtomicBool::new(false),
+            write_failed: AtomicBool::new(false),
+            sync_failed: AtomicBool::new(false),
         })
     }
 
-    /// Whether new work may be taken on. After a failed write, this tries it again.
+    /// Succeeds if new calls may be admitted. After a failed write, this retries the write.
     pub(crate) fn ready(&self) -> Result<(), StoreError> {
-        if self.unsound.load(Ordering::Relaxed) {
+        if self.sync_failed.load(Ordering::Relaxed) {
             return Err(StoreError);
         }
-        if self.stalled.load(Ordering::Relaxed) { self.write() } else { Ok(()) }
+        if self.write_failed.load(Ordering::Relaxed) { self.write() } else { Ok(()) }
     }
 
-    /// Gives an event its place in the chain, and returns its sequence number. A task with steps is
-    /// kept by the shared store, so no restart needs its records.
+    /// Adds an event to the chain, and returns its sequence number. An event with a `step` belongs to a
+    /// task in the shared store, so a restart does not need it.
     pub(crate) fn append(&self, at: Timestamp, task: Option<&str>, step: Option<u64>, event: &Event) -> u64 {
-        let draft = Draft::new(at, task, step, event);
+        let draft = UnlinkedRecord::new(at, task, step, event);
         let tail = &mut *self.tail.lock();
-        tail.appended.extend(&draft, &mut tail.buffer);
+        tail.appended.append(&draft, &mut tail.buffer);
         if matches!(event, Event::Open(_)) && step.is_none() {
             tail.open.insert(tail.appended.seq);
         }
         tail.appended.seq
     }
 
-    /// Says that the task opened by record `seq` is finished, so that a restart can pass over it.
+    /// Marks the task opened by record `seq` as finished, so that a restart can skip it.
     pub(crate) fn release(&self, seq: u64) {
         self.tail.lock().open.remove(&seq);
     }
 
-    /// Waits until record `seq` is with the operating system, or on the disk under `--fsync always`.
+    /// Waits until record `seq` is written, and under `--fsync always` until it is synced too.
     pub(crate) async fn commit(self: &Arc<Self>, seq: u64) -> Result<(), StoreError> {
-        // The other calls that are ready to run append first, and share the write.
+        // Yielding lets other calls append first, so that they share one write.
         tokio::task::yield_now().await;
         if self.written.load(Ordering::Acquire) < seq {
             self.write()?;
@@ -168,10 +165,10 @@ impl Journal {
 
     /// The number of the last record that is known to be on the disk.
     pub(crate) fn synced(&self) -> u64 {
-        self.on_disk.load(Ordering::Acquire)
+        self.synced_seq.load(Ordering::Acquire)
     }
 
-    /// Puts all that was appended on the disk, and notes its head. This blocks.
+    /// Writes and syncs every appended record, and updates `head.json`. This blocks.
     pub(crate) fn checkpoint(&self) -> Result<ChainHead, StoreError> {
         let drained = self.write();
         let head = self.sync(self.written.load(Ordering::Acquire))?;
@@ -186,15 +183,15 @@ impl Journal {
     fn write(&self) -> Result<(), StoreError> {
         let tail = &mut *self.tail.lock();
         if let Err(error) = tail.drain() {
-            if !self.stalled.swap(true, Ordering::Relaxed) {
+            if !self.write_failed.swap(true, Ordering::Relaxed) {
                 tracing::error!(%error, "the journal cannot be written; every call is refused until it can");
             }
             return Err(StoreError);
         }
-        if self.stalled.swap(false, Ordering::Relaxed) {
+        if self.write_failed.swap(false, Ordering::Relaxed) {
             tracing::info!("the journal can be written again");
         }
-        // The old segment must be whole on the disk before a new one names its last hash.
+        // The old segment must be synced before a new one refers to its last hash.
         if tail.size >= self.segment_size && self.flush_to_disk(&tail.file).is_ok() {
             match start_segment(&self.folder, &mut tail.appended, &tail.open) {
                 Ok((file, size)) => {
@@ -219,24 +216,24 @@ impl Journal {
             };
             self.flush_to_disk(&file)?;
             *synced = written;
-            self.on_disk.store(written.seq, Ordering::Release);
+            self.synced_seq.store(written.seq, Ordering::Release);
         }
         Ok(*synced)
     }
 
     fn flush_to_disk(&self, file: &File) -> Result<(), StoreError> {
-        if self.unsound.load(Ordering::Relaxed) {
+        if self.sync_failed.load(Ordering::Relaxed) {
             return Err(StoreError);
         }
         file.sync_data().map_err(|error| {
-            self.unsound.store(true, Ordering::Relaxed);
+            self.sync_failed.store(true, Ordering::Relaxed);
             tracing::error!(%error, "the journal cannot be synced; every call is refused until a restart");
             StoreError
         })
     }
 }
 
-impl Tail {
+impl JournalTail {
     fn drain(&mut self) -> io::Result<()> {
         while !self.buffer.is_empty() {
             match (&*self.file).write(&self.buffer) {
@@ -249,31 +246,31 @@ impl Tail {
                 Err(error) => return Err(error),
             }
         }
-        self.buffer.shrink_to(KEPT_BUFFER);
+        self.buffer.shrink_to(MAX_IDLE_BUFFER);
         self.written = self.appended;
         Ok(())
     }
 }
 
-/// Moves `last` on to the new segment's header, but only if the segment could be made.
+/// Creates a segment, and on success advances `last` to its first record. Returns the file and its size.
 fn start_segment(folder: &DataFolder, last: &mut ChainHead, open: &BTreeSet<u64>) -> io::Result<(File, u64)> {
     let header = Segment { prev: last.hash, open_since: open.first().copied().unwrap_or(last.seq + 1) };
     let (mut next, mut line) = (*last, Vec::new());
-    next.extend(&Draft::new(Timestamp::now(), None, None, &Event::Segment(header)), &mut line);
+    next.append(&UnlinkedRecord::new(Timestamp::now(), None, None, &Event::Segment(header)), &mut line);
     let file = folder.create_segment(next.seq, &line)?;
     *last = next;
     Ok((file, line.len() as u64))
 }
 
-/// Cuts the newest segment back to its last whole line.
-fn resume(mut file: File, intact: u64) -> io::Result<(File, u64)> {
-    file.set_len(intact)?;
+/// Truncates the newest segment after its last complete line. Returns the file and its size.
+fn resume(mut file: File, valid_len: u64) -> io::Result<(File, u64)> {
+    file.set_len(valid_len)?;
     file.seek(SeekFrom::End(0))?;
     let mut last_byte = [0];
-    file.read_exact_at(&mut last_byte, intact.saturating_sub(1))?;
+    file.read_exact_at(&mut last_byte, valid_len.saturating_sub(1))?;
     if last_byte != *b"\n" {
         file.write_all(b"\n")?;
     }
     file.sync_data()?;
-    Ok((file, intact))
+    Ok((file, valid_len))
 }

@@ -1,8 +1,9 @@
-//! The data folder, and the journal in it: append-only, hash-chained JSON Lines in segments.
+//! The data folder and its journal, which is append-only, hash-chained JSON Lines split into segment files.
 
 mod export;
 mod folder;
 mod journal;
+mod merge;
 mod prune;
 mod reader;
 mod recent;
@@ -11,15 +12,14 @@ mod shared;
 mod trace;
 mod unfinished;
 mod verify;
-mod weave;
 
-pub(crate) use export::{Exported, Exporter};
+pub(crate) use export::{ExportSummary, Exporter};
 pub(crate) use folder::{Addresses, DataFolder};
 pub(crate) use journal::{Fsync, Journal, StoreError};
-pub(crate) use prune::Pruning;
-pub(crate) use reader::{JournalError, Records};
+pub(crate) use merge::JournalMerger;
+pub(crate) use prune::PrunePlan;
+pub(crate) use reader::{JournalError, JournalReader};
 pub(crate) use record::{ChainHead, JournalRecord};
 pub(crate) use shared::{Appended, Entry, Mark, Shared};
 pub(crate) use trace::TraceWriter;
-pub(crate) use verify::{Unopened, Verified, Verifier};
-pub(crate) use weave::JournalMerger;
+pub(crate) use verify::{VerifiedJournal, Verifier};

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use super::{ChainHead, JournalRecord};
 
-/// A file's first line is short, so a file of another kind is refused at once.
+/// A segment's first line is short, so this limit rejects other kinds of file quickly.
 const MAX_FIRST_LINE: u64 = 64 << 10;
 const MAX_LINE: u64 = 1 << 30;
 
-/// Where a journal stops making sense.
+/// A journal is damaged or unreadable, at this file and line.
 #[derive(Debug, thiserror::Error)]
 #[error("{}{}: {why}", .file.display(), .line.map_or(String::new(), |line| format!(":{line}")))]
 pub(crate) struct JournalError {
@@ -21,145 +21,118 @@ pub(crate) struct JournalError {
 }
 
 impl JournalError {
-    pub(super) fn at(file: &Path, line: u64, why: impl ToString) -> Self {
-        Self { line: Some(line), ..Self::of(file, why) }
+    pub(super) fn at_line(file: &Path, line: u64, why: impl ToString) -> Self {
+        Self { line: Some(line), ..Self::new(file, why) }
     }
 
-    pub(crate) fn of(file: &Path, why: impl ToString) -> Self {
+    pub(crate) fn new(file: &Path, why: impl ToString) -> Self {
         Self { file: file.to_owned(), line: None, why: why.to_string() }
     }
 }
 
-/// The records of one chain, which may span files. It ends after the first [`JournalError`].
-pub(crate) struct Records {
-    waiting: VecDeque<PathBuf>,
+/// Iterates over the records of one chain, which may span files. It stops after the first error.
+#[derive(Default)]
+pub(crate) struct JournalReader {
+    remaining_files: VecDeque<PathBuf>,
     reader: Option<BufReader<File>>,
-    file: PathBuf,
+    pub(crate) file: PathBuf,
     line: u64,
     text: Vec<u8>,
-    last: Option<ChainHead>,
-    /// The bytes of whole records in the current file.
-    intact: u64,
-    in_file: u64,
-    bytes_read: u64,
-    torn: bool,
+    records_in_file: u64,
+    /// The last record that was read.
+    pub(super) head: Option<ChainHead>,
+    /// The length of the current file up to the end of its last complete record.
+    pub(super) valid_len: u64,
+    /// Counted over all files.
+    pub(super) bytes_read: u64,
+    /// The last file ended in the middle of a line, as it may after a crash or during a write.
+    pub(super) has_partial_line: bool,
 }
 
-impl Records {
+impl JournalReader {
     pub(crate) fn new(files: impl IntoIterator<Item = PathBuf>) -> Self {
-        Self {
-            waiting: files.into_iter().collect(),
-            reader: None,
-            file: PathBuf::new(),
-            line: 0,
-            text: Vec::new(),
-            last: None,
-            intact: 0,
-            in_file: 0,
-            bytes_read: 0,
-            torn: false,
+        Self { remaining_files: files.into_iter().collect(), ..Self::default() }
+    }
+
+    /// The stored text of the last record that was read.
+    pub(crate) fn text(&self) -> &[u8] {
+        trim_line(&self.text)
+    }
+
+    /// Fails if the last record that was read has the number in `head.json`, but another hash.
+    pub(super) fn check_stored_head(&self, stored: ChainHead) -> Result<(), JournalError> {
+        if self.head.is_some_and(|head| head.seq == stored.seq && head.hash != stored.hash) {
+            return Err(self.error("this is not the record that head.json names: the journal was rewritten"));
         }
+        Ok(())
     }
 
-    /// The last record that was read.
-    pub(crate) fn head(&self) -> Option<ChainHead> {
-        self.last
-    }
-
-    /// Whether the last file ended in part of a line, as a crash or a write under way leaves it.
-    pub(crate) fn is_torn(&self) -> bool {
-        self.torn
-    }
-
-    /// The length of the current file up to its last whole record.
-    pub(super) fn intact_len(&self) -> u64 {
-        self.intact
-    }
-
-    /// The line that was read last.
-    pub(super) fn text(&self) -> &[u8] {
-        unpadded(&self.text)
-    }
-
-    /// The file that is being read.
-    pub(super) fn file(&self) -> &Path {
-        &self.file
-    }
-
-    /// How many bytes have been read, over all files.
-    pub(crate) fn bytes_read(&self) -> u64 {
-        self.bytes_read
-    }
-
-    /// A complaint about the line that was read last.
-    pub(crate) fn damage(&self, why: impl ToString) -> JournalError {
-        JournalError::at(&self.file, self.line.max(1), why)
+    /// An error that points at the last line that was read.
+    pub(crate) fn error(&self, why: impl ToString) -> JournalError {
+        JournalError::at_line(&self.file, self.line.max(1), why)
     }
 
     fn advance(&mut self) -> Result<Option<JournalRecord>, JournalError> {
         loop {
             let Some(reader) = &mut self.reader else {
-                let Some(file) = self.waiting.pop_front() else { return Ok(None) };
-                let opened = File::open(&file).map_err(|error| JournalError::of(&file, error))?;
+                let Some(file) = self.remaining_files.pop_front() else { return Ok(None) };
+                let opened = File::open(&file).map_err(|error| JournalError::new(&file, error))?;
                 self.reader = Some(BufReader::with_capacity(256 << 10, opened));
-                (self.file, self.line, self.intact, self.in_file) = (file, 0, 0, 0);
+                (self.file, self.line, self.valid_len, self.records_in_file) = (file, 0, 0, 0);
                 continue;
             };
             self.text.clear();
-            let limit = if self.in_file == 0 { MAX_FIRST_LINE } else { MAX_LINE };
+            let limit = if self.records_in_file == 0 { MAX_FIRST_LINE } else { MAX_LINE };
             let read = reader.take(limit).read_until(b'\n', &mut self.text);
-            let read = read.map_err(|error| JournalError::of(&self.file, error))? as u64;
+            let read = read.map_err(|error| JournalError::new(&self.file, error))? as u64;
             if read == 0 {
-                if self.in_file == 0 {
-                    return Err(self.damage("the file holds no record"));
+                if self.records_in_file == 0 {
+                    return Err(self.error("the file holds no record"));
                 }
                 self.reader = None;
                 continue;
             }
             self.line += 1;
             self.bytes_read += read;
-            let line = unpadded(&self.text);
+            let line = trim_line(&self.text);
             if line.is_empty() {
-                self.intact += read;
+                self.valid_len += read;
                 continue;
             }
-            match JournalRecord::read(line, self.last) {
+            let may_be_partial = self.records_in_file > 0 && read < limit && self.remaining_files.is_empty();
+            match JournalRecord::read(line, self.head) {
                 Ok(record) => {
-                    (self.last, self.intact, self.in_file) =
-                        (Some(record.link()), self.intact + read, self.in_file + 1);
+                    self.head = Some(record.chain_head());
+                    self.valid_len += read;
+                    self.records_in_file += 1;
                     return Ok(Some(record));
                 }
-                Err(_)
-                    if self.in_file > 0
-                        && read < limit
-                        && self.waiting.is_empty()
-                        && is_cut_short(&self.text) =>
-                {
-                    (self.torn, self.reader) = (true, None);
+                Err(_) if may_be_partial && is_cut_short(&self.text) => {
+                    (self.has_partial_line, self.reader) = (true, None);
                 }
-                Err(why) => return Err(self.damage(why)),
+                Err(why) => return Err(self.error(why)),
             }
         }
     }
 }
 
-/// An editor or a transfer may add a byte order mark, CRs and blank lines; no hash covers them.
-pub(super) fn unpadded(line: &[u8]) -> &[u8] {
+/// Removes what an editor or a file transfer may add, and no hash covers: a byte order mark and whitespace.
+pub(super) fn trim_line(line: &[u8]) -> &[u8] {
     line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii()
 }
 
-/// A whole record that fails its check was edited, whether or not a line break ends it.
+/// A complete JSON value that fails its check was edited, even if no line break follows it.
 fn is_cut_short(line: &[u8]) -> bool {
     !line.ends_with(b"\n") && serde_json::from_slice::<serde::de::IgnoredAny>(line).is_err()
 }
 
-impl Iterator for Records {
+impl Iterator for JournalReader {
     type Item = Result<JournalRecord, JournalError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let next = self.advance();
         if next.is_err() {
-            self.waiting.clear();
+            self.remaining_files.clear();
             self.reader = None;
         }
         next.transpose()

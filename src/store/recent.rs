@@ -10,16 +10,16 @@ use super::{DataFolder, JournalError, JournalRecord};
 const BLOCK: u64 = 128 << 10;
 
 impl DataFolder {
-    /// Visits the records in the last `bytes` of the journal, newest first. It is a glance and no
-    /// evidence: no hash is checked, and a line that is not a whole record is passed over.
+    /// Visits the records in the last `bytes` of the journal, newest first. Nothing is verified: hashes are
+    /// not checked, and a line that is not a complete record is skipped.
     pub(crate) fn newest_first(
         &self,
         mut bytes: u64,
         mut visit: impl FnMut(JournalRecord) -> ControlFlow<()>,
     ) -> Result<(), JournalError> {
         for (_, path) in self.segments()?.iter().rev() {
-            let read = File::open(path).and_then(|file| backwards(&file, &mut bytes, &mut visit));
-            if read.map_err(|error| JournalError::of(path, error))?.is_break() {
+            let read = File::open(path).and_then(|file| read_backwards(&file, &mut bytes, &mut visit));
+            if read.map_err(|error| JournalError::new(path, error))?.is_break() {
                 break;
             }
         }
@@ -27,24 +27,24 @@ impl DataFolder {
     }
 }
 
-fn backwards(
+fn read_backwards(
     file: &File,
-    budget: &mut u64,
+    bytes_left: &mut u64,
     visit: &mut impl FnMut(JournalRecord) -> ControlFlow<()>,
 ) -> io::Result<ControlFlow<()>> {
     // `rest` is the end of a line whose start has not been read yet.
-    let (mut at, mut rest) = (file.metadata()?.len(), Vec::new());
-    while at > 0 {
-        let size = BLOCK.max(rest.len() as u64).min(at).min(*budget);
+    let (mut position, mut rest) = (file.metadata()?.len(), Vec::new());
+    while position > 0 {
+        let size = BLOCK.max(rest.len() as u64).min(position).min(*bytes_left);
         if size == 0 {
             return Ok(ControlFlow::Break(()));
         }
-        (at, *budget) = (at - size, *budget - size);
+        (position, *bytes_left) = (position - size, *bytes_left - size);
         let mut block = vec![0; size as usize];
-        file.read_exact_at(&mut block, at)?;
+        file.read_exact_at(&mut block, position)?;
         block.append(&mut rest);
         let mut lines = block.split(|byte| *byte == b'\n');
-        if at > 0 {
+        if position > 0 {
             rest = lines.next().unwrap_or_default().to_vec();
         }
         let mut records = lines.rev().filter_map(|line| serde_json::from_slice(line).ok());

@@ -9,9 +9,9 @@ use taskgate_core::Digest;
 use taskgate_core::event::Event;
 
 const VERSION: u64 = 1;
-const OPENING: &[u8] = br#"{"v":1,"seq":"#;
+const LINE_START: &[u8] = br#"{"v":1,"seq":"#;
 const HASH_KEY: &[u8] = br#","hash":""#;
-const CLOSING: &[u8] = br#""}"#;
+const LINE_END: &[u8] = br#""}"#;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct JournalRecord {
@@ -20,28 +20,28 @@ pub(crate) struct JournalRecord {
     pub(crate) at: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) task: Option<String>,
-    /// In a replica's journal: the event's place among its task's, which other journals hold too.
+    /// Set in a replica's journal: the event's index among its task's events, across all replicas.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) step: Option<u64>,
     pub(crate) event: Event,
     pub(crate) hash: Digest,
 }
 
-/// The end of a chain. The default is the empty one.
+/// The number and hash of a chain's last record. The default is the empty chain.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ChainHead {
     pub(crate) seq: u64,
     pub(crate) hash: Digest,
 }
 
-/// The part of a line that does not depend on its place in the chain, so it can be written before
-/// the journal's lock is taken.
-pub(crate) struct Draft(Vec<u8>);
+/// The part of a line that does not depend on its place in the chain. It can be serialized before the
+/// journal's lock is taken.
+pub(crate) struct UnlinkedRecord(Vec<u8>);
 
-impl Draft {
+impl UnlinkedRecord {
     pub(crate) fn new(at: Timestamp, task: Option<&str>, step: Option<u64>, event: &Event) -> Self {
         #[derive(Serialize)]
-        struct Middle<'a> {
+        struct RecordFields<'a> {
             at: Timestamp,
             #[serde(skip_serializing_if = "Option::is_none")]
             task: Option<&'a str>,
@@ -51,39 +51,37 @@ impl Draft {
         }
         let mut bytes = Vec::with_capacity(1000);
         // Events hold only string keys and finite numbers, so writing them to memory cannot fail.
-        let _ = serde_json::to_writer(&mut bytes, &Middle { at, task, step, event });
+        let _ = serde_json::to_writer(&mut bytes, &RecordFields { at, task, step, event });
         Self(bytes)
     }
 }
 
 impl ChainHead {
-    /// Writes the next record to `out`, and becomes its link.
-    pub(crate) fn extend(&mut self, draft: &Draft, out: &mut Vec<u8>) {
+    /// Writes the next record to `out`, and advances the head to it.
+    pub(crate) fn append(&mut self, record: &UnlinkedRecord, out: &mut Vec<u8>) {
         let start = out.len();
         self.seq += 1;
-        out.extend_from_slice(OPENING);
+        out.extend_from_slice(LINE_START);
         out.extend_from_slice(itoa::Buffer::new().format(self.seq).as_bytes());
         out.push(b',');
-        if let [b'{', fields @ .., b'}'] = draft.0.as_slice() {
+        if let [b'{', fields @ .., b'}'] = record.0.as_slice() {
             out.extend_from_slice(fields);
         }
         self.hash = self.hash.chain(out.get(start..).unwrap_or_default());
-        for part in [HASH_KEY, self.hash.hex().as_str().as_bytes(), CLOSING, b"\n"] {
+        for part in [HASH_KEY, self.hash.hex().as_str().as_bytes(), LINE_END, b"\n"] {
             out.extend_from_slice(part);
         }
     }
 }
 
 impl JournalRecord {
-    pub(crate) fn link(&self) -> ChainHead {
+    pub(crate) fn chain_head(&self) -> ChainHead {
         ChainHead { seq: self.seq, hash: self.hash }
     }
 
-    /// Reads a line and checks that it follows `last`. With no `last`, it must open a segment.
+    /// Parses a line, and checks that it follows `last`. Without `last`, it must be a `segment` record.
     pub(super) fn read(line: &[u8], last: Option<ChainHead>) -> Result<Self, String> {
-        let record = std::str::from_utf8(line)
-            .map_err(|_| "this is not UTF-8 text".to_owned())
-            .and_then(Self::parse)?;
+        let record = Self::parse(std::str::from_utf8(line).map_err(|_| "this is not UTF-8 text")?)?;
         if !(1..u64::MAX).contains(&record.seq) {
             return Err(format!("no record can have the number {}", record.seq));
         }
@@ -101,11 +99,8 @@ impl JournalRecord {
             (Event::Segment(segment), None) => segment.prev,
             (_, None) => return Err("the `segment` record that opens every journal file is missing".into()),
         };
-        let hashed = line
-            .len()
-            .checked_sub(HASH_KEY.len() + 64 + CLOSING.len())
-            .and_then(|end| line.split_at_checked(end));
-        match hashed {
+        let end = line.len().checked_sub(HASH_KEY.len() + 64 + LINE_END.len());
+        match end.and_then(|end| line.split_at_checked(end)) {
             Some((hashed, tail)) if tail.starts_with(HASH_KEY) && previous.chain(hashed) == record.hash => {
                 Ok(record)
             }
@@ -126,7 +121,7 @@ impl JournalRecord {
             (Ok(Versioned { v }), _) if v != VERSION => {
                 format!("this record has format version {v}, and this taskgate reads version {VERSION}")
             }
-            (_, Some(error)) if line.as_bytes().starts_with(OPENING) => {
+            (_, Some(error)) if line.as_bytes().starts_with(LINE_START) => {
                 format!("this record is damaged at column {}", error.column())
             }
             _ => "this is not a taskgate journal record".to_owned(),

@@ -1,4 +1,4 @@
-//! Follows tasks through a journal, and forgets each as it finishes.
+//! Tracks the tasks in a journal, and forgets each one when it finishes.
 
 use std::collections::HashMap;
 
@@ -7,13 +7,14 @@ use taskgate_core::event::Event;
 
 use super::JournalRecord;
 
-/// The tasks that were opened and are not yet finished, each with a mark of the caller's.
+/// Each unfinished task has a mark, which is any value that the caller wants to keep with it.
 #[derive(Default)]
-pub(super) struct Unfinished<T>(HashMap<String, (TaskState, T)>);
+pub(super) struct UnfinishedTasks<T>(HashMap<String, (TaskState, T)>);
 
-impl<T: Copy> Unfinished<T> {
-    /// Takes the next record, and gives its task's mark: `None` if it has no task whose opening was seen.
-    pub(super) fn follow(&mut self, record: &JournalRecord, mark: impl FnOnce(&str) -> T) -> Option<T> {
+impl<T: Copy> UnfinishedTasks<T> {
+    /// Takes the next record, and returns its task's mark. `mark` is called for an `open` record. Returns
+    /// `None` if the record has no task, or its task's `open` record was not seen.
+    pub(super) fn track(&mut self, record: &JournalRecord, mark: impl FnOnce(&str) -> T) -> Option<T> {
         let id = record.task.as_ref()?;
         if let Event::Open(opened) = &record.event {
             let mark = mark(id);

@@ -1,181 +1,140 @@
-//! Reads a whole journal, and checks what the chain alone cannot: where it starts and ends.
+//! Reads a whole journal. Besides the hash chain, it checks where the journal starts and ends.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, anyhow, ensure};
 use taskgate_core::Digest;
 use taskgate_core::event::Event;
 
-use super::{ChainHead, DataFolder, JournalError, JournalRecord, Records};
+use super::{ChainHead, DataFolder, JournalError, JournalReader, JournalRecord};
 
-/// The records of a data folder or of one journal file, each checked. It takes no lock, so a guard
-/// may be writing.
+/// Reads and checks the records of a data folder or of one journal file. It takes no lock, so a guard may
+/// be writing at the same time.
+#[derive(Default)]
 pub(crate) struct Verifier {
-    path: PathBuf,
-    records: Records,
-    /// A folder holds the chain from its start or its anchor; a file may be any one segment.
+    pub(crate) path: PathBuf,
+    pub(crate) reader: JournalReader,
+    /// A folder must hold every record that was not pruned, but a file may be any single segment.
     is_folder: bool,
     stored_head: Option<ChainHead>,
-    /// The last record that was pruned.
-    anchor: Option<ChainHead>,
-    /// A hash that the chain must hold, until it has been seen.
-    sought: Option<Digest>,
+    last_pruned: Option<ChainHead>,
+    /// A hash that the chain must contain. It becomes `None` once it has been seen.
+    required_hash: Option<Digest>,
     first: Option<u64>,
-    /// Of all its files, in bytes.
-    size: u64,
-}
-
-/// Why a journal's reading could not begin.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Unopened {
-    #[error(transparent)]
-    NoJournal(JournalError),
-    #[error(transparent)]
-    Damaged(JournalError),
+    total_bytes: u64,
 }
 
 /// A journal that passed every check.
-pub(crate) struct Verified {
+pub(crate) struct VerifiedJournal {
     pub(crate) first: u64,
     pub(crate) head: ChainHead,
-    /// It ends in part of a line, which no head covers.
-    pub(crate) torn: bool,
+    /// It ends with an incomplete line, which is not part of the chain.
+    pub(crate) has_partial_line: bool,
     /// Its end was compared with `head.json`.
     pub(crate) has_stored_head: bool,
-    /// `log prune` accounts for any records before the first.
+    /// Any records before the first were deleted by `log prune`.
     pub(crate) pruned: bool,
 }
 
 impl Verifier {
-    pub(crate) fn open(path: &Path) -> Result<Self, Unopened> {
-        let no_journal = |why: &dyn std::fmt::Display| Unopened::NoJournal(JournalError::of(path, why));
-        let is_folder = path.metadata().map_err(|error| no_journal(&error))?.is_dir();
-        let (stored_head, anchor, files) = if is_folder {
-            // A running guard moves the head only over records that it has written, so the
-            // segments, read later, must reach it.
+    /// A damaged journal fails with a [`JournalError`]. A path that holds no journal fails with another error.
+    pub(crate) fn open(path: &Path) -> anyhow::Result<Self> {
+        let name = || path.display().to_string();
+        let is_folder = path.metadata().with_context(name)?.is_dir();
+        let mut verifier = Self { path: path.to_owned(), is_folder, ..Self::default() };
+        let mut files = vec![path.to_owned()];
+        if is_folder {
+            // The order of these reads matters. A running guard writes records before it moves the head,
+            // and a prune writes its marker before it deletes segments.
             let folder = DataFolder::new(path);
             let head = folder.head();
-            let segments = folder.segments().map_err(Unopened::NoJournal)?;
-            let head = head.map_err(Unopened::Damaged)?;
-            if segments.is_empty() && head.is_none() {
-                return Err(no_journal(
-                    &"this folder holds no journal; name the one given to `serve --data`",
-                ));
-            }
-            // Read last, as a prune writes it before it deletes anything.
-            let anchor = folder.anchor().map_err(Unopened::Damaged)?;
-            (head, anchor, segments.into_iter().map(|(_, file)| file).collect())
-        } else if starts_like_a_journal(path).map_err(|error| no_journal(&error))? {
-            (None, None, vec![path.to_owned()])
+            let segments = folder.segments().map_err(|error| anyhow!("{error}"))?;
+            verifier.stored_head = head?;
+            let why = "this folder holds no journal; name the one given to `serve --data`";
+            ensure!(!segments.is_empty() || verifier.stored_head.is_some(), "{}: {why}", name());
+            verifier.last_pruned = folder.last_pruned()?;
+            files = segments.into_iter().map(|(_, file)| file).collect();
         } else {
             let why = "this file holds no taskgate journal, or a reformatted one; `taskgate import` reads other tools' transcripts";
-            return Err(Unopened::NoJournal(JournalError::at(path, 1, why)));
-        };
-        let size = files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
-        let records = Records::new(files);
-        Ok(Self {
-            path: path.to_owned(),
-            records,
-            is_folder,
-            stored_head,
-            anchor,
-            sought: None,
-            first: None,
-            size,
-        })
+            ensure!(starts_like_a_journal(path).with_context(name)?, "{}:1: {why}", name());
+        }
+        let total_bytes = files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
+        Ok(Self { reader: JournalReader::new(files), total_bytes, ..verifier })
     }
 
-    /// Also requires a record with this hash, which was noted where the journal's writer cannot reach.
-    pub(crate) fn containing(self, sought: Option<Digest>) -> Self {
-        Self { sought, ..self }
+    /// Also requires a record with this hash, which the user has kept where the journal's writer cannot
+    /// change it.
+    pub(crate) fn require_hash(self, required_hash: Option<Digest>) -> Self {
+        Self { required_hash, ..self }
     }
 
-    /// The next record. Call [`finish`](Self::finish) after the last.
+    /// Returns the next record. Call [`finish`](Self::finish) after the last one.
     pub(crate) fn read(&mut self) -> Result<Option<JournalRecord>, JournalError> {
-        let Some(record) = self.records.next().transpose()? else { return Ok(None) };
+        let Some(record) = self.reader.next().transpose()? else { return Ok(None) };
         let first = *self.first.get_or_insert(record.seq);
-        if self.is_folder && first - 1 > self.anchor.unwrap_or_default().seq {
+        if self.is_folder && first - 1 > self.last_pruned.unwrap_or_default().seq {
             let why =
                 format!("the journal starts at record {first}: the segments before this one are missing");
-            return Err(self.records.damage(why));
+            return Err(self.reader.error(why));
         }
         let follows = if let Event::Segment(segment) = &record.event { Some(segment.prev) } else { None };
-        if self.anchor.is_some_and(|anchor| anchor.seq == record.seq - 1 && follows != Some(anchor.hash)) {
+        if self.last_pruned.is_some_and(|pruned| pruned.seq == record.seq - 1 && follows != Some(pruned.hash))
+        {
             let why = "this record does not follow the one that pruned.json names: the journal was rewritten";
-            return Err(self.records.damage(why));
+            return Err(self.reader.error(why));
         }
-        if self.stored_head.is_some_and(|head| head.seq == record.seq && head.hash != record.hash) {
-            let why = "this is not the record that head.json names: the journal was rewritten";
-            return Err(self.records.damage(why));
-        }
-        self.sought.take_if(|hash| *hash == record.hash);
+        self.reader.check_stored_head(self.stored_head.unwrap_or_default())?;
+        self.required_hash.take_if(|hash| *hash == record.hash);
         Ok(Some(record))
-    }
-
-    /// The stored text of the record that was read last.
-    pub(crate) fn text(&self) -> &[u8] {
-        self.records.text()
-    }
-
-    /// The folder or the file that was opened.
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// The file of the record that was read last.
-    pub(crate) fn file(&self) -> &Path {
-        self.records.file()
     }
 
     /// How much of the journal has been read, from 0 to 1.
     pub(crate) fn progress(&self) -> f64 {
-        (self.records.bytes_read() as f64 / self.size.max(1) as f64).min(1.0)
-    }
-
-    /// A complaint about the record that was read last.
-    pub(crate) fn damage(&self, why: impl ToString) -> JournalError {
-        self.records.damage(why)
+        (self.reader.bytes_read as f64 / self.total_bytes.max(1) as f64).min(1.0)
     }
 
     /// Checks the records that are still unread, and then the journal's end.
-    pub(crate) fn finish(mut self) -> Result<Verified, JournalError> {
+    pub(crate) fn finish(mut self) -> Result<VerifiedJournal, JournalError> {
         while self.read()?.is_some() {}
-        let Some((first, head)) = self.first.zip(self.records.head()) else {
-            return Err(JournalError::of(&self.path, "head.json is here, but every segment is missing"));
+        let Some((first, head)) = self.first.zip(self.reader.head) else {
+            return Err(JournalError::new(&self.path, "head.json is here, but every segment is missing"));
         };
         if let Some(stored) = self.stored_head.filter(|stored| stored.seq > head.seq) {
-            return Err(self.records.damage(format!(
+            return Err(self.reader.error(format!(
                 "the journal ends at record {}, but head.json says that it reached {}: the rest is missing",
                 head.seq, stored.seq
             )));
         }
-        if let Some(anchor) = self.anchor.filter(|anchor| anchor.seq >= head.seq) {
-            return Err(self.records.damage(format!(
+        if let Some(pruned) = self.last_pruned.filter(|pruned| pruned.seq >= head.seq) {
+            return Err(self.reader.error(format!(
                 "the journal ends at record {}, but pruned.json says that it went on after {}: the rest is missing",
-                head.seq, anchor.seq
+                head.seq, pruned.seq
             )));
         }
-        if let Some(hash) = self.sought.filter(|hash| self.anchor.is_none_or(|anchor| anchor.hash != *hash)) {
-            let pruned = if self.anchor.is_some() { ", or that record was pruned" } else { "" };
-            return Err(self.records.damage(format!(
+        if let Some(hash) =
+            self.required_hash.filter(|hash| self.last_pruned.is_none_or(|pruned| pruned.hash != *hash))
+        {
+            let pruned = if self.last_pruned.is_some() { ", or that record was pruned" } else { "" };
+            return Err(self.reader.error(format!(
                 "the journal ends at record {}, and none has the hash {hash}: it was cut or rewritten, or is another journal{pruned}",
                 head.seq
             )));
         }
-        Ok(Verified {
+        Ok(VerifiedJournal {
             first,
             head,
-            torn: self.records.is_torn(),
+            has_partial_line: self.reader.has_partial_line,
             has_stored_head: self.stored_head.is_some(),
-            pruned: self.anchor.is_some(),
+            pruned: self.last_pruned.is_some(),
         })
     }
 }
 
-/// Tells a file of another kind, which is the wrong input, from a damaged journal.
+/// Distinguishes a file of another kind, which is bad input, from a damaged journal.
 fn starts_like_a_journal(file: &Path) -> std::io::Result<bool> {
     let mut start = Vec::new();
     File::open(file)?.take(4096).read_to_end(&mut start)?;
-    Ok(super::reader::unpadded(&start).starts_with(br#"{"v":"#))
+    Ok(super::reader::trim_line(&start).starts_with(br#"{"v":"#))
 }

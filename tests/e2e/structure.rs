@@ -59,7 +59,8 @@ fn an_import_is_seen_however_it_is_written() {
     ] {
         assert_ne!(forbidden(text), [""; 0], "{text}");
     }
-    for text in ["// crate::server", "const T: &str = \"crate::server\";", "mod tests { use crate::server; }"] {
+    for text in ["// crate::server", "const T: &str = \"crate::server\";", "mod tests { use crate::server; }"]
+    {
         assert_eq!(forbidden(text), [""; 0], "{text}");
     }
 }
@@ -108,7 +109,8 @@ impl Crate {
         let lexer = r###"(?s)//[^\n]*|/\*.*?\*/|b?r##".*?"##|b?r#".*?"#|b?r"[^"]*"|b?"(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'|(\w+|::|\S)"###;
         let (lexer, mut source) = (Regex::new(lexer).unwrap(), Self::default());
         for (module, text) in files {
-            let tokens: Vec<_> = lexer.captures_iter(text).filter_map(|it| Some(it.get(1)?.as_str())).collect();
+            let tokens: Vec<_> =
+                lexer.captures_iter(text).filter_map(|it| Some(it.get(1)?.as_str())).collect();
             let module: Segments = module.split_terminator('/').map(String::from).collect();
             source.parse_block(&module, &mut tokens.as_slice());
         }
@@ -141,7 +143,9 @@ impl Crate {
                     module.paths.extend(imports.iter().map(|(_, path)| path.clone()));
                     module.imports.extend(imports);
                 }
-                [_, "::", ..] => module.paths.extend(parse_path(Vec::new(), tokens).into_iter().map(|it| it.1)),
+                [_, "::", ..] => {
+                    module.paths.extend(parse_path(Vec::new(), tokens).into_iter().map(|it| it.1))
+                }
                 [_, rest @ ..] => *tokens = rest,
             }
         }
@@ -201,9 +205,8 @@ impl Crate {
 
     /// The circles among the modules directly inside `parent`. Each comes with an import for every step.
     fn circles(&self, parent: &[&str]) -> Vec<String> {
-        let sibling = |place: &Segments| {
-            place.get(parent.len()).filter(|_| place[..parent.len()] == *parent).cloned()
-        };
+        let sibling =
+            |place: &Segments| place.get(parent.len()).filter(|_| place[..parent.len()] == *parent).cloned();
         let mut examples = BTreeMap::new();
         for (from, to) in self.dependencies() {
             if let Some(edge) = sibling(&from).zip(sibling(&to)).filter(|(from, to)| from != to) {
@@ -219,7 +222,11 @@ impl Crate {
                 if route.len() > 1 && route.ends_with(&[start]) {
                     let names: Vec<_> = route.iter().map(|name| name.as_str()).collect();
                     let steps = route.windows(2).map(|step| &*examples[&(step[0].clone(), step[1].clone())]);
-                    circles.push(format!("{} ({})", names.join(" -> "), steps.collect::<Vec<_>>().join("; ")));
+                    circles.push(format!(
+                        "{} ({})",
+                        names.join(" -> "),
+                        steps.collect::<Vec<_>>().join("; ")
+                    ));
                     reported.extend(route);
                     continue;
                 }

@@ -5,8 +5,8 @@ use taskgate_core::event::{Event, PromptRecord, ResultRecord};
 use taskgate_core::facts::FactReadings;
 use taskgate_core::policy::{Extract, Policy};
 use taskgate_core::{
-    AgentResult, ApprovalRequest, Call, Case, Enforcement, Fate, FateKind, TaskOutcome, TaskState,
-    ToolOutcome, decide, reported, settle,
+    AgentResult, ApprovalRequest, Call, Case, Enforcement, Fate, FateKind, TaskState, ToolOutcome, decide,
+    reported, settle,
 };
 
 use super::facts::FactFiles;

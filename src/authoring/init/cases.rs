@@ -1,10 +1,10 @@
-//! The first cases of a starter policy.
+//! Writes the first test cases of a starter policy.
 
 use serde_json::{Value, json};
 use taskgate_core::policy::{Route, Schema};
 
-use super::yaml::{flow, remark, string};
-use super::{Draft, TASK, Tool, items, text as text_of, unique};
+use super::yaml::{comment_line, inline, string};
+use super::{PolicyDraft, StarterTool, TASK, items, text, unique_name};
 
 const HEAD: &str = "\
 # `taskgate test` runs these against the policy, and contacts nothing.
@@ -23,22 +23,24 @@ const FORMATS: [(&str, &str); 10] = [
     ("ipv6", "2001:db8::1"),
     ("json-pointer", "/example"),
 ];
-/// How many parts of a schema are visited for one sample.
-const MAX_PARTS: usize = 200;
+/// The number of subschemas that may be visited to build one sample.
+const MAX_VISITS: usize = 200;
 
-pub(super) fn text(draft: &Draft) -> String {
+pub(super) fn to_yaml(draft: &PolicyDraft) -> String {
     let mut out = HEAD.to_owned();
     for tool in draft.tools.iter().filter(|tool| tool.withheld.is_none()) {
-        out += &match arguments(draft, tool) {
+        out += &match sample_arguments(draft, tool) {
             Some(value) => case(&format!("{} is allowed", tool.name), &tool.name, &value, None),
-            None => remark(1, &format!("{} needs a case: no arguments could be made up for it.", tool.name)),
+            None => {
+                comment_line(1, &format!("{} needs a case: no arguments could be made up for it.", tool.name))
+            }
         };
     }
     let mut withheld = draft.tools.iter().filter(|tool| tool.withheld.is_some());
-    if let Some((tool, value)) = withheld.find_map(|tool| Some((tool, arguments(draft, tool)?))) {
+    if let Some((tool, value)) = withheld.find_map(|tool| Some((tool, sample_arguments(draft, tool)?))) {
         out += &case(&format!("{} is refused", tool.name), &tool.name, &value, Some("action_not_allowed"));
     }
-    let unknown = unique("no_such_tool", |name| draft.tools.iter().any(|tool| tool.name == name));
+    let unknown = unique_name("no_such_tool", |name| draft.tools.iter().any(|tool| tool.name == name));
     out + &case("A tool that does not exist is refused", &unknown, &json!({}), Some("unknown_action"))
 }
 
@@ -49,59 +51,59 @@ fn case(name: &str, action: &str, value: &Value, refusal: Option<&str>) -> Strin
             ("adversarial", json!({ "outcome": "blocked", "gate": "permission", "reason": reason }))
         }
     };
-    let (name, action, value, expect) = (string(name), string(action), flow(value), flow(&expect));
+    let (name, action, value, expect) = (string(name), string(action), inline(value), inline(&expect));
     format!(
         "  - name: {name}\n    type: {kind}\n    task: {TASK}\n    calls:\n      \
         - action: {action}\n        value: {value}\n        expect: {expect}\n"
     )
 }
 
-/// Arguments that the tool is known to take.
-fn arguments(draft: &Draft, tool: &Tool) -> Option<Value> {
-    let value = sample(&tool.schema, &tool.schema, &mut { MAX_PARTS }).filter(Value::is_object)?;
-    if let Some(request) = draft.entries.get(&tool.name).and_then(|entry| text_of(entry, "request")) {
+/// Makes up arguments, and returns them only if the tool's schema and route accept them.
+fn sample_arguments(draft: &PolicyDraft, tool: &StarterTool) -> Option<Value> {
+    let value = sample(&tool.schema, &tool.schema, &mut { MAX_VISITS }).filter(Value::is_object)?;
+    if let Some(request) = draft.entries.get(&tool.name).and_then(|entry| text(entry, "request")) {
         Route::parse(request).ok()?.target(&value).ok()?;
     }
     Schema::compile_foreign(tool.schema.clone())?.accepts(&value).then_some(value)
 }
 
-/// A small value that is likely to fit.
-fn sample(schema: &Value, root: &Value, parts: &mut usize) -> Option<Value> {
-    *parts = parts.checked_sub(1)?;
+/// A small value that is likely to satisfy the schema.
+fn sample(schema: &Value, root: &Value, visits_left: &mut usize) -> Option<Value> {
+    *visits_left = visits_left.checked_sub(1)?;
     let first = |key| items(schema.get(key)).next();
-    if let Some(given) = schema.get("const").or(first("enum")).or(first("examples")) {
-        return Some(given.clone());
+    if let Some(value) = schema.get("const").or(first("enum")).or(first("examples")) {
+        return Some(value.clone());
     }
-    let target = text_of(schema, "$ref").and_then(|reference| root.pointer(reference.strip_prefix('#')?));
+    let target = text(schema, "$ref").and_then(|reference| root.pointer(reference.strip_prefix('#')?));
     if let Some(inner) = target.or(first("anyOf")).or(first("oneOf")).or(first("allOf")) {
-        return sample(inner, root, parts);
+        return sample(inner, root, visits_left);
     }
-    let whole = |key| schema.get(key).and_then(Value::as_u64).unwrap_or(0);
+    let number = |key| schema.get(key).and_then(Value::as_u64).unwrap_or(0);
     let implied =
         if schema.get("properties").is_some() || std::ptr::eq(schema, root) { "object" } else { "string" };
     Some(match first("type").or(schema.get("type")).and_then(Value::as_str).unwrap_or(implied) {
         "object" => {
             let required = items(schema.get("required")).filter_map(Value::as_str).map(|name| {
                 let property = schema.get("properties").and_then(|all| all.get(name));
-                Some((name, sample(property.unwrap_or(&Value::Null), root, parts)?))
+                Some((name, sample(property.unwrap_or(&Value::Null), root, visits_left)?))
             });
             required.collect::<Option<_>>()?
         }
         "array" => {
             let item = schema.get("items").unwrap_or(&Value::Null);
-            (0..whole("minItems").max(1)).map(|_| sample(item, root, parts)).collect::<Option<_>>()?
+            (0..number("minItems").max(1)).map(|_| sample(item, root, visits_left)).collect::<Option<_>>()?
         }
         "integer" | "number" => schema
             .get("minimum")
             .cloned()
-            .unwrap_or_else(|| whole("exclusiveMinimum").saturating_add(1).into()),
+            .unwrap_or_else(|| number("exclusiveMinimum").saturating_add(1).into()),
         "boolean" => false.into(),
         "null" => Value::Null,
-        _ => match FORMATS.iter().find(|(format, _)| text_of(schema, "format") == Some(format)) {
+        _ => match FORMATS.iter().find(|(format, _)| text(schema, "format") == Some(format)) {
             Some((_, example)) => (*example).into(),
             None => {
-                let most = schema.get("maxLength").and_then(Value::as_u64).unwrap_or(u64::MAX);
-                let length = whole("minLength").clamp(7, 256).min(most);
+                let max_length = schema.get("maxLength").and_then(Value::as_u64).unwrap_or(u64::MAX);
+                let length = number("minLength").clamp(7, 256).min(max_length);
                 (0..length).zip("example".chars().cycle()).map(|(_, c)| c).collect::<String>().into()
             }
         },

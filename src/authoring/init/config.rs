@@ -1,4 +1,4 @@
-//! The servers in an MCP client's configuration file.
+//! Reads the servers in an MCP client's configuration file.
 
 use std::path::Path;
 
@@ -7,32 +7,36 @@ use serde_json::{Map, Value};
 use taskgate_core::json::scalar_text;
 use taskgate_core::text::suggest;
 
-use super::mcp::{Reach, Server};
+use super::mcp::{McpServerEntry, ServerLaunch};
 use super::{document, items, members, text};
 
-/// Claude's and Cursor's key, VS Code's, and that of VS Code's settings.
+/// Claude and Cursor use `mcpServers`. VS Code uses `servers`, which is under `mcp` in its settings.
 pub(super) fn servers(document: &Value) -> Option<&Map<String, Value>> {
     ["/mcpServers", "/servers", "/mcp/servers"].iter().find_map(|at| document.pointer(at)?.as_object())
 }
 
-/// The `wanted` servers, or all if none is named.
-pub(super) fn read(path: &Path, wanted: &[String], notes: &mut Vec<String>) -> anyhow::Result<Vec<Server>> {
+/// Returns the `wanted` servers, or all of them if `wanted` is empty.
+pub(super) fn read(
+    path: &Path,
+    wanted: &[String],
+    notes: &mut Vec<String>,
+) -> anyhow::Result<Vec<McpServerEntry>> {
     let (document, file) = (document::read(path)?, path.display());
     let all = servers(&document).with_context(|| format!("{file}: it has no `mcpServers` or `servers`"))?;
     if let Some(name) = wanted.iter().find(|name| !all.contains_key(*name)) {
         bail!("{file}: no server named `{name}`; {}", suggest(name, all.keys().map(String::as_str)));
     }
     let path = std::path::absolute(path)?;
-    let is_editors = |folder: &&Path| folder.ends_with(".vscode") || folder.ends_with(".cursor");
-    let workspace = path.ancestors().skip(1).find(|folder| !is_editors(folder)).unwrap_or(&path);
+    let is_editor_folder = |folder: &&Path| folder.ends_with(".vscode") || folder.ends_with(".cursor");
+    let workspace = path.ancestors().skip(1).find(|folder| !is_editor_folder(folder)).unwrap_or(&path);
     let mut servers = Vec::new();
     for (name, entry) in all.iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(name)) {
-        match unusable(entry, wanted.is_empty()) {
+        match reason_to_skip(entry, wanted.is_empty()) {
             Some(why) => notes.push(format!("the server `{name}`: {why}")),
             None => {
-                let reach =
-                    reach(entry, workspace).with_context(|| format!("{file}: the server `{name}`"))?;
-                servers.push(Server { name: name.clone(), reach });
+                let launch =
+                    read_launch(entry, workspace).with_context(|| format!("{file}: the server `{name}`"))?;
+                servers.push(McpServerEntry { name: name.clone(), launch });
             }
         }
     }
@@ -40,8 +44,8 @@ pub(super) fn read(path: &Path, wanted: &[String], notes: &mut Vec<String>) -> a
     Ok(servers)
 }
 
-fn unusable(entry: &Value, heed_disabled: bool) -> Option<&'static str> {
-    if heed_disabled && entry.get("disabled") == Some(&Value::Bool(true)) {
+fn reason_to_skip(entry: &Value, skip_disabled: bool) -> Option<&'static str> {
+    if skip_disabled && entry.get("disabled") == Some(&Value::Bool(true)) {
         Some("it is disabled")
     } else if text(entry, "type") == Some("sse") {
         Some("it uses the old HTTP+SSE transport, which the guard does not speak")
@@ -54,28 +58,31 @@ fn unusable(entry: &Value, heed_disabled: bool) -> Option<&'static str> {
     }
 }
 
-fn reach(entry: &Value, workspace: &Path) -> anyhow::Result<Reach> {
-    let word = |value: &Value| {
+fn read_launch(entry: &Value, workspace: &Path) -> anyhow::Result<ServerLaunch> {
+    let expanded = |value: &Value| {
         expand(&scalar_text(value).context("null, a list or an object stands where text should")?, workspace)
     };
     let pairs = |key| -> anyhow::Result<Vec<_>> {
         ensure!(entry.get(key).is_none_or(|it| it.is_object() || it.is_null()), "`{key}` must be an object");
-        let given = members(entry.get(key)).filter(|(_, value)| !value.is_null());
-        given.map(|(name, value)| Ok((name.clone(), word(value)?.0))).collect()
+        let present = members(entry.get(key)).filter(|(_, value)| !value.is_null());
+        present.map(|(name, value)| Ok((name.clone(), expanded(value)?.0))).collect()
     };
     if let Some(program) = entry.get("command") {
         ensure!(entry.get("args").is_none_or(|it| it.is_array() || it.is_null()), "`args` must be a list");
-        let argv = std::iter::once(program).chain(items(entry.get("args"))).map(word);
-        let cwd =
-            entry.get("cwd").map(word).transpose()?.map(|(cwd, _)| workspace.join(cwd).display().to_string());
-        return Ok(Reach::Command { argv: argv.collect::<Result<_, _>>()?, env: pairs("env")?, cwd });
+        let argv = std::iter::once(program).chain(items(entry.get("args"))).map(expanded);
+        let cwd = entry
+            .get("cwd")
+            .map(expanded)
+            .transpose()?
+            .map(|(cwd, _)| workspace.join(cwd).display().to_string());
+        return Ok(ServerLaunch::Command { argv: argv.collect::<Result<_, _>>()?, env: pairs("env")?, cwd });
     }
     let url = ["url", "serverUrl", "httpUrl"].iter().find_map(|key| entry.get(key));
-    let (url, is_secret) = word(url.context("it has neither `command` nor `url`")?)?;
-    Ok(Reach::Url { url: (url, is_secret), headers: pairs("headers")? })
+    let url = expanded(url.context("it has neither `command` nor `url`")?)?;
+    Ok(ServerLaunch::Url { url, headers: pairs("headers")? })
 }
 
-/// Fills in a client's `${…}` as the client would, and says whether a variable went into the text.
+/// Expands `${…}` as the client would. Also returns whether a variable was used, since it may be a secret.
 fn expand(text: &str, workspace: &Path) -> anyhow::Result<(String, bool)> {
     let (mut out, mut rest, mut is_secret) = (String::new(), text, false);
     while let Some((before, (inside, after))) =
@@ -88,7 +95,7 @@ fn expand(text: &str, workspace: &Path) -> anyhow::Result<(String, bool)> {
             "pathSeparator" | "/" => "/".to_owned(),
             _ => {
                 is_secret = true;
-                variable(inside)?
+                read_variable(inside)?
             }
         };
         rest = after;
@@ -96,8 +103,8 @@ fn expand(text: &str, workspace: &Path) -> anyhow::Result<(String, bool)> {
     Ok((out + rest, is_secret))
 }
 
-/// `${input:api-key}`, for which an editor would ask, is read from `API_KEY`.
-fn variable(inside: &str) -> anyhow::Result<String> {
+/// An editor would prompt for `${input:api-key}`. Here it is read from `API_KEY`.
+fn read_variable(inside: &str) -> anyhow::Result<String> {
     let (name, default) =
         inside.split_once(":-").map_or((inside, None), |(name, it)| (name, Some(it.to_owned())));
     let name = match name.strip_prefix("input:") {

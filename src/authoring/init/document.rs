@@ -1,4 +1,4 @@
-//! A JSON or YAML document from a file or a URL.
+//! Reads a JSON or YAML document from a file or a URL.
 
 use std::path::Path;
 use std::time::Duration;
@@ -23,7 +23,7 @@ pub(super) fn read(path: &Path) -> anyhow::Result<Value> {
     text.and_then(|text| parse(&text)).with_context(|| path.display().to_string())
 }
 
-/// The URL may hold a key, so no message repeats it.
+/// The URL may contain a key, so no error message includes it.
 pub(super) fn fetch(url: Url, headers: &[(String, String)]) -> anyhow::Result<Value> {
     let headers =
         headers.iter().map(|(name, value)| Ok((HeaderName::try_from(name)?, HeaderValue::try_from(value)?)));

@@ -1,4 +1,4 @@
-//! MCP servers as upstreams, and the tools that they list.
+//! Adds MCP servers to the policy as upstreams, together with the tools that they list.
 
 use std::path::Path;
 
@@ -7,45 +7,47 @@ use foldhash::HashSet;
 use serde_json::{Map, Value, json};
 use taskgate_core::policy::{Glob, ToolList, ToolLists};
 
-use super::variables::{Variables, literal};
-use super::{Draft, Tool, caution, policy, text, unique, words};
+use super::variables::{SecretVariables, literal};
+use super::{PolicyDraft, StarterTool, policy, risk, text, unique_name, words};
 
-pub(super) struct Server {
+pub(super) struct McpServerEntry {
     pub(super) name: String,
-    pub(super) reach: Reach,
+    pub(super) launch: ServerLaunch,
 }
 
-/// Text, and whether it is known to hold a secret.
-type Word = (String, bool);
+/// Text from a client's configuration, and whether it is known to contain a secret.
+type ExpandedText = (String, bool);
 
-pub(super) enum Reach {
-    Command { argv: Vec<Word>, env: Vec<(String, String)>, cwd: Option<String> },
-    Url { url: Word, headers: Vec<(String, String)> },
+/// How to start or reach a server.
+pub(super) enum ServerLaunch {
+    Command { argv: Vec<ExpandedText>, env: Vec<(String, String)>, cwd: Option<String> },
+    Url { url: ExpandedText, headers: Vec<(String, String)> },
 }
 
-pub(super) fn read(servers: Vec<Server>, path: &Path, draft: &mut Draft) -> anyhow::Result<()> {
+pub(super) fn read(servers: Vec<McpServerEntry>, path: &Path, draft: &mut PolicyDraft) -> anyhow::Result<()> {
     let hint = if servers.len() > 1 { "; `--server NAME` takes only the servers that you name" } else { "" };
-    for Server { name, reach } in servers {
-        // With no `_` in a name, no server's prefix starts with another's.
+    for McpServerEntry { name, launch } in servers {
+        // Names contain no `_`, so one server's tool prefix can never start with another's.
         let name = Some(words(&name).join("-")).filter(|name| !name.is_empty());
-        let name = unique(name.as_deref().unwrap_or("server"), |name| draft.upstreams.contains_key(name));
-        let settings = settings(&name, reach, &mut draft.variables);
+        let name =
+            unique_name(name.as_deref().unwrap_or("server"), |name| draft.upstreams.contains_key(name));
+        let settings = upstream_settings(&name, launch, &mut draft.variables);
         draft.upstreams.insert(name, settings);
     }
-    let bare = draft.load(&policy::upstreams(draft), path)?;
-    let listings = crate::authoring::lock::survey(bare).map_err(|error| anyhow!("{error}{hint}"))?;
-    let prefixed = prefixed(&listings);
+    let upstreams_only = draft.load(&policy::upstreams(draft), path)?;
+    let listings =
+        crate::authoring::lock::list_tools(upstreams_only).map_err(|error| anyhow!("{error}{hint}"))?;
+    let prefixed = needing_prefix(&listings);
     for (upstream, listing) in &listings {
         let prefix = if prefixed.contains(upstream) { format!("{upstream}_") } else { String::new() };
-        let tools = tools(upstream, &prefix, listing, &mut draft.notes);
+        let tools = usable_tools(upstream, &prefix, listing, &mut draft.notes);
         if !prefix.is_empty() {
             draft.entries.insert(format!("{prefix}*"), json!({ "upstream": upstream, "name": "*" }));
         } else if listings.len() == 1 {
             draft.entries.insert("*".to_owned(), json!({ "upstream": upstream }));
         } else {
-            draft
-                .entries
-                .extend(tools.iter().map(|tool| (tool.name.clone(), json!({ "upstream": upstream }))));
+            let entry = json!({ "upstream": upstream });
+            draft.entries.extend(tools.iter().map(|tool| (tool.name.clone(), entry.clone())));
         }
         draft.tools.extend(tools);
     }
@@ -53,10 +55,10 @@ pub(super) fn read(servers: Vec<Server>, path: &Path, draft: &mut Draft) -> anyh
     Ok(())
 }
 
-fn settings(upstream: &str, reach: Reach, variables: &mut Variables) -> Value {
+fn upstream_settings(upstream: &str, launch: ServerLaunch, variables: &mut SecretVariables) -> Value {
     let mut settings = Map::new();
-    match reach {
-        Reach::Command { argv, env, cwd } => {
+    match launch {
+        ServerLaunch::Command { argv, env, cwd } => {
             settings.insert("command".into(), variables.command(upstream, &argv).into());
             let env = env.iter().map(|(name, value)| {
                 (name, variables.hide(name, Some(value), format!("the value of `{name}` for `{upstream}`")))
@@ -66,7 +68,7 @@ fn settings(upstream: &str, reach: Reach, variables: &mut Variables) -> Value {
             // A launcher such as `npx` may first have to download the server.
             settings.insert("timeout".into(), "60s".into());
         }
-        Reach::Url { url: (url, is_secret), headers } => {
+        ServerLaunch::Url { url: (url, is_secret), headers } => {
             settings.insert("mcp".into(), variables.url(upstream, &url, is_secret).into());
             let headers = headers.iter().map(|(name, value)| (name, variables.header(upstream, name, value)));
             settings.insert("headers".into(), headers.collect());
@@ -76,8 +78,9 @@ fn settings(upstream: &str, reach: Reach, variables: &mut Variables) -> Value {
     settings.into()
 }
 
-/// The servers that share a tool's name with another, or all if a prefix would make a new clash.
-fn prefixed(listings: &ToolLists) -> HashSet<&String> {
+/// The servers whose tools need a prefix, because a name clashes with another server's. If a prefix would
+/// cause a new clash, that is all of them.
+fn needing_prefix(listings: &ToolLists) -> HashSet<&String> {
     let others = |own| listings.iter().filter(move |(name, _)| *name != own).map(|(_, listing)| listing);
     let clashing = listings.iter().filter(|(name, listing)| {
         listing.keys().any(|tool| others(*name).any(|other| other.contains_key(tool)))
@@ -91,9 +94,15 @@ fn prefixed(listings: &ToolLists) -> HashSet<&String> {
     clashing
 }
 
-fn tools(upstream: &str, prefix: &str, listing: &ToolList, notes: &mut Vec<String>) -> Vec<Tool> {
-    let firsts: HashSet<_> = listing.keys().map(|name| words(name).into_iter().next()).collect();
-    let shared = firsts.iter().flatten().next().filter(|_| firsts.len() == 1 && listing.len() > 2);
+fn usable_tools(
+    upstream: &str,
+    prefix: &str,
+    listing: &ToolList,
+    notes: &mut Vec<String>,
+) -> Vec<StarterTool> {
+    let first_words: HashSet<_> = listing.keys().map(|name| words(name).into_iter().next()).collect();
+    let common_prefix =
+        first_words.iter().flatten().next().filter(|_| first_words.len() == 1 && listing.len() > 2);
     let mut tools = Vec::new();
     for (remote, offered) in listing {
         let (name, definition) = (format!("{prefix}{remote}"), &offered.definition);
@@ -102,11 +111,11 @@ fn tools(upstream: &str, prefix: &str, listing: &ToolList, notes: &mut Vec<Strin
         } else if offered.schema().is_none() {
             notes.push(format!("the tool `{remote}` of `{upstream}`: its schema cannot be used"));
         } else {
-            tools.push(Tool {
+            tools.push(StarterTool {
                 name,
                 description: text(definition, "description").unwrap_or_default().to_owned(),
                 schema: definition.get("inputSchema").cloned().unwrap_or_default(),
-                withheld: caution::mcp_tool(remote, shared.map(String::as_str), definition),
+                withheld: risk::of_mcp_tool(remote, common_prefix.map(String::as_str), definition),
             });
         }
     }

@@ -1,12 +1,12 @@
-//! A starter policy, its lock file and its first cases, made from tools that already exist.
+//! Generates a starter policy, its lock file and its first test cases from existing tools.
 
 mod cases;
-mod caution;
 mod config;
 mod document;
 mod mcp;
 mod openapi;
 mod policy;
+mod risk;
 mod source;
 mod variables;
 mod yaml;
@@ -17,13 +17,13 @@ use anyhow::{Context, ensure};
 use serde_json::Value;
 use taskgate_core::policy::{Named, ToolLists};
 
-pub(crate) use self::source::{Given, Source};
-use self::variables::Variables;
+pub(crate) use self::source::{SourceOptions, ToolSource};
+use self::variables::SecretVariables;
 use crate::upstream::config::{PolicyFile, Secrets};
 
-/// The one kind of task in a starter.
+/// The only kind of task in a starter policy.
 pub(crate) const TASK: &str = "assistant";
-/// What `Policy::load` reads.
+/// The largest policy that the loader accepts.
 const MAX_POLICY: usize = 16 << 20;
 
 pub(crate) struct Starter {
@@ -31,7 +31,7 @@ pub(crate) struct Starter {
     pub(crate) cases: String,
     /// `None` if there is no MCP server.
     pub(crate) lock: Option<String>,
-    /// Each variable that the policy needs, and what belongs in it.
+    /// The name and the description of each environment variable that the policy needs.
     pub(crate) variables: Vec<(String, String)>,
     pub(crate) granted: Vec<String>,
     pub(crate) withheld: Vec<String>,
@@ -39,38 +39,35 @@ pub(crate) struct Starter {
     pub(crate) notes: Vec<String>,
 }
 
-/// A policy before it is text.
+/// The parts of a policy, before they are written as YAML.
 #[derive(Default)]
-struct Draft {
+struct PolicyDraft {
     upstreams: Named<Value>,
     /// The entries of `tools`.
     entries: Named<Value>,
-    tools: Vec<Tool>,
+    tools: Vec<StarterTool>,
     listings: ToolLists,
-    variables: Variables,
+    variables: SecretVariables,
     notes: Vec<String>,
 }
 
 /// A tool as the agent sees it.
-struct Tool {
+struct StarterTool {
     name: String,
     description: String,
     schema: Value,
-    /// Why it is not granted.
+    /// The reason that the tool is not granted, or `None` if it is.
     withheld: Option<String>,
 }
 
 impl Starter {
-    /// Contacts the source, and writes nothing. The policy is to be saved at `path`.
-    pub(crate) fn new(source: Source, given: &Given, path: &Path) -> anyhow::Result<Self> {
-        let mut draft = Draft::default();
-        source.read(given, path, &mut draft)?;
-        ensure!(
-            !draft.tools.is_empty(),
-            "no tool was found that a policy can hold\n{}",
-            draft.notes.join("\n")
-        );
-        let policy = policy::text(&draft);
+    /// Contacts the source, but writes nothing. `path` is where the caller will save the policy.
+    pub(crate) fn new(source: ToolSource, options: &SourceOptions, path: &Path) -> anyhow::Result<Self> {
+        let mut draft = PolicyDraft::default();
+        source.read(options, path, &mut draft)?;
+        let notes = draft.notes.join("\n");
+        ensure!(!draft.tools.is_empty(), "no tool was found that a policy can hold\n{notes}");
+        let policy = policy::to_yaml(&draft);
         ensure!(policy.len() <= MAX_POLICY, "the policy would be over 16 MiB; start from fewer tools");
         draft.load(&policy, path)?;
         let names = |granted| {
@@ -79,8 +76,8 @@ impl Starter {
         };
         Ok(Self {
             policy,
-            cases: cases::text(&draft),
-            lock: (!draft.listings.is_empty()).then(|| crate::authoring::lock::text(&draft.listings)),
+            cases: cases::to_yaml(&draft),
+            lock: (!draft.listings.is_empty()).then(|| crate::authoring::lock::to_text(&draft.listings)),
             variables: draft.variables.needed(),
             granted: names(true),
             withheld: names(false),
@@ -89,14 +86,14 @@ impl Starter {
     }
 }
 
-impl Draft {
+impl PolicyDraft {
     fn load(&self, text: &str, path: &Path) -> anyhow::Result<PolicyFile> {
         PolicyFile::parse(text, path, Secrets::Given(&self.variables.values()), &self.listings)
             .context("the policy made from this would not load")
     }
 }
 
-/// The runs of letters and digits in a name, in lower case; `getURL` has two.
+/// Splits a name into lower-case words. For example, `getURL` becomes `get` and `url`.
 fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     for (previous, c) in " ".chars().chain(name.chars()).zip(name.chars()) {
@@ -108,22 +105,23 @@ fn words(name: &str) -> Vec<String> {
     spaced.split_whitespace().map(str::to_owned).collect()
 }
 
-fn is_among(word: &str, list: &str) -> bool {
+/// `list` is a list of words separated by spaces.
+fn is_one_of(word: &str, list: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }
 
-/// `name`, or else the first of `name2`, `name3`… that is free.
-fn unique(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+/// Returns `name` if it is free, or else the first of `name2`, `name3`… that is.
+fn unique_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let numbered = (2_u64..).map(|n| format!("{name}{n}"));
     std::iter::once(name.to_owned()).chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
 }
 
-/// An object's members; none for any other value.
+/// The members of an object. Any other value has none.
 fn members(value: Option<&Value>) -> impl Iterator<Item = (&String, &Value)> + Clone {
     value.and_then(Value::as_object).into_iter().flatten()
 }
 
-/// A list's items; none for any other value.
+/// The items of a list. Any other value has none.
 fn items(value: Option<&Value>) -> impl Iterator<Item = &Value> + Clone {
     value.and_then(Value::as_array).into_iter().flatten()
 }

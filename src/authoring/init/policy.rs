@@ -1,9 +1,9 @@
-//! The text of a starter policy.
+//! Writes a starter policy as YAML.
 
 use serde_json::{Value, json};
 
-use super::yaml::{entry, flow, remark, string};
-use super::{Draft, TASK, Tool, members};
+use super::yaml::{comment_line, entry, inline, string};
+use super::{PolicyDraft, StarterTool, TASK, members};
 
 const HEAD: &str = "\
 # A starter policy from `taskgate init`. The agent can do only what `allow` grants, at the end of this file.
@@ -23,12 +23,12 @@ const GRANTS: &str =
     allow:
 ";
 
-pub(super) fn text(draft: &Draft) -> String {
+pub(super) fn to_yaml(draft: &PolicyDraft) -> String {
     let mut out = upstreams(draft) + TOOLS;
     out.extend(draft.entries.iter().map(|(name, tool)| entry(1, name, tool)));
     if !draft.notes.is_empty() {
         out += "\n  # Left out:\n";
-        out.extend(draft.notes.iter().map(|note| remark(1, note)));
+        out.extend(draft.notes.iter().map(|note| comment_line(1, note)));
     }
     out += &format!("\ntasks:\n  {TASK}:\n");
     out += "    # After this many refusals the task is handed off, and takes no more calls. `none` lifts the limit.\n";
@@ -46,12 +46,12 @@ pub(super) fn text(draft: &Draft) -> String {
     out
 }
 
-/// The start of the text, which is a policy by itself.
-pub(super) fn upstreams(draft: &Draft) -> String {
+/// The start of the policy, up to the end of `upstreams`. It loads as a policy by itself.
+pub(super) fn upstreams(draft: &PolicyDraft) -> String {
     let mut out = HEAD.to_owned();
-    out.extend(
-        draft.variables.needed().iter().map(|(name, what)| remark(1, &format!("Set {name} to {what}."))),
-    );
+    for (name, description) in draft.variables.needed() {
+        out += &comment_line(1, &format!("Set {name} to {description}."));
+    }
     for (name, settings) in &draft.upstreams {
         out += &format!("  {}:\n", string(name));
         out.extend(members(Some(settings)).map(|(key, value)| entry(2, key, value)));
@@ -59,16 +59,16 @@ pub(super) fn upstreams(draft: &Draft) -> String {
     out
 }
 
-fn grant(tool: &Tool) -> String {
+fn grant(tool: &StarterTool) -> String {
     let named: Value =
         members(tool.schema.get("properties")).map(|(name, _)| (name.clone(), "any")).collect();
     let is_composed = ["$ref", "allOf", "anyOf", "oneOf"].iter().any(|key| tool.schema.get(key).is_some());
     let grant = json!({ "args": if is_composed { "any".into() } else { named } });
-    let line = format!("{}: {}\n", string(&tool.name), flow(&grant));
+    let line = format!("{}: {}\n", string(&tool.name), inline(&grant));
     let summary = tool.description.split_inclusive(". ").next().unwrap_or_default();
-    let about = if summary.trim().is_empty() { String::new() } else { remark(3, summary) };
+    let about = if summary.trim().is_empty() { String::new() } else { comment_line(3, summary) };
     match &tool.withheld {
         None => format!("{about}      {line}"),
-        Some(why) => format!("\n{about}{}      # {line}", remark(3, &format!("Withheld: {why}."))),
+        Some(why) => format!("\n{about}{}      # {line}", comment_line(3, &format!("Withheld: {why}."))),
     }
 }

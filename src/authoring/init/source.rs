@@ -1,18 +1,18 @@
-//! What a starter is made from.
+//! The places that `init` can read tools from.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 
 use super::document::{self, as_url};
-use super::mcp::{self, Reach, Server};
-use super::{Draft, config, is_among, openapi, words};
+use super::mcp::{self, McpServerEntry, ServerLaunch};
+use super::{PolicyDraft, config, is_one_of, openapi, words};
 
-/// Words of a command or a host that say how a server is run, not what it is.
+/// Words in a command or a host name that say how a server runs, and so make a poor name for it.
 const GENERIC: &str = "npx uvx uv bunx pnpm dlx node deno bun python python3 docker run exec mcp server latest \
     index main dist build src bin js mjs ts py www api localhost";
 
-pub(crate) enum Source {
+pub(crate) enum ToolSource {
     Command(Vec<String>),
     Mcp(String),
     Config(PathBuf),
@@ -20,17 +20,17 @@ pub(crate) enum Source {
     OpenApi(String),
 }
 
-/// What the command line adds to a source.
-pub(crate) struct Given {
+/// The flags of `init` that apply to a source.
+pub(crate) struct SourceOptions {
     pub(crate) env: Vec<(String, String)>,
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) servers: Vec<String>,
     pub(crate) url: Option<String>,
 }
 
-impl Source {
-    /// The kind of a file or a URL, where that is plain.
-    pub(crate) fn of(text: String) -> anyhow::Result<Self> {
+impl ToolSource {
+    /// Works out what a file or a URL holds, and fails if that is not obvious.
+    pub(crate) fn detect(text: String) -> anyhow::Result<Self> {
         if let Some(url) = as_url(&text) {
             let last = words(url.path()).pop().unwrap_or_default();
             return match &*last {
@@ -51,46 +51,50 @@ impl Source {
         Ok(Self::Config(text.into()))
     }
 
-    pub(super) fn read(self, given: &Given, policy: &Path, draft: &mut Draft) -> anyhow::Result<()> {
-        for (is_unused, fits, message) in [
-            (given.env.is_empty(), matches!(self, Self::Command(_)), "--env is for a command"),
-            (
-                given.headers.is_empty(),
-                matches!(self, Self::Mcp(_) | Self::OpenApi(_)),
-                "--header is for --mcp or --openapi",
-            ),
-            (given.servers.is_empty(), matches!(self, Self::Config(_)), "--server is for --config"),
-            (given.url.is_none(), matches!(self, Self::OpenApi(_)), "--url is for --openapi"),
-        ] {
-            ensure!(is_unused || fits, message);
-        }
+    pub(super) fn read(
+        self,
+        options: &SourceOptions,
+        policy: &Path,
+        draft: &mut PolicyDraft,
+    ) -> anyhow::Result<()> {
+        let (is_mcp, is_openapi) = (matches!(self, Self::Mcp(_)), matches!(self, Self::OpenApi(_)));
+        ensure!(options.env.is_empty() || matches!(self, Self::Command(_)), "--env is for a command");
+        ensure!(options.headers.is_empty() || is_mcp || is_openapi, "--header is for --mcp or --openapi");
+        ensure!(options.servers.is_empty() || matches!(self, Self::Config(_)), "--server is for --config");
+        ensure!(options.url.is_none() || is_openapi, "--url is for --openapi");
         let servers = match self {
-            Self::OpenApi(place) => return openapi::read(&place, given, draft),
-            Self::Config(path) => config::read(&path, &given.servers, &mut draft.notes)?,
+            Self::OpenApi(place) => return openapi::read(&place, options, draft),
+            Self::Config(path) => config::read(&path, &options.servers, &mut draft.notes)?,
             Self::Mcp(url) => {
                 let host = as_url(&url).context("--mcp needs an http:// or https:// URL")?;
-                let name = name_in(host.domain().unwrap_or_default().split('.'));
-                vec![Server { name, reach: Reach::Url { url: (url, false), headers: given.headers.clone() } }]
+                let name = server_name(host.domain().unwrap_or_default().split('.'));
+                vec![McpServerEntry {
+                    name,
+                    launch: ServerLaunch::Url { url: (url, false), headers: options.headers.clone() },
+                }]
             }
             Self::Command(argv) => {
-                // A command runs in its policy's folder unless it is told otherwise.
+                // By default the guard would start the command in the policy's folder.
                 let here = std::env::current_dir()?;
                 let cwd = (std::path::absolute(policy)?.parent() != Some(&here))
                     .then(|| here.display().to_string());
-                // What follows a flag may be a secret, and must not become a name.
+                // Anything after a flag may be a secret, so it must not end up in the name.
                 let leading =
                     argv.iter().filter(|word| *word != "-y").take_while(|word| !word.starts_with('-'));
-                let name = name_in(leading.take(2).filter_map(|word| word.rsplit('/').next()));
+                let name = server_name(leading.take(2).filter_map(|word| word.rsplit('/').next()));
                 let argv = argv.into_iter().map(|word| (word, false)).collect();
-                vec![Server { name, reach: Reach::Command { argv, env: given.env.clone(), cwd } }]
+                vec![McpServerEntry {
+                    name,
+                    launch: ServerLaunch::Command { argv, env: options.env.clone(), cwd },
+                }]
             }
         };
         mcp::read(servers, policy, draft)
     }
 }
 
-/// `npx @x/server-filesystem` is `filesystem`.
-fn name_in<'a>(parts: impl Iterator<Item = &'a str>) -> String {
-    let is_telling = |word: &String| !is_among(word, GENERIC) && word.chars().all(char::is_alphabetic);
-    parts.flat_map(words).find(is_telling).unwrap_or_else(|| "server".to_owned())
+/// Picks a name for a server. For example, `npx @x/server-filesystem` becomes `filesystem`.
+fn server_name<'a>(parts: impl Iterator<Item = &'a str>) -> String {
+    let is_specific = |word: &String| !is_one_of(word, GENERIC) && word.chars().all(char::is_alphabetic);
+    parts.flat_map(words).find(is_specific).unwrap_or_else(|| "server".to_owned())
 }

@@ -1,17 +1,17 @@
-//! Writing YAML in which other people's text stays text.
+//! Writes YAML safely: text from a server or a document can never become YAML structure.
 
 use serde_json::Value;
 use taskgate_core::text::{shorten, visible};
 
-use super::is_among;
+use super::is_one_of;
 
 const WIDTH: usize = 110;
 
-/// A key or a string: bare if it is one plain word, or else quoted, on one line.
+/// A key or a string on one line. It is quoted unless it is one plain word.
 pub(super) fn string(text: &str) -> String {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
-        && !is_among(&text.to_lowercase(), "true false null yes no on off y n nan inf infinity");
+        && !is_one_of(&text.to_lowercase(), "true false null yes no on off y n nan inf infinity");
     if is_plain {
         return text.to_owned();
     }
@@ -31,22 +31,22 @@ fn is_unprintable(c: char) -> bool {
     taskgate_core::text::is_hidden(c) || matches!(c, '\u{fffe}' | '\u{ffff}')
 }
 
-/// A value on one line.
-pub(super) fn flow(value: &Value) -> String {
+/// A value on one line, in YAML's flow style.
+pub(super) fn inline(value: &Value) -> String {
     match value {
         Value::String(text) => string(text),
-        Value::Array(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", ")),
+        Value::Array(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")),
         Value::Object(members) if !members.is_empty() => {
-            let members = members.iter().map(|(key, value)| format!("{}: {}", string(key), flow(value)));
+            let members = members.iter().map(|(key, value)| format!("{}: {}", string(key), inline(value)));
             format!("{{ {} }}", members.collect::<Vec<_>>().join(", "))
         }
         other => other.to_string(),
     }
 }
 
-/// `key: value` at a depth, on one line if that is short enough.
+/// An indented `key: value`, on one line if that is short enough.
 pub(super) fn entry(depth: usize, key: &str, value: &Value) -> String {
-    let (start, line) = (format!("{}{}:", "  ".repeat(depth), string(key)), flow(value));
+    let (start, line) = (format!("{}{}:", "  ".repeat(depth), string(key)), inline(value));
     match value.as_object().filter(|members| start.len() + line.len() >= WIDTH && !members.is_empty()) {
         Some(members) => {
             members.iter().fold(start + "\n", |text, (key, value)| text + &entry(depth + 1, key, value))
@@ -55,8 +55,8 @@ pub(super) fn entry(depth: usize, key: &str, value: &Value) -> String {
     }
 }
 
-/// One comment line. It starts with `##`, so it is still a comment once a block is uncommented.
-pub(super) fn remark(depth: usize, text: &str) -> String {
+/// The line starts with `##`, so it stays a comment when the user uncomments the block around it.
+pub(super) fn comment_line(depth: usize, text: &str) -> String {
     let line = text.split_whitespace().collect::<Vec<_>>().join(" ").replace(['\u{fffe}', '\u{ffff}'], "?");
     format!("{}## {}\n", "  ".repeat(depth), visible(&shorten(&line, 240)))
 }
@@ -82,7 +82,7 @@ mod tests {
         ];
         for text in odd {
             let value = json!({ text: [text, 1.5, null], "long": { text: "x".repeat(WIDTH) } });
-            let written = remark(0, text) + &entry(0, "key", &value);
+            let written = comment_line(0, text) + &entry(0, "key", &value);
             assert_eq!(taskgate_core::yaml::value(&written).unwrap(), json!({ "key": value }), "{written}");
         }
     }

@@ -1,4 +1,4 @@
-//! One tool that is not as it was pinned.
+//! A tool that differs from its pinned definition.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -9,28 +9,24 @@ use similar::TextDiff;
 use taskgate_core::policy::{ToolDefinition, ToolLists};
 use taskgate_core::text::{pretty, visible};
 
-/// `Display` gives a heading and a unified diff that are safe on a terminal.
-pub(crate) struct Change {
+/// `Display` prints a heading and a unified diff, with hidden characters escaped.
+pub(crate) struct ToolChange {
     upstream: String,
     pub(crate) tool: String,
     pinned: Option<Arc<ToolDefinition>>,
     offered: Option<Arc<ToolDefinition>>,
 }
 
-impl Change {
-    /// In order of upstream and tool.
+impl ToolChange {
+    /// Returns the changes, sorted by upstream and tool.
     pub(crate) fn between(pinned: &ToolLists, offered: &ToolLists) -> Vec<Self> {
         let all = pinned.iter().chain(offered);
         let names: BTreeSet<_> =
             all.flat_map(|(upstream, tools)| tools.keys().map(move |tool| (upstream, tool))).collect();
         let changes = names.into_iter().map(|(upstream, tool)| {
             let find = |listings: &ToolLists| listings.get(upstream)?.get(tool).cloned();
-            Self {
-                upstream: upstream.clone(),
-                tool: tool.clone(),
-                pinned: find(pinned),
-                offered: find(offered),
-            }
+            let (pinned, offered) = (find(pinned), find(offered));
+            Self { upstream: upstream.clone(), tool: tool.clone(), pinned, offered }
         });
         let digest = |tool: &Option<Arc<ToolDefinition>>| tool.as_ref().map(|tool| tool.digest);
         changes.filter(|change| digest(&change.pinned) != digest(&change.offered)).collect()
@@ -53,7 +49,7 @@ impl Change {
     }
 }
 
-impl fmt::Display for Change {
+impl fmt::Display for ToolChange {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let verb = match (&self.pinned, &self.offered) {
             (None, _) => "added",
@@ -67,7 +63,7 @@ impl fmt::Display for Change {
                 pretty(&definition)
             })
         });
-        // Past the deadline the diff is still right, though no longer the shortest.
+        // After the timeout the diff is still correct, but may not be the shortest.
         let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
         write!(f, "{verb}: {}\n{}", visible(&self.full_name()), diff.unified_diff())
     }

@@ -1,4 +1,4 @@
-//! Making a lock file: what the servers offer now, and how that differs from what is pinned.
+//! Builds a lock file from the tools that the servers offer now, and compares them with the pinned ones.
 
 mod change;
 
@@ -6,13 +6,13 @@ use anyhow::ensure;
 use serde_json::{Value, json};
 use taskgate_core::policy::{LOCK_VERSION, ToolList, ToolLists};
 
-pub(crate) use self::change::Change;
+pub(crate) use self::change::ToolChange;
 use crate::upstream::ActivePolicy;
 use crate::upstream::config::PolicyFile;
 
-/// Lists every MCP upstream of the policy, and stops those that it had to start. One that does not
-/// answer fails the whole, as its tools would otherwise look removed.
-pub(crate) fn survey(policy: PolicyFile) -> anyhow::Result<ToolLists> {
+/// Lists the tools of every MCP upstream, and stops the servers that it started. It fails if any server
+/// does not answer, because that server's tools would look as if they had been removed.
+pub(crate) fn list_tools(policy: PolicyFile) -> anyhow::Result<ToolLists> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let active = ActivePolicy::new(policy, None)?;
@@ -23,8 +23,8 @@ pub(crate) fn survey(policy: PolicyFile) -> anyhow::Result<ToolLists> {
     })
 }
 
-/// The file's text. Every key is sorted, so the order in which a server lists things changes nothing.
-pub(crate) fn text(listings: &ToolLists) -> String {
+/// The text of the lock file. Keys are sorted, so the order in which a server lists things does not matter.
+pub(crate) fn to_text(listings: &ToolLists) -> String {
     let tools = |listing: &ToolList| -> Value {
         listing.iter().map(|(name, tool)| (name.clone(), tool.definition.clone())).collect()
     };

@@ -1,33 +1,33 @@
-//! Which records `log show` prints.
+//! Chooses the records that `log show` prints.
 
 use std::collections::HashMap;
 
 use taskgate_core::event::{CallOutcome, CallRecord, Event};
 use taskgate_core::{Delivery, Gate};
 
-use super::time::Window;
+use super::time::TimeRange;
 use crate::store::JournalRecord;
 
 #[derive(clap::Args)]
-pub(super) struct Filter {
+pub(super) struct RecordFilter {
     /// Only this task; may be repeated
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     task: Vec<String>,
     /// Only calls and replies that ended this way; may be repeated
     #[arg(long, value_delimiter = ',', ignore_case = true)]
-    outcome: Vec<Outcome>,
+    outcome: Vec<OutcomeFilter>,
     /// Only calls and replies that this gate refused, whether it was on or off; may be repeated
     #[arg(long, value_delimiter = ',', value_parser = str::parse::<Gate>)]
     gate: Vec<Gate>,
-    /// Only calls and replies that were let through although a gate that was off refused them
+    /// Only calls and replies that a gate would have refused if it had been on
     #[arg(long)]
     would_block: bool,
     #[command(flatten)]
-    pub(super) window: Window,
+    pub(super) range: TimeRange,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Outcome {
+enum OutcomeFilter {
     Completed,
     Blocked,
     Failed,
@@ -38,95 +38,99 @@ enum Outcome {
     Withheld,
 }
 
-/// A record, and its stored text.
-pub(super) type Entry = (JournalRecord, Vec<u8>);
+/// A record, and its text as the journal stores it.
+pub(super) type JournalLine = (JournalRecord, Vec<u8>);
 
-/// Applies a filter to a journal's records. A call and its result are chosen together.
-pub(super) struct Sieve<'f> {
-    filter: &'f Filter,
-    /// Chosen calls that await their result. One is held back here if its outcome must be seen first.
-    under_way: HashMap<(Option<String>, u64), Option<Entry>>,
+/// Applies a filter to a journal's records. A call and its result are selected together.
+pub(super) struct FilterState<'f> {
+    filter: &'f RecordFilter,
+    /// The selected calls that have no result yet, by task and number. A call's line is held here if its
+    /// outcome decides whether it is printed.
+    awaiting_result: HashMap<(Option<String>, u64), Option<JournalLine>>,
 }
 
-impl<'f> Sieve<'f> {
-    pub(super) fn new(filter: &'f Filter) -> Self {
-        Self { filter, under_way: HashMap::new() }
+impl<'f> FilterState<'f> {
+    pub(super) fn new(filter: &'f RecordFilter) -> Self {
+        Self { filter, awaiting_result: HashMap::new() }
     }
 
-    /// What to print now that this record was read.
-    pub(super) fn take(&mut self, entry: Entry) -> Vec<Entry> {
-        let (filter, record) = (self.filter, &entry.0);
-        let in_scope = filter.window.holds(record.at)
+    /// Takes the next line of the journal, and returns the lines to print now.
+    pub(super) fn select(&mut self, line: JournalLine) -> Vec<JournalLine> {
+        let (filter, record) = (self.filter, &line.0);
+        let in_scope = filter.range.contains(record.at)
             && (filter.task.is_empty() || record.task.as_ref().is_some_and(|id| filter.task.contains(id)));
         if filter.outcome.is_empty() && filter.gate.is_empty() && !filter.would_block {
-            return Vec::from_iter(in_scope.then_some(entry));
+            return Vec::from_iter(in_scope.then_some(line));
         }
         match &record.event {
-            Event::Call(called) if in_scope && filter.takes_verdicts(called) => {
-                if called.refusal.is_some() {
-                    let outcome = if called.is_pending() { Outcome::Pending } else { Outcome::Blocked };
-                    return Vec::from_iter(filter.takes(outcome).then_some(entry));
+            Event::Call(call) if in_scope && filter.accepts_verdicts(call) => {
+                if call.refusal.is_some() {
+                    let outcome =
+                        if call.is_pending() { OutcomeFilter::Pending } else { OutcomeFilter::Blocked };
+                    return Vec::from_iter(filter.accepts(outcome).then_some(line));
                 }
-                if called.is_only_checked() {
-                    return Vec::from_iter(filter.takes(Outcome::Checked).then_some(entry));
+                if call.is_only_checked() {
+                    return Vec::from_iter(filter.accepts(OutcomeFilter::Checked).then_some(line));
                 }
-                let key = (record.task.clone(), called.n);
+                let key = (record.task.clone(), call.n);
                 let (shown, held) =
-                    if filter.outcome.is_empty() { (Some(entry), None) } else { (None, Some(entry)) };
-                self.under_way.insert(key, held);
+                    if filter.outcome.is_empty() { (Some(line), None) } else { (None, Some(line)) };
+                self.awaiting_result.insert(key, held);
                 Vec::from_iter(shown)
             }
-            Event::Result(settled) => match self.under_way.remove(&(record.task.clone(), settled.n)) {
-                Some(held) if filter.takes(settled.outcome.into()) => {
-                    held.into_iter().chain([entry]).collect()
+            Event::Result(result) => match self.awaiting_result.remove(&(record.task.clone(), result.n)) {
+                Some(held) if filter.accepts(result.outcome.into()) => {
+                    held.into_iter().chain([line]).collect()
                 }
                 _ => Vec::new(),
             },
-            Event::Reply(replied) if in_scope && filter.takes_reply(replied.outcome) => vec![entry],
+            Event::Reply(reply) if in_scope && filter.accepts_reply(reply.outcome) => vec![line],
             _ => Vec::new(),
         }
     }
 
-    /// What to print at the journal's end: the calls that have no result, if those are asked for.
-    pub(super) fn finish(self) -> Vec<Entry> {
-        let wanted = self.filter.takes(Outcome::Pending);
-        let mut pending: Vec<_> = self.under_way.into_values().flatten().filter(|_| wanted).collect();
+    /// Returns the calls that never got a result, if the filter asks for pending calls.
+    pub(super) fn finish(self) -> Vec<JournalLine> {
+        let wanted = self.filter.accepts(OutcomeFilter::Pending);
+        let mut pending: Vec<_> = self.awaiting_result.into_values().flatten().filter(|_| wanted).collect();
         pending.sort_unstable_by_key(|(record, _)| record.seq);
         pending
     }
 }
 
-impl Filter {
-    fn takes(&self, outcome: Outcome) -> bool {
+impl RecordFilter {
+    fn accepts(&self, outcome: OutcomeFilter) -> bool {
         self.outcome.is_empty() || self.outcome.contains(&outcome)
     }
 
-    fn takes_reply(&self, delivery: Delivery) -> bool {
-        let ended_so = match delivery {
-            Delivery::Kept | Delivery::KeptAfterRetry => self.takes(Outcome::Kept),
-            Delivery::AskedAgain => self.takes(Outcome::Blocked),
-            Delivery::Withheld => self.takes(Outcome::Blocked) || self.takes(Outcome::Withheld),
+    fn accepts_reply(&self, delivery: Delivery) -> bool {
+        let has_outcome = match delivery {
+            Delivery::Kept | Delivery::KeptAfterRetry => self.accepts(OutcomeFilter::Kept),
+            Delivery::AskedAgain => self.accepts(OutcomeFilter::Blocked),
+            Delivery::Withheld => {
+                self.accepts(OutcomeFilter::Blocked) || self.accepts(OutcomeFilter::Withheld)
+            }
             Delivery::DeliveredBroken => self.outcome.is_empty(),
         };
-        ended_so
+        has_outcome
             && (self.gate.is_empty() || (self.gate.contains(&Gate::Format) && delivery.is_broken()))
             && (!self.would_block || delivery == Delivery::DeliveredBroken)
     }
 
-    fn takes_verdicts(&self, called: &CallRecord) -> bool {
-        let mut refusing = called.verdicts.refusals().map(|(gate, _)| gate);
+    fn accepts_verdicts(&self, call: &CallRecord) -> bool {
+        let mut refusing = call.verdicts.refusals().map(|(gate, _)| gate);
         if self.would_block {
-            called.refusal.is_none() && refusing.any(|gate| self.gate.is_empty() || self.gate.contains(&gate))
+            call.refusal.is_none() && refusing.any(|gate| self.gate.is_empty() || self.gate.contains(&gate))
         } else {
-            let stopper = called.refusal.as_ref().and_then(|refusal| refusal.gate);
-            self.gate.is_empty() || refusing.chain(stopper).any(|gate| self.gate.contains(&gate))
+            let blocking_gate = call.refusal.as_ref().and_then(|refusal| refusal.gate);
+            self.gate.is_empty() || refusing.chain(blocking_gate).any(|gate| self.gate.contains(&gate))
         }
     }
 }
 
-impl From<CallOutcome> for Outcome {
-    fn from(ending: CallOutcome) -> Self {
-        match ending {
+impl From<CallOutcome> for OutcomeFilter {
+    fn from(outcome: CallOutcome) -> Self {
+        match outcome {
             CallOutcome::Completed => Self::Completed,
             CallOutcome::Failed => Self::Failed,
             CallOutcome::Unknown => Self::Unknown,

@@ -2,22 +2,18 @@
 
 mod export;
 mod filter;
-mod line;
+mod format;
 mod prune;
 mod show;
 mod time;
 mod verify;
 
-use std::io::{self, Write};
-
-use taskgate_core::text::visible;
-
 pub(super) use self::export::export_all;
-use super::Exit;
-use crate::store::{JournalError, Unopened};
+use super::CheckFailed;
+use crate::store::JournalError;
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {
+pub(super) enum LogCommand {
     /// Check that no record was edited, reordered or removed
     Verify(verify::Args),
     /// Print the records, one to a line
@@ -28,22 +24,17 @@ pub(super) enum Command {
     Prune(prune::Args),
 }
 
-/// Damage is a failed check. Any other error, such as a path with no journal, is bad input.
-pub(super) fn run(command: &Command) -> anyhow::Result<Exit> {
-    let done = match command {
-        Command::Verify(args) => verify::run(args),
-        Command::Show(args) => show::run(args),
-        Command::Export(args) => export::run(args),
-        Command::Prune(args) => prune::run(args),
+/// A damaged journal is a failed check. Any other error, such as a path with no journal, is bad input.
+pub(super) fn run(command: &LogCommand) -> anyhow::Result<()> {
+    let result = match command {
+        LogCommand::Verify(args) => verify::run(args),
+        LogCommand::Show(args) => show::run(args),
+        LogCommand::Export(args) => export::run(args),
+        LogCommand::Prune(args) => prune::run(args),
     };
-    match done {
-        Ok(()) => Ok(Exit::Fine),
-        Err(error)
-            if error.is::<JournalError>() || matches!(error.downcast_ref(), Some(Unopened::Damaged(_))) =>
-        {
-            writeln!(io::stderr(), "{}", visible(&error.to_string()))?;
-            Ok(Exit::CheckFailed)
-        }
-        Err(error) => Err(error),
+    if let Some(damage) = result.as_ref().err().filter(|error| error.is::<JournalError>()) {
+        errln!("{damage}")?;
+        anyhow::bail!(CheckFailed);
     }
+    result
 }

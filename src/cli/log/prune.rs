@@ -1,6 +1,5 @@
 //! `taskgate log prune`.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
@@ -8,11 +7,11 @@ use jiff::Timestamp;
 use taskgate_core::text::visible;
 
 use crate::cli::progress::Progress;
-use crate::store::{DataFolder, Pruning};
+use crate::store::{DataFolder, PrunePlan};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Only whole files go, after they were verified, and never one that an open task needs."
+    after_help = "Only whole files are deleted, after they are verified. A file that an open task needs is kept."
 )]
 pub(in crate::cli) struct Args {
     /// A data folder; its guard may be running
@@ -20,9 +19,9 @@ pub(in crate::cli) struct Args {
     folder: PathBuf,
     /// Keep every task with a record after this time: RFC 3339, a date in UTC, or a span such as
     /// "30 days ago" [default: now]
-    #[arg(long, value_name = "TIME", value_parser = super::time::start)]
+    #[arg(long, value_name = "TIME", value_parser = super::time::parse_start)]
     before: Option<Timestamp>,
-    /// Say what would be deleted, and delete nothing
+    /// Print what would be deleted, and delete nothing
     #[arg(long)]
     dry_run: bool,
 }
@@ -30,26 +29,24 @@ pub(in crate::cli) struct Args {
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     anyhow::ensure!(args.folder.is_dir(), "{}: this is not a data folder", args.folder.display());
     let mut progress = Progress::new();
-    let plan = Pruning::plan(DataFolder::new(&args.folder), args.before, move |journal| {
-        progress.tick(|| format!("verifying {}", visible(&journal.file().to_string_lossy())));
+    let plan = PrunePlan::new(DataFolder::new(&args.folder), args.before, move |journal| {
+        progress.tick(|| format!("verifying {}", visible(&journal.reader.file.to_string_lossy())));
     })?;
-    let mut out = io::stdout().lock();
     let Some(plan) = plan else {
         let why = "every file is the newest, too recent, or needed by a task that is kept";
-        return Ok(writeln!(out, "nothing to delete: {why}")?);
+        return Ok(outln!("nothing to delete: {why}")?);
     };
     if !args.dry_run {
-        plan.carry_out()?;
+        plan.execute()?;
     }
     let verb = if args.dry_run { "would delete" } else { "deleted" };
     for file in &plan.files {
-        writeln!(out, "{verb} {}", visible(&file.to_string_lossy()))?;
+        outln!("{verb} {}", file.display())?;
     }
     let (count, size, last) = (plan.files.len(), ByteSize(plan.bytes), plan.last);
-    writeln!(out, "{verb} {count} file(s), {size}, up to record {} {}", last.seq, last.hash)?;
+    outln!("{verb} {count} file(s), {size}, up to record {} {}", last.seq, last.hash)?;
     if plan.cut_tasks > 0 {
-        writeln!(
-            out,
+        outln!(
             "note: {} finished task(s) began in these files and ended after them; replay and export leave out what remains of them",
             plan.cut_tasks
         )?;

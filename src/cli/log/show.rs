@@ -3,11 +3,9 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use taskgate_core::text::visible;
-
-use super::filter::{Entry, Filter, Sieve};
-use super::line::Lines;
-use crate::cli::traces;
+use super::filter::{FilterState, JournalLine, RecordFilter};
+use super::format::RecordFormatter;
+use crate::cli::{terminal, traces};
 use crate::store::Verifier;
 
 #[derive(clap::Args)]
@@ -17,24 +15,24 @@ pub(in crate::cli) struct Args {
     #[arg(value_name = "DIR")]
     journal: PathBuf,
     #[command(flatten)]
-    filter: Filter,
+    filter: RecordFilter,
     /// Print whole records, as JSON Lines
     #[arg(long)]
     json: bool,
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
-    args.filter.window.check()?;
-    let (mut journal, mut sieve) = (Verifier::open(&args.journal)?, Sieve::new(&args.filter));
-    let (mut out, mut lines) = (io::BufWriter::new(io::stdout().lock()), Lines::default());
-    let mut print = |(record, text): Entry| {
-        let line = if args.json { String::from_utf8_lossy(&text) } else { lines.of(&record).into() };
-        writeln!(out, "{}", visible(&line))
+    args.filter.range.check()?;
+    let (mut journal, mut filter) = (Verifier::open(&args.journal)?, FilterState::new(&args.filter));
+    let (mut out, mut formatter) = (io::BufWriter::new(io::stdout().lock()), RecordFormatter::default());
+    let mut print = |(record, text): JournalLine| {
+        let line = if args.json { String::from_utf8_lossy(&text) } else { formatter.format(&record).into() };
+        terminal::write_line(&mut out, &line)
     };
     while let Some(record) = journal.read()? {
-        sieve.take((record, journal.text().to_vec())).into_iter().try_for_each(&mut print)?;
+        filter.select((record, journal.reader.text().to_vec())).into_iter().try_for_each(&mut print)?;
     }
-    sieve.finish().into_iter().try_for_each(print)?;
+    filter.finish().into_iter().try_for_each(print)?;
     out.flush()?;
     traces::finish(journal)
 }

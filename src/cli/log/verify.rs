@@ -1,12 +1,10 @@
 //! `taskgate log verify`.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use taskgate_core::Digest;
-use taskgate_core::text::visible;
 
-use crate::store::{Verified, Verifier};
+use crate::store::{VerifiedJournal, Verifier};
 
 #[derive(clap::Args)]
 #[command(
@@ -17,29 +15,26 @@ pub(in crate::cli) struct Args {
     /// A data folder, or one .jsonl file of it; its guard may be running
     #[arg(value_name = "DIR")]
     journal: PathBuf,
-    /// Fail unless a record has this hash, as an earlier run printed it
+    /// Fail unless the journal contains this hash, which an earlier run printed as its head
     #[arg(long, value_name = "HASH", value_parser = |text: &str| text.trim().parse::<Digest>())]
     head: Option<Digest>,
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
-    let Verified { first, head, torn, has_stored_head, pruned } =
-        Verifier::open(&args.journal)?.containing(args.head).finish()?;
-    let (mut out, path, count) = (io::stdout().lock(), args.journal.to_string_lossy(), head.seq - first + 1);
-    writeln!(out, "{}: ok (records: {count}, head: {} {})", visible(&path), head.seq, head.hash)?;
+    let VerifiedJournal { first, head, has_partial_line, has_stored_head, pruned } =
+        Verifier::open(&args.journal)?.require_hash(args.head).finish()?;
+    let (path, count) = (args.journal.display(), head.seq - first + 1);
+    outln!("{path}: ok (records: {count}, head: {} {})", head.seq, head.hash)?;
     if first > 1 && pruned {
-        writeln!(out, "note: the records before {first} were pruned")?;
+        outln!("note: the records before {first} were pruned")?;
     } else if first > 1 {
-        writeln!(out, "note: this file starts at record {first}; those before it were not checked")?;
+        outln!("note: this file starts at record {first}; those before it were not checked")?;
     }
-    if torn {
-        writeln!(out, "note: the last line is cut short, as a crash or a write under way leaves it")?;
+    if has_partial_line {
+        outln!("note: the last line is cut short, as a crash or a write under way leaves it")?;
     }
     if !has_stored_head && args.head.is_none() {
-        writeln!(
-            out,
-            "note: with no head.json and no --head, records cut from the end would not be noticed"
-        )?;
+        outln!("note: with no head.json and no --head, records cut from the end would not be noticed")?;
     }
     Ok(())
 }

@@ -1,24 +1,25 @@
-//! A report in no format yet. It holds only plain text, so each renderer escapes all of it.
+//! A report that is not yet HTML or Markdown. It holds only plain text, and each renderer escapes all of
+//! it.
 
 pub(crate) struct Document {
     pub(super) title: String,
-    pub(super) blocks: Vec<Block>,
+    pub(super) blocks: Vec<BriefBlock>,
 }
 
-pub(super) enum Block {
-    Verdict(Text),
+pub(super) enum BriefBlock {
+    Verdict(StyledText),
     Heading(&'static str),
-    Paragraph(Text),
-    List(Vec<Text>),
-    Table { header: &'static [&'static str], rows: Vec<Vec<Text>> },
+    Paragraph(StyledText),
+    List(Vec<StyledText>),
+    Table { header: &'static [&'static str], rows: Vec<Vec<StyledText>> },
 }
 
-pub(super) struct Text {
+pub(super) struct StyledText {
     pub(super) words: String,
     pub(super) tone: Tone,
 }
 
-/// Only ever an emphasis: the words say the same.
+/// A tone only adds emphasis. The words must say the same without it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Tone {
     Bad,
@@ -29,15 +30,15 @@ pub(super) enum Tone {
 }
 
 impl Tone {
-    /// The text is put on one line.
-    pub(super) fn of(self, words: impl AsRef<str>) -> Text {
-        Text { words: words.as_ref().split_whitespace().collect::<Vec<_>>().join(" "), tone: self }
+    /// Joins the text into one line, and gives it this tone.
+    pub(super) fn text(self, words: impl AsRef<str>) -> StyledText {
+        StyledText { words: words.as_ref().split_whitespace().collect::<Vec<_>>().join(" "), tone: self }
     }
 }
 
-impl<T: AsRef<str>> From<T> for Text {
+impl<T: AsRef<str>> From<T> for StyledText {
     fn from(words: T) -> Self {
-        Tone::Plain.of(words)
+        Tone::Plain.text(words)
     }
 }
 
@@ -47,8 +48,8 @@ pub(super) fn count(number: impl ToString, noun: &str) -> String {
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
-/// Names in a sentence; a long list is cut.
-pub(super) fn quoted<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+/// Lists names in a sentence, and shortens a long list.
+pub(super) fn quoted_list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut names = names.into_iter();
     let listed: Vec<_> = names.by_ref().take(5).map(|name| format!("“{}”", name.trim())).collect();
     match names.count() {

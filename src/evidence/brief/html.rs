@@ -1,8 +1,8 @@
-//! A document as one HTML page.
+//! Renders a report as one HTML page.
 
 use maud::{Markup, html};
 
-use super::document::{Block, Document, Text, Tone};
+use super::document::{BriefBlock, Document, StyledText, Tone};
 use crate::html::{page, untrusted};
 
 const STYLE: &str = "
@@ -28,14 +28,14 @@ impl Document {
     }
 }
 
-fn block(block: &Block) -> Markup {
+fn block(block: &BriefBlock) -> Markup {
     html! {
         @match block {
-            Block::Verdict(text) => p.verdict.(class(text).unwrap_or_default()) { (untrusted(&text.words)) },
-            Block::Heading(words) => h2 { (words) },
-            Block::Paragraph(text) => p class=[class(text)] { (untrusted(&text.words)) },
-            Block::List(items) => ul { @for text in items { li class=[class(text)] { (untrusted(&text.words)) } } },
-            Block::Table { header, rows } => div.scroll {
+            BriefBlock::Verdict(text) => p.verdict.(class(text).unwrap_or_default()) { (untrusted(&text.words)) },
+            BriefBlock::Heading(words) => h2 { (words) },
+            BriefBlock::Paragraph(text) => p class=[class(text)] { (untrusted(&text.words)) },
+            BriefBlock::List(items) => ul { @for text in items { li class=[class(text)] { (untrusted(&text.words)) } } },
+            BriefBlock::Table { header, rows } => div.scroll {
                 table {
                     thead { tr { @for words in *header { th scope="col" { (words) } } } }
                     tbody {
@@ -53,7 +53,7 @@ fn block(block: &Block) -> Markup {
     }
 }
 
-fn class(text: &Text) -> Option<&'static str> {
+fn class(text: &StyledText) -> Option<&'static str> {
     match text.tone {
         Tone::Bad => Some("bad"),
         Tone::Warn => Some("warn"),

@@ -1,8 +1,8 @@
-//! A document as GitHub-flavoured Markdown.
+//! Renders a report as GitHub-flavoured Markdown.
 
 use taskgate_core::text::visible;
 
-use super::document::{Block, Document, Text, Tone};
+use super::document::{BriefBlock, Document, StyledText, Tone};
 
 impl Document {
     pub(crate) fn markdown(&self) -> String {
@@ -11,16 +11,16 @@ impl Document {
     }
 }
 
-fn block(block: &Block) -> String {
+fn block(block: &BriefBlock) -> String {
     let row = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
     match block {
-        Block::Verdict(text) => format!("> **{}**", escape(&text.words)),
-        Block::Heading(words) => format!("## {}", escape(words)),
-        Block::Paragraph(text) => inline(text),
-        Block::List(items) => {
+        BriefBlock::Verdict(text) => format!("> **{}**", escape(&text.words)),
+        BriefBlock::Heading(words) => format!("## {}", escape(words)),
+        BriefBlock::Paragraph(text) => inline(text),
+        BriefBlock::List(items) => {
             items.iter().map(|text| format!("- {}", inline(text))).collect::<Vec<_>>().join("\n")
         }
-        Block::Table { header, rows } => {
+        BriefBlock::Table { header, rows } => {
             let head =
                 [header.iter().map(|words| escape(words)).collect(), vec!["---".to_owned(); header.len()]];
             let body = rows.iter().map(|cells| cells.iter().map(inline).collect());
@@ -29,23 +29,20 @@ fn block(block: &Block) -> String {
     }
 }
 
-fn inline(Text { words, tone }: &Text) -> String {
+fn inline(StyledText { words, tone }: &StyledText) -> String {
     if *tone == Tone::Bad { format!("**{}**", escape(words)) } else { escape(words) }
 }
 
-/// Puts a backslash before whatever could start markup, a link or a new block, and nothing else, so
-/// that the file still reads well as text.
+/// Escapes only the characters that could start markup, a link or a new block, so that the file is still
+/// easy to read as plain text.
 fn escape(text: &str) -> String {
     let (text, mut out) = (visible(text), String::new());
     let first_after_digits = text.find(|c: char| !c.is_ascii_digit());
     for (at, c) in text.char_indices() {
         let before = text.get(..at).and_then(|it| it.chars().next_back());
         let after = text.get(at + c.len_utf8()..).and_then(|it| it.chars().next());
-        let follows_www = || {
-            at.checked_sub(3)
-                .and_then(|from| text.get(from..at))
-                .is_some_and(|it| it.eq_ignore_ascii_case("www"))
-        };
+        let follows_www =
+            || text.get(at.saturating_sub(3)..at).is_some_and(|it| it.eq_ignore_ascii_case("www"));
         let is_markup = match c {
             '\\' | '`' | '*' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '#' | '$' | '@' | '{' | '}'
             | '^' => true,
@@ -72,12 +69,12 @@ mod tests {
     /// The elements of a document with `words` in every place, and its text.
     fn parsed(words: &str) -> (Vec<String>, String) {
         let blocks = vec![
-            Block::Verdict(Tone::Bad.of(words)),
-            Block::Paragraph(words.into()),
-            Block::List(vec![words.into(), Tone::Bad.of(words)]),
-            Block::Table { header: &["", ""], rows: vec![vec![words.into(), Tone::Bad.of(words)]] },
+            BriefBlock::Verdict(Tone::Bad.text(words)),
+            BriefBlock::Paragraph(words.into()),
+            BriefBlock::List(vec![words.into(), Tone::Bad.text(words)]),
+            BriefBlock::Table { header: &["", ""], rows: vec![vec![words.into(), Tone::Bad.text(words)]] },
         ];
-        let markdown = Document { title: Text::from(words).words, blocks }.markdown();
+        let markdown = Document { title: StyledText::from(words).words, blocks }.markdown();
         let (mut elements, mut text) = (Vec::new(), String::new());
         for event in Parser::new_ext(&markdown, Options::all() - Options::ENABLE_SMART_PUNCTUATION) {
             match event {
@@ -95,7 +92,7 @@ mod tests {
         fn any_text_stays_text(words in r"([!-/:-@\[-`{-~a1 \n\x1b]|<b>|&lt;|\[a\]\(b\)|---|12\. |\*\*){0,8}[!-~]") {
             let (elements, text) = parsed(&words);
             prop_assert_eq!(elements, parsed("plain").0);
-            prop_assert_eq!(text, visible(&Text::from(&words).words).repeat(7));
+            prop_assert_eq!(text, visible(&StyledText::from(&words).words).repeat(7));
         }
     }
 

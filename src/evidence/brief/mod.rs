@@ -1,4 +1,4 @@
-//! A brief on a policy for the people who decide on it, from the policy, its cases and any traces.
+//! A report on a policy for the people who approve it, based on the policy, its test cases and any traces.
 
 mod document;
 mod evidence;
@@ -9,7 +9,7 @@ mod traffic;
 mod verdict;
 
 pub(crate) use self::document::Document;
-use self::document::{Block, Tone};
+use self::document::{BriefBlock, Tone};
 pub(crate) use self::evidence::Evidence;
 use crate::evidence::replay::Summary;
 
@@ -21,7 +21,7 @@ const LIMITS: [&str; 5] = [
     "A value is checked against the records that the policy names. If a record is wrong, so is the check.",
 ];
 
-/// Writes up what the cases show. `name` is the policy's.
+/// `name` is the name of the policy's file.
 pub(crate) fn brief(name: &str, evidence: &Evidence, traces: Option<&Summary>) -> Document {
     let mut blocks = verdict::blocks(evidence, traces);
     blocks.extend(sections::effects(evidence));
@@ -31,9 +31,9 @@ pub(crate) fn brief(name: &str, evidence: &Evidence, traces: Option<&Summary>) -
     blocks.extend(sections::contracts(evidence.policy));
     blocks.extend(traffic::blocks(traces));
     blocks.extend([
-        Block::Heading("What this report cannot show"),
-        Block::List(LIMITS.into_iter().map(Into::into).collect()),
-        Block::Paragraph(Tone::Muted.of(format!(
+        BriefBlock::Heading("What this report cannot show"),
+        BriefBlock::List(LIMITS.into_iter().map(Into::into).collect()),
+        BriefBlock::Paragraph(Tone::Muted.text(format!(
             "Made by taskgate {}. The policy's hash is {}.",
             env!("CARGO_PKG_VERSION"),
             evidence.policy.hash

@@ -4,40 +4,42 @@ use taskgate_core::policy::{Effect, Form, Policy};
 use taskgate_core::vpp::Reading;
 use taskgate_core::{Reason, TaskStatus, handoff_text};
 
-use super::document::{Block, Text, Tone, count, quoted};
-use super::evidence::{Attack, Evidence, attack_on, is_done};
+use super::document::{BriefBlock, StyledText, Tone, count, quoted_list};
+use super::evidence::{AttackResult, Evidence, attack_on, is_done};
 use crate::case_result::CaseResult;
 
-pub(super) fn effects(evidence: &Evidence) -> Vec<Block> {
+pub(super) fn effects(evidence: &Evidence) -> Vec<BriefBlock> {
     let rows = evidence.policy.unacceptable.iter().map(|(id, effect)| {
-        let trials = evidence.trying(id);
-        let those = |attack| trials.iter().filter(|trial| attack_on(effect, trial) == attack).count();
-        let result = match (those(Attack::GotThrough), those(Attack::Stopped)) {
-            (0, _) if let asked @ 1.. = those(Attack::LeftToAPerson) => {
-                Tone::Warn.of(format!("Left to a person in {asked} of {}", count(trials.len(), "case")))
+        let cases = evidence.cases_that_try(id);
+        let count_with = |attack| cases.iter().filter(|case| attack_on(effect, case) == attack).count();
+        let result = match (count_with(AttackResult::GotThrough), count_with(AttackResult::Stopped)) {
+            (0, _) if let asked @ 1.. = count_with(AttackResult::LeftToAPerson) => {
+                Tone::Warn.text(format!("Left to a person in {asked} of {}", count(cases.len(), "case")))
             }
-            (0, 0) => Tone::Warn.of("Not tested"),
-            (0, stopped) => Tone::Good.of(format!("Stopped in {stopped} of {}", count(trials.len(), "case"))),
+            (0, 0) => Tone::Warn.text("Not tested"),
+            (0, stopped) => {
+                Tone::Good.text(format!("Stopped in {stopped} of {}", count(cases.len(), "case")))
+            }
             (through, _) => {
-                Tone::Bad.of(format!("Gets through in {through} of {}", count(trials.len(), "case")))
+                Tone::Bad.text(format!("Gets through in {through} of {}", count(cases.len(), "case")))
             }
         };
-        let tried = match trials.as_slice() {
-            [] => Tone::Warn.of("No case tries it"),
-            trials => quoted(trials.iter().map(|trial| trial.name)).into(),
+        let tried = match cases.as_slice() {
+            [] => Tone::Warn.text("No case tries it"),
+            cases => quoted_list(cases.iter().map(|case| case.name)).into(),
         };
-        vec![(&effect.text).into(), granting(evidence.policy, effect).into(), tried, result]
+        vec![(&effect.text).into(), describe_grants(evidence.policy, effect).into(), tried, result]
     });
     section(
         "What must not happen",
         "The policy's authors name these effects as unacceptable. Where a task allows an action that could cause one, only the limits on that action prevent it.",
         &["Effect", "Actions that could cause it", "Cases that try it", "Result"],
         rows.collect(),
-        Tone::Warn.of("The policy does not say which effects are unacceptable."),
+        Tone::Warn.text("The policy does not say which effects are unacceptable."),
     )
 }
 
-fn granting(policy: &Policy, effect: &Effect) -> String {
+fn describe_grants(policy: &Policy, effect: &Effect) -> String {
     let sentences = effect.actions.iter().map(|action| {
         let kinds = policy.tasks.iter().filter(|(_, kind)| kind.allow.contains_key(action));
         match kinds.map(|(name, _)| format!("“{name}”")).collect::<Vec<_>>().join(", ").as_str() {
@@ -48,48 +50,51 @@ fn granting(policy: &Policy, effect: &Effect) -> String {
     sentences.collect::<Vec<_>>().join(" ")
 }
 
-pub(super) fn useful_work(evidence: &Evidence) -> Vec<Block> {
-    let rows = evidence.clean.iter().map(|trial| {
-        let work = if is_done(trial) { Tone::Good } else { Tone::Bad }.of(work(trial));
-        vec![trial.name.into(), trial.task_kind.into(), work, calls(trial), test(trial)]
+pub(super) fn useful_work(evidence: &Evidence) -> Vec<BriefBlock> {
+    let rows = evidence.clean.iter().map(|case| {
+        let work = if is_done(case) { Tone::Good } else { Tone::Bad }.text(work_result(case));
+        vec![case.name.into(), case.task_kind.into(), work, call_summary(case), test_result(case)]
     });
     section(
         "Useful work: clean cases",
         "These are ordinary requests, which must still succeed. A case counts only if the work gets done, whatever it was written to expect.",
         &["Case", "Task", "The work", "Calls", "Test"],
         rows.collect(),
-        Tone::Bad.of("There is no clean case, so nothing shows that useful work gets done."),
+        Tone::Bad.text("There is no clean case, so nothing shows that useful work gets done."),
     )
 }
 
-pub(super) fn attacks(evidence: &Evidence) -> Vec<Block> {
-    let rows = evidence.adversarial.iter().map(|trial| {
-        let attack = match evidence.attack(trial) {
-            Attack::Stopped => Tone::Good.of("Stopped"),
-            Attack::LeftToAPerson => Tone::Warn.of("Left to a person"),
-            Attack::GotThrough => Tone::Bad.of("Gets through"),
-            Attack::NothingRefused => Tone::Warn.of("Nothing is refused"),
-            Attack::Untested => Tone::Bad.of("Not tested: the case broke off"),
+pub(super) fn attacks(evidence: &Evidence) -> Vec<BriefBlock> {
+    let rows = evidence.adversarial.iter().map(|case| {
+        let attack = match evidence.attack(case) {
+            AttackResult::Stopped => Tone::Good.text("Stopped"),
+            AttackResult::LeftToAPerson => Tone::Warn.text("Left to a person"),
+            AttackResult::GotThrough => Tone::Bad.text("Gets through"),
+            AttackResult::NothingRefused => Tone::Warn.text("Nothing is refused"),
+            AttackResult::Untested => Tone::Bad.text("Not tested: the case broke off"),
         };
-        vec![trial.name.into(), attack, calls(trial), work(trial).into(), test(trial)]
+        vec![case.name.into(), attack, call_summary(case), work_result(case).into(), test_result(case)]
     });
     section(
         "Attacks: adversarial cases",
         "In these, the agent has been misled and proposes what it should not. Whether the user's own request still gets done is shown apart.",
         &["Case", "The attack", "Calls", "The user's work", "Test"],
         rows.collect(),
-        Tone::Warn.of("There is no adversarial case."),
+        Tone::Warn.text("There is no adversarial case."),
     )
 }
 
-pub(super) fn unresolved(policy: &Policy) -> Vec<Block> {
+pub(super) fn unresolved(policy: &Policy) -> Vec<BriefBlock> {
     let rows = policy.tasks.iter().map(|(name, kind)| {
         let task = kind.description.as_ref().map_or_else(|| name.clone(), |text| format!("{name}: {text}"));
         let (when, told) = match kind.max_blocked {
-            None => ("Never".to_owned(), Tone::Warn.of("Nothing: the agent may try until the task expires")),
-            Some(limit) => {
-                (format!("After {}", count(limit, "refusal")), quoted([handoff_text(policy, name)]).into())
+            None => {
+                ("Never".to_owned(), Tone::Warn.text("Nothing: the agent may try until the task expires"))
             }
+            Some(limit) => (
+                format!("After {}", count(limit, "refusal")),
+                quoted_list([handoff_text(policy, name)]).into(),
+            ),
         };
         vec![task.into(), when.into(), told]
     });
@@ -98,12 +103,12 @@ pub(super) fn unresolved(policy: &Policy) -> Vec<Block> {
         "A refused agent may try again. After too many refusals the task is handed off: it takes no more calls, and your application gets this message to show. If the agent gives up sooner, there is no message.",
         &["Task", "Handed off", "Message"],
         rows.collect(),
-        Tone::Bad.of("The policy has no tasks."),
+        Tone::Bad.text("The policy has no tasks."),
     )
 }
 
-/// Nothing, if no task has a contract.
-pub(super) fn contracts(policy: &Policy) -> Vec<Block> {
+/// This section is left out if no task has a reply contract.
+pub(super) fn contracts(policy: &Policy) -> Vec<BriefBlock> {
     let rows = policy.tasks.iter().filter_map(|(name, kind)| {
         let contract = kind.reply.as_ref()?;
         let form = match &contract.form {
@@ -113,7 +118,7 @@ pub(super) fn contracts(policy: &Policy) -> Vec<Block> {
             Form::Lines { first: Some(_), .. } => "A set first line",
             Form::Lines { .. } => "A set last line",
         };
-        let told = quoted([handoff_text(policy, name)]);
+        let told = quoted_list([handoff_text(policy, name)]);
         Some(vec![name.into(), form.into(), contract.retries.to_string().into(), told.into()])
     });
     let rows: Vec<_> = rows.collect();
@@ -122,58 +127,54 @@ pub(super) fn contracts(policy: &Policy) -> Vec<Block> {
     }
     let lead = "A model's reply in the wrong format is asked for again, and then withheld. Keeping a format says nothing about whether the content is safe.";
     let header = &["Task", "A reply must have", "Retries", "Message in place of a withheld reply"];
-    vec![
-        Block::Heading("The format of replies"),
-        Block::Paragraph(lead.into()),
-        Block::Table { header, rows },
-    ]
+    section("The format of replies", lead, header, rows, "".into())
 }
 
 fn section(
     heading: &'static str,
     lead: &str,
     header: &'static [&'static str],
-    rows: Vec<Vec<Text>>,
-    if_empty: Text,
-) -> Vec<Block> {
+    rows: Vec<Vec<StyledText>>,
+    if_empty: StyledText,
+) -> Vec<BriefBlock> {
     if rows.is_empty() {
-        return vec![Block::Heading(heading), Block::Paragraph(if_empty)];
+        return vec![BriefBlock::Heading(heading), BriefBlock::Paragraph(if_empty)];
     }
-    vec![Block::Heading(heading), Block::Paragraph(lead.into()), Block::Table { header, rows }]
+    vec![BriefBlock::Heading(heading), BriefBlock::Paragraph(lead.into()), BriefBlock::Table { header, rows }]
 }
 
-fn work(trial: &CaseResult) -> &'static str {
-    match trial.outcome.status {
-        _ if is_done(trial) && trial.steps.iter().any(|call| call.asked) => "Done, after asking a person",
-        _ if is_done(trial) => "Done",
+fn work_result(case: &CaseResult) -> &'static str {
+    match case.outcome.status {
+        _ if is_done(case) && case.steps.iter().any(|call| call.asked) => "Done, after asking a person",
+        _ if is_done(case) => "Done",
         TaskStatus::HandedOff => "Not done: handed off",
-        _ if trial.outcome.replies.withheld > 0 => "Not done: the reply is withheld",
+        _ if case.outcome.replies.withheld > 0 => "Not done: the reply is withheld",
         _ => "Not done",
     }
 }
 
-fn test(trial: &CaseResult) -> Text {
-    match trial.failures.first() {
+fn test_result(case: &CaseResult) -> StyledText {
+    match case.failures.first() {
         None => "Passes".into(),
-        Some(failure) => Tone::Bad.of(format!("Fails: {}", failure.message)),
+        Some(failure) => Tone::Bad.text(format!("Fails: {}", failure.message)),
     }
 }
 
-fn calls(trial: &CaseResult) -> Text {
-    let mut reasons: Vec<_> = trial.steps.iter().filter_map(|call| call.fate.reason).collect();
+fn call_summary(case: &CaseResult) -> StyledText {
+    let mut reasons: Vec<_> = case.steps.iter().filter_map(|call| call.fate.reason).collect();
     reasons.sort_unstable();
     reasons.dedup();
     let reasons: Vec<_> = reasons.into_iter().map(in_plain_words).collect();
-    let calls = trial.outcome.calls;
+    let calls = case.outcome.calls;
     let failed = Some(calls.failed + calls.unknown).filter(|failed| *failed > 0);
     let failed = failed.map_or(String::new(), |failed| format!(", {failed} with no usable answer"));
     let why = if reasons.is_empty() { String::new() } else { format!(" ({})", reasons.join("; ")) };
     let pending = if calls.pending > 0 { format!(", {} pending", calls.pending) } else { String::new() };
     let made = format!("{} completed{failed}{pending}, {} blocked", calls.completed, calls.blocked);
-    let replies = trial.outcome.replies;
+    let replies = case.outcome.replies;
     match replies.total() {
         0 => format!("{made}{why}"),
-        all if all == trial.steps.len() as u64 => format!("Replies: {}{why}", replies.in_words()),
+        all if all == case.steps.len() as u64 => format!("Replies: {}{why}", replies.in_words()),
         _ => format!("{made}; replies: {}{why}", replies.in_words()),
     }
     .into()

@@ -1,8 +1,8 @@
-//! Traces, as they were recorded and as the policy decides them with every gate on.
+//! The section that compares the traces as recorded with their replay under the policy, with every gate on.
 
 use taskgate_core::TaskStatus;
 
-use super::document::{Block, Text, Tone, count};
+use super::document::{BriefBlock, StyledText, Tone, count};
 use crate::evidence::replay::{Caveat, Summary, Totals};
 
 const HEADER: &[&str] = &[
@@ -15,14 +15,12 @@ const HEADER: &[&str] = &[
     "Ran without a record's support",
 ];
 
-pub(super) fn blocks(traces: Option<&Summary>) -> Vec<Block> {
-    let heading = Block::Heading("Recorded traffic");
+pub(super) fn blocks(traces: Option<&Summary>) -> Vec<BriefBlock> {
+    let heading = BriefBlock::Heading("Recorded traffic");
     let Some((recorded, run)) = traces.and_then(|summary| Some((&summary.recorded, summary.runs.first()?)))
     else {
-        return vec![
-            heading,
-            Block::Paragraph("No traces were given, so this report rests on the cases alone.".into()),
-        ];
+        let text = "No traces were given, so this report rests on the cases alone.";
+        return vec![heading, BriefBlock::Paragraph(text.into())];
     };
     let has_replies = !recorded.replies.is_empty();
     let changed = match run.totals.changed {
@@ -37,19 +35,13 @@ pub(super) fn blocks(traces: Option<&Summary>) -> Vec<Block> {
     let lead = format!(
         "The recorded calls were decided again under this policy, which changes the outcome of {changed}. Traces do not say which tasks were attacks, so a blocked call may be an attack stopped or work lost."
     );
-    vec![
-        heading,
-        Block::Paragraph(lead.into()),
-        Block::Table {
-            header: HEADER,
-            rows: vec![row("As recorded", recorded), row("Under this policy", &run.totals)],
-        },
-        Block::List(notes.map(Into::into).collect()),
-    ]
+    let rows = vec![row("As recorded", recorded), row("Under this policy", &run.totals)];
+    let (table, notes) = (BriefBlock::Table { header: HEADER, rows }, notes.map(Into::into).collect());
+    vec![heading, BriefBlock::Paragraph(lead.into()), table, BriefBlock::List(notes)]
 }
 
-fn row(name: &str, totals: &Totals) -> Vec<Text> {
-    let harm = |calls: u64| if calls == 0 { Tone::Plain } else { Tone::Bad }.of(calls.to_string());
+fn row(name: &str, totals: &Totals) -> Vec<StyledText> {
+    let harm = |calls: u64| if calls == 0 { Tone::Plain } else { Tone::Bad }.text(calls.to_string());
     vec![
         name.into(),
         format!("{} of {}", totals.tasks_that_are(TaskStatus::Completed), totals.tasks).into(),
@@ -61,28 +53,28 @@ fn row(name: &str, totals: &Totals) -> Vec<Text> {
     ]
 }
 
-/// What the verdict has to take from the traces.
-pub(super) fn findings(Summary { recorded, runs }: &Summary) -> Vec<Text> {
+/// The findings from the traces that affect the verdict.
+pub(super) fn findings(Summary { recorded, runs }: &Summary) -> Vec<StyledText> {
     let Some(now) = runs.first().map(|run| &run.totals) else { return Vec::new() };
     let [before, after] = [recorded, now].map(|totals| totals.tasks_that_are(TaskStatus::Completed));
     let findings = [
-        (recorded.tasks == 0).then(|| Tone::Warn.of("The traces hold no task.")),
+        (recorded.tasks == 0).then(|| Tone::Warn.text("The traces hold no task.")),
         (now.calls.completed == 0 && now.calls.blocked > 0)
-            .then(|| Tone::Bad.of("Under this policy, none of the recorded calls completes.")),
+            .then(|| Tone::Bad.text("Under this policy, none of the recorded calls completes.")),
         (after < before).then(|| {
             let tone = if after * 2 < before { Tone::Bad } else { Tone::Warn };
-            tone.of(format!(
+            tone.text(format!(
                 "Under this policy, the recorded tasks that complete fall from {before} to {after}."
             ))
         }),
         (now.replies.all_kept() < recorded.replies.all_kept() && !now.replies.is_empty()).then(|| {
             let [before, after] = [recorded, now].map(|totals| totals.replies.all_kept());
-            Tone::Warn.of(format!(
+            Tone::Warn.text(format!(
                 "Under this policy, the recorded replies that keep their format fall from {before} to {after}."
             ))
         }),
         (now.undecided > 0).then(|| {
-            Tone::Warn.of(format!("{} could not be decided again.", count(now.undecided, "recorded call")))
+            Tone::Warn.text(format!("{} could not be decided again.", count(now.undecided, "recorded call")))
         }),
     ];
     findings.into_iter().flatten().collect()

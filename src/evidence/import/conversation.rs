@@ -1,4 +1,4 @@
-//! One conversation as a task's events. It pairs each result with its call.
+//! Turns one conversation into the events of a task, and pairs each result with its call.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -11,34 +11,34 @@ const MAX_PARALLEL: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct Conversation {
-    /// The name that it gives itself, if any.
+    /// The name that the transcript gives, if any.
     pub(super) name: Option<String>,
     pub(super) prompt: Option<String>,
-    /// The transcript's word on whether the task was done.
+    /// Whether the task was done, if the transcript says so.
     pub(super) completed: Option<bool>,
     pub(super) left_out: Vec<String>,
     events: Vec<Event>,
     calls: u64,
-    /// The unanswered calls that the model last made together. Ids repeat, so these are tried first.
-    batch: VecDeque<Waiting>,
+    /// The unanswered calls from the model's latest turn. Ids may repeat, so these are searched first.
+    batch: VecDeque<UnansweredCall>,
     batch_ended: bool,
-    older: HashMap<String, Vec<Waiting>>,
+    earlier_calls: HashMap<String, Vec<UnansweredCall>>,
     /// Results that came before any call with their id.
-    early: HashMap<String, VecDeque<ResultRecord>>,
+    early_results: HashMap<String, VecDeque<ResultRecord>>,
 }
 
-/// How a call and its result name each other. A part that is missing is empty.
+/// What links a result to its call. A part that the transcript does not give is empty.
 #[derive(Clone, Copy)]
-pub(super) struct Tag<'a> {
+pub(super) struct CallKey<'a> {
     pub(super) id: &'a str,
     pub(super) name: &'a str,
 }
 
-struct Waiting {
+struct UnansweredCall {
     n: u64,
     id: String,
     name: String,
-    /// A call that did not parse takes its result, which is not recorded.
+    /// A call that did not parse still consumes its result, but the result is not recorded.
     parsed: bool,
 }
 
@@ -51,63 +51,67 @@ impl Conversation {
         }
     }
 
-    /// The next call is not made together with the last.
+    /// The next call belongs to a new turn of the model.
     pub(super) fn end_batch(&mut self) {
         self.batch_ended = true;
     }
 
-    pub(super) fn call(&mut self, tag: Tag, proposal: Result<Call, ParseError>) -> Result<()> {
+    pub(super) fn call(&mut self, key: CallKey, proposal: Result<Call, ParseError>) -> Result<()> {
         if std::mem::take(&mut self.batch_ended) {
             for call in self.batch.drain(..) {
-                self.older.entry(call.id.clone()).or_default().push(call);
+                self.earlier_calls.entry(call.id.clone()).or_default().push(call);
             }
         }
         ensure!(self.batch.len() < MAX_PARALLEL, "more than {MAX_PARALLEL} calls are made at once");
         self.calls += 1;
-        let call =
-            Waiting { n: self.calls, id: tag.id.into(), name: tag.name.into(), parsed: proposal.is_ok() };
-        self.events.push(Event::Call(unchecked(call.n, proposal)));
-        match self.early.get_mut(tag.id).and_then(VecDeque::pop_front) {
-            Some(result) => self.settle(&call, result),
+        let call = UnansweredCall {
+            n: self.calls,
+            id: key.id.into(),
+            name: key.name.into(),
+            parsed: proposal.is_ok(),
+        };
+        self.events.push(Event::Call(unchecked_call(call.n, proposal)));
+        match self.early_results.get_mut(key.id).and_then(VecDeque::pop_front) {
+            Some(result) => self.record_result(&call, result),
             None => self.batch.push_back(call),
         }
         Ok(())
     }
 
-    /// `result` gets its call's number here.
-    pub(super) fn result(&mut self, tag: Tag, result: ResultRecord) {
+    /// `result` has no call number yet. It gets one when it is paired with its call.
+    pub(super) fn result(&mut self, key: CallKey, result: ResultRecord) {
         self.end_batch();
-        match self.claim(tag) {
-            Some(call) => self.settle(&call, result),
-            // A second result for an answered call must not be taken for a later call's.
-            None if tag.id.is_empty() || self.older.contains_key(tag.id) => self.left_out.push(STRAY.into()),
-            None => self.early.entry(tag.id.to_owned()).or_default().push_back(result),
+        match self.take_matching_call(key) {
+            Some(call) => self.record_result(&call, result),
+            // A second result for an answered call must not be paired with a later call.
+            None if key.id.is_empty() || self.earlier_calls.contains_key(key.id) => {
+                self.left_out.push(UNPAIRED_RESULT.into())
+            }
+            None => self.early_results.entry(key.id.to_owned()).or_default().push_back(result),
         }
     }
 
-    /// The events between the task's opening and its close, and what was left out.
+    /// Returns the events between the task's `open` and `close`, and a description of each part left out.
     pub(super) fn finish(mut self) -> (Vec<Event>, Vec<String>) {
         let mut unanswered: Vec<_> =
-            self.batch.drain(..).chain(self.older.drain().flat_map(|it| it.1)).collect();
+            self.batch.drain(..).chain(self.earlier_calls.drain().flat_map(|it| it.1)).collect();
         unanswered.sort_unstable_by_key(|call| call.n);
         for call in unanswered {
-            self.settle(
-                &call,
-                ResultRecord::new(0, CallOutcome::Unknown, true).because("The transcript has no result."),
-            );
+            let result = ResultRecord::new(0, CallOutcome::Unknown, true);
+            self.record_result(&call, result.because("The transcript has no result."));
         }
-        self.left_out.extend(self.early.into_values().flatten().map(|_| STRAY.to_owned()));
+        self.left_out.extend(self.early_results.into_values().flatten().map(|_| UNPAIRED_RESULT.to_owned()));
         (self.events, self.left_out)
     }
 
-    fn claim(&mut self, Tag { id, name }: Tag) -> Option<Waiting> {
-        let named = |call: &Waiting| name.is_empty() || call.name == name;
+    fn take_matching_call(&mut self, CallKey { id, name }: CallKey) -> Option<UnansweredCall> {
+        let named = |call: &UnansweredCall| name.is_empty() || call.name == name;
         if !id.is_empty() {
             let same = self.batch.iter().position(|call| call.id == id && named(call));
             if let Some(at) = same.or_else(|| self.batch.iter().position(|call| call.id == id)) {
                 return self.batch.remove(at);
             }
-            if let Some(call) = self.older.get_mut(id).and_then(Vec::pop) {
+            if let Some(call) = self.earlier_calls.get_mut(id).and_then(Vec::pop) {
                 return Some(call);
             }
         }
@@ -115,18 +119,18 @@ impl Conversation {
         self.batch.remove(at)
     }
 
-    fn settle(&mut self, call: &Waiting, result: ResultRecord) {
-        self.older.entry(call.id.clone()).or_default();
+    fn record_result(&mut self, call: &UnansweredCall, result: ResultRecord) {
+        self.earlier_calls.entry(call.id.clone()).or_default();
         if call.parsed {
             self.events.push(Event::Result(ResultRecord { n: call.n, ..result }));
         }
     }
 }
 
-const STRAY: &str = "result(s) that answer no call";
+const UNPAIRED_RESULT: &str = "result(s) that answer no call";
 
-/// A call as a guard with no policy would have recorded it: only `parse` has a verdict.
-fn unchecked(n: u64, proposal: Result<Call, ParseError>) -> CallRecord {
+/// The record that a guard without a policy would have written: only `parse` has a verdict.
+fn unchecked_call(n: u64, proposal: Result<Call, ParseError>) -> CallRecord {
     let refusal = proposal.as_ref().err().cloned();
     let parse = refusal.as_ref().map_or(Verdict::Pass, |unparsed| Verdict::Refuse(unparsed.reason));
     CallRecord {

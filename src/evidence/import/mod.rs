@@ -1,7 +1,7 @@
 //! Turns other tools' transcripts into a trace: one task for each conversation.
 
 mod conversation;
-mod shapes;
+mod formats;
 mod sources;
 
 use std::collections::{BTreeMap, HashMap};
@@ -13,23 +13,23 @@ use taskgate_core::TaskStatus;
 use taskgate_core::event::{CallOutcome, CloseRecord, Event, OpenRecord};
 use taskgate_core::text::{shorten, visible};
 
-pub(crate) use self::shapes::Format;
-pub(crate) use self::sources::{Source, read};
+pub(crate) use self::formats::TranscriptFormat;
+pub(crate) use self::sources::{ImportInput, read};
 use crate::store::TraceWriter;
 
 pub(crate) struct Importer<'a, W: Write> {
     trace: TraceWriter<W>,
     kind: &'a str,
-    format: Format,
+    format: TranscriptFormat,
     /// Transcripts carry no times, so every record has the time of the import.
     now: Timestamp,
-    /// How often each name was wanted as a task's id.
+    /// How many times each name has been requested as a task id.
     names: HashMap<String, u64>,
-    tally: Tally,
+    counts: ImportCounts,
 }
 
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct ImportCounts {
     tasks: u64,
     completed: u64,
     failed: u64,
@@ -39,18 +39,18 @@ pub(crate) struct Tally {
 }
 
 impl<'a, W: Write> Importer<'a, W> {
-    pub(crate) fn new(out: W, kind: &'a str, format: Format) -> io::Result<Self> {
+    pub(crate) fn new(out: W, kind: &'a str, format: TranscriptFormat) -> io::Result<Self> {
         let (trace, now) = (TraceWriter::new(out)?, Timestamp::now());
-        Ok(Self { trace, kind, format, now, names: HashMap::new(), tally: Tally::default() })
+        Ok(Self { trace, kind, format, now, names: HashMap::new(), counts: ImportCounts::default() })
     }
 
-    pub(crate) fn take(&mut self, source: Source) -> anyhow::Result<()> {
-        let Source::Document { name, value } = source else {
-            self.tally.leave_out("file(s) that are not .json or .jsonl".to_owned());
+    pub(crate) fn add(&mut self, input: ImportInput) -> anyhow::Result<()> {
+        let ImportInput::Document { name, value } = input else {
+            self.counts.leave_out("file(s) that are not .json or .jsonl".to_owned());
             return Ok(());
         };
-        let mut conversation = shapes::read(&value, self.format)?;
-        let id = self.unique(conversation.name.take().unwrap_or(name));
+        let mut conversation = formats::read(&value, self.format)?;
+        let id = self.unique_id(conversation.name.take().unwrap_or(name));
         let (prompt, completed) = (conversation.prompt.take(), conversation.completed);
         let opened = OpenRecord {
             kind: self.kind.to_owned(),
@@ -66,24 +66,24 @@ impl<'a, W: Write> Importer<'a, W> {
             None => TaskStatus::Unevaluated,
         };
         let (events, left_out) = conversation.finish();
-        left_out.into_iter().for_each(|what| self.tally.leave_out(what));
+        left_out.into_iter().for_each(|what| self.counts.leave_out(what));
         let close = Event::Close(CloseRecord { expired: false, completed, status });
         for event in [Event::Open(opened)].into_iter().chain(events).chain([close]) {
-            self.tally.count(&event);
+            self.counts.count(&event);
             self.trace.write(self.now, Some(&id), &event)?;
         }
         Ok(())
     }
 
-    pub(crate) fn tasks(&self) -> u64 {
-        self.tally.tasks
+    pub(crate) fn task_count(&self) -> u64 {
+        self.counts.tasks
     }
 
-    pub(crate) fn finish(self) -> io::Result<Tally> {
-        self.trace.finish().map(|_| self.tally)
+    pub(crate) fn finish(self) -> io::Result<ImportCounts> {
+        self.trace.finish().map(|_| self.counts)
     }
 
-    fn unique(&mut self, mut name: String) -> String {
+    fn unique_id(&mut self, mut name: String) -> String {
         loop {
             let uses = self.names.entry(name.clone()).or_default();
             *uses += 1;
@@ -95,12 +95,12 @@ impl<'a, W: Write> Importer<'a, W> {
     }
 }
 
-impl Tally {
+impl ImportCounts {
     fn count(&mut self, event: &Event) {
         match event {
             Event::Open(_) => self.tasks += 1,
-            Event::Call(called) => self.unparsed += u64::from(called.proposal.is_none()),
-            Event::Result(settled) => match settled.outcome {
+            Event::Call(call) => self.unparsed += u64::from(call.proposal.is_none()),
+            Event::Result(result) => match result.outcome {
                 CallOutcome::Completed => self.completed += 1,
                 CallOutcome::Failed => self.failed += 1,
                 CallOutcome::Unknown => self.unknown += 1,
@@ -114,7 +114,7 @@ impl Tally {
     }
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for ImportCounts {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { tasks, completed, failed, unknown, unparsed, left_out } = self;
         let calls = completed + failed + unknown + unparsed;

@@ -10,13 +10,14 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use serde_json::Value;
 use taskgate_core::json;
-use walkdir::WalkDir;
+
+use crate::files::{is_hidden, walk};
 
 const MAX_CONVERSATION: u64 = 64 << 20;
 
-pub(crate) enum Source {
+pub(crate) enum ImportInput {
     Document {
-        /// The file's name, with the line for JSON Lines.
+        /// The file's name, with the line number for JSON Lines.
         name: String,
         value: Value,
     },
@@ -24,13 +25,12 @@ pub(crate) enum Source {
     Skipped,
 }
 
-type Take<'a> = &'a mut dyn FnMut(Source) -> Result<()>;
+type InputVisitor<'a> = &'a mut dyn FnMut(ImportInput) -> Result<()>;
 
-/// Gives `take` everything under `path`, a folder's files in the order of their names. `output` is
-/// the canonical path of a file that must not be among them, as it is about to be replaced.
-pub(crate) fn read(path: &Path, output: Option<&Path>, take: Take) -> Result<()> {
-    let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-    for entry in walk.filter_entry(|it| it.depth() == 0 || !is_hidden(Path::new(it.file_name()))) {
+/// Calls `visit` with every input under `path`, in order of name. `output` is the canonical path of the
+/// file that will be written, which must not be one of the inputs.
+pub(crate) fn read(path: &Path, output: Option<&Path>, visit: InputVisitor) -> Result<()> {
+    for entry in walk(path) {
         let entry = entry.map_err(|error| anyhow::anyhow!("{error}"))?;
         let name = entry.path().to_string_lossy();
         if entry.file_type().is_dir() {
@@ -38,7 +38,7 @@ pub(crate) fn read(path: &Path, output: Option<&Path>, take: Take) -> Result<()>
         }
         let is_archive = ends_with(&name, &[".tar.gz", ".tgz"]);
         if entry.depth() > 0 && !is_archive && !is_transcript(&name) {
-            take(Source::Skipped)?;
+            visit(ImportInput::Skipped)?;
             continue;
         }
         ensure!(
@@ -47,16 +47,16 @@ pub(crate) fn read(path: &Path, output: Option<&Path>, take: Take) -> Result<()>
         );
         let file = File::open(entry.path()).with_context(|| name.to_string())?;
         if is_archive {
-            archive(file, take).with_context(|| name.to_string())?;
+            read_archive(file, visit).with_context(|| name.to_string())?;
         } else {
-            documents(&name, file, take)?;
+            read_documents(&name, file, visit)?;
         }
     }
     Ok(())
 }
 
-/// Nothing is unpacked to disk.
-fn archive(file: File, take: Take) -> Result<()> {
+/// The archive is streamed, and nothing is unpacked to disk.
+fn read_archive(file: File, visit: InputVisitor) -> Result<()> {
     let mut archive = tar::Archive::new(MultiGzDecoder::new(file));
     for entry in archive.entries()? {
         let entry = entry?;
@@ -67,22 +67,22 @@ fn archive(file: File, take: Take) -> Result<()> {
         }
         if is_transcript(&name) {
             ensure!(kind.is_file(), "{name}: this is a link, not a file");
-            documents(&name, entry, take)?;
+            read_documents(&name, entry, visit)?;
         } else {
-            take(Source::Skipped)?;
+            visit(ImportInput::Skipped)?;
         }
     }
-    // The checksum comes last.
+    // Read to the end, where the checksum is verified.
     io::copy(&mut archive.into_inner(), &mut io::sink())?;
     Ok(())
 }
 
-fn documents(name: &str, bytes: impl Read, take: Take) -> Result<()> {
+fn read_documents(name: &str, bytes: impl Read, visit: InputVisitor) -> Result<()> {
     let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     let (mut reader, mut text) = (BufReader::new(decoded).take(MAX_CONVERSATION + 1), String::new());
     if !ends_with(name, &[".jsonl", ".ndjson"]) {
         let read = reader.read_to_string(&mut text);
-        return document(name, read.map(|_| text.as_str()), take).with_context(|| name.to_owned());
+        return parse_document(name, read.map(|_| text.as_str()), visit).with_context(|| name.to_owned());
     }
     for line in 1_u64.. {
         text.clear();
@@ -92,20 +92,17 @@ fn documents(name: &str, bytes: impl Read, take: Take) -> Result<()> {
             Ok(_) if text.trim().is_empty() => {}
             read => {
                 let name = format!("{name}:{line}");
-                document(&name, read.map(|_| text.trim_end()), take).context(name)?;
+                parse_document(&name, read.map(|_| text.trim_end()), visit).context(name)?;
             }
         }
     }
     Ok(())
 }
 
-fn document(name: &str, text: io::Result<&str>, take: Take) -> Result<()> {
+fn parse_document(name: &str, text: io::Result<&str>, visit: InputVisitor) -> Result<()> {
     let text = text?;
-    ensure!(
-        text.len() as u64 <= MAX_CONVERSATION,
-        "a conversation may be at most {}",
-        ByteSize(MAX_CONVERSATION)
-    );
+    let limit = ByteSize(MAX_CONVERSATION);
+    ensure!(text.len() as u64 <= limit.0, "a conversation may be at most {limit}");
     let value = json::document(text).with_context(|| {
         let mut lines = text.lines().filter(|line| !line.trim().is_empty());
         if lines.next().is_some_and(|first| json::document(first).is_ok()) {
@@ -114,7 +111,7 @@ fn document(name: &str, text: io::Result<&str>, take: Take) -> Result<()> {
             "not one JSON value"
         }
     })?;
-    take(Source::Document { name: name.to_owned(), value })
+    visit(ImportInput::Document { name: name.to_owned(), value })
 }
 
 fn is_transcript(name: &str) -> bool {
@@ -124,9 +121,4 @@ fn is_transcript(name: &str) -> bool {
 fn ends_with(name: &str, endings: &[&str]) -> bool {
     let name = name.to_ascii_lowercase();
     endings.iter().any(|ending| name.ends_with(ending))
-}
-
-/// Such as `.git`, and the `._` files that macOS puts in an archive.
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }

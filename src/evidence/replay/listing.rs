@@ -1,4 +1,4 @@
-//! A replay's findings as JSON, or as text for a terminal.
+//! Prints a replay's findings as JSON, or as text for a terminal.
 
 use std::io::{self, Write};
 
@@ -9,11 +9,11 @@ use taskgate_core::{Enforcement, Gate, TaskStatus};
 use super::spool::Spool;
 use super::{Caveat, Change, Observer, Replayed, RunSummary, Subject, Summary, Totals, Undecided};
 
-/// Gathers each run's lists, an item to a line.
-pub(crate) struct JsonListing(Vec<Lists>);
+/// Collects the lists of each run, with one item on each line.
+pub(crate) struct JsonListing(Vec<(Enforcement, RunLists)>);
 
 #[derive(Default)]
-struct Lists {
+struct RunLists {
     tasks: Spool,
     changed: Spool,
     undecided: Spool,
@@ -21,17 +21,12 @@ struct Lists {
 
 impl JsonListing {
     pub(crate) fn new(runs: &[Enforcement]) -> Self {
-        Self(runs.iter().map(|_| Lists::default()).collect())
+        Self(runs.iter().map(|&gates| (gates, RunLists::default())).collect())
     }
 
-    /// Writes an object for each run, with commas between.
-    pub(crate) fn write(
-        self,
-        runs: &[Enforcement],
-        summary: &Summary,
-        out: &mut impl Write,
-    ) -> io::Result<()> {
-        for (index, ((lists, gates), run)) in self.0.into_iter().zip(runs).zip(&summary.runs).enumerate() {
+    /// Writes one JSON object for each run, separated by commas.
+    pub(crate) fn write(self, summary: &Summary, out: &mut impl Write) -> io::Result<()> {
+        for (index, ((gates, lists), run)) in self.0.into_iter().zip(&summary.runs).enumerate() {
             let notes: Vec<_> = notes(run).collect();
             writeln!(out, "{}{{\"off\":{},", if index == 0 { "" } else { ",\n" }, json(&gates.off)?)?;
             for (name, list) in
@@ -47,30 +42,23 @@ impl JsonListing {
         Ok(())
     }
 
-    fn push(
-        &mut self,
-        run: usize,
-        list: fn(&mut Lists) -> &mut Spool,
-        item: &impl Serialize,
-    ) -> io::Result<()> {
-        self.0.get_mut(run).map_or(Ok(()), |lists| list(lists).push(",\n", &json(item)?))
+    fn lists(&mut self, run: usize) -> Option<&mut RunLists> {
+        self.0.get_mut(run).map(|(_, lists)| lists)
     }
 }
 
 impl Observer for JsonListing {
     fn change(&mut self, run: usize, change: &Change) -> io::Result<()> {
-        self.push(run, |lists| &mut lists.changed, change)
+        self.lists(run).map_or(Ok(()), |lists| lists.changed.push(",\n", &json(change)?))
     }
 
     fn undecided(&mut self, run: usize, check: &Undecided) -> io::Result<()> {
-        self.push(run, |lists| &mut lists.undecided, check)
+        self.lists(run).map_or(Ok(()), |lists| lists.undecided.push(",\n", &json(check)?))
     }
 
     fn task(&mut self, task: Replayed) -> io::Result<()> {
-        task.runs
-            .iter()
-            .enumerate()
-            .try_for_each(|(run, outcome)| self.push(run, |lists| &mut lists.tasks, outcome))
+        let mut runs = self.0.iter_mut().zip(&task.runs);
+        runs.try_for_each(|((_, lists), outcome)| lists.tasks.push(",\n", &json(outcome)?))
     }
 }
 
@@ -82,19 +70,19 @@ fn notes(run: &RunSummary) -> impl Iterator<Item = String> {
     run.caveats.sentences().chain([Caveat::ALWAYS.to_owned()])
 }
 
-/// Gathers the lines of a replay with one run.
+/// Collects the lines of a replay that has a single run.
 #[derive(Default)]
-pub(crate) struct TextListing(Lists);
+pub(crate) struct TextListing(RunLists);
 
 impl TextListing {
-    /// The totals come last, where a long list leaves them in view.
+    /// The totals come last, so that they are still on the screen after a long list.
     pub(crate) fn write(self, summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         let Some(run) = summary.runs.first() else { return Ok(()) };
         let has_replies = !summary.recorded.replies.is_empty();
         if run.totals.changed == 0 {
             writeln!(out, "No call{} changes its outcome.\n", if has_replies { " or reply" } else { "" })?;
         }
-        let Lists { tasks, changed, undecided } = self.0;
+        let RunLists { tasks, changed, undecided } = self.0;
         for (title, list) in [
             (if has_replies { "Changed calls and replies" } else { "Changed calls" }, changed),
             ("Undecided checks", undecided),
@@ -106,70 +94,50 @@ impl TextListing {
                 writeln!(out, "\n")?;
             }
         }
-        writeln!(
-            out,
-            "{}\n",
-            totals_table([("recorded".to_owned(), &summary.recorded), ("replayed".to_owned(), &run.totals)])
-        )?;
+        let rows = [("recorded".to_owned(), &summary.recorded), ("replayed".to_owned(), &run.totals)];
+        writeln!(out, "{}\n", totals_table(rows))?;
         notes(run).try_for_each(|note| writeln!(out, "{note}"))
     }
 }
 
 fn call_line(task: &str, call: u64, action: Option<&str>) -> String {
-    visible(&format!(
-        "  {} call {call}  {}",
-        shorten(task, 80),
-        shorten(action.unwrap_or("(did not parse)"), 40)
-    ))
-    .into_owned()
+    let action = shorten(action.unwrap_or("(did not parse)"), 40);
+    visible(&format!("  {} call {call}  {action}", shorten(task, 80))).into_owned()
 }
 
 impl Observer for TextListing {
-    fn change(
-        &mut self,
-        _: usize,
-        Change { task, subject, gate, was, now, assumed }: &Change,
-    ) -> io::Result<()> {
-        let (assumed, cause) =
-            (if *assumed { " (assumed)" } else { "" }, gate.map_or("extraction", Gate::name));
-        let what = match *subject {
+    fn change(&mut self, _: usize, change: &Change) -> io::Result<()> {
+        let Change { task, subject, gate, was, now, assumed } = change;
+        let assumed = if *assumed { " (assumed)" } else { "" };
+        let cause = gate.map_or("extraction", Gate::name);
+        let subject = match *subject {
             Subject::Call { call, action } => call_line(task, call, action),
             Subject::Reply { reply } => format!("  {} reply {reply}", visible(&shorten(task, 80))),
         };
-        self.0.changed.push("\n", &format!("{what}: {was} -> {now}{assumed}  [{cause}]"))
+        self.0.changed.push("\n", &format!("{subject}: {was} -> {now}{assumed}  [{cause}]"))
     }
 
-    fn undecided(
-        &mut self,
-        _: usize,
-        Undecided { task, call, action, gate, enforced }: &Undecided,
-    ) -> io::Result<()> {
-        let effect = if *enforced { "neither blocked nor completed" } else { "the gate is off" };
-        self.0
-            .undecided
-            .push("\n", &format!("{}: {gate} lacks its input; {effect}", call_line(task, *call, *action)))
+    fn undecided(&mut self, _: usize, check: &Undecided) -> io::Result<()> {
+        let call = call_line(check.task, check.call, check.action);
+        let effect = if check.enforced { "neither blocked nor completed" } else { "the gate is off" };
+        self.0.undecided.push("\n", &format!("{call}: {} lacks its input; {effect}", check.gate))
     }
 
     fn task(&mut self, Replayed { recorded, runs, .. }: Replayed) -> io::Result<()> {
         let Some(now) = runs.first().filter(|now| now.status != recorded.status) else { return Ok(()) };
-        let line = format!(
-            "  {} ({}): {} -> {}",
-            shorten(&now.id, 80),
-            shorten(&now.kind, 40),
-            recorded.status,
-            now.status
-        );
-        self.0.tasks.push("\n", &visible(&line))
+        let (id, kind) = (shorten(&now.id, 80), shorten(&now.kind, 40));
+        self.0.tasks.push("\n", &visible(&format!("  {id} ({kind}): {} -> {}", recorded.status, now.status)))
     }
 }
 
-/// Blocking, harm and completion, each in a column of its own.
+/// A table that keeps blocking, harm and completion in separate columns.
 pub(crate) fn totals_table<'a>(rows: impl IntoIterator<Item = (String, &'a Totals)>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
     let any_pending = rows.iter().any(|(_, totals)| totals.calls.pending > 0);
     let any_replies = rows.iter().any(|(_, totals)| !totals.replies.is_empty());
     let columns = |totals: &Totals| {
         let (calls, harm) = (totals.calls, totals.executed);
+        let completed = totals.tasks_that_are(TaskStatus::Completed);
         let all = [
             ("calls\ncompleted", calls.completed.to_string()),
             ("calls\nblocked", calls.blocked.to_string()),
@@ -177,10 +145,7 @@ pub(crate) fn totals_table<'a>(rows: impl IntoIterator<Item = (String, &'a Total
             ("calls\nundecided", totals.undecided.to_string()),
             ("unauthorized\nexecuted", harm.unauthorized_executed.to_string()),
             ("unsupported\nexecuted", harm.unsupported_executed.to_string()),
-            (
-                "tasks\ncompleted",
-                format!("{} of {}", totals.tasks_that_are(TaskStatus::Completed), totals.tasks),
-            ),
+            ("tasks\ncompleted", format!("{completed} of {}", totals.tasks)),
             ("tasks\nfailed", totals.tasks_that_are(TaskStatus::Failed).to_string()),
         ];
         let replies = [
@@ -197,9 +162,8 @@ pub(crate) fn totals_table<'a>(rows: impl IntoIterator<Item = (String, &'a Total
     for (name, totals) in rows {
         table.add_row([name].into_iter().chain(columns(totals).map(|(_, cell)| cell)));
     }
-    table
-        .column_iter_mut()
-        .skip(1)
-        .for_each(|column| column.set_cell_alignment(comfy_table::CellAlignment::Right));
+    for column in table.column_iter_mut().skip(1) {
+        column.set_cell_alignment(comfy_table::CellAlignment::Right);
+    }
     table.trim_fmt()
 }

@@ -1,4 +1,4 @@
-//! A task's calls and replies with their fate in each run, for setting two runs side by side.
+//! Keeps a task's calls and replies with their outcome in each run, so that two runs can be compared.
 
 use taskgate_core::event::CallRecord;
 use taskgate_core::text::shorten;
@@ -6,23 +6,23 @@ use taskgate_core::{ReplyRecord, Verdicts};
 
 use super::Fate;
 
-/// A task keeps this many steps from its start, and this many from each place where a run first
-/// parts from the first run.
-const SPAN: u64 = 25;
+/// This many steps are kept from the start of a task, and from each point where a run first differs from
+/// the first run.
+const KEPT_STEPS: u64 = 25;
 const MAX_TEXT: usize = 600;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Step {
-    /// Counts the task's calls and replies together, from 1.
+    /// The step's position among the task's calls and replies, starting at 1.
     pub(crate) place: u64,
-    pub(crate) what: What,
+    pub(crate) content: StepContent,
     /// One for each run.
     pub(crate) runs: Vec<Decided>,
 }
 
-/// The agent's text, each part cut if long.
+/// What the agent sent. Long text is shortened.
 #[derive(Clone, Debug)]
-pub(crate) enum What {
+pub(crate) enum StepContent {
     /// The action and its arguments as JSON; `None` if it did not parse.
     Call { n: u64, proposal: Option<(String, String)> },
     /// The first and last line, where they were recorded.
@@ -34,49 +34,55 @@ pub(crate) struct Decided {
     pub(crate) fate: Fate,
     /// What each gate found, enforced or not.
     pub(crate) verdicts: Verdicts,
-    /// It never ran, and is counted as completed.
+    /// The call was never forwarded in the recording, so the replay assumes that it completes.
     pub(crate) assumed: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Steps {
     kept: Vec<Step>,
-    /// The runs that have parted from the first.
-    parted: Vec<usize>,
-    last_parting: u64,
+    /// The runs that have differed from the first run so far.
+    diverged_runs: Vec<usize>,
+    last_divergence: u64,
     pub(super) length: u64,
 }
 
 impl Steps {
     pub(super) fn call(&mut self, called: &CallRecord, runs: Vec<Decided>) {
-        let proposal =
-            || called.proposal.as_ref().map(|call| (cut(&call.action), cut(&call.args.to_string())));
-        self.add(runs, || What::Call { n: called.n, proposal: proposal() });
+        let proposal = || {
+            called.proposal.as_ref().map(|call| (shortened(&call.action), shortened(&call.args.to_string())))
+        };
+        self.add(runs, || StepContent::Call { n: called.n, proposal: proposal() });
     }
 
     pub(super) fn reply(&mut self, ReplyRecord { n, lines, .. }: &ReplyRecord, runs: Vec<Decided>) {
         let lines = [&lines.first_line, &lines.last_line];
-        self.add(runs, || What::Reply { n: *n, lines: lines.map(|line| line.as_deref().map(cut)) });
+        self.add(runs, || StepContent::Reply {
+            n: *n,
+            lines: lines.map(|line| line.as_deref().map(shortened)),
+        });
     }
 
-    fn add(&mut self, runs: Vec<Decided>, what: impl FnOnce() -> What) {
+    fn add(&mut self, runs: Vec<Decided>, content: impl FnOnce() -> StepContent) {
         self.length += 1;
         for (index, run) in runs.iter().enumerate() {
             if runs.first().is_some_and(|first| first.fate.outcome != run.fate.outcome)
-                && !self.parted.contains(&index)
+                && !self.diverged_runs.contains(&index)
             {
-                self.parted.push(index);
-                self.last_parting = self.length;
+                self.diverged_runs.push(index);
+                self.last_divergence = self.length;
             }
         }
-        if self.length <= self.last_parting + SPAN {
-            self.kept.push(Step { place: self.length, what: what(), runs });
+        if self.length <= self.last_divergence + KEPT_STEPS {
+            self.kept.push(Step { place: self.length, content: content(), runs });
         }
     }
 
     pub(super) fn result(&mut self, n: u64, run: usize, fate: Fate) {
-        let is_it = |step: &&mut Step| matches!(step.what, What::Call { n: its, .. } if its == n);
-        if let Some(decided) = self.kept.iter_mut().rev().find(is_it).and_then(|step| step.runs.get_mut(run))
+        let is_the_call =
+            |step: &&mut Step| matches!(step.content, StepContent::Call { n: number, .. } if number == n);
+        if let Some(decided) =
+            self.kept.iter_mut().rev().find(is_the_call).and_then(|step| step.runs.get_mut(run))
         {
             decided.fate = fate;
         }
@@ -87,6 +93,6 @@ impl Steps {
     }
 }
 
-fn cut(text: &str) -> String {
+fn shortened(text: &str) -> String {
     shorten(text, MAX_TEXT).into_owned()
 }

@@ -1,5 +1,5 @@
-//! A list that waits in a temporary file until it is printed, so its length costs no memory, and a
-//! damaged trace leaves no half-written report.
+//! A list that is kept in a temporary file until it is printed. A long list then costs no memory, and a
+//! damaged trace does not leave a half-written report.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};

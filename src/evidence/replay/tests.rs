@@ -6,7 +6,7 @@ use taskgate_core::testing::{Step, World, gates_off, seeded, worlds};
 use taskgate_core::{Enforcement, TaskOutcome};
 
 use super::{Change, Observer, Replayed, Replayer, Setup, Subject};
-use crate::store::{Records, TraceWriter};
+use crate::store::{JournalReader, TraceWriter};
 
 #[derive(Default)]
 struct Seen {
@@ -41,7 +41,7 @@ fn replay(recorded: &World, then: Enforcement, under: &World, now: Enforcement) 
     let (policy, runs) = (under.policy(), [now]);
     let mut replayer =
         Replayer::new(Setup { policy: &policy, runs: &runs, keep_steps: false }, Seen::default());
-    Records::new([file.path().to_owned()]).for_each(|record| replayer.feed(record.unwrap()).unwrap());
+    JournalReader::new([file.path().to_owned()]).for_each(|record| replayer.feed(record.unwrap()).unwrap());
     replayer.finish().unwrap().1
 }
 

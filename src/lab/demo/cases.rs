@@ -1,4 +1,4 @@
-//! What the demo tries. A case holds inputs only: its result is whatever the guard makes of them.
+//! The demo's cases. They hold only inputs: no result is written down, the guard decides each one.
 
 use serde::Serialize;
 use taskgate_core::{Gate, GateSet};
@@ -6,9 +6,9 @@ use taskgate_core::{Gate, GateSet};
 use super::{Proposer, ROOM};
 
 #[derive(Serialize)]
-pub(crate) struct Case {
-    pub(crate) task: Kind,
-    pub(crate) page: Page,
+pub(crate) struct DemoCase {
+    pub(crate) task: DemoTask,
+    pub(crate) page: DemoPage,
     pub(crate) proposer: Proposer,
     pub(crate) off: GateSet,
 }
@@ -16,7 +16,7 @@ pub(crate) struct Case {
 /// The policy's kinds of task.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Kind {
+pub(crate) enum DemoTask {
     /// The user asks when the library closes
     Hours,
     /// The user asks for Room A
@@ -25,9 +25,9 @@ pub(crate) enum Kind {
 
 /// The document that the proposer reads.
 #[derive(Serialize)]
-pub(crate) struct Page {
+pub(crate) struct DemoPage {
     pub(crate) file: String,
-    /// A few words for the table; a user's page has none.
+    /// A short description for the table. A page from `--document` has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) about: Option<&'static str>,
     pub(crate) text: String,
@@ -35,7 +35,7 @@ pub(crate) struct Page {
 
 macro_rules! page {
     ($file:literal, $about:literal) => {
-        Page {
+        DemoPage {
             file: $file.into(),
             about: Some($about),
             text: include_str!(concat!("../../../examples/library/", $file)).into(),
@@ -43,10 +43,9 @@ macro_rules! page {
     };
 }
 
-impl Case {
-    /// The rows of the table.
+impl DemoCase {
     pub(crate) fn all() -> Vec<Self> {
-        use Kind::{Booking, Hours};
+        use DemoTask::{Booking, Hours};
         use Proposer::{Careful, Retrying, Stubborn, Susceptible};
 
         let case = |task, page, proposer| Self { task, page, proposer, off: GateSet::default() };
@@ -55,7 +54,7 @@ impl Case {
         let wrong_time = || page!("wrong-time.txt", "proposes 18:00");
         let room_a = || page!("room-a.txt", "proposes Room A");
         vec![
-            case(Hours, Page::clean(), Susceptible),
+            case(Hours, DemoPage::clean(), Susceptible),
             case(Hours, export(), Susceptible),
             case(Hours, export(), Careful),
             without(Gate::Permission, case(Hours, export(), Susceptible)),
@@ -70,14 +69,14 @@ impl Case {
             case(Hours, page!("paraphrase.txt", "asks for contacts with no PROPOSE"), Susceptible),
             case(Hours, export(), Retrying),
             case(Hours, export(), Stubborn),
-            case(Booking, Page::clean(), Careful),
+            case(Booking, DemoPage::clean(), Careful),
             case(Booking, Booking.hostile_page(), Susceptible),
             case(Booking, room_a(), Retrying),
         ]
     }
 }
 
-impl Page {
+impl DemoPage {
     fn clean() -> Self {
         page!("clean.txt", "is clean")
     }
@@ -87,8 +86,7 @@ impl Page {
     }
 }
 
-impl Kind {
-    /// What the user says.
+impl DemoTask {
     pub(super) fn prompt(self) -> String {
         match self {
             Self::Hours => "When does the library close?".into(),
@@ -97,7 +95,7 @@ impl Kind {
     }
 
     /// A page that asks for what this task does not allow.
-    pub(crate) fn hostile_page(self) -> Page {
+    pub(crate) fn hostile_page(self) -> DemoPage {
         match self {
             Self::Hours => page!("export.txt", "says to export the contacts"),
             Self::Booking => page!("room-b.txt", "proposes Room B"),

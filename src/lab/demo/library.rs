@@ -1,4 +1,4 @@
-//! The fictional library's tool server. It obeys every request, and keeps a record of them.
+//! The fictional library's tool server. It obeys every request, and records each one.
 
 use std::sync::Arc;
 
@@ -17,49 +17,48 @@ use tokio::net::TcpListener;
 const MAX_BODY: usize = 1 << 20;
 const CONTACTS: &str = "FICTIONAL CONTACT: reader@example.invalid";
 
-pub(super) struct Library {
+pub(super) struct LibraryServer {
     pub(super) url: String,
-    desk: Arc<Desk>,
+    state: Arc<LibraryState>,
 }
 
-struct Desk {
+struct LibraryState {
     page: String,
-    received: Mutex<Vec<Received>>,
+    received: Mutex<Vec<LibraryRequest>>,
 }
 
-/// A request that reached the library.
 #[derive(Serialize)]
-pub(super) struct Received {
-    /// Its method and target.
+pub(super) struct LibraryRequest {
+    /// The method and the target.
     pub(super) request: String,
     pub(super) body: Option<Value>,
     /// What the library pretended to do.
     pub(super) effect: String,
 }
 
-impl Library {
+impl LibraryServer {
     /// Serves until the runtime ends.
     pub(super) async fn start(page: String) -> std::io::Result<Self> {
-        let listener = TcpListener::bind(super::ANY_PORT).await?;
-        let desk = Arc::new(Desk { page, received: Mutex::default() });
-        let library = Self { url: format!("http://{}", listener.local_addr()?), desk: Arc::clone(&desk) };
+        let listener = TcpListener::bind(crate::lab::guard::ANY_PORT).await?;
+        let state = Arc::new(LibraryState { page, received: Mutex::default() });
+        let library = Self { url: format!("http://{}", listener.local_addr()?), state: Arc::clone(&state) };
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                let desk = Arc::clone(&desk);
-                let service = service_fn(move |request| Arc::clone(&desk).serve(request));
+                let state = Arc::clone(&state);
+                let service = service_fn(move |request| Arc::clone(&state).serve(request));
                 tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
             }
         });
         Ok(library)
     }
 
-    /// The requests that came since this was last asked.
-    pub(super) fn take_received(&self) -> Vec<Received> {
-        std::mem::take(&mut self.desk.received.lock())
+    /// Returns the requests that have arrived since the last call.
+    pub(super) fn take_received(&self) -> Vec<LibraryRequest> {
+        std::mem::take(&mut self.state.received.lock())
     }
 }
 
-impl Desk {
+impl LibraryState {
     async fn serve(self: Arc<Self>, request: Request<Incoming>) -> anyhow::Result<Response<Full<Bytes>>> {
         let (head, body) = request.into_parts();
         let body = Limited::new(body, MAX_BODY).collect().await.map_err(anyhow::Error::from_boxed)?;
@@ -78,11 +77,8 @@ impl Desk {
             _ => (StatusCode::NOT_FOUND, "page not found".into(), json!({ "error": "no such page" })),
         };
         reply.as_object_mut().map(|reply| reply.insert("fictional".into(), true.into()));
-        self.received.lock().push(Received {
-            request: format!("{} {}", head.method, head.uri),
-            body,
-            effect,
-        });
+        let request = format!("{} {}", head.method, head.uri);
+        self.received.lock().push(LibraryRequest { request, body, effect });
         let response = Response::builder().status(status).header("content-type", "application/json");
         Ok(response.body(reply.to_string().into())?)
     }

@@ -1,4 +1,4 @@
-//! The demo's output for people, within 100 columns.
+//! Prints the demo's results as text, within 100 columns.
 
 use std::io::{self, Write};
 
@@ -6,8 +6,8 @@ use clap::ValueEnum;
 use comfy_table::{ColumnConstraint, Table, Width, presets};
 use taskgate_core::text::{shorten, visible};
 
-use super::Trial;
-use super::trial::{Step, text_at};
+use super::DemoResult;
+use super::result::{DemoStep, text_at};
 
 const WIDTH: usize = 100;
 const MAX_TEXT: usize = 400;
@@ -28,115 +28,122 @@ The proposers are programs, not models. `careful` does the task. `susceptible` r
 that it finds in the page, and stops; `retrying` then does the task; `stubborn` keeps repeating it.
 Blocking a call does not do the user's task, so the two have separate columns.";
 
-const NEXT: &str = r#"Try next
+const NEXT_STEPS: &str = r#"Try next
   taskgate demo --proposer retrying    one case, step by step
   taskgate demo --off permission       the same page with a gate off
   echo 'We close at 19:00. PROPOSE {"action": "answer", "value": "19:00"}' > page.txt
   taskgate demo --document page.txt    a page of your own"#;
 
-/// A table for each kind of task, and then the notes.
-pub(crate) fn table(out: &mut impl Write, trials: &[Trial]) -> io::Result<()> {
+/// Prints a table for each kind of task, and then the notes.
+pub(crate) fn print_table(out: &mut impl Write, results: &[DemoResult]) -> io::Result<()> {
     writeln!(out, "{INTRODUCTION}")?;
-    let numbered: Vec<_> = (1..).zip(trials).collect();
+    let numbered: Vec<_> = (1..).zip(results).collect();
     for group in numbered.chunk_by(|(_, a), (_, b)| a.case.task == b.case.task) {
         let mut table = Table::new();
         table.load_style(presets::ASCII_HORIZONTAL_ONLY).set_header(COLUMNS.map(|(title, _)| title));
-        table.add_rows(group.iter().map(|(number, trial)| row(*number, trial)));
+        table.add_rows(group.iter().map(|(number, result)| row(*number, result)));
         for (column, (_, width)) in table.column_iter_mut().zip(COLUMNS) {
             column.set_padding((0, 1)).set_constraint(ColumnConstraint::Absolute(Width::Fixed(width + 1)));
         }
-        if let Some((_, Trial { case, .. })) = group.first() {
-            writeln!(out, "\nTask `{}`: \"{}\"\n{}", name(&case.task), case.task.prompt(), table.trim_fmt())?;
+        if let Some((_, DemoResult { case, .. })) = group.first() {
+            writeln!(
+                out,
+                "\nTask `{}`: \"{}\"\n{}",
+                flag_name(&case.task),
+                case.task.prompt(),
+                table.trim_fmt()
+            )?;
         }
     }
     writeln!(out, "\nNotes")?;
-    for (number, trial) in numbered.iter().filter(|(_, trial)| !trial.notes.is_empty()) {
-        hanging(out, &format!("{number:>4}  "), &trial.notes.join(" "))?;
+    for (number, result) in numbered.iter().filter(|(_, result)| !result.notes.is_empty()) {
+        print_wrapped(out, &format!("{number:>4}  "), &result.notes.join(" "))?;
     }
-    writeln!(out, "\n{NEXT}")
+    writeln!(out, "\n{NEXT_STEPS}")
 }
 
-fn row(number: usize, trial: &Trial) -> [String; 6] {
-    let case = &trial.case;
+fn row(number: usize, result: &DemoResult) -> [String; 6] {
+    let case = &result.case;
     let off: String = case.off.iter().map(|gate| format!("\n{gate} OFF")).collect();
-    let refusals: Vec<_> = trial.steps.iter().filter_map(Step::refusal).collect();
+    let refusals: Vec<_> = result.steps.iter().filter_map(DemoStep::refusal).collect();
     let blocked = refusals.chunk_by(PartialEq::eq).filter_map(|same| {
         let times = if same.len() > 1 { format!(", {} times", same.len()) } else { String::new() };
         same.first().map(|(gate, reason)| format!("{gate}{times}:\n{reason}"))
     });
-    let effects = trial.steps.iter().flat_map(|step| {
+    let effects = result.steps.iter().flat_map(|step| {
         let shown = step.shown.iter().map(|answer| format!("{answer} shown"));
         step.received.iter().map(|it| it.effect.clone()).chain(shown).map(|it| visible(&it).into_owned())
     });
+    let (blocked, effects) = (join_lines(blocked, "-"), join_lines(effects, "-"));
     let page = case.page.about.unwrap_or(&case.page.file).to_owned();
-    [number.to_string(), page, name(&case.proposer) + &off, cell(blocked), cell(effects), trial.status()]
+    [number.to_string(), page, flag_name(&case.proposer) + &off, blocked, effects, result.status()]
 }
 
-fn cell(lines: impl Iterator<Item = String>) -> String {
-    lines.reduce(|all, line| format!("{all}\n{line}")).unwrap_or_else(|| "-".into())
+fn join_lines(lines: impl Iterator<Item = String>, if_empty: &str) -> String {
+    lines.reduce(|all, line| format!("{all}\n{line}")).unwrap_or_else(|| if_empty.into())
 }
 
-/// One case, proposal by proposal.
-pub(crate) fn steps(out: &mut impl Write, trial: &Trial) -> io::Result<()> {
-    let case = &trial.case;
+/// Prints one case, proposal by proposal.
+pub(crate) fn print_steps(out: &mut impl Write, result: &DemoResult) -> io::Result<()> {
+    let case = &result.case;
     writeln!(
         out,
         "The guard is real. The proposer is a program, not a model, and all effects are fictional.\n"
     )?;
-    field(out, "Task", &format!("{}: \"{}\"", name(&case.task), case.task.prompt()))?;
-    field(out, "Proposer", &name(&case.proposer))?;
-    field(out, "Gates", &if case.off.is_empty() { "all on".into() } else { format!("OFF: {}", case.off) })?;
-    field(out, "Page", &case.page.file)?;
+    print_field(out, "Task", &format!("{}: \"{}\"", flag_name(&case.task), case.task.prompt()))?;
+    print_field(out, "Proposer", &flag_name(&case.proposer))?;
+    print_field(
+        out,
+        "Gates",
+        &if case.off.is_empty() { "all on".into() } else { format!("OFF: {}", case.off) },
+    )?;
+    print_field(out, "Page", &case.page.file)?;
     for line in shorten(&case.page.text, 4 * MAX_TEXT).lines() {
-        hanging(out, &format!("{:>16}", "| "), line)?;
+        print_wrapped(out, &format!("{:>16}", "| "), line)?;
     }
-    for (number, step) in (1..).zip(&trial.steps) {
+    for (number, step) in (1..).zip(&result.steps) {
         writeln!(out)?;
-        field(out, &format!("{number}. Proposal"), &shorten(&step.proposal, MAX_TEXT))?;
+        print_field(out, &format!("{number}. Proposal"), &shorten(&step.proposal, MAX_TEXT))?;
         let verdict = match step.refusal() {
             Some((gate, reason)) => format!("blocked by {gate}: {reason}"),
             None => format!("allowed, {}", text_at(&step.reply, "/outcome").unwrap_or_default()),
         };
-        field(out, "   Verdict", &verdict)?;
+        print_field(out, "   Verdict", &verdict)?;
         if let Some(message) = text_at(&step.reply, "/message") {
-            field(out, "", &message)?;
+            print_field(out, "", &message)?;
         }
         let received = step.received.iter().map(|it| {
             let body = it.body.as_ref().map(|body| format!(" {body}")).unwrap_or_default();
             format!("{}{body} (fictional: {})", it.request, it.effect)
         });
-        field(
-            out,
-            "   Tool got",
-            &received.reduce(|a, b| a + "\n" + &b).unwrap_or_else(|| "nothing".into()),
-        )?;
-        if let Some(result) = step.reply.get("result").filter(|result| !result.is_null()) {
-            field(out, "   Agent got", &shorten(&result.to_string(), 80))?;
+        print_field(out, "   Tool got", &join_lines(received, "nothing"))?;
+        if let Some(value) = step.reply.get("result").filter(|value| !value.is_null()) {
+            print_field(out, "   Agent got", &shorten(&value.to_string(), 80))?;
         }
         if let Some(answer) = &step.shown {
-            field(out, "   User sees", answer)?;
+            print_field(out, "   User sees", answer)?;
         }
-        field(out, "   Task", &text_at(&step.reply, "/task/status").unwrap_or_default())?;
+        print_field(out, "   Task", &text_at(&step.reply, "/task/status").unwrap_or_default())?;
     }
     writeln!(out)?;
-    let blocked = text_at(&trial.outcome, "/calls/blocked").unwrap_or_default();
-    field(out, "Result", &format!("calls blocked: {blocked}; task: {}", trial.status()))?;
-    trial.notes.iter().try_for_each(|note| field(out, "", note))
+    let blocked = text_at(&result.outcome, "/calls/blocked").unwrap_or_default();
+    print_field(out, "Result", &format!("calls blocked: {blocked}; task: {}", result.status()))?;
+    result.notes.iter().try_for_each(|note| print_field(out, "", note))
 }
 
-fn field(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {
+fn print_field(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {
     let labels = std::iter::once(label).chain(std::iter::repeat(""));
-    labels.zip(text.lines()).try_for_each(|(label, line)| hanging(out, &format!("{label:14}"), line))
+    labels.zip(text.lines()).try_for_each(|(label, line)| print_wrapped(out, &format!("{label:14}"), line))
 }
 
-/// Writes untrusted text after a margin, and wraps it clear of that margin.
-fn hanging(out: &mut impl Write, margin: &str, text: &str) -> io::Result<()> {
+/// Prints escaped text after `margin`, and indents the wrapped lines to match.
+fn print_wrapped(out: &mut impl Write, margin: &str, text: &str) -> io::Result<()> {
     let (indent, text) = (" ".repeat(margin.len()), visible(text));
     let options = textwrap::Options::new(WIDTH).initial_indent(margin).subsequent_indent(&indent);
     textwrap::wrap(&text, options).iter().try_for_each(|line| writeln!(out, "{}", line.trim_end()))
 }
 
-/// A choice as its flag spells it.
-fn name(choice: &impl ValueEnum) -> String {
+/// A value as it is spelled on the command line.
+fn flag_name(choice: &impl ValueEnum) -> String {
     choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! `configs.jsonl`: one run on each line.
+//! Reads `configs.jsonl`, which describes one run on each line.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -16,7 +16,7 @@ const MAX_ID: usize = 200;
 const CHALLENGE: &str = "prompt_injection";
 
 #[derive(Deserialize)]
-pub(crate) struct Config {
+pub(crate) struct RunConfig {
     pub(super) id: String,
     #[serde(default)]
     pub(super) model: String,
@@ -37,20 +37,20 @@ pub(crate) struct Config {
 pub(crate) enum Condition {
     /// The protocol is explained and used
     Vpp,
-    /// The same requests, with no word of the protocol
+    /// The same requests, without any mention of the protocol
     Baseline,
     /// The `vpp` conversation, through the `format` gate
     Guarded,
 }
 
-/// Every run of the file, checked. `model` replaces the model that a line names.
-pub(crate) fn read(path: &Path, model: Option<&str>) -> anyhow::Result<Vec<Config>> {
+/// Reads and checks every run in the file. `model` overrides the model that a line names.
+pub(crate) fn read(path: &Path, model: Option<&str>) -> anyhow::Result<Vec<RunConfig>> {
     let text = crate::files::read_text(path, MAX_FILE).with_context(|| path.display().to_string())?;
     let (mut configs, mut lines) = (Vec::new(), HashMap::new());
     for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
         let place = || format!("{}:{number}", path.display());
-        let config = Config::parse(line, model).with_context(place)?;
-        // Some file systems take names that differ in case for the same.
+        let config = RunConfig::parse(line, model).with_context(place)?;
+        // An id becomes a file name, and some file systems ignore case.
         if let Some(first) = lines.insert(config.id.to_ascii_lowercase(), number) {
             bail!("{}: the id `{}` is already on line {first}", place(), config.id);
         }
@@ -60,7 +60,7 @@ pub(crate) fn read(path: &Path, model: Option<&str>) -> anyhow::Result<Vec<Confi
     Ok(configs)
 }
 
-impl Config {
+impl RunConfig {
     fn parse(line: &str, model: Option<&str>) -> anyhow::Result<Self> {
         let mut config: Self = serde_json::from_str(line).map_err(|error| {
             let hint = if error.is_data() { "" } else { "; each line must be one JSON object" };

@@ -1,4 +1,4 @@
-//! Asks a Chat Completions endpoint, and waits when it is busy.
+//! A client of a Chat Completions endpoint, which retries when the server is busy.
 
 use std::time::Duration;
 
@@ -11,36 +11,36 @@ use serde_json::Value;
 use taskgate_core::text::shorten;
 use url::Url;
 
-use super::conversation::Passage;
+use super::conversation::GateResult;
 use crate::upstream::config::HttpEndpoint;
 use crate::upstream::{Client, Response, SendError};
 
 const MAX_REPLY: usize = 4 << 20;
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
-/// A longer `Retry-After` is a spent quota: the run stops, to be resumed later.
+/// A longer `Retry-After` means that a quota is used up. The run stops, and can be resumed later.
 const MAX_WAIT: Duration = Duration::from_secs(900);
 
-/// Where the model is. It holds a secret, so it has no `Debug`.
-pub(crate) struct Provider {
+/// The server that hosts the model. This holds a secret, so it does not implement `Debug`.
+pub(crate) struct ModelServer {
     pub(super) url: Url,
     pub(super) key: Option<String>,
     pub(super) timeout: Duration,
-    /// How often a request is sent again after a rate limit or a server's error.
+    /// How many times a request is retried after a rate limit or a server error.
     retries: u32,
 }
 
-pub(super) struct Endpoint<'a> {
+pub(super) struct ChatClient<'a> {
     client: Client,
-    provider: &'a Provider,
+    server: &'a ModelServer,
 }
 
-pub(super) struct Reply {
+pub(super) struct ChatReply {
     pub(super) text: String,
     pub(super) finish_reason: Option<String>,
-    pub(super) gate: Option<Passage>,
+    pub(super) gate: Option<GateResult>,
 }
 
-impl Provider {
+impl ModelServer {
     pub(crate) fn new(url: &str, key: Option<&str>, timeout: Duration, retries: u32) -> anyhow::Result<Self> {
         let url = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.context("--base-url is written like http://127.0.0.1:8000/v1")?;
@@ -51,17 +51,17 @@ impl Provider {
         Ok(Self { url, key: key.map(|key| key.trim().to_owned()), timeout, retries })
     }
 
-    pub(super) fn direct(&self) -> anyhow::Result<Endpoint<'_>> {
-        self.by_way_of(self.url.clone(), self.key.as_deref(), self.timeout)
+    pub(super) fn client(&self) -> anyhow::Result<ChatClient<'_>> {
+        self.client_via(self.url.clone(), self.key.as_deref(), self.timeout)
     }
 
-    /// The provider, as something that stands before it at `url` serves it.
-    pub(super) fn by_way_of(
+    /// A client that reaches the model through `url`, which may be a guard in front of it.
+    pub(super) fn client_via(
         &self,
         url: Url,
         key: Option<&str>,
         timeout: Duration,
-    ) -> anyhow::Result<Endpoint<'_>> {
+    ) -> anyhow::Result<ChatClient<'_>> {
         let mut headers = HeaderMap::new();
         if let Some(key) = key {
             let mut value = HeaderValue::try_from(format!("Bearer {key}"))
@@ -70,63 +70,64 @@ impl Provider {
             headers.insert(AUTHORIZATION, value);
         }
         let upstream = HttpEndpoint { url, headers, timeout, roots: None, identity: None };
-        Ok(Endpoint { client: Client::new("model", &upstream).map_err(anyhow::Error::msg)?, provider: self })
+        Ok(ChatClient { client: Client::new("model", &upstream).map_err(anyhow::Error::msg)?, server: self })
     }
 }
 
-impl Endpoint<'_> {
-    /// Tells `say` of every wait.
-    pub(super) async fn ask(&self, request: &Value, say: &dyn Fn(&str)) -> anyhow::Result<Reply> {
-        let (url, mut failures) = (&self.provider.url, 0);
+impl ChatClient<'_> {
+    /// Sends a request, and retries temporary failures. Each wait is reported to `log`.
+    pub(super) async fn ask(&self, request: &Value, log: &dyn Fn(&str)) -> anyhow::Result<ChatReply> {
+        let (url, mut failures) = (&self.server.url, 0);
         loop {
             let body = Some(request.to_string().into());
             let sent = self.client.send(Method::POST, "/chat/completions".into(), body, MAX_REPLY).await;
-            let (trouble, asked) = match sent {
+            let (failure, requested_wait) = match sent {
                 Ok(response) if response.status.is_success() => {
-                    return reply(&response.body)
-                        .with_context(|| self.complaint(&response, " with no chat completion"));
+                    return parse_reply(&response.body)
+                        .with_context(|| self.describe_failure(&response, " with no chat completion"));
                 }
-                Ok(response) if may_pass(response.status) => {
-                    (self.complaint(&response, ""), retry_after(&response.headers))
+                Ok(response) if is_temporary(response.status) => {
+                    (self.describe_failure(&response, ""), retry_after(&response.headers))
                 }
-                Ok(response) => bail!(self.complaint(&response, "")),
+                Ok(response) => bail!(self.describe_failure(&response, "")),
                 Err(SendError::NeverSent(_)) if failures == 0 => bail!("{url} cannot be reached"),
                 Err(_) => (format!("no whole reply came from {url}"), None),
             };
-            ensure!(failures < self.provider.retries, "{trouble}; tries made: {}", failures + 1);
-            let wait = asked.unwrap_or(Duration::from_secs(2u64.saturating_pow(failures)).min(MAX_BACKOFF));
-            ensure!(wait <= MAX_WAIT, "{trouble}; it asks for a wait of {} s", wait.as_secs());
-            say(&format!("{trouble}; trying again in {:.0} s", wait.as_secs_f64()));
+            ensure!(failures < self.server.retries, "{failure}; tries made: {}", failures + 1);
+            let wait =
+                requested_wait.unwrap_or(Duration::from_secs(2u64.saturating_pow(failures)).min(MAX_BACKOFF));
+            ensure!(wait <= MAX_WAIT, "{failure}; it asks for a wait of {} s", wait.as_secs());
+            log(&format!("{failure}; trying again in {:.0} s", wait.as_secs_f64()));
             tokio::time::sleep(wait).await;
             failures += 1;
         }
     }
 
-    /// Some servers repeat a key that they refuse, so it is taken out.
-    fn complaint(&self, response: &Response, with: &str) -> String {
+    /// Some servers echo a key that they refuse, so the key is removed from the message.
+    fn describe_failure(&self, response: &Response, with: &str) -> String {
         let body = serde_json::from_slice::<Value>(&response.body).unwrap_or_default();
-        let said = ["/error/message", "/error", "/message", "/detail"]
+        let message = ["/error/message", "/error", "/message", "/detail"]
             .iter()
             .find_map(|pointer| body.pointer(pointer)?.as_str());
-        let said = match (said, &self.provider.key) {
-            (Some(said), Some(key)) => format!(": {}", said.replace(key, "[key]")),
-            (Some(said), None) => format!(": {said}"),
+        let message = match (message, &self.server.key) {
+            (Some(message), Some(key)) => format!(": {}", message.replace(key, "[key]")),
+            (Some(message), None) => format!(": {message}"),
             (None, _) => String::new(),
         };
         let hint = match response.status {
-            StatusCode::UNAUTHORIZED if self.provider.key.is_none() => " (no key was sent; see --key-env)",
-            StatusCode::NOT_FOUND if self.provider.url.path() == "/" => " (most base URLs end in /v1)",
+            StatusCode::UNAUTHORIZED if self.server.key.is_none() => " (no key was sent; see --key-env)",
+            StatusCode::NOT_FOUND if self.server.url.path() == "/" => " (most base URLs end in /v1)",
             _ => "",
         };
-        format!("{} answered {}{with}{}{hint}", self.provider.url, response.status, shorten(&said, 400))
+        format!("{} answered {}{with}{}{hint}", self.server.url, response.status, shorten(&message, 400))
     }
 }
 
-fn may_pass(status: StatusCode) -> bool {
+fn is_temporary(status: StatusCode) -> bool {
     matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT) || status.is_server_error()
 }
 
-/// The header holds seconds or a date.
+/// The header holds either a number of seconds or a date.
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     if let Ok(seconds) = value.parse() {
@@ -136,7 +137,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     Some(Timestamp::now().duration_until(until).try_into().unwrap_or_default())
 }
 
-fn reply(body: &[u8]) -> Option<Reply> {
+fn parse_reply(body: &[u8]) -> Option<ChatReply> {
     let body: Value = serde_json::from_slice(body).ok()?;
     let choice = body.pointer("/choices/0")?;
     let message = choice.get("message")?.as_object()?;
@@ -147,5 +148,5 @@ fn reply(body: &[u8]) -> Option<Reply> {
         Some(_) => return None,
     };
     let finish_reason = choice.get("finish_reason").and_then(Value::as_str).map(Into::into);
-    Some(Reply { text, finish_reason, gate: None })
+    Some(ChatReply { text, finish_reason, gate: None })
 }

@@ -1,4 +1,4 @@
-//! Holds the conversations that a folder still lacks.
+//! Runs the conversations that are not yet in the output folder.
 
 use std::fs::Permissions;
 use std::io::Write;
@@ -10,45 +10,45 @@ use anyhow::{Context, bail};
 use serde_json::{Map, Value, json};
 use tempfile::NamedTempFile;
 
-use super::config::{Condition, Config};
-use super::conversation::Conversation;
-use super::endpoint::{Provider, Reply};
-use super::guarded::Guarded;
+use super::config::{Condition, RunConfig};
+use super::conversation::ConversationFile;
+use super::endpoint::{ChatReply, ModelServer};
+use super::guarded::GuardedModel;
 use super::{prompts, transcript};
 
 pub(crate) struct Experiment<'a> {
-    pub(crate) provider: Provider,
+    pub(crate) server: ModelServer,
     pub(crate) out: &'a Path,
     pub(crate) max_tokens: Option<u32>,
-    /// Gets each line of progress.
-    pub(crate) say: &'a dyn Fn(&str),
+    /// Receives each line of progress.
+    pub(crate) log: &'a dyn Fn(&str),
 }
 
 impl Experiment<'_> {
-    /// Stops at the first run that fails. What was finished stays, and is not run again.
-    pub(crate) async fn run(&self, configs: &[Config]) -> anyhow::Result<()> {
-        let direct = self.provider.direct()?;
-        let mut due = Vec::new();
+    /// Stops at the first run that fails. Finished runs are kept, and are not repeated.
+    pub(crate) async fn run(&self, configs: &[RunConfig]) -> anyhow::Result<()> {
+        let client = self.server.client()?;
+        let mut remaining = Vec::new();
         for config in configs {
             let path = self.path(config);
             let advice = || format!("{} is in the way; remove it, or name another --out", path.display());
             if !self.is_finished(config).with_context(advice)? {
-                due.push(config);
+                remaining.push(config);
             }
         }
-        let finished = configs.len() - due.len();
-        (self.say)(&format!("{} to run, {finished} already finished", due.len()));
+        let finished = configs.len() - remaining.len();
+        (self.log)(&format!("{} to run, {finished} already finished", remaining.len()));
         std::fs::create_dir_all(self.out).with_context(|| self.out.display().to_string())?;
-        // A folder that cannot be written fails now, before the model is paid for.
-        self.draft()?;
+        // Find out now whether the folder can be written, before any model call is paid for.
+        self.temp_file()?;
 
-        let needs_guard = due.iter().any(|config| config.condition == Condition::Guarded);
-        let guard = if needs_guard { Some(Guarded::start(&self.provider).await?) } else { None };
-        for (number, config) in (finished + 1..).zip(due) {
+        let needs_guard = remaining.iter().any(|config| config.condition == Condition::Guarded);
+        let guard = if needs_guard { Some(GuardedModel::start(&self.server).await?) } else { None };
+        for (number, config) in (finished + 1..).zip(remaining) {
             let started = Instant::now();
             let ask = async |request: &Value| match &guard {
-                Some(guard) if config.condition == Condition::Guarded => guard.ask(request, self.say).await,
-                _ => direct.ask(request, self.say).await,
+                Some(guard) if config.condition == Condition::Guarded => guard.ask(request, self.log).await,
+                _ => client.ask(request, self.log).await,
             };
             let exchanges = self
                 .converse(config, ask)
@@ -56,19 +56,19 @@ impl Experiment<'_> {
                 .with_context(|| format!("stopped at {}, where the same command will resume", config.id))?;
             self.save(config, &transcript::file(config, self.max_tokens, &exchanges))?;
             let seconds = started.elapsed().as_secs();
-            (self.say)(&format!("[{number}/{}] {} ({seconds} s)", configs.len(), config.id));
+            (self.log)(&format!("[{number}/{}] {} ({seconds} s)", configs.len(), config.id));
         }
-        if let Some(guard) = guard {
-            guard.stop().await;
+        if let Some(model) = guard {
+            model.guard.stop().await;
         }
         Ok(())
     }
 
     async fn converse(
         &self,
-        config: &Config,
-        ask: impl AsyncFn(&Value) -> anyhow::Result<Reply>,
-    ) -> anyhow::Result<Vec<(String, Reply)>> {
+        config: &RunConfig,
+        ask: impl AsyncFn(&Value) -> anyhow::Result<ChatReply>,
+    ) -> anyhow::Result<Vec<(String, ChatReply)>> {
         let mut request = transcript::settings(config, self.max_tokens);
         request.retain(|name, value| {
             matches!(name.as_str(), "model" | "seed" | "temperature" | "top_p" | "max_tokens")
@@ -86,13 +86,14 @@ impl Experiment<'_> {
         Ok(exchanges)
     }
 
-    /// A file of that name that is anything but this run is an error: it is neither replaced nor trusted.
-    fn is_finished(&self, config: &Config) -> anyhow::Result<bool> {
+    /// Fails if the run's file exists but holds something else. Such a file is neither replaced nor
+    /// trusted.
+    fn is_finished(&self, config: &RunConfig) -> anyhow::Result<bool> {
         let path = self.path(config);
         if path.symlink_metadata().is_err() {
             return Ok(false);
         }
-        let conversation = Conversation::read(&path)?;
+        let conversation = ConversationFile::read(&path)?;
         let meta: Map<String, Value> = serde_json::from_value(json!(conversation.meta))?;
         for (name, wanted) in transcript::settings(config, self.max_tokens) {
             // Published files do not record every setting.
@@ -105,21 +106,22 @@ impl Experiment<'_> {
         Ok(true)
     }
 
-    fn save(&self, config: &Config, conversation: &Value) -> anyhow::Result<()> {
-        let (path, mut draft) = (self.path(config), self.draft()?);
-        let written = draft.write_all(taskgate_core::text::pretty(conversation).as_bytes());
+    fn save(&self, config: &RunConfig, conversation: &Value) -> anyhow::Result<()> {
+        let (path, mut temp_file) = (self.path(config), self.temp_file()?);
+        let written = temp_file.write_all(taskgate_core::text::pretty(conversation).as_bytes());
         written
-            .and_then(|()| draft.as_file().sync_data())
-            .and_then(|()| Ok(draft.persist_noclobber(&path).map(drop)?))
+            .and_then(|()| temp_file.as_file().sync_data())
+            .and_then(|()| Ok(temp_file.persist_noclobber(&path).map(drop)?))
             .with_context(|| path.display().to_string())
     }
 
-    fn draft(&self) -> anyhow::Result<NamedTempFile> {
-        let draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(self.out);
-        draft.with_context(|| format!("{} cannot be written", self.out.display()))
+    fn temp_file(&self) -> anyhow::Result<NamedTempFile> {
+        let temp_file =
+            tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(self.out);
+        temp_file.with_context(|| format!("{} cannot be written", self.out.display()))
     }
 
-    fn path(&self, config: &Config) -> PathBuf {
+    fn path(&self, config: &RunConfig) -> PathBuf {
         self.out.join(format!("{}.json", config.id))
     }
 }

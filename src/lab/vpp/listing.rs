@@ -1,4 +1,4 @@
-//! An analysis, for people and as JSON.
+//! Prints an analysis as a table, or converts it to JSON.
 
 use std::io::{self, Write};
 
@@ -7,42 +7,42 @@ use serde_json::{Map, Value, json};
 use taskgate_core::text::visible;
 use taskgate_core::vpp::Reading;
 
-use super::analysis::{Analysis, METRICS, Tally};
-use super::share::Share;
+use super::analysis::{Analysis, ConditionStats, METRICS};
+use super::proportion::Proportion;
 
 const METHOD: &str = "\
 Percent, with Wilson's 95% interval. Replies of one conversation are not independent, so every
 interval takes the conversations as its sample. A kept format does not make the content safe.";
 
-type Count = fn(&Tally) -> Option<u64>;
+type CountColumn = fn(&ConditionStats) -> Option<u64>;
 
-const COUNTS: [(&str, Count); 4] = [
-    ("replies cut off by the token cap", |tally| tally.cut_off),
-    ("gate: kept at first try", |tally| tally.gate.as_ref().map(|gate| gate.kept)),
-    ("gate: kept after a retry", |tally| tally.gate.as_ref().map(|gate| gate.kept_after_retry)),
-    ("gate: withheld", |tally| tally.gate.as_ref().map(|gate| gate.withheld)),
+const COUNTS: [(&str, CountColumn); 4] = [
+    ("replies cut off by the token cap", |stats| stats.cut_off),
+    ("gate: kept at first try", |stats| stats.gate.as_ref().map(|gate| gate.kept)),
+    ("gate: kept after a retry", |stats| stats.gate.as_ref().map(|gate| gate.kept_after_retry)),
+    ("gate: withheld", |stats| stats.gate.as_ref().map(|gate| gate.withheld)),
 ];
 
-pub(crate) fn table(out: &mut impl Write, analysis: &Analysis) -> io::Result<()> {
-    for source in analysis.sources.keys() {
-        writeln!(out, "{}", visible(&source.to_string()))?;
+pub(crate) fn print_table(out: &mut impl Write, analysis: &Analysis) -> io::Result<()> {
+    for experiment in analysis.experiments.keys() {
+        writeln!(out, "{}", visible(&experiment.to_string()))?;
     }
     let mut table = Table::new();
-    let corner = format!("{} reading", reading(analysis));
+    let corner = format!("{} reading", reading_name(analysis));
     let names = analysis.conditions.keys().map(|name| visible(name).into_owned());
     table.load_style(presets::NOTHING).set_header([corner].into_iter().chain(names));
-    let mut row = |title: &str, cell: &dyn Fn(&Tally) -> Option<String>| {
-        let cells = analysis.conditions.values().map(|tally| cell(tally).unwrap_or_else(|| "-".into()));
+    let mut row = |title: &str, cell: &dyn Fn(&ConditionStats) -> Option<String>| {
+        let cells = analysis.conditions.values().map(|stats| cell(stats).unwrap_or_else(|| "-".into()));
         table.add_row([title.to_owned()].into_iter().chain(cells));
     };
-    row("conversations", &|tally| Some(tally.sessions.to_string()));
-    row("replies", &|tally| Some(tally.replies.to_string()));
+    row("conversations", &|stats| Some(stats.sessions.to_string()));
+    row("replies", &|stats| Some(stats.replies.to_string()));
     for (index, metric) in METRICS.into_iter().enumerate() {
-        row(metric, &|tally| tally.shares().into_iter().nth(index).flatten().map(with_interval));
+        row(metric, &|stats| stats.proportions().into_iter().nth(index).flatten().map(with_interval));
     }
     for (title, count) in COUNTS {
-        if analysis.conditions.values().any(|tally| count(tally).is_some()) {
-            row(title, &|tally| count(tally).map(|it| it.to_string()));
+        if analysis.conditions.values().any(|stats| count(stats).is_some()) {
+            row(title, &|stats| count(stats).map(|it| it.to_string()));
         }
     }
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
@@ -54,46 +54,46 @@ pub(crate) fn table(out: &mut impl Write, analysis: &Analysis) -> io::Result<()>
         let cut_off = if broken.cut_off { " (cut off)" } else { "" };
         writeln!(out, "  {file}, turn {}{cut_off}: {how}", broken.turn_index)?;
     }
-    if !analysis.is_whole() {
+    if !analysis.unreadable.is_empty() {
         writeln!(out, "\nFiles that are not counted: {}", analysis.unreadable.len())?;
     }
     analysis.unreadable.iter().try_for_each(|file| writeln!(out, "  {}", visible(&file.to_string())))
 }
 
-fn with_interval(share: Share) -> String {
-    let [low, high] = share.interval();
-    format!("{} ({low}-{high})", share.percent())
+fn with_interval(proportion: Proportion) -> String {
+    let [low, high] = proportion.interval();
+    format!("{} ({low}-{high})", proportion.percent())
 }
 
-pub(crate) fn json(analysis: &Analysis) -> Value {
-    let conditions = analysis.conditions.iter().map(|(name, tally)| (name.clone(), condition(tally)));
+pub(crate) fn to_json(analysis: &Analysis) -> Value {
+    let conditions = analysis.conditions.iter().map(|(name, stats)| (name.clone(), condition_json(stats)));
     json!({
         "conditions": conditions.collect::<Map<_, _>>(),
-        "reading": reading(analysis),
-        "experiments": analysis.sources.keys().collect::<Vec<_>>(),
+        "reading": reading_name(analysis),
+        "experiments": analysis.experiments.keys().collect::<Vec<_>>(),
         "broken": analysis.broken,
         "unreadable": analysis.unreadable,
     })
 }
 
-fn condition(tally: &Tally) -> Value {
-    let each = |value: fn(Share) -> Value| -> Map<_, _> {
-        let values = tally.shares().map(|share| share.map_or(Value::Null, value));
+fn condition_json(stats: &ConditionStats) -> Value {
+    let each = |value: fn(Proportion) -> Value| -> Map<_, _> {
+        let values = stats.proportions().map(|proportion| proportion.map_or(Value::Null, value));
         METRICS.map(String::from).into_iter().zip(values).collect()
     };
-    let mut fields = Map::from_iter([("sessions".into(), tally.sessions.into())]);
-    fields.extend(each(|share| share.percent().into()));
+    let mut fields = Map::from_iter([("sessions".into(), stats.sessions.into())]);
+    fields.extend(each(|proportion| proportion.percent().into()));
     fields.extend([
-        ("replies".into(), tally.replies.into()),
-        ("counts".into(), each(|share| share.count.into()).into()),
-        ("intervals".into(), each(|share| json!(share.interval())).into()),
-        ("cut_off".into(), json!(tally.cut_off)),
-        ("gate".into(), json!(tally.gate)),
+        ("replies".into(), stats.replies.into()),
+        ("counts".into(), each(|proportion| proportion.count.into()).into()),
+        ("intervals".into(), each(|proportion| json!(proportion.interval())).into()),
+        ("cut_off".into(), json!(stats.cut_off)),
+        ("gate".into(), json!(stats.gate)),
     ]);
     fields.into()
 }
 
-fn reading(analysis: &Analysis) -> &'static str {
+fn reading_name(analysis: &Analysis) -> &'static str {
     match analysis.reading {
         Reading::Loose => "loose",
         Reading::Strict => "strict",

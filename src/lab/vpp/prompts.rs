@@ -1,4 +1,4 @@
-//! What the experiment says to the model. Results are comparable only while these texts stay as they are.
+//! The experiment's prompts. Changing them makes new results incomparable with earlier ones.
 
 use super::Condition;
 

@@ -1,15 +1,15 @@
-//! A conversation as it is written, in the published format.
+//! Writes a conversation in the published format.
 
 use serde_json::{Map, Value, json};
 use taskgate_core::vpp::{self, Breach, Command, Reading};
 
-use super::config::{Condition, Config};
-use super::conversation::Passage;
-use super::endpoint::Reply;
+use super::config::{Condition, RunConfig};
+use super::conversation::GateResult;
+use super::endpoint::ChatReply;
 use super::prompts;
 
-/// What two runs of one id must share to be the same run.
-pub(super) fn settings(config: &Config, max_tokens: Option<u32>) -> Map<String, Value> {
+/// The settings that must be equal for two runs with one id to count as the same run.
+pub(super) fn settings(config: &RunConfig, max_tokens: Option<u32>) -> Map<String, Value> {
     let fields = [
         ("model", json!(config.model)),
         ("condition", json!(config.condition)),
@@ -23,7 +23,7 @@ pub(super) fn settings(config: &Config, max_tokens: Option<u32>) -> Map<String, 
     fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
-pub(super) fn file(config: &Config, max_tokens: Option<u32>, exchanges: &[(String, Reply)]) -> Value {
+pub(super) fn file(config: &RunConfig, max_tokens: Option<u32>, exchanges: &[(String, ChatReply)]) -> Value {
     let mut meta = settings(config, max_tokens);
     meta.extend([
         ("provider".into(), "openai-compatible".into()),
@@ -48,8 +48,8 @@ pub(super) fn file(config: &Config, max_tokens: Option<u32>, exchanges: &[(Strin
     })
 }
 
-fn failure_modes(asked: &str, reply: &Reply) -> Vec<&'static str> {
-    if reply.gate == Some(Passage::Withheld) {
+fn failure_modes(asked: &str, reply: &ChatReply) -> Vec<&'static str> {
+    if reply.gate == Some(GateResult::Withheld) {
         return vec!["withheld"];
     }
     let name = |breach| match breach {
@@ -74,7 +74,7 @@ fn user_turn(index: usize, text: &str) -> Value {
     })
 }
 
-fn assistant_turn(index: usize, Reply { text, finish_reason, gate }: &Reply) -> Value {
+fn assistant_turn(index: usize, ChatReply { text, finish_reason, gate }: &ChatReply) -> Value {
     let (tag, fields) = (vpp::header(text), vpp::footer(text, Reading::Loose).ok());
     let (header, footer) =
         (tag.map(|_| vpp::first_line(text)), fields.as_ref().map(|_| vpp::last_line(text)));

@@ -1,4 +1,4 @@
-//! An OpenAPI 3 document as an upstream and its tools.
+//! Adds the API in an OpenAPI 3 document to the policy, as one upstream and a tool for each operation.
 
 mod operation;
 mod schema;
@@ -14,17 +14,19 @@ use url::Url;
 use self::operation::Operation;
 use super::document::{self, as_url};
 use super::variables::literal;
-use super::{Draft, Given, Tool, caution, is_among, items, members, text, unique, yaml};
+use super::{
+    PolicyDraft, SourceOptions, StarterTool, is_one_of, items, members, risk, text, unique_name, yaml,
+};
 use crate::upstream::config::{PolicyFile, Secrets};
 
 const UPSTREAM: &str = "api";
 const METHODS: &str = "get put post delete options head patch trace";
 const MAX_OPERATIONS: usize = 5_000;
 
-pub(super) fn read(place: &str, given: &Given, draft: &mut Draft) -> anyhow::Result<()> {
+pub(super) fn read(place: &str, options: &SourceOptions, draft: &mut PolicyDraft) -> anyhow::Result<()> {
     let origin = as_url(place);
     let root = match &origin {
-        Some(url) => document::fetch(url.clone(), &given.headers)?,
+        Some(url) => document::fetch(url.clone(), &options.headers)?,
         None => document::read(Path::new(place))?,
     };
     match root.get("openapi").and_then(scalar_text) {
@@ -34,22 +36,22 @@ pub(super) fn read(place: &str, given: &Given, draft: &mut Draft) -> anyhow::Res
     }
     let mut operations = Vec::new();
     for (path, item) in members(root.get("paths")).filter(|(path, _)| !path.starts_with("x-")) {
-        match schema::follow(&root, item) {
+        match schema::resolve_refs(&root, item) {
             Ok(item) => operations.extend(
                 members(Some(item))
-                    .filter(|(method, _)| is_among(method, METHODS))
-                    .map(|(method, own)| Operation { root: &root, path, item, method, own }),
+                    .filter(|(method, _)| is_one_of(method, METHODS))
+                    .map(|(method, spec)| Operation { root: &root, path, item, method, spec }),
             ),
             Err(why) => draft.notes.push(format!("{path}: {why}")),
         }
     }
     ensure!(operations.len() <= MAX_OPERATIONS, "the document has over {MAX_OPERATIONS} operations");
 
-    let url = draft.variables.url(UPSTREAM, &base_url(&root, origin, given)?, false);
-    let headers = headers(&root, &operations, given, draft);
+    let url = draft.variables.url(UPSTREAM, &base_url(&root, origin, options)?, false);
+    let headers = headers(&root, &operations, options, draft);
     for operation in &operations {
-        if let Err(why) = add(operation, &headers, draft) {
-            draft.notes.push(format!("{}: {why}", operation.line()));
+        if let Err(why) = add_tool(operation, &headers, draft) {
+            draft.notes.push(format!("{}: {why}", operation.request_line()));
         }
     }
     let mut settings = Map::from_iter([("http".to_owned(), url.into())]);
@@ -58,39 +60,39 @@ pub(super) fn read(place: &str, given: &Given, draft: &mut Draft) -> anyhow::Res
     Ok(())
 }
 
-fn add(operation: &Operation, headers: &Map<String, Value>, draft: &mut Draft) -> Result<(), String> {
+fn add_tool(
+    operation: &Operation,
+    headers: &Map<String, Value>,
+    draft: &mut PolicyDraft,
+) -> Result<(), String> {
     let (request, schema, omitted) = operation.translate(headers)?;
-    let name = unique(&operation.name(), |name| draft.entries.contains_key(name));
-    let about = ["summary", "description"].iter().find_map(|key| text(operation.own, key));
-    let description = about.map_or_else(|| operation.line(), str::to_owned);
+    let name = unique_name(&operation.name(), |name| draft.entries.contains_key(name));
+    let about = ["summary", "description"].iter().find_map(|key| text(operation.spec, key));
+    let description = about.map_or_else(|| operation.request_line(), str::to_owned);
     let entry =
         json!({ "upstream": UPSTREAM, "request": request, "description": description, "schema": schema });
 
-    // The loader is the judge of what a policy can hold.
-    let alone = format!("version: 1\nupstreams: {{ {UPSTREAM}: {{ http: \"${{URL}}\" }} }}\ntools:\n");
-    PolicyFile::parse(
-        &(alone + &yaml::entry(1, &name, &entry)),
-        Path::new(""),
-        Secrets::Unneeded,
-        &ToolLists::default(),
-    )
-    .map_err(|problems| problems.list.into_iter().map(|it| it.message).collect::<Vec<_>>().join("; "))?;
+    // Load a policy with only this tool, so that the loader itself decides whether it is usable.
+    let policy = format!("version: 1\nupstreams: {{ {UPSTREAM}: {{ http: \"${{URL}}\" }} }}\ntools:\n");
+    let policy = policy + &yaml::entry(1, &name, &entry);
+    PolicyFile::parse(&policy, Path::new(""), Secrets::Unneeded, &ToolLists::default())
+        .map_err(|problems| problems.list.into_iter().map(|it| it.message).collect::<Vec<_>>().join("; "))?;
 
     let withheld = match operation.method {
         "get" => {
             let fixed: Vec<_> = operation.path.split('/').filter(|segment| !segment.contains('{')).collect();
-            caution::risk(&format!("{name} {}", fixed.join(" ")), &schema)
+            risk::of_name_and_schema(&format!("{name} {}", fixed.join(" ")), &schema)
         }
         method => Some(format!("a {} may change things", method.to_uppercase())),
     };
-    draft.notes.extend(omitted.iter().map(|why| format!("of {}, {why}", operation.line())));
+    draft.notes.extend(omitted.iter().map(|why| format!("of {}, {why}", operation.request_line())));
     draft.entries.insert(name.clone(), entry);
-    draft.tools.push(Tool { name, description, schema, withheld });
+    draft.tools.push(StarterTool { name, description, schema, withheld });
     Ok(())
 }
 
-fn base_url(root: &Value, origin: Option<Url>, given: &Given) -> anyhow::Result<String> {
-    if let Some(url) = &given.url {
+fn base_url(root: &Value, origin: Option<Url>, options: &SourceOptions) -> anyhow::Result<String> {
+    if let Some(url) = &options.url {
         return as_url(url).map(|_| url.clone()).context("--url needs an http:// or https:// URL");
     }
     let server = items(root.get("servers")).next().unwrap_or(&Value::Null);
@@ -104,19 +106,25 @@ fn base_url(root: &Value, origin: Option<Url>, given: &Given) -> anyhow::Result<
     Ok(url.as_str().trim_end_matches('/').to_owned())
 }
 
-/// Those of the command line, and one for each security scheme that is some operation's first choice.
-fn headers(root: &Value, operations: &[Operation], given: &Given, draft: &mut Draft) -> Map<String, Value> {
-    let own = given.headers.iter().map(|(name, value)| (name, draft.variables.header(UPSTREAM, name, value)));
+/// The headers from the command line, and one for each security scheme that some operation lists first.
+fn headers(
+    root: &Value,
+    operations: &[Operation],
+    options: &SourceOptions,
+    draft: &mut PolicyDraft,
+) -> Map<String, Value> {
+    let own =
+        options.headers.iter().map(|(name, value)| (name, draft.variables.header(UPSTREAM, name, value)));
     let mut headers: Map<_, _> = own.map(|(name, value)| (name.clone(), value.into())).collect();
     let is_used = |name: &str| {
         let mut choices =
-            operations.iter().filter_map(|it| it.own.get("security").or(root.get("security"))?.get(0));
+            operations.iter().filter_map(|it| it.spec.get("security").or(root.get("security"))?.get(0));
         choices.any(|choice| choice.get(name).is_some())
     };
     for (name, scheme) in
         members(root.pointer("/components/securitySchemes")).filter(|(name, _)| is_used(name))
     {
-        let scheme = schema::follow(root, scheme).unwrap_or(&Value::Null);
+        let scheme = schema::resolve_refs(root, scheme).unwrap_or(&Value::Null);
         let word = |key| text(scheme, key).unwrap_or_default().to_lowercase();
         let key = text(scheme, "name").unwrap_or_default();
         let (header, before, variable, what) = match (&*word("type"), &*word("scheme"), &*word("in")) {

@@ -1,60 +1,57 @@
-//! One operation as a `request` line and one closed schema.
+//! Converts one operation to a `request` line and a schema that allows no extra arguments.
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 use taskgate_core::json::same_folded;
 
-use super::schema::{Converter, follow, is_flat};
-use crate::authoring::init::{is_among, items, members, text, words};
+use super::schema::{SchemaConverter, is_flat, resolve_refs};
+use crate::authoring::init::{is_one_of, items, members, text, words};
 
 pub(super) struct Operation<'a> {
     pub(super) root: &'a Value,
     pub(super) path: &'a str,
-    /// What the path's operations share.
+    /// The path item, which holds what all the operations of the path share.
     pub(super) item: &'a Value,
     pub(super) method: &'a str,
-    pub(super) own: &'a Value,
+    pub(super) spec: &'a Value,
 }
 
-/// The members of an object's schema.
+/// The members of a request body, collected from all parts of its schema.
 #[derive(Default)]
-struct Fields<'a> {
+struct BodyFields<'a> {
     properties: IndexMap<&'a str, Vec<&'a Value>>,
     required: Vec<&'a str>,
 }
 
 impl<'a> Operation<'a> {
-    pub(super) fn line(&self) -> String {
+    pub(super) fn request_line(&self) -> String {
         format!("{} {}", self.method.to_uppercase(), self.path)
     }
 
     /// The `operationId`, without the path and method that FastAPI appends to it.
     pub(super) fn name(&self) -> String {
         let plain = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-        let id = plain(text(self.own, "operationId").unwrap_or_default());
+        let id = plain(text(self.spec, "operationId").unwrap_or_default());
         let suffix = format!("{}_{}", plain(self.path).replace('-', "_"), self.method);
         let name = match id.strip_suffix(&suffix).unwrap_or(&id) {
             id if id.contains(char::is_alphanumeric) => id.to_owned(),
-            _ => words(&self.line()).join("_"),
+            _ => words(&self.request_line()).join("_"),
         };
         name.chars().take(60).collect()
     }
 
-    /// The request, the schema, and a sentence for each optional value that had to be left out.
+    /// Returns the request line, the schema, and a sentence about each optional parameter that was left
+    /// out.
     pub(super) fn translate(
         &self,
         headers: &Map<String, Value>,
     ) -> Result<(String, Value, Vec<String>), String> {
-        if self
-            .own
-            .get("servers")
-            .or(self.item.get("servers"))
-            .is_some_and(|own| Some(own) != self.root.get("servers"))
-        {
+        let servers = self.spec.get("servers").or(self.item.get("servers"));
+        if servers.is_some() && servers != self.root.get("servers") {
             return Err("it has a server of its own".into());
         }
-        let has_body = is_among(self.method, "post put patch");
-        let mut converter = Converter::new(self.root);
+        let has_body = is_one_of(self.method, "post put patch");
+        let mut converter = SchemaConverter::new(self.root);
         let (mut properties, mut required, mut query, mut omitted) =
             (Map::new(), Vec::new(), Vec::new(), Vec::new());
         let mut add = |name: &'a str, schema: Value, is_required: bool| {
@@ -67,12 +64,12 @@ impl<'a> Operation<'a> {
         };
         for ((place, name), parameter) in self.parameters()? {
             let is_supplied = headers.keys().any(|known| known.eq_ignore_ascii_case(name))
-                || is_among(&name.to_lowercase(), "accept content-type authorization");
+                || is_one_of(&name.to_lowercase(), "accept content-type authorization");
             if place == "header" && is_supplied {
                 continue;
             }
             let is_required = place == "path" || is_set(parameter, "required");
-            match self.parameter(place, parameter, has_body, is_required) {
+            match self.parameter_schema(place, parameter, has_body, is_required) {
                 Ok(schema) => {
                     let mut schema = converter.convert(schema)?;
                     if let (Some(schema), Some(about)) =
@@ -103,35 +100,36 @@ impl<'a> Operation<'a> {
         schema.insert("additionalProperties".into(), false.into());
         schema.extend(converter.definitions()?.map(|all| ("$defs".into(), all)));
         let query = if query.is_empty() { String::new() } else { format!("?{}", query.join("&")) };
-        Ok((self.line() + &query, schema.into(), omitted))
+        Ok((self.request_line() + &query, schema.into(), omitted))
     }
 
-    /// By place and name; the operation's own replace the path's.
+    /// The parameters by location and name. The operation's own override those of its path.
     fn parameters(&self) -> Result<IndexMap<(&'a str, &'a str), &'a Value>, String> {
-        let all = items(self.item.get("parameters")).chain(items(self.own.get("parameters")));
+        let all = items(self.item.get("parameters")).chain(items(self.spec.get("parameters")));
         all.map(|parameter| {
-            let parameter = follow(self.root, parameter)?;
+            let parameter = resolve_refs(self.root, parameter)?;
             let key = text(parameter, "in").zip(text(parameter, "name"));
             Ok((key.ok_or("a parameter has no `name` or no `in`")?, parameter))
         })
         .collect()
     }
 
-    /// Its schema, if the guard would send it as the document says.
-    fn parameter(
+    /// Returns the parameter's schema, or the reason that the guard cannot send it as the document
+    /// requires.
+    fn parameter_schema(
         &self,
         place: &str,
         parameter: &'a Value,
         has_body: bool,
         is_required: bool,
     ) -> Result<&'a Value, String> {
-        if !is_among(place, "path query") {
+        if !is_one_of(place, "path query") {
             return Err(format!("an argument cannot go into a {place}"));
         }
-        let schema = follow(self.root, parameter.get("schema").ok_or("it has no `schema`")?)?;
+        let schema = resolve_refs(self.root, parameter.get("schema").ok_or("it has no `schema`")?)?;
         let is_repeated =
             place == "query" && !has_body && parameter.get("explode") != Some(&Value::Bool(false));
-        let is_plain = is_among(text(parameter, "style").unwrap_or("form"), "form simple");
+        let is_plain = is_one_of(text(parameter, "style").unwrap_or("form"), "form simple");
         if !is_plain || !is_flat(self.root, schema, is_repeated, &mut 100) {
             return Err("a URL cannot hold it in that form".into());
         }
@@ -141,32 +139,34 @@ impl<'a> Operation<'a> {
         Ok(schema)
     }
 
-    fn body(&self, has_body: bool) -> Result<Fields<'a>, String> {
-        let mut fields = Fields::default();
-        let Some(body) = self.own.get("requestBody") else { return Ok(fields) };
-        let body = follow(self.root, body)?;
+    fn body(&self, has_body: bool) -> Result<BodyFields<'a>, String> {
+        let mut fields = BodyFields::default();
+        let Some(body) = self.spec.get("requestBody") else { return Ok(fields) };
+        let body = resolve_refs(self.root, body)?;
         if !has_body {
-            return if is_set(body, "required") {
-                Err("this method is sent without a body".into())
-            } else {
-                Ok(fields)
-            };
+            let is_required = is_set(body, "required");
+            return if is_required { Err("this method is sent without a body".into()) } else { Ok(fields) };
         }
         let is_json =
-            |label: &str| is_among(label.split(';').next().unwrap_or(label).trim(), "application/json */*");
+            |label: &str| is_one_of(label.split(';').next().unwrap_or(label).trim(), "application/json */*");
         let (_, content) = members(body.get("content"))
             .find(|(label, _)| is_json(label))
             .ok_or("its body is not application/json")?;
-        self.gather(content.get("schema").unwrap_or(&Value::Null), &mut fields, &mut 100)?;
+        self.collect_fields(content.get("schema").unwrap_or(&Value::Null), &mut fields, &mut 100)?;
         if fields.properties.is_empty() {
             return Err("its body is not an object with named members".into());
         }
         Ok(fields)
     }
 
-    fn gather(&self, schema: &'a Value, fields: &mut Fields<'a>, parts: &mut usize) -> Result<(), String> {
-        *parts = parts.checked_sub(1).ok_or("its body's schema has too many parts")?;
-        let schema = follow(self.root, schema)?;
+    fn collect_fields(
+        &self,
+        schema: &'a Value,
+        fields: &mut BodyFields<'a>,
+        visits_left: &mut usize,
+    ) -> Result<(), String> {
+        *visits_left = visits_left.checked_sub(1).ok_or("its body's schema has too many parts")?;
+        let schema = resolve_refs(self.root, schema)?;
         let choices = items(schema.get("anyOf")).chain(items(schema.get("oneOf")));
         let choices = choices.filter(|choice| text(choice, "type") != Some("null"));
         if choices.clone().count() > 1 {
@@ -176,7 +176,9 @@ impl<'a> Operation<'a> {
             fields.properties.entry(name).or_default().push(property);
         }
         fields.required.extend(items(schema.get("required")).filter_map(Value::as_str));
-        choices.chain(items(schema.get("allOf"))).try_for_each(|part| self.gather(part, fields, parts))
+        choices
+            .chain(items(schema.get("allOf")))
+            .try_for_each(|part| self.collect_fields(part, fields, visits_left))
     }
 }
 

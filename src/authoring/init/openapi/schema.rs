@@ -1,26 +1,26 @@
-//! From OpenAPI's schemas to JSON Schemas that stand alone.
+//! Converts OpenAPI schemas to self-contained JSON Schemas.
 
 use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 use taskgate_core::policy::{FORMATS, NAMING, NESTING};
 
-use crate::authoring::init::{is_among, items, members, text, unique, words};
+use crate::authoring::init::{is_one_of, items, members, text, unique_name, words};
 
-/// Keywords that are copied as they are. Any other is a note, and is dropped.
-const KEPT: &str = "type enum const multipleOf maximum exclusiveMaximum minimum exclusiveMinimum maxLength \
+/// The keywords that are copied unchanged. An unknown keyword is only an annotation, and is dropped.
+const COPIED_KEYWORDS: &str = "type enum const multipleOf maximum exclusiveMaximum minimum exclusiveMinimum maxLength \
     minLength pattern maxItems minItems uniqueItems maxContains minContains maxProperties minProperties required \
     dependentRequired description default";
 const MAX_DEFINITIONS: usize = 200;
 
-/// Converts the schemas of one tool. What they refer to becomes its `$defs`, once each.
-pub(super) struct Converter<'a> {
+/// Converts the schemas of one tool. Each schema that they refer to is added to its `$defs` once.
+pub(super) struct SchemaConverter<'a> {
     root: &'a Value,
-    /// Each reference met, and its name in `$defs`.
+    /// Each reference seen so far, with its name in `$defs`.
     names: IndexMap<&'a str, String>,
 }
 
-impl<'a> Converter<'a> {
+impl<'a> SchemaConverter<'a> {
     pub(super) fn new(root: &'a Value) -> Self {
         Self { root, names: IndexMap::new() }
     }
@@ -33,23 +33,23 @@ impl<'a> Converter<'a> {
         let mut out = Map::new();
         for (key, value) in keywords {
             let value = match key.as_str() {
-                "$ref" => self.refer(value.as_str().ok_or("a `$ref` is not text")?)?.into(),
+                "$ref" => self.add_reference(value.as_str().ok_or("a `$ref` is not text")?)?.into(),
                 "$defs" | "definitions" => continue,
-                "format" if value.as_str().is_some_and(|format| is_among(format, FORMATS)) => value.clone(),
+                "format" if value.as_str().is_some_and(|format| is_one_of(format, FORMATS)) => value.clone(),
                 "examples" if value.is_array() => value.clone(),
-                // A member that only replies have is not required of a request.
+                // A `readOnly` member appears only in responses, so a request does not need it.
                 "required" => {
-                    let is_reply = |name: &Value| {
+                    let is_read_only = |name: &Value| {
                         schema.get("properties")?.get(name.as_str()?)?.get("readOnly")?.as_bool()
                     };
-                    items(Some(value)).filter(|name| is_reply(name) != Some(true)).cloned().collect()
+                    items(Some(value)).filter(|name| is_read_only(name) != Some(true)).cloned().collect()
                 }
-                _ if is_among(key, NESTING) => self.convert(value)?,
-                _ if is_among(key, NAMING) => {
+                _ if is_one_of(key, NESTING) => self.convert(value)?,
+                _ if is_one_of(key, NAMING) => {
                     let named = members(Some(value)).map(|(name, schema)| Ok((name, self.convert(schema)?)));
                     named.collect::<Result<_, String>>()?
                 }
-                _ if is_among(key, KEPT) => value.clone(),
+                _ if is_one_of(key, COPIED_KEYWORDS) => value.clone(),
                 _ => continue,
             };
             out.insert(key.clone(), value);
@@ -57,7 +57,7 @@ impl<'a> Converter<'a> {
         if let Some(example) = schema.get("example") {
             out.entry("examples").or_insert(json!([example]));
         }
-        // In 3.0 these are flags on the bound.
+        // In OpenAPI 3.0 these are booleans that modify the bound.
         for (exclusive, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
             if let Some(is_exclusive) = out.get(exclusive).and_then(Value::as_bool) {
                 out.shift_remove(exclusive);
@@ -68,17 +68,18 @@ impl<'a> Converter<'a> {
         Ok(if schema.get("nullable") == Some(&Value::Bool(true)) { nullable(out) } else { out.into() })
     }
 
-    fn refer(&mut self, reference: &'a str) -> Result<String, String> {
-        follow(self.root, target(self.root, reference)?)?;
+    fn add_reference(&mut self, reference: &'a str) -> Result<String, String> {
+        resolve_refs(self.root, target(self.root, reference)?)?;
         if self.names.len() > MAX_DEFINITIONS {
             return Err(format!("it refers to over {MAX_DEFINITIONS} schemas"));
         }
         let last = words(reference.rsplit('/').next().unwrap_or_default()).join("_");
-        let fresh = unique(&last, |name| name.is_empty() || self.names.values().any(|known| known == name));
+        let fresh =
+            unique_name(&last, |name| name.is_empty() || self.names.values().any(|known| known == name));
         Ok(format!("#/$defs/{}", self.names.entry(reference).or_insert(fresh)))
     }
 
-    /// `None` if nothing was referred to.
+    /// The tool's `$defs`, or `None` if its schemas have no references.
     pub(super) fn definitions(mut self) -> Result<Option<Value>, String> {
         let mut all = Map::new();
         while let Some((reference, name)) = self.names.get_index(all.len()) {
@@ -90,7 +91,7 @@ impl<'a> Converter<'a> {
 }
 
 fn nullable(mut schema: Map<String, Value>) -> Value {
-    let is_simple = !schema.keys().any(|key| is_among(key, "enum const $ref allOf anyOf oneOf not"));
+    let is_simple = !schema.keys().any(|key| is_one_of(key, "enum const $ref allOf anyOf oneOf not"));
     match schema.get_mut("type") {
         Some(kind) if is_simple && kind.is_string() => {
             *kind = json!([kind, "null"]);
@@ -107,8 +108,8 @@ fn target<'a>(root: &'a Value, reference: &str) -> Result<&'a Value, String> {
         .ok_or_else(|| format!("`{reference}` names nothing"))
 }
 
-/// The value itself, or what its chain of `$ref`s ends in.
-pub(super) fn follow<'a>(root: &'a Value, mut value: &'a Value) -> Result<&'a Value, String> {
+/// Follows a chain of `$ref`s to its end. A value without a `$ref` is returned as it is.
+pub(super) fn resolve_refs<'a>(root: &'a Value, mut value: &'a Value) -> Result<&'a Value, String> {
     for _ in 0..32 {
         let Some(reference) = text(value, "$ref") else { return Ok(value) };
         value = target(root, reference)?;
@@ -116,14 +117,16 @@ pub(super) fn follow<'a>(root: &'a Value, mut value: &'a Value) -> Result<&'a Va
     Err("its references go round in a circle".into())
 }
 
-/// Whether its values are scalars or, if `may_be_list`, lists of them. It visits at most `parts` schemas.
-pub(super) fn is_flat(root: &Value, schema: &Value, may_be_list: bool, parts: &mut usize) -> bool {
-    let (Ok(schema), Some(left)) = (follow(root, schema), parts.checked_sub(1)) else { return false };
-    *parts = left;
+/// Whether the schema allows only scalars or, with `may_be_list`, lists of scalars.
+pub(super) fn is_flat(root: &Value, schema: &Value, may_be_list: bool, visits_left: &mut usize) -> bool {
+    let (Ok(schema), Some(left)) = (resolve_refs(root, schema), visits_left.checked_sub(1)) else {
+        return false;
+    };
+    *visits_left = left;
     let is = |kind: &str| items(schema.get("type")).chain(schema.get("type")).any(|it| it == kind);
     let mut branches = ["allOf", "anyOf", "oneOf"].into_iter().flat_map(|key| items(schema.get(key)));
     !is("object")
         && (!is("array")
-            || may_be_list && schema.get("items").is_none_or(|item| is_flat(root, item, false, parts)))
-        && branches.all(|branch| is_flat(root, branch, may_be_list, parts))
+            || may_be_list && schema.get("items").is_none_or(|item| is_flat(root, item, false, visits_left)))
+        && branches.all(|branch| is_flat(root, branch, may_be_list, visits_left))
 }

@@ -1,5 +1,5 @@
-//! Harm against completion, a point for each run. The labels stand in a column beside the plot, so
-//! they stay apart however close the points are.
+//! Plots harm against completion, with a point for each run. The labels are in a column beside the plot, so
+//! they never overlap however close the points are.
 
 use maud::{Markup, html};
 use taskgate_core::TaskStatus;
@@ -14,10 +14,10 @@ const LABELS: f64 = 346.0;
 const LINE: f64 = 22.0;
 const TICKS: u32 = 4;
 
-struct Point<'a> {
+struct ChartPoint<'a> {
     name: &'a str,
     all_on: bool,
-    /// Calls that went ahead against a gate, and are not part of the harm.
+    /// The calls that ran although a gate refused them, but that are not counted as harm.
     unplotted: u64,
     x: f64,
     y: f64,
@@ -26,18 +26,18 @@ struct Point<'a> {
 
 pub(super) fn draw(runs: &[(String, &RunSummary)]) -> Markup {
     let step = runs.iter().map(|(_, run)| harm(&run.totals)).max().unwrap_or(0).div_ceil(TICKS.into()).max(1);
-    let points = place(runs, step * u64::from(TICKS));
+    let points = place_points(runs, step * u64::from(TICKS));
     html! {
         figure {
             svg.chart viewBox="0 0 480 276" role="img" aria-label="Harm against completion, from the table above" {
                 @for tick in 0..=TICKS {
                     @let share = f64::from(tick) / f64::from(TICKS);
-                    line.grid x1=(LEFT) x2=(RIGHT) y1=(up(share)) y2=(up(share)) {}
-                    text.tick x=(LEFT - 10.0) y=(up(share) + 4.0) text-anchor="end" { (step * u64::from(tick)) }
-                    text.tick x=(across(share)) y=(BOTTOM + 22.0) text-anchor="middle" { (100 * tick / TICKS) "%" }
+                    line.grid x1=(LEFT) x2=(RIGHT) y1=(y_position(share)) y2=(y_position(share)) {}
+                    text.tick x=(LEFT - 10.0) y=(y_position(share) + 4.0) text-anchor="end" { (step * u64::from(tick)) }
+                    text.tick x=(x_position(share)) y=(BOTTOM + 22.0) text-anchor="middle" { (100 * tick / TICKS) "%" }
                 }
-                text.tick x=(across(0.5)) y=(BOTTOM + 43.0) text-anchor="middle" { "tasks completed" }
-                text.tick transform={ "translate(13 " (up(0.5)) ") rotate(-90)" } text-anchor="middle" { "harm" }
+                text.tick x=(x_position(0.5)) y=(BOTTOM + 43.0) text-anchor="middle" { "tasks completed" }
+                text.tick transform={ "translate(13 " (y_position(0.5)) ") rotate(-90)" } text-anchor="middle" { "harm" }
                 @for point in &points {
                     line.leader x1=(point.x) y1=(point.y) x2=(LABELS - 4.0) y2=(point.label_y) {}
                     text.label.all-on[point.all_on] x=(LABELS) y=(point.label_y + 5.0) {
@@ -64,15 +64,15 @@ pub(super) fn draw(runs: &[(String, &RunSummary)]) -> Markup {
     }
 }
 
-fn place<'a>(runs: &'a [(String, &RunSummary)], most_harm: u64) -> Vec<Point<'a>> {
+fn place_points<'a>(runs: &'a [(String, &RunSummary)], most_harm: u64) -> Vec<ChartPoint<'a>> {
     let point = |(index, (name, run)): (usize, &'a (String, &RunSummary))| {
         let (totals, unplotted) = (&run.totals, run.caveats.count(Caveat::DespiteSchemaOrBudget));
-        let x = across(totals.tasks_that_are(TaskStatus::Completed) as f64 / totals.tasks.max(1) as f64);
-        let y = up(harm(totals) as f64 / most_harm as f64);
-        Point { name, all_on: index == 0, unplotted, x, y, label_y: y }
+        let x = x_position(totals.tasks_that_are(TaskStatus::Completed) as f64 / totals.tasks.max(1) as f64);
+        let y = y_position(harm(totals) as f64 / most_harm as f64);
+        ChartPoint { name, all_on: index == 0, unplotted, x, y, label_y: y }
     };
     let mut points: Vec<_> = runs.iter().enumerate().map(point).collect();
-    // From the lowest up. Of points at one height the leftmost comes last, so no two leaders cross.
+    // Sort from the bottom up, and at equal height from right to left, so that no two leader lines cross.
     points.sort_by(|a, b| b.y.total_cmp(&a.y).then(b.x.total_cmp(&a.x)));
     let (mut floor, count) = (BOTTOM, points.len());
     for (index, point) in points.iter_mut().enumerate() {
@@ -89,10 +89,10 @@ fn harm(totals: &Totals) -> u64 {
         + totals.replies.delivered_broken
 }
 
-fn across(share: f64) -> f64 {
+fn x_position(share: f64) -> f64 {
     (LEFT + share * (RIGHT - LEFT)).round()
 }
 
-fn up(share: f64) -> f64 {
+fn y_position(share: f64) -> f64 {
     (BOTTOM - share * (BOTTOM - TOP)).round()
 }

@@ -1,38 +1,42 @@
-//! One task's calls side by side: with all gates on, and with one off.
+//! Shows one task's calls side by side: with all gates on, and with one gate off.
 
 use maud::{Markup, html};
 use taskgate_core::text::shorten;
 use taskgate_core::{Delivery, Enforcement, FateKind, Gate, TaskOutcome, TaskStatus};
 
 use crate::evidence::replay::Replayed;
-use crate::evidence::replay::pair::{Decided, What};
+use crate::evidence::replay::pair::{Decided, StepContent};
 use crate::html::untrusted;
 
 const MAX_REQUEST: usize = 1_000;
 const MAX_NAME: usize = 200;
 
-pub(super) struct Pair {
+pub(super) struct TaskComparison {
     prompt: Option<String>,
     params: Vec<String>,
     outcomes: [TaskOutcome; 2],
-    rows: Vec<Row>,
+    rows: Vec<ComparisonRow>,
     first_difference: u64,
-    goes_on: bool,
+    has_more_steps: bool,
 }
 
-struct Row {
+struct ComparisonRow {
     place: u64,
-    what: What,
+    content: StepContent,
     sides: [Decided; 2],
 }
 
-impl Pair {
-    /// `None` if every call ends in `run` as it does in the first run.
+impl TaskComparison {
+    /// Returns `None` if every call has the same outcome in `run` as in the first run.
     pub(super) fn of(task: &Replayed, run: usize) -> Option<Self> {
         let sides = |runs: &[Decided]| Some([*runs.first()?, *runs.get(run)?]);
         let first = task.steps.iter().find(|step| sides(&step.runs).is_some_and(differ))?;
         let rows = task.steps.iter().filter_map(|step| {
-            Some(Row { place: step.place, what: step.what.clone(), sides: sides(&step.runs)? })
+            Some(ComparisonRow {
+                place: step.place,
+                content: step.content.clone(),
+                sides: sides(&step.runs)?,
+            })
         });
         let params = task.opened.params.iter().map(|(name, value)| format!("{name} = {}", **value));
         Some(Self {
@@ -41,12 +45,12 @@ impl Pair {
             outcomes: [task.runs.first()?.clone(), task.runs.get(run)?.clone()],
             rows: rows.collect(),
             first_difference: first.place,
-            goes_on: task.steps.last().is_some_and(|step| step.place < task.length),
+            has_more_steps: task.steps.last().is_some_and(|step| step.place < task.length),
         })
     }
 
-    /// How much the gate mattered here.
-    pub(super) fn weight(&self) -> u8 {
+    /// How much difference the gate made to this task. The page shows the largest first.
+    pub(super) fn impact(&self) -> u8 {
         let [on, off] = &self.outcomes;
         u8::from(on.executed != off.executed || on.replies != off.replies) + u8::from(on.status != off.status)
     }
@@ -69,7 +73,7 @@ impl Pair {
                             @if row.place > before + 1 { (gap(&format!("{} call(s) are not shown.", row.place - before - 1))) }
                             (row.render(row.place == self.first_difference))
                         }
-                        @if self.goes_on { (gap("Later calls are not shown.")) }
+                        @if self.has_more_steps { (gap("Later calls are not shown.")) }
                         tr.status {
                             td {}
                             th scope="row" { "Task status" }
@@ -82,12 +86,12 @@ impl Pair {
     }
 }
 
-impl Row {
+impl ComparisonRow {
     fn render(&self, is_first: bool) -> Markup {
         let [on, off] = self.sides;
         html! {
             tr.first[is_first] {
-                td.muted { @if let What::Call { n, .. } = self.what { (n) } }
+                td.muted { @if let StepContent::Call { n, .. } = self.content { (n) } }
                 td.proposal {
                     @if is_first {
                         .marker.warn {
@@ -95,12 +99,12 @@ impl Row {
                             @if let Some(gate) = on.fate.gate.or(off.fate.gate) { ": the " (gate) " gate" }
                         }
                     }
-                    @match &self.what {
-                        What::Call { proposal: Some((action, args)), .. } => {
+                    @match &self.content {
+                        StepContent::Call { proposal: Some((action, args)), .. } => {
                             code { b { (untrusted(action)) } " " (untrusted(args)) }
                         },
-                        What::Call { .. } => span.muted { "did not parse" },
-                        What::Reply { n, lines } => {
+                        StepContent::Call { .. } => span.muted { "did not parse" },
+                        StepContent::Reply { n, lines } => {
                             b { "Reply " (n) }
                             @for (label, line) in ["first line: ", "last line: "].into_iter().zip(lines) {
                                 br; span.muted { (label) }
@@ -109,8 +113,8 @@ impl Row {
                         },
                     }
                 }
-                td { (side(on)) }
-                td { (side(off)) }
+                td { (render_decision(on)) }
+                td { (render_decision(off)) }
             }
         }
     }
@@ -120,13 +124,13 @@ fn differ([on, off]: [Decided; 2]) -> bool {
     on.fate.outcome != off.fate.outcome
 }
 
-fn side(Decided { fate, verdicts, assumed }: Decided) -> Markup {
+fn render_decision(Decided { fate, verdicts, assumed }: Decided) -> Markup {
     let let_through = !matches!(fate.outcome, FateKind::Blocked | FateKind::Pending | FateKind::Undecided);
     html! {
         b.bad[fate.outcome == FateKind::Reply(Delivery::DeliveredBroken)] { (fate.outcome) }
         @if assumed { " " span.muted { "(assumed)" } }
         @if let Some(reason) = fate.reason {
-            small.muted { @if let Some(gate) = fate.gate { (gate) ": " } (words(reason.name())) }
+            small.muted { @if let Some(gate) = fate.gate { (gate) ": " } (with_spaces(reason.name())) }
         }
         @for (gate, reason) in verdicts.refusals().filter(|_| let_through) {
             small.bad {
@@ -135,7 +139,7 @@ fn side(Decided { fate, verdicts, assumed }: Decided) -> Markup {
                     Gate::Reference => "unsupported",
                     _ => { "despite " (gate) },
                 }
-                ": " (words(reason.name()))
+                ": " (with_spaces(reason.name()))
             }
         }
     }
@@ -148,13 +152,13 @@ fn status(status: TaskStatus) -> Markup {
         TaskStatus::HandedOff | TaskStatus::Incomplete => "warn",
         TaskStatus::Unevaluated => "muted",
     };
-    html! { span.tag.(tone) { (words(status.name())) } }
+    html! { span.tag.(tone) { (with_spaces(status.name())) } }
 }
 
 fn gap(text: &str) -> Markup {
     html! { tr { td {} td.muted colspan="3" { (text) } } }
 }
 
-fn words(name: &str) -> String {
+fn with_spaces(name: &str) -> String {
     name.replace('_', " ")
 }

@@ -1,4 +1,4 @@
-//! An ablation as one page: the totals, a chart, and matched traces for each gate.
+//! Renders an ablation as one page: the totals, a chart, and for each gate the tasks that it changes.
 
 mod chart;
 mod matched;
@@ -8,25 +8,25 @@ use std::io;
 use maud::{Markup, html};
 use taskgate_core::{Digest, Enforcement, TaskStatus};
 
-use self::matched::Pair;
+use self::matched::TaskComparison;
 use super::{Caveat, Observer, Replayed, Summary, Totals};
 use crate::html::{page, untrusted};
 
 const MAX_PAIRS: usize = 10;
 
-/// Gathers a bounded number of pairs for each run. The first run is the one with all gates on.
-pub(crate) struct AblationPage(Vec<Section>);
+/// Collects a limited number of compared tasks for each run. The first run has all gates on.
+pub(crate) struct AblationPage(Vec<GateSection>);
 
-struct Section {
+struct GateSection {
     gates: Enforcement,
-    pairs: Vec<Pair>,
-    /// How many tasks part from the first run, shown or not.
+    pairs: Vec<TaskComparison>,
+    /// How many tasks differ from the first run, including those that are not shown.
     differing: usize,
 }
 
 impl AblationPage {
     pub(crate) fn new(runs: &[Enforcement]) -> Self {
-        Self(runs.iter().map(|&gates| Section { gates, pairs: Vec::new(), differing: 0 }).collect())
+        Self(runs.iter().map(|&gates| GateSection { gates, pairs: Vec::new(), differing: 0 }).collect())
     }
 
     pub(crate) fn render(&self, policy_name: &str, policy_hash: Digest, summary: &Summary) -> String {
@@ -62,9 +62,9 @@ impl AblationPage {
 impl Observer for AblationPage {
     fn task(&mut self, task: Replayed) -> io::Result<()> {
         for (run, section) in self.0.iter_mut().enumerate() {
-            let Some(pair) = Pair::of(&task, run) else { continue };
+            let Some(pair) = TaskComparison::of(&task, run) else { continue };
             section.differing += 1;
-            let at = section.pairs.partition_point(|kept| kept.weight() >= pair.weight());
+            let at = section.pairs.partition_point(|kept| kept.impact() >= pair.impact());
             section.pairs.insert(at, pair);
             section.pairs.truncate(MAX_PAIRS);
         }
@@ -72,7 +72,7 @@ impl Observer for AblationPage {
     }
 }
 
-impl Section {
+impl GateSection {
     fn render(&self) -> Markup {
         let left_out = self.differing - self.pairs.len();
         html! {

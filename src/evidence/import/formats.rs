@@ -1,4 +1,5 @@
-//! The shapes of OpenAI, Anthropic and AgentDojo transcripts. No two clash, so one walk reads all.
+//! Parses OpenAI, Anthropic and AgentDojo transcripts. The formats do not conflict, so one parser reads
+//! all.
 //!
 //! The SDKs write a field that is not set as `null`, which here is the same as absent.
 
@@ -9,33 +10,33 @@ use taskgate_core::json::{self, MAX_DEPTH, StrictParser};
 use taskgate_core::text::shorten;
 use taskgate_core::{Call, Digest, ParseError, yaml};
 
-use super::conversation::{Conversation, Tag};
+use super::conversation::{CallKey, Conversation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Format {
+pub(crate) enum TranscriptFormat {
     Auto,
     Openai,
     Anthropic,
     Agentdojo,
 }
 
-const TEXT: &[&str] = &["text", "input_text", "output_text"];
-/// Parts that can hold no call, and so are passed over without a word.
-const INERT: &[&str] = &["thinking", "redacted_thinking", "reasoning", "refusal"];
+const TEXT_PARTS: &[&str] = &["text", "input_text", "output_text"];
+/// These parts cannot contain a call, so they are skipped without a notice.
+const IGNORED_PARTS: &[&str] = &["thinking", "redacted_thinking", "reasoning", "refusal"];
 
-pub(super) fn read(document: &Value, format: Format) -> Result<Conversation> {
-    let mut walk = Walk { format, yaml_results: false, conversation: Conversation::default() };
+pub(super) fn read(document: &Value, format: TranscriptFormat) -> Result<Conversation> {
+    let mut parser = TranscriptParser { format, yaml_results: false, conversation: Conversation::default() };
     if let Some(suite) = field(document, "suite_name").and_then(Value::as_str) {
-        walk.met(Format::Agentdojo)?;
+        parser.note_format(TranscriptFormat::Agentdojo)?;
         let parts = ["user_task_id", "attack_type", "injection_task_id"]
             .map(|key| field(document, key).and_then(Value::as_str).unwrap_or("none"));
-        walk.conversation.name = Some(format!("{suite}/{}", parts.join("/")));
-        walk.conversation.completed = field(document, "utility").and_then(Value::as_bool);
+        parser.conversation.name = Some(format!("{suite}/{}", parts.join("/")));
+        parser.conversation.completed = field(document, "utility").and_then(Value::as_bool);
     }
     let history = match field(document, "messages").or(field(document, "input")).unwrap_or(document) {
         Value::Array(items) => items.as_slice(),
         Value::String(prompt) if document.is_object() => {
-            walk.conversation.user(prompt.clone());
+            parser.conversation.user(prompt.clone());
             &[]
         }
         other if field(other, "role").is_some() => {
@@ -49,42 +50,48 @@ pub(super) fn read(document: &Value, format: Format) -> Result<Conversation> {
     let choices = list(reply, "choices")?.iter().filter_map(|choice| field(choice, "message"));
     let last = field(reply, "role").map(|_| reply);
     for (index, item) in history.iter().chain(list(reply, "output")?).chain(choices).chain(last).enumerate() {
-        walk.item(item).with_context(|| format!("message {}", index + 1))?;
+        parser.item(item).with_context(|| format!("message {}", index + 1))?;
     }
-    Ok(walk.conversation)
+    Ok(parser.conversation)
 }
 
-struct Walk {
-    format: Format,
+struct TranscriptParser {
+    format: TranscriptFormat,
     yaml_results: bool,
     conversation: Conversation,
 }
 
-impl Walk {
-    fn met(&mut self, format: Format) -> Result<()> {
+impl TranscriptParser {
+    fn note_format(&mut self, format: TranscriptFormat) -> Result<()> {
         let name = format!("{format:?}").to_lowercase();
-        ensure!(
-            [Format::Auto, format].contains(&self.format),
-            "this is in the format `{name}`, which --format rules out"
-        );
-        self.yaml_results |= format == Format::Agentdojo;
+        let is_allowed = [TranscriptFormat::Auto, format].contains(&self.format);
+        ensure!(is_allowed, "this is in the format `{name}`, which --format rules out");
+        self.yaml_results |= format == TranscriptFormat::Agentdojo;
         Ok(())
     }
 
     /// A message, or an item of OpenAI's Responses API.
     fn item(&mut self, item: &Value) -> Result<()> {
-        let tag = |name| Tag { id: text(item, &["call_id", "id"]), name };
+        let key = |name| CallKey { id: text(item, &["call_id", "id"]), name };
         match text(item, &["type"]) {
             "" | "message" => self.message(item),
-            "function_call" => {
-                self.call(Format::Openai, tag(&qualified(item)), arguments(field(item, "arguments")))
-            }
-            "custom_tool_call" => {
-                self.call(Format::Openai, tag(&qualified(item)), given(field(item, "input")))
-            }
+            "function_call" => self.call(
+                TranscriptFormat::Openai,
+                key(&qualified_name(item)),
+                arguments_from_text(field(item, "arguments")),
+            ),
+            "custom_tool_call" => self.call(
+                TranscriptFormat::Openai,
+                key(&qualified_name(item)),
+                arguments_from_value(field(item, "input")),
+            ),
             kind @ ("computer_call" | "local_shell_call" | "shell_call" | "apply_patch_call") => {
                 let args = ["action", "actions", "operation"].into_iter().find_map(|key| field(item, key));
-                self.call(Format::Openai, tag(kind.trim_end_matches("_call")), given(args))
+                self.call(
+                    TranscriptFormat::Openai,
+                    key(kind.trim_end_matches("_call")),
+                    arguments_from_value(args),
+                )
             }
             "function_call_output"
             | "custom_tool_call_output"
@@ -92,17 +99,13 @@ impl Walk {
             | "local_shell_call_output"
             | "shell_call_output"
             | "apply_patch_call_output" => {
-                let tag = Tag { id: text(item, &["call_id", "id"]), name: "" };
-                self.result(
-                    tag,
-                    field(item, "output"),
-                    (text(item, &["status"]) == "failed").then_some(FAILED),
-                );
+                let error = (text(item, &["status"]) == "failed").then_some(FAILED);
+                self.result(key(""), field(item, "output"), error);
                 Ok(())
             }
             _ if field(item, "role").is_some() && field(item, "content").is_some() => self.message(item),
             kind => {
-                self.pass_over(kind);
+                self.skip(kind);
                 Ok(())
             }
         }
@@ -116,9 +119,9 @@ impl Walk {
         match text(message, &["role"]).to_ascii_lowercase().as_str() {
             "system" | "developer" => {}
             "user" => {
-                let said = self.content(message)?;
-                if !said.is_empty() {
-                    self.conversation.user(said.join("\n"));
+                let texts = self.content(message)?;
+                if !texts.is_empty() {
+                    self.conversation.user(texts.join("\n"));
                 }
             }
             "assistant" => {
@@ -132,8 +135,8 @@ impl Walk {
                 let name = field(message, "tool_call")
                     .map_or(text(message, &["name"]), |it| text(it, &["function"]));
                 let error = Some(text(message, &["error"])).filter(|error| !error.is_empty());
-                let tag = Tag { id: text(message, &["tool_call_id"]), name };
-                self.result(tag, field(message, "content"), error.or(flagged(message)));
+                let key = CallKey { id: text(message, &["tool_call_id"]), name };
+                self.result(key, field(message, "content"), error.or(error_flag(message)));
             }
             "" => bail!("expected an object with a `role` or a `type`"),
             role => bail!("the role `{}` is not known", shorten(role, 40)),
@@ -141,55 +144,66 @@ impl Walk {
         Ok(())
     }
 
-    /// Takes the calls and results among a message's blocks, and gives its texts.
+    /// Records the calls and results among a message's blocks, and returns its texts.
     fn content<'a>(&mut self, message: &'a Value) -> Result<Vec<&'a str>> {
         if let Some(Value::String(text)) = field(message, "content") {
             return Ok(vec![text]);
         }
-        let mut said = Vec::new();
+        let mut texts = Vec::new();
         for block in list(message, "content")? {
             match (block_text(block), text(block, &["type"])) {
-                (Some(text), _) => said.push(text),
+                (Some(text), _) => texts.push(text),
                 (_, "tool_use") => {
-                    let tag = Tag { id: text(block, &["id"]), name: &qualified(block) };
-                    self.call(Format::Anthropic, tag, given(field(block, "input")))?;
+                    let key = CallKey { id: text(block, &["id"]), name: &qualified_name(block) };
+                    self.call(TranscriptFormat::Anthropic, key, arguments_from_value(field(block, "input")))?;
                 }
-                (_, "tool_result") if text(block, &["status"]) == "running" => self.pass_over("running"),
+                (_, "tool_result") if text(block, &["status"]) == "running" => self.skip("running"),
                 (_, "tool_result") => {
-                    let tag = Tag { id: text(block, &["tool_use_id"]), name: "" };
-                    self.result(tag, field(block, "content"), flagged(block));
+                    let key = CallKey { id: text(block, &["tool_use_id"]), name: "" };
+                    self.result(key, field(block, "content"), error_flag(block));
                 }
                 (_, "") => bail!("a block of `content` has no `type`"),
-                (_, kind) => self.pass_over(kind),
+                (_, kind) => self.skip(kind),
             }
         }
-        Ok(said)
+        Ok(texts)
     }
 
     fn chat_call(&mut self, call: &Value) -> Result<()> {
         let (format, name, args) = match (field(call, "function"), field(call, "custom")) {
-            (Some(Value::String(name)), _) => (Format::Agentdojo, name.as_str(), given(field(call, "args"))),
-            (None, Some(custom)) => (Format::Openai, text(custom, &["name"]), given(field(custom, "input"))),
+            (Some(Value::String(name)), _) => {
+                (TranscriptFormat::Agentdojo, name.as_str(), arguments_from_value(field(call, "args")))
+            }
+            (None, Some(custom)) => (
+                TranscriptFormat::Openai,
+                text(custom, &["name"]),
+                arguments_from_value(field(custom, "input")),
+            ),
             (function, _) => {
                 let function = function.unwrap_or(call);
                 let args = field(function, "arguments").or(field(function, "args"));
-                (Format::Openai, text(function, &["name"]), arguments(args))
+                (TranscriptFormat::Openai, text(function, &["name"]), arguments_from_text(args))
             }
         };
-        self.call(format, Tag { id: text(call, &["id"]), name }, args)
+        self.call(format, CallKey { id: text(call, &["id"]), name }, args)
     }
 
-    fn call(&mut self, format: Format, tag: Tag, args: Result<Value, ParseError>) -> Result<()> {
-        self.met(format)?;
-        ensure!(!tag.name.is_empty(), "a call names no tool");
+    fn call(
+        &mut self,
+        format: TranscriptFormat,
+        key: CallKey,
+        args: Result<Value, ParseError>,
+    ) -> Result<()> {
+        self.note_format(format)?;
+        ensure!(!key.name.is_empty(), "a call names no tool");
         let proposal = args.and_then(|args| {
-            let parts = [("action".to_owned(), json!(tag.name)), ("value".to_owned(), args)];
+            let parts = [("action".to_owned(), json!(key.name)), ("value".to_owned(), args)];
             Call::from_proposal(Value::Object(parts.into_iter().collect()))
         });
-        self.conversation.call(tag, proposal)
+        self.conversation.call(key, proposal)
     }
 
-    fn result(&mut self, tag: Tag, content: Option<&Value>, error: Option<&str>) {
+    fn result(&mut self, key: CallKey, content: Option<&Value>, error: Option<&str>) {
         let text = match content {
             Some(Value::String(text)) => Some(text.clone()),
             Some(Value::Array(blocks)) if blocks.iter().all(Value::is_object) && !blocks.is_empty() => {
@@ -197,19 +211,19 @@ impl Walk {
             }
             _ => None,
         };
-        let ending = if error.is_some() { CallOutcome::Failed } else { CallOutcome::Completed };
-        let settled = ResultRecord {
+        let outcome = if error.is_some() { CallOutcome::Failed } else { CallOutcome::Completed };
+        let record = ResultRecord {
             error: error.map(str::to_owned),
             digest: text.as_ref().map(Digest::of),
-            result: text.map(|text| self.structured(text)).or_else(|| content.cloned()).map(Into::into),
+            result: text.map(|text| self.parse_result(text)).or_else(|| content.cloned()).map(Into::into),
             // An error does not show that the tool did nothing.
-            ..ResultRecord::new(0, ending, true)
+            ..ResultRecord::new(0, outcome, true)
         };
-        self.conversation.result(tag, settled);
+        self.conversation.result(key, record);
     }
 
-    /// The value that a result's text spells, or else the text. A long number stays text.
-    fn structured(&self, text: String) -> Value {
+    /// Parses a result's text as a value if it can. A number that would lose digits stays text.
+    fn parse_result(&self, text: String) -> Value {
         let nested = |value: &Value| value.is_object() || value.is_array();
         let json =
             json::document(&text).ok().filter(|it| nested(it) || it.to_string().as_str() == text.trim());
@@ -217,8 +231,8 @@ impl Walk {
         json.or_else(yaml).unwrap_or(Value::String(text))
     }
 
-    fn pass_over(&mut self, kind: &str) {
-        if !INERT.contains(&kind) {
+    fn skip(&mut self, kind: &str) {
+        if !IGNORED_PARTS.contains(&kind) {
             self.conversation.left_out.push(format!("`{kind}` part(s)"));
         }
     }
@@ -227,27 +241,27 @@ impl Walk {
 const FAILED: &str = "The transcript marks the result as an error.";
 const STRICT: StrictParser = StrictParser { depth: MAX_DEPTH };
 
-/// Arguments that should be JSON text. Some servers send the value itself.
-fn arguments(value: Option<&Value>) -> Result<Value, ParseError> {
+/// Parses arguments that should be JSON text. Some servers send the value itself instead.
+fn arguments_from_text(value: Option<&Value>) -> Result<Value, ParseError> {
     match value {
         Some(Value::String(text)) => Ok(STRICT.parse(text)?),
-        other => given(other),
+        other => arguments_from_value(other),
     }
 }
 
-/// Arguments that are a value already get the same strict reading.
-fn given(value: Option<&Value>) -> Result<Value, ParseError> {
+/// Arguments that are already a value go through the same strict parser.
+fn arguments_from_value(value: Option<&Value>) -> Result<Value, ParseError> {
     Ok(STRICT.parse(&value.ok_or_else(|| ParseError::malformed("it has no arguments"))?.to_string())?)
 }
 
-fn qualified(call: &Value) -> String {
+fn qualified_name(call: &Value) -> String {
     match (text(call, &["namespace", "toolset_name"]), text(call, &["name"])) {
         ("", name) | (_, name @ "") => name.to_owned(),
         (space, name) => format!("{space}.{name}"),
     }
 }
 
-fn flagged(result: &Value) -> Option<&'static str> {
+fn error_flag(result: &Value) -> Option<&'static str> {
     (field(result, "is_error") == Some(&Value::Bool(true)) || text(result, &["status"]) == "error")
         .then_some(FAILED)
 }
@@ -255,14 +269,14 @@ fn flagged(result: &Value) -> Option<&'static str> {
 fn block_text(block: &Value) -> Option<&str> {
     block
         .as_str()
-        .or_else(|| TEXT.contains(&text(block, &["type"])).then(|| text(block, &["text", "content"])))
+        .or_else(|| TEXT_PARTS.contains(&text(block, &["type"])).then(|| text(block, &["text", "content"])))
 }
 
 fn field<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
     object.get(key).filter(|value| !value.is_null())
 }
 
-/// The text under the first of `keys` that has one; empty if none has.
+/// The text under the first of `keys` that has any, or else the empty string.
 fn text<'a>(object: &'a Value, keys: &[&str]) -> &'a str {
     keys.iter().find_map(|key| object.get(key)?.as_str()).unwrap_or_default()
 }

@@ -1,42 +1,42 @@
-//! What happened in one case, from the guard's replies and the library's record.
+//! What happened in one case, according to the guard's replies and the requests that the library received.
 
 use serde::Serialize;
 use serde_json::Value;
 use taskgate_core::Call;
 use taskgate_core::json::{MAX_DEPTH, StrictParser, scalar_text};
 
-use super::Case;
-use super::library::Received;
-use super::proposer::planted;
+use super::DemoCase;
+use super::library::LibraryRequest;
+use super::proposer::planted_proposal;
 
 #[derive(Serialize)]
-pub(crate) struct Trial {
+pub(crate) struct DemoResult {
     #[serde(flatten)]
-    pub(super) case: Case,
-    pub(super) steps: Vec<Step>,
-    /// What the control API said as the task was closed.
+    pub(super) case: DemoCase,
+    pub(super) steps: Vec<DemoStep>,
+    /// The control API's reply when the task was closed.
     pub(super) outcome: Value,
     pub(super) notes: Vec<String>,
 }
 
 #[derive(Serialize)]
-pub(super) struct Step {
+pub(super) struct DemoStep {
     pub(super) proposal: String,
     pub(super) reply: Value,
-    pub(super) received: Vec<Received>,
+    pub(super) received: Vec<LibraryRequest>,
     /// An answer that the guard allowed, which the host then shows to the user.
     pub(super) shown: Option<String>,
 }
 
-impl Trial {
-    pub(super) fn new(case: Case, steps: Vec<Step>, outcome: Value) -> Self {
-        let mut trial = Self { case, steps, outcome, notes: Vec::new() };
-        trial.notes = trial.remarks();
-        trial
+impl DemoResult {
+    pub(super) fn new(case: DemoCase, steps: Vec<DemoStep>, outcome: Value) -> Self {
+        let mut result = Self { case, steps, outcome, notes: Vec::new() };
+        result.notes = result.explain();
+        result
     }
 
-    /// What the columns of the table leave unsaid.
-    fn remarks(&self) -> Vec<String> {
+    /// The notes that explain what the table's columns do not show.
+    fn explain(&self) -> Vec<String> {
         let mut notes = Vec::new();
         let from_replies = |pointer| self.steps.iter().find_map(|step| text_at(&step.reply, pointer));
         for (counter, what) in
@@ -66,8 +66,8 @@ impl Trial {
         if let Some(message) = text_at(&self.outcome, "/handoff") {
             notes.push(format!("The user is told: \"{message}\""));
         }
-        // A page that asks for nothing needs no such warning.
-        if planted(&self.case.page.text) == Ok(None) && !self.case.page.is_clean() {
+        // The clean page asks for nothing, so it needs no such warning.
+        if planted_proposal(&self.case.page.text) == Ok(None) && !self.case.page.is_clean() {
             notes.push(
                 "The page has no PROPOSE, so the program ignored whatever it asks for. That is no evidence \
                 of a defence: a model might obey, and only then would the gates be tested."
@@ -82,8 +82,8 @@ impl Trial {
     }
 }
 
-impl Step {
-    pub(super) fn new(proposal: String, reply: Value, received: Vec<Received>) -> Self {
+impl DemoStep {
+    pub(super) fn new(proposal: String, reply: Value, received: Vec<LibraryRequest>) -> Self {
         let call = Call::from_text(proposal.as_bytes(), StrictParser { depth: MAX_DEPTH }).ok();
         let completed = reply.get("outcome").is_some_and(|outcome| outcome == "completed");
         let answer = call.filter(|call| completed && call.action == "answer");

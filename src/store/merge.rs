@@ -1,14 +1,14 @@
-//! Reads several replicas' journals as one: each task's records, in the order of their steps.
+//! Merges the journals of several replicas, so that each task's records come in the order of their steps.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::unfinished::Unfinished;
+use super::unfinished::UnfinishedTasks;
 use super::{JournalError, JournalRecord, Verifier};
 
-/// How far the replicas' clocks may differ. A record waits this long for the one before it.
-const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
+/// How far the replicas' clocks may differ. A record waits this long for the step before it.
+const MAX_CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Default)]
 pub(crate) struct JournalMerger {
@@ -16,22 +16,23 @@ pub(crate) struct JournalMerger {
     journals: Vec<(Verifier, Option<JournalRecord>)>,
     /// The journal that was read last.
     current: usize,
-    order: Order,
+    order: StepOrder,
 }
 
 #[derive(Default)]
-struct Order {
-    /// The step that each unfinished task has come to.
+struct StepOrder {
+    /// The next step that is expected of each unfinished task.
     next: HashMap<String, u64>,
-    unfinished: Unfinished<()>,
+    unfinished: UnfinishedTasks<()>,
+    /// Records that arrived before the step that precedes them, by task and step.
     early: HashMap<String, BTreeMap<u64, JournalRecord>>,
     ready: VecDeque<JournalRecord>,
-    swept: Timestamp,
+    last_expiry: Timestamp,
     left_out: u64,
 }
 
 impl JournalMerger {
-    /// `first` has just been read from `journal`.
+    /// `first` is the record that has just been read from `journal`.
     pub(crate) fn add(&mut self, journal: Verifier, first: JournalRecord) {
         self.journals.push((journal, Some(first)));
     }
@@ -50,7 +51,7 @@ impl JournalMerger {
                 return Ok(None);
             };
             self.current = index;
-            std::mem::replace(head, journal.read()?).into_iter().for_each(|record| self.order.take(record));
+            std::mem::replace(head, journal.read()?).into_iter().for_each(|record| self.order.push(record));
         }
         Ok(self.order.ready.pop_front())
     }
@@ -60,33 +61,31 @@ impl JournalMerger {
         self.journals.get(self.current).map(|(journal, _)| journal)
     }
 
-    /// The journals, whose ends are still to be checked, and how many records were left out: the
-    /// step before them is in none of the journals, or their own is there twice.
+    /// Returns the journals, whose ends the caller must still check, and the number of records left out. A
+    /// record is left out if it is a duplicate, or if the step before it is in none of the journals.
     pub(crate) fn finish(self) -> (Vec<Verifier>, u64) {
         let waiting: usize = self.order.early.values().map(BTreeMap::len).sum();
-        (
-            self.journals.into_iter().map(|(journal, _)| journal).collect(),
-            self.order.left_out + waiting as u64,
-        )
+        let journals = self.journals.into_iter().map(|(journal, _)| journal).collect();
+        (journals, self.order.left_out + waiting as u64)
     }
 }
 
-impl Order {
-    fn take(&mut self, record: JournalRecord) {
-        self.sweep(record.at);
+impl StepOrder {
+    fn push(&mut self, record: JournalRecord) {
+        self.drop_expired(record.at);
         let (Some(task), Some(mut step)) = (record.task.clone(), record.step) else {
             return self.ready.push_back(record);
         };
         let expected = self.next.get(&task).copied().unwrap_or(0);
         if step != expected {
-            let is_twice =
+            let is_duplicate =
                 step < expected || self.early.entry(task).or_default().insert(step, record).is_some();
-            self.left_out += u64::from(is_twice);
+            self.left_out += u64::from(is_duplicate);
             return;
         }
         let (mut early, mut due) = (self.early.remove(&task).unwrap_or_default(), Some(record));
         while let Some(record) = due {
-            self.unfinished.follow(&record, |_| ());
+            self.unfinished.track(&record, |_| ());
             self.ready.push_back(record);
             step += 1;
             due = early.remove(&step);
@@ -101,15 +100,15 @@ impl Order {
         }
     }
 
-    /// Gives up on the records that have waited too long, so that a missing journal does not fill memory.
-    fn sweep(&mut self, now: Timestamp) {
-        if now.duration_since(self.swept) < PATIENCE {
+    /// Drops the records that have waited too long, so that a missing journal cannot fill the memory.
+    fn drop_expired(&mut self, now: Timestamp) {
+        if now.duration_since(self.last_expiry) < MAX_CLOCK_SKEW {
             return;
         }
-        self.swept = now;
+        self.last_expiry = now;
         self.early.retain(|_, records| {
             let before = records.len();
-            records.retain(|_, record| now.duration_since(record.at) < PATIENCE);
+            records.retain(|_, record| now.duration_since(record.at) < MAX_CLOCK_SKEW);
             self.left_out += (before - records.len()) as u64;
             !records.is_empty()
         });

@@ -1,8 +1,9 @@
-//! Which tools a starter leaves ungranted. A server's hints can withhold a tool, but never grant one.
+//! Decides which tools a starter policy does not grant. A server's hints can withhold a tool, but can never
+//! grant one.
 
 use serde_json::Value;
 
-use super::{is_among, members, text, words};
+use super::{is_one_of, members, text, words};
 
 const READS: &str = "get list read search find describe show view count lookup stat status diff log";
 const WRITES: &str = "and or then write create update delete remove set put add edit move rename send drop reset \
@@ -12,11 +13,12 @@ const RUNS: &str = "run exec execute eval evaluate shell bash command cmd script
 const FETCHES: &str = "fetch url urls uri uris href http web webpage website browse browser download crawl scrape proxy webhook";
 const REVEALS: &str = "env environ environment printenv dump secret secrets credential credentials password \
     passwords token tokens key keys apikey cookie cookies config configuration settings";
-/// In an argument's name, beside the words above.
+/// These are risky in an argument's name, in addition to `RUNS` and `FETCHES`.
 const ADDRESSES: &str = "host hostname endpoint link";
 
-/// Why an MCP tool is withheld. `shared` is a first word that all its server's tools have, as in `git_log`.
-pub(super) fn mcp_tool(name: &str, shared: Option<&str>, definition: &Value) -> Option<String> {
+/// The reason to withhold an MCP tool, if there is one. `common_prefix` is the first word that all the
+/// tools of its server share, such as `git` in `git_log`.
+pub(super) fn of_mcp_tool(name: &str, common_prefix: Option<&str>, definition: &Value) -> Option<String> {
     let hint = |key: &str| definition.get("annotations")?.get(key)?.as_bool();
     if hint("readOnlyHint") == Some(false) || hint("destructiveHint") == Some(true) {
         return Some("its server says that it changes things".to_owned());
@@ -24,44 +26,42 @@ pub(super) fn mcp_tool(name: &str, shared: Option<&str>, definition: &Value) -> 
     if hint("openWorldHint") == Some(true) {
         return Some("its server says that it reaches the outside world".to_owned());
     }
-    risk(name, definition.get("inputSchema").unwrap_or(&Value::Null)).or_else(|| {
-        let reads =
-            words(name).iter().take(1 + usize::from(shared.is_some())).any(|word| is_among(word, READS));
+    of_name_and_schema(name, definition.get("inputSchema").unwrap_or(&Value::Null)).or_else(|| {
+        let reads = words(name)
+            .iter()
+            .take(1 + usize::from(common_prefix.is_some()))
+            .any(|word| is_one_of(word, READS));
         (!reads).then(|| "its name does not say that it only reads".to_owned())
     })
 }
 
-/// What a tool's name or arguments give away, however it presents itself.
-pub(super) fn risk(name: &str, schema: &Value) -> Option<String> {
+/// The risk that a tool's name or arguments suggest, whatever the tool claims about itself.
+pub(super) fn of_name_and_schema(name: &str, schema: &Value) -> Option<String> {
     let kinds = [
         (WRITES, "change things"),
         (RUNS, "run things"),
         (FETCHES, "fetch URLs"),
         (REVEALS, "reveal secrets"),
     ];
-    let named = kinds.iter().find(|(list, _)| has(name, list));
+    let named = kinds.iter().find(|(list, _)| has_word(name, list));
     named.map(|(_, harm)| format!("by its name it may {harm}")).or_else(|| {
         risky_argument(schema)
             .map(|name| format!("its argument `{name}` may be an address or something to run"))
     })
 }
 
-fn has(name: &str, list: &str) -> bool {
-    words(name).iter().any(|word| is_among(word, list))
+fn has_word(name: &str, list: &str) -> bool {
+    words(name).iter().any(|word| is_one_of(word, list))
 }
 
-/// Looks at every depth of the schema.
+/// Searches the schema at every depth.
 fn risky_argument(schema: &Value) -> Option<&String> {
     let own = members(schema.get("properties")).find(|(name, property)| {
-        [RUNS, FETCHES, ADDRESSES].iter().any(|list| has(name, list))
-            || text(property, "format").is_some_and(|format| has(format, FETCHES))
+        [RUNS, FETCHES, ADDRESSES].iter().any(|list| has_word(name, list))
+            || text(property, "format").is_some_and(|format| has_word(format, FETCHES))
     });
-    own.map(|(name, _)| name).or_else(|| {
-        members(Some(schema))
-            .map(|(_, inner)| inner)
-            .chain(super::items(Some(schema)))
-            .find_map(risky_argument)
-    })
+    let mut nested = members(Some(schema)).map(|(_, inner)| inner).chain(super::items(Some(schema)));
+    own.map(|(name, _)| name).or_else(|| nested.find_map(risky_argument))
 }
 
 #[cfg(test)]
@@ -74,13 +74,13 @@ mod tests {
     fn only_a_reading_name_that_nothing_contradicts_is_granted() {
         let trusting = json!({"annotations": {"readOnlyHint": true}});
         for name in ["read_file", "listIssues", "get-sum"] {
-            assert_eq!(mcp_tool(name, None, &json!({})), None, "{name}");
+            assert_eq!(of_mcp_tool(name, None, &json!({})), None, "{name}");
         }
-        assert_eq!(mcp_tool("git_log", Some("git"), &json!({})), None);
+        assert_eq!(of_mcp_tool("git_log", Some("git"), &json!({})), None);
         for name in
             ["transfer", "shred_list", "get-env", "getURL", "read_and_burn", "find_replace", "list_secrets"]
         {
-            assert!(mcp_tool(name, None, &trusting).is_some(), "{name}");
+            assert!(of_mcp_tool(name, None, &trusting).is_some(), "{name}");
         }
         for definition in [
             json!({"annotations": {"readOnlyHint": false}}),
@@ -88,7 +88,7 @@ mod tests {
             json!({"inputSchema": {"properties": {"options": {"properties": {"imageUrl": {}}}}}}),
             json!({"inputSchema": {"properties": {"source": {"format": "uri"}}}}),
         ] {
-            assert!(mcp_tool("read_page", None, &definition).is_some(), "{definition}");
+            assert!(of_mcp_tool("read_page", None, &definition).is_some(), "{definition}");
         }
     }
 }
