@@ -14,7 +14,6 @@ from typing import Any
 
 import harness
 import httpx
-
 import yaml
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -6,10 +6,9 @@ from typing import Any
 
 import harness
 import httpx
+import yaml
 from deployed import ROOT, WEB, Json
 from jsonschema import Draft202012Validator
-
-import yaml
 
 FILE = ROOT / "docs/openapi.yaml"
 DOCUMENT = yaml.safe_load(FILE.read_text())

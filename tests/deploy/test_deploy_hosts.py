@@ -8,9 +8,8 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from deployed import DEPLOY, ROOT, Json, program, propose, run, serving, shop
-
 import yaml
+from deployed import DEPLOY, ROOT, Json, program, propose, run, serving, shop
 
 DOCKERFILE = DEPLOY / "image/Dockerfile"
 UNIT = DEPLOY / "systemd/taskgate.service"

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import harness
 import pytest
-from deployed import DEPLOY, ROOT, WEB, Json, process, program, propose, run, serving, shop, valkey
-
 import yaml
+from deployed import DEPLOY, ROOT, WEB, Json, process, program, propose, run, serving, shop, valkey
 
 MONITORING = DEPLOY / "monitoring"
 GROUPS = yaml.safe_load((MONITORING / "alerts.yml").read_text())["groups"]

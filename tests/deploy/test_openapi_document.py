@@ -39,9 +39,8 @@ def api(binary: Path, tmp_path: Path) -> Iterator[tuple[Client, Reload]]:
 
 def test_the_document_is_valid_and_of_this_version() -> None:
     openapi_spec_validator.validate(DOCUMENT)
-    assert (
-        DOCUMENT["info"]["version"] == tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
-    )
+    package = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]
+    assert DOCUMENT["info"]["version"] == package["version"]
 
 
 @pytest.mark.parametrize(("name", "enum"), [("Gate", "Gate"), ("Reason", "Reason"), ("Status", "TaskStatus")])
