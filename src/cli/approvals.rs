@@ -101,7 +101,7 @@ async fn decide(
     approve: bool,
 ) -> anyhow::Result<()> {
     let (decided, mut errors) =
-        ask_all(guards, async |api| api.decide_approval(id, approve, by.as_deref()).await).await;
+        ask_all(guards, async |api| api.decide(id, approve, by.as_deref()).await).await;
     if !decided.is_empty() {
         let word = if approve { "approved" } else { "denied" };
         return Ok(outln!("{word} {}", id.trim())?);

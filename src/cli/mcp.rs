@@ -11,12 +11,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::locate::{MAX_INSTANCES, default_mcp_data, instance_folders};
 use super::serve::GuardFlags;
 use super::task::TaskDetails;
-use crate::server::GuardServer;
 use crate::server::guard::Settings;
 use crate::server::mcp::stdio;
+use crate::server::{GuardServer, ListenerSettings};
 use crate::store::DataFolder;
-
-const ANY_PORT: &str = "127.0.0.1:0";
 
 #[derive(clap::Args)]
 #[command(
@@ -64,7 +62,8 @@ async fn serve(settings: Settings, request: TaskRequest) -> anyhow::Result<()> {
     let mut reload = signal(SignalKind::hangup())?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let data = settings.data.path().to_owned();
-    let server = GuardServer::start(settings, None, ANY_PORT, None).await?;
+    let listeners = ListenerSettings { agents: None, ..ListenerSettings::loopback() };
+    let server = GuardServer::start(settings, listeners).await?;
     let served = async {
         let task = server.guard.open_own(request).await?;
         tracing::info!(task = &*task.id, "ready on stdio; the journal is in {}", data.display());

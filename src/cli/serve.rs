@@ -72,7 +72,7 @@ struct ListenerFlags {
 }
 
 impl ListenerFlags {
-    fn settings(self) -> anyhow::Result<ListenerSettings> {
+    fn settings(self, control_token: Option<String>) -> anyhow::Result<ListenerSettings> {
         let certificate = |files: Option<(PathBuf, PathBuf)>, flag| {
             files.map(|(chain, key)| TlsCertificate::load(chain, key, flag).map(Arc::new)).transpose()
         };
@@ -81,6 +81,7 @@ impl ListenerFlags {
             agents_tls: certificate(self.tls_cert.zip(self.tls_key), "--tls")?,
             control: self.control,
             control_tls: certificate(self.control_tls_cert.zip(self.control_tls_key), "--control-tls")?,
+            control_token,
             limits: ListenerLimits {
                 client_timeout: Duration::from_secs(self.client_timeout.get().into()),
                 body_memory: self.body_memory.0.try_into().unwrap_or(usize::MAX),
@@ -108,13 +109,8 @@ pub(super) struct GuardFlags {
     #[arg(long, env = "TASKGATE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
     /// How log lines are written to standard error
-    #[arg(
-        long,
-        env = "TASKGATE_LOG_FORMAT",
-        value_name = "FORMAT",
-        default_value = "text",
-        ignore_case = true
-    )]
+    #[arg(long, env = "TASKGATE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    #[arg(ignore_case = true)]
     log_format: LogFormat,
 }
 
@@ -126,12 +122,9 @@ enum LogFormat {
 
 impl GuardFlags {
     pub(super) fn start_logging(&self) {
-        let log = tracing_subscriber::fmt()
-            .with_writer(std::io::stderr)
-            .with_max_level(self.log_level)
-            .with_target(false);
+        let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(self.log_level);
         // The guard must keep running even if its log cannot be written.
-        let log = log.log_internal_errors(false);
+        let log = log.log_internal_errors(false).with_target(false);
         match self.log_format {
             LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
             LogFormat::Json => log.json().flatten_event(true).init(),
@@ -179,16 +172,14 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let data = DataFolder::new(args.data);
 
     let token = std::env::var(super::CONTROL_TOKEN).ok().filter(|token| !token.is_empty());
-    let token_source = token
-        .as_ref()
-        .map_or_else(|| data.token_path().display().to_string(), |_| super::CONTROL_TOKEN.into());
+    let token_source = if token.is_some() { super::CONTROL_TOKEN.into() } else { data.token_path() };
     let settings = Settings { store: args.store, ..args.guard.settings(args.policy, data) };
-    let listeners = args.listeners.settings()?;
+    let listeners = args.listeners.settings(token)?;
     let certificates = [listeners.agents_tls.clone(), listeners.control_tls.clone()];
-    let server = GuardServer::start_on(settings, listeners, token).await?;
+    let server = GuardServer::start(settings, listeners).await?;
 
     let (agent, control) = (&server.addresses.agent, &server.addresses.control);
-    tracing::info!("ready: agents at {agent}, control at {control} (token in {token_source})");
+    tracing::info!("ready: agents at {agent}, control at {control} (token in {})", token_source.display());
     loop {
         tokio::select! {
             // A failed reload is logged, and the old certificate or policy stays in use.

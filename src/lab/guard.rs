@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use taskgate_core::Enforcement;
 
-use crate::server::GuardServer;
 use crate::server::api_client::ApiClient;
 use crate::server::guard::Settings;
+use crate::server::{GuardServer, ListenerSettings};
 use crate::store::{DataFolder, Fsync};
 
 pub(super) const ANY_PORT: &str = "127.0.0.1:0";
@@ -43,7 +43,7 @@ impl LabGuard {
             store: None,
         };
         std::fs::write(&settings.policy, policy)?;
-        let server = GuardServer::start(settings, Some(ANY_PORT), ANY_PORT, None).await?;
+        let server = GuardServer::start(settings, ListenerSettings::loopback()).await?;
         Ok(Self { control: ApiClient::new(&server.addresses.control, &server.control_token)?, server })
     }
 

@@ -66,26 +66,22 @@ impl ApiClient {
     }
 
     pub(crate) async fn open(&self, task: &TaskRequest) -> anyhow::Result<Value> {
-        self.request(Method::POST, "/v1/tasks".into(), Some(serde_json::to_vec(task)?)).await
+        self.post("/v1/tasks", serde_json::to_value(task)?).await
     }
 
     pub(crate) async fn outcome(&self, id: &str) -> anyhow::Result<Value> {
-        self.request(Method::GET, format!("/v1/tasks/{}", percent_encoded(id)), None).await
+        self.get(&format!("/v1/tasks/{}", escape(id))).await
     }
 
     pub(crate) async fn close(&self, id: &str, completed: Option<bool>) -> anyhow::Result<Value> {
-        let body = json!({ "completed": completed }).to_string();
-        self.request(Method::POST, format!("/v1/tasks/{}/close", percent_encoded(id)), Some(body.into()))
-            .await
+        self.post(&format!("/v1/tasks/{}/close", escape(id)), json!({ "completed": completed })).await
     }
 
     /// Returns the outcome so far of every open task.
     pub(crate) async fn list(&self) -> anyhow::Result<Vec<Value>> {
         let (mut tasks, mut after) = (Vec::new(), String::new());
         loop {
-            let page = self
-                .request(Method::GET, format!("/v1/tasks?after={}", percent_encoded(&after)), None)
-                .await?;
+            let page = self.get(&format!("/v1/tasks?after={}", escape(&after))).await?;
             let listed = page.get("tasks").and_then(Value::as_array).with_context(|| self.not_a_guard())?;
             tasks.extend_from_slice(listed);
             match page.get("next").and_then(Value::as_str) {
@@ -101,20 +97,14 @@ impl ApiClient {
         struct ApprovalList {
             approvals: Vec<Approval>,
         }
-        let (_, bytes) = self.send(Method::GET, "/v1/approvals".into(), JSON, None).await?;
+        let (_, bytes) = self.send("/v1/approvals", JSON, None).await?;
         Ok(serde_json::from_slice::<ApprovalList>(&bytes).with_context(|| self.not_a_guard())?.approvals)
     }
 
-    pub(crate) async fn decide_approval(
-        &self,
-        id: &str,
-        approve: bool,
-        by: Option<&str>,
-    ) -> anyhow::Result<()> {
-        let body = json!({ "approve": approve, "by": by }).to_string();
-        let reply = self
-            .request(Method::POST, format!("/v1/approvals/{}", percent_encoded(id)), Some(body.into()))
-            .await?;
+    /// Approves or denies a call that is waiting for approval.
+    pub(crate) async fn decide(&self, id: &str, approve: bool, by: Option<&str>) -> anyhow::Result<()> {
+        let decision = json!({ "approve": approve, "by": by });
+        let reply = self.post(&format!("/v1/approvals/{}", escape(id)), decision).await?;
         anyhow::ensure!(reply.get("approved").is_some_and(|it| it == approve), self.not_a_guard());
         Ok(())
     }
@@ -129,24 +119,27 @@ impl ApiClient {
     }
 
     async fn send_proposal(&self, content_type: &'static str, body: String) -> anyhow::Result<ProposalReply> {
-        let (reply, bytes) =
-            self.send(Method::POST, "/v1/propose".into(), content_type, Some(body.into())).await?;
+        let (reply, bytes) = self.send("/v1/propose", content_type, Some(body)).await?;
         anyhow::ensure!(reply.get("outcome").is_some(), self.not_a_guard());
         Ok(ProposalReply { reply, bytes })
     }
 
-    async fn request(&self, method: Method, target: String, body: Option<Vec<u8>>) -> anyhow::Result<Value> {
-        Ok(self.send(method, target, JSON, body).await?.0)
+    async fn get(&self, path: &str) -> anyhow::Result<Value> {
+        Ok(self.send(path, JSON, None).await?.0)
     }
 
-    /// A reply that is neither a success nor a decision becomes an [`ApiError`].
+    async fn post(&self, path: &str, body: Value) -> anyhow::Result<Value> {
+        Ok(self.send(path, JSON, Some(body.to_string())).await?.0)
+    }
+
+    /// Sends a POST if there is a body, and otherwise a GET. An error response becomes an [`ApiError`].
     async fn send(
         &self,
-        method: Method,
-        target: String,
+        path: &str,
         content_type: &'static str,
-        body: Option<Vec<u8>>,
+        body: Option<String>,
     ) -> anyhow::Result<(Value, Bytes)> {
+        let method = if body.is_some() { Method::POST } else { Method::GET };
         let headers = HeaderMap::from_iter([
             (AUTHORIZATION, self.authorization.clone()),
             (CONTENT_TYPE, HeaderValue::from_static(content_type)),
@@ -156,7 +149,8 @@ impl ApiClient {
         let client = Client::new("guard", &guard).map_err(|why| {
             anyhow!("{} cannot be asked: {}", self.url, why.replace("`ca_file`", "--ca-file"))
         })?;
-        let response = client.send(method, target, body, MAX_REPLY_BYTES).await.map_err(|error| match error {
+        let sent = client.send(method, path.to_owned(), body.map(Vec::from), MAX_REPLY_BYTES).await;
+        let response = sent.map_err(|error| match error {
             SendError::NeverSent(_) if self.url.scheme() == "https" => anyhow!(
                 "no guard answers at {} with a trusted certificate for that name; is `taskgate serve` running, and does --ca-file name its authority?",
                 self.url
@@ -179,7 +173,7 @@ impl ApiClient {
     }
 }
 
-fn percent_encoded(text: &str) -> impl std::fmt::Display {
+fn escape(text: &str) -> impl std::fmt::Display {
     const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
     utf8_percent_encode(text.trim(), RESERVED)
 }

@@ -7,8 +7,9 @@ use hyper::HeaderMap;
 use hyper::body::Body;
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use taskgate_core::ParseError;
+use tokio::time::timeout;
 
-use super::listener::{Overload, Request, RequestPermit};
+use super::listener::{Overload, Request, RequestBody, RequestPermit};
 use super::{body_memory, http};
 
 #[derive(Debug, thiserror::Error)]
@@ -23,42 +24,37 @@ pub(super) enum BodyError {
 }
 
 pub(super) async fn read_body(request: &mut Request, limit: usize) -> Result<Bytes, BodyError> {
-    let size_hint = request.body().size_hint();
-    let min_length = usize::try_from(size_hint.lower()).unwrap_or(usize::MAX);
+    let source = request.body_mut();
+    let announced = source.incoming.size_hint().exact();
+    let length = usize::try_from(announced.unwrap_or(0)).unwrap_or(usize::MAX);
     // Polling the body sends `100 Continue` to a client that waits for it, so memory is reserved first.
-    reserve_for_length(&request.permit, min_length, limit)?;
+    reserve_for_length(&source.permit, length, limit)?;
     // Most bodies arrive together with their headers, and then need no timer and no copy.
-    let mut body = match size_hint.exact().and_then(|_| request.http.body_mut().frame().now_or_never()?) {
+    let mut body = match announced.and_then(|_| source.incoming.frame().now_or_never()?) {
         Some(frame) => frame.map_err(|_| BodyError::Incomplete)?.into_data().unwrap_or_default(),
         None => Bytes::new(),
     };
-    if size_hint.exact() != Some(body.len() as u64) {
-        let timeout = request.permit.limits().client_timeout;
-        let rest = Box::pin(tokio::time::timeout(timeout, read_rest(request, body, min_length, limit)));
-        body = rest.await.map_err(|_| BodyError::Incomplete)??;
+    if announced != Some(body.len() as u64) {
+        let mut buffer = Vec::with_capacity(length);
+        buffer.extend_from_slice(&body);
+        let rest = timeout(source.permit.limits().client_timeout, read_rest(source, buffer, limit));
+        body = Box::pin(rest).await.map_err(|_| BodyError::Incomplete)??;
     }
     let mut memory = body_memory::upper_bound(&body);
     if memory > body_memory::UNCOUNTED && is_json(request.headers()) {
         memory = body_memory::for_json(&body);
     }
-    reserve(&request.permit, memory, limit)?;
+    reserve(&request.body().permit, memory, limit)?;
     Ok(body)
 }
 
-async fn read_rest(
-    request: &mut Request,
-    start: Bytes,
-    capacity: usize,
-    limit: usize,
-) -> Result<Bytes, BodyError> {
-    let mut body = Vec::with_capacity(capacity);
-    body.extend_from_slice(&start);
-    while let Some(frame) = request.http.body_mut().frame().await {
+async fn read_rest(source: &mut RequestBody, mut buffer: Vec<u8>, limit: usize) -> Result<Bytes, BodyError> {
+    while let Some(frame) = source.incoming.frame().await {
         let chunk = frame.map_err(|_| BodyError::Incomplete)?.into_data().unwrap_or_default();
-        reserve_for_length(&request.permit, body.len() + chunk.len(), limit)?;
-        body.extend_from_slice(&chunk);
+        reserve_for_length(&source.permit, buffer.len() + chunk.len(), limit)?;
+        buffer.extend_from_slice(&chunk);
     }
-    Ok(body.into())
+    Ok(buffer.into())
 }
 
 fn reserve_for_length(permit: &RequestPermit, length: usize, limit: usize) -> Result<(), BodyError> {

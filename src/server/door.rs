@@ -28,7 +28,7 @@ pub(super) async fn authenticate(
 ) -> Result<Arc<Task>, DoorError> {
     let task = guard.authenticate(token.ok_or(Rejection::Unauthorized)?).await?;
     let limit = guard.active().policy.limits.task_requests;
-    request.permit.take_task_slot(&task.id, limit).map_err(DoorError::Overloaded)?;
+    request.body().permit.take_task_slot(&task.id, limit).map_err(DoorError::Overloaded)?;
     Ok(task)
 }
 

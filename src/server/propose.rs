@@ -59,10 +59,9 @@ struct ProposeResponse<'a> {
 
 /// Builds the JSON response that reports a decision and, if the call ran, its result.
 pub(super) fn respond(active: &ActivePolicy, task: &Task, reply: &Reply) -> Response {
-    let call = format!("{}-{}", task.id, reply.n);
     let mut body = ProposeResponse {
         outcome: "blocked",
-        call,
+        call: format!("{}-{}", task.id, reply.n),
         refusal: None,
         allowed: None,
         approval: None,
@@ -73,11 +72,8 @@ pub(super) fn respond(active: &ActivePolicy, task: &Task, reply: &Reply) -> Resp
     let (status, result) = match &reply.answer {
         Answer::Blocked(refusal) => {
             body.refusal = Some(refusal);
-            body.allowed = Some(if refusal.reason == Reason::TaskHandedOff {
-                Vec::new()
-            } else {
-                Guard::allowed(active, task)
-            });
+            let handed_off = refusal.reason == Reason::TaskHandedOff;
+            body.allowed = Some(if handed_off { Vec::new() } else { Guard::allowed(active, task) });
             let status = match (refusal.gate, refusal.reason) {
                 (Some(Gate::Parse), Reason::TooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
                 (Some(Gate::Parse), _) => StatusCode::BAD_REQUEST,

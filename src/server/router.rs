@@ -52,7 +52,7 @@ impl RequestHandler for Control {
     async fn handle(&self, request: &mut Request) -> Response {
         // Health checks need no token, so they must not protect a connection from eviction.
         if http::bearer_token(request.headers()).map(Digest::of) == Some(self.token)
-            && let Err(overload) = request.permit.mark_authenticated()
+            && let Err(overload) = request.body().permit.mark_authenticated()
         {
             return overload.response();
         }

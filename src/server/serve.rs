@@ -18,15 +18,25 @@ use crate::store::{Addresses, DataFolder};
 
 /// The journal is synced twice a second, so a record reaches the disk within one second.
 const MAINTENANCE_INTERVAL: Duration = Duration::from_millis(500);
-const MIN_TOKEN_LENGTH: usize = 16;
+const MIN_TOKEN_LEN: usize = 16;
 
+#[derive(Default)]
 pub(crate) struct ListenerSettings {
     /// The address for agents. It is `None` when the only agent is on standard input.
     pub(crate) agents: Option<String>,
     pub(crate) agents_tls: Option<Arc<TlsCertificate>>,
     pub(crate) control: String,
     pub(crate) control_tls: Option<Arc<TlsCertificate>>,
+    /// If this is `None`, the token in the data folder is used, and is created if it is missing.
+    pub(crate) control_token: Option<String>,
     pub(crate) limits: ListenerLimits,
+}
+
+impl ListenerSettings {
+    /// Both listeners on free loopback ports, without TLS.
+    pub(crate) fn loopback() -> Self {
+        Self { agents: Some("127.0.0.1:0".into()), control: "127.0.0.1:0".into(), ..Self::default() }
+    }
 }
 
 /// A guard that is listening.
@@ -42,37 +52,20 @@ pub(crate) struct GuardServer {
 }
 
 impl GuardServer {
-    /// Starts a guard without TLS and with the default limits.
-    pub(crate) async fn start(
-        settings: Settings,
-        listen: Option<&str>,
-        control: &str,
-        control_token: Option<String>,
-    ) -> anyhow::Result<Self> {
-        let (agents, control, limits) = (listen.map(String::from), control.into(), ListenerLimits::default());
-        let listeners = ListenerSettings { agents, agents_tls: None, control, control_tls: None, limits };
-        Self::start_on(settings, listeners, control_token).await
-    }
-
-    /// Without a `control_token`, this uses the one in the data folder, and creates it if it is missing.
-    pub(crate) async fn start_on(
-        settings: Settings,
-        listeners: ListenerSettings,
-        control_token: Option<String>,
-    ) -> anyhow::Result<Self> {
+    pub(crate) async fn start(settings: Settings, listeners: ListenerSettings) -> anyhow::Result<Self> {
         // With a signal handler, a write past `ulimit -f` returns an error instead of killing the process.
         drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
         let files = open_files::raise_limit();
+        let ListenerSettings { agents, agents_tls, control, control_tls, control_token, limits } = listeners;
         let folder = settings.data.clone();
         let guard = Guard::start(settings).await?;
         let control_token = control_token.map_or_else(|| load_or_create_token(&folder), Ok)?;
         anyhow::ensure!(!control_token.trim().is_empty(), "the control token is empty");
-        if control_token.len() < MIN_TOKEN_LENGTH {
+        if control_token.len() < MIN_TOKEN_LEN {
             tracing::warn!(
-                "the control token has fewer than {MIN_TOKEN_LENGTH} characters, and could be guessed"
+                "the control token has fewer than {MIN_TOKEN_LEN} characters, and could be guessed"
             );
         }
-        let ListenerSettings { agents, agents_tls, control, control_tls, limits } = listeners;
         let agents = match agents {
             Some(address) => Some(Listener::bind(&address, agents_tls, "--listen", "--tls-cert").await?),
             None => None,
@@ -84,11 +77,8 @@ impl GuardServer {
         };
 
         let (stopping, stop_control) = (guard.stopping.clone(), CancellationToken::new());
-        let control_api = Control {
-            guard: Arc::clone(&guard),
-            token: Digest::of(control_token.trim()),
-            stopping: stopping.clone(),
-        };
+        let token = Digest::of(control_token.trim());
+        let control_api = Control { guard: Arc::clone(&guard), token, stopping: stopping.clone() };
         let agent_task = agents.map(|listener| {
             let capacity = open_files::agent_capacity(files, guard.active().policy.limits.connections);
             tokio::spawn(listener.run(AgentRouter::new(&guard), limits, capacity, stopping.clone()))

@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::future::poll_fn;
-use std::ops::Deref;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -44,19 +43,16 @@ pub(in crate::server) trait RequestHandler: Send + Sync + 'static {
     }
 }
 
-/// An HTTP request, with the permit that counts it against the listener's limits.
-pub(in crate::server) struct Request {
-    pub(in crate::server) http: hyper::Request<Incoming>,
+pub(in crate::server) type Request = hyper::Request<RequestBody>;
+
+/// A request's unread body, with the permit that counts the request against the listener's limits.
+pub(in crate::server) struct RequestBody {
+    pub(in crate::server) incoming: Incoming,
     pub(in crate::server) permit: Arc<RequestPermit>,
 }
 
-impl Deref for Request {
-    type Target = hyper::Request<Incoming>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.http
-    }
-}
+pub(super) trait ClientIo: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> ClientIo for S {}
 
 pub(super) async fn serve(stream: TcpStream, state: Arc<ConnectionState>, handler: Arc<impl RequestHandler>) {
     let permit = Arc::new(RequestPermit::new(state));
@@ -74,8 +70,8 @@ async fn serve_tls(
     handler: &impl RequestHandler,
 ) {
     let state = &permit.connection;
-    let mut handshake =
-        pin!(timeout(HANDSHAKE_TIMEOUT.min(permit.limits().client_timeout), tls.accept(stream)));
+    let time_allowed = HANDSHAKE_TIMEOUT.min(permit.limits().client_timeout);
+    let mut handshake = pin!(timeout(time_allowed, tls.accept(stream)));
     let finished = poll_fn(|cx| {
         state.waker.register(cx.waker());
         if state.is(ConnectionPhase::Closed) || state.listener.stopping.load(Relaxed) {
@@ -90,19 +86,15 @@ async fn serve_tls(
     }
 }
 
-async fn serve_http<S>(mut stream: S, permit: &Arc<RequestPermit>, handler: &impl RequestHandler)
-where
-    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-{
+async fn serve_http(mut stream: impl ClientIo, permit: &Arc<RequestPermit>, handler: &impl RequestHandler) {
     let state = &permit.connection;
     let (mut has_written, mut stopping) = (false, false);
     let evicted = {
-        let socket =
-            TokioIo::new(WatchedSocket { stream: &mut stream, permit, has_written: &mut has_written });
+        let socket = WatchedSocket { stream: &mut stream, permit, has_written: &mut has_written };
         let service = service_fn(|request| respond(request, permit, handler));
         let mut builder = http1::Builder::new();
         builder.header_read_timeout(None).max_buf_size(MAX_HEADER_BYTES);
-        let mut connection = pin!(builder.serve_connection(socket, service));
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
         poll_fn(|cx| {
             state.waker.register(cx.waker());
             if state.is(ConnectionPhase::Closed) {
@@ -123,22 +115,22 @@ where
 }
 
 async fn respond(
-    http: hyper::Request<Incoming>,
+    request: hyper::Request<Incoming>,
     permit: &Arc<RequestPermit>,
     handler: &impl RequestHandler,
 ) -> Result<Response, Infallible> {
     // A pipelined request can start before the previous response has been flushed.
     permit.finish_if_complete();
-    let mut request = Request { http, permit: Arc::clone(permit) };
+    let mut request = request.map(|incoming| RequestBody { incoming, permit: Arc::clone(permit) });
     let response = handler.handle(&mut request).await;
     // Most clients read no response until they have sent their whole body, so unread data is drained.
-    if !request.body().is_end_stream() && !request.headers().contains_key(EXPECT) {
-        let mut rest = Limited::new(request.http.into_body(), MAX_DISCARDED_BYTES);
+    if !request.body().incoming.is_end_stream() && !request.headers().contains_key(EXPECT) {
+        let mut rest = Limited::new(request.into_body().incoming, MAX_DISCARDED_BYTES);
         tokio::spawn(timeout(DISCARD_TIMEOUT, async move { while let Some(Ok(_)) = rest.frame().await {} }));
     }
     Ok(response.map(|body| match body {
         Either::Left(whole) => {
-            // Releasing before the client sees the response lets it run exactly at its limit.
+            // The slot is freed before the client sees the response, or its next request could be refused.
             if whole.size_hint().lower() <= SMALL_RESPONSE_BYTES {
                 permit.release();
             }
@@ -147,7 +139,7 @@ async fn respond(
         }
         Either::Right(stream) => {
             // The closure only owns `end`, so that it is dropped when `hyper` drops the stream.
-            let end = ReleaseOnDrop(request.permit);
+            let end = ReleaseOnDrop(Arc::clone(permit));
             let stream = stream.map_err(move |never| {
                 let _ = &end;
                 never
@@ -167,10 +159,7 @@ impl Drop for ReleaseOnDrop {
 }
 
 /// Sends a 503 without waiting for a request, unless too many refusals are already being sent.
-pub(super) fn refuse(
-    mut stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    listener: &ListenerState,
-) {
+pub(super) fn refuse(mut stream: impl ClientIo, listener: &ListenerState) {
     let Ok(slot) = Arc::clone(&listener.refusal_slots).try_acquire_owned() else { return };
     let (status, body) = Overload::Connections.status_and_body();
     let headers = "content-type: application/json\r\nretry-after: 1\r\nconnection: close";

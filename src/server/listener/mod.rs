@@ -22,7 +22,7 @@ use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub(super) use self::connection::{Request, RequestHandler};
+pub(super) use self::connection::{Request, RequestBody, RequestHandler};
 pub(crate) use self::limits::ListenerLimits;
 pub(super) use self::limits::Overload;
 use self::open_files::ConnectionCapacity;

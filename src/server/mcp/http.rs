@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 
 use super::methods;
 use super::request::{self, InvalidMessage, McpRequest, RequestEnvelope};
-use super::session::{ClientSession, QUEUE_SIZE};
+use super::session::{ClientSession, McpClient, QUEUE_SIZE};
 use super::sessions::McpSessions;
 use super::task::TaskContext;
 use crate::server::body::BodyFormat;
@@ -56,8 +56,8 @@ impl McpDoor {
             (&Method::POST, id, session) => post(&sessions, request, id, session).await,
             (&Method::GET | &Method::DELETE, Some(_), None) => Ok(unknown_session()),
             (&Method::GET, Some(_), Some(session)) => {
-                let (client, messages) = mpsc::channel(QUEUE_SIZE);
-                session.state.lock().stream = Some(client);
+                let (sender, messages) = mpsc::channel(QUEUE_SIZE);
+                session.state.lock().stream = Some(sender);
                 let ended = session.ended.clone().cancelled_owned().map(|()| None);
                 Ok(event_stream(KEEP_ALIVE, messages, ended.boxed()))
             }
@@ -126,7 +126,7 @@ async fn post(
         Ok(call) => call,
         Err(response) => return Ok(json(StatusCode::BAD_REQUEST, &response)),
     };
-    if let Err(error) = check_mirrored_headers(context, sent, &call) {
+    if let Err(error) = check_headers(context, sent, &call) {
         let envelope = Some(RequestEnvelope { id: call.id, era: call.era, as_tool: false });
         let invalid = InvalidMessage { error, envelope, code: code::HEADER_MISMATCH };
         return Ok(json(StatusCode::BAD_REQUEST, &context.refuse(invalid).await));
@@ -139,10 +139,10 @@ async fn post(
         },
         (Era::Legacy, Some(_), None) => return Ok(unknown_session()),
         (Era::Legacy, Some(id), Some(session)) => (id, session),
-        _ => return Ok(respond(sessions, &sessions.default, call).await),
+        _ => return Ok(respond(sessions, Arc::clone(&sessions.default), call).await),
     };
     let changes_session = starts_session || call.method == mcp::SET_LEVEL;
-    let mut response = respond(sessions, &session, call).await;
+    let mut response = respond(sessions, Arc::clone(&session), call).await;
     if changes_session {
         sessions.save(&session_id, &session).await.map_err(|_| Rejection::Unrecorded)?;
     }
@@ -153,9 +153,9 @@ async fn post(
 }
 
 /// Responds with plain JSON, or with an event stream if other messages come before the response.
-async fn respond(sessions: &Arc<McpSessions>, session: &Arc<ClientSession>, call: McpRequest) -> Response {
-    let ((client, mut messages), era) = (mpsc::channel(QUEUE_SIZE), call.era);
-    let work = methods::dispatch(Arc::clone(sessions), Arc::clone(session), call, client);
+async fn respond(sessions: &Arc<McpSessions>, session: Arc<ClientSession>, call: McpRequest) -> Response {
+    let ((sender, mut messages), era) = (mpsc::channel(QUEUE_SIZE), call.era);
+    let work = methods::dispatch(Arc::clone(sessions), McpClient { session, sender }, call);
     // Closing the connection cancels a stateless client's call, but not a legacy client's.
     let mut work = if era == Era::Legacy { RunToCompletion::new(work).boxed() } else { work.boxed() };
     let (first, work) = tokio::select! {
@@ -197,11 +197,7 @@ fn sse_event(message: &Message) -> Bytes {
 }
 
 /// MCP repeats parts of the body in headers. A mismatch could get a call past a proxy that routes by them.
-fn check_mirrored_headers(
-    context: &TaskContext,
-    sent: &HeaderMap,
-    call: &McpRequest,
-) -> Result<(), ParseError> {
+fn check_headers(context: &TaskContext, sent: &HeaderMap, call: &McpRequest) -> Result<(), ParseError> {
     let active = context.guard.active();
     let name = call.params.get("name").and_then(Value::as_str).filter(|_| call.method == mcp::CALL);
     let tool = name

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::request::McpRequest;
 use super::response;
-use super::session::{ClientSender, ClientSession};
+use super::session::{ClientSession, McpClient};
 use super::sessions::McpSessions;
 use super::task::TaskContext;
 use crate::server::guard::Rejection;
@@ -29,15 +29,14 @@ const LEGACY_METHODS: [&str; 5] =
 /// Returns the response, or `None` if the client cancelled the request.
 pub(super) async fn dispatch(
     sessions: Arc<McpSessions>,
-    session: Arc<ClientSession>,
+    client: McpClient,
     mut request: McpRequest,
-    client: ClientSender,
 ) -> Option<Message> {
     let context @ TaskContext { guard, task, .. } = &sessions.context;
     let (active, era) = (guard.active(), request.era);
     let unknown_method = || Err(error(code::NO_METHOD, "there is no such method"));
     let mut answer = match (request.method.as_str(), era) {
-        ("initialize", Era::Legacy) => Ok(initialize(context, &session, &request.params)),
+        ("initialize", Era::Legacy) => Ok(initialize(context, &client.session, &request.params)),
         ("ping", Era::Legacy) => Ok(json!({})),
         ("server/discover", Era::Modern) => {
             Ok(json!({ "supportedVersions": [mcp::MODERN], "capabilities": capabilities(context, era) }))
@@ -61,7 +60,7 @@ pub(super) async fn dispatch(
             Err(error(code::INVALID_PARAMS, "there is no such cursor"))
         }
         ("tools/list", _) => Ok(json!({ "tools": guard.list_tools(&active, task, era).await })),
-        _ => sessions.relay.run(&session, &mut request, &client).await,
+        _ => sessions.relay.run(&client, &mut request).await,
     };
     response::adapt_to_era(&mut answer, era, &request.method, &request.id);
     (!request.cancelled).then_some(Message::Response { id: request.id, answer })

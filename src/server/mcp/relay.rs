@@ -17,7 +17,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::request::McpRequest;
 use super::response::{self, RpcResult};
 use super::server_requests;
-use super::session::{ClientSender, ClientSession, QUEUE_SIZE};
+use super::session::{ClientSession, McpClient, QUEUE_SIZE};
 use super::task::TaskContext;
 use crate::server::guard::{self, Declined, Reply, Via};
 use crate::upstream::mcp::protocol::{self as mcp, Era, Message, Params, code, error, meta};
@@ -54,14 +54,8 @@ impl CallRelay {
         Self { context, paused: Arc::default() }
     }
 
-    pub(super) async fn run(
-        &self,
-        session: &ClientSession,
-        request: &mut McpRequest,
-        client: &ClientSender,
-    ) -> RpcResult {
-        let context = &self.context;
-        let answers = request.params.shift_remove("inputResponses");
+    pub(super) async fn run(&self, client: &McpClient, request: &mut McpRequest) -> RpcResult {
+        let (context, session) = (&self.context, &*client.session);
         let capabilities = match request.era {
             Era::Legacy => session.state.lock().capabilities.clone(),
             Era::Modern => {
@@ -69,8 +63,8 @@ impl CallRelay {
             }
         };
         let mut call = match request.params.shift_remove("requestState").filter(|state| !state.is_null()) {
-            Some(state) => self.resume(&state, request, answers)?,
-            None => self.start(session, request, capabilities.clone(), answers),
+            Some(state) => self.resume(&state, request)?,
+            None => self.start(session, request, capabilities.clone()),
         };
         let cancellable = CancellableRequest { session, id: request.id.to_string() };
         session.state.lock().in_progress.insert(cancellable.id.clone(), call.cancel.clone());
@@ -91,7 +85,7 @@ impl CallRelay {
                     self.notify(request, call.withhold_text, method, params, client).await
                 }
                 Event::Ask(ask) if request.era == Era::Legacy => {
-                    server_requests::forward(context, session, ask, client).await
+                    server_requests::forward(context, client, ask).await
                 }
                 Event::Ask(ask) => {
                     if let Some(ask) = server_requests::authorize(context, ask, &capabilities).await {
@@ -109,13 +103,7 @@ impl CallRelay {
         response::from_reply(reply, request.method == mcp::CALL, || context.allowed_actions())
     }
 
-    fn start(
-        &self,
-        session: &ClientSession,
-        request: &McpRequest,
-        capabilities: Params,
-        answers: Option<Value>,
-    ) -> RelayedCall {
+    fn start(&self, session: &ClientSession, request: &McpRequest, capabilities: Params) -> RelayedCall {
         let log_level = match request.era {
             Era::Modern => request.meta.get(meta::LOG_LEVEL).cloned(),
             Era::Legacy if request.method == mcp::SET_LEVEL => {
@@ -134,7 +122,7 @@ impl CallRelay {
             wants_progress: request.meta.contains_key(meta::PROGRESS),
             // No gate checks the level, so it may be no longer than the longest real one.
             log_level: log_level.filter(|it| it.as_str().is_some_and(|it| it.len() <= "emergency".len())),
-            answers,
+            answers: request.input_responses.clone(),
         };
         let (TaskContext { guard, task, .. }, proposal) = (&self.context, request.to_call());
         let is_extracted = |call: &Call| guard.may_extract(&guard.active(), task, &call.action);
@@ -152,7 +140,7 @@ impl CallRelay {
         withhold_text: bool,
         method: String,
         mut params: Params,
-        client: &ClientSender,
+        client: &McpClient,
     ) {
         // A legacy server sends logs unasked, but a stateless client gets them only if it named a level.
         let is_unwanted_log =
@@ -170,7 +158,7 @@ impl CallRelay {
         if let Some(id) = params.get_mut("_meta").and_then(|fields| fields.get_mut(meta::SUBSCRIPTION)) {
             id.clone_from(&request.id);
         }
-        let _ = client.send(Message::Notice { method, params }).await;
+        let _ = client.sender.send(Message::Notice { method, params }).await;
     }
 
     /// The client gets a single-use key as its `requestState`. The server's own state stays in the guard.
@@ -181,12 +169,9 @@ impl CallRelay {
         call.reply = Box::pin(async { background.await.unwrap_or(Err(Declined::Unrecorded)) });
         let call = PausedCall { call, fingerprint: self.fingerprint(request), input: ask.reply };
         self.paused.lock().insert(key.clone(), call);
-        let requests = ask.requests.into_iter();
-        let requests: Value = requests
-            .map(|(id, method, params)| (id, json!({ "method": method, "params": params })))
-            .collect();
-        let result =
-            json!({ "resultType": "input_required", "inputRequests": requests, "requestState": key });
+        let to_json = |(id, method, params)| (id, json!({ "method": method, "params": params }));
+        let inputs: Value = ask.requests.into_iter().map(to_json).collect();
+        let result = json!({ "resultType": "input_required", "inputRequests": inputs, "requestState": key });
         let (paused, closing) = (Arc::clone(&self.paused), self.context.closing.clone());
         tokio::spawn(async move {
             let _ = tokio::time::timeout(PAUSE_TIMEOUT, closing.cancelled()).await;
@@ -195,18 +180,13 @@ impl CallRelay {
         Ok(result)
     }
 
-    fn resume(
-        &self,
-        state: &Value,
-        request: &McpRequest,
-        answers: Option<Value>,
-    ) -> Result<RelayedCall, Value> {
+    fn resume(&self, state: &Value, request: &McpRequest) -> Result<RelayedCall, Value> {
         let paused = state.as_str().and_then(|key| self.paused.lock().remove(key));
         let Some(paused) = paused.filter(|paused| paused.fingerprint == self.fingerprint(request)) else {
             let message = "`requestState` is unknown or used, or the call or the policy has changed; start the call again";
             return Err(error(code::INVALID_PARAMS, message));
         };
-        let _ = paused.input.send(Ok(answers.unwrap_or(json!({}))));
+        let _ = paused.input.send(Ok(request.input_responses.clone().unwrap_or(json!({}))));
         Ok(paused.call)
     }
 

@@ -1,5 +1,6 @@
 //! Parses a client's message strictly, and works out which protocol era it belongs to.
 
+use bytes::Bytes;
 use serde_json::{Value, json};
 use taskgate_core::json::{StrictParser, same_folded};
 use taskgate_core::text::shorten;
@@ -11,9 +12,11 @@ pub(super) struct McpRequest {
     pub(super) id: Value,
     pub(super) era: Era,
     pub(super) method: String,
-    /// The parameters without `_meta`, which is in `meta`.
+    /// The parameters, without the two that have their own fields below.
     pub(super) params: Params,
     pub(super) meta: Params,
+    /// A stateless client's answers to the server's requests, when it resumes a paused call.
+    pub(super) input_responses: Option<Value>,
     /// The client has cancelled the request and expects no response.
     pub(super) cancelled: bool,
 }
@@ -34,18 +37,14 @@ pub(super) struct RequestEnvelope {
     pub(super) as_tool: bool,
 }
 
-pub(super) fn parse(
-    bytes: Result<impl AsRef<[u8]>, ParseError>,
-    depth: usize,
-) -> Result<Message, Box<InvalidMessage>> {
+pub(super) fn parse(bytes: Result<Bytes, ParseError>, depth: usize) -> Result<Message, Box<InvalidMessage>> {
     let bytes =
         bytes.map_err(|error| InvalidMessage { error, envelope: None, code: code::INVALID_REQUEST })?;
-    let invalid =
-        |code, error| Box::new(InvalidMessage { error, envelope: recover_envelope(bytes.as_ref()), code });
+    let invalid = |code, error| Box::new(InvalidMessage { error, envelope: recover_envelope(&bytes), code });
     let malformed = |why| invalid(code::INVALID_REQUEST, ParseError::malformed(why));
     // A call's arguments are one level deeper in an MCP message than in a proposal.
     let parser = StrictParser { depth: depth + 1 };
-    let value = taskgate_core::utf8(bytes.as_ref()).and_then(|text| Ok(parser.parse(text)?));
+    let value = taskgate_core::utf8(&bytes).and_then(|text| Ok(parser.parse(text)?));
     match Message::read(value.map_err(|error| invalid(code::PARSE, error))?).map_err(malformed)? {
         // Some servers would run such a request, and nobody would learn its outcome.
         Message::Notice { method, .. } if !method.starts_with("notifications/") => {
@@ -80,8 +79,9 @@ impl McpRequest {
             Some(Value::Object(meta)) => meta,
             _ => Params::new(),
         };
+        let input_responses = params.shift_remove("inputResponses");
         match detect_era(&method, &meta, header) {
-            Ok(era) => Ok(Self { id, era, method, params, meta, cancelled: false }),
+            Ok(era) => Ok(Self { id, era, method, params, meta, input_responses, cancelled: false }),
             Err(error) => Err(Box::new(Message::Response { id, answer: Err(error) })),
         }
     }

@@ -5,7 +5,7 @@ use taskgate_core::Call;
 use tokio::sync::oneshot;
 
 use super::response;
-use super::session::{ClientSender, ClientSession};
+use super::session::McpClient;
 use super::task::TaskContext;
 use crate::server::guard::Via;
 use crate::upstream::mcp::Ask;
@@ -40,20 +40,20 @@ pub(super) async fn authorize(context: &TaskContext, ask: Ask, capabilities: &Pa
 }
 
 /// Sends the allowed requests to a legacy client, and returns its answers to the server in the background.
-pub(super) async fn forward(context: &TaskContext, session: &ClientSession, ask: Ask, client: &ClientSender) {
+pub(super) async fn forward(context: &TaskContext, McpClient { session, sender }: &McpClient, ask: Ask) {
     let capabilities = session.state.lock().capabilities.clone();
     let Some(Ask { requests, mut reply, .. }) = authorize(context, ask, &capabilities).await else { return };
     let mut pending = Vec::new();
     for (key, method, params) in requests {
-        let (sender, receiver) = oneshot::channel();
+        let (waiter, receiver) = oneshot::channel();
         let id = {
             let state = &mut *session.state.lock();
-            state.awaiting_response.retain(|_, sender| !sender.is_closed());
+            state.awaiting_response.retain(|_, waiter| !waiter.is_closed());
             state.last_request_id += 1;
-            state.awaiting_response.insert(state.last_request_id, sender);
+            state.awaiting_response.insert(state.last_request_id, waiter);
             state.last_request_id
         };
-        if client.send(Message::Request { id: id.into(), method, params }).await.is_err() {
+        if sender.send(Message::Request { id: id.into(), method, params }).await.is_err() {
             return;
         }
         pending.push((key, receiver));

@@ -14,8 +14,12 @@ use crate::upstream::mcp::protocol::{self as mcp, Message, Params};
 
 pub(super) const QUEUE_SIZE: usize = 256;
 
-/// Carries messages to a client, either ahead of a response or outside any request.
-pub(super) type ClientSender = mpsc::Sender<Message>;
+/// A client's session, and the channel on which it can be sent messages now.
+#[derive(Clone)]
+pub(super) struct McpClient {
+    pub(super) session: Arc<ClientSession>,
+    pub(super) sender: mpsc::Sender<Message>,
+}
 
 pub(super) struct ClientSession {
     pub(super) links: Arc<Links>,
@@ -33,7 +37,7 @@ pub(super) struct ClientState {
     pub(super) awaiting_response: HashMap<u64, oneshot::Sender<RpcResult>>,
     pub(super) last_request_id: u64,
     /// The stream for messages outside any request, while the client keeps one open.
-    pub(super) stream: Option<ClientSender>,
+    pub(super) stream: Option<mpsc::Sender<Message>>,
 }
 
 impl ClientSession {

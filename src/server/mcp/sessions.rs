@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::relay::CallRelay;
 use super::server_requests;
-use super::session::{ClientSession, QUEUE_SIZE};
+use super::session::{ClientSession, McpClient, QUEUE_SIZE};
 use super::task::TaskContext;
 use crate::server::guard;
 use crate::store::StoreError;
@@ -132,13 +132,16 @@ async fn forward_events(
             Ok(()) = reloads.changed() => Event::Notice { method: mcp::TOOLS_CHANGED.to_owned(), params: Params::new() },
             else => return,
         };
-        let Some(client) = session.state.lock().stream.clone() else { continue };
+        let Some(sender) = session.state.lock().stream.clone() else { continue };
         match event {
             Event::Notice { method, params } if context.may_receive(&method) => {
-                let _ = client.try_send(Message::Notice { method, params });
+                let _ = sender.try_send(Message::Notice { method, params });
             }
             Event::Notice { .. } => {}
-            Event::Ask(ask) => server_requests::forward(&context, &session, ask, &client).await,
+            Event::Ask(ask) => {
+                server_requests::forward(&context, &McpClient { session: Arc::clone(&session), sender }, ask)
+                    .await
+            }
         }
     }
 }

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::methods;
 use super::request::{self, McpRequest};
-use super::session::QUEUE_SIZE;
+use super::session::{McpClient, QUEUE_SIZE};
 use super::sessions::McpSessions;
 use super::task::TaskContext;
 use crate::server::guard::{Guard, Task};
@@ -30,8 +30,9 @@ pub(crate) async fn serve(guard: Arc<Guard>, task: Arc<Task>) -> anyhow::Result<
     let sessions = McpSessions::new(TaskContext { guard, task, closing: closing.clone() });
     let close_on_drop = closing.drop_guard();
     let (_, session) = sessions.start().context("the system gives no random numbers")?;
-    let (client, messages) = mpsc::channel(QUEUE_SIZE);
-    session.state.lock().stream = Some(client.clone());
+    let (sender, messages) = mpsc::channel(QUEUE_SIZE);
+    session.state.lock().stream = Some(sender.clone());
+    let client = McpClient { session, sender };
     let writer = tokio::spawn(write_messages(messages));
 
     let slots = Arc::new(Semaphore::new(MAX_CONCURRENT_REQUESTS));
@@ -44,20 +45,18 @@ pub(crate) async fn serve(guard: Arc<Guard>, task: Arc<Task>) -> anyhow::Result<
         let request = match request::parse(line.ok_or_else(too_large), limits.depth) {
             Ok(Message::Request { id, method, params }) => McpRequest::new(id, method, params, None),
             Ok(message) => {
-                session.receive(message);
+                client.session.receive(message);
                 continue;
             }
             Err(invalid) => Err(Box::new(sessions.context.refuse(*invalid).await)),
         };
         let refusal = match (request, Arc::clone(&slots).try_acquire_owned()) {
             (Ok(request), Ok(slot)) => {
-                let (sessions, session, client) =
-                    (Arc::clone(&sessions), Arc::clone(&session), client.clone());
+                let work = methods::dispatch(Arc::clone(&sessions), client.clone(), request);
+                let sender = client.sender.clone();
                 tokio::spawn(async move {
-                    if let Some(response) =
-                        methods::dispatch(sessions, session, request, client.clone()).await
-                    {
-                        let _ = client.send(response).await;
+                    if let Some(response) = work.await {
+                        let _ = sender.send(response).await;
                     }
                     drop(slot);
                 });
@@ -71,13 +70,13 @@ pub(crate) async fn serve(guard: Arc<Guard>, task: Arc<Task>) -> anyhow::Result<
             }
             (Err(response), _) => *response,
         };
-        if client.send(refusal).await.is_err() {
+        if client.sender.send(refusal).await.is_err() {
             break;
         }
     }
     drop(close_on_drop);
     // The writer ends when its last sender is gone.
-    session.state.lock().stream = None;
+    client.session.state.lock().stream = None;
     drop(client);
     let _ = tokio::time::timeout(DRAIN_TIMEOUT, writer).await;
     Ok(())

@@ -7,7 +7,7 @@ use hyper::header::CONTENT_TYPE;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 use taskgate_core::json::{StrictParser, fold};
-use taskgate_core::policy::Route;
+use taskgate_core::policy::{Route, Schema};
 use taskgate_core::text::shorten;
 use taskgate_core::{ParseError, utf8};
 
@@ -15,6 +15,8 @@ use super::argument_type::ArgumentType;
 use super::target::{FormPairs, MatchedTool, RequestTarget, parse_pairs};
 use crate::server::body::BodyFormat;
 use crate::server::http;
+
+const FORM: &str = "application/x-www-form-urlencoded";
 
 pub(super) enum RestBody {
     Json(Map<String, Value>),
@@ -28,10 +30,8 @@ impl RestBody {
         route: &Route,
         parser: StrictParser,
     ) -> Result<Self, ParseError> {
-        let media_type =
-            http::single_header(headers, &CONTENT_TYPE).and_then(|it| it.parse::<mime::Mime>().ok());
-        let is_form =
-            media_type.is_some_and(|it| it.essence_str() == mime::APPLICATION_WWW_FORM_URLENCODED.as_ref());
+        let content_type = http::single_header(headers, &CONTENT_TYPE).unwrap_or_default();
+        let is_form = content_type.parse::<mime::Mime>().is_ok_and(|it| it.essence_str() == FORM);
         if body.is_empty() && !is_form {
             return Ok(Self::Json(Map::new()));
         }
@@ -44,9 +44,7 @@ impl RestBody {
                 _ => Err(ParseError::malformed("its body must be a JSON object")),
             },
             _ if is_form => parse_pairs(utf8(body)?).map(Self::Form),
-            _ => Err(ParseError::malformed(
-                "its Content-Type must be application/json or application/x-www-form-urlencoded",
-            )),
+            _ => Err(ParseError::malformed(format!("its Content-Type must be application/json or {FORM}"))),
         }
     }
 }
@@ -58,11 +56,8 @@ pub(super) fn collect_arguments(
 ) -> Result<Value, ParseError> {
     let route = tool.route;
     let reserved = route.slots().chain(route.query.iter().map(|pair| &*pair.name));
-    let mut args = ArgumentCollector {
-        tool,
-        values: Map::new(),
-        used_names: reserved.map(|name| fold(name).collect()).collect(),
-    };
+    let used_names = reserved.map(|name| fold(name).collect()).collect();
+    let mut args = ArgumentCollector { schema: tool.schema, values: Map::new(), used_names };
     for (template, segment) in route.segments.iter().zip(&target.segments) {
         for (name, text) in template.capture(segment).unwrap_or_default() {
             args.add_placeholder(name, &[text])?;
@@ -72,12 +67,12 @@ pub(super) fn collect_arguments(
         let declared: Vec<_> = route.query.iter().filter(|pair| pair.name == name).collect();
         match declared.as_slice() {
             [] if route.has_body() => {
-                return Err(argument_error(name, "is not in the query of this tool's route"));
+                return Err(bad_argument(name, "is not in the query of this tool's route"));
             }
             [] => args.add(name, args.convert(name, &texts)?)?,
             [pair] if let Some(slot) = pair.value.lone_slot() => args.add_placeholder(slot, &texts)?,
             _ => {
-                let differs = || argument_error(name, "differs from the query of this tool's route");
+                let differs = || bad_argument(name, "differs from the query of this tool's route");
                 if declared.len() != texts.len() {
                     return Err(differs());
                 }
@@ -99,7 +94,7 @@ pub(super) fn collect_arguments(
 }
 
 struct ArgumentCollector<'a> {
-    tool: &'a MatchedTool<'a>,
+    schema: Option<&'a Schema>,
     values: Map<String, Value>,
     /// The names are case-folded, because some servers ignore letter case.
     used_names: HashSet<String>,
@@ -110,24 +105,23 @@ impl ArgumentCollector<'_> {
     fn add_placeholder(&mut self, name: &str, texts: &[&str]) -> Result<(), ParseError> {
         let value = self.convert(name, texts)?;
         let agrees = *self.values.entry(name).or_insert_with(|| value.clone()) == value;
-        agrees.then_some(()).ok_or_else(|| argument_error(name, "has two values"))
+        agrees.then_some(()).ok_or_else(|| bad_argument(name, "has two values"))
     }
 
     fn add(&mut self, name: &str, value: Value) -> Result<(), ParseError> {
         if name.eq_ignore_ascii_case("_method") {
-            return Err(argument_error(name, "would make some servers run another method"));
+            return Err(bad_argument(name, "would make some servers run another method"));
         }
         if !self.used_names.insert(fold(name).collect()) {
-            return Err(argument_error(name, "repeats a name of the path, the query or the body"));
+            return Err(bad_argument(name, "repeats a name of the path, the query or the body"));
         }
         self.values.insert(name.to_owned(), value);
         Ok(())
     }
 
     fn convert(&self, name: &str, texts: &[&str]) -> Result<Value, ParseError> {
-        let value = ArgumentType::of(self.tool.schema, name).convert(texts);
-        value
-            .ok_or_else(|| argument_error(name, "is repeated, and the tool's schema does not make it a list"))
+        let value = ArgumentType::of(self.schema, name).convert(texts);
+        value.ok_or_else(|| bad_argument(name, "is repeated, and the tool's schema does not make it a list"))
     }
 }
 
@@ -137,6 +131,6 @@ fn group_by_name(pairs: &FormPairs) -> IndexMap<&str, Vec<&str>> {
     groups
 }
 
-fn argument_error(name: &str, why: &str) -> ParseError {
+fn bad_argument(name: &str, why: &str) -> ParseError {
     ParseError::malformed(format!("`{}` {why}", shorten(name, 64)))
 }

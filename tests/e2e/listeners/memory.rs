@@ -1,11 +1,13 @@
 //! The memory that bodies take together, and the other limits, under a cap.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 
 use serde_json::json;
 
-use crate::rig::{Answer, Latch, Response, Rig, Setup, Task, connect, in_parallel, wait_for};
+use crate::rig::{
+    Answer, CONTROL_TOKEN, LIBRARY, Latch, Response, Rig, Setup, Task, connect, in_parallel, wait_for,
+};
 
 const MIB: usize = 1 << 20;
 
@@ -21,11 +23,14 @@ fn note(value: &str) -> String {
 
 /// Announces a body of 4 MiB, which weighs 16 MiB. Gives the connection once the guard asks for it.
 fn announce(rig: &Rig, task: &Task) -> Result<TcpStream, String> {
-    let mut stream = connect(rig.address("agent"));
+    announce_to(rig.address("agent"), "/v1/propose", &task.token)
+}
+
+fn announce_to(listener: SocketAddr, path: &str, token: &str) -> Result<TcpStream, String> {
+    let mut stream = connect(listener);
     let head = format!(
-        "POST /v1/propose HTTP/1.1\r\nHost: guard\r\nAuthorization: Bearer {}\r\n\
+        "POST {path} HTTP/1.1\r\nHost: guard\r\nAuthorization: Bearer {token}\r\n\
          Content-Type: application/json\r\nExpect: 100-continue\r\nContent-Length: {}\r\n\r\n",
-        task.token,
         4 * MIB
     );
     stream.write_all(head.as_bytes()).unwrap();
@@ -51,6 +56,22 @@ fn one_task_gets_half_of_the_memory_and_small_calls_pass_when_it_is_all_taken() 
     drop(first);
     wait_for("memory", || Some(large(&tasks[2]).send()).filter(|it| it.status != 503)).completed();
     assert_eq!(rig.tool.count(), 2);
+}
+
+#[test]
+fn every_door_reports_a_lack_of_memory_and_records_no_call() {
+    let policy = LIBRARY.replace("upstreams:", "upstreams:\n  gpt: { openai: '${TOOL_URL}/v1' }");
+    let rig = Rig::with(&policy).env("TASKGATE_BODY_MEMORY", "64MiB").start();
+    let (task, large) = (rig.open("notes"), json!({ "value": "x".repeat(MIB) }));
+    let _held = [(); 2].map(|()| announce(&rig, &task).unwrap());
+    for path in ["/v1/propose", "/proxy/library/notes", "/mcp", "/llm/gpt/v1/chat/completions"] {
+        let request = rig.agent(&format!("POST {path}")).bearer(&task.token).json(&large);
+        request.send().busy(429, "too_many_requests");
+    }
+    assert_eq!((rig.tool.count(), task.calls("blocked")), (0, 0));
+
+    let _held = [(); 4].map(|()| announce_to(rig.address("control"), "/v1/tasks", CONTROL_TOKEN).unwrap());
+    rig.control("POST /v1/tasks").json(&large).send().busy(503, "overloaded");
 }
 
 #[test]
