@@ -11,7 +11,7 @@ use super::CheckFailed;
 use crate::authoring::cases::{self, Suite};
 use crate::upstream::ActivePolicy;
 use crate::upstream::config::{PolicyFile, Secrets};
-use crate::upstream::facts::Contents;
+use crate::upstream::facts::FactFileContents;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -112,9 +112,9 @@ fn check_fact_files(policy: &Policy, print: bool) -> io::Result<Vec<String>> {
         policy.facts.iter().flat_map(|(name, fact)| fact.sources.iter().map(move |it| (name, it)))
     {
         let Source::File(file) = &source.from else { continue };
-        let readings = match Contents::read(file, source.path.as_ref()) {
-            Ok(Contents::Whole(reading)) => vec![(String::new(), reading)],
-            Ok(Contents::Rows(rows)) => {
+        let readings = match FactFileContents::read(file, source.path.as_ref()) {
+            Ok(FactFileContents::Whole(reading)) => vec![(String::new(), reading)],
+            Ok(FactFileContents::Rows(rows)) => {
                 rows.into_iter().map(|(key, reading)| (format!("[{}]", key.join(", ")), reading)).collect()
             }
             Err(why) => {

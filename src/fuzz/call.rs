@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use taskgate_core::Call;
 use taskgate_core::json::{self, StrictParser};
 
-use crate::upstream::mcp::protocol::Message;
+use crate::upstream::mcp::protocol::RpcMessage;
 
 const STRICT: StrictParser = StrictParser { depth: 16 };
 
@@ -25,10 +25,10 @@ pub fn call(bytes: &[u8]) -> bool {
     if !value.to_string().contains("$serde_json") {
         assert_eq!(serde_json::from_str::<Value>(text).unwrap(), value);
     }
-    if let Ok(message) = Message::read(value) {
+    if let Ok(message) = RpcMessage::read(value) {
         let written = String::from_utf8(message.to_bytes()).unwrap();
         assert!(!written.contains(['\n', '\r']));
-        assert_eq!(Message::read(STRICT.parse(&written).unwrap()).unwrap().to_bytes(), written.as_bytes());
+        assert_eq!(RpcMessage::read(STRICT.parse(&written).unwrap()).unwrap().to_bytes(), written.as_bytes());
     }
     true
 }

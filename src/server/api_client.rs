@@ -14,7 +14,7 @@ use url::Url;
 
 use crate::server::guard::Approval;
 use crate::upstream::config::HttpEndpoint;
-use crate::upstream::{Client, SendError};
+use crate::upstream::{HttpClient, SendError};
 
 /// This is long because the reply to a proposal waits for the tool, whose timeout the policy sets.
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -146,7 +146,7 @@ impl ApiClient {
         ]);
         let roots = self.roots.clone();
         let guard = HttpEndpoint { url: self.url.clone(), headers, timeout: TIMEOUT, roots, identity: None };
-        let client = Client::new("guard", &guard).map_err(|why| {
+        let client = HttpClient::new("guard", &guard).map_err(|why| {
             anyhow!("{} cannot be asked: {}", self.url, why.replace("`ca_file`", "--ca-file"))
         })?;
         let sent = client.send(method, path.to_owned(), body.map(Vec::from), MAX_REPLY_BYTES).await;

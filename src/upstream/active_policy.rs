@@ -5,19 +5,19 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use taskgate_core::policy::{Named, Policy, ToolLists};
 
-use super::Client;
+use super::HttpClient;
 use super::config::{ModelEndpoint, PolicyFile, UpstreamConfig};
-use super::facts::Readers;
-use super::mcp::Server;
-use super::mcp::protocol::{self as mcp, Era, Params};
+use super::facts::FactReaders;
+use super::mcp::McpServer;
+use super::mcp::protocol::{self as mcp, Params, ProtocolEra};
 
 pub(crate) struct ActivePolicy {
     pub(crate) policy: Policy,
-    pub(crate) clients: Named<Client>,
+    pub(crate) clients: Named<HttpClient>,
     /// These are kept apart from `clients`, so that no tool, fact or proxied request can reach a model.
-    models: Named<(ModelEndpoint, Client)>,
-    pub(crate) servers: Named<Arc<Server>>,
-    pub(crate) readers: Readers,
+    models: Named<(ModelEndpoint, HttpClient)>,
+    pub(crate) servers: Named<Arc<McpServer>>,
+    pub(crate) readers: FactReaders,
 }
 
 impl ActivePolicy {
@@ -29,15 +29,15 @@ impl ActivePolicy {
             let unusable = |why: String| anyhow::anyhow!("the upstream `{name}` cannot be used: {why}");
             match config {
                 UpstreamConfig::Http(endpoint) => {
-                    clients.insert(name.clone(), Client::new(&name, &endpoint).map_err(unusable)?);
+                    clients.insert(name.clone(), HttpClient::new(&name, &endpoint).map_err(unusable)?);
                 }
                 UpstreamConfig::Model(model) => {
-                    let client = Client::new(&name, &model.upstream).map_err(unusable)?;
+                    let client = HttpClient::new(&name, &model.upstream).map_err(unusable)?;
                     models.insert(name, (*model, client));
                 }
                 UpstreamConfig::Mcp(endpoint) => {
                     let previous = previous.and_then(|active| active.servers.get(&name));
-                    let server = Server::new(
+                    let server = McpServer::new(
                         &name,
                         &endpoint,
                         may_ask(&policy, &name),
@@ -48,10 +48,10 @@ impl ActivePolicy {
                 }
             }
         }
-        Ok(Self { clients, models, servers, readers: Readers::new(&policy), policy })
+        Ok(Self { clients, models, servers, readers: FactReaders::new(&policy), policy })
     }
 
-    pub(crate) fn model(&self, name: &str) -> Option<(&ModelEndpoint, &Client)> {
+    pub(crate) fn model(&self, name: &str) -> Option<(&ModelEndpoint, &HttpClient)> {
         self.models.get(name).map(|(model, client)| (model, client))
     }
 
@@ -61,7 +61,8 @@ impl ActivePolicy {
 
     /// What each MCP upstream offers now, and a sentence for each that could not be asked.
     pub(crate) async fn listings(&self) -> (ToolLists, Vec<String>) {
-        let asked = self.servers.iter().map(async |(name, server)| (name, server.catalog(Era::Legacy).await));
+        let asked =
+            self.servers.iter().map(async |(name, server)| (name, server.catalog(ProtocolEra::Legacy).await));
         let (mut listings, mut failures) = (ToolLists::default(), Vec::new());
         for (name, catalog) in join_all(asked).await {
             match catalog {

@@ -1,4 +1,4 @@
-//! A pooled HTTP/1.1 client for one upstream, which knows whether a failed request ever left.
+//! A pooled HTTP/1.1 client for one upstream, which knows whether a failed request was sent.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -6,67 +6,37 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::Full;
-use hyper::client::conn::http1::{self, SendRequest};
+use hyper::client::conn::http1;
 use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
-use hyper::{HeaderMap, Method, Request, StatusCode, Uri};
+use hyper::{HeaderMap, Method, Request, Uri};
 use hyper_util::rt::TokioIo;
-use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 use url::{Host, Position};
 
-use super::Incoming;
-use super::tls::Tls;
-use crate::upstream::coalesced_writes::CoalescedWrites;
-use crate::upstream::config::HttpEndpoint;
+use super::coalesced_writes::CoalescedWrites;
+use super::config::HttpEndpoint;
+use super::error::{CONNECTION_BROKE, SendError};
+use super::pool::{ConnectionPool, HttpConnection};
+use super::response::{StreamingResponse, UpstreamResponse};
+use super::tls::TlsClient;
 
-/// Common servers close an idle connection after five seconds. A request that crosses that close
-/// would end as `unknown`, so a connection is given up sooner.
-const MAX_IDLE_TIME: Duration = Duration::from_secs(4);
-const MAX_IDLE: usize = 1024;
+const UNREACHABLE: SendError = SendError::NeverSent("the tool could not be reached");
 
-pub(super) const BROKEN: SendError = SendError::Lost("the connection to the tool broke");
-
-pub(super) type Connection = SendRequest<Full<Bytes>>;
-
-pub(crate) struct Client {
+pub(crate) struct HttpClient {
     host: String,
     port: u16,
-    /// The URL's path without a last slash, and the whole of its path and query.
-    base: String,
-    whole: String,
+    /// The URL's path without a trailing slash.
+    base_path: String,
+    path_and_query: String,
     headers: HeaderMap,
     timeout: Duration,
-    tls: Option<Tls>,
-    pool: Arc<Pool>,
+    tls: Option<TlsClient>,
+    pool: Arc<ConnectionPool>,
 }
 
-pub(super) struct Pool {
-    name: String,
-    /// The most recently used is last.
-    idle: Mutex<Vec<(Connection, Instant)>>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Response {
-    pub(crate) status: StatusCode,
-    pub(crate) headers: HeaderMap,
-    pub(crate) body: Bytes,
-}
-
-/// The texts name no address and no header, so they are fit for the agent and the journal.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum SendError {
-    /// Not a byte of the request left.
-    #[error("{0}")]
-    NeverSent(&'static str),
-    /// The request may have been carried out.
-    #[error("{0}")]
-    Lost(&'static str),
-}
-
-impl Client {
+impl HttpClient {
     pub(crate) fn new(name: &str, upstream: &HttpEndpoint) -> Result<Self, String> {
         let url = &upstream.url;
         let host = match url.host() {
@@ -78,45 +48,47 @@ impl Client {
         headers.entry(HOST).or_insert(authority.map_err(|_| "its host cannot be sent in a header")?);
         headers.entry(hyper::header::USER_AGENT).or_insert(HeaderValue::from_static("taskgate"));
         Ok(Self {
-            tls: (url.scheme() == "https").then(|| Tls::new(&host, upstream)).transpose()?,
+            tls: (url.scheme() == "https").then(|| TlsClient::new(&host, upstream)).transpose()?,
             host,
             port: url.port_or_known_default().ok_or("its URL has no port")?,
-            base: url.path().trim_end_matches('/').to_owned(),
+            base_path: url.path().trim_end_matches('/').to_owned(),
             headers,
             timeout: upstream.timeout,
-            whole: url[Position::BeforePath..Position::AfterQuery].to_owned(),
-            pool: Arc::new(Pool { name: name.to_owned(), idle: Mutex::default() }),
+            path_and_query: url[Position::BeforePath..Position::AfterQuery].to_owned(),
+            pool: Arc::new(ConnectionPool::new(name)),
         })
     }
 
-    /// Sends one request, at most once, and reads a reply of at most `limit` bytes within the
-    /// upstream's deadline. A redirect is a reply like any other.
+    /// Builds a request and passes it to [`Self::exchange`].
     pub(crate) async fn send(
         &self,
         method: Method,
         target: String,
         json: Option<Vec<u8>>,
         limit: usize,
-    ) -> Result<Response, SendError> {
+    ) -> Result<UpstreamResponse, SendError> {
         self.exchange(self.request(method, target, HeaderMap::new(), json)?, limit).await
     }
 
-    /// [`Self::send`] for a request that is already made.
+    /// Sends a request at most once, and reads a response of at most `limit` bytes within the
+    /// upstream's timeout. Redirects are returned, not followed.
     pub(crate) async fn exchange(
         &self,
         request: Request<Full<Bytes>>,
         limit: usize,
-    ) -> Result<Response, SendError> {
-        let left = AtomicBool::new(false);
-        match timeout(self.timeout, async { self.open(request, &left).await?.whole(limit).await }).await {
+    ) -> Result<UpstreamResponse, SendError> {
+        let was_sent = AtomicBool::new(false);
+        match timeout(self.timeout, async { self.open(request, &was_sent).await?.read_to_end(limit).await })
+            .await
+        {
             Ok(result) => result,
-            Err(_) if left.into_inner() => Err(SendError::Lost("the tool did not answer in time")),
+            Err(_) if was_sent.into_inner() => Err(SendError::Lost("the tool did not answer in time")),
             Err(_) => Err(SendError::NeverSent("the tool could not be reached in time")),
         }
     }
 
-    /// A request for `target` under the upstream's URL, or for that URL itself if `target` is empty.
-    /// The policy's headers win over `extra`.
+    /// Builds a request for `target` under the upstream's URL, or for that URL itself if `target` is empty.
+    /// The headers in the policy override those in `extra`.
     pub(crate) fn request(
         &self,
         method: Method,
@@ -124,10 +96,10 @@ impl Client {
         mut extra: HeaderMap,
         json: Option<Vec<u8>>,
     ) -> Result<Request<Full<Bytes>>, SendError> {
-        let target = match (target.is_empty(), self.base.is_empty()) {
-            (true, _) => self.whole.clone(),
+        let target = match (target.is_empty(), self.base_path.is_empty()) {
+            (true, _) => self.path_and_query.clone(),
             (false, true) => target,
-            (false, false) => format!("{}{target}", self.base),
+            (false, false) => format!("{}{target}", self.base_path),
         };
         let mut request = Request::new(Full::default());
         *request.uri_mut() = Uri::from_maybe_shared(Bytes::from(target))
@@ -143,42 +115,43 @@ impl Client {
         Ok(request)
     }
 
-    /// Sends a request at most once, and gives the reply's head. It has no deadline of its own;
-    /// whoever gives up on it learns from `left` whether the request may have arrived.
+    /// Sends a request at most once, and returns when the response's headers arrive. There is no timeout
+    /// here. A caller that stops waiting can read from `was_sent` whether the request may have arrived.
     pub(crate) async fn open(
         &self,
         mut request: Request<Full<Bytes>>,
-        left: &AtomicBool,
-    ) -> Result<Incoming, SendError> {
-        const UNREACHED: SendError = SendError::NeverSent("the tool could not be reached");
+        was_sent: &AtomicBool,
+    ) -> Result<StreamingResponse, SendError> {
         loop {
-            let (mut connection, fresh) = match self.pool.checkout() {
-                Some(connection) => (connection, false),
-                None => (
-                    Box::pin(self.connect()).await.map_err(|error| self.pool.report(&*error, UNREACHED))?,
-                    true,
-                ),
+            let pooled = self.pool.check_out();
+            let is_new = pooled.is_none();
+            let mut connection = match pooled {
+                Some(connection) => connection,
+                None => Box::pin(self.connect())
+                    .await
+                    .map_err(|error| self.pool.log_failure(&*error, UNREACHABLE))?,
             };
             if connection.ready().await.is_ok() {
-                left.store(true, Ordering::Relaxed);
+                was_sent.store(true, Ordering::Relaxed);
                 match connection.try_send_request(request).await {
-                    Ok(response) => return Ok(Incoming::new(response, connection, Arc::clone(&self.pool))),
-                    // `hyper` gives the request back only if it wrote none of it.
-                    Err(mut error) => {
-                        request = error
-                            .take_message()
-                            .ok_or_else(|| self.pool.report(&error.into_error(), BROKEN))?
+                    Ok(response) => {
+                        return Ok(StreamingResponse::new(response, connection, Arc::clone(&self.pool)));
                     }
+                    // `hyper` gives the request back only if it wrote none of it.
+                    Err(mut error) => match error.take_message() {
+                        Some(unsent) => request = unsent,
+                        None => return Err(self.pool.log_failure(&error.into_error(), CONNECTION_BROKE)),
+                    },
                 }
-                left.store(false, Ordering::Relaxed);
+                was_sent.store(false, Ordering::Relaxed);
             }
-            if fresh {
-                return Err(UNREACHED);
+            if is_new {
+                return Err(UNREACHABLE);
             }
         }
     }
 
-    async fn connect(&self) -> anyhow::Result<Connection> {
+    async fn connect(&self) -> anyhow::Result<HttpConnection> {
         let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
         stream.set_nodelay(true)?;
         match &self.tls {
@@ -188,36 +161,9 @@ impl Client {
     }
 }
 
-impl Pool {
-    fn checkout(&self) -> Option<Connection> {
-        let (now, mut idle) = (Instant::now(), self.idle.lock());
-        let stale = idle.partition_point(|(_, since)| now.duration_since(*since) > MAX_IDLE_TIME);
-        idle.drain(..stale);
-        idle.pop().map(|(connection, _)| connection)
-    }
-
-    pub(super) fn give_back(&self, connection: Connection) {
-        let mut idle = self.idle.lock();
-        if idle.len() < MAX_IDLE && !connection.is_closed() {
-            idle.push((connection, Instant::now()));
-        }
-    }
-
-    /// The cause goes to the operator's log, and only the plain text to the agent.
-    pub(super) fn report(
-        &self,
-        cause: &(dyn std::error::Error + Send + Sync),
-        error: SendError,
-    ) -> SendError {
-        let deeper = cause.source().map_or(String::new(), |source| format!(": {source}"));
-        tracing::warn!(upstream = self.name, "{error}: {cause}{deeper}");
-        error
-    }
-}
-
 async fn handshake(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-) -> anyhow::Result<Connection> {
+) -> anyhow::Result<HttpConnection> {
     let (connection, driver) = http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(driver);
     Ok(connection)

@@ -1,4 +1,4 @@
-//! A stream that sends a small head and body with one plain write, which costs the kernel less than a vectored one.
+//! Joins a small vectored write into one plain write, which is cheaper for the kernel.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-const SMALL: usize = 1024;
+const MAX_JOINED: usize = 1024;
 
 pub(crate) struct CoalescedWrites<S>(pub(crate) S);
 
@@ -26,10 +26,10 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for CoalescedWrites<S> {
         cx: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        if slices.iter().map(|slice| slice.len()).sum::<usize>() > SMALL {
+        if slices.iter().map(|slice| slice.len()).sum::<usize>() > MAX_JOINED {
             return Pin::new(&mut self.0).poll_write_vectored(cx, slices);
         }
-        let mut joined = [0; SMALL];
+        let mut joined = [0; MAX_JOINED];
         let length = io::Write::write_vectored(&mut joined.as_mut_slice(), slices)?;
         self.poll_write(cx, joined.get(..length).unwrap_or_default())
     }

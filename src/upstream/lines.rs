@@ -1,32 +1,31 @@
-//! Lines of bounded length from a pipe.
+//! Splits the output of a pipe into lines of limited length.
 
 use bytes::{Bytes, BytesMut};
 use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, Decoder};
 
-/// Gives `None` for a line past the limit and goes on with the next, where the codec that it wraps
-/// would end the stream.
-pub(crate) struct Lines(AnyDelimiterCodec);
+/// Yields `None` for a line that is too long, and continues. The wrapped codec would end the stream.
+pub(crate) struct LineCodec(AnyDelimiterCodec);
 
-impl Lines {
+impl LineCodec {
     pub(crate) fn up_to(limit: usize) -> Self {
         Self(AnyDelimiterCodec::new_with_max_length(b"\n".to_vec(), Vec::new(), limit))
     }
 }
 
-impl Decoder for Lines {
+impl Decoder for LineCodec {
     type Item = Option<Bytes>;
     type Error = std::io::Error;
 
     fn decode(&mut self, buffer: &mut BytesMut) -> std::io::Result<Option<Self::Item>> {
-        going_on(self.0.decode(buffer))
+        skip_long_line(self.0.decode(buffer))
     }
 
     fn decode_eof(&mut self, buffer: &mut BytesMut) -> std::io::Result<Option<Self::Item>> {
-        going_on(self.0.decode_eof(buffer))
+        skip_long_line(self.0.decode_eof(buffer))
     }
 }
 
-fn going_on(
+fn skip_long_line(
     decoded: Result<Option<Bytes>, AnyDelimiterCodecError>,
 ) -> std::io::Result<Option<Option<Bytes>>> {
     match decoded {

@@ -1,18 +1,21 @@
-//! The servers behind the guard. Only here are their credentials attached to anything.
+//! Clients for the servers behind the guard. Their credentials are used nowhere else.
 
 mod active_policy;
 mod client;
 pub(crate) mod coalesced_writes;
 pub(crate) mod config;
+mod error;
 pub(crate) mod facts;
-mod incoming;
 pub(crate) mod lines;
 pub(crate) mod mcp;
 mod payload;
+mod pool;
+mod response;
 pub(crate) mod sse;
 mod tls;
 
 pub(crate) use active_policy::ActivePolicy;
-pub(crate) use client::{Client, Response, SendError};
-pub(crate) use incoming::{Incoming, TOO_LARGE};
+pub(crate) use client::HttpClient;
+pub(crate) use error::SendError;
 pub(crate) use payload::Payload;
+pub(crate) use response::{StreamingResponse, UpstreamResponse};

@@ -1,4 +1,4 @@
-//! A reply's body as a JSON value.
+//! Reads a response's body as a JSON value.
 
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use taskgate_core::json::{self, JsonError};
 
-use super::Response;
+use super::response::UpstreamResponse;
 
 #[derive(Clone)]
 pub(crate) enum Payload {
@@ -17,12 +17,12 @@ pub(crate) enum Payload {
 }
 
 impl Payload {
-    /// An empty body is null. A body is JSON if it parses, and is labelled so or is an object or a
-    /// list; any other is a string, read in the charset that its label names.
-    pub(crate) fn of(response: &Response) -> Self {
-        let label = || response.headers.get(CONTENT_TYPE)?.to_str().ok()?.parse::<mime::Mime>().ok();
+    /// An empty body is null. A body is JSON if it parses and is an object, a list or labelled as JSON.
+    /// Any other body is a string, decoded with the charset that its `Content-Type` names.
+    pub(crate) fn of(response: &UpstreamResponse) -> Self {
+        let mime_type = || response.headers.get(CONTENT_TYPE)?.to_str().ok()?.parse::<mime::Mime>().ok();
         let is_labelled =
-            || label().is_some_and(|it| it.subtype() == mime::JSON || it.suffix() == Some(mime::JSON));
+            || mime_type().is_some_and(|it| it.subtype() == mime::JSON || it.suffix() == Some(mime::JSON));
         let body = response.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&response.body).trim_ascii();
         let parses =
             || std::str::from_utf8(body).is_ok_and(|text| serde_json::from_str::<IgnoredAny>(text).is_ok());
@@ -32,7 +32,7 @@ impl Payload {
                 Self::Verbatim(response.body.slice_ref(body))
             }
             Some(_) => {
-                let charset = label()
+                let charset = mime_type()
                     .and_then(|it| Encoding::for_label(it.get_param(mime::CHARSET)?.as_str().as_bytes()));
                 Self::Value(charset.unwrap_or(UTF_8).decode(&response.body).0.into())
             }

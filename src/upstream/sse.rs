@@ -1,35 +1,38 @@
-//! Server-sent events, read from bytes that arrive cut anywhere.
+//! Reads and writes server-sent events. The input may be split into chunks at any byte.
 
 use std::collections::VecDeque;
 
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Event {
+pub(crate) struct SseEvent {
     pub(crate) name: Option<String>,
     pub(crate) data: Vec<u8>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("an event is larger than the limit")]
-pub(crate) struct TooLarge;
+pub(crate) struct EventTooLarge;
 
 #[derive(Default)]
-pub(crate) struct Decoder {
+pub(crate) struct SseDecoder {
     line: Vec<u8>,
     after_cr: bool,
-    event: Event,
-    ready: VecDeque<Event>,
-    /// What a reconnection sends as `Last-Event-ID`.
+    event: SseEvent,
+    ready: VecDeque<SseEvent>,
+    /// The value to send as `Last-Event-ID` when reconnecting.
     pub(crate) last_id: Option<String>,
-    /// How long the server asks a reconnection to wait.
+    /// How long the server asks its client to wait before reconnecting.
     pub(crate) retry_ms: Option<u64>,
 }
 
-impl Decoder {
-    pub(crate) fn feed(&mut self, bytes: &[u8], limit: usize) -> Result<(), TooLarge> {
+impl SseDecoder {
+    /// Fails if an event is larger than `limit`, and keeps the part of it that fits.
+    pub(crate) fn feed(&mut self, bytes: &[u8], limit: usize) -> Result<(), EventTooLarge> {
         for piece in bytes.split_inclusive(|byte| matches!(byte, b'\r' | b'\n')) {
             let was_after_cr = std::mem::replace(&mut self.after_cr, piece.ends_with(b"\r"));
-            if self.line.len() + self.event.data.len() + piece.len() > limit {
-                return Err(TooLarge);
+            let room = limit.saturating_sub(self.line.len() + self.event.data.len());
+            if piece.len() > room {
+                self.line.extend(piece.iter().take(room));
+                return Err(EventTooLarge);
             }
             match piece {
                 b"\n" if was_after_cr => {}
@@ -43,13 +46,13 @@ impl Decoder {
         Ok(())
     }
 
-    /// A decoder for the stream that goes on where this one broke off.
+    /// Returns a decoder for a new stream that continues this one.
     pub(crate) fn resumed(&self) -> Self {
         Self { last_id: self.last_id.clone(), retry_ms: self.retry_ms, ..Self::default() }
     }
 
-    /// The next whole event that has data.
-    pub(crate) fn pop(&mut self) -> Option<Event> {
+    /// Returns the next complete event. Events without data are skipped.
+    pub(crate) fn pop(&mut self) -> Option<SseEvent> {
         self.ready.pop_front()
     }
 
@@ -75,7 +78,7 @@ impl Decoder {
     }
 }
 
-/// One event on the wire. `data` holds no line break.
+/// Encodes one event. `data` must not contain a line break.
 pub(crate) fn frame(name: Option<&str>, data: &[u8]) -> bytes::Bytes {
     let name = name.map_or(String::new(), |name| format!("event: {name}\n"));
     [name.as_bytes(), b"data: ", data, b"\n\n"].concat().into()
@@ -90,11 +93,11 @@ mod tests {
         let stream =
             ": hi\r\nid: 7\r\ndata:\r\n\r\nevent: message\rdata: a\ndata:é\r\n\r\ndata: cut off".as_bytes();
         for cut in 0..stream.len() {
-            let mut decoder = Decoder::default();
+            let mut decoder = SseDecoder::default();
             decoder.feed(&stream[..cut], 99).and_then(|()| decoder.feed(&stream[cut..], 99)).unwrap();
-            assert_eq!(decoder.pop(), Some(Event { name: Some("message".into()), data: "a\né".into() }));
+            assert_eq!(decoder.pop(), Some(SseEvent { name: Some("message".into()), data: "a\né".into() }));
             assert_eq!((decoder.pop(), decoder.last_id.as_deref()), (None, Some("7")));
         }
-        assert_eq!(Decoder::default().feed(b"data: 123\ndata: 456\n", 12), Err(TooLarge));
+        assert_eq!(SseDecoder::default().feed(b"data: 123\ndata: 456\n", 12), Err(EventTooLarge));
     }
 }

@@ -1,4 +1,4 @@
-//! TLS towards an upstream.
+//! TLS for connections to an upstream.
 
 use std::io;
 use std::sync::Arc;
@@ -9,14 +9,14 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::upstream::config::HttpEndpoint;
+use super::config::HttpEndpoint;
 
-pub(super) struct Tls {
+pub(super) struct TlsClient {
     connector: TlsConnector,
     server: ServerName<'static>,
 }
 
-impl Tls {
+impl TlsClient {
     pub(super) fn new(host: &str, upstream: &HttpEndpoint) -> Result<Self, String> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(

@@ -11,7 +11,7 @@ use taskgate_core::policy::{Fact, FactFile, FactSource, Named, Policy, Source};
 use taskgate_core::yaml::{Kind, Node, Problem, Section};
 
 use super::syntax;
-use crate::upstream::facts::{Asker, Contents};
+use crate::upstream::facts::{Asker, FactFileContents};
 
 pub(super) enum CannedFact {
     /// What each file and HTTP source says.
@@ -62,7 +62,7 @@ fn state(node: &Node) -> Result<CannedFact, Problem> {
 
 /// The fact files that a suite has read, by fact and source.
 #[derive(Default)]
-pub(super) struct FactFiles(HashMap<(Arc<str>, usize), Result<Contents, String>>);
+pub(super) struct FactFiles(HashMap<(Arc<str>, usize), Result<FactFileContents, String>>);
 
 impl FactFiles {
     /// An error is the case's fault. It is never passed off as `unavailable`, for then an expected
@@ -102,7 +102,8 @@ impl FactFiles {
         file: &FactFile,
         asker: Asker,
     ) -> Result<SourceValue, String> {
-        let contents = self.0.entry(key).or_insert_with(|| Contents::read(file, source.path.as_ref()));
+        let contents =
+            self.0.entry(key).or_insert_with(|| FactFileContents::read(file, source.path.as_ref()));
         Ok(match contents.as_ref().map_err(String::clone)?.sample(file, asker) {
             // The day of a checkout must not decide a test.
             SourceValue::Found { value, .. } => SourceValue::Found { value, as_of: None },

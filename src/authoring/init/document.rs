@@ -9,7 +9,7 @@ use hyper::header::{HeaderName, HeaderValue};
 use serde_json::Value;
 use url::Url;
 
-use crate::upstream::Client;
+use crate::upstream::HttpClient;
 use crate::upstream::config::HttpEndpoint;
 
 const MAX_DOCUMENT: usize = 32 << 20;
@@ -30,7 +30,7 @@ pub(super) fn fetch(url: Url, headers: &[(String, String)]) -> anyhow::Result<Va
     let headers = headers.collect::<anyhow::Result<_>>().context("a --header cannot be sent")?;
     let upstream =
         HttpEndpoint { url, headers, timeout: Duration::from_secs(30), roots: None, identity: None };
-    let client = Client::new("document", &upstream).map_err(|why| anyhow!(why))?;
+    let client = HttpClient::new("document", &upstream).map_err(|why| anyhow!(why))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let response = runtime.block_on(client.send(Method::GET, String::new(), None, MAX_DOCUMENT));
     let response = response.context("the document could not be fetched")?;

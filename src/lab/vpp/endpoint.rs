@@ -13,7 +13,7 @@ use url::Url;
 
 use super::conversation::GateResult;
 use crate::upstream::config::HttpEndpoint;
-use crate::upstream::{Client, Response, SendError};
+use crate::upstream::{HttpClient, SendError, UpstreamResponse};
 
 const MAX_REPLY: usize = 4 << 20;
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
@@ -30,7 +30,7 @@ pub(crate) struct ModelServer {
 }
 
 pub(super) struct ChatClient<'a> {
-    client: Client,
+    client: HttpClient,
     server: &'a ModelServer,
 }
 
@@ -70,7 +70,10 @@ impl ModelServer {
             headers.insert(AUTHORIZATION, value);
         }
         let upstream = HttpEndpoint { url, headers, timeout, roots: None, identity: None };
-        Ok(ChatClient { client: Client::new("model", &upstream).map_err(anyhow::Error::msg)?, server: self })
+        Ok(ChatClient {
+            client: HttpClient::new("model", &upstream).map_err(anyhow::Error::msg)?,
+            server: self,
+        })
     }
 }
 
@@ -104,7 +107,7 @@ impl ChatClient<'_> {
     }
 
     /// Some servers echo a key that they refuse, so the key is removed from the message.
-    fn describe_failure(&self, response: &Response, with: &str) -> String {
+    fn describe_failure(&self, response: &UpstreamResponse, with: &str) -> String {
         let body = serde_json::from_slice::<Value>(&response.body).unwrap_or_default();
         let message = ["/error/message", "/error", "/message", "/detail"]
             .iter()

@@ -19,8 +19,8 @@ use super::{ActivePolicy, Guard, Returned, Task};
 use crate::server::run_to_completion::RunToCompletion;
 use crate::store::StoreError;
 use crate::upstream::facts::Asker;
-use crate::upstream::mcp::Caller;
-use crate::upstream::mcp::protocol::Era;
+use crate::upstream::mcp::McpCaller;
+use crate::upstream::mcp::protocol::ProtocolEra;
 
 /// The way by which a proposal came, as far as that bears on where it may go.
 #[derive(Clone)]
@@ -29,7 +29,7 @@ pub(crate) enum Via {
     Proxy(Box<super::Proxied>),
     /// From an MCP client: a `tools/call`, or else the method that the action names.
     Mcp {
-        caller: Box<Caller>,
+        caller: Box<McpCaller>,
         as_tool: bool,
     },
     /// An MCP server's request to the client. The guard only rules on it.
@@ -43,8 +43,8 @@ pub(crate) enum Via {
 }
 
 impl Via {
-    pub(super) fn era(&self) -> Era {
-        if let Self::Mcp { caller, .. } = self { caller.era } else { Era::Modern }
+    pub(super) fn era(&self) -> ProtocolEra {
+        if let Self::Mcp { caller, .. } = self { caller.era } else { ProtocolEra::Modern }
     }
 
     fn model(

@@ -10,13 +10,13 @@ use taskgate_core::{Call, Found, Gate, Offer, ToolLookup};
 
 use super::{ActivePolicy, Guard, Task, Via};
 use crate::upstream::SendError;
-use crate::upstream::mcp::protocol::{self as mcp, Era, Params};
-use crate::upstream::mcp::{Caller, Catalog, Replied};
+use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra};
+use crate::upstream::mcp::{McpCaller, McpResponse, ToolCatalog};
 
 /// What an MCP server's list says of a call, and the list that says it.
 pub(super) struct Lookup {
     pub(super) served: ToolLookup,
-    catalog: Option<Arc<Catalog>>,
+    catalog: Option<Arc<ToolCatalog>>,
 }
 
 impl From<ToolLookup> for Lookup {
@@ -68,7 +68,13 @@ impl Guard {
         Some(Box::pin(self.look_up_tool(active, task, call, via.era())).await)
     }
 
-    async fn look_up_tool(&self, active: &ActivePolicy, task: &Task, call: &Call, era: Era) -> Lookup {
+    async fn look_up_tool(
+        &self,
+        active: &ActivePolicy,
+        task: &Task,
+        call: &Call,
+        era: ProtocolEra,
+    ) -> Lookup {
         let (policy, action) = (&active.policy, call.action.as_str());
         let is_routed = policy.tools.contains_key(action);
         let is_asked = |name: &str| {
@@ -134,7 +140,7 @@ impl Guard {
         call: Call,
         lookup: &Lookup,
         via: Via,
-    ) -> Result<Replied, SendError> {
+    ) -> Result<McpResponse, SendError> {
         let upstream =
             lookup.served.upstream.as_deref().filter(|_| lookup.served.offer != Offer::Unreachable);
         let (upstream, server) = upstream
@@ -142,7 +148,7 @@ impl Guard {
             .ok_or(SendError::NeverSent("the tool could not be reached"))?;
         let mut caller = match via {
             Via::Mcp { caller, .. } => *caller,
-            _ => Caller::plain(Era::Modern, task.links()),
+            _ => McpCaller::plain(ProtocolEra::Modern, task.links()),
         };
         let may_ask = |method: &str| {
             let routed =
@@ -172,7 +178,12 @@ impl Guard {
 
     /// The tools that the task grants, each as the agent is to see it. One that has changed is left
     /// out, as its new description is what nobody has accepted.
-    pub(crate) async fn list_tools(&self, active: &ActivePolicy, task: &Task, era: Era) -> Vec<Value> {
+    pub(crate) async fn list_tools(
+        &self,
+        active: &ActivePolicy,
+        task: &Task,
+        era: ProtocolEra,
+    ) -> Vec<Value> {
         let asked = active.servers.iter().map(async |(name, server)| {
             let catalog = server
                 .catalog_within(era, Duration::from_millis(100))
@@ -234,7 +245,7 @@ impl Guard {
     pub(crate) fn last_listed(
         active: &ActivePolicy,
         action: &str,
-        era: Era,
+        era: ProtocolEra,
     ) -> Option<Arc<taskgate_core::policy::ToolDefinition>> {
         active.policy.tools.candidates(action).filter_map(|tool| tool.mcp.as_ref()).find_map(|tool| {
             active.servers.get(&tool.upstream)?.last_catalog(era)?.tools.get(tool.remote(action)).cloned()
@@ -248,7 +259,7 @@ impl Guard {
         task: &Task,
         name: &str,
         method: &str,
-        era: Era,
+        era: ProtocolEra,
     ) -> Option<Value> {
         let server = active
             .servers
@@ -266,7 +277,7 @@ impl Guard {
                 continue;
             };
             let listed = active.servers.iter().filter_map(|(name, server)| {
-                Some((name.clone(), server.last_catalog(Era::Legacy)?.tools.clone()))
+                Some((name.clone(), server.last_catalog(ProtocolEra::Legacy)?.tools.clone()))
             });
             let mut known = policy.tools.offered_names(&listed.collect());
             known.extend(policy.tools.keys().cloned());

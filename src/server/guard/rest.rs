@@ -8,7 +8,7 @@ use taskgate_core::policy::Request;
 use taskgate_core::{Call, Offer, ToolLookup};
 
 use super::{ActivePolicy, Via};
-use crate::upstream::{Client, Response, SendError};
+use crate::upstream::{HttpClient, SendError, UpstreamResponse};
 
 const NOT_CONNECTED: SendError = SendError::NeverSent("the tool's upstream is not connected");
 
@@ -54,7 +54,7 @@ pub(super) async fn send(
     call: Call,
     target: Option<String>,
     via: Via,
-) -> Option<(&str, Result<Response, SendError>)> {
+) -> Option<(&str, Result<UpstreamResponse, SendError>)> {
     let tool = active.policy.tools.get(&call.action).and_then(|tool| tool.request.as_ref());
     let (headers, is_form) = match via {
         Via::Proxy(proxied) => match *proxied {
@@ -81,7 +81,7 @@ pub(super) async fn send(
 type Outgoing = Result<hyper::Request<Full<Bytes>>, SendError>;
 
 fn rebuild(
-    client: &Client,
+    client: &HttpClient,
     tool: &Request,
     call: Call,
     target: String,
@@ -99,6 +99,10 @@ fn rebuild(
     Ok(request)
 }
 
-async fn exchange(active: &ActivePolicy, client: &Client, request: Outgoing) -> Result<Response, SendError> {
+async fn exchange(
+    active: &ActivePolicy,
+    client: &HttpClient,
+    request: Outgoing,
+) -> Result<UpstreamResponse, SendError> {
     client.exchange(request?, active.policy.limits.result).await
 }

@@ -9,7 +9,7 @@ use taskgate_core::{AgentResult, Digest, ToolOutcome, settle};
 use super::admit::Cleared;
 use super::{ActivePolicy, Answer, Guard, Reply, Task, Via, rest};
 use crate::upstream::mcp::protocol as mcp;
-use crate::upstream::{Payload, Response, SendError};
+use crate::upstream::{Payload, SendError, UpstreamResponse};
 
 /// What the agent gets of an allowed call.
 #[derive(Clone)]
@@ -17,7 +17,7 @@ pub(crate) enum Returned {
     Nothing,
     /// The extracted fields, or null for a tool with no upstream.
     Value(Value),
-    Http(Response, Payload),
+    Http(UpstreamResponse, Payload),
     /// An MCP server's result, or its JSON-RPC error.
     Mcp(Result<Value, Value>),
 }

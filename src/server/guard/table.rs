@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::rate::Pace;
 use super::replica::Cursor;
-use crate::upstream::mcp::Links;
+use crate::upstream::mcp::UpstreamSessions;
 
 /// How many finished tasks' outcomes the control API can still give. Older ones are in the journal.
 const KEPT_OUTCOMES: usize = 10_000;
@@ -54,7 +54,7 @@ pub(super) struct Inner {
     /// Made when first needed, as most tasks need none of them.
     pub(super) repeats: Option<Box<super::repeats::Repeats>>,
     pub(super) ended: Option<CancellationToken>,
-    links: Option<Arc<Links>>,
+    links: Option<Arc<UpstreamSessions>>,
 }
 
 impl Task {
@@ -91,7 +91,7 @@ impl Task {
     }
 
     /// The task's own sessions with MCP servers.
-    pub(crate) fn links(&self) -> Arc<Links> {
+    pub(crate) fn links(&self) -> Arc<UpstreamSessions> {
         Arc::clone(self.inner.lock().links.get_or_insert_default())
     }
 }

@@ -11,7 +11,7 @@ use super::provider::{self, Provider};
 use super::wire::{Api, Asked, Delivery, Draft, Feedback, Proposal, Reader, Unfit, Verdict, chain};
 use crate::server::guard::{Judged, Released, Task};
 use crate::server::http::{self, Response};
-use crate::upstream::Incoming;
+use crate::upstream::StreamingResponse;
 
 /// How often the model is asked again after all of its calls were refused.
 const RETRIES: u32 = 2;
@@ -54,14 +54,14 @@ impl Exchange {
         Ok(response)
     }
 
-    async fn ask(&mut self) -> Result<Incoming, Box<Failure>> {
+    async fn ask(&mut self) -> Result<StreamingResponse, Box<Failure>> {
         let body = serde_json::to_vec(&self.asked.body).unwrap_or_default();
         self.provider.open(Method::POST, &self.target, Some(body.into())).await
     }
 
     /// A provider rejects a request that leaves a call of the previous response without an output.
     /// Only then is that response fetched, so that other requests pay nothing for it.
-    async fn ask_first(&mut self) -> Result<Incoming, Box<Failure>> {
+    async fn ask_first(&mut self) -> Result<StreamingResponse, Box<Failure>> {
         let failure = match self.ask().await {
             Err(failure) if self.api == Api::Responses && failure.status == StatusCode::BAD_REQUEST => {
                 failure
@@ -86,7 +86,7 @@ impl Exchange {
     /// Gives the headers of the provider's last reply.
     async fn converse(
         &mut self,
-        mut reply: Incoming,
+        mut reply: StreamingResponse,
         outlet: Option<&Outlet>,
     ) -> Result<HeaderMap, Box<Failure>> {
         let (mut corrections, mut retries) = (0, 0);
@@ -119,7 +119,7 @@ impl Exchange {
         }
     }
 
-    async fn read(&mut self, mut reply: Incoming, outlet: Option<&Outlet>) -> Result<Draft, Box<Failure>> {
+    async fn read(&mut self, mut reply: StreamingResponse, outlet: Option<&Outlet>) -> Result<Draft, Box<Failure>> {
         self.reader.begin(reply.is_event_stream());
         while let Some(chunk) = self.provider.chunk(&mut reply).await? {
             let ended = self.reader.feed(&chunk).map_err(|broken| self.provider.broken(broken))?;
@@ -127,7 +127,7 @@ impl Exchange {
                 outlet.send(self.reader.out.take()).await;
             }
             if ended {
-                reply.finish_quietly(TAIL);
+                reply.drain_in_background(TAIL);
                 break;
             }
         }

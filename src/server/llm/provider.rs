@@ -14,7 +14,7 @@ use super::failure::Failure;
 use super::wire::Broken;
 use crate::server::guard::{ActivePolicy, Guard};
 use crate::upstream::config::ModelEndpoint;
-use crate::upstream::{Client, Incoming, SendError};
+use crate::upstream::{HttpClient, StreamingResponse, SendError};
 
 const SENT: [&str; 4] = ["anthropic-version", "anthropic-beta", "openai-beta", "x-client-request-id"];
 const RETURNED: [&str; 7] = [
@@ -53,7 +53,7 @@ impl Provider {
         Self { guard: Arc::clone(guard), active, name, headers }
     }
 
-    pub(super) fn model(&self) -> Result<(&ModelEndpoint, &Client), Box<Failure>> {
+    pub(super) fn model(&self) -> Result<(&ModelEndpoint, &HttpClient), Box<Failure>> {
         self.active.model(&self.name).ok_or_else(|| {
             Failure::new(StatusCode::NOT_FOUND, "not_found", "the policy names no such model upstream")
         })
@@ -65,7 +65,7 @@ impl Provider {
         method: Method,
         target: &str,
         body: Option<Bytes>,
-    ) -> Result<Incoming, Box<Failure>> {
+    ) -> Result<StreamingResponse, Box<Failure>> {
         let (model, client) = self.model()?;
         let json = body.as_ref().map(|_| Vec::new());
         let mut request =
@@ -79,11 +79,11 @@ impl Provider {
     }
 
     /// The next piece of a reply. The upstream's `timeout` bounds each silence, not the whole.
-    pub(super) async fn chunk(&self, reply: &mut Incoming) -> Result<Option<Bytes>, Box<Failure>> {
+    pub(super) async fn chunk(&self, reply: &mut StreamingResponse) -> Result<Option<Bytes>, Box<Failure>> {
         timeout(self.model()?.0.upstream.timeout, reply.chunk()).await.map_err(|_| silent())?.map_err(lost)
     }
 
-    pub(super) async fn whole(&self, reply: &mut Incoming) -> Result<Bytes, Box<Failure>> {
+    pub(super) async fn whole(&self, reply: &mut StreamingResponse) -> Result<Bytes, Box<Failure>> {
         let mut body = Vec::new();
         while let Some(chunk) = self.chunk(reply).await? {
             if body.len() + chunk.len() > self.active.policy.limits.result {
@@ -114,7 +114,7 @@ impl Provider {
     }
 
     /// The provider's error, as the client gets it.
-    async fn refusal(&self, mut reply: Incoming) -> Result<Box<Failure>, Box<Failure>> {
+    async fn refusal(&self, mut reply: StreamingResponse) -> Result<Box<Failure>, Box<Failure>> {
         let mut failure = match reply.status {
             // Such an error tends to quote the key in part, which no search for it would find.
             StatusCode::UNAUTHORIZED => {

@@ -9,7 +9,7 @@ use super::outlet::{self, Outlet};
 use super::provider::{self, Provider};
 use super::wire::Broken;
 use crate::server::http::{self, Response};
-use crate::upstream::{Incoming, sse};
+use crate::upstream::{StreamingResponse, sse};
 
 /// Where a reply comes from, and whether its calls and text are to be recorded.
 pub(super) enum Relay {
@@ -18,7 +18,7 @@ pub(super) enum Relay {
 }
 
 impl Relay {
-    pub(super) async fn respond(mut self, mut reply: Incoming) -> Result<Response, Box<Failure>> {
+    pub(super) async fn respond(mut self, mut reply: StreamingResponse) -> Result<Response, Box<Failure>> {
         let (status, mut headers) = (reply.status, provider::returned(&reply.headers));
         headers.extend(reply.headers.get(CONTENT_TYPE).map(|label| (CONTENT_TYPE, label.clone())));
         if let Self::Shadowed(exchange) = &mut self {
@@ -49,7 +49,7 @@ impl Relay {
         }
     }
 
-    async fn pass(&mut self, mut reply: Incoming, outlet: &Outlet) -> Result<(), Box<Failure>> {
+    async fn pass(&mut self, mut reply: StreamingResponse, outlet: &Outlet) -> Result<(), Box<Failure>> {
         let mut watching = true;
         loop {
             let chunk = self.provider().chunk(&mut reply).await?;

@@ -24,7 +24,7 @@ use crate::server::guard::{Guard, Rejection, Task};
 use crate::server::http::{self, Response};
 use crate::server::listener::Request;
 use crate::server::run_to_completion::RunToCompletion;
-use crate::upstream::mcp::protocol::{self as mcp, Era, Message, code, error, headers};
+use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, RpcMessage, code, error, headers};
 
 /// An empty comment stops proxies from closing a quiet stream, and reveals a client that has disconnected.
 const KEEP_ALIVE: Bytes = Bytes::from_static(b":\n\n");
@@ -105,7 +105,7 @@ async fn post(
         Err(error) => Err(error),
     };
     let (id, method, params) = match request::parse(body, limits.depth) {
-        Ok(Message::Request { id, method, params }) => (id, method, params),
+        Ok(RpcMessage::Request { id, method, params }) => (id, method, params),
         Ok(message) => {
             let Some(session) = session else { return Ok(unknown_session()) };
             session.receive(message);
@@ -131,14 +131,14 @@ async fn post(
         let invalid = InvalidMessage { error, envelope, code: code::HEADER_MISMATCH };
         return Ok(json(StatusCode::BAD_REQUEST, &context.refuse(invalid).await));
     }
-    let starts_session = call.era == Era::Legacy && call.method == "initialize";
+    let starts_session = call.era == ProtocolEra::Legacy && call.method == "initialize";
     let (session_id, session) = match (call.era, session_id, session) {
         _ if starts_session => match sessions.start() {
             Some(started) => started,
             None => return Ok(rpc_error(StatusCode::SERVICE_UNAVAILABLE, "no session can be made")),
         },
-        (Era::Legacy, Some(_), None) => return Ok(unknown_session()),
-        (Era::Legacy, Some(id), Some(session)) => (id, session),
+        (ProtocolEra::Legacy, Some(_), None) => return Ok(unknown_session()),
+        (ProtocolEra::Legacy, Some(id), Some(session)) => (id, session),
         _ => return Ok(respond(sessions, Arc::clone(&sessions.default), call).await),
     };
     let changes_session = starts_session || call.method == mcp::SET_LEVEL;
@@ -157,7 +157,7 @@ async fn respond(sessions: &Arc<McpSessions>, session: Arc<ClientSession>, call:
     let ((sender, mut messages), era) = (mpsc::channel(QUEUE_SIZE), call.era);
     let work = methods::dispatch(Arc::clone(sessions), McpClient { session, sender }, call);
     // Closing the connection cancels a stateless client's call, but not a legacy client's.
-    let mut work = if era == Era::Legacy { RunToCompletion::new(work).boxed() } else { work.boxed() };
+    let mut work = if era == ProtocolEra::Legacy { RunToCompletion::new(work).boxed() } else { work.boxed() };
     let (first, work) = tokio::select! {
         biased;
         Some(first) = messages.recv() => (first, work),
@@ -173,8 +173,8 @@ async fn respond(sessions: &Arc<McpSessions>, session: Arc<ClientSession>, call:
 /// Streams `first`, then `messages` until `work` ends, and then the response that `work` returns.
 fn event_stream(
     first: Bytes,
-    messages: mpsc::Receiver<Message>,
-    work: BoxFuture<'static, Option<Message>>,
+    messages: mpsc::Receiver<RpcMessage>,
+    work: BoxFuture<'static, Option<RpcMessage>>,
 ) -> Response {
     let rest = stream::unfold(Some((messages, work)), |state| async {
         let (mut messages, mut work) = state?;
@@ -192,7 +192,7 @@ fn event_stream(
     http::event_stream(stream::iter([first]).chain(rest))
 }
 
-fn sse_event(message: &Message) -> Bytes {
+fn sse_event(message: &RpcMessage) -> Bytes {
     crate::upstream::sse::frame(Some("message"), &message.to_bytes())
 }
 
@@ -205,11 +205,12 @@ fn check_headers(context: &TaskContext, sent: &HeaderMap, call: &McpRequest) -> 
         .and_then(|name| Guard::last_listed(&active, name, call.era));
     let schema = tool.as_ref().and_then(|tool| tool.definition.get("inputSchema"));
     let mut mirrors = headers::mirrors(&call.method, &call.params, schema);
-    mirrors.extend((call.era == Era::Modern).then(|| (headers::VERSION, Some(mcp::MODERN.to_owned()))));
+    mirrors
+        .extend((call.era == ProtocolEra::Modern).then(|| (headers::VERSION, Some(mcp::MODERN.to_owned()))));
     for (name, expected) in mirrors {
         let values: Vec<_> = sent.get_all(&name).iter().map(headers::decode).collect();
         let agrees = match (values.as_slice(), &expected) {
-            ([], expected) => expected.is_none() || call.era == Era::Legacy,
+            ([], expected) => expected.is_none() || call.era == ProtocolEra::Legacy,
             ([Some(text)], Some(expected)) => {
                 text == expected
                     || (expected.parse::<i64>().is_ok() && text.strip_suffix(".0") == Some(expected))
@@ -225,9 +226,9 @@ fn check_headers(context: &TaskContext, sent: &HeaderMap, call: &McpRequest) -> 
 }
 
 /// A legacy client always gets 200, because it would take a 404 to mean that its session has ended.
-fn status_of(response: &Message, era: Era) -> StatusCode {
-    let Message::Response { answer: Err(error), .. } = response else { return StatusCode::OK };
-    match error.get("code").and_then(Value::as_i64).filter(|_| era == Era::Modern) {
+fn status_of(response: &RpcMessage, era: ProtocolEra) -> StatusCode {
+    let RpcMessage::Response { answer: Err(error), .. } = response else { return StatusCode::OK };
+    match error.get("code").and_then(Value::as_i64).filter(|_| era == ProtocolEra::Modern) {
         Some(code::NO_METHOD) => StatusCode::NOT_FOUND,
         Some(code::HEADER_MISMATCH | code::MISSING_CAPABILITY | code::UNSUPPORTED_VERSION) => {
             StatusCode::BAD_REQUEST
@@ -241,12 +242,15 @@ fn is_local(origin: &str) -> bool {
         .is_ok_and(|url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")))
 }
 
-fn json(status: StatusCode, message: &Message) -> Response {
+fn json(status: StatusCode, message: &RpcMessage) -> Response {
     http::reply(status, "application/json", message.to_bytes())
 }
 
 fn rpc_error(status: StatusCode, message: &str) -> Response {
-    json(status, &Message::Response { id: Value::Null, answer: Err(error(code::INVALID_REQUEST, message)) })
+    json(
+        status,
+        &RpcMessage::Response { id: Value::Null, answer: Err(error(code::INVALID_REQUEST, message)) },
+    )
 }
 
 fn unknown_session() -> Response {

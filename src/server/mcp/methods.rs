@@ -10,7 +10,7 @@ use super::session::{ClientSession, McpClient};
 use super::sessions::McpSessions;
 use super::task::TaskContext;
 use crate::server::guard::Rejection;
-use crate::upstream::mcp::protocol::{self as mcp, Era, Message, Params, code, error};
+use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra, RpcMessage, code, error};
 
 /// Clients send these on their own, to learn what a server offers. One that the task does not grant is
 /// reported as an unknown method, and costs the task none of its tries.
@@ -31,18 +31,18 @@ pub(super) async fn dispatch(
     sessions: Arc<McpSessions>,
     client: McpClient,
     mut request: McpRequest,
-) -> Option<Message> {
+) -> Option<RpcMessage> {
     let context @ TaskContext { guard, task, .. } = &sessions.context;
     let (active, era) = (guard.active(), request.era);
     let unknown_method = || Err(error(code::NO_METHOD, "there is no such method"));
     let mut answer = match (request.method.as_str(), era) {
-        ("initialize", Era::Legacy) => Ok(initialize(context, &client.session, &request.params)),
-        ("ping", Era::Legacy) => Ok(json!({})),
-        ("server/discover", Era::Modern) => {
+        ("initialize", ProtocolEra::Legacy) => Ok(initialize(context, &client.session, &request.params)),
+        ("ping", ProtocolEra::Legacy) => Ok(json!({})),
+        ("server/discover", ProtocolEra::Modern) => {
             Ok(json!({ "supportedVersions": [mcp::MODERN], "capabilities": capabilities(context, era) }))
         }
-        (method, Era::Modern) if LEGACY_METHODS.contains(&method) => unknown_method(),
-        (mcp::LISTEN, Era::Legacy) => unknown_method(),
+        (method, ProtocolEra::Modern) if LEGACY_METHODS.contains(&method) => unknown_method(),
+        (mcp::LISTEN, ProtocolEra::Legacy) => unknown_method(),
         (method, _) if AUTOMATIC_METHODS.contains(&method) && !guard.may_use(&active, task, method) => {
             unknown_method()
         }
@@ -63,7 +63,7 @@ pub(super) async fn dispatch(
         _ => sessions.relay.run(&client, &mut request).await,
     };
     response::adapt_to_era(&mut answer, era, &request.method, &request.id);
-    (!request.cancelled).then_some(Message::Response { id: request.id, answer })
+    (!request.cancelled).then_some(RpcMessage::Response { id: request.id, answer })
 }
 
 fn initialize(context: &TaskContext, session: &ClientSession, params: &Params) -> Value {
@@ -71,16 +71,16 @@ fn initialize(context: &TaskContext, session: &ClientSession, params: &Params) -
         params.get("capabilities").and_then(Value::as_object).cloned().unwrap_or_default();
     let requested = params.get("protocolVersion").and_then(Value::as_str);
     let version = requested.filter(|version| mcp::LEGACY.contains(version)).unwrap_or(mcp::NEWEST_LEGACY);
-    json!({ "protocolVersion": version, "capabilities": capabilities(context, Era::Legacy), "serverInfo": mcp::identity() })
+    json!({ "protocolVersion": version, "capabilities": capabilities(context, ProtocolEra::Legacy), "serverInfo": mcp::identity() })
 }
 
 /// Always offers tools. Any other capability is offered if the task grants it and a server has it.
-fn capabilities(TaskContext { guard, task, .. }: &TaskContext, era: Era) -> Value {
+fn capabilities(TaskContext { guard, task, .. }: &TaskContext, era: ProtocolEra) -> Value {
     let active = guard.active();
     let offered = |name, method| guard.capability(&active, task, name, method, era);
     let tools = match era {
-        Era::Legacy => json!({ "listChanged": true }),
-        Era::Modern => offered("tools", mcp::LISTEN).unwrap_or(json!({})),
+        ProtocolEra::Legacy => json!({ "listChanged": true }),
+        ProtocolEra::Modern => offered("tools", mcp::LISTEN).unwrap_or(json!({})),
     };
     let others = [
         ("resources", "resources/read"),

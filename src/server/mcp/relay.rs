@@ -20,8 +20,8 @@ use super::server_requests;
 use super::session::{ClientSession, McpClient, QUEUE_SIZE};
 use super::task::TaskContext;
 use crate::server::guard::{self, Declined, Reply, Via};
-use crate::upstream::mcp::protocol::{self as mcp, Era, Message, Params, code, error, meta};
-use crate::upstream::mcp::{Ask, Caller, Event};
+use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra, RpcMessage, code, error, meta};
+use crate::upstream::mcp::{InputRequests, McpCaller, ServerEvent};
 
 const MAX_PAUSED_CALLS: usize = 256;
 /// This is a little longer than the guard keeps a server waiting.
@@ -35,7 +35,7 @@ pub(super) struct CallRelay {
 
 struct RelayedCall {
     reply: BoxFuture<'static, Result<Reply, Declined>>,
-    events: mpsc::Receiver<Event>,
+    events: mpsc::Receiver<ServerEvent>,
     cancel: CancellationToken,
     /// A stateless client cancels a call by disconnecting, which drops this.
     _cancel_on_drop: Option<DropGuard>,
@@ -57,8 +57,8 @@ impl CallRelay {
     pub(super) async fn run(&self, client: &McpClient, request: &mut McpRequest) -> RpcResult {
         let (context, session) = (&self.context, &*client.session);
         let capabilities = match request.era {
-            Era::Legacy => session.state.lock().capabilities.clone(),
-            Era::Modern => {
+            ProtocolEra::Legacy => session.state.lock().capabilities.clone(),
+            ProtocolEra::Modern => {
                 request.meta.get(meta::CAPABILITIES).and_then(Value::as_object).cloned().unwrap_or_default()
             }
         };
@@ -81,13 +81,13 @@ impl CallRelay {
                 }
             };
             match event {
-                Event::Notice { method, params } => {
+                ServerEvent::Notice { method, params } => {
                     self.notify(request, call.withhold_text, method, params, client).await
                 }
-                Event::Ask(ask) if request.era == Era::Legacy => {
+                ServerEvent::Ask(ask) if request.era == ProtocolEra::Legacy => {
                     server_requests::forward(context, client, ask).await
                 }
-                Event::Ask(ask) => {
+                ServerEvent::Ask(ask) => {
                     if let Some(ask) = server_requests::authorize(context, ask, &capabilities).await {
                         return self.pause(call, ask, request);
                     }
@@ -96,7 +96,7 @@ impl CallRelay {
         };
         request.cancelled = call.cancel.is_cancelled() && !context.closing.is_cancelled();
         while let Ok(event) = call.events.try_recv() {
-            if let Event::Notice { method, params } = event {
+            if let ServerEvent::Notice { method, params } = event {
                 self.notify(request, call.withhold_text, method, params, client).await;
             }
         }
@@ -105,18 +105,18 @@ impl CallRelay {
 
     fn start(&self, session: &ClientSession, request: &McpRequest, capabilities: Params) -> RelayedCall {
         let log_level = match request.era {
-            Era::Modern => request.meta.get(meta::LOG_LEVEL).cloned(),
-            Era::Legacy if request.method == mcp::SET_LEVEL => {
+            ProtocolEra::Modern => request.meta.get(meta::LOG_LEVEL).cloned(),
+            ProtocolEra::Legacy if request.method == mcp::SET_LEVEL => {
                 session.state.lock().log_level = request.params.get("level").cloned();
                 None
             }
-            Era::Legacy => session.state.lock().log_level.clone(),
+            ProtocolEra::Legacy => session.state.lock().log_level.clone(),
         };
         let ((sender, events), cancel) = (mpsc::channel(QUEUE_SIZE), CancellationToken::new());
-        let caller = Caller {
+        let caller = McpCaller {
             era: request.era,
             capabilities,
-            links: Arc::clone(&session.links),
+            sessions: Arc::clone(&session.links),
             events: Some(sender),
             cancel: cancel.clone(),
             wants_progress: request.meta.contains_key(meta::PROGRESS),
@@ -129,7 +129,7 @@ impl CallRelay {
         let withhold_text = proposal.as_ref().is_ok_and(is_extracted);
         let via = Via::Mcp { caller: Box::new(caller), as_tool: request.method == mcp::CALL };
         let reply = Box::pin(self.context.propose(proposal, via));
-        let _cancel_on_drop = (request.era == Era::Modern).then(|| cancel.clone().drop_guard());
+        let _cancel_on_drop = (request.era == ProtocolEra::Modern).then(|| cancel.clone().drop_guard());
         RelayedCall { reply, events, cancel, _cancel_on_drop, withhold_text }
     }
 
@@ -143,8 +143,9 @@ impl CallRelay {
         client: &McpClient,
     ) {
         // A legacy server sends logs unasked, but a stateless client gets them only if it named a level.
-        let is_unwanted_log =
-            method == mcp::LOG && request.era == Era::Modern && !request.meta.contains_key(meta::LOG_LEVEL);
+        let is_unwanted_log = method == mcp::LOG
+            && request.era == ProtocolEra::Modern
+            && !request.meta.contains_key(meta::LOG_LEVEL);
         if method == mcp::PROGRESS {
             let Some(token) = request.meta.get(meta::PROGRESS) else { return };
             params.retain(|key, value| match key.as_str() {
@@ -158,11 +159,11 @@ impl CallRelay {
         if let Some(id) = params.get_mut("_meta").and_then(|fields| fields.get_mut(meta::SUBSCRIPTION)) {
             id.clone_from(&request.id);
         }
-        let _ = client.sender.send(Message::Notice { method, params }).await;
+        let _ = client.sender.send(RpcMessage::Notice { method, params }).await;
     }
 
     /// The client gets a single-use key as its `requestState`. The server's own state stays in the guard.
-    fn pause(&self, mut call: RelayedCall, ask: Ask, request: &McpRequest) -> RpcResult {
+    fn pause(&self, mut call: RelayedCall, ask: InputRequests, request: &McpRequest) -> RpcResult {
         let key = guard::secret().ok().filter(|_| self.paused.lock().len() < MAX_PAUSED_CALLS);
         let key = key.ok_or_else(|| error(code::INTERNAL, "too many calls wait for input"))?;
         let background = tokio::spawn(call.reply);

@@ -6,11 +6,11 @@ use taskgate_core::json::{StrictParser, same_folded};
 use taskgate_core::text::shorten;
 use taskgate_core::{Call, ParseError};
 
-use crate::upstream::mcp::protocol::{self as mcp, Era, Message, Params, code, error, meta};
+use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra, RpcMessage, code, error, meta};
 
 pub(super) struct McpRequest {
     pub(super) id: Value,
-    pub(super) era: Era,
+    pub(super) era: ProtocolEra,
     pub(super) method: String,
     /// The parameters, without the two that have their own fields below.
     pub(super) params: Params,
@@ -32,12 +32,15 @@ pub(super) struct InvalidMessage {
 
 pub(super) struct RequestEnvelope {
     pub(super) id: Value,
-    pub(super) era: Era,
+    pub(super) era: ProtocolEra,
     /// Whether the method is `tools/call`.
     pub(super) as_tool: bool,
 }
 
-pub(super) fn parse(bytes: Result<Bytes, ParseError>, depth: usize) -> Result<Message, Box<InvalidMessage>> {
+pub(super) fn parse(
+    bytes: Result<Bytes, ParseError>,
+    depth: usize,
+) -> Result<RpcMessage, Box<InvalidMessage>> {
     let bytes =
         bytes.map_err(|error| InvalidMessage { error, envelope: None, code: code::INVALID_REQUEST })?;
     let invalid = |code, error| Box::new(InvalidMessage { error, envelope: recover_envelope(&bytes), code });
@@ -45,9 +48,9 @@ pub(super) fn parse(bytes: Result<Bytes, ParseError>, depth: usize) -> Result<Me
     // A call's arguments are one level deeper in an MCP message than in a proposal.
     let parser = StrictParser { depth: depth + 1 };
     let value = taskgate_core::utf8(&bytes).and_then(|text| Ok(parser.parse(text)?));
-    match Message::read(value.map_err(|error| invalid(code::PARSE, error))?).map_err(malformed)? {
+    match RpcMessage::read(value.map_err(|error| invalid(code::PARSE, error))?).map_err(malformed)? {
         // Some servers would run such a request, and nobody would learn its outcome.
-        Message::Notice { method, .. } if !method.starts_with("notifications/") => {
+        RpcMessage::Notice { method, .. } if !method.starts_with("notifications/") => {
             Err(malformed("a request needs an `id`"))
         }
         message => Ok(message),
@@ -63,7 +66,11 @@ fn recover_envelope(bytes: &[u8]) -> Option<RequestEnvelope> {
     }
     let IdAndMethod { id, method } =
         serde_json::from_slice(bytes).ok().filter(|_| bytes.trim_ascii().starts_with(b"{"))?;
-    let era = if String::from_utf8_lossy(bytes).contains(meta::VERSION) { Era::Modern } else { Era::Legacy };
+    let era = if String::from_utf8_lossy(bytes).contains(meta::VERSION) {
+        ProtocolEra::Modern
+    } else {
+        ProtocolEra::Legacy
+    };
     (id.is_string() || id.is_number()).then_some(RequestEnvelope { id, era, as_tool: method == mcp::CALL })
 }
 
@@ -74,7 +81,7 @@ impl McpRequest {
         method: String,
         mut params: Params,
         header: Option<&str>,
-    ) -> Result<Self, Box<Message>> {
+    ) -> Result<Self, Box<RpcMessage>> {
         let meta = match params.shift_remove("_meta") {
             Some(Value::Object(meta)) => meta,
             _ => Params::new(),
@@ -82,7 +89,7 @@ impl McpRequest {
         let input_responses = params.shift_remove("inputResponses");
         match detect_era(&method, &meta, header) {
             Ok(era) => Ok(Self { id, era, method, params, meta, input_responses, cancelled: false }),
-            Err(error) => Err(Box::new(Message::Response { id, answer: Err(error) })),
+            Err(error) => Err(Box::new(RpcMessage::Response { id, answer: Err(error) })),
         }
     }
 
@@ -105,7 +112,7 @@ impl McpRequest {
     }
 }
 
-fn detect_era(method: &str, request_meta: &Params, header: Option<&str>) -> Result<Era, Value> {
+fn detect_era(method: &str, request_meta: &Params, header: Option<&str>) -> Result<ProtocolEra, Value> {
     let version = request_meta.get(meta::VERSION).and_then(Value::as_str);
     let is_legacy = |version: &str| mcp::LEGACY.contains(&version);
     let unsupported = |requested: &str| {
@@ -118,8 +125,10 @@ fn detect_era(method: &str, request_meta: &Params, header: Option<&str>) -> Resu
         }
         (Some(version), _) if version != mcp::MODERN => Err(unsupported(version)),
         (None, Some(header)) if header != mcp::MODERN && !is_legacy(header) => Err(unsupported(header)),
-        (None, _) if method != "server/discover" && header.is_none_or(is_legacy) => Ok(Era::Legacy),
-        (Some(_), _) if request_meta.get(meta::CAPABILITIES).is_some_and(Value::is_object) => Ok(Era::Modern),
+        (None, _) if method != "server/discover" && header.is_none_or(is_legacy) => Ok(ProtocolEra::Legacy),
+        (Some(_), _) if request_meta.get(meta::CAPABILITIES).is_some_and(Value::is_object) => {
+            Ok(ProtocolEra::Modern)
+        }
         _ => Err(error(
             code::INVALID_PARAMS,
             format!("`params._meta` needs {} and {}", meta::VERSION, meta::CAPABILITIES),

@@ -6,7 +6,7 @@ use taskgate_core::{Reason, Refusal};
 
 use crate::server::guard::{Answer, Declined, Rejection, Reply, Returned};
 use crate::upstream::Payload;
-use crate::upstream::mcp::protocol::{self as mcp, Era, code, meta};
+use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, code, meta};
 
 /// A JSON-RPC result, or a JSON-RPC error object.
 pub(super) type RpcResult = Result<Value, Value>;
@@ -74,9 +74,10 @@ pub(super) fn failure(as_tool: bool, code: i64, text: &str, details: Value) -> R
 }
 
 /// Gives an answer the fields and codes of the client's era, whichever era its server belongs to.
-pub(super) fn adapt_to_era(answer: &mut RpcResult, era: Era, method: &str, id: &Value) {
+pub(super) fn adapt_to_era(answer: &mut RpcResult, era: ProtocolEra, method: &str, id: &Value) {
     if let Some(code) = answer.as_mut().err().and_then(|error| error.get_mut("code"))
-        && (era, method, code.as_i64()) == (Era::Modern, "resources/read", Some(code::LEGACY_NO_RESOURCE))
+        && (era, method, code.as_i64())
+            == (ProtocolEra::Modern, "resources/read", Some(code::LEGACY_NO_RESOURCE))
     {
         *code = code::INVALID_PARAMS.into();
     }
@@ -84,7 +85,7 @@ pub(super) fn adapt_to_era(answer: &mut RpcResult, era: Era, method: &str, id: &
     if let Some(Value::Object(result_meta)) = result.get_mut("_meta") {
         result_meta.shift_remove(meta::SERVER);
     }
-    if era == Era::Legacy {
+    if era == ProtocolEra::Legacy {
         return;
     }
     let is_complete = *result.entry("resultType").or_insert("complete".into()) == "complete";

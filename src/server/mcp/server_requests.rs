@@ -8,12 +8,16 @@ use super::response;
 use super::session::McpClient;
 use super::task::TaskContext;
 use crate::server::guard::Via;
-use crate::upstream::mcp::Ask;
-use crate::upstream::mcp::protocol::{self as mcp, Message, Params, code, error};
+use crate::upstream::mcp::InputRequests;
+use crate::upstream::mcp::protocol::{self as mcp, Params, RpcMessage, code, error};
 
 /// Returns `ask` if the task allows all of its requests and the client supports them. Otherwise this
 /// sends the server an error.
-pub(super) async fn authorize(context: &TaskContext, ask: Ask, capabilities: &Params) -> Option<Ask> {
+pub(super) async fn authorize(
+    context: &TaskContext,
+    ask: InputRequests,
+    capabilities: &Params,
+) -> Option<InputRequests> {
     for (_, method, params) in &ask.requests {
         let mut args = params.clone();
         args.shift_remove("_meta");
@@ -40,9 +44,15 @@ pub(super) async fn authorize(context: &TaskContext, ask: Ask, capabilities: &Pa
 }
 
 /// Sends the allowed requests to a legacy client, and returns its answers to the server in the background.
-pub(super) async fn forward(context: &TaskContext, McpClient { session, sender }: &McpClient, ask: Ask) {
+pub(super) async fn forward(
+    context: &TaskContext,
+    McpClient { session, sender }: &McpClient,
+    ask: InputRequests,
+) {
     let capabilities = session.state.lock().capabilities.clone();
-    let Some(Ask { requests, mut reply, .. }) = authorize(context, ask, &capabilities).await else { return };
+    let Some(InputRequests { requests, mut reply, .. }) = authorize(context, ask, &capabilities).await else {
+        return;
+    };
     let mut pending = Vec::new();
     for (key, method, params) in requests {
         let (waiter, receiver) = oneshot::channel();
@@ -53,7 +63,7 @@ pub(super) async fn forward(context: &TaskContext, McpClient { session, sender }
             state.awaiting_response.insert(state.last_request_id, waiter);
             state.last_request_id
         };
-        if sender.send(Message::Request { id: id.into(), method, params }).await.is_err() {
+        if sender.send(RpcMessage::Request { id: id.into(), method, params }).await.is_err() {
             return;
         }
         pending.push((key, receiver));

@@ -9,8 +9,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::response::RpcResult;
-use crate::upstream::mcp::Links;
-use crate::upstream::mcp::protocol::{self as mcp, Message, Params};
+use crate::upstream::mcp::UpstreamSessions;
+use crate::upstream::mcp::protocol::{self as mcp, Params, RpcMessage};
 
 pub(super) const QUEUE_SIZE: usize = 256;
 
@@ -18,11 +18,11 @@ pub(super) const QUEUE_SIZE: usize = 256;
 #[derive(Clone)]
 pub(super) struct McpClient {
     pub(super) session: Arc<ClientSession>,
-    pub(super) sender: mpsc::Sender<Message>,
+    pub(super) sender: mpsc::Sender<RpcMessage>,
 }
 
 pub(super) struct ClientSession {
-    pub(super) links: Arc<Links>,
+    pub(super) links: Arc<UpstreamSessions>,
     pub(super) ended: CancellationToken,
     pub(super) state: Mutex<ClientState>,
 }
@@ -37,24 +37,24 @@ pub(super) struct ClientState {
     pub(super) awaiting_response: HashMap<u64, oneshot::Sender<RpcResult>>,
     pub(super) last_request_id: u64,
     /// The stream for messages outside any request, while the client keeps one open.
-    pub(super) stream: Option<mpsc::Sender<Message>>,
+    pub(super) stream: Option<mpsc::Sender<RpcMessage>>,
 }
 
 impl ClientSession {
     /// Handles a message that needs no response: a notification, or an answer to one of the guard's requests.
-    pub(super) fn receive(&self, message: Message) {
+    pub(super) fn receive(&self, message: RpcMessage) {
         let mut state = self.state.lock();
         match message {
-            Message::Notice { method, params } if method == mcp::CANCELLED => {
+            RpcMessage::Notice { method, params } if method == mcp::CANCELLED => {
                 let request = params.get("requestId").and_then(|id| state.in_progress.get(&id.to_string()));
                 request.inspect(|request| request.cancel());
             }
-            Message::Response { id, answer } => {
+            RpcMessage::Response { id, answer } => {
                 if let Some(waiter) = id.as_u64().and_then(|id| state.awaiting_response.remove(&id)) {
                     let _ = waiter.send(answer);
                 }
             }
-            Message::Notice { .. } | Message::Request { .. } => {}
+            RpcMessage::Notice { .. } | RpcMessage::Request { .. } => {}
         }
     }
 }

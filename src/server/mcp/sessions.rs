@@ -14,8 +14,8 @@ use super::session::{ClientSession, McpClient, QUEUE_SIZE};
 use super::task::TaskContext;
 use crate::server::guard;
 use crate::store::StoreError;
-use crate::upstream::mcp::protocol::{self as mcp, Message, Params};
-use crate::upstream::mcp::{Event, Links};
+use crate::upstream::mcp::protocol::{self as mcp, Params, RpcMessage};
+use crate::upstream::mcp::{ServerEvent, UpstreamSessions};
 
 /// Beyond this many, the task's oldest session ends, and its client has to start another.
 const MAX_SESSIONS: usize = 64;
@@ -104,7 +104,8 @@ impl McpSessions {
             oldest.ended.cancel();
         }
         let (sender, events) = mpsc::channel(QUEUE_SIZE);
-        let (links, ended) = (Arc::new(Links::reporting_to(sender)), self.context.closing.child_token());
+        let (links, ended) =
+            (Arc::new(UpstreamSessions::reporting_to(sender)), self.context.closing.child_token());
         let session = Arc::new(ClientSession { links, ended: ended.clone(), state: Mutex::default() });
         sessions.insert(id.to_owned(), Arc::clone(&session));
         let forward = forward_events(self.context.clone(), Arc::clone(&session), events);
@@ -123,22 +124,22 @@ impl McpSessions {
 async fn forward_events(
     context: TaskContext,
     session: Arc<ClientSession>,
-    mut events: mpsc::Receiver<Event>,
+    mut events: mpsc::Receiver<ServerEvent>,
 ) {
     let mut reloads = context.guard.reloads();
     loop {
         let event = tokio::select! {
             Some(event) = events.recv() => event,
-            Ok(()) = reloads.changed() => Event::Notice { method: mcp::TOOLS_CHANGED.to_owned(), params: Params::new() },
+            Ok(()) = reloads.changed() => ServerEvent::Notice { method: mcp::TOOLS_CHANGED.to_owned(), params: Params::new() },
             else => return,
         };
         let Some(sender) = session.state.lock().stream.clone() else { continue };
         match event {
-            Event::Notice { method, params } if context.may_receive(&method) => {
-                let _ = sender.try_send(Message::Notice { method, params });
+            ServerEvent::Notice { method, params } if context.may_receive(&method) => {
+                let _ = sender.try_send(RpcMessage::Notice { method, params });
             }
-            Event::Notice { .. } => {}
-            Event::Ask(ask) => {
+            ServerEvent::Notice { .. } => {}
+            ServerEvent::Ask(ask) => {
                 server_requests::forward(&context, &McpClient { session: Arc::clone(&session), sender }, ask)
                     .await
             }

@@ -17,8 +17,8 @@ use super::session::{McpClient, QUEUE_SIZE};
 use super::sessions::McpSessions;
 use super::task::TaskContext;
 use crate::server::guard::{Guard, Task};
-use crate::upstream::lines::Lines;
-use crate::upstream::mcp::protocol::{Message, code, error};
+use crate::upstream::lines::LineCodec;
+use crate::upstream::mcp::protocol::{RpcMessage, code, error};
 
 /// How long the requests in progress may take after the client has closed standard input.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -37,13 +37,13 @@ pub(crate) async fn serve(guard: Arc<Guard>, task: Arc<Task>) -> anyhow::Result<
 
     let slots = Arc::new(Semaphore::new(MAX_CONCURRENT_REQUESTS));
     let too_large = || ParseError::too_large(format!("larger than the limit of {} bytes", limits.body));
-    let mut lines = FramedRead::new(tokio::io::stdin(), Lines::up_to(limits.body));
+    let mut lines = FramedRead::new(tokio::io::stdin(), LineCodec::up_to(limits.body));
     while let Some(line) = lines.next().await.transpose()? {
         if line.as_ref().is_some_and(|line| line.trim_ascii().is_empty()) {
             continue;
         }
         let request = match request::parse(line.ok_or_else(too_large), limits.depth) {
-            Ok(Message::Request { id, method, params }) => McpRequest::new(id, method, params, None),
+            Ok(RpcMessage::Request { id, method, params }) => McpRequest::new(id, method, params, None),
             Ok(message) => {
                 client.session.receive(message);
                 continue;
@@ -66,7 +66,7 @@ pub(crate) async fn serve(guard: Arc<Guard>, task: Arc<Task>) -> anyhow::Result<
             }
             (Ok(request), Err(_)) => {
                 let answer = Err(error(code::REFUSED, "too many requests are under way"));
-                Message::Response { id: request.id, answer }
+                RpcMessage::Response { id: request.id, answer }
             }
             (Err(response), _) => *response,
         };
@@ -82,7 +82,7 @@ pub(crate) async fn serve(guard: Arc<Guard>, task: Arc<Task>) -> anyhow::Result<
     Ok(())
 }
 
-async fn write_messages(mut messages: mpsc::Receiver<Message>) -> std::io::Result<()> {
+async fn write_messages(mut messages: mpsc::Receiver<RpcMessage>) -> std::io::Result<()> {
     let mut stdout = tokio::io::stdout();
     while let Some(message) = messages.recv().await {
         stdout.write_all(&[message.to_bytes().as_slice(), b"\n"].concat()).await?;

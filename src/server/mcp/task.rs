@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::request::{InvalidMessage, RequestEnvelope};
 use super::response;
 use crate::server::guard::{Declined, Guard, Reply, Task, Via};
-use crate::upstream::mcp::protocol::{self as mcp, Era, Message, error};
+use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, RpcMessage, error};
 
 #[derive(Clone)]
 pub(super) struct TaskContext {
@@ -29,10 +29,10 @@ impl TaskContext {
     }
 
     /// Records an invalid message as a refused call, and returns the response for it.
-    pub(super) async fn refuse(&self, invalid: InvalidMessage) -> Message {
+    pub(super) async fn refuse(&self, invalid: InvalidMessage) -> RpcMessage {
         let rpc_error = error(invalid.code, invalid.error.message.clone());
         let reply = self.propose(Err(invalid.error), Via::Propose).await;
-        let unknown = RequestEnvelope { id: Value::Null, era: Era::Legacy, as_tool: false };
+        let unknown = RequestEnvelope { id: Value::Null, era: ProtocolEra::Legacy, as_tool: false };
         let RequestEnvelope { id, era, as_tool } = invalid.envelope.unwrap_or(unknown);
         let mut answer = if as_tool {
             response::from_reply(reply, true, || self.allowed_actions())
@@ -40,7 +40,7 @@ impl TaskContext {
             Err(rpc_error)
         };
         response::adapt_to_era(&mut answer, era, mcp::CALL, &id);
-        Message::Response { id, answer }
+        RpcMessage::Response { id, answer }
     }
 
     pub(super) fn allowed_actions(&self) -> Vec<String> {

@@ -1,15 +1,19 @@
 //! Loads a policy file together with its lock file, and the addresses and credentials of its upstreams.
 
-mod commands;
-mod endpoints;
+mod command;
+mod http;
+mod upstream;
+mod variables;
 
 use std::path::{Path, PathBuf};
 
 use taskgate_core::policy::{Named, Policy, ToolLists, parse_lock};
 use taskgate_core::yaml::{Node, Position, Problems};
 
-pub(crate) use self::commands::ChildCommand;
-pub(crate) use self::endpoints::{HttpEndpoint, McpEndpoint, ModelApi, ModelEndpoint, UpstreamConfig};
+pub(crate) use self::command::ChildCommand;
+pub(crate) use self::http::HttpEndpoint;
+pub(crate) use self::upstream::{McpEndpoint, ModelApi, ModelEndpoint, UpstreamConfig};
+pub(crate) use self::variables::Secrets;
 use crate::files::read_text;
 
 const MAX_POLICY: u64 = 16 << 20;
@@ -20,15 +24,6 @@ pub(crate) struct PolicyFile {
     pub(crate) policy: Policy,
     /// This is empty if the file was loaded with [`Secrets::Unneeded`].
     pub(crate) upstreams: Named<UpstreamConfig>,
-}
-
-/// Where the values of `${VAR}` come from.
-#[derive(Clone, Copy)]
-pub(crate) enum Secrets<'a> {
-    Environment,
-    Given(&'a [(String, String)]),
-    /// Nothing will be contacted, so upstreams are checked only as far as that needs no secret.
-    Unneeded,
 }
 
 /// Loads a policy for a job that contacts no upstream.
@@ -68,7 +63,7 @@ impl PolicyFile {
         let folder = path.parent().unwrap_or(Path::new(""));
         let (mut upstreams, mut problems) = (Named::default(), Vec::new());
         for (key, node) in root.get("upstreams").and_then(|node| node.entries().ok()).unwrap_or_default() {
-            match endpoints::upstream(node, folder, secrets) {
+            match upstream::read(node, folder, secrets) {
                 Ok(config) => upstreams.extend(config.map(|config| (key.name.clone(), config))),
                 Err(problem) => problems.push(problem),
             }

@@ -1,4 +1,4 @@
-//! A fact in a file: parsed once, and again whenever the file changes.
+//! Reads a fact from a file. The file is parsed once, and again whenever it changes.
 
 use std::collections::HashMap;
 use std::fs::{self, Metadata};
@@ -13,42 +13,44 @@ use serde_json::Value;
 use taskgate_core::facts::SourceValue;
 use taskgate_core::json::{self, JsonSelector, scalar_text};
 use taskgate_core::policy::{FactFile, Format, TemplatePart};
+use taskgate_core::text::visible;
 
 use super::{Asker, table};
 
-const MAX_FILE: u64 = 256 << 20;
-const DEADLINE: Duration = Duration::from_secs(10);
-/// File times move in steps, so a second write just after a first can leave them as they were. A
-/// reading made this soon after a change is not kept.
-const TIME_STEP: SignedDuration = SignedDuration::from_millis(20);
+const MAX_FILE_SIZE: u64 = 256 << 20;
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+/// File timestamps are coarse, so a second write just after the first may not change them. A file that
+/// is read this soon after a change is therefore read again on the next call.
+const TIMESTAMP_RESOLUTION: SignedDuration = SignedDuration::from_millis(20);
 
 pub(super) struct FileReader {
     fact: Arc<str>,
     file: FactFile,
     path: Option<JsonSelector>,
-    loaded: ArcSwapOption<Loaded>,
+    loaded: ArcSwapOption<LoadedFile>,
     reloading: Arc<tokio::sync::Mutex<()>>,
 }
 
-struct Loaded {
+struct LoadedFile {
     /// `None` if there was no such file.
-    stamp: Option<Stamp>,
-    settled: bool,
+    stamp: Option<FileStamp>,
+    /// Whether the contents may be used for as long as the stamp stays the same.
+    is_cacheable: bool,
     /// `None` if it could not be read.
-    contents: Option<Contents>,
+    contents: Option<FactFileContents>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Stamp {
+struct FileStamp {
     inode: u64,
     len: u64,
     changed: (i64, i64),
 }
 
-/// What a file says of one fact.
-pub(crate) enum Contents {
+/// The values that a file holds for one fact.
+pub(crate) enum FactFileContents {
     Whole(SourceValue),
-    /// By the values of the `where` columns.
+    /// The key is the values of the `where` columns.
     Rows(HashMap<Vec<String>, SourceValue>),
 }
 
@@ -58,70 +60,65 @@ impl FileReader {
         Self { fact: Arc::clone(fact), file: file.clone(), path: path.cloned(), loaded, reloading }
     }
 
-    /// `None` if the file has changed since it was read.
+    /// Returns `None` if the file has changed since it was read.
     pub(super) fn current(&self, asker: Asker) -> Option<SourceValue> {
         let loaded = self.loaded.load();
-        let loaded =
-            loaded.as_ref().filter(|loaded| loaded.settled && loaded.stamp == Stamp::of(&self.file.path))?;
+        let loaded = loaded
+            .as_ref()
+            .filter(|loaded| loaded.is_cacheable && loaded.stamp == FileStamp::of(&self.file.path))?;
         Some(self.sample(loaded, asker))
     }
 
     pub(super) async fn reload(self: &Arc<Self>, asker: Asker<'_>) -> SourceValue {
         let reload = async {
-            let turn = Arc::clone(&self.reloading).lock_owned().await;
+            let lock = Arc::clone(&self.reloading).lock_owned().await;
             if let Some(sample) = self.current(asker) {
                 return Some(sample);
             }
-            // The turn goes with the thread, so a read that outlives its deadline is still the only one.
+            // The thread holds the lock, so no second read starts even if this one times out.
             let reader = Arc::clone(self);
-            let (loaded, _turn) = tokio::task::spawn_blocking(move || (reader.load(), turn)).await.ok()?;
+            let (loaded, _lock) = tokio::task::spawn_blocking(move || (reader.load(), lock)).await.ok()?;
             Some(self.sample(&loaded, asker))
         };
-        tokio::time::timeout(DEADLINE, reload).await.ok().flatten().unwrap_or(SourceValue::Unavailable)
+        tokio::time::timeout(READ_TIMEOUT, reload).await.ok().flatten().unwrap_or(SourceValue::Unavailable)
     }
 
-    fn load(&self) -> Arc<Loaded> {
-        let (now, stamp) = (Timestamp::now(), Stamp::of(&self.file.path));
-        let contents = Contents::read(&self.file, self.path.as_ref()).inspect_err(|why| {
-            tracing::warn!(
-                fact = &*self.fact,
-                "the fact is unavailable: {}",
-                taskgate_core::text::visible(why)
-            )
+    fn load(&self) -> Arc<LoadedFile> {
+        let (now, stamp) = (Timestamp::now(), FileStamp::of(&self.file.path));
+        let contents = FactFileContents::read(&self.file, self.path.as_ref()).inspect_err(|why| {
+            tracing::warn!(fact = &*self.fact, "the fact is unavailable: {}", visible(why))
         });
         let changed =
             stamp.and_then(|stamp| Timestamp::new(stamp.changed.0, stamp.changed.1.try_into().ok()?).ok());
-        // A failure may pass with no change to the file, but a missing file shows in its stamp.
-        let settled = changed.is_none_or(|changed| now.duration_since(changed).abs() > TIME_STEP)
+        // A failure to open the file can go away without a new stamp, so it is not cached.
+        let is_cacheable = changed
+            .is_none_or(|changed| now.duration_since(changed).abs() > TIMESTAMP_RESOLUTION)
             && (contents.is_ok() || stamp.is_none() || fs::File::open(&self.file.path).is_ok());
-        let loaded = Arc::new(Loaded { stamp, settled, contents: contents.ok() });
+        let loaded = Arc::new(LoadedFile { stamp, is_cacheable, contents: contents.ok() });
         self.loaded.store(Some(Arc::clone(&loaded)));
         loaded
     }
 
-    fn sample(&self, loaded: &Loaded, asker: Asker) -> SourceValue {
-        loaded
-            .contents
-            .as_ref()
-            .map_or(SourceValue::Unavailable, |contents| contents.sample(&self.file, asker))
+    fn sample(&self, loaded: &LoadedFile, asker: Asker) -> SourceValue {
+        loaded.contents.as_ref().map_or(SourceValue::Unavailable, |it| it.sample(&self.file, asker))
     }
 }
 
-impl Stamp {
-    /// Anything but a regular file has none, and is never opened: a pipe would block.
+impl FileStamp {
+    /// Only a regular file has a stamp. Nothing else is opened, because a pipe would block.
     fn of(path: &Path) -> Option<Self> {
         let meta = fs::metadata(path).ok().filter(Metadata::is_file)?;
         Some(Self { inode: meta.ino(), len: meta.len(), changed: (meta.ctime(), meta.ctime_nsec()) })
     }
 }
 
-impl Contents {
+impl FactFileContents {
     /// Reads the file now. The error is for the operator.
     pub(crate) fn read(file: &FactFile, path: Option<&JsonSelector>) -> Result<Self, String> {
         Self::parse(file, path).map_err(|why| format!("{}: {why:#}", file.path.display()))
     }
 
-    /// What the file says to this asker.
+    /// Returns the fact's value for one task and call.
     pub(crate) fn sample(&self, file: &FactFile, asker: Asker) -> SourceValue {
         let fill = |piece: &TemplatePart| match piece {
             TemplatePart::Text(text) => Some(text.clone()),
@@ -130,13 +127,9 @@ impl Contents {
         match self {
             Self::Whole(sample) => sample.clone(),
             Self::Rows(rows) => {
-                let key = file
-                    .filter
-                    .iter()
-                    .map(|(_, template)| template.0.iter().map(fill).collect::<Option<String>>());
-                key.collect::<Option<Vec<_>>>()
-                    .and_then(|key| rows.get(&key).cloned())
-                    .unwrap_or(SourceValue::Missing)
+                let cells = file.filter.iter().map(|(_, template)| template.0.iter().map(fill).collect());
+                let key: Option<Vec<String>> = cells.collect();
+                key.and_then(|key| rows.get(&key).cloned()).unwrap_or(SourceValue::Missing)
             }
         }
     }
@@ -145,7 +138,7 @@ impl Contents {
         let meta = fs::metadata(&file.path)?;
         anyhow::ensure!(meta.is_file(), "not a regular file");
         let as_of = Some(Timestamp::try_from(meta.modified()?)?);
-        let text = crate::files::read_text(&file.path, MAX_FILE)?;
+        let text = crate::files::read_text(&file.path, MAX_FILE_SIZE)?;
         let root = match &file.format {
             Format::Json => json::document(&text)?,
             Format::Yaml => taskgate_core::yaml::value(&text)
@@ -163,8 +156,7 @@ impl Contents {
                 found.entry(key).or_default().extend(path.map_or_else(|| vec![row], |path| path.nodes(row)));
             }
         }
-        Ok(Self::Rows(
-            found.into_iter().map(|(key, nodes)| (key, SourceValue::of_nodes(&nodes, as_of))).collect(),
-        ))
+        let values = found.into_iter().map(|(key, nodes)| (key, SourceValue::of_nodes(&nodes, as_of)));
+        Ok(Self::Rows(values.collect()))
     }
 }

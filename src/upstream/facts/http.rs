@@ -1,4 +1,4 @@
-//! A fact that an upstream is asked for.
+//! Reads a fact from an HTTP upstream.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -10,53 +10,54 @@ use taskgate_core::facts::SourceValue;
 use taskgate_core::policy::{FactSource, Named, Request, Source};
 
 use super::Asker;
-use crate::upstream::{Client, Payload};
+use crate::upstream::client::HttpClient;
+use crate::upstream::payload::Payload;
 
-/// When this many replies are cached for one source, the cache starts afresh.
+/// When this many replies are cached for one source, the cache is cleared.
 const MAX_CACHED: usize = 10_000;
 
 pub(super) struct HttpReader {
-    /// How long a reply is kept; with `None`, each call asks again.
-    keep: Option<Duration>,
+    /// How long a reply is cached. With `None`, each call sends a new request.
+    cache_time: Option<Duration>,
     cache: Mutex<HashMap<String, (Instant, SourceValue)>>,
 }
 
 impl HttpReader {
     pub(super) fn new(max_age: Option<SignedDuration>) -> Self {
-        Self { keep: max_age.map(|age| age.unsigned_abs()), cache: Mutex::default() }
+        Self { cache_time: max_age.map(|age| age.unsigned_abs()), cache: Mutex::default() }
     }
 
     pub(super) async fn read(
         &self,
         fact: &str,
         source: &FactSource,
-        clients: &Named<Client>,
+        clients: &Named<HttpClient>,
         limit: usize,
         asker: Asker<'_>,
     ) -> SourceValue {
         let Source::Http(request) = &source.from else { return SourceValue::Unavailable };
-        // A value that cannot stand in a URL names no record.
+        // A value that cannot be put in a URL cannot identify a record.
         let Ok(target) = request.route.fill(|slot| asker.slot(slot)) else { return SourceValue::Missing };
-        let asked = Instant::now();
-        if let Some(keep) = self.keep
-            && let Some((_, sample)) =
-                self.cache.lock().get(&target).filter(|(at, _)| asked.duration_since(*at) <= keep)
+        let now = Instant::now();
+        if let Some(cache_time) = self.cache_time
+            && let Some((_, value)) =
+                self.cache.lock().get(&target).filter(|(at, _)| now.duration_since(*at) <= cache_time)
         {
-            return sample.clone();
+            return value.clone();
         }
-        let sample =
+        let value =
             Box::pin(fetch(request, source, target.clone(), clients, limit)).await.unwrap_or_else(|why| {
                 tracing::warn!(fact, "the fact is unavailable: {why}");
                 SourceValue::Unavailable
             });
-        if self.keep.is_some() && matches!(sample, SourceValue::Found { .. }) {
+        if self.cache_time.is_some() && matches!(value, SourceValue::Found { .. }) {
             let mut cache = self.cache.lock();
             if cache.len() >= MAX_CACHED {
                 cache.clear();
             }
-            cache.insert(target, (asked, sample.clone()));
+            cache.insert(target, (now, value.clone()));
         }
-        sample
+        value
     }
 }
 
@@ -64,7 +65,7 @@ async fn fetch(
     request: &Request,
     source: &FactSource,
     target: String,
-    clients: &Named<Client>,
+    clients: &Named<HttpClient>,
     limit: usize,
 ) -> anyhow::Result<SourceValue> {
     let client =
@@ -76,7 +77,7 @@ async fn fetch(
     }
     anyhow::ensure!(response.status.is_success(), "its upstream answered {}", response.status);
     let root = match Payload::of(&response) {
-        // A login page or a cut-off reply says nothing of whether the record exists.
+        // A login page or a cut-off reply does not show whether the record exists.
         Payload::Value(serde_json::Value::String(_)) if source.path.is_some() => {
             anyhow::bail!("the reply is not JSON")
         }

@@ -12,13 +12,13 @@ use taskgate_core::event::OpenRecord;
 use taskgate_core::facts::{FactReadings, Reading, SourceValue};
 use taskgate_core::policy::{Named, Policy, Source};
 
-pub(crate) use self::file::Contents;
+pub(crate) use self::file::FactFileContents;
 use self::file::FileReader;
 use self::http::HttpReader;
-use crate::upstream::Client;
+use crate::upstream::HttpClient;
 
 /// A reader for each source of each fact, in the policy's order.
-pub(crate) struct Readers(Vec<Vec<Reader>>);
+pub(crate) struct FactReaders(Vec<Vec<Reader>>);
 
 enum Reader {
     Local,
@@ -43,7 +43,7 @@ impl<'a> Asker<'a> {
     }
 }
 
-impl Readers {
+impl FactReaders {
     pub(crate) fn new(policy: &Policy) -> Self {
         let readers = policy.facts.values().map(|fact| {
             let readers = fact.sources.iter().map(|source| match &source.from {
@@ -64,7 +64,7 @@ impl Readers {
     pub(crate) async fn read(
         &self,
         policy: &Policy,
-        clients: &Named<Client>,
+        clients: &Named<HttpClient>,
         names: &[String],
         asker: Asker<'_>,
         readings: &mut FactReadings,

@@ -1,7 +1,7 @@
-//! CSV fact files as JSON rows.
+//! Reads a CSV fact file as JSON rows.
 //!
-//! A file reads the same however a spreadsheet saved it. Where it could mean two things, reading stops
-//! with a message for the operator: a guess would become a fact.
+//! A file reads the same however a spreadsheet saved it. If it could mean two things, reading stops
+//! with a message for the operator, because a guess would be trusted as a fact.
 
 mod header;
 mod number;
@@ -10,20 +10,21 @@ mod values;
 
 use std::collections::HashMap;
 
-use header::{Sheet, fold};
+use header::{CsvSheet, normalize_name};
+use records::quote_for_message;
 use serde_json::{Map, Value};
-use taskgate_core::policy::{Column, CsvLayout, DateOrder, Decimal};
-use values::Cells;
+use taskgate_core::policy::{Column, CsvLayout};
+use values::CsvColumn;
 
-/// One object for each row of `text`, which is decoded and has no byte-order mark.
+/// Returns one object for each row of `text`, which is decoded and has no byte-order mark.
 pub(crate) fn read(text: &str, layout: &CsvLayout) -> Result<Vec<Value>, String> {
-    let mut sheet = Sheet::read(text, layout)?;
+    let mut sheet = CsvSheet::read(text, layout)?;
     if sheet.rows.split_last().is_some_and(|(last, above)| values::is_total(last, above)) {
         sheet.rows.pop();
     }
     let fields = fields(&sheet, layout)?;
     let columns: Vec<_> =
-        fields.iter().map(|field| Cells::new(&sheet.rows, field.index, field.name)).collect();
+        fields.iter().map(|field| CsvColumn::new(&sheet.rows, field.index, field.name)).collect();
     let usual = values::usual_decimal(sheet.separator, &columns);
     let mut rows = vec![Map::new(); sheet.rows.len()];
     for (field, cells) in fields.iter().zip(&columns) {
@@ -39,20 +40,21 @@ pub(crate) fn read(text: &str, layout: &CsvLayout) -> Result<Vec<Value>, String>
 }
 
 /// A key of the row objects, and the column that fills it.
-struct Field<'a> {
+struct OutputField<'a> {
     name: &'a str,
     index: usize,
     declared: Option<Column>,
     used: bool,
 }
 
-fn fields<'a>(sheet: &'a Sheet, layout: &'a CsvLayout) -> Result<Vec<Field<'a>>, String> {
+fn fields<'a>(sheet: &'a CsvSheet, layout: &'a CsvLayout) -> Result<Vec<OutputField<'a>>, String> {
     let line = sheet.header.line;
     let headers = || sheet.header.cells.iter().map(|cell| &**cell).enumerate().filter(|(_, h)| !h.is_empty());
-    let repeated = |name| format!("line {line}: more than one column is named {}; rename one", shown(name));
+    let repeated =
+        |name| format!("line {line}: more than one column is named {}; rename one", quote_for_message(name));
     let find = |name: &'a str| {
-        let folded = fold(name);
-        let mut found: Vec<_> = headers().filter(|(_, header)| fold(header) == folded).collect();
+        let folded = normalize_name(name);
+        let mut found: Vec<_> = headers().filter(|(_, header)| normalize_name(header) == folded).collect();
         if found.iter().any(|(_, header)| *header == name) {
             found.retain(|(_, header)| *header == name);
         }
@@ -60,8 +62,12 @@ fn fields<'a>(sheet: &'a Sheet, layout: &'a CsvLayout) -> Result<Vec<Field<'a>>,
             [(index, _)] => Ok(index),
             [] => Err(format!(
                 "line {line}: no column is named {}; the headers are {}. Correct the policy or the header",
-                shown(name),
-                headers().take(50).map(|(_, header)| shown(header)).collect::<Vec<_>>().join(", "),
+                quote_for_message(name),
+                headers()
+                    .take(50)
+                    .map(|(_, header)| quote_for_message(header))
+                    .collect::<Vec<_>>()
+                    .join(", "),
             )),
             _ => Err(repeated(name)),
         }
@@ -79,21 +85,15 @@ fn fields<'a>(sheet: &'a Sheet, layout: &'a CsvLayout) -> Result<Vec<Field<'a>>,
         let used = declared.is_some() || layout.names.is_empty();
         let before = fields.len();
         let spellings = mentioned.iter().filter(|(at, _)| *at == index);
-        fields.extend(spellings.map(|(_, name)| Field { name, index, declared, used: true }));
+        fields.extend(spellings.map(|(_, name)| OutputField { name, index, declared, used: true }));
         match counts.get(header) {
             _ if fields.len() > before => {}
-            Some(1) => fields.push(Field { name: header, index, declared, used }),
+            Some(1) => fields.push(OutputField { name: header, index, declared, used }),
             _ if used => return Err(repeated(header)),
             _ => {}
         }
     }
     Ok(fields)
-}
-
-/// Text from the file, made short and safe for a terminal.
-fn shown(text: &str) -> String {
-    let start: String = text.chars().take(60).collect();
-    format!("{start:?}{}", if start.len() < text.len() { "…" } else { "" })
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! A server's tools, listed by the guard itself: a client need not list before it calls.
+//! A server's tools. The guard lists them itself, because a client need not list before it calls.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,150 +9,131 @@ use arc_swap::ArcSwapOption;
 use serde_json::Value;
 use taskgate_core::Digest;
 use taskgate_core::policy::{ToolDefinition, ToolList};
+use taskgate_core::text::visible;
 
-use super::link::Outgoing;
-use super::{Caller, Server};
-use crate::upstream::SendError;
-use crate::upstream::mcp::protocol::{Era, Params};
+use super::connector::McpConnector;
+use super::protocol::{Params, ProtocolEra};
+use super::request::OutgoingRequest;
+use crate::upstream::error::SendError;
 
-/// A server need not say that its tools have changed, so no older list vouches for a call.
-const MAX_AGE: Duration = Duration::from_secs(2);
 const MAX_TOOLS: usize = 10_000;
-const UNLISTED: SendError = SendError::NeverSent("the tool's server did not list its tools");
+const NOT_LISTED: SendError = SendError::NeverSent("the tool's server did not list its tools");
 
-pub(crate) struct Catalog {
+pub(crate) struct ToolCatalog {
     pub(crate) tools: ToolList,
-    /// The server's own.
-    capabilities: Value,
-    /// The era in which the server spoke.
-    era: Era,
-    at: Instant,
-    changes: u64,
+    /// The server's capabilities, and the era in which it reported them.
+    pub(super) capabilities: Value,
+    pub(super) era: ProtocolEra,
+    listed_at: Instant,
+    tools_version: u64,
 }
 
-/// A server may list other tools in each era.
+/// The last catalog of each era, as a server may list different tools in each.
 #[derive(Default)]
-pub(super) struct Catalogs {
-    legacy: ArcSwapOption<Catalog>,
-    modern: ArcSwapOption<Catalog>,
-    listing: tokio::sync::Mutex<()>,
-    /// Each tool as this process first saw it. A reload keeps these.
-    pub(super) first_seen: Arc<parking_lot::Mutex<HashMap<String, Digest>>>,
+pub(super) struct CatalogCache {
+    legacy: ArcSwapOption<ToolCatalog>,
+    modern: ArcSwapOption<ToolCatalog>,
+    refresh_lock: tokio::sync::Mutex<()>,
+    /// The digest of each tool when this process first saw it.
+    pins: Arc<parking_lot::Mutex<HashMap<String, Digest>>>,
 }
 
-impl Server {
-    fn shelf(&self, era: Era) -> &ArcSwapOption<Catalog> {
-        if era == Era::Modern && self.is_by_url() { &self.catalogs.modern } else { &self.catalogs.legacy }
+impl CatalogCache {
+    /// Returns an empty cache that keeps this one's pins.
+    pub(super) fn after_reload(&self) -> Self {
+        Self { pins: Arc::clone(&self.pins), ..Self::default() }
     }
 
-    /// The last list, however old.
-    pub(crate) fn last_catalog(&self, era: Era) -> Option<Arc<Catalog>> {
-        self.shelf(era).load_full().or_else(|| self.catalogs.legacy.load_full())
+    pub(super) fn slot(&self, connector: &McpConnector, era: ProtocolEra) -> &ArcSwapOption<ToolCatalog> {
+        if era == ProtocolEra::Modern && connector.is_url() { &self.modern } else { &self.legacy }
     }
 
-    /// One of the server's capabilities, as a client of this era can use it. Each era subscribes to
-    /// changes in its own way, and the guard does not translate between them.
-    pub(crate) fn capability(&self, name: &str, era: Era) -> Option<Params> {
-        let Some(catalog) = self.last_catalog(era) else { return Some(Params::new()) };
-        let mut capability = catalog.capabilities.get(name)?.as_object()?.clone();
-        if self.shelf(era).load().as_ref().is_some_and(|listed| listed.era != era) {
-            capability.retain(|key, _| !matches!(key.as_str(), "listChanged" | "subscribe"));
-        }
-        Some(capability)
-    }
-
-    /// A list that is recent, and that nothing has cast doubt on.
-    pub(crate) async fn catalog(&self, era: Era) -> Result<Arc<Catalog>, SendError> {
-        self.catalog_within(era, MAX_AGE).await
-    }
-
-    pub(crate) async fn catalog_within(
+    /// Returns the cached catalog, or a new one if it is older than `max_age` or the tools may have changed.
+    pub(super) async fn get(
         &self,
-        era: Era,
+        connector: &McpConnector,
+        era: ProtocolEra,
         max_age: Duration,
-    ) -> Result<Arc<Catalog>, SendError> {
-        let asked = Instant::now();
-        let is_current = |it: &Arc<Catalog>| {
-            it.at + max_age >= asked && it.changes == self.shared.changes.load(Ordering::Relaxed)
+    ) -> Result<Arc<ToolCatalog>, SendError> {
+        let (now, slot) = (Instant::now(), self.slot(connector, era));
+        let is_current = |catalog: &Arc<ToolCatalog>| {
+            catalog.listed_at + max_age >= now
+                && catalog.tools_version == connector.server.tools_version.load(Ordering::Relaxed)
+                && connector.is_running()
         };
-        let current = || self.shelf(era).load_full().filter(|it| is_current(it) && self.is_running());
-        if let Some(catalog) = current() {
+        if let Some(catalog) = slot.load_full().filter(is_current) {
             return Ok(catalog);
         }
-        let listed = async {
-            let _turn = self.catalogs.listing.lock().await;
-            if let Some(catalog) = current() {
+        let refresh = async {
+            let _lock = self.refresh_lock.lock().await;
+            if let Some(catalog) = slot.load_full().filter(is_current) {
                 return Ok(catalog);
             }
-            // The guard's own session may have expired, or the server may now speak another era.
-            let catalog = match self.list(era).await {
-                Err(_) if self.forget_links().await => self.list(era).await,
-                listed => listed,
-            };
-            let catalog = Arc::new(catalog?);
-            self.shelf(era).store(Some(Arc::clone(&catalog)));
+            // The guard's own session may have expired, or the server may now use another era.
+            let catalog = Arc::new(match self.list(connector, era).await {
+                Err(_) if connector.reset().await => self.list(connector, era).await?,
+                listed => listed?,
+            });
+            slot.store(Some(Arc::clone(&catalog)));
             Ok(catalog)
         };
-        Box::pin(tokio::time::timeout(self.shared.timeout, listed)).await.unwrap_or(Err(UNLISTED))
+        Box::pin(tokio::time::timeout(connector.server.timeout, refresh)).await.unwrap_or(Err(NOT_LISTED))
     }
 
-    async fn list(&self, era: Era) -> Result<Catalog, SendError> {
-        let caller =
-            Caller { capabilities: self.capabilities.clone(), ..Caller::plain(era, Arc::clone(&self.own)) };
-        let link = self.link(&caller).await?;
-        let (at, changes) = (Instant::now(), self.shared.changes.load(Ordering::Relaxed));
-        let capabilities = link.terms.get().map(|terms| terms.capabilities.clone()).unwrap_or_default();
-        let (previous, mut tools, mut params) =
-            (self.shelf(era).load_full(), ToolList::default(), Params::new());
+    async fn list(&self, connector: &McpConnector, era: ProtocolEra) -> Result<ToolCatalog, SendError> {
+        let (caller, upstream) = (connector.own_caller(era), &connector.server.name);
+        let connection = connector.connect(&caller).await?;
+        let previous = self.slot(connector, era).load_full();
+        let (era, origin, listed_at) = (connection.era(), caller.origin(), Instant::now());
+        let tools_version = connector.server.tools_version.load(Ordering::Relaxed);
+        let capabilities = connection.negotiated.get().map(|it| it.capabilities.clone()).unwrap_or_default();
+        let (mut tools, mut params) = (ToolList::default(), Params::new());
         for _ in 0..MAX_TOOLS {
-            let replied = link
-                .request(Outgoing { era: link.era(), method: "tools/list", params, schema: None }, &caller)
-                .await?;
-            let page = match replied.answer {
+            let request = OutgoingRequest { era, method: "tools/list", params, schema: None, origin };
+            let page = match connection.request(request).await?.answer {
                 Ok(page) => page,
                 Err(_) if capabilities.get("tools").is_none() => Value::Null,
                 Err(_) => break,
             };
-            for described in page.get("tools").and_then(Value::as_array).into_iter().flatten() {
-                let Some(name) = described.get("name").and_then(Value::as_str) else { continue };
-                let offered = self.offered(name, described, previous.as_deref());
-                // Of two tools with one name, there is no knowing which would run.
-                if tools
-                    .insert(name.to_owned(), Arc::clone(&offered))
-                    .is_some_and(|twin| twin.digest != offered.digest)
-                {
-                    tracing::warn!(
-                        upstream = self.shared.name,
-                        "the MCP server lists two tools under one name"
-                    );
-                    return Err(UNLISTED);
+            for description in page.get("tools").and_then(Value::as_array).into_iter().flatten() {
+                let Some(name) = description.get("name").and_then(Value::as_str) else { continue };
+                let before = previous.as_ref().and_then(|catalog| catalog.tools.get(name));
+                let tool = self.definition(upstream, name, description, before);
+                // If two tools have one name, the guard cannot know which of them would run.
+                let digest = tool.digest;
+                if tools.insert(name.to_owned(), tool).is_some_and(|other| other.digest != digest) {
+                    tracing::warn!(upstream, "the MCP server lists two tools under one name");
+                    return Err(NOT_LISTED);
                 }
             }
             match page.get("nextCursor").filter(|cursor| cursor.is_string()) {
                 _ if tools.len() > MAX_TOOLS => break,
                 Some(cursor) => params = Params::from_iter([("cursor".to_owned(), cursor.clone())]),
-                None => return Ok(Catalog { tools, capabilities, era: link.era(), at, changes }),
+                None => return Ok(ToolCatalog { tools, capabilities, era, listed_at, tools_version }),
             }
         }
-        Err(UNLISTED)
+        Err(NOT_LISTED)
     }
 
-    /// An unchanged tool keeps its compiled schema.
-    fn offered(&self, name: &str, described: &Value, previous: Option<&Catalog>) -> Arc<ToolDefinition> {
-        let mut offered = ToolDefinition::new(described);
-        let before = previous.and_then(|catalog| catalog.tools.get(name));
-        if let Some(same) = before.filter(|before| before.digest == offered.digest) {
-            return Arc::clone(same);
+    /// Reads a tool's description. An unchanged tool keeps its definition, and so its compiled schema.
+    fn definition(
+        &self,
+        upstream: &str,
+        name: &str,
+        description: &Value,
+        before: Option<&Arc<ToolDefinition>>,
+    ) -> Arc<ToolDefinition> {
+        let mut tool = ToolDefinition::new(description);
+        match before {
+            Some(before) if before.digest == tool.digest => return Arc::clone(before),
+            Some(_) => tracing::warn!(
+                upstream,
+                "the tool `{}` has changed; `taskgate lock` shows how",
+                visible(name)
+            ),
+            None => {}
         }
-        offered.drifted = *self.catalogs.first_seen.lock().entry(name.to_owned()).or_insert(offered.digest)
-            != offered.digest;
-        if before.is_some() {
-            let tool = taskgate_core::text::visible(name);
-            tracing::warn!(
-                upstream = self.shared.name,
-                "the tool `{tool}` has changed; `taskgate lock` shows how"
-            );
-        }
-        Arc::new(offered)
+        tool.drifted = *self.pins.lock().entry(name.to_owned()).or_insert(tool.digest) != tool.digest;
+        Arc::new(tool)
     }
 }

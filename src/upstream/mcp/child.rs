@@ -1,4 +1,4 @@
-//! A server that the guard runs itself, and speaks to over standard input and output.
+//! Runs an MCP server as a child process, and connects to its standard input and output.
 
 use std::process::Stdio;
 use std::sync::Arc;
@@ -13,22 +13,22 @@ use tokio::sync::mpsc;
 use tokio_util::codec::FramedRead;
 use tokio_util::task::TaskTracker;
 
-use super::link::{Link, Shared, Transport};
+use super::connection::{McpConnection, McpTransport, ServerInfo};
 use crate::upstream::config::ChildCommand;
-use crate::upstream::lines::Lines;
+use crate::upstream::lines::LineCodec;
 
-/// All that a child inherits. The guard's own secrets are not among them.
-const BASICS: [&str; 10] =
+/// The only environment variables that a child inherits, so that it never sees the guard's secrets.
+const INHERITED_VARIABLES: [&str; 10] =
     ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "LANG", "LC_ALL", "TZ"];
 /// How long a child has to exit after its input is closed, and again after SIGTERM.
-const PATIENCE: Duration = Duration::from_secs(1);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Starts the child. It is stopped when the link ends, and `children` waits for that.
+/// Starts the child. It is stopped when the connection closes, and `children` waits for that.
 pub(super) fn start(
     command: &ChildCommand,
-    shared: &Arc<Shared>,
+    server: &Arc<ServerInfo>,
     children: &TaskTracker,
-) -> std::io::Result<Arc<Link>> {
+) -> std::io::Result<Arc<McpConnection>> {
     let (program, arguments) = command.argv.split_first().ok_or(std::io::ErrorKind::InvalidInput)?;
     let program =
         if program.contains('/') { std::path::absolute(command.cwd.join(program))? } else { program.into() };
@@ -36,7 +36,7 @@ pub(super) fn start(
         .args(arguments)
         .current_dir(&command.cwd)
         .env_clear()
-        .envs(BASICS.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+        .envs(INHERITED_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
         .envs(command.env.iter().map(|(name, value)| (name, value)))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -48,67 +48,60 @@ pub(super) fn start(
     let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
     let ((mut input, output), errors) = pipes.ok_or(std::io::ErrorKind::BrokenPipe)?;
     let (lines, mut queued) = mpsc::channel::<Vec<u8>>(256);
-    let link = Link::new(shared, Transport::Child(lines));
+    let connection = McpConnection::new(server, McpTransport::Stdio(lines));
 
-    let (weak, ended, name, limit) =
-        (Arc::downgrade(&link), link.ended.clone(), shared.name.clone(), shared.limit);
+    let (weak, closed) = (Arc::downgrade(&connection), connection.closed.clone());
+    let (name, limit) = (server.name.clone(), server.max_message_size);
     let write = async move {
         while let Some(mut line) = queued.recv().await {
             line.push(b'\n');
             if input.write_all(&line).await.is_err() {
-                // What it wrote before it went is still to be read.
-                return tokio::time::sleep(PATIENCE).await;
+                // Leave time to read what the child wrote before it exited.
+                return tokio::time::sleep(EXIT_TIMEOUT).await;
             }
         }
     };
     let read = async move {
-        let mut lines = FramedRead::new(output, Lines::up_to(limit));
-        // Whose response an oversized line was cannot be told, so the child is started afresh.
-        while let (Some(Ok(Some(line))), Some(link)) = (lines.next().await, weak.upgrade()) {
-            link.receive(&line, None);
+        let mut lines = FramedRead::new(output, LineCodec::up_to(limit));
+        // An oversized line cannot be matched to its request, so it ends the connection.
+        while let (Some(Ok(Some(line))), Some(connection)) = (lines.next().await, weak.upgrade()) {
+            connection.receive(&line, None);
         }
     };
-    tokio::spawn(log(errors, name.clone(), command.hidden.clone()));
+    tokio::spawn(log_stderr(errors, name.clone(), command.hidden.clone()));
     children.spawn(async move {
         tokio::select! {
             biased;
-            () = ended.cancelled() => {}
+            () = closed.cancelled() => {}
             () = read => tracing::warn!(upstream = name, "the MCP server has stopped, or wrote more than the limit; the next call starts it again"),
             () = write => {}
         }
-        ended.cancel();
+        closed.cancel();
         stop(child).await;
     });
-    Ok(link)
+    Ok(connection)
 }
 
-/// A child's complaints are how an operator finds out why it does not start.
-async fn log(errors: impl AsyncRead + Unpin, upstream: String, mut hidden: Vec<String>) {
-    hidden = hidden
-        .iter()
-        .flat_map(|value| value.lines())
-        .filter(|value| value.len() >= 4)
-        .map(str::to_owned)
-        .collect();
+/// Logs the child's standard error, from which an operator learns why it does not start.
+async fn log_stderr(errors: impl AsyncRead + Unpin, upstream: String, hidden: Vec<String>) {
+    let secret_lines = hidden.iter().flat_map(|value| value.lines()).filter(|line| line.len() >= 4);
+    let mut hidden: Vec<_> = secret_lines.collect();
     hidden.sort_by_key(|value| std::cmp::Reverse(value.len()));
-    let mut lines = FramedRead::new(errors, Lines::up_to(8 << 10));
+    let mut lines = FramedRead::new(errors, LineCodec::up_to(8 << 10));
     while let Some(Ok(line)) = lines.next().await {
         let line = line.map_or("(a line too long to show)".to_owned(), |line| {
             String::from_utf8_lossy(&line).into_owned()
         });
-        tracing::info!(
-            upstream,
-            "{}",
-            visible(&hidden.iter().fold(line, |line, value| line.replace(value, "[hidden]")))
-        );
+        let line = hidden.iter().fold(line, |line, secret| line.replace(secret, "[hidden]"));
+        tracing::info!(upstream, "{}", visible(&line));
     }
 }
 
-/// Its input is closed by now, which is all that a well-behaved server needs.
+/// The child's input is already closed, so a well-behaved server exits without a signal.
 async fn stop(mut child: Child) {
     let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
     for signal in [Signal::TERM, Signal::KILL] {
-        let exited = tokio::time::timeout(PATIENCE, child.wait()).await.is_ok();
+        let exited = tokio::time::timeout(EXIT_TIMEOUT, child.wait()).await.is_ok();
         let _ = group.map(|group| kill_process_group(group, signal));
         if exited {
             return;

@@ -1,178 +1,182 @@
-//! Streamable HTTP towards a server.
+//! MCP's Streamable HTTP transport, on the client's side.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use hyper::header::{ACCEPT, HeaderName, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
-use serde_json::Value;
 use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
-use super::link::{Link, Outgoing, Replied, Transport};
-use crate::upstream::mcp::protocol::{self as mcp, Era, Message, code, error, headers};
-use crate::upstream::sse::Decoder;
-use crate::upstream::{Client, Incoming, SendError, TOO_LARGE};
+use super::protocol::{self as mcp, ProtocolEra, RpcMessage, code, error, headers};
+use super::request::{McpResponse, OutgoingRequest};
+use super::router::ResponseReceiver;
+use crate::upstream::client::HttpClient;
+use crate::upstream::error::{SendError, TOO_LARGE};
+use crate::upstream::response::StreamingResponse;
+use crate::upstream::sse::{EventTooLarge, SseDecoder};
 
-const LAST_EVENT: HeaderName = HeaderName::from_static("last-event-id");
-
+const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 const NO_RESPONSE: SendError = SendError::Lost("the tool's server ended its reply without a response");
-/// For requests whose failure changes nothing.
-const COURTESY: Duration = Duration::from_secs(2);
+/// The time allowed for cleaning up, where a failure changes nothing.
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct Endpoint {
-    client: Arc<Client>,
-    session: OnceLock<HeaderValue>,
+/// Dropping this ends the session, if the server opened one.
+pub(super) struct HttpTransport {
+    client: Arc<HttpClient>,
+    max_message_size: usize,
+    session_id: OnceLock<HeaderValue>,
+    version: OnceLock<HeaderValue>,
 }
 
-impl Endpoint {
-    pub(super) fn new(client: &Arc<Client>) -> Self {
-        Self { client: Arc::clone(client), session: OnceLock::new() }
+impl HttpTransport {
+    pub(super) fn new(client: &Arc<HttpClient>, max_message_size: usize) -> Self {
+        let (session_id, version) = Default::default();
+        Self { client: Arc::clone(client), max_message_size, session_id, version }
     }
 
-    fn headers(&self, link: &Link) -> HeaderMap {
-        let mut all = HeaderMap::new();
-        all.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
-        all.extend(self.session.get().map(|id| (headers::SESSION, id.clone())));
-        all.extend(
-            link.terms.get().and_then(|terms| terms.version.parse().ok()).map(|it| (headers::VERSION, it)),
-        );
-        all
+    pub(super) fn set_version(&self, version: &'static str) {
+        let _ = self.version.set(HeaderValue::from_static(version));
     }
 
-    async fn open(
-        &self,
-        method: Method,
-        headers: HeaderMap,
-        body: Option<Vec<u8>>,
-        left: &AtomicBool,
-    ) -> Result<Incoming, SendError> {
-        self.client.open(self.client.request(method, String::new(), headers, body)?, left).await
+    pub(super) fn has_session(&self) -> bool {
+        self.session_id.get().is_some()
     }
 
+    /// Posts a request, and passes each incoming message to `receive` until `response` yields the answer.
     pub(super) async fn exchange(
         &self,
-        link: &Arc<Link>,
         id: u64,
-        Outgoing { era, method, params, schema }: Outgoing<'_>,
-        mut arrival: oneshot::Receiver<Result<Value, Value>>,
-        left: &AtomicBool,
-    ) -> Result<Replied, SendError> {
-        let mut all = self.headers(link);
-        if era == Era::Modern {
-            all.insert(headers::VERSION, HeaderValue::from_static(mcp::MODERN));
+        OutgoingRequest { era, method, params, schema, .. }: OutgoingRequest<'_>,
+        mut response: ResponseReceiver,
+        was_sent: &AtomicBool,
+        receive: impl Fn(&[u8]),
+    ) -> Result<McpResponse, SendError> {
+        let mut sent_headers = self.headers();
+        if era == ProtocolEra::Modern {
+            sent_headers.insert(headers::VERSION, HeaderValue::from_static(mcp::MODERN));
             let mirrors = headers::mirrors(method, &params, schema).into_iter();
-            all.extend(mirrors.filter_map(|(name, text)| Some((name, headers::encode(&text?)?))));
+            sent_headers.extend(mirrors.filter_map(|(name, text)| Some((name, headers::encode(&text?)?))));
         }
-        let body = Message::Request { id: id.into(), method: method.to_owned(), params }.to_bytes();
-        let mut reply = self.open(Method::POST, all, Some(body), left).await?;
-        if let Some(session) = reply.headers.get(headers::SESSION).filter(|_| method == "initialize") {
-            let _ = self.session.set(session.clone());
+        let body = RpcMessage::Request { id: id.into(), method: method.to_owned(), params }.to_bytes();
+        let request = self.client.request(Method::POST, String::new(), sent_headers, Some(body))?;
+        let mut reply = self.client.open(request, was_sent).await?;
+        if let Some(session_id) = reply.headers.get(headers::SESSION).filter(|_| method == "initialize") {
+            let _ = self.session_id.set(session_id.clone());
         }
         let status = (!reply.status.is_success()).then(|| reply.status.as_u16());
         if status.is_some() || !reply.is_event_stream() {
-            link.receive(&reply.whole(link.shared.limit).await?.body, Some(id));
-            let answer = arrival.try_recv().ok();
-            let Some(status) = status else {
-                return answer.map(|answer| Replied { answer, status }).ok_or(NO_RESPONSE);
-            };
-            // Servers built on the older SDKs answer 400, not 404, for a session that they have lost.
-            if matches!(status, 400 | 404) && self.session.get().is_some() {
-                link.shared.changes.fetch_add(1, Ordering::Relaxed);
-                link.ended.cancel();
-            }
-            let fault = answer.and_then(Result::err).unwrap_or_else(|| {
-                error(code::INTERNAL, format!("the tool's server answered HTTP {status}"))
-            });
-            return Ok(Replied { answer: Err(fault), status: Some(status) });
+            receive(&reply.read_to_end(self.max_message_size).await?.body);
+            let answer = response.try_recv().ok();
+            let Some(status) = status else { return answer.map(McpResponse::new).ok_or(NO_RESPONSE) };
+            let fallback = || error(code::INTERNAL, format!("the tool's server answered HTTP {status}"));
+            let answer = Err(answer.and_then(Result::err).unwrap_or_else(fallback));
+            return Ok(McpResponse { answer, status: Some(status) });
         }
-        let mut events = Decoder::default();
+        let mut decoder = SseDecoder::default();
         let answer = loop {
             let ended = tokio::select! {
                 biased;
-                Ok(answer) = &mut arrival => break answer,
-                ended = pump(&mut reply, &mut events, link.shared.limit, |data| link.receive(data, Some(id))) => ended,
+                Ok(answer) = &mut response => break answer,
+                ended = read_events(&mut reply, &mut decoder, self.max_message_size, &receive) => ended,
             };
-            if let Ok(answer) = arrival.try_recv() {
+            if let Ok(answer) = response.try_recv() {
                 break answer;
             }
-            // A server of the handshake era may close the stream and go on with it on a GET.
-            if era == Era::Modern || events.last_id.is_none() || matches!(ended, Err(Broke::TooLarge)) {
-                return Err(if matches!(ended, Err(Broke::TooLarge)) { TOO_LARGE } else { NO_RESPONSE });
+            ended.or(Err(TOO_LARGE))?;
+            // Only a legacy server may close the stream and continue it on a GET request.
+            if era == ProtocolEra::Modern || decoder.last_id.is_none() {
+                return Err(NO_RESPONSE);
             }
-            tokio::time::sleep(Duration::from_millis(events.retry_ms.unwrap_or(0).max(50))).await;
-            reply = self.reopen(self.headers(link), &mut events).await.ok_or(NO_RESPONSE)?;
+            sleep(Duration::from_millis(decoder.retry_ms.unwrap_or(0).max(50))).await;
+            reply = resume(&self.client, self.headers(), &mut decoder).await.ok_or(NO_RESPONSE)?;
         };
-        reply.finish_quietly(COURTESY);
-        Ok(Replied { answer, status: None })
+        reply.drain_in_background(CLEANUP_TIMEOUT);
+        Ok(McpResponse::new(answer))
     }
 
-    /// A GET stream that goes on after the last event that `events` saw.
-    async fn reopen(&self, mut all: HeaderMap, events: &mut Decoder) -> Option<Incoming> {
-        *events = events.resumed();
-        all.extend(events.last_id.as_ref().and_then(|id| id.parse().ok()).map(|id| (LAST_EVENT, id)));
-        let reply = self.open(Method::GET, all, None, &AtomicBool::default()).await.ok()?;
-        (reply.status == StatusCode::OK && reply.is_event_stream()).then_some(reply)
-    }
-
-    pub(super) async fn tell(&self, link: &Link, message: &Message) {
-        if let Ok(reply) = self
-            .open(Method::POST, self.headers(link), Some(message.to_bytes()), &AtomicBool::default())
-            .await
+    pub(super) async fn send_one_way(&self, message: &RpcMessage) {
+        if let Some(reply) =
+            try_send(&self.client, Method::POST, self.headers(), Some(message.to_bytes())).await
         {
-            reply.finish_quietly(COURTESY);
+            reply.drain_in_background(CLEANUP_TIMEOUT);
         }
     }
 
-    pub(super) fn end_session(&self, link: &Link) {
-        if let (Some(_), Ok(runtime)) = (self.session.get(), tokio::runtime::Handle::try_current()) {
-            let (endpoint, all) = (Self::new(&self.client), self.headers(link));
+    /// Opens the server's standalone event stream, and keeps reopening it until `closed` is cancelled.
+    pub(super) async fn listen(
+        &self,
+        closed: CancellationToken,
+        receive: impl Fn(&[u8]) + Send + Sync + 'static,
+    ) {
+        let (client, headers, limit) = (Arc::clone(&self.client), self.headers(), self.max_message_size);
+        let (opening, opened) = oneshot::channel::<()>();
+        tokio::spawn(closed.run_until_cancelled_owned(async move {
+            let (mut decoder, mut opening) = (SseDecoder::default(), Some(opening));
+            while let Some(mut stream) = resume(&client, headers.clone(), &mut decoder).await {
+                opening.take();
+                let _ = read_events(&mut stream, &mut decoder, limit, &receive).await;
+                sleep(Duration::from_millis(decoder.retry_ms.unwrap_or(0).max(1000))).await;
+            }
+        }));
+        // Messages sent before the stream is open are lost. The wait is short, as some servers delay their headers.
+        let _ = timeout(Duration::from_millis(100), opened).await;
+    }
+
+    fn headers(&self) -> HeaderMap {
+        let mut all = HeaderMap::new();
+        all.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        all.extend(self.session_id.get().map(|id| (headers::SESSION, id.clone())));
+        all.extend(self.version.get().map(|version| (headers::VERSION, version.clone())));
+        all
+    }
+}
+
+impl Drop for HttpTransport {
+    fn drop(&mut self) {
+        if let (true, Ok(runtime)) = (self.has_session(), tokio::runtime::Handle::try_current()) {
+            let (client, headers) = (Arc::clone(&self.client), self.headers());
             runtime.spawn(async move {
-                tokio::time::timeout(
-                    COURTESY,
-                    endpoint.open(Method::DELETE, all, None, &AtomicBool::default()),
-                )
-                .await
-                .is_ok()
+                let _ = timeout(CLEANUP_TIMEOUT, try_send(&client, Method::DELETE, headers, None)).await;
             });
         }
     }
 }
 
-/// Opens the stream on which a server of the handshake era speaks outside any request, and follows
-/// it for as long as the link is wanted.
-pub(super) async fn watch(link: &Arc<Link>) {
-    let Transport::Http(own) = &link.transport else { return };
-    let (endpoint, all, limit) = (Endpoint::new(&own.client), own.headers(link), link.shared.limit);
-    let (weak, (opened, is_open)) = (Arc::downgrade(link), oneshot::channel::<()>());
-    tokio::spawn(link.ended.clone().run_until_cancelled_owned(async move {
-        let (mut events, mut opened) = (Decoder::default(), Some(opened));
-        while let Some(mut stream) = endpoint.reopen(all.clone(), &mut events).await {
-            opened.take();
-            let receive = |data: &[u8]| Weak::upgrade(&weak).map_or((), |link| link.receive(data, None));
-            let _ = pump(&mut stream, &mut events, limit, receive).await;
-            tokio::time::sleep(Duration::from_millis(events.retry_ms.unwrap_or(0).max(1000))).await;
-        }
-    }));
-    // What the server sends before the stream is open is lost; but some hold back its head.
-    let _ = tokio::time::timeout(Duration::from_millis(100), is_open).await;
+async fn try_send(
+    client: &HttpClient,
+    method: Method,
+    headers: HeaderMap,
+    body: Option<Vec<u8>>,
+) -> Option<StreamingResponse> {
+    let request = client.request(method, String::new(), headers, body).ok()?;
+    client.open(request, &AtomicBool::default()).await.ok()
 }
 
-enum Broke {
-    TooLarge,
-    Connection,
+/// Opens an event stream that continues after the last event that `decoder` saw.
+async fn resume(
+    client: &HttpClient,
+    mut headers: HeaderMap,
+    decoder: &mut SseDecoder,
+) -> Option<StreamingResponse> {
+    *decoder = decoder.resumed();
+    headers.extend(decoder.last_id.as_ref().and_then(|id| id.parse().ok()).map(|id| (LAST_EVENT_ID, id)));
+    let reply = try_send(client, Method::GET, headers, None).await?;
+    (reply.status == StatusCode::OK && reply.is_event_stream()).then_some(reply)
 }
 
-/// Hands on each event's data until the stream ends.
-async fn pump(
-    reply: &mut Incoming,
-    events: &mut Decoder,
+/// Passes each event's data to `receive` until the stream ends or its connection breaks.
+async fn read_events(
+    reply: &mut StreamingResponse,
+    decoder: &mut SseDecoder,
     limit: usize,
     receive: impl Fn(&[u8]),
-) -> Result<(), Broke> {
-    while let Some(chunk) = reply.chunk().await.map_err(|_| Broke::Connection)? {
-        events.feed(&chunk, limit).map_err(|_| Broke::TooLarge)?;
-        while let Some(event) = events.pop() {
+) -> Result<(), EventTooLarge> {
+    while let Ok(Some(chunk)) = reply.chunk().await {
+        decoder.feed(&chunk, limit)?;
+        while let Some(event) = decoder.pop() {
             receive(&event.data);
         }
     }

@@ -20,7 +20,7 @@ pub(in crate::server::llm) struct Reader {
 }
 
 enum Input {
-    Events(sse::Decoder),
+    Events(sse::SseDecoder),
     Whole(Vec<u8>),
 }
 
@@ -45,7 +45,7 @@ impl Reader {
     pub(in crate::server::llm) fn begin(&mut self, is_event_stream: bool) {
         self.ended = false;
         self.input =
-            if is_event_stream { Input::Events(sse::Decoder::default()) } else { Input::Whole(Vec::new()) };
+            if is_event_stream { Input::Events(sse::SseDecoder::default()) } else { Input::Whole(Vec::new()) };
     }
 
     /// True once the reply's last event has come. Whatever follows that is not read.
@@ -101,7 +101,7 @@ impl Reader {
     }
 }
 
-fn take(wire: &mut dyn Wire, event: &sse::Event, out: &mut Out) -> Result<bool, Broken> {
+fn take(wire: &mut dyn Wire, event: &sse::SseEvent, out: &mut Out) -> Result<bool, Broken> {
     if event.data.trim_ascii() == b"[DONE]" {
         return Ok(true);
     }

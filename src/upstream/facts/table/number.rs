@@ -1,4 +1,4 @@
-//! Numbers as spreadsheets and accountants write them.
+//! Reads numbers as spreadsheets and accountants write them.
 
 use std::net::Ipv4Addr;
 
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 pub(super) const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
 
-/// What `cell` means with a decimal point, and with a decimal comma.
+/// Returns what `cell` means with a decimal point, and with a decimal comma.
 pub(super) fn number_readings(cell: &str, declared: bool) -> [Option<Value>; 2] {
     // Full-width forms mirror ASCII. NFKC would map them too, but also turn 10² into 102.
     let narrow = |c: char| match c {

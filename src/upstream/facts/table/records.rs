@@ -5,42 +5,42 @@
 
 use std::borrow::Cow;
 
-/// A row that holds something, with its cells trimmed.
+/// A row that is not empty, with its cells trimmed.
 #[derive(Clone, Default)]
-pub(super) struct Record<'a> {
+pub(super) struct CsvRow<'a> {
     pub(super) line: usize,
     pub(super) cells: Vec<Cow<'a, str>>,
 }
 
-impl Record<'_> {
+impl CsvRow<'_> {
     pub(super) fn filled(&self) -> impl Iterator<Item = &str> {
         self.cells.iter().map(|cell| &**cell).filter(|cell| !cell.is_empty())
     }
 
-    /// The number of cells, not counting empty ones at the end.
+    /// Returns the number of cells, not counting empty ones at the end.
     pub(super) fn width(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
     }
 }
 
-/// The rows of `rest`, which starts on `line`. With no separator, each row is one cell.
-pub(super) struct Records<'a> {
+/// Iterates over the rows of `rest`, which starts on `line`. With no separator, each row is one cell.
+pub(super) struct CsvRows<'a> {
     pub(super) rest: &'a str,
     pub(super) line: usize,
     pub(super) separator: Option<char>,
 }
 
-impl<'a> Iterator for Records<'a> {
-    type Item = Result<Record<'a>, String>;
+impl<'a> Iterator for CsvRows<'a> {
+    type Item = Result<CsvRow<'a>, String>;
 
     fn next(&mut self) -> Option<Self::Item> {
         while !self.rest.is_empty() {
-            match self.record() {
-                Ok(record) if record.width() == 0 => {}
-                Ok(record) => return Some(Ok(record)),
-                Err(fault) => {
+            match self.row() {
+                Ok(row) if row.width() == 0 => {}
+                Ok(row) => return Some(Ok(row)),
+                Err(error) => {
                     self.rest = "";
-                    return Some(Err(fault));
+                    return Some(Err(error));
                 }
             }
         }
@@ -48,19 +48,19 @@ impl<'a> Iterator for Records<'a> {
     }
 }
 
-impl<'a> Records<'a> {
-    fn record(&mut self) -> Result<Record<'a>, String> {
-        let mut record = Record { line: self.line, cells: Vec::new() };
+impl<'a> CsvRows<'a> {
+    fn row(&mut self) -> Result<CsvRow<'a>, String> {
+        let mut row = CsvRow { line: self.line, cells: Vec::new() };
         loop {
             let cell = self.cell().ok_or_else(|| {
                 format!(
                     "line {}, column {}: the quote that opens this cell is not closed at its end; \
                      close it, and write a quote inside it as \"\"",
                     self.line,
-                    record.cells.len() + 1,
+                    row.cells.len() + 1,
                 )
             })?;
-            record.cells.push(cell);
+            row.cells.push(cell);
             match self.separator.and_then(|separator| self.rest.strip_prefix(separator)) {
                 Some(rest) => self.rest = rest,
                 None => break,
@@ -69,7 +69,7 @@ impl<'a> Records<'a> {
         self.rest = self.rest.strip_prefix('\r').unwrap_or(self.rest);
         self.rest = self.rest.strip_prefix('\n').unwrap_or(self.rest);
         self.line += 1;
-        Ok(record)
+        Ok(row)
     }
 
     fn cell(&mut self) -> Option<Cow<'a, str>> {
@@ -94,4 +94,10 @@ impl<'a> Records<'a> {
         self.line += cell.matches('\n').count();
         Some(cell.trim().to_owned().into())
     }
+}
+
+/// Shortens and escapes text from the file, so that it is safe to show in a terminal.
+pub(super) fn quote_for_message(text: &str) -> String {
+    let start: String = text.chars().take(60).collect();
+    format!("{start:?}{}", if start.len() < text.len() { "…" } else { "" })
 }

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
+use taskgate_core::policy::{DateOrder, Decimal};
 
 use super::*;
 

@@ -1,35 +1,33 @@
-//! Gives a column one type, and one reading of its numbers or dates.
+//! Chooses one type for a column, and one convention for its numbers or dates.
 
 use serde_json::Value;
 use taskgate_core::meaning::date_readings;
+use taskgate_core::policy::{Column, CsvLayout, DateOrder, Decimal};
 
 use super::number::{CURRENCIES, number_readings};
-use super::records::Record;
-use super::{Column, CsvLayout, DateOrder, Decimal, shown};
+use super::records::{CsvRow, quote_for_message};
 
-/// A cell as each of two conventions reads it: point and comma, or day first and month first.
-type Readings = [Option<Value>; 2];
+/// A cell's value under each of two conventions: decimal point and comma, or day first and month first.
+type CellReadings = [Option<Value>; 2];
 
 /// One column's cells, each with its line.
-pub(super) struct Cells<'a> {
+pub(super) struct CsvColumn<'a> {
     name: &'a str,
     cells: Vec<(usize, &'a str)>,
 }
 
-impl<'a> Cells<'a> {
-    pub(super) fn new(rows: &'a [Record], index: usize, name: &'a str) -> Self {
+impl<'a> CsvColumn<'a> {
+    pub(super) fn new(rows: &'a [CsvRow], index: usize, name: &'a str) -> Self {
         let cells = rows.iter().map(|row| (row.line, row.cells.get(index).map_or("", |cell| cell)));
         Self { name, cells: cells.collect() }
     }
 
     pub(super) fn text(&self) -> Vec<Value> {
-        self.cells
-            .iter()
-            .map(|(_, cell)| if cell.is_empty() { Value::Null } else { (*cell).into() })
-            .collect()
+        let value = |cell: &str| if cell.is_empty() { Value::Null } else { cell.into() };
+        self.cells.iter().map(|(_, cell)| value(cell)).collect()
     }
 
-    /// The values as the declared type, or else as the first type that fits them all.
+    /// Returns the values as the declared type, or else as the first type that fits them all.
     pub(super) fn typed(
         &self,
         declared: Option<Column>,
@@ -56,61 +54,55 @@ impl<'a> Cells<'a> {
             let readings = match self.readings(kind, declared.is_some()) {
                 Ok(readings) => readings,
                 Err(_) if declared.is_none() => continue,
-                Err(at) => return Err(self.fault(at, &format!("is not {expected}; correct it"))),
+                Err(at) => return Err(self.error_at(at, &format!("is not {expected}; correct it"))),
             };
-            let misfit = |second| readings.iter().position(|[a, b]| if second { b } else { a }.is_none());
-            let second = match (set, misfit(false), misfit(true)) {
+            let first_unreadable =
+                |second| readings.iter().position(|[a, b]| if second { b } else { a }.is_none());
+            let second = match (set, first_unreadable(false), first_unreadable(true)) {
                 (Some(false), Some(at), _) | (Some(true), _, Some(at)) => {
-                    return Err(
-                        self.fault(at, &format!("goes against the fact's setting ({options}); correct one"))
-                    );
+                    let problem = format!("goes against the fact's setting ({options}); correct one");
+                    return Err(self.error_at(at, &problem));
                 }
                 (Some(second), ..) => second,
                 (None, Some(one), Some(other)) => {
                     let line = self.cells.get(one.min(other)).map_or(0, |(line, _)| *line);
-                    return Err(
-                        self.fault(one.max(other), &format!("is not written like line {line}; correct one"))
-                    );
+                    let problem = format!("is not written like line {line}; correct one");
+                    return Err(self.error_at(one.max(other), &problem));
                 }
                 (None, None, None) => match (usual, readings.iter().position(|[a, b]| a != b)) {
                     (None, Some(at)) => {
-                        return Err(
-                            self.fault(at, &format!("can be read two ways; on the fact, set {options}"))
-                        );
+                        let problem = format!("can be read two ways; on the fact, set {options}");
+                        return Err(self.error_at(at, &problem));
                     }
                     _ => usual == Some(true),
                 },
                 (None, first, _) => first.is_some(),
             };
-            return Ok(readings
-                .into_iter()
-                .map(|[a, b]| if second { b } else { a }.unwrap_or_default())
-                .collect());
+            let chosen = readings.into_iter().map(|[a, b]| if second { b } else { a });
+            return Ok(chosen.map(Option::unwrap_or_default).collect());
         }
-        match self.stray().filter(|_| declared.is_none()) {
-            Some(at) => Err(self.fault(at, "stands among numbers or dates; correct or empty the cell")),
+        match self.stray_word().filter(|_| declared.is_none()) {
+            Some(at) => Err(self.error_at(at, "stands among numbers or dates; correct or empty the cell")),
             None => Ok(self.text()),
         }
     }
 
-    /// A word such as `n/a` or `#DIV/0!` in a column of figures, which would turn them all into text.
-    fn stray(&self) -> Option<usize> {
+    /// Finds a word such as `n/a` or `#DIV/0!` among numbers or dates, which would turn them all into text.
+    fn stray_word(&self) -> Option<usize> {
         let is_word = |cell: &str| cell == "#DIV/0!" || !(cell.is_empty() || cell.contains(char::is_numeric));
         let cells = || self.cells.iter().map(|(_, cell)| *cell);
         let at = cells().position(is_word)?;
-        let mostly =
-            cells().filter(|cell| is_figure(cell)).count() > cells().filter(|cell| is_word(cell)).count();
-        (mostly && cells().all(|cell| cell.is_empty() || is_word(cell) || is_figure(cell))).then_some(at)
+        let mostly = cells().filter(|cell| is_number_or_date(cell)).count()
+            > cells().filter(|cell| is_word(cell)).count();
+        (mostly && cells().all(|cell| cell.is_empty() || is_word(cell) || is_number_or_date(cell)))
+            .then_some(at)
     }
 
-    /// Every cell's readings, or the place of the first cell that has none.
-    fn readings(&self, kind: Column, declared: bool) -> Result<Vec<Readings>, usize> {
+    /// Returns every cell's readings, or the index of the first cell that has none.
+    fn readings(&self, kind: Column, declared: bool) -> Result<Vec<CellReadings>, usize> {
         // Amounts in different currencies are not numbers that can be compared.
-        let mut signs = self
-            .cells
-            .iter()
-            .enumerate()
-            .filter_map(|(at, (_, cell))| Some((at, cell.matches(CURRENCIES).next()?)));
+        let cells = self.cells.iter().enumerate();
+        let mut signs = cells.filter_map(|(at, (_, cell))| Some((at, cell.matches(CURRENCIES).next()?)));
         if let Some((_, first)) = signs.next()
             && let Some((at, _)) = signs.find(|(_, sign)| *sign != first)
         {
@@ -126,19 +118,19 @@ impl<'a> Cells<'a> {
         all.map(|(at, both)| if both == [None, None] { Err(at) } else { Ok(both) }).collect()
     }
 
-    fn fault(&self, at: usize, problem: &str) -> String {
+    fn error_at(&self, at: usize, problem: &str) -> String {
         let (line, cell) = self.cells.get(at).copied().unwrap_or_default();
-        let name = shown(self.name);
+        let name = quote_for_message(self.name);
         format!(
             "line {line}, column {name}: {} {problem}, or declare `columns: {{ {name}: text }}`",
-            shown(cell)
+            quote_for_message(cell)
         )
     }
 }
 
-/// The decimal mark for columns that do not show their own. Commas between cells imply points, unless
-/// a column says otherwise. Semicolons are used with both marks, so they need a column to agree.
-pub(super) fn usual_decimal(separator: Option<char>, columns: &[Cells]) -> Option<Decimal> {
+/// Returns the decimal mark for ambiguous columns. A comma separator implies a point, unless a column
+/// shows otherwise. A semicolon is used with both marks, so it implies a comma only if a column shows one.
+pub(super) fn usual_decimal(separator: Option<char>, columns: &[CsvColumn]) -> Option<Decimal> {
     let (mut points, mut commas) = (false, false);
     for [point, comma] in
         columns.iter().filter_map(|cells| cells.readings(Column::Number, false).ok()).flatten()
@@ -153,13 +145,13 @@ pub(super) fn usual_decimal(separator: Option<char>, columns: &[Cells]) -> Optio
     }
 }
 
-/// Whether the cell is a number or a date, as data often is and a column's name seldom.
-pub(super) fn is_figure(cell: &str) -> bool {
+/// Data is often a number or a date, while the name of a column seldom is.
+pub(super) fn is_number_or_date(cell: &str) -> bool {
     number_readings(cell, true) != [None, None] || date_readings(cell) != [None, None]
 }
 
 /// Whether `last` is labelled as a total and holds only sums of the rows `above`.
-pub(super) fn is_total(last: &Record, above: &[Record]) -> bool {
+pub(super) fn is_total(last: &CsvRow, above: &[CsvRow]) -> bool {
     let is_sum = |index: usize, cell: &str| {
         let exact = |cell: &str, comma: bool| {
             let [first, second] = number_readings(if cell.is_empty() { "0" } else { cell }, true);

@@ -7,15 +7,15 @@ use hyper::header::{HeaderName, HeaderValue};
 use serde_json::Value;
 use taskgate_core::json::scalar_text;
 
-use super::Params;
+use super::message::Params;
 
 pub(crate) const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 pub(crate) const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 pub(crate) const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 const NAME: HeaderName = HeaderName::from_static("mcp-name");
 
-/// Each header that mirrors this request, with its text; `None` where it must be absent. `schema`
-/// is the input schema of a called tool.
+/// Returns each header that repeats a part of this request, with its text, or with `None` if the header
+/// must be absent. `schema` is the input schema of the tool that is called.
 pub(crate) fn mirrors(
     method: &str,
     params: &Params,
@@ -24,7 +24,7 @@ pub(crate) fn mirrors(
     let text = |value: Option<&Value>| value.and_then(scalar_text).map(String::from);
     let mut mirrors = vec![(METHOD, Some(method.to_owned()))];
     match method {
-        super::CALL | "prompts/get" => mirrors.push((NAME, text(params.get("name")))),
+        "tools/call" | "prompts/get" => mirrors.push((NAME, text(params.get("name")))),
         "resources/read" => mirrors.push((NAME, text(params.get("uri")))),
         _ => {}
     }
@@ -33,10 +33,8 @@ pub(crate) fn mirrors(
         for (key, property) in schema.get("properties").and_then(Value::as_object).into_iter().flatten() {
             let inner = value.and_then(|value| value.get(key));
             let name = property.get("x-mcp-header").and_then(Value::as_str);
-            mirrors.extend(
-                name.and_then(|name| format!("mcp-param-{name}").parse().ok())
-                    .map(|name| (name, text(inner))),
-            );
+            let header = name.and_then(|name| format!("mcp-param-{name}").parse().ok());
+            mirrors.extend(header.map(|header| (header, text(inner))));
             pending.push((property, inner));
         }
     }
@@ -46,16 +44,17 @@ pub(crate) fn mirrors(
 pub(crate) fn encode(text: &str) -> Option<HeaderValue> {
     let is_safe = text.trim() == text
         && text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
-        && wrapped(text).is_none();
+        && base64_part(text).is_none();
     if is_safe { text.parse().ok() } else { format!("=?base64?{}?=", STANDARD.encode(text)).parse().ok() }
 }
 
 pub(crate) fn decode(value: &HeaderValue) -> Option<String> {
     let text = value.to_str().ok()?.trim();
-    wrapped(text).map_or(Some(text.to_owned()), |coded| String::from_utf8(STANDARD.decode(coded).ok()?).ok())
+    base64_part(text)
+        .map_or(Some(text.to_owned()), |coded| String::from_utf8(STANDARD.decode(coded).ok()?).ok())
 }
 
-fn wrapped(text: &str) -> Option<&str> {
+fn base64_part(text: &str) -> Option<&str> {
     text.strip_prefix("=?base64?")?.strip_suffix("?=")
 }
 

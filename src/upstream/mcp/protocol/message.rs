@@ -1,4 +1,4 @@
-//! One JSON-RPC message. Nothing is relayed as it came: each side gets a message written afresh.
+//! One JSON-RPC message. The guard never forwards the original bytes, and always writes a new message.
 
 use serde_json::{Map, Value, json};
 
@@ -14,12 +14,12 @@ pub(crate) mod code {
     pub(crate) const HEADER_MISMATCH: i64 = -32020;
     pub(crate) const MISSING_CAPABILITY: i64 = -32021;
     pub(crate) const UNSUPPORTED_VERSION: i64 = -32022;
-    /// The guard's own, outside the reserved range.
+    /// The guard's own code, which is outside the reserved range.
     pub(crate) const REFUSED: i64 = -31403;
 }
 
 #[derive(Debug)]
-pub(crate) enum Message {
+pub(crate) enum RpcMessage {
     Request {
         id: Value,
         method: String,
@@ -40,7 +40,7 @@ pub(crate) fn error(code: i64, message: impl ToString) -> Value {
     json!({ "code": code, "message": message.to_string() })
 }
 
-impl Message {
+impl RpcMessage {
     pub(crate) fn read(value: Value) -> Result<Self, &'static str> {
         let mut object = match value {
             Value::Object(object) => object,
@@ -74,30 +74,28 @@ impl Message {
         }
     }
 
-    /// The request that a response is for, whatever is wrong inside its result.
-    pub(crate) fn answers(bytes: &[u8]) -> Option<u64> {
+    /// Returns the id of a response, even if its result cannot be read.
+    pub(crate) fn response_id(bytes: &[u8]) -> Option<u64> {
         #[derive(serde::Deserialize)]
-        struct Envelope {
+        struct RpcEnvelope {
             #[serde(rename = "jsonrpc")]
             _version: String,
             id: u64,
             method: Option<String>,
         }
-        let envelope: Envelope = serde_json::from_slice(bytes).ok()?;
+        let envelope: RpcEnvelope = serde_json::from_slice(bytes).ok()?;
         envelope.method.is_none().then_some(envelope.id)
     }
 
     pub(crate) fn notice(method: &str, params: Value) -> Self {
-        Self::Notice {
-            method: method.to_owned(),
-            params: if let Value::Object(params) = params { params } else { Params::new() },
-        }
+        let params = if let Value::Object(params) = params { params } else { Params::new() };
+        Self::Notice { method: method.to_owned(), params }
     }
 
-    /// Compact JSON, so it never holds a line break.
+    /// Returns compact JSON, which never contains a line break.
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
         #[derive(Default, serde::Serialize)]
-        struct Wire<'a> {
+        struct RpcFields<'a> {
             jsonrpc: &'a str,
             #[serde(skip_serializing_if = "Option::is_none")]
             id: Option<&'a Value>,
@@ -110,16 +108,18 @@ impl Message {
             #[serde(skip_serializing_if = "Option::is_none")]
             error: Option<&'a Value>,
         }
-        let bare = Wire { jsonrpc: "2.0", ..Wire::default() };
-        let wire = match self {
+        let bare = RpcFields { jsonrpc: "2.0", ..RpcFields::default() };
+        let fields = match self {
             Self::Request { id, method, params } => {
-                Wire { id: Some(id), method: Some(method), params: Some(params), ..bare }
+                RpcFields { id: Some(id), method: Some(method), params: Some(params), ..bare }
             }
-            Self::Notice { method, params } => Wire { method: Some(method), params: Some(params), ..bare },
+            Self::Notice { method, params } => {
+                RpcFields { method: Some(method), params: Some(params), ..bare }
+            }
             Self::Response { id, answer } => {
-                Wire { id: Some(id), result: answer.as_ref().ok(), error: answer.as_ref().err(), ..bare }
+                RpcFields { id: Some(id), result: answer.as_ref().ok(), error: answer.as_ref().err(), ..bare }
             }
         };
-        serde_json::to_vec(&wire).unwrap_or_default()
+        serde_json::to_vec(&fields).unwrap_or_default()
     }
 }

@@ -1,16 +1,16 @@
-//! The Model Context Protocol's wire forms, as both the front door and the upstreams speak them.
+//! The Model Context Protocol's messages and constants, for both the front door and the upstreams.
 
 pub(crate) mod headers;
 mod message;
 
-pub(crate) use message::{Message, Params, code, error};
+pub(crate) use message::{Params, RpcMessage, code, error};
 use serde_json::{Value, json};
 pub(crate) use taskgate_core::policy::{is_grantable, is_method};
 
-/// The stateless revision.
+/// The stateless protocol version.
 pub(crate) const MODERN: &str = "2026-07-28";
 pub(crate) const NEWEST_LEGACY: &str = "2025-11-25";
-/// The revisions with a handshake.
+/// The protocol versions that start with a handshake.
 pub(crate) const LEGACY: [&str; 4] = [NEWEST_LEGACY, "2025-06-18", "2025-03-26", "2024-11-05"];
 
 /// Keys of `_meta`.
@@ -32,17 +32,26 @@ pub(crate) const LOG: &str = "notifications/message";
 pub(crate) const CANCELLED: &str = "notifications/cancelled";
 pub(crate) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
-/// What a server may ask of a client: the capability, and its method.
+/// The requests that a server can send to a client, each as its capability and its method.
 pub(crate) const ASKS: [(&str, &str); 3] =
     [("sampling", "sampling/createMessage"), ("elicitation", "elicitation/create"), ("roots", "roots/list")];
 
+/// The two families of protocol versions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Era {
+pub(crate) enum ProtocolEra {
+    /// A connection starts with the `initialize` handshake, and may have a session.
     Legacy,
+    /// Each request is stateless, and carries its own version and capabilities.
     Modern,
 }
 
-/// How the guard names itself to either side.
+impl ProtocolEra {
+    pub(crate) fn other(self) -> Self {
+        if self == Self::Modern { Self::Legacy } else { Self::Modern }
+    }
+}
+
+/// Returns the guard's name and version, for `clientInfo` and `serverInfo`.
 pub(crate) fn identity() -> Value {
     json!({ "name": "taskgate", "version": env!("CARGO_PKG_VERSION") })
 }
@@ -51,8 +60,8 @@ pub(crate) fn is_ask(method: &str) -> bool {
     ASKS.iter().any(|(_, ask)| *ask == method)
 }
 
-/// What `extract` and the journal read of a tool's result: its structured content, or else its
-/// text, parsed if that is JSON.
+/// Returns the value that `extract` and the journal read from a tool's result. This is its structured
+/// content, or else its text, which is parsed if it is JSON.
 pub(crate) fn root(result: &Value) -> Value {
     if let Some(structured) = result.get("structuredContent").filter(|it| !it.is_null()) {
         return structured.clone();

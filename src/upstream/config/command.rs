@@ -1,12 +1,11 @@
-//! The MCP upstreams of a policy.
+//! The settings of an upstream that has a `command`.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use taskgate_core::yaml::{Node, Problem, Section};
 
-use super::endpoints::{self, expand_noting};
-use super::{McpEndpoint, Secrets};
+use super::variables::{Secrets, expand_and_collect, timeout};
 
 /// An MCP server that the guard runs as a child process.
 #[derive(Clone, PartialEq)]
@@ -19,16 +18,13 @@ pub(crate) struct ChildCommand {
     pub(crate) hidden: Vec<String>,
 }
 
-/// `None` when secrets are not to be had.
-pub(super) fn server(
+pub(super) fn read(
     section: &Section,
     folder: &Path,
     secrets: Secrets,
-) -> Result<Option<McpEndpoint>, Problem> {
-    let Some(argv) = section.get("command") else {
-        return Ok(endpoints::by_url(section, "mcp", folder, secrets)?
-            .map(|upstream| McpEndpoint::Url(Box::new(upstream))));
-    };
+    default_timeout: Duration,
+) -> Result<Option<ChildCommand>, Problem> {
+    let argv = section.require("command")?;
     section.forbid(&["headers", "ca_file", "client_cert", "client_key"], "is for an upstream with a URL")?;
     let words =
         argv.list().map_err(|problem| problem.help("no shell is run: write `[program, argument, …]`"))?;
@@ -37,7 +33,7 @@ pub(super) fn server(
     }
     let mut hidden = Vec::new();
     let mut text = |node: &Node| {
-        let expanded = expand_noting(node, secrets, &mut hidden)?;
+        let expanded = expand_and_collect(node, secrets, &mut hidden)?;
         expanded.map_or(Ok(String::new()), |node| node.text().map(str::to_owned))
     };
     let argv: Vec<_> = words.iter().map(&mut text).collect::<Result<_, _>>()?;
@@ -45,6 +41,7 @@ pub(super) fn server(
     let env: Vec<_> = env.collect::<Result<_, Problem>>()?;
     let cwd = folder.join(section.read("cwd", &mut text)?.unwrap_or_else(|| ".".to_owned()));
     hidden.extend(env.iter().map(|(_, value)| value.clone()));
-    let command = ChildCommand { argv, env, cwd, timeout: endpoints::timeout(section, secrets)?, hidden };
-    Ok((!matches!(secrets, Secrets::Unneeded)).then_some(McpEndpoint::Command(command)))
+    let command =
+        ChildCommand { argv, env, cwd, timeout: timeout(section, secrets, default_timeout)?, hidden };
+    Ok((!matches!(secrets, Secrets::Unneeded)).then_some(command))
 }

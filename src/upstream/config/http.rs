@@ -1,0 +1,101 @@
+//! The settings of an upstream that has a URL. They may be secrets, so no message repeats one.
+
+use std::path::Path;
+use std::time::Duration;
+
+use hyper::HeaderMap;
+use hyper::header::{HeaderName, HeaderValue};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use taskgate_core::yaml::{Key, Node, Problem, Section};
+use url::Url;
+
+use super::variables::{Secrets, expand, timeout};
+
+/// The guard sets these headers itself, as they describe how a message is sent.
+const RESERVED_HEADERS: [&str; 5] =
+    ["content-length", "transfer-encoding", "connection", "upgrade", "accept-encoding"];
+
+/// A server that is reached by URL. It holds credentials, so it does not implement `Debug`.
+pub(crate) struct HttpEndpoint {
+    pub(crate) url: Url,
+    pub(crate) headers: HeaderMap,
+    pub(crate) timeout: Duration,
+    pub(crate) roots: Option<Vec<CertificateDer<'static>>>,
+    pub(crate) identity: Option<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)>,
+}
+
+/// `kind` is the key that holds the URL.
+pub(super) fn read(
+    section: &Section,
+    kind: &'static str,
+    folder: &Path,
+    secrets: Secrets,
+    default_timeout: Duration,
+) -> Result<Option<HttpEndpoint>, Problem> {
+    let expanded = |name| Ok::<_, Problem>(section.read(name, |node| expand(node, secrets))?.flatten());
+    // An MCP URL is used as it is, so it may have a query. Paths are appended to the other kinds.
+    let url = expanded(kind)?.map(|node| parse_url(&node, kind == "mcp")).transpose()?;
+    let timeout = timeout(section, secrets, default_timeout)?;
+    let mut headers = HeaderMap::new();
+    for (name, value) in section.map("headers")? {
+        add_header(&mut headers, name, expand(value, secrets)?)?;
+    }
+    if section.get("client_cert").is_some() || section.get("client_key").is_some() {
+        section.require("client_cert").and(section.require("client_key"))?;
+    }
+    let Some(url) = url.filter(|_| !matches!(secrets, Secrets::Unneeded)) else { return Ok(None) };
+    if url.scheme() != "https" {
+        section.forbid(&["ca_file", "client_cert"], "needs an `https://` URL")?;
+    }
+    let certificates = |name| {
+        expanded(name)?.map(|node| read_pem::<CertificateDer>(&node, folder, "certificate")).transpose()
+    };
+    let key = expanded("client_key")?
+        .map(|node| read_pem::<PrivateKeyDer>(&node, folder, "private key"))
+        .transpose()?;
+    Ok(Some(HttpEndpoint {
+        url,
+        headers,
+        timeout,
+        roots: certificates("ca_file")?,
+        identity: certificates("client_cert")?.zip(key.and_then(|keys| keys.into_iter().next())),
+    }))
+}
+
+fn parse_url(node: &Node, allows_query: bool) -> Result<Url, Problem> {
+    let url = Url::parse(node.text()?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url =
+        url.ok_or_else(|| node.at.problem("not an HTTP URL").help("write it like `http://127.0.0.1:9000`"))?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(node.at.problem("the URL holds credentials").help("send them under `headers`"));
+    }
+    if (url.query().is_some() && !allows_query) || url.fragment().is_some() {
+        let problem = node.at.problem("a base URL has no query or fragment");
+        return Err(problem.help("a query goes in a tool's `request`"));
+    }
+    Ok(url)
+}
+
+fn add_header(headers: &mut HeaderMap, key: &Key, value: Option<Node>) -> Result<(), Problem> {
+    let name = HeaderName::try_from(&key.name).map_err(|_| key.at.problem("not a header name"))?;
+    if RESERVED_HEADERS.contains(&name.as_str()) {
+        return Err(key.at.problem(format!("the guard sets `{name}` itself")));
+    }
+    let Some(node) = value else { return Ok(()) };
+    let mut value = HeaderValue::try_from(node.text()?.trim())
+        .map_err(|_| node.at.problem("a header's value cannot hold a line break or a control character"))?;
+    value.set_sensitive(true);
+    match headers.try_insert(name, value) {
+        Ok(None) => Ok(()),
+        _ => Err(key.at.problem(format!("the header `{}` is given twice", key.name))),
+    }
+}
+
+fn read_pem<T: PemObject>(node: &Node, folder: &Path, what: &str) -> Result<Vec<T>, Problem> {
+    let text = crate::files::read_text(&folder.join(node.text()?), 4 << 20)
+        .map_err(|error| node.at.problem(format!("this file cannot be read: {error}")))?;
+    let found =
+        T::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>().ok().filter(|all| !all.is_empty());
+    found.ok_or_else(|| node.at.problem(format!("this file holds no PEM {what}")))
+}

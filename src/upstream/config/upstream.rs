@@ -1,0 +1,69 @@
+//! One entry under a policy's `upstreams`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use taskgate_core::policy::UPSTREAM_SYNTAX;
+use taskgate_core::text::names;
+use taskgate_core::yaml::{Node, Problem};
+
+use super::command::{self, ChildCommand};
+use super::http::{self, HttpEndpoint};
+use super::variables::Secrets;
+
+const TOOL_TIMEOUT: Duration = Duration::from_secs(30);
+const MODEL_TIMEOUT: Duration = Duration::from_secs(600);
+const KINDS: [&str; 5] = ["http", "mcp", "command", "openai", "anthropic"];
+
+pub(crate) enum UpstreamConfig {
+    Http(Box<HttpEndpoint>),
+    Mcp(McpEndpoint),
+    Model(Box<ModelEndpoint>),
+}
+
+pub(crate) enum McpEndpoint {
+    Url(Box<HttpEndpoint>),
+    Command(ChildCommand),
+}
+
+/// A model's API, which only `/llm` can reach.
+pub(crate) struct ModelEndpoint {
+    pub(crate) api: ModelApi,
+    /// Whether values are captured from the tool results that the model's client sends.
+    pub(crate) trust_client_results: bool,
+    pub(crate) upstream: HttpEndpoint,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ModelApi {
+    OpenAi,
+    Anthropic,
+}
+
+/// Returns `None` under [`Secrets::Unneeded`], after checking the settings that need no secret.
+pub(super) fn read(node: &Node, folder: &Path, secrets: Secrets) -> Result<Option<UpstreamConfig>, Problem> {
+    let section = UPSTREAM_SYNTAX.read(node)?;
+    let kinds: Vec<_> = KINDS.into_iter().filter(|kind| section.get(kind).is_some()).collect();
+    let [kind] = kinds[..] else {
+        return Err(section.at.problem(format!("an upstream needs exactly one of {}", names(KINDS))));
+    };
+    if kind != "command" {
+        section.forbid(&["env", "cwd"], "is for a `command`")?;
+    }
+    let endpoint = |default_timeout| http::read(&section, kind, folder, secrets, default_timeout);
+    if matches!(kind, "openai" | "anthropic") {
+        let api = if kind == "openai" { ModelApi::OpenAi } else { ModelApi::Anthropic };
+        let trust_client_results = section.read("trust_client_results", Node::flag)?.unwrap_or(false);
+        let model =
+            endpoint(MODEL_TIMEOUT)?.map(|upstream| ModelEndpoint { api, trust_client_results, upstream });
+        return Ok(model.map(Box::new).map(UpstreamConfig::Model));
+    }
+    section.forbid(&["trust_client_results"], "is for an `openai` or `anthropic` upstream")?;
+    Ok(match kind {
+        "http" => endpoint(TOOL_TIMEOUT)?.map(Box::new).map(UpstreamConfig::Http),
+        "mcp" => endpoint(TOOL_TIMEOUT)?.map(Box::new).map(McpEndpoint::Url).map(UpstreamConfig::Mcp),
+        _ => command::read(&section, folder, secrets, TOOL_TIMEOUT)?
+            .map(McpEndpoint::Command)
+            .map(UpstreamConfig::Mcp),
+    })
+}

@@ -1,0 +1,64 @@
+//! The client on whose behalf the guard calls an MCP server.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::connection::ConnectionSlot;
+use super::protocol::{Params, ProtocolEra};
+use super::request::{RequestOrigin, ServerEvent};
+
+#[derive(Clone)]
+pub(crate) struct McpCaller {
+    pub(crate) era: ProtocolEra,
+    /// The client's capabilities, reduced to those that the task lets the server use.
+    pub(crate) capabilities: Params,
+    pub(crate) sessions: Arc<UpstreamSessions>,
+    /// Receives what the server sends while the request is in progress.
+    pub(crate) events: Option<mpsc::Sender<ServerEvent>>,
+    pub(crate) cancel: CancellationToken,
+    pub(crate) wants_progress: bool,
+    pub(crate) log_level: Option<Value>,
+    /// Input responses that the client sent before it was asked for them.
+    pub(crate) answers: Option<Value>,
+}
+
+/// One client's sessions with the servers that keep sessions. Two tasks never share one.
+#[derive(Default)]
+pub(crate) struct UpstreamSessions {
+    /// Receives what a server sends outside any request.
+    pub(super) unsolicited: Option<mpsc::Sender<ServerEvent>>,
+    by_upstream: parking_lot::Mutex<HashMap<String, Arc<ConnectionSlot>>>,
+}
+
+impl McpCaller {
+    /// Returns a caller that wants nothing but the result.
+    pub(crate) fn plain(era: ProtocolEra, sessions: Arc<UpstreamSessions>) -> Self {
+        let (capabilities, events, cancel, wants_progress, log_level, answers) = Default::default();
+        Self { era, capabilities, sessions, events, cancel, wants_progress, log_level, answers }
+    }
+
+    pub(super) fn origin(&self) -> RequestOrigin<'_> {
+        RequestOrigin {
+            client_id: Arc::as_ptr(&self.sessions).addr(),
+            capabilities: Some(&self.capabilities),
+            events: self.events.as_ref(),
+            cancel: Some(&self.cancel),
+            wants_progress: self.wants_progress,
+            log_level: self.log_level.as_ref(),
+        }
+    }
+}
+
+impl UpstreamSessions {
+    pub(crate) fn reporting_to(unsolicited: mpsc::Sender<ServerEvent>) -> Self {
+        Self { unsolicited: Some(unsolicited), ..Self::default() }
+    }
+
+    pub(super) fn slot(&self, upstream: &str) -> Arc<ConnectionSlot> {
+        Arc::clone(self.by_upstream.lock().entry(upstream.to_owned()).or_default())
+    }
+}

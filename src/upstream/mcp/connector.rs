@@ -1,0 +1,186 @@
+//! Gives each caller a connection to one MCP server, and opens a new one when needed.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
+
+use super::caller::{McpCaller, UpstreamSessions};
+use super::child;
+use super::connection::{ConnectionSlot, McpConnection, McpTransport, ServerInfo};
+use super::http::HttpTransport;
+use super::protocol::{Params, ProtocolEra};
+use crate::upstream::client::HttpClient;
+use crate::upstream::config::{ChildCommand, McpEndpoint};
+use crate::upstream::error::SendError;
+
+/// A child that exits at once is not restarted more often than this.
+const RESTART_INTERVAL: Duration = Duration::from_millis(250);
+const NO_COMMON_ERA: SendError =
+    SendError::NeverSent("the tool's server speaks no MCP revision that the guard knows");
+
+pub(super) struct McpConnector {
+    pub(super) server: Arc<ServerInfo>,
+    address: ServerAddress,
+    /// The client capabilities that the policy lets this server use under at least one task.
+    capabilities: Params,
+    /// The sessions in which the guard itself lists the tools.
+    own_sessions: Arc<UpstreamSessions>,
+    /// All callers share the connection to a child process, or to a URL in the modern era.
+    shared: ConnectionSlot,
+    unsupported_era: Mutex<Option<ProtocolEra>>,
+    children: TaskTracker,
+    last_start: Mutex<Option<Instant>>,
+}
+
+enum ServerAddress {
+    Url(Arc<HttpClient>),
+    Command(ChildCommand),
+}
+
+impl McpConnector {
+    pub(super) fn new(
+        name: &str,
+        endpoint: &McpEndpoint,
+        capabilities: Params,
+        max_message_size: usize,
+    ) -> Result<Self, String> {
+        let (address, timeout) = match endpoint {
+            McpEndpoint::Url(url) => (ServerAddress::Url(Arc::new(HttpClient::new(name, url)?)), url.timeout),
+            McpEndpoint::Command(command) => (ServerAddress::Command(command.clone()), command.timeout),
+        };
+        let server = ServerInfo { name: name.to_owned(), timeout, max_message_size, tools_version: 0.into() };
+        let (server, (own_sessions, shared, unsupported_era, children, last_start)) =
+            (server.into(), Default::default());
+        Ok(Self {
+            server,
+            address,
+            capabilities,
+            own_sessions,
+            shared,
+            unsupported_era,
+            children,
+            last_start,
+        })
+    }
+
+    /// Returns true if both would run the same command with the same settings.
+    pub(super) fn runs_same_child(&self, other: &Self) -> bool {
+        matches!((&self.address, &other.address), (ServerAddress::Command(a), ServerAddress::Command(b)) if a == b)
+            && self.capabilities == other.capabilities
+            && self.server.max_message_size == other.server.max_message_size
+    }
+
+    /// Returns the caller for the guard's own requests.
+    pub(super) fn own_caller(&self, era: ProtocolEra) -> McpCaller {
+        let caller = McpCaller::plain(era, Arc::clone(&self.own_sessions));
+        McpCaller { capabilities: self.capabilities.clone(), ..caller }
+    }
+
+    /// Returns a connection in the caller's era if the server supports it, and otherwise in the other era.
+    pub(super) async fn connect(&self, caller: &McpCaller) -> Result<Arc<McpConnection>, SendError> {
+        let connect = async {
+            let client = match &self.address {
+                ServerAddress::Command(command) => return self.connect_to_child(command).await,
+                ServerAddress::Url(client) => client,
+            };
+            let first = self.unsupported_era.lock().map_or(caller.era, ProtocolEra::other);
+            if let Some(connection) = self.connect_to_url(client, first, caller).await? {
+                return Ok(connection);
+            }
+            let connection =
+                self.connect_to_url(client, first.other(), caller).await?.ok_or(NO_COMMON_ERA)?;
+            *self.unsupported_era.lock() = Some(first);
+            Ok(connection)
+        };
+        match tokio::time::timeout(self.server.timeout, connect).await {
+            Ok(Ok(connection)) => Ok(connection),
+            // Whatever happened to the handshake, the call itself has not been sent.
+            Ok(Err(SendError::NeverSent(why) | SendError::Lost(why))) => Err(SendError::NeverSent(why)),
+            Err(_) => Err(SendError::NeverSent("the tool could not be reached in time")),
+        }
+    }
+
+    async fn connect_to_url(
+        &self,
+        client: &Arc<HttpClient>,
+        era: ProtocolEra,
+        caller: &McpCaller,
+    ) -> Result<Option<Arc<McpConnection>>, SendError> {
+        let private_slot = (era == ProtocolEra::Legacy).then(|| caller.sessions.slot(&self.server.name));
+        let mut slot = private_slot.as_deref().unwrap_or(&self.shared).lock().await;
+        if slot.as_ref().is_some_and(|it| !it.closed.is_cancelled() && Arc::ptr_eq(&it.server, &self.server))
+        {
+            return Ok(slot.clone());
+        }
+        let transport = McpTransport::Http(HttpTransport::new(client, self.server.max_message_size));
+        let connection = McpConnection::new(&self.server, transport);
+        if !Box::pin(connection.negotiate(era, &caller.capabilities)).await? {
+            return Ok(None);
+        }
+        if era == ProtocolEra::Legacy {
+            let unsolicited = caller.sessions.unsolicited.as_ref();
+            connection.router.lock().only_client = unsolicited.map(|events| events.downgrade());
+            let is_own = Arc::ptr_eq(&caller.sessions, &self.own_sessions);
+            if unsolicited.is_some() || !caller.capabilities.is_empty() || is_own {
+                connection.listen().await;
+            }
+        }
+        Ok(Some(Arc::clone(slot.insert(connection))))
+    }
+
+    /// A process uses one era. The legacy handshake is tried first, as some servers exit on any earlier request.
+    async fn connect_to_child(&self, command: &ChildCommand) -> Result<Arc<McpConnection>, SendError> {
+        let mut slot = self.shared.lock().await;
+        if let Some(connection) = slot.as_ref().filter(|it| !it.closed.is_cancelled()) {
+            return Ok(Arc::clone(connection));
+        }
+        let pause = self.last_start.lock().map(|at| RESTART_INTERVAL.saturating_sub(at.elapsed()));
+        tokio::time::sleep(pause.unwrap_or_default()).await;
+        *self.last_start.lock() = Some(Instant::now());
+        self.server.tools_version.fetch_add(1, Ordering::Relaxed);
+        let connection = child::start(command, &self.server, &self.children).map_err(|error| {
+            let upstream = &self.server.name;
+            tracing::warn!(upstream, "the `command` cannot be run, or its `cwd` entered: {error}");
+            SendError::NeverSent("the tool's server could not be started")
+        })?;
+        for era in [ProtocolEra::Legacy, ProtocolEra::Modern] {
+            if Box::pin(connection.negotiate(era, &self.capabilities)).await? {
+                return Ok(Arc::clone(slot.insert(connection)));
+            }
+        }
+        Err(NO_COMMON_ERA)
+    }
+
+    pub(super) fn is_url(&self) -> bool {
+        matches!(self.address, ServerAddress::Url(_))
+    }
+
+    /// Returns false if a child would have to be started, as a new process may offer other tools.
+    pub(super) fn is_running(&self) -> bool {
+        let is_open =
+            |slot: &Option<Arc<McpConnection>>| slot.as_ref().is_some_and(|it| !it.closed.is_cancelled());
+        self.is_url() || self.shared.try_lock().map_or(true, |slot| is_open(&slot))
+    }
+
+    /// Drops the guard's own connections to a URL. Returns true if there were any, so that a retry may help.
+    pub(super) async fn reset(&self) -> bool {
+        if !self.is_url() {
+            return false;
+        }
+        self.unsupported_era.lock().take();
+        let own = self.own_sessions.slot(&self.server.name).lock().await.take();
+        self.shared.lock().await.take().or(own).is_some()
+    }
+
+    pub(super) async fn stop(&self) {
+        if let Some(connection) = self.shared.lock().await.take() {
+            connection.closed.cancel();
+        }
+        self.own_sessions.slot(&self.server.name).lock().await.take();
+        self.children.close();
+        self.children.wait().await;
+    }
+}

@@ -1,0 +1,78 @@
+//! A request to an MCP server, and everything that the server can send back.
+
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::protocol::{self as mcp, Params, ProtocolEra, meta};
+
+pub(super) struct OutgoingRequest<'a> {
+    pub(super) era: ProtocolEra,
+    pub(super) method: &'a str,
+    pub(super) params: Params,
+    /// The input schema of the tool that is called.
+    pub(super) schema: Option<&'a Value>,
+    pub(super) origin: RequestOrigin<'a>,
+}
+
+/// What a connection needs to know about the client for which it sends a request.
+#[derive(Clone, Copy, Default)]
+pub(super) struct RequestOrigin<'a> {
+    /// Tells one client from another.
+    pub(super) client_id: usize,
+    pub(super) capabilities: Option<&'a Params>,
+    pub(super) events: Option<&'a mpsc::Sender<ServerEvent>>,
+    pub(super) cancel: Option<&'a CancellationToken>,
+    pub(super) wants_progress: bool,
+    pub(super) log_level: Option<&'a Value>,
+}
+
+pub(crate) struct McpResponse {
+    /// The result, or the JSON-RPC error object.
+    pub(crate) answer: Result<Value, Value>,
+    /// The HTTP status, if it was not a success.
+    pub(crate) status: Option<u16>,
+}
+
+/// What a server sends besides a response. It has not been checked against the task's grants yet.
+pub(crate) enum ServerEvent {
+    Notice { method: String, params: Params },
+    Ask(InputRequests),
+}
+
+/// A server's requests to the client, such as for sampling or elicitation.
+pub(crate) struct InputRequests {
+    pub(crate) upstream: String,
+    /// Each request has a key that the server chose, a method and its params.
+    pub(crate) requests: Vec<(String, String, Params)>,
+    /// Takes the results under the same keys, or an error object.
+    pub(crate) reply: oneshot::Sender<Result<Value, Value>>,
+}
+
+impl OutgoingRequest<'_> {
+    /// Replaces `_meta` with the guard's own. The client's is never forwarded, as it was not checked.
+    pub(super) fn write_meta(&mut self, id: u64) {
+        let mut fields = Params::new();
+        if self.origin.wants_progress {
+            fields.insert(meta::PROGRESS.to_owned(), id.into());
+        }
+        if self.era == ProtocolEra::Modern {
+            let capabilities = self.origin.capabilities.cloned().unwrap_or_default();
+            fields.insert(meta::VERSION.to_owned(), mcp::MODERN.into());
+            fields.insert(meta::CAPABILITIES.to_owned(), capabilities.into());
+            fields.insert(meta::CLIENT.to_owned(), mcp::identity());
+            fields.extend(self.origin.log_level.map(|level| (meta::LOG_LEVEL.to_owned(), level.clone())));
+        }
+        if fields.is_empty() {
+            self.params.swap_remove("_meta");
+        } else {
+            self.params.insert("_meta".to_owned(), fields.into());
+        }
+    }
+}
+
+impl McpResponse {
+    pub(super) fn new(answer: Result<Value, Value>) -> Self {
+        Self { answer, status: None }
+    }
+}
