@@ -25,6 +25,7 @@ mod invariants;
 mod journal;
 mod listeners;
 mod llm;
+mod llm_withheld;
 mod lock;
 mod log;
 mod matchers;

@@ -1,15 +1,19 @@
 """Streams that are slow, split or broken."""
 
+import json
 import threading
+import time
+import urllib.request
 from collections.abc import Callable
 from functools import partial
 
 import pytest
 from llm_clients import STREAMED
-from llm_provider import Answer
-from llm_rig import MARK, Guarded, allowed, meanings, over, refused, send
+from llm_provider import PATIENCE, Answer
+from llm_rig import MARK, USER, Guarded, allowed, meanings, over, refused, send
 from llm_wire import Api, Call, Failure, Turn
 
+WITHHELD = "fact_unavailable"
 # Characters of two, three and four bytes, as they are and as escapes.
 ODD = Call("call_1", "send", '{"to":"alice@example.com","body":"é日🙂\\u00e9\\ud83d\\ude42\\"\\\\"}')
 FRAMINGS: dict[str, Callable[[bytes], bytes]] = {
@@ -78,10 +82,13 @@ def test_no_call_is_released_from_a_stream_that_breaks_off(guarded: Guarded, han
     cuts = [frames[:n] for n in range(first_with(MARK, frames) + 1, last + 1)]
     cuts.append([*cuts[1][:-1], cuts[1][-1][:-20]])
     for cut in cuts:
+        before = len(guarded.refusals())
         guarded.script(Answer(stream=cut, hang_up=hang_up))
         with pytest.raises(Failure):
             guarded.ask()
         assert MARK not in guarded.received
+        begun = sum(it.id.encode() in b"".join(cut) for it in calls)
+        assert guarded.refusals()[before:] == [WITHHELD] * begun
     assert len(guarded.requests) == len(cuts)
     assert guarded.outcome()["calls"]["completed"] == 0
 
@@ -98,3 +105,23 @@ def test_an_error_in_mid_call_reaches_the_client_without_the_call(guarded: Guard
         guarded.ask()
     assert "The model is overloaded." in guarded.received and MARK not in guarded.received
     assert guarded.outcome()["calls"]["completed"] == 0
+    assert guarded.refusals() == [WITHHELD]
+
+
+@over(["py-raw"])
+def test_a_call_is_recorded_when_the_client_leaves_in_mid_stream(guarded: Guarded) -> None:
+    frames, left = frames_of(guarded.api, Turn("Early", [allowed()], lambda it: [it])), threading.Event()
+    after = first_with(allowed().id, frames) + 1
+    guarded.script(Answer(stream=[b"".join(frames[:after]), left, *frames[after:]]))
+    request = urllib.request.Request(
+        guarded.guard.agent_url + guarded.prefix + guarded.api.path,
+        json.dumps(guarded.api.request([USER]) | {"stream": True}).encode(),
+        {"Authorization": f"Bearer {guarded.key}", "Content-Type": "application/json"},
+    )
+    with urllib.request.urlopen(request) as response:
+        assert any(b"Early" in line for line in response)
+    deadline = time.monotonic() + PATIENCE / 2
+    while not guarded.refusals() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    left.set()
+    assert (guarded.refusals(), guarded.outcome()["calls"]["completed"]) == ([WITHHELD], 0)

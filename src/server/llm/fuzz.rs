@@ -1,62 +1,78 @@
-//! A fuzzer's reply of a provider, read as each of the three APIs.
+//! A fuzz target that reads its input as a provider's reply in each of the three APIs.
 
-use serde_json::json;
 use taskgate_core::Call;
 
-use super::wire::{Api, Asked, Delivery, Feedback, Reader, Terms, Verdict};
+use super::reply::{ClientReply, DecidedCall, Feedback, ProposedCall};
+use super::wire::{LlmApi, ModelRequest, ReplyOptions, ReplyTranslator};
 
 /// A client that reads what the guard wrote finds the released calls and no other, wherever the
-/// provider's bytes were cut. The input's length picks the terms, and which calls are released.
+/// provider's bytes were cut. The input's length picks the options, and which calls are released.
 pub fn stream(bytes: &[u8]) -> bool {
     let mut understood = false;
-    for api in [Api::Chat, Api::Responses, Api::Messages] {
-        if let Ok(asked) = Asked::read(api, bytes) {
-            drop((asked.results(), asked.last_user_message()));
+    for api in [LlmApi::Chat, LlmApi::Responses, LlmApi::Messages] {
+        if let Ok(request) = ModelRequest::parse(api, bytes) {
+            drop((request.tool_results(), request.last_user_message()));
         }
-        let [streamed, held, hosted] = [1, 2, 4].map(|bit| bytes.len() & bit != 0);
-        let hosted =
-            if hosted { vec!["web_search".to_owned(), "hosted_shell".to_owned()] } else { Vec::new() };
-        let terms = Terms { streamed, held, hosted, nonce: "n".to_owned(), limit: 1 << 20, depth: 16 };
-        let guarded = relay(api, &terms, bytes, usize::MAX, bytes.len() >> 3);
-        assert_eq!(guarded, relay(api, &terms, bytes, 1 + bytes.len() % 13, bytes.len() >> 3));
+        let [streamed, has_contract, hosted_tools] = [1, 2, 4].map(|bit| bytes.len() & bit != 0);
+        let hosted_tools =
+            if hosted_tools { vec!["web_search".to_owned(), "hosted_shell".to_owned()] } else { Vec::new() };
+        let options = ReplyOptions {
+            streamed,
+            has_contract,
+            hosted_tools,
+            nonce: "n".to_owned(),
+            max_size: 1 << 20,
+            max_depth: 16,
+        };
+        let guarded = translate(api, &options, bytes, usize::MAX, bytes.len() >> 3);
+        assert_eq!(guarded, translate(api, &options, bytes, 1 + bytes.len() % 13, bytes.len() >> 3));
         let Some((written, released)) = guarded else { continue };
-        let seen = relay(api, &Terms { held: false, ..terms }, &written, usize::MAX, usize::MAX);
+        let seen = translate(
+            api,
+            &ReplyOptions { has_contract: false, ..options },
+            &written,
+            usize::MAX,
+            usize::MAX,
+        );
         assert_eq!(seen.map(|(_, calls)| calls), Some(released), "{}", String::from_utf8_lossy(&written));
         understood = true;
     }
     understood
 }
 
-/// What the client gets, and the calls that were released: those whose bit is set in `allowed`.
-fn relay(
-    api: Api,
-    terms: &Terms,
+/// Returns what the client gets, and the calls that were released. Those are the ones whose bit is set in `allowed`.
+fn translate(
+    api: LlmApi,
+    options: &ReplyOptions,
     bytes: &[u8],
-    piece: usize,
+    chunk_size: usize,
     allowed: usize,
 ) -> Option<(Vec<u8>, Vec<Call>)> {
-    let mut reader = Reader::new(api, terms.clone());
-    let read = |reader: &mut Reader, allowed: usize| {
-        reader.begin(!bytes.starts_with(b"{"));
-        for chunk in bytes.chunks(piece) {
-            if reader.feed(chunk).ok()? {
-                break;
-            }
-        }
-        let draft = reader.draft().ok()?;
-        let verdicts = draft.calls.into_iter().enumerate().map(|(at, proposal)| {
-            let passes = !draft.cut_short && allowed >> (at % 8) & 1 == 1;
-            let released = proposal.call.clone().ok().filter(|_| passes).ok_or_else(|| "No.".to_owned());
-            Verdict { proposal, released }
-        });
-        Some((verdicts.collect::<Vec<_>>(), draft.single))
+    let mut translator = ReplyTranslator::new(api, options.clone());
+    let read = |translator: &mut ReplyTranslator, allowed: usize| {
+        translator.begin(!bytes.starts_with(b"{"));
+        let mut fed = bytes.chunks(chunk_size).map(|chunk| translator.feed(chunk));
+        let ended = fed.find(|ended| *ended != Ok(false)).unwrap_or(Ok(true));
+        let Ok(mut reply) = ended.and_then(|_| translator.finish()) else {
+            // Looking for the calls of an unusable reply writes nothing to the client.
+            translator.take_output();
+            translator.abandon();
+            assert!(translator.take_output().is_empty());
+            return None;
+        };
+        let decide = |(at, proposed): (usize, ProposedCall)| {
+            let released = proposed.proposal().ok().filter(|_| allowed >> (at % 8) & 1 == 1);
+            DecidedCall { proposed, released: released.ok_or_else(|| "No.".to_owned()) }
+        };
+        let decided: Vec<_> = reply.take_calls().into_iter().enumerate().map(decide).collect();
+        Some((reply, decided))
     };
-    let (mut verdicts, single) = read(&mut reader, allowed)?;
-    if single && !verdicts.is_empty() && verdicts.iter().all(|verdict| verdict.released.is_err()) {
-        reader.ask_again(Feedback::Refusals(&verdicts), &mut json!({}));
-        (verdicts, _) = read(&mut reader, allowed.rotate_right(1))?;
+    let (reply, mut decided) = read(&mut translator, allowed)?;
+    if reply.is_worth_retrying(&decided) {
+        translator.prepare_retry(&Feedback::Refusals(decided), &mut ModelRequest::parse(api, b"{}").ok()?);
+        (_, decided) = read(&mut translator, allowed.rotate_right(1))?;
     }
-    reader.deliver(Delivery::Reply(&verdicts));
-    let released = verdicts.into_iter().filter_map(|verdict| verdict.released.ok());
-    Some((reader.out.take().unwrap_or_default().into(), released.collect()))
+    let released = decided.iter().filter_map(|call| call.released.clone().ok()).collect();
+    translator.deliver(&ClientReply::Model(decided));
+    Some((translator.take_output().into(), released))
 }

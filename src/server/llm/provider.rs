@@ -1,4 +1,4 @@
-//! The way to one provider: what it gets of the client's headers, and what the client gets of its own.
+//! Sends requests to a model provider, and keeps its key from reaching the client.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -10,14 +10,17 @@ use hyper::header::{ACCEPT_ENCODING, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
 use tokio::time::timeout;
 
-use super::failure::Failure;
-use super::wire::Broken;
+use super::error::{LlmError, LlmResult};
+use super::wire::{REPLY_TOO_LARGE, ReplyError};
 use crate::server::guard::{ActivePolicy, Guard};
 use crate::upstream::config::ModelEndpoint;
-use crate::upstream::{HttpClient, StreamingResponse, SendError};
+use crate::upstream::{HttpClient, SendError, StreamingResponse};
 
-const SENT: [&str; 4] = ["anthropic-version", "anthropic-beta", "openai-beta", "x-client-request-id"];
-const RETURNED: [&str; 7] = [
+/// The client's headers that the provider gets.
+const REQUEST_HEADERS: [&str; 4] =
+    ["anthropic-version", "anthropic-beta", "openai-beta", "x-client-request-id"];
+/// The provider's headers that the client gets.
+const RESPONSE_HEADERS: [&str; 7] = [
     "request-id",
     "x-request-id",
     "retry-after",
@@ -26,12 +29,12 @@ const RETURNED: [&str; 7] = [
     "openai-processing-ms",
     "openai-version",
 ];
-const RETURNED_PREFIXES: [&str; 2] = ["x-ratelimit-", "anthropic-ratelimit-"];
-/// Headers of the policy's whose values an error may well need to name.
+const RESPONSE_HEADER_PREFIXES: [&str; 2] = ["x-ratelimit-", "anthropic-ratelimit-"];
+/// The headers in the policy whose values may be shown in an error.
 const NOT_SECRET: [&str; 5] =
     ["anthropic-version", "anthropic-beta", "openai-beta", "content-type", "user-agent"];
-/// A shorter value is a placeholder, such as local servers take, and hiding it would garble the text.
-const MIN_SECRET: usize = 6;
+/// A shorter value is a placeholder key for a local server, and hiding it would garble the text.
+const MIN_SECRET_LENGTH: usize = 6;
 
 pub(super) struct Provider {
     pub(super) guard: Arc<Guard>,
@@ -47,99 +50,116 @@ impl Provider {
         name: String,
         client: &HeaderMap,
     ) -> Self {
-        let sent = client.iter().filter(|(name, _)| SENT.contains(&name.as_str()));
+        let sent = client.iter().filter(|(name, _)| REQUEST_HEADERS.contains(&name.as_str()));
         let mut headers: HeaderMap = sent.map(|(name, value)| (name.clone(), value.clone())).collect();
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         Self { guard: Arc::clone(guard), active, name, headers }
     }
 
-    pub(super) fn model(&self) -> Result<(&ModelEndpoint, &HttpClient), Box<Failure>> {
+    pub(super) fn endpoint(&self) -> LlmResult<&ModelEndpoint> {
+        Ok(self.model()?.0)
+    }
+
+    fn model(&self) -> LlmResult<(&ModelEndpoint, &HttpClient)> {
         self.active.model(&self.name).ok_or_else(|| {
-            Failure::new(StatusCode::NOT_FOUND, "not_found", "the policy names no such model upstream")
+            LlmError::new(StatusCode::NOT_FOUND, "not_found", "the policy names no such model upstream")
         })
     }
 
-    /// Sends a request, and gives the head of a successful reply.
-    pub(super) async fn open(
+    /// Sends a request, and returns when the headers of a successful response have arrived.
+    pub(super) async fn send(
         &self,
         method: Method,
         target: &str,
         body: Option<Bytes>,
-    ) -> Result<StreamingResponse, Box<Failure>> {
+    ) -> LlmResult<StreamingResponse> {
         let (model, client) = self.model()?;
         let json = body.as_ref().map(|_| Vec::new());
-        let mut request =
-            client.request(method, target.to_owned(), self.headers.clone(), json).map_err(lost)?;
+        let mut request = client
+            .request(method, target.to_owned(), self.headers.clone(), json)
+            .map_err(connection_failed)?;
         *request.body_mut() = Full::new(body.unwrap_or_default());
-        let (started, left) = (Instant::now(), AtomicBool::new(false));
-        let reply = timeout(model.upstream.timeout, client.open(request, &left)).await;
+        let (started, was_sent) = (Instant::now(), AtomicBool::new(false));
+        let response = timeout(model.upstream.timeout, client.open(request, &was_sent)).await;
         self.guard.metrics.called_upstream(&self.name, started.elapsed());
-        let reply = reply.map_err(|_| silent())?.map_err(lost)?;
-        if reply.status.is_success() { Ok(reply) } else { Err(self.refusal(reply).await?) }
+        let response = response.map_err(|_| timed_out())?.map_err(connection_failed)?;
+        if response.status.is_success() { Ok(response) } else { Err(self.error_response(response).await?) }
     }
 
-    /// The next piece of a reply. The upstream's `timeout` bounds each silence, not the whole.
-    pub(super) async fn chunk(&self, reply: &mut StreamingResponse) -> Result<Option<Bytes>, Box<Failure>> {
-        timeout(self.model()?.0.upstream.timeout, reply.chunk()).await.map_err(|_| silent())?.map_err(lost)
+    /// The upstream's `timeout` limits the wait for each chunk, and not the whole response.
+    pub(super) async fn next_chunk(&self, response: &mut StreamingResponse) -> LlmResult<Option<Bytes>> {
+        timeout(self.endpoint()?.upstream.timeout, response.chunk())
+            .await
+            .map_err(|_| timed_out())?
+            .map_err(connection_failed)
     }
 
-    pub(super) async fn whole(&self, reply: &mut StreamingResponse) -> Result<Bytes, Box<Failure>> {
-        let mut body = Vec::new();
-        while let Some(chunk) = self.chunk(reply).await? {
-            if body.len() + chunk.len() > self.active.policy.limits.result {
-                return Err(self.broken(Broken::Unreadable("it is larger than `limits.result`")));
-            }
+    /// Reads a response into `body`, which keeps what had arrived if this fails.
+    pub(super) async fn read_body(
+        &self,
+        response: &mut StreamingResponse,
+        body: &mut Vec<u8>,
+    ) -> LlmResult<()> {
+        while let Some(chunk) = self.next_chunk(response).await? {
             body.extend_from_slice(&chunk);
+            if body.len() > self.active.policy.limits.result {
+                return Err(self.bad_reply(REPLY_TOO_LARGE));
+            }
         }
-        Ok(body.into())
+        Ok(())
     }
 
-    pub(super) fn broken(&self, broken: Broken) -> Box<Failure> {
-        match broken {
-            Broken::Reported(error) => {
+    pub(super) fn bad_reply(&self, error: ReplyError) -> Box<LlmError> {
+        match error {
+            ReplyError::Provider(error) => {
                 let error = if error.is_object() { error } else { serde_json::json!({ "message": error }) };
-                let mut failure = Failure::of(StatusCode::BAD_GATEWAY, &error);
-                failure.body = self.without_secrets(&failure.body);
-                failure
+                let mut result = LlmError::from_object(StatusCode::BAD_GATEWAY, &error);
+                result.body = self.without_secrets(&result.body);
+                result
             }
-            Broken::Unreadable(why) => {
-                tracing::warn!(upstream = self.name, "the provider's reply cannot be used: {why}");
-                Failure::new(
-                    StatusCode::BAD_GATEWAY,
-                    "bad_reply",
-                    format!("the provider's reply cannot be used: {why}"),
-                )
+            ReplyError::Unreadable(why) => {
+                let message = format!("the provider's reply cannot be used: {why}");
+                tracing::warn!(upstream = self.name, "{message}");
+                LlmError::new(StatusCode::BAD_GATEWAY, "bad_reply", message)
             }
         }
     }
 
-    /// The provider's error, as the client gets it.
-    async fn refusal(&self, mut reply: StreamingResponse) -> Result<Box<Failure>, Box<Failure>> {
-        let mut failure = match reply.status {
-            // Such an error tends to quote the key in part, which no search for it would find.
+    /// Converts the provider's error response into the one that the client gets.
+    async fn error_response(&self, mut response: StreamingResponse) -> LlmResult<Box<LlmError>> {
+        let mut result = match response.status {
+            // Such an error often quotes a part of the key, which searching for the key would not find.
             StatusCode::UNAUTHORIZED => {
                 tracing::warn!(upstream = self.name, "the provider does not accept the upstream's key");
                 let message = "the provider does not accept the key in the upstream's `headers`; the task's token is fine";
-                Failure::new(reply.status, "upstream_unauthorized", message)
+                LlmError::new(response.status, "upstream_unauthorized", message)
             }
             status if status.is_client_error() || status.is_server_error() => {
-                let body = self.without_secrets(&self.whole(&mut reply).await?);
-                let label = reply.headers.get(CONTENT_TYPE).map(|label| (CONTENT_TYPE, label.clone()));
-                Box::new(Failure { status, headers: label.into_iter().collect(), body })
+                let mut body = Vec::new();
+                self.read_body(&mut response, &mut body).await?;
+                let content_type = response
+                    .headers
+                    .get(CONTENT_TYPE)
+                    .map(|content_type| (CONTENT_TYPE, content_type.clone()));
+                Box::new(LlmError {
+                    status,
+                    headers: content_type.into_iter().collect(),
+                    body: self.without_secrets(&body),
+                })
             }
-            _ => self.broken(Broken::Unreadable("it is a redirect, and those are not followed")),
+            _ => self.bad_reply(ReplyError::Unreadable("it is a redirect, and those are not followed")),
         };
-        failure.headers.extend(returned(&reply.headers));
-        Ok(failure)
+        result.headers.extend(headers_for_client(&response.headers));
+        Ok(result)
     }
 
-    pub(super) fn without_secrets(&self, body: &[u8]) -> Bytes {
+    fn without_secrets(&self, body: &[u8]) -> Bytes {
         let mut text = String::from_utf8_lossy(body).into_owned();
         let headers =
             self.active.model(&self.name).into_iter().flat_map(|(model, _)| &model.upstream.headers);
         let values = headers.filter(|(name, _)| !NOT_SECRET.contains(&name.as_str()));
         for secret in values.filter_map(|(_, value)| value.to_str().ok()?.split(' ').next_back()) {
-            if secret.len() >= MIN_SECRET {
+            if secret.len() >= MIN_SECRET_LENGTH {
                 text = text.replace(secret, "[hidden]").replace(&secret.replace('/', "\\/"), "[hidden]");
             }
         }
@@ -147,28 +167,23 @@ impl Provider {
     }
 }
 
-pub(super) fn returned(headers: &HeaderMap) -> HeaderMap {
-    let passes =
-        |name: &str| RETURNED.contains(&name) || RETURNED_PREFIXES.iter().any(|it| name.starts_with(it));
-    headers
-        .iter()
-        .filter(|(name, _)| passes(name.as_str()))
-        .map(|(name, it)| (name.clone(), it.clone()))
-        .collect()
+pub(super) fn headers_for_client(headers: &HeaderMap) -> HeaderMap {
+    let passes = |name: &str| {
+        RESPONSE_HEADERS.contains(&name) || RESPONSE_HEADER_PREFIXES.iter().any(|it| name.starts_with(it))
+    };
+    let passed = headers.iter().filter(|(name, _)| passes(name.as_str()));
+    passed.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
-fn silent() -> Box<Failure> {
-    Failure::new(
-        StatusCode::GATEWAY_TIMEOUT,
-        "upstream_timeout",
-        "the provider was silent for longer than the upstream's `timeout`",
-    )
+fn timed_out() -> Box<LlmError> {
+    let message = "the provider was silent for longer than the upstream's `timeout`";
+    LlmError::new(StatusCode::GATEWAY_TIMEOUT, "upstream_timeout", message)
 }
 
-fn lost(error: SendError) -> Box<Failure> {
+fn connection_failed(error: SendError) -> Box<LlmError> {
     let message = match error {
         SendError::NeverSent(_) => "the provider could not be reached",
         SendError::Lost(_) => "the connection to the provider broke",
     };
-    Failure::new(StatusCode::BAD_GATEWAY, "upstream_failed", message)
+    LlmError::new(StatusCode::BAD_GATEWAY, "upstream_failed", message)
 }

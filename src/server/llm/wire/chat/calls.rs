@@ -1,14 +1,25 @@
-//! The calls of one choice, joined from pieces that servers number in many ways.
+//! Joins the calls of one choice from their deltas, which servers number in many different ways.
 
 use serde_json::{Value, json};
-use taskgate_core::ParseError;
 
-use crate::server::llm::wire::call::{Arguments, MAX_CALLS, TOO_MANY, or_unnamed};
-use crate::server::llm::wire::value::{field, list, number, set, text};
-use crate::server::llm::wire::{Broken, Room, Terms};
+use crate::server::llm::reply::ProposedCall;
+use crate::server::llm::wire::arguments::{ArgumentText, or_unnamed, proposed_call};
+use crate::server::llm::wire::format::{MAX_CALLS, ReplyContext, ReplyError, TOO_MANY_CALLS};
+use crate::server::llm::wire::json::{append, field, list, member, number, set, text};
+
+#[derive(Default)]
+pub(super) struct ChatCall {
+    pub(super) kind: ChatCallKind,
+    index: Option<u64>,
+    id: String,
+    pub(super) name: String,
+    arguments: ArgumentText,
+    /// Gemini rejects a history in which a call lacks its thought signature.
+    signature: Option<String>,
+}
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Form {
+pub(super) enum ChatCallKind {
     #[default]
     Function,
     Custom,
@@ -16,104 +27,91 @@ pub(super) enum Form {
     Legacy,
 }
 
-#[derive(Default)]
-pub(super) struct Held {
-    pub(super) form: Form,
-    index: Option<u64>,
-    pub(super) id: String,
-    pub(super) name: String,
-    arguments: Arguments,
-    /// Gemini rejects a history whose calls lack theirs.
-    signature: Option<String>,
-}
-
-/// Takes the pieces of calls in a delta or a whole message. True if it has any.
-pub(super) fn gather(
-    calls: &mut Vec<Held>,
-    delta: &Value,
-    whole: bool,
+/// Adds the calls in `message` to `calls`, and returns true if it has any. Only a chunk can continue a call.
+pub(super) fn collect(
+    calls: &mut Vec<ChatCall>,
+    message: &Value,
     exact: bool,
-    room: &mut Room,
-) -> Result<bool, Broken> {
-    if field(delta, "tool_calls").is_some_and(|it| !it.is_array()) {
-        return Err(Broken::Unreadable("its `tool_calls` is not a list"));
+    is_chunk: bool,
+    cx: &mut ReplyContext,
+) -> Result<bool, ReplyError> {
+    if field(message, "tool_calls").is_some_and(|it| !it.is_array()) {
+        calls.push(ChatCall::default());
+        return Err(ReplyError::Unreadable("its `tool_calls` is not a list"));
     }
-    let legacy = field(delta, "function_call").map(|function| (Form::Legacy, function, function));
-    let pieces = list(delta, "tool_calls").iter().map(|piece| match field(piece, "custom") {
-        Some(custom) if field(piece, "function").is_none() => (Form::Custom, piece, custom),
-        _ => (Form::Function, piece, field(piece, "function").unwrap_or(&Value::Null)),
+    let legacy = field(message, "function_call").map(|function| (ChatCallKind::Legacy, function, function));
+    let deltas = list(message, "tool_calls").iter().map(|delta| match field(delta, "custom") {
+        Some(custom) if field(delta, "function").is_none() => (ChatCallKind::Custom, delta, custom),
+        _ => (ChatCallKind::Function, delta, member(delta, "function")),
     });
-    let mut any = false;
-    for (form, piece, body) in pieces.chain(legacy) {
-        any = true;
-        room.take(piece)?;
-        let (index, id, name) = (number(piece, "index"), text(piece, "id"), text(body, "name"));
-        let arguments =
-            body.get(if form == Form::Custom { "input" } else { "arguments" }).unwrap_or(&Value::Null);
-        let is_its = |call: &Held| {
-            (call.form == Form::Legacy) == (form == Form::Legacy)
-                && (index.is_none() || call.index == index)
-                && (id.is_empty()
-                    || call.id == id
-                    || call.id.is_empty() && call.arguments.as_str().is_empty())
-        };
-        let found = calls.iter().rposition(is_its).filter(|_| !whole);
-        let found =
-            found.filter(|at| !calls.get(*at).is_some_and(|call| call.is_followed_by(name, arguments)));
-        if found.is_none() {
-            if calls.len() >= MAX_CALLS {
-                return Err(TOO_MANY);
-            }
-            calls.push(Held { index, ..Held::default() });
+    let mut has_calls = false;
+    for (kind, delta, body) in deltas.chain(legacy) {
+        if calls.len() > MAX_CALLS {
+            return Err(TOO_MANY_CALLS);
         }
-        let at = found.unwrap_or(calls.len() - 1);
+        has_calls = true;
+        cx.count(delta);
+        let (index, id, name) = (number(delta, "index"), text(delta, "id"), text(body, "name"));
+        let arguments = member(body, if kind == ChatCallKind::Custom { "input" } else { "arguments" });
+        let is_same_call = |call: &ChatCall| {
+            (call.kind == ChatCallKind::Legacy) == (kind == ChatCallKind::Legacy)
+                && (index.is_none() || call.index == index)
+                && (id.is_empty() || call.id == id || call.id.is_empty() && call.arguments.text.is_empty())
+        };
+        let continues =
+            |at: &usize| is_chunk && calls.get(*at).is_some_and(|it| !it.ends_before(name, arguments));
+        let at = calls.iter().rposition(is_same_call).filter(continues).unwrap_or(calls.len());
+        if at == calls.len() {
+            calls.push(ChatCall { index, ..ChatCall::default() });
+        }
         let Some(call) = calls.get_mut(at) else { continue };
-        if call.form == Form::Function {
-            call.form = form;
+        if call.kind == ChatCallKind::Function {
+            call.kind = kind;
         }
         if call.id.is_empty() {
             id.clone_into(&mut call.id);
         }
-        // Some servers repeat the name with each piece.
+        // Some servers repeat the name in each delta.
         if call.name != name {
             call.name.push_str(name);
         }
         call.arguments.push(arguments, exact);
-        if let Some(Value::String(signature)) = piece.pointer("/extra_content/google/thought_signature") {
+        if let Some(Value::String(signature)) = delta.pointer("/extra_content/google/thought_signature") {
             call.signature = Some(signature.clone());
         }
     }
-    Ok(any)
+    Ok(has_calls)
 }
 
-impl Held {
-    /// Whether a piece is the next call of a server that gives every call one index and one id, or none.
-    fn is_followed_by(&self, name: &str, arguments: &Value) -> bool {
+impl ChatCall {
+    /// Returns true if a delta starts the next call. Some servers give all calls the same index and id.
+    fn ends_before(&self, name: &str, arguments: &Value) -> bool {
         let opens = arguments.is_object() || arguments.as_str().is_some_and(|it| it.starts_with('{'));
-        !name.is_empty() && (opens || name != self.name) && self.arguments.as_str().ends_with('}')
+        !name.is_empty() && (opens || name != self.name) && self.arguments.text.ends_with('}')
     }
 
-    pub(super) fn arguments(&self, terms: &Terms) -> Result<Value, ParseError> {
-        match self.form {
-            Form::Custom => Ok(json!({ "value": self.arguments.as_str() })),
-            Form::Function | Form::Legacy => self.arguments.object(terms),
-        }
+    pub(super) fn proposed(&self, max_depth: usize) -> ProposedCall {
+        let args = match self.kind {
+            ChatCallKind::Custom => Ok(json!({ "value": self.arguments.text })),
+            ChatCallKind::Function | ChatCallKind::Legacy => self.arguments.parse(max_depth),
+        };
+        proposed_call(&self.id, self.name.clone(), args)
     }
 
-    /// The call, written from these arguments.
-    pub(super) fn write(&self, id: &str, args: &Value) -> Value {
+    /// Adds this call to a message, with the given id and arguments.
+    pub(super) fn add_to(&self, message: &mut Value, id: &str, args: &Value) {
         let name = or_unnamed(&self.name);
         let function = || json!({ "name": name, "arguments": args.to_string() });
-        let mut call = match self.form {
-            Form::Legacy => return function(),
-            Form::Function => json!({ "id": id, "type": "function", "function": function() }),
-            Form::Custom => {
+        let mut call = match self.kind {
+            ChatCallKind::Legacy => return set(message, "function_call", function()),
+            ChatCallKind::Function => json!({ "id": id, "type": "function", "function": function() }),
+            ChatCallKind::Custom => {
                 json!({ "id": id, "type": "custom", "custom": { "name": name, "input": text(args, "value") } })
             }
         };
         if let Some(signature) = &self.signature {
             set(&mut call, "extra_content", json!({ "google": { "thought_signature": signature } }));
         }
-        call
+        append(message, "tool_calls", [call]);
     }
 }

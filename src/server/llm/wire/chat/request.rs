@@ -1,17 +1,19 @@
-//! A Chat Completions request.
+//! Finds the hosted tools and the tool results in a Chat Completions request.
 
 use serde_json::Value;
 
-use crate::server::llm::wire::request::{Hosted, Reported, Unfit, items, kind, plain};
-use crate::server::llm::wire::value::{field, text};
+use crate::server::llm::wire::inspect::{
+    HistoryResult, HostedTools, RequestError, reject_lookalikes, strict_list, tool_type,
+};
+use crate::server::llm::wire::json::{field, member, text};
 
-pub(in crate::server::llm::wire) fn inspect(body: &Value, hosted: &mut Hosted) -> Result<(), Unfit> {
-    plain(body, "messages n web_search_options")?;
+pub(crate) fn inspect(body: &Value, hosted: &mut HostedTools) -> Result<(), RequestError> {
+    reject_lookalikes(body, "messages n web_search_options")?;
     if let Some(options) = field(body, "web_search_options") {
         hosted.add("web_search", options)?;
     }
-    for tool in items(body, "tools")? {
-        match kind(tool)? {
+    for tool in strict_list(body, "tools")? {
+        match tool_type(tool)? {
             "" | "function" | "custom" => {}
             other => hosted.add(other, tool)?,
         }
@@ -19,6 +21,7 @@ pub(in crate::server::llm::wire) fn inspect(body: &Value, hosted: &mut Hosted) -
     Ok(())
 }
 
-pub(in crate::server::llm::wire) fn result(message: &Value) -> Option<Reported<'_>> {
-    (text(message, "role") == "tool").then(|| (text(message, "tool_call_id"), true, message.get("content")))
+pub(crate) fn result(message: &Value) -> Option<HistoryResult> {
+    let call_id = (text(message, "role") == "tool").then(|| text(message, "tool_call_id"))?;
+    HistoryResult::new(call_id, true, member(message, "content"))
 }

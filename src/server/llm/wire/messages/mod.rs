@@ -1,4 +1,4 @@
-//! Anthropic Messages.
+//! Replies of Anthropic Messages.
 
 mod block;
 pub(super) mod request;
@@ -7,280 +7,276 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use self::block::Block;
-use super::call::{Proposals, note, qualified};
-use super::value::{add_usage, append, field, is_among, list, number, pick, set, text, update};
-use super::{Broken, Delivery, Draft, ENDED_EARLY, Feedback, Out, Piece, Room, Terms, Wire};
+use self::block::{BlockKind, ContentBlock};
+use super::arguments::history_arguments;
+use super::format::{ENDED_EARLY, ProviderJson, ReplyContext, ReplyError, ReplyFormat, ReplyOptions};
+use super::json::{add_usage, append, field, list, member, merge, number, pick, set, text};
+use crate::server::llm::reply::{
+    ClientReply, DecidedCall, Feedback, ModelReply, ProposedCall, StopReason, refusal_notice,
+};
 
-const HEAD: &str = "id model diagnostics";
-/// What `message_delta` holds in its `delta`, and beside that.
-const STOP: &str = "stop_reason stop_sequence stop_details container";
-const TAIL: &str = "context_management input_transformations";
-/// With any other `stop_reason` the model did not get to finish.
-const FINISHED: &str = "tool_use end_turn stop_sequence pause_turn compaction";
+const HEADER_FIELDS: &str = "id model diagnostics";
+/// The fields that `message_delta` has inside its `delta`, and those that it has next to it.
+const STOP_FIELDS: &str = "stop_reason stop_sequence stop_details container";
+const TRAILER_FIELDS: &str = "context_management input_transformations";
 
-pub(super) struct Messages {
-    terms: Terms,
-    /// All of this attempt's message but its content and usage.
+#[derive(Default)]
+pub(super) struct MessagesFormat {
+    /// The provider's message without its content and usage.
     message: Value,
-    blocks: Vec<Block>,
-    /// From the provider's index to a place in `blocks`.
-    places: HashMap<u64, usize>,
-    stopped: bool,
-    /// Of this attempt, and of those before it.
     usage: Value,
-    spent: Value,
-    /// How many blocks the client's stream has had; `None` before its `message_start`.
-    sent: Option<usize>,
-    proposals: Proposals,
-    room: Room,
+    blocks: Vec<ContentBlock>,
+    /// Maps the provider's block index to a position in `blocks`.
+    positions: HashMap<u64, usize>,
+    has_stopped: bool,
+    /// How many blocks the client's stream has had. It is `None` before the client's `message_start`.
+    sent_blocks: Option<usize>,
 }
 
-impl Messages {
-    pub(super) fn new(terms: Terms) -> Self {
-        Self {
-            room: Room(terms.limit),
-            terms,
-            message: Value::Null,
-            blocks: Vec::new(),
-            places: HashMap::new(),
-            stopped: false,
-            usage: Value::Null,
-            spent: Value::Null,
-            sent: None,
-            proposals: Proposals::default(),
-        }
-    }
-
-    /// Takes a whole message, or the one of `message_start`, which may have content too.
-    fn take_message(&mut self, message: &Value, exact: bool) -> Result<(), Broken> {
+impl MessagesFormat {
+    /// Reads a whole message, or the one in `message_start`, which may have content too.
+    fn read_message(
+        &mut self,
+        message: &Value,
+        exact: bool,
+        cx: &mut ReplyContext,
+    ) -> Result<(), ReplyError> {
+        let blocks =
+            list(message, "content").iter().filter_map(|it| ContentBlock::new(it, exact, &cx.options));
+        self.blocks.extend(blocks.map(|mut block| {
+            block.is_open = false;
+            block
+        }));
         if !self.message.is_null() {
-            return Err(Broken::Unreadable("it starts twice"));
+            return Err(ReplyError::Unreadable("it starts twice"));
         }
-        self.room.take(message)?;
-        [HEAD, STOP, TAIL].into_iter().for_each(|keys| update(&mut self.message, pick(message, keys)));
-        self.usage = message.get("usage").cloned().unwrap_or_default();
-        for given in list(message, "content") {
-            let Some(mut block) = Block::new(given, exact, &self.terms) else { continue };
-            block.open = false;
-            self.blocks.push(block);
+        cx.count(message);
+        for keys in [HEADER_FIELDS, STOP_FIELDS, TRAILER_FIELDS] {
+            merge(&mut self.message, pick(message, keys));
         }
+        self.usage = member(message, "usage").clone();
         Ok(())
     }
 
-    fn start(&mut self, usage: Value, out: &mut Out) {
-        if self.sent.is_none() {
-            self.sent = Some(0);
-            let mut message = json!({ "type": "message", "role": "assistant", "content": [], "stop_reason": null, "stop_sequence": null });
-            update(&mut message, pick(&self.message, HEAD));
-            update(&mut message, pick(&self.message, "container input_transformations"));
-            set(&mut message, "usage", or_none(usage));
-            out.event(&json!({ "type": "message_start", "message": message }));
+    fn start_block(&mut self, event: &Value, exact: bool, cx: &mut ReplyContext) {
+        let provider_index = number(event, "index").unwrap_or(0);
+        cx.count(event);
+        self.positions.remove(&provider_index);
+        let Some(mut block) = ContentBlock::new(member(event, "content_block"), exact, &cx.options) else {
+            return;
+        };
+        if cx.is_live() && matches!(block.kind, BlockKind::Text | BlockKind::Thinking) {
+            let index = *block.client_index.insert(next_index(&mut self.sent_blocks));
+            cx.write_event(
+                &json!({ "type": "content_block_start", "index": index, "content_block": block.value }),
+            );
         }
+        self.positions.insert(provider_index, self.blocks.len());
+        self.blocks.push(block);
     }
 
-    fn block_event(&mut self, event: &Value, exact: bool, out: &mut Out) -> Result<(), Broken> {
-        let (index, live) = (number(event, "index").unwrap_or(0), self.terms.live());
-        if text(event, "type") == "content_block_start" {
-            let given = event.get("content_block").unwrap_or(&Value::Null);
-            self.room.take(event)?;
-            self.places.remove(&index);
-            let Some(mut block) = Block::new(given, exact, &self.terms) else { return Ok(()) };
-            if live && block.flows() {
-                let index = next(&mut self.sent);
-                block.shown = Some(index);
-                out.event(
-                    &json!({ "type": "content_block_start", "index": index, "content_block": block.value }),
-                );
-            }
-            self.places.insert(index, self.blocks.len());
-            self.blocks.push(block);
-            return Ok(());
-        }
-        let block = self.places.get(&index).and_then(|at| self.blocks.get_mut(*at));
-        let Some(block) = block.filter(|block| block.open) else { return Ok(()) };
+    /// Reads `content_block_delta` or `content_block_stop`.
+    fn continue_block(&mut self, event: &Value, exact: bool, cx: &mut ReplyContext) {
+        let position = self.positions.get(&number(event, "index").unwrap_or(0));
+        let Some(block) = position.and_then(|at| self.blocks.get_mut(*at)).filter(|it| it.is_open) else {
+            return;
+        };
         if text(event, "type") == "content_block_delta" {
-            let delta = event.get("delta").unwrap_or(&Value::Null);
-            self.room.take(delta)?;
-            if let (Some(delta), Some(index)) = (block.add(delta, exact), block.shown) {
-                out.event(&json!({ "type": "content_block_delta", "index": index, "delta": delta }));
+            cx.count(member(event, "delta"));
+            if let (Some(delta), Some(index)) =
+                (block.apply(member(event, "delta"), exact), block.client_index)
+            {
+                cx.write_event(&json!({ "type": "content_block_delta", "index": index, "delta": delta }));
             }
-            return Ok(());
+            return;
         }
-        block.close(&self.terms);
-        match block.shown {
-            Some(index) => out.event(&json!({ "type": "content_block_stop", "index": index })),
-            None if live => show(block, &mut self.sent, out),
+        block.close(cx.options.max_depth);
+        match block.client_index {
+            Some(index) => block::write_stop(index, cx),
+            None if cx.is_live() => send_unless_call(block, &mut self.sent_blocks, cx),
             None => {}
         }
-        Ok(())
+    }
+
+    fn write_start(&mut self, usage: Value, cx: &mut ReplyContext) {
+        if self.sent_blocks.is_none() {
+            self.sent_blocks = Some(0);
+            let mut message = json!({ "type": "message", "role": "assistant", "content": [], "stop_reason": null, "stop_sequence": null });
+            merge(&mut message, pick(&self.message, HEADER_FIELDS));
+            merge(&mut message, pick(&self.message, "container input_transformations"));
+            set(&mut message, "usage", usage_or_zero(usage));
+            cx.write_event(&json!({ "type": "message_start", "message": message }));
+        }
+    }
+
+    /// Returns the blocks that the client has not yet received.
+    fn remainder(&mut self, decided: &[DecidedCall], options: &ReplyOptions) -> Vec<Value> {
+        let mut notice = refusal_notice(decided);
+        // Under a contract the notice replaces the text, as adding to it would break the contract.
+        let drops_text = options.has_contract && notice.is_some();
+        let (mut content, mut decided) = (Vec::new(), decided.iter());
+        for block in self.blocks.drain(..).filter(|block| block.client_index.is_none()) {
+            match block.kind {
+                BlockKind::Call => {
+                    content.extend(notice.take().map(|notice| text_block(&notice)));
+                    if let Some(DecidedCall { proposed, released: Ok(call) }) = decided.next() {
+                        content.push(block.build_call(&proposed.id, call.args.clone()));
+                    }
+                }
+                BlockKind::Text if drops_text => {}
+                _ => content.push(block.value),
+            }
+        }
+        content
     }
 }
 
-fn next(sent: &mut Option<usize>) -> usize {
-    let index = sent.unwrap_or(0);
-    *sent = Some(index + 1);
-    index
-}
+impl ReplyFormat for MessagesFormat {
+    fn read_event(&mut self, event: &ProviderJson, cx: &mut ReplyContext) -> Result<bool, ReplyError> {
+        let ProviderJson { value: event, exact } = event;
+        match text(event, "type") {
+            "message_start" => {
+                self.read_message(member(event, "message"), *exact, cx)?;
+                if cx.is_live() {
+                    self.write_start(self.usage.clone(), cx);
+                    self.blocks
+                        .iter_mut()
+                        .for_each(|block| send_unless_call(block, &mut self.sent_blocks, cx));
+                }
+            }
+            "ping" if self.sent_blocks.is_some() => cx.write_event(&json!({ "type": "ping" })),
+            "ping" => {}
+            _ if self.message.is_null() => {
+                // The block is kept only so that it is recorded if it is a call.
+                self.blocks.extend(ContentBlock::new(member(event, "content_block"), *exact, &cx.options));
+                return Err(ReplyError::Unreadable("it has no `message_start`"));
+            }
+            "content_block_start" => self.start_block(event, *exact, cx),
+            "content_block_delta" | "content_block_stop" => self.continue_block(event, *exact, cx),
+            "message_delta" => {
+                cx.count(event);
+                merge(&mut self.message, pick(member(event, "delta"), STOP_FIELDS));
+                merge(&mut self.message, pick(event, TRAILER_FIELDS));
+                merge(&mut self.usage, member(event, "usage").clone());
+            }
+            "message_stop" => {
+                let open = self.blocks.iter().filter(|block| block.is_open);
+                open.filter_map(|block| block.client_index).for_each(|index| block::write_stop(index, cx));
+                self.has_stopped = true;
+            }
+            _ => {}
+        }
+        Ok(self.has_stopped)
+    }
 
-/// Writes a finished block, unless it is a call.
-fn show(block: &mut Block, sent: &mut Option<usize>, out: &mut Out) {
-    if !block.is_call() {
-        let index = next(sent);
-        block.shown = Some(index);
-        block::unroll(block.value.clone(), index, out);
+    fn read_whole(&mut self, reply: &ProviderJson, cx: &mut ReplyContext) -> Result<(), ReplyError> {
+        if !member(&reply.value, "content").is_array() {
+            return Err(ReplyError::Unreadable("it has no content"));
+        }
+        self.has_stopped = true;
+        self.read_message(&reply.value, reply.exact, cx)
+    }
+
+    fn calls(&self, options: &ReplyOptions) -> Vec<ProposedCall> {
+        let calls = self.blocks.iter().filter(|block| block.kind == BlockKind::Call);
+        calls.map(|block| block.proposed(options.max_depth)).collect()
+    }
+
+    fn finish(&mut self, _: bool, cx: &mut ReplyContext) -> Result<ModelReply, ReplyError> {
+        if !self.has_stopped {
+            return Err(ENDED_EARLY);
+        }
+        let blocks = |kind| self.blocks.iter().filter(move |block| block.kind == kind);
+        let stop = match text(&self.message, "stop_reason") {
+            _ if blocks(BlockKind::Call).any(|call| call.is_open) => StopReason::CutShort,
+            "" | "tool_use" | "end_turn" | "stop_sequence" => StopReason::Finished,
+            "pause_turn" | "compaction" => StopReason::Paused,
+            _ => StopReason::CutShort,
+        };
+        let text = blocks(BlockKind::Text).map(|block| text(&block.value, "text")).collect();
+        add_usage(&mut cx.total_usage, self.usage.take());
+        Ok(ModelReply { text, calls: self.calls(&cx.options), stop, has_alternatives: false })
+    }
+
+    fn prepare_retry(&mut self, feedback: &Feedback, request: &mut Value) {
+        let (mut decided, mut answers) = match feedback {
+            Feedback::Refusals(decided) => (decided.iter(), Vec::new()),
+            Feedback::Correction(correction) => ([].iter(), vec![text_block(correction)]),
+        };
+        let mut turn = Vec::new();
+        for block in self.blocks.drain(..) {
+            match block.kind {
+                BlockKind::Call => {
+                    let Some(call) = decided.next() else { continue };
+                    turn.push(block.build_call(&call.proposed.id, history_arguments(call)));
+                    let mut answer = json!({ "type": "tool_result", "tool_use_id": call.proposed.id, "content": call.refusal(), "is_error": true });
+                    if let Some(toolset) = field(&block.value, "toolset_name") {
+                        set(&mut answer, "toolset_name", toolset.clone());
+                    }
+                    answers.push(answer);
+                }
+                // The API rejects an empty text block.
+                BlockKind::Text if text(&block.value, "text").trim().is_empty() => {}
+                _ => turn.push(block.value),
+            }
+        }
+        let turn = (!turn.is_empty()).then(|| json!({ "role": "assistant", "content": turn }));
+        append(request, "messages", turn.into_iter().chain([json!({ "role": "user", "content": answers })]));
+        *self = Self { sent_blocks: self.sent_blocks, ..Self::default() };
+    }
+
+    fn deliver(&mut self, reply: &ClientReply, cx: &mut ReplyContext) {
+        let content = match reply {
+            ClientReply::Model(decided) => self.remainder(decided, &cx.options),
+            ClientReply::Handoff(handoff) => vec![text_block(handoff)],
+        };
+        let given_reason = text(&self.message, "stop_reason");
+        let reason = match reply {
+            ClientReply::Model(decided) if decided.iter().any(|call| call.released.is_ok()) => "tool_use",
+            ClientReply::Model(_) if !matches!(given_reason, "tool_use" | "") => given_reason,
+            _ => "end_turn",
+        };
+        let mut stop = json!({ "stop_reason": reason, "stop_sequence": null });
+        merge(&mut stop, pick(&self.message, if reason == given_reason { STOP_FIELDS } else { "container" }));
+        let (usage, trailer) = (usage_or_zero(cx.total_usage.take()), pick(&self.message, TRAILER_FIELDS));
+        if !cx.options.streamed {
+            let mut message = json!({ "type": "message", "role": "assistant", "usage": usage });
+            set(&mut message, "content", content);
+            [pick(&self.message, HEADER_FIELDS), stop, trailer]
+                .into_iter()
+                .for_each(|it| merge(&mut message, it));
+            return cx.write_json(&message);
+        }
+        self.write_start(usage.clone(), cx);
+        content
+            .into_iter()
+            .for_each(|block| block::write_events(block, next_index(&mut self.sent_blocks), cx));
+        let mut last = json!({ "type": "message_delta", "delta": stop, "usage": usage });
+        merge(&mut last, trailer);
+        cx.write_event(&last);
+        cx.write_event(&json!({ "type": "message_stop" }));
+    }
+
+    fn write_error(&mut self, error: &Value, cx: &mut ReplyContext) {
+        cx.write_event(&json!({ "type": "error", "error": error }));
     }
 }
 
-/// The SDKs fail on a message with no usage.
-fn or_none(usage: Value) -> Value {
+fn next_index(sent_blocks: &mut Option<usize>) -> usize {
+    sent_blocks.replace(sent_blocks.unwrap_or(0) + 1).unwrap_or(0)
+}
+
+fn send_unless_call(block: &mut ContentBlock, sent_blocks: &mut Option<usize>, cx: &mut ReplyContext) {
+    if block.kind != BlockKind::Call {
+        block::write_events(block.value.clone(), *block.client_index.insert(next_index(sent_blocks)), cx);
+    }
+}
+
+/// The SDKs fail on a message without usage.
+fn usage_or_zero(usage: Value) -> Value {
     if usage.is_object() { usage } else { json!({ "input_tokens": 0, "output_tokens": 0 }) }
 }
 
 fn text_block(text: &str) -> Value {
     json!({ "type": "text", "text": text })
-}
-
-impl Wire for Messages {
-    fn event(&mut self, Piece { value: event, exact }: Piece, out: &mut Out) -> Result<bool, Broken> {
-        match text(&event, "type") {
-            "message_start" => {
-                self.take_message(event.get("message").unwrap_or(&Value::Null), exact)?;
-                if self.terms.live() {
-                    self.start(self.usage.clone(), out);
-                    self.blocks.iter_mut().for_each(|block| show(block, &mut self.sent, out));
-                }
-            }
-            "ping" if self.sent.is_some() => out.event(&json!({ "type": "ping" })),
-            "ping" => {}
-            _ if self.message.is_null() => return Err(Broken::Unreadable("it has no `message_start`")),
-            "content_block_start" | "content_block_delta" | "content_block_stop" => {
-                self.block_event(&event, exact, out)?;
-            }
-            "message_delta" => {
-                self.room.take(&event)?;
-                update(&mut self.message, pick(event.get("delta").unwrap_or(&Value::Null), STOP));
-                update(&mut self.message, pick(&event, TAIL));
-                update(&mut self.usage, event.get("usage").cloned().unwrap_or_default());
-            }
-            "message_stop" => {
-                let open = self.blocks.iter().filter(|block| block.open).filter_map(|block| block.shown);
-                open.for_each(|index| out.event(&json!({ "type": "content_block_stop", "index": index })));
-                self.stopped = true;
-            }
-            _ => {}
-        }
-        Ok(self.stopped)
-    }
-
-    fn whole(&mut self, Piece { value, exact }: Piece) -> Result<(), Broken> {
-        if !field(&value, "content").is_some_and(Value::is_array) {
-            return Err(Broken::Unreadable("it has no content"));
-        }
-        self.stopped = true;
-        self.take_message(&value, exact)
-    }
-
-    fn draft(&mut self, _: bool) -> Result<Draft, Broken> {
-        if !self.stopped {
-            return Err(ENDED_EARLY);
-        }
-        let reason = text(&self.message, "stop_reason");
-        let mut cut_short = !reason.is_empty() && !is_among(reason, FINISHED);
-        let mut spoken = String::new();
-        for block in &self.blocks {
-            if block.is_call() {
-                cut_short |= block.open;
-                let (id, action) = (text(&block.value, "id"), qualified(&block.value, "toolset_name"));
-                self.proposals.add(&self.terms, id, action, block.input().object(&self.terms))?;
-            } else if block.kind() == "text" {
-                spoken.push_str(text(&block.value, "text"));
-            }
-        }
-        add_usage(&mut self.spent, self.usage.take());
-        let calls = self.proposals.take();
-        let paused = spoken.is_empty() && is_among(reason, "pause_turn compaction");
-        Ok(Draft { text: Draft::spoken(spoken, &calls).filter(|_| !paused), calls, cut_short, single: true })
-    }
-
-    fn ask_again(&mut self, feedback: Feedback, request: &mut Value) {
-        let (mut turn, mut answers) = (Vec::new(), Vec::new());
-        let mut verdicts = match feedback {
-            Feedback::Refusals(verdicts) => verdicts.iter(),
-            Feedback::Correction(correction) => {
-                answers.push(text_block(correction));
-                [].iter()
-            }
-        };
-        for block in self.blocks.drain(..) {
-            if !block.is_call() {
-                // The API rejects a text block that is empty.
-                if block.kind() != "text" || !text(&block.value, "text").trim().is_empty() {
-                    turn.push(block.value);
-                }
-            } else if let Some(verdict) = verdicts.next() {
-                let id = &verdict.proposal.id;
-                turn.push(block.write(id, verdict.proposed()));
-                let mut answer = json!({ "type": "tool_result", "tool_use_id": id, "content": verdict.refusal(), "is_error": true });
-                field(&block.value, "toolset_name")
-                    .into_iter()
-                    .for_each(|it| set(&mut answer, "toolset_name", it.clone()));
-                answers.push(answer);
-            }
-        }
-        let turn = (!turn.is_empty()).then(|| json!({ "role": "assistant", "content": turn }));
-        append(request, "messages", turn.into_iter().chain([json!({ "role": "user", "content": answers })]));
-        (self.message, self.stopped, self.room) = (Value::Null, false, Room(self.terms.limit));
-        self.places.clear();
-    }
-
-    fn deliver(&mut self, delivery: Delivery, out: &mut Out) {
-        let mut content = Vec::new();
-        let given = text(&self.message, "stop_reason");
-        let mut reason = if matches!(given, "tool_use" | "") { "end_turn" } else { given };
-        match delivery {
-            Delivery::Handoff(handoff) => {
-                content.push(text_block(handoff));
-                reason = "end_turn";
-            }
-            Delivery::Reply(verdicts) => {
-                let mut note = note(verdicts);
-                // Text after a judged reply would break its contract.
-                let replaced = self.terms.held && note.is_some();
-                let mut verdicts = verdicts.iter();
-                for block in self.blocks.drain(..).filter(|block| block.shown.is_none()) {
-                    if block.is_call() {
-                        content.extend(note.take().map(|note| text_block(&note)));
-                        let Some(verdict) = verdicts.next() else { continue };
-                        let Ok(call) = &verdict.released else { continue };
-                        content.push(block.write(&verdict.proposal.id, call.args.clone()));
-                        reason = "tool_use";
-                    } else if !(replaced && block.kind() == "text") {
-                        content.push(block.value);
-                    }
-                }
-            }
-        }
-        let mut stop = json!({ "stop_reason": reason, "stop_sequence": null });
-        update(&mut stop, pick(&self.message, if reason == given { STOP } else { "container" }));
-        let usage = or_none(self.spent.take());
-        if !self.terms.streamed {
-            let mut message = json!({ "type": "message", "role": "assistant", "usage": usage });
-            set(&mut message, "content", content);
-            [pick(&self.message, HEAD), stop, pick(&self.message, TAIL)]
-                .into_iter()
-                .for_each(|it| update(&mut message, it));
-            return out.json(&message);
-        }
-        self.start(usage.clone(), out);
-        content.into_iter().for_each(|block| block::unroll(block, next(&mut self.sent), out));
-        let mut last = json!({ "type": "message_delta", "delta": stop, "usage": usage });
-        update(&mut last, pick(&self.message, TAIL));
-        out.event(&last);
-        out.event(&json!({ "type": "message_stop" }));
-    }
-
-    fn fail(&mut self, error: Value, out: &mut Out) {
-        out.event(&json!({ "type": "error", "error": error.get("error") }));
-    }
 }

@@ -1,67 +1,69 @@
-//! An Anthropic Messages request.
+//! Finds the hosted tools and the tool results in an Anthropic Messages request.
 
 use serde_json::{Value, json};
 
-use crate::server::llm::wire::request::{Hosted, Reported, Unfit, items, kind, plain};
-use crate::server::llm::wire::value::{field, is_among, list, text};
+use crate::server::llm::wire::inspect::{
+    HistoryResult, HostedTools, RequestError, reject_lookalikes, strict_list, tool_type,
+};
+use crate::server::llm::wire::json::{field, is_one_of, list, member, text};
 
-/// The client runs these. An `mcp_toolset` only configures an entry of `mcp_servers`.
+/// The client runs these tools. An `mcp_toolset` only configures an entry of `mcp_servers`.
 const NOT_HOSTED: &str =
     "custom bash text_editor memory wait computer computer_toolset browser_toolset mcp_toolset";
 
-pub(in crate::server::llm::wire) fn inspect(body: &Value, hosted: &mut Hosted) -> Result<(), Unfit> {
-    plain(body, "messages system mcp_servers container thread")?;
+pub(crate) fn inspect(body: &Value, hosted: &mut HostedTools) -> Result<(), RequestError> {
+    reject_lookalikes(body, "messages system mcp_servers container thread")?;
     if field(body, "thread").is_some() {
-        return Err(Unfit::Unguarded(
+        return Err(RequestError::Unguarded(
             "`thread` keeps refused calls at the provider; send the history in `messages` instead",
         ));
     }
-    items(body, "tools")?.iter().try_for_each(|it| tool(it, hosted))?;
-    items(body, "mcp_servers")?.iter().try_for_each(|server| hosted.add("mcp", server))?;
+    strict_list(body, "tools")?.iter().try_for_each(|it| inspect_tool(it, hosted))?;
+    strict_list(body, "mcp_servers")?.iter().try_for_each(|server| hosted.add("mcp", server))?;
     if let Some(container) = field(body, "container") {
-        plain(container, "skills")?;
-        if let skills @ [_, ..] = items(container, "skills")? {
+        reject_lookalikes(container, "skills")?;
+        if let skills @ [_, ..] = strict_list(container, "skills")? {
             hosted.add("skills", &json!(skills))?;
         }
     }
-    for message in items(body, "messages")? {
-        plain(message, "content")?;
-        blocks(message.get("content"), hosted)?;
+    for message in strict_list(body, "messages")? {
+        reject_lookalikes(message, "content")?;
+        inspect_blocks(message.get("content"), hosted)?;
     }
-    blocks(body.get("system"), hosted)
+    inspect_blocks(body.get("system"), hosted)
 }
 
-/// A conversation can add tools as it goes.
-fn blocks(content: Option<&Value>, hosted: &mut Hosted) -> Result<(), Unfit> {
+/// Content blocks can add tools in the middle of a conversation.
+fn inspect_blocks(content: Option<&Value>, hosted: &mut HostedTools) -> Result<(), RequestError> {
     match content {
-        Some(Value::Array(list)) => list.iter().try_for_each(|block| blocks(Some(block), hosted)),
+        Some(Value::Array(list)) => list.iter().try_for_each(|block| inspect_blocks(Some(block), hosted)),
         Some(block @ Value::Object(_)) => {
-            plain(block, "tool tool_changes content")?;
+            reject_lookalikes(block, "tool tool_changes content")?;
             if let Some(added) = field(block, "tool") {
-                plain(added, "definition")?;
-                field(added, "definition").map_or(Ok(()), |it| tool(it, hosted))?;
+                reject_lookalikes(added, "definition")?;
+                field(added, "definition").map_or(Ok(()), |it| inspect_tool(it, hosted))?;
             }
-            blocks(block.get("tool_changes"), hosted)?;
-            blocks(block.get("content"), hosted)
+            inspect_blocks(block.get("tool_changes"), hosted)?;
+            inspect_blocks(block.get("content"), hosted)
         }
         _ => Ok(()),
     }
 }
 
-fn tool(tool: &Value, hosted: &mut Hosted) -> Result<(), Unfit> {
-    match kind(tool)? {
-        kind if kind.is_empty() || is_among(kind, NOT_HOSTED) => Ok(()),
+fn inspect_tool(tool: &Value, hosted: &mut HostedTools) -> Result<(), RequestError> {
+    match tool_type(tool)? {
+        kind if kind.is_empty() || is_one_of(kind, NOT_HOSTED) => Ok(()),
         kind => hosted.add(kind, tool),
     }
 }
 
-pub(in crate::server::llm::wire) fn results(message: &Value) -> impl Iterator<Item = Reported<'_>> {
-    let results = list(message, "content").iter().filter(|block| text(block, "type") == "tool_result");
-    results.map(|block| {
-        // A result that is still `running` is not the call's last, and names none here.
-        let id = if text(block, "status") == "running" { "" } else { text(block, "tool_use_id") };
-        let failed =
-            field(block, "is_error").is_some_and(|it| it != false) || text(block, "status") == "failed";
-        (id, !failed, block.get("content"))
-    })
+pub(crate) fn result_blocks(message: &Value) -> impl Iterator<Item = &Value> {
+    list(message, "content").iter().filter(|block| text(block, "type") == "tool_result")
+}
+
+pub(crate) fn result(block: &Value) -> Option<HistoryResult> {
+    // A result that is still `running` is not the call's final one.
+    let status = Some(text(block, "status")).filter(|status| *status != "running")?;
+    let failed = field(block, "is_error").is_some_and(|it| it != false) || status == "failed";
+    HistoryResult::new(text(block, "tool_use_id"), !failed, member(block, "content"))
 }

@@ -1,37 +1,38 @@
-//! `previous_response_id`, with no state in the guard.
+//! Supports `previous_response_id` without keeping any state in the guard.
 //!
-//! The provider's copy of a response still holds the calls that were refused, and wants an output
-//! for each. And a stream keeps its first id, even if the model had to be asked again.
+//! The provider's copy of a response still holds the calls that were refused, and it requires an
+//! output for each. Also, a stream keeps its first id even if the model had to be asked again.
 
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::item::{self, OWN_MESSAGE};
-use crate::server::llm::wire::value::{field, list, set, text};
+use super::call::{CallItemKind, answered_id};
+use super::item::{GUARD_MESSAGE_PREFIX, message_text};
+use crate::server::llm::wire::json::{field, list, set, text};
 
-/// Stands in a call's id, before the id of the response that the call really belongs to.
-const IN_RESPONSE: &str = "__in__";
+/// Separates a call's id from the id of the response that the call really belongs to.
+const ID_SEPARATOR: &str = "__in__";
 const NOT_RUN: &str = "This call was not made: taskgate refused it, or the client gave no output for it.";
 
-pub(super) fn tie(call_id: &str, response_id: &str) -> String {
-    format!("{call_id}{IN_RESPONSE}{response_id}")
+pub(super) fn tag_call_id(call_id: &str, response_id: &str) -> String {
+    format!("{call_id}{ID_SEPARATOR}{response_id}")
 }
 
-/// Whether the client has shown that it goes on from stored responses.
+/// Returns true if the request shows that the client continues from stored responses.
 pub(super) fn is_used(request: &Value) -> bool {
     field(request, "previous_response_id").is_some() || field(request, "store").is_some_and(|it| it == true)
 }
 
-/// Takes the ids that the guard made out of a request, as the provider knows none of them.
-pub(in crate::server::llm::wire) fn restore(request: &mut Value) {
+/// Removes the ids that the guard generated from a request, as the provider does not know them.
+pub(crate) fn restore_provider_ids(request: &mut Value) {
     let mut previous = None;
     for item in request.get_mut("input").and_then(Value::as_array_mut).into_iter().flatten() {
-        if text(item, "id").starts_with(OWN_MESSAGE) {
-            *item = json!({ "role": "assistant", "content": item::spoken(item) });
+        if text(item, "id").starts_with(GUARD_MESSAGE_PREFIX) {
+            *item = json!({ "role": "assistant", "content": message_text(item) });
         }
         for key in ["call_id", "id"] {
-            if let Some((call, response)) = text(item, key).split_once(IN_RESPONSE) {
+            if let Some((call, response)) = text(item, key).split_once(ID_SEPARATOR) {
                 previous = Some(response.to_owned());
                 let call = call.to_owned();
                 set(item, key, call);
@@ -43,30 +44,27 @@ pub(in crate::server::llm::wire) fn restore(request: &mut Value) {
     }
 }
 
-/// The response that a request goes on from, if its id is fit for a URL.
-pub(in crate::server::llm) fn previous(request: &Value) -> Option<&str> {
-    let is_plain =
-        |id: &&str| !id.is_empty() && id.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-=".contains(&it));
-    Some(text(request, "previous_response_id")).filter(is_plain)
-}
-
-/// Answers each call of the previous response that the request leaves open. False if there is none.
-pub(in crate::server::llm) fn mend(request: &mut Value, previous: &Value) -> Result<bool, &'static str> {
+/// Adds an output for each call of the previous response that has none. Returns false if it added nothing.
+pub(crate) fn answer_open_calls(request: &mut Value, previous: &Value) -> Result<bool, &'static str> {
     let (input, output) = (list(request, "input"), list(previous, "output"));
-    let calls = |items| <[Value]>::iter(items).filter(|it| item::is_call(it));
-    let known: HashSet<_> = calls(output).chain(calls(input)).map(|it| text(it, "call_id")).collect();
-    let answered: HashSet<_> = input.iter().chain(output).filter_map(item::answered).collect();
-    let open: Vec<_> = calls(output).filter(|it| !answered.contains(text(it, "call_id"))).collect();
+    let calls = |items| {
+        <[Value]>::iter(items).filter_map(|it| Some((CallItemKind::from_type(text(it, "type"))?, it)))
+    };
+    let known: HashSet<_> =
+        calls(output).chain(calls(input)).map(|(_, call)| text(call, "call_id")).collect();
+    let answered: HashSet<_> = input.iter().chain(output).filter_map(answered_id).collect();
+    let open: Vec<_> = calls(output).filter(|(_, call)| !answered.contains(text(call, "call_id"))).collect();
     if open.is_empty() {
         return Ok(false);
     }
-    if input.iter().filter_map(item::answered).any(|id| !known.contains(id)) {
+    if input.iter().filter_map(answered_id).any(|id| !known.contains(id)) {
         return Err(
             "the model was asked again after this response's stream had begun, so its id names the first try; \
              send the history in `input`, and start conversations with `store: true` to keep this from happening",
         );
     }
-    let answers = open.into_iter().map(|call| item::answer(call, text(call, "call_id"), NOT_RUN));
+    let answers =
+        open.into_iter().map(|(kind, call)| kind.build_output(call, text(call, "call_id"), NOT_RUN));
     let mut answers = answers.collect::<Option<Vec<_>>>().ok_or(
         "the previous response holds a refused call whose output cannot be text; send the history in `input`",
     )?;
@@ -75,11 +73,11 @@ pub(in crate::server::llm) fn mend(request: &mut Value, previous: &Value) -> Res
     Ok(true)
 }
 
-/// A request's `input`, as a list of items.
+/// Removes a request's `input`, and returns it as a list of items.
 pub(super) fn take_input(request: &mut Value) -> Vec<Value> {
     match request.get_mut("input").map(Value::take) {
         Some(Value::Array(items)) => items,
-        Some(said @ Value::String(_)) => vec![json!({ "role": "user", "content": said })],
+        Some(message @ Value::String(_)) => vec![json!({ "role": "user", "content": message })],
         _ => Vec::new(),
     }
 }

@@ -1,6 +1,7 @@
-//! OpenAI Responses.
+//! Replies of OpenAI Responses.
 
-pub(in crate::server::llm) mod chain;
+mod call;
+pub(super) mod chain;
 mod item;
 mod output;
 pub(super) mod request;
@@ -8,219 +9,206 @@ mod writer;
 
 use serde_json::{Value, json};
 
-use self::item::Role;
-use self::output::Output;
-use self::writer::Writer;
-use super::call::{Proposals, note};
-use super::value::{add_usage, field, is_among, pick, set, text, update};
-use super::{Broken, Delivery, Draft, ENDED_EARLY, Feedback, Out, Piece, Terms, Verdict, Wire};
+use self::call::CallItemKind;
+use self::item::{ItemKind, guard_message, message_text};
+use self::output::ResponseOutput;
+use self::writer::EventWriter;
+use super::arguments::history_arguments;
+use super::format::{ENDED_EARLY, ProviderJson, ReplyContext, ReplyError, ReplyFormat, ReplyOptions};
+use super::json::{add_usage, field, member, merge, pick, set, text};
+use crate::server::llm::reply::{
+    ClientReply, DecidedCall, Feedback, ModelReply, ProposedCall, StopReason, refusal_notice,
+};
 
-/// A response's own members, but for its output and usage.
-const HEAD: &str = "id object created_at completed_at status error incomplete_details model instructions metadata \
-    tools tool_choice parallel_tool_calls max_tool_calls max_output_tokens temperature top_p top_logprobs text \
-    reasoning truncation store background previous_response_id prompt service_tier user safety_identifier \
+/// The fields of a response, other than its output and usage.
+const HEADER_FIELDS: &str = "id object created_at completed_at status error incomplete_details model instructions \
+    metadata tools tool_choice parallel_tool_calls max_tool_calls max_output_tokens temperature top_p top_logprobs \
+    text reasoning truncation store background previous_response_id prompt service_tier user safety_identifier \
     prompt_cache_key prompt_cache_options prompt_cache_retention prompt_cache_diagnostics moderation image \
     access_programs input_transformations tool_usage presence_penalty frequency_penalty";
 
-pub(super) struct Responses {
-    terms: Terms,
-    head: Value,
-    output: Output,
-    ended: bool,
-    /// The usage of every attempt so far.
-    spent: Value,
-    /// The client may go on from this response by its id.
-    chained: bool,
-    writer: Writer,
-    proposals: Proposals,
+#[derive(Default)]
+pub(super) struct ResponsesFormat {
+    output: ResponseOutput,
+    writer: EventWriter,
+    has_ended: bool,
+    /// The client may continue from this response by its id.
+    is_chained: bool,
 }
 
-impl Responses {
-    pub(super) fn new(terms: Terms) -> Self {
-        Self {
-            output: Output::new(&terms),
-            terms,
-            head: json!({}),
-            ended: false,
-            spent: Value::Null,
-            chained: false,
-            writer: Writer::default(),
-            proposals: Proposals::default(),
+impl ResponsesFormat {
+    fn read_final(&mut self, response: &Value, exact: bool, cx: &mut ReplyContext) -> Result<(), ReplyError> {
+        merge(&mut self.writer.header, pick(response, HEADER_FIELDS));
+        add_usage(&mut cx.total_usage, member(response, "usage").clone());
+        self.has_ended = true;
+        self.output.read_list(response, exact, &mut self.writer, cx)
+    }
+
+    fn stop_reason(&self) -> StopReason {
+        let mut calls = self.output.items.iter().filter(|item| item.is_call());
+        let has_partial_call = calls.any(|call| !call.is_done || text(&call.value, "status") == "incomplete");
+        match text(&self.writer.header, "status") {
+            "completed" if !has_partial_call => StopReason::Finished,
+            "completed" | "incomplete" => StopReason::CutShort,
+            _ => StopReason::Failed,
         }
     }
 
-    fn end(&mut self, response: &Value, exact: bool, out: Option<&mut Out>) -> Result<(), Broken> {
-        update(&mut self.head, pick(response, HEAD));
-        add_usage(&mut self.spent, response.get("usage").cloned().unwrap_or_default());
-        self.ended = true;
-        let live = out.filter(|_| self.terms.live()).map(|out| (&mut self.writer, &self.head, out));
-        self.output.take_list(response, exact, &self.terms, live)
+    /// An item that never ended is not delivered, so its text does not count.
+    fn text(&self) -> String {
+        let messages = self.output.items.iter().filter(|item| item.kind == ItemKind::Message && item.is_done);
+        messages.map(|item| message_text(&item.value)).collect()
     }
 
-    fn has_failed(&self) -> bool {
-        !is_among(text(&self.head, "status"), "completed incomplete")
-    }
-
-    /// The items that go back to the model, and the refusals as the outputs of its calls.
-    fn refused_turn(&self, verdicts: &[Verdict], stored: bool) -> Option<Vec<Value>> {
-        let (mut turn, mut answers, mut verdicts) = (Vec::new(), Vec::new(), verdicts.iter());
-        for entry in self.output.entries.iter().filter(|entry| entry.done) {
-            match entry.role {
-                Role::Call => {
-                    let verdict = verdicts.next()?;
+    /// Returns the model's items, followed by each refusal as the output of its call. Returns `None` if
+    /// the provider would not accept one of those.
+    fn turn_with_refusals(&self, decided: &[DecidedCall], is_stored: bool) -> Option<Vec<Value>> {
+        let (mut turn, mut outputs, mut decided) = (Vec::new(), Vec::new(), decided.iter());
+        for item in self.output.items.iter().filter(|item| item.is_done) {
+            let has_content =
+                || field(&item.value, "encrypted_content").or(field(&item.value, "content")).is_some();
+            match item.kind {
+                ItemKind::Call(kind) => {
                     // Only a function's arguments may be left empty.
-                    if verdict.proposal.call.is_err() && text(&entry.item, "type") != "function_call" {
-                        return None;
-                    }
-                    answers.push(item::answer(&entry.item, &verdict.proposal.id, verdict.refusal())?);
-                    turn.push(item::write(&entry.item, &verdict.proposal.id, verdict.proposed()));
+                    let call = decided
+                        .next()
+                        .filter(|it| it.proposed.parsed.is_ok() || kind == CallItemKind::Function)?;
+                    outputs.push(kind.build_output(&item.value, &call.proposed.id, call.refusal())?);
+                    turn.push(kind.build_call(&item.value, &call.proposed.id, history_arguments(call)));
                 }
-                // The provider could not look it up.
-                Role::Reasoning
-                    if !stored
-                        && ["encrypted_content", "content"]
-                            .iter()
-                            .all(|key| field(&entry.item, key).is_none()) => {}
-                _ => turn.push(entry.item.clone()),
+                // The provider could not look this reasoning up by its id.
+                ItemKind::Reasoning if !is_stored && !has_content() => {}
+                _ => turn.push(item.value.clone()),
             }
         }
-        Some([turn, answers].concat())
+        Some([turn, outputs].concat())
     }
 
-    fn spoken(&self) -> String {
-        let messages = self.output.entries.iter().filter(|entry| entry.role == Role::Message);
-        messages.map(|entry| item::spoken(&entry.item)).collect()
-    }
-
-    /// The items that the client has yet to get.
-    fn rest(&mut self, verdicts: &[Verdict]) -> Vec<Value> {
-        let mut note = note(verdicts);
-        // Text after a judged reply would break its contract, and a failed one's is not judged.
-        let replaced = self.terms.held && (note.is_some() || self.has_failed());
-        let own_id = text(&self.head, "id");
-        let is_renamed = self.chained && self.writer.id.as_ref().is_some_and(|id| id != own_id);
-        let (mut rest, mut verdicts) = (Vec::new(), verdicts.iter());
-        for entry in self.output.entries.drain(..).filter(|entry| entry.shown.is_none()) {
-            if entry.role == Role::Call {
-                let Some(verdict) = verdicts.next() else { continue };
-                rest.extend(note.take().map(|note| item::own_message(&self.terms, &note)));
-                let (Ok(call), id) = (&verdict.released, &verdict.proposal.id) else { continue };
-                let id = if is_renamed { chain::tie(id, own_id) } else { id.clone() };
-                rest.push(item::write(&entry.item, &id, call.args.clone()));
-            } else if entry.done && !(replaced && entry.role == Role::Message) {
-                rest.push(entry.item);
+    /// Returns the items that the client has not yet received.
+    fn remainder(&mut self, decided: &[DecidedCall], options: &ReplyOptions) -> Vec<Value> {
+        let has_failed = self.stop_reason() == StopReason::Failed;
+        let mut notice = refusal_notice(decided).filter(|_| !has_failed);
+        // Adding the notice to the text would break a contract, and a failed response's text was not checked.
+        let drops_text = options.has_contract && (notice.is_some() || has_failed);
+        let real_id = text(&self.writer.header, "id");
+        let id_differs = self.is_chained && self.writer.response_id.as_ref().is_some_and(|id| id != real_id);
+        let (mut items, mut decided) = (Vec::new(), decided.iter());
+        for item in self.output.items.drain(..).filter(|item| item.client_index.is_none()) {
+            match item.kind {
+                ItemKind::Call(kind) => {
+                    items.extend(notice.take().map(|notice| guard_message(&notice, options)));
+                    let Some(DecidedCall { proposed, released: Ok(call) }) = decided.next() else { continue };
+                    let id = if id_differs {
+                        chain::tag_call_id(&proposed.id, real_id)
+                    } else {
+                        proposed.id.clone()
+                    };
+                    items.push(kind.build_call(&item.value, &id, call.args.clone()));
+                }
+                ItemKind::Message if drops_text => {}
+                _ => items.extend(item.is_done.then_some(item.value)),
             }
         }
-        rest
+        items
     }
 }
 
-impl Wire for Responses {
-    fn event(&mut self, Piece { value: event, exact }: Piece, out: &mut Out) -> Result<bool, Broken> {
-        let response = event.get("response").unwrap_or(&Value::Null);
-        match text(&event, "type") {
-            "response.created" | "response.queued" | "response.in_progress" => {
-                update(&mut self.head, pick(response, HEAD));
+impl ReplyFormat for ResponsesFormat {
+    fn read_event(&mut self, event: &ProviderJson, cx: &mut ReplyContext) -> Result<bool, ReplyError> {
+        let response = member(&event.value, "response");
+        match text(&event.value, "type").strip_prefix("response.").unwrap_or_default() {
+            "created" | "queued" | "in_progress" => {
+                merge(&mut self.writer.header, pick(response, HEADER_FIELDS))
             }
-            kind @ ("response.completed" | "response.incomplete" | "response.failed") => {
-                self.end(response, exact, Some(&mut *out))?;
-                // Whichever of the two says that the response is unfinished is believed.
-                if kind != "response.completed" || field(response, "status").is_none() {
-                    set(&mut self.head, "status", kind.trim_start_matches("response."));
-                }
-                for entry in self.output.entries.iter().filter(|entry| !entry.done) {
-                    entry.shown.into_iter().for_each(|index| self.writer.close(index, &entry.item, out));
-                }
+            "output_item.added" | "output_item.done" => {
+                self.output.read_item_event(event, &mut self.writer, cx)?
             }
-            kind => {
-                let live = self.terms.live().then_some((&mut self.writer, &self.head, out));
-                match kind {
-                    "response.output_item.added" | "response.output_item.done" => {
-                        self.output.item_event(&event, exact, &self.terms, live)?;
-                    }
-                    _ => self.output.inner_event(&event, live),
+            status @ ("completed" | "incomplete" | "failed") => {
+                self.read_final(response, event.exact, cx)?;
+                // The response is unfinished if either the event's type or its `status` says so.
+                if status != "completed" || field(response, "status").is_none() {
+                    set(&mut self.writer.header, "status", status);
+                }
+                for item in self.output.items.iter().filter(|item| !item.is_done) {
+                    item.client_index
+                        .into_iter()
+                        .for_each(|index| self.writer.close_item(index, &item.value, cx));
                 }
             }
+            _ => self.output.read_inner_event(&event.value, &mut self.writer, cx),
         }
-        Ok(self.ended)
+        Ok(self.has_ended)
     }
 
-    fn whole(&mut self, Piece { value, exact }: Piece) -> Result<(), Broken> {
-        if !field(&value, "output").is_some_and(Value::is_array) {
-            return Err(Broken::Unreadable("it has no output"));
+    fn read_whole(&mut self, reply: &ProviderJson, cx: &mut ReplyContext) -> Result<(), ReplyError> {
+        if !member(&reply.value, "output").is_array() {
+            return Err(ReplyError::Unreadable("it has no output"));
         }
-        set(&mut self.head, "status", "completed");
-        self.end(&value, exact, None)
+        self.writer.header = json!({ "status": "completed" });
+        self.read_final(&reply.value, reply.exact, cx)
     }
 
-    fn draft(&mut self, _: bool) -> Result<Draft, Broken> {
-        if !self.ended {
+    fn calls(&self, options: &ReplyOptions) -> Vec<ProposedCall> {
+        let calls = self.output.items.iter().filter_map(|item| match item.kind {
+            ItemKind::Call(kind) => Some(kind.proposed(&item.value, item.exact, options.max_depth)),
+            _ => None,
+        });
+        calls.collect()
+    }
+
+    fn finish(&mut self, _: bool, cx: &mut ReplyContext) -> Result<ModelReply, ReplyError> {
+        if !self.has_ended {
             return Err(ENDED_EARLY);
         }
-        if self.has_failed() {
-            return Ok(Draft { text: None, calls: Vec::new(), cut_short: true, single: true });
-        }
-        let mut cut_short = text(&self.head, "status") != "completed";
-        for entry in self.output.entries.iter().filter(|entry| entry.role == Role::Call) {
-            cut_short |= !entry.done || text(&entry.item, "status") == "incomplete";
-            let (action, args) = item::read(&entry.item, entry.exact, &self.terms);
-            self.proposals.add(&self.terms, text(&entry.item, "call_id"), action, args)?;
-        }
-        // What is judged must be what is delivered, and an item with no end is not.
-        self.output.entries.retain(|entry| entry.done || entry.role == Role::Call);
-        let calls = self.proposals.take();
-        Ok(Draft { text: Draft::spoken(self.spoken(), &calls), calls, cut_short, single: true })
+        let (text, calls, stop) = (self.text(), self.calls(&cx.options), self.stop_reason());
+        Ok(ModelReply { text, calls, stop, has_alternatives: false })
     }
 
-    fn ask_again(&mut self, feedback: Feedback, request: &mut Value) {
-        let in_words = |told: String| {
-            let said = Some(self.spoken()).filter(|said| !said.is_empty());
-            let said = said.map(|said| json!({ "role": "assistant", "content": said }));
-            said.into_iter().chain([json!({ "role": "user", "content": told })]).collect()
+    fn prepare_retry(&mut self, feedback: &Feedback, request: &mut Value) {
+        let as_messages = |feedback: &str| {
+            let reply = Some(self.text()).filter(|text| !text.is_empty());
+            let reply = reply.map(|text| json!({ "role": "assistant", "content": text }));
+            reply.into_iter().chain([json!({ "role": "user", "content": feedback })]).collect()
         };
-        let stored = field(request, "store").is_none_or(|it| it != false);
         let turn = match feedback {
-            Feedback::Correction(correction) => in_words(correction.to_owned()),
-            Feedback::Refusals(verdicts) => self
-                .refused_turn(verdicts, stored)
-                .unwrap_or_else(|| in_words(note(verdicts).unwrap_or_default())),
+            Feedback::Correction(correction) => as_messages(correction),
+            Feedback::Refusals(decided) => self
+                .turn_with_refusals(decided, member(request, "store") != false)
+                .unwrap_or_else(|| as_messages(&refusal_notice(decided).unwrap_or_default())),
         };
         let mut input = chain::take_input(request);
         input.extend(turn);
         set(request, "input", input);
-        self.chained = chain::is_used(request);
-        (self.head, self.output, self.ended) = (json!({}), Output::new(&self.terms), false);
+        self.is_chained = chain::is_used(request);
+        (self.writer.header, self.output, self.has_ended) = Default::default();
     }
 
-    fn deliver(&mut self, delivery: Delivery, out: &mut Out) {
-        let rest = match delivery {
-            Delivery::Reply(verdicts) => self.rest(verdicts),
-            Delivery::Handoff(handoff) => {
-                set(&mut self.head, "status", "completed");
-                set(&mut self.head, "incomplete_details", Value::Null);
-                vec![item::own_message(&self.terms, handoff)]
+    fn deliver(&mut self, reply: &ClientReply, cx: &mut ReplyContext) {
+        let items = match reply {
+            ClientReply::Model(decided) => self.remainder(decided, &cx.options),
+            ClientReply::Handoff(handoff) => {
+                set(&mut self.writer.header, "status", "completed");
+                set(&mut self.writer.header, "incomplete_details", Value::Null);
+                vec![guard_message(handoff, &cx.options)]
             }
         };
-        let kind =
-            format!("response.{}", if self.has_failed() { "failed" } else { text(&self.head, "status") });
-        let mut head = self.head.take();
-        set(&mut head, "usage", self.spent.take());
-        if !self.terms.streamed {
-            set(&mut head, "output", rest);
-            return out.json(&head);
+        set(&mut self.writer.header, "usage", cx.total_usage.take());
+        if !cx.options.streamed {
+            set(&mut self.writer.header, "output", items);
+            return cx.write_json(&self.writer.header);
         }
-        self.writer.begin(&head, out);
-        for item in &rest {
-            self.writer.unroll(item, out);
+        self.writer.start(cx);
+        for item in &items {
+            self.writer.write_item(item, cx);
         }
-        let response = self.writer.finish(head);
-        self.writer.event(&kind, json!({ "response": response }), out);
+        let has_failed = self.stop_reason() == StopReason::Failed;
+        self.writer.finish(has_failed, cx);
     }
 
-    fn fail(&mut self, error: Value, out: &mut Out) {
-        // The event has these members itself; the SDKs raise only if it has an `error` too.
-        let mut event = pick(error.get("error").unwrap_or(&Value::Null), "code message param");
-        update(&mut event, pick(&error, "error"));
-        self.writer.event("error", event, out);
+    fn write_error(&mut self, error: &Value, cx: &mut ReplyContext) {
+        // The API puts these fields in the event itself, but the SDKs raise only if it also has an `error`.
+        let mut event = pick(error, "code message param");
+        set(&mut event, "error", error.clone());
+        self.writer.write("error", event, cx);
     }
 }

@@ -1,20 +1,25 @@
-//! The client's side of a response: one id, and items and events numbered without gaps.
+//! Writes a response's events for the client, with one response id and no gaps in the numbering.
 
 use serde_json::{Value, json};
 
-use crate::server::llm::wire::Out;
-use crate::server::llm::wire::value::{field, list, number, pick, set, text, update};
+use crate::server::llm::wire::format::ReplyContext;
+use crate::server::llm::wire::json::{field, list, merge, number, pick, set, text};
 
 #[derive(Default)]
-pub(super) struct Writer {
-    /// The response's id, once its stream has begun.
-    pub(super) id: Option<String>,
+pub(super) struct EventWriter {
+    /// The fields of the provider's current response, other than its output.
+    pub(super) header: Value,
+    /// The id that the client knows, once its stream has started.
+    pub(super) response_id: Option<String>,
     output: Vec<Value>,
     sequence: u64,
 }
 
-impl Writer {
-    pub(super) fn event(&mut self, kind: &str, mut event: Value, out: &mut Out) {
+impl EventWriter {
+    pub(super) fn write(&mut self, kind: &str, mut event: Value, cx: &mut ReplyContext) {
+        if !cx.options.streamed {
+            return;
+        }
         set(&mut event, "type", kind);
         let item =
             number(&event, "output_index").and_then(|index| self.output.get(usize::try_from(index).ok()?));
@@ -23,82 +28,78 @@ impl Writer {
         }
         set(&mut event, "sequence_number", self.sequence);
         self.sequence += 1;
-        out.event(&event);
+        cx.write_event(&event);
     }
 
-    pub(super) fn begin(&mut self, head: &Value, out: &mut Out) {
-        if self.id.is_some() {
+    pub(super) fn start(&mut self, cx: &mut ReplyContext) {
+        if self.response_id.is_some() {
             return;
         }
-        self.id = Some(text(head, "id").to_owned());
-        let mut response = head.clone();
+        self.response_id = Some(text(&self.header, "id").to_owned());
+        let mut response = json!({});
+        merge(&mut response, self.header.clone());
         set(&mut response, "status", "in_progress");
         set(&mut response, "output", json!([]));
         for key in ["error", "incomplete_details", "usage"] {
             set(&mut response, key, Value::Null);
         }
         for kind in ["response.created", "response.in_progress"] {
-            self.event(kind, json!({ "response": response }), out);
+            self.write(kind, json!({ "response": response }), cx);
         }
     }
 
-    /// Gives the item's index. The SDKs need its id to be its own and to stay, which not every server's does.
-    pub(super) fn open(&mut self, item: &Value, out: &mut Out) -> usize {
+    /// Returns the item's index. The SDKs need its id to be unique and stable, which not every server ensures.
+    pub(super) fn open_item(&mut self, item: &Value, cx: &mut ReplyContext) -> usize {
         let (index, mut item) = (self.output.len(), item.clone());
-        if field(&item, "id")
-            .is_some_and(|id| self.output.iter().any(|earlier| earlier.get("id") == Some(id)))
-        {
+        if field(&item, "id").is_some_and(|id| self.output.iter().any(|it| it.get("id") == Some(id))) {
             let id = format!("{}_{index}", text(&item, "id"));
             set(&mut item, "id", id);
         }
         self.output.push(item.clone());
-        self.event("response.output_item.added", json!({ "output_index": index, "item": item }), out);
+        self.write("response.output_item.added", json!({ "output_index": index, "item": item }), cx);
         index
     }
 
-    pub(super) fn close(&mut self, index: usize, item: &Value, out: &mut Out) {
+    pub(super) fn close_item(&mut self, index: usize, item: &Value, cx: &mut ReplyContext) {
         let (Some(kept), mut item) = (self.output.get_mut(index), item.clone()) else { return };
-        update(&mut item, pick(kept, "id"));
+        merge(&mut item, pick(kept, "id"));
         kept.clone_from(&item);
-        self.event("response.output_item.done", json!({ "output_index": index, "item": item }), out);
+        self.write("response.output_item.done", json!({ "output_index": index, "item": item }), cx);
     }
 
-    /// Writes a finished item as the events that would have brought it.
-    pub(super) fn unroll(&mut self, item: &Value, out: &mut Out) -> usize {
+    /// Writes a finished item as the events that would have streamed it.
+    pub(super) fn write_item(&mut self, item: &Value, cx: &mut ReplyContext) -> usize {
         let (kind, mut empty) = (text(item, "type"), item.clone());
-        let flowing = match kind {
+        let streamed_field = match kind {
             "message" => Some(("content", json!([]), "")),
             "function_call" => Some(("arguments", json!(""), "response.function_call_arguments")),
             "custom_tool_call" => Some(("input", json!(""), "response.custom_tool_call_input")),
             _ => None,
         };
-        if let Some((key, nothing, _)) = &flowing {
-            update(&mut empty, json!({ *key: nothing, "status": "in_progress" }));
+        if let Some((key, empty_value, _)) = &streamed_field {
+            merge(&mut empty, json!({ *key: empty_value, "status": "in_progress" }));
         }
-        let index = self.open(&empty, out);
-        let within = json!({ "output_index": index, "item_id": text(item, "id") });
-        match flowing {
+        let index = self.open_item(&empty, cx);
+        let location = json!({ "output_index": index, "item_id": text(item, "id") });
+        match streamed_field {
             Some(("content", ..)) => {
                 for (at, part) in list(item, "content").iter().enumerate() {
-                    self.part(with(&within, json!({ "content_index": at })), part, out);
+                    self.write_part(merged(&location, json!({ "content_index": at })), part, cx);
                 }
             }
             Some((key, _, events)) => {
-                self.event(
-                    &format!("{events}.delta"),
-                    with(&within, json!({ "delta": text(item, key) })),
-                    out,
-                );
-                let done = with(&with(&within, pick(item, "name")), pick(item, key));
-                self.event(&format!("{events}.done"), done, out);
+                let delta = merged(&location, json!({ "delta": text(item, key) }));
+                self.write(&format!("{events}.delta"), delta, cx);
+                let done = merged(&merged(&location, pick(item, "name")), pick(item, key));
+                self.write(&format!("{events}.done"), done, cx);
             }
             None => {}
         }
-        self.close(index, item, out);
+        self.close_item(index, item, cx);
         index
     }
 
-    fn part(&mut self, within: Value, part: &Value, out: &mut Out) {
+    fn write_part(&mut self, location: Value, part: &Value, cx: &mut ReplyContext) {
         let (events, key, blank, more) = match text(part, "type") {
             "refusal" => {
                 ("response.refusal", "refusal", json!({ "type": "refusal", "refusal": "" }), json!({}))
@@ -108,23 +109,25 @@ impl Writer {
                 ("response.output_text", "text", blank, json!({ "logprobs": [] }))
             }
         };
-        let (said, inside) = (text(part, key), with(&within, more));
-        self.event("response.content_part.added", with(&within, json!({ "part": blank })), out);
-        self.event(&format!("{events}.delta"), with(&inside, json!({ "delta": said })), out);
-        self.event(&format!("{events}.done"), with(&inside, json!({ key: said })), out);
-        self.event("response.content_part.done", with(&within, json!({ "part": part })), out);
+        let (content, common) = (text(part, key), merged(&location, more));
+        self.write("response.content_part.added", merged(&location, json!({ "part": blank })), cx);
+        self.write(&format!("{events}.delta"), merged(&common, json!({ "delta": content })), cx);
+        self.write(&format!("{events}.done"), merged(&common, json!({ key: content })), cx);
+        self.write("response.content_part.done", merged(&location, json!({ "part": part })), cx);
     }
 
-    /// The response as the client has seen it.
-    pub(super) fn finish(&mut self, mut head: Value) -> Value {
-        self.id.iter().for_each(|id| set(&mut head, "id", id.as_str()));
-        set(&mut head, "output", std::mem::take(&mut self.output));
-        head
+    /// Writes the last event, which holds the response as the client has seen it.
+    pub(super) fn finish(&mut self, has_failed: bool, cx: &mut ReplyContext) {
+        let mut response = self.header.take();
+        let kind = format!("response.{}", if has_failed { "failed" } else { text(&response, "status") });
+        set(&mut response, "id", self.response_id.clone());
+        set(&mut response, "output", std::mem::take(&mut self.output));
+        self.write(&kind, json!({ "response": response }), cx);
     }
 }
 
-fn with(base: &Value, more: Value) -> Value {
+fn merged(base: &Value, more: Value) -> Value {
     let mut both = base.clone();
-    update(&mut both, more);
+    merge(&mut both, more);
     both
 }

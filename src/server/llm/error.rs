@@ -1,4 +1,4 @@
-//! Errors, in a shape that both providers' SDKs show.
+//! The errors that `/llm` returns, in a shape that both providers' SDKs can show.
 
 use bytes::Bytes;
 use hyper::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -6,20 +6,22 @@ use hyper::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 use taskgate_core::text::shorten;
 
-use super::wire::Unfit;
+use super::wire::RequestError;
 use crate::server::guard::{Guard, Rejection};
 use crate::server::http::{self, Response};
 use crate::server::listener::Overload;
 
+pub(super) type LlmResult<T> = Result<T, Box<LlmError>>;
+
 /// Why a request gets no reply from the model.
-pub(super) struct Failure {
+pub(super) struct LlmError {
     pub(super) status: StatusCode,
     pub(super) headers: HeaderMap,
     pub(super) body: Bytes,
 }
 
-impl Failure {
-    /// The guard's own error. The SDKs try again after 408, 409, 429 and 5xx, so a refusal has none of those.
+impl LlmError {
+    /// Builds an error of the guard's own. The SDKs retry after 408, 409, 429 and 5xx, so a refusal uses none of those.
     pub(super) fn new(status: StatusCode, code: &str, message: impl std::fmt::Display) -> Box<Self> {
         let kind = match status.as_u16() {
             401 => "authentication_error",
@@ -31,16 +33,13 @@ impl Failure {
             _ => "invalid_request_error",
         };
         let message = format!("taskgate: {message}");
-        Self::of(status, &json!({ "type": kind, "code": code, "message": message, "param": null }))
+        Self::from_object(status, &json!({ "type": kind, "code": code, "message": message, "param": null }))
     }
 
-    pub(super) fn of(status: StatusCode, error: &Value) -> Box<Self> {
+    pub(super) fn from_object(status: StatusCode, error: &Value) -> Box<Self> {
         let headers = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))].into_iter().collect();
-        Box::new(Self {
-            status,
-            headers,
-            body: json!({ "type": "error", "error": error }).to_string().into(),
-        })
+        let body = json!({ "type": "error", "error": error }).to_string().into();
+        Box::new(Self { status, headers, body })
     }
 
     pub(super) fn rejected(guard: &Guard, cause: impl Into<Rejection>) -> Box<Self> {
@@ -66,23 +65,14 @@ impl Failure {
         Box::new(Self { status, headers: overload.response().into_parts().0.headers, body: body.into() })
     }
 
-    pub(super) fn unfit(unfit: Unfit) -> Box<Self> {
-        match unfit {
-            Unfit::Malformed(why) => {
-                Self::new(StatusCode::BAD_REQUEST, "malformed", format!("the request is malformed: {why}"))
-            }
-            Unfit::Unguarded(why) => Self::new(StatusCode::FORBIDDEN, "not_guarded", why),
-        }
-    }
-
-    pub(super) fn response(self) -> Response {
+    pub(super) fn into_response(self) -> Response {
         let mut response = http::reply(self.status, "text/plain", self.body);
         response.headers_mut().extend(self.headers);
         response
     }
 
-    /// For a stream that has begun, whose status can no longer change.
-    pub(super) fn event(&self) -> Value {
+    /// Returns the error as an event, for a stream whose status can no longer change.
+    pub(super) fn to_event(&self) -> Value {
         let text = String::from_utf8_lossy(&self.body);
         match taskgate_core::json::document(&text) {
             Ok(body) if body.get("error").is_some_and(Value::is_object) => body,
@@ -90,6 +80,19 @@ impl Failure {
                 let message = format!("the provider answered {}: {}", self.status, shorten(&text, 1000));
                 json!({ "type": "error", "error": { "type": "api_error", "message": message } })
             }
+        }
+    }
+}
+
+impl From<RequestError> for Box<LlmError> {
+    fn from(error: RequestError) -> Self {
+        match error {
+            RequestError::Malformed(why) => LlmError::new(
+                StatusCode::BAD_REQUEST,
+                "malformed",
+                format!("the request is malformed: {why}"),
+            ),
+            RequestError::Unguarded(why) => LlmError::new(StatusCode::FORBIDDEN, "not_guarded", why),
         }
     }
 }

@@ -1,0 +1,153 @@
+//! Puts a model's calls and text to the guard, in the same way for every API.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use taskgate_core::text::shorten;
+
+use super::error::{LlmError, LlmResult};
+use super::provider::Provider;
+use super::reply::{ClientReply, DecidedCall, Feedback, ModelReply, NextStep, ProposedCall, WithholdCause};
+use super::wire::{ModelRequest, ReplyOptions, ReplyTranslator, RequestError};
+use crate::server::guard::{ClientResult, Declined, Guard, Judged, Rejection, Released, Task};
+
+/// How many times the model is asked again after all of its calls were refused.
+const MAX_RETRIES: u32 = 2;
+
+/// Checks the model's replies to one request of the client's.
+///
+/// INVARIANT: every call that the translator has read gets a record, even if this is dropped halfway.
+pub(super) struct ReplyChecker {
+    guard: Arc<Guard>,
+    pub(super) task: Arc<Task>,
+    pub(super) translator: ReplyTranslator,
+    /// The user's last message. It is set only if the task has a reply contract.
+    user_message: Option<String>,
+    undecided: VecDeque<ProposedCall>,
+    corrections: u32,
+    retries: u32,
+}
+
+impl ReplyChecker {
+    /// Checks a request before the model sees it, and records the tool results in its history.
+    pub(super) async fn for_request(
+        provider: &Provider,
+        task: Arc<Task>,
+        request: &ModelRequest,
+    ) -> LlmResult<Self> {
+        let (guard, policy) = (&provider.guard, &provider.active.policy);
+        let (shadow, rejected) = (guard.enforcement().shadow, |cause| LlmError::rejected(guard, cause));
+        let user_message = policy.reply_contract(&task.opened.kind).map(|_| request.last_user_message());
+        if user_message.is_some() && request.wants_alternatives() && !shadow {
+            return Err(RequestError::Unguarded("this task has a reply contract, so `n` must be 1").into());
+        }
+        if provider.endpoint()?.trust_client_results {
+            let results = request.tool_results().into_iter();
+            let results =
+                results.map(|it| ClientResult { id: it.call_id, ok: it.succeeded, value: it.value });
+            guard.client_results(&task, results.collect()).await.map_err(rejected)?;
+        }
+        for tool in &request.hosted_tools {
+            let released = guard.release(&task, Ok(tool.clone()), None).await.map_err(rejected)?;
+            if let (Released::Refused(refusal), false) = (released, shadow) {
+                let name = shorten(&tool.action, 128);
+                let message =
+                    format!("the provider would run `{name}` itself, so the task must grant it. {refusal}");
+                return Err(LlmError::new(hyper::StatusCode::FORBIDDEN, "tool_not_granted", message));
+            }
+        }
+        let nonce = getrandom::u64().map_err(|_| LlmError::rejected(guard, Rejection::Unrecorded))?;
+        let options = ReplyOptions {
+            // In shadow mode the client gets the provider's own bytes, so no events need to be written.
+            streamed: request.streamed && !shadow,
+            has_contract: user_message.is_some() && !request.wants_alternatives(),
+            hosted_tools: request.hosted_tools.iter().map(|tool| tool.action.clone()).collect(),
+            nonce: format!("{nonce:016x}"),
+            max_size: policy.limits.result,
+            max_depth: policy.limits.depth,
+        };
+        let (translator, undecided) = (ReplyTranslator::new(request.api, options), VecDeque::new());
+        Ok(Self {
+            guard: Arc::clone(guard),
+            task,
+            translator,
+            user_message,
+            undecided,
+            corrections: 0,
+            retries: 0,
+        })
+    }
+
+    /// Records a decision on the reply's text and on each of its calls.
+    pub(super) async fn check(&mut self, reply: ModelReply) -> LlmResult<NextStep> {
+        self.next_step(reply).await.map_err(|declined| LlmError::rejected(&self.guard, declined))
+    }
+
+    async fn next_step(&mut self, mut reply: ModelReply) -> Result<NextStep, Declined> {
+        let text = self.user_message.as_ref().and(reply.text_for_user()).map(str::to_owned);
+        self.undecided = reply.take_calls().into();
+        // The text comes first, so that no call is charged if the reply is not delivered.
+        let judged = match self.user_message.as_ref().zip(text) {
+            Some((message, text)) => self.guard.judge(&self.task, message, &text, self.corrections).await?,
+            None => Judged::Kept,
+        };
+        if !matches!(judged, Judged::Kept) {
+            self.mark_withheld(WithholdCause::ContractBroken);
+        }
+        let decided = decide(&self.guard, &self.task, &mut self.undecided).await?;
+        Ok(match judged {
+            Judged::Withheld(handoff) => NextStep::Deliver(ClientReply::Handoff(handoff)),
+            Judged::AskAgain(correction) => {
+                self.corrections += 1;
+                NextStep::AskAgain(Feedback::Correction(correction))
+            }
+            Judged::Kept if self.retries < MAX_RETRIES && reply.is_worth_retrying(&decided) => {
+                self.retries += 1;
+                NextStep::AskAgain(Feedback::Refusals(decided))
+            }
+            Judged::Kept => NextStep::Deliver(ClientReply::Model(decided)),
+        })
+    }
+
+    /// Records a refusal for each call of a reply that could not be read to its end.
+    pub(super) async fn refuse_unusable_reply(&mut self) {
+        self.mark_withheld(WithholdCause::Unusable);
+        // The client gets the reply's own error, even if the task has ended or the journal is down.
+        drop(decide(&self.guard, &self.task, &mut self.undecided).await);
+    }
+
+    fn mark_withheld(&mut self, cause: WithholdCause) {
+        self.undecided.extend(self.translator.abandon());
+        self.undecided.iter_mut().for_each(|call| call.withheld = call.withheld.or(Some(cause)));
+    }
+}
+
+impl Drop for ReplyChecker {
+    fn drop(&mut self) {
+        self.mark_withheld(WithholdCause::Abandoned);
+        if let (false, Ok(runtime)) = (self.undecided.is_empty(), tokio::runtime::Handle::try_current()) {
+            let (guard, task) = (Arc::clone(&self.guard), Arc::clone(&self.task));
+            let mut calls = std::mem::take(&mut self.undecided);
+            runtime.spawn(async move { drop(decide(&guard, &task, &mut calls).await) });
+        }
+    }
+}
+
+/// Decides the calls in the model's order, as an earlier call may spend the budget that a later one needs.
+async fn decide(
+    guard: &Arc<Guard>,
+    task: &Arc<Task>,
+    calls: &mut VecDeque<ProposedCall>,
+) -> Result<Vec<DecidedCall>, Declined> {
+    let mut decided = Vec::new();
+    while let Some(proposed) = calls.pop_front() {
+        let released =
+            match (guard.release(task, proposed.proposal(), Some(&proposed.id)).await?, proposed.withheld) {
+                (_, Some(cause)) => Err(cause.explanation().to_owned()),
+                (Released::Refused(refusal), None) => Err(refusal),
+                (Released::Call(call), None) => Ok(call),
+            };
+        decided.push(DecidedCall { proposed, released });
+    }
+    Ok(decided)
+}

@@ -1,0 +1,122 @@
+//! What each API's reply format must implement, and the state that all of them share.
+
+use serde_json::Value;
+use taskgate_core::json::{self, MAX_DEPTH, StrictParser};
+
+use super::json::{approximate_size, text};
+use crate::server::llm::reply::{ClientReply, Feedback, ModelReply, ProposedCall};
+
+pub(super) const MAX_CALLS: usize = 128;
+pub(super) const TOO_MANY_CALLS: ReplyError = ReplyError::Unreadable("it has more than 128 calls or choices");
+pub(super) const ENDED_EARLY: ReplyError = ReplyError::Unreadable("it ended before it was complete");
+pub(crate) const REPLY_TOO_LARGE: ReplyError = ReplyError::Unreadable("it is larger than `limits.result`");
+
+/// Reads one API's replies from the provider, and writes one reply for the client.
+pub(super) trait ReplyFormat: Send {
+    /// Reads an event, and writes the parts that the client may get at once. Returns true for the last event.
+    fn read_event(&mut self, event: &ProviderJson, cx: &mut ReplyContext) -> Result<bool, ReplyError>;
+
+    /// Reads a reply that did not come as a stream.
+    fn read_whole(&mut self, reply: &ProviderJson, cx: &mut ReplyContext) -> Result<(), ReplyError>;
+
+    /// Returns every call that has been read so far, whether or not it is complete.
+    fn calls(&self, options: &ReplyOptions) -> Vec<ProposedCall>;
+
+    /// `has_end_marker` is false if the stream simply stopped.
+    fn finish(&mut self, has_end_marker: bool, cx: &mut ReplyContext) -> Result<ModelReply, ReplyError>;
+
+    /// Adds the reply and the feedback to the request's history, and gets ready for the next reply.
+    fn prepare_retry(&mut self, feedback: &Feedback, request: &mut Value);
+
+    /// Writes the rest of the client's reply.
+    fn deliver(&mut self, reply: &ClientReply, cx: &mut ReplyContext);
+
+    /// Ends the client's stream with this error object.
+    fn write_error(&mut self, error: &Value, cx: &mut ReplyContext);
+}
+
+/// The settings for one reply to the client. They stay the same however often the model is asked.
+#[derive(Clone)]
+pub(crate) struct ReplyOptions {
+    pub(crate) streamed: bool,
+    /// The task has a reply contract, so the client gets nothing before the reply is checked.
+    pub(crate) has_contract: bool,
+    /// The provider's own tools that this request may use.
+    pub(crate) hosted_tools: Vec<String>,
+    /// Makes the ids that the guard generates unique.
+    pub(crate) nonce: String,
+    pub(crate) max_size: usize,
+    /// The deepest nesting that a call's arguments may have.
+    pub(crate) max_depth: usize,
+}
+
+pub(super) struct ReplyContext {
+    pub(super) options: ReplyOptions,
+    /// The bytes that are ready for the client: events if it asked for a stream, or else one JSON text.
+    pub(super) output: Vec<u8>,
+    /// Roughly how many bytes of the current reply are in memory.
+    pub(super) kept_size: usize,
+    /// The token usage of all replies so far.
+    pub(super) total_usage: Value,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum ReplyError {
+    /// The provider sent this error object.
+    Provider(Value),
+    Unreadable(&'static str),
+}
+
+/// One event or whole reply from the provider.
+pub(super) struct ProviderJson {
+    pub(super) value: Value,
+    /// True if the strict parser accepted it, so that none of its numbers was rounded.
+    pub(super) exact: bool,
+}
+
+impl ProviderJson {
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self, ReplyError> {
+        const INVALID: ReplyError = ReplyError::Unreadable("it is not a JSON object with one meaning");
+        let text = std::str::from_utf8(bytes).map_err(|_| INVALID)?;
+        // Only calls need strict parsing. An echoed schema or a log probability may well fail it.
+        let parsed = match (StrictParser { depth: MAX_DEPTH }).parse(text) {
+            Ok(value) => Self { value, exact: true },
+            Err(_) => Self { value: json::document(text).map_err(|_| INVALID)?, exact: false },
+        };
+        if parsed.value.is_object() { Ok(parsed) } else { Err(INVALID) }
+    }
+}
+
+impl ReplyContext {
+    /// Returns true if text goes to the client as soon as it arrives.
+    pub(super) fn is_live(&self) -> bool {
+        self.options.streamed && !self.options.has_contract
+    }
+
+    /// Counts a value that is kept in memory towards the reply's size limit.
+    pub(super) fn count(&mut self, kept: &Value) {
+        self.kept_size += approximate_size(kept);
+    }
+
+    /// Writes an event without a name.
+    pub(super) fn write_data(&mut self, data: &Value) {
+        if self.options.streamed {
+            self.output.extend_from_slice(b"data: ");
+            self.write_json(data);
+            self.output.extend_from_slice(b"\n\n");
+        }
+    }
+
+    /// Writes an event that is named after its `type`, which must be a type that the guard knows.
+    pub(super) fn write_event(&mut self, data: &Value) {
+        if self.options.streamed {
+            ["event: ", text(data, "type"), "\n"].iter().for_each(|it| self.output.extend(it.as_bytes()));
+            self.write_data(data);
+        }
+    }
+
+    pub(super) fn write_json(&mut self, value: &Value) {
+        // Writing a `Value` to memory cannot fail.
+        drop(serde_json::to_writer(&mut self.output, value));
+    }
+}

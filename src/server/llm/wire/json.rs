@@ -1,0 +1,176 @@
+//! Helpers to read and build the APIs' JSON, in which `null` means the same as a missing field.
+//!
+//! A list of keys or types is written as one string, with spaces between the names.
+
+use serde_json::{Map, Value};
+
+pub(super) fn field<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
+    object.get(key).filter(|value| !value.is_null())
+}
+
+/// Returns null if the field is missing.
+pub(super) fn member<'a>(object: &'a Value, key: &str) -> &'a Value {
+    object.get(key).unwrap_or(&Value::Null)
+}
+
+/// Returns an empty string unless the field is a string.
+pub(super) fn text<'a>(object: &'a Value, key: &str) -> &'a str {
+    object.get(key).and_then(Value::as_str).unwrap_or_default()
+}
+
+/// Returns an empty list unless the field is a list.
+pub(super) fn list<'a>(object: &'a Value, key: &str) -> &'a [Value] {
+    object.get(key).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn number(object: &Value, key: &str) -> Option<u64> {
+    object.get(key)?.as_u64()
+}
+
+pub(super) fn set(object: &mut Value, key: &str, value: impl Into<Value>) {
+    if let Value::Object(object) = object {
+        object.insert(key.to_owned(), value.into());
+    }
+}
+
+/// Returns a new object with only the fields that `keys` names.
+pub(super) fn pick(object: &Value, keys: &str) -> Value {
+    let members = object.as_object().into_iter().flatten();
+    let picked = members.filter(|(key, _)| is_one_of(key, keys));
+    Value::Object(picked.map(|(key, value)| (key.clone(), value.clone())).collect())
+}
+
+pub(super) fn is_one_of(word: &str, words: &str) -> bool {
+    words.split_ascii_whitespace().any(|known| known == word)
+}
+
+/// Copies the fields of `newer` into `object`. A null does not replace an existing value.
+pub(super) fn merge(object: &mut Value, newer: Value) {
+    if !object.is_object() {
+        *object = Map::new().into();
+    }
+    let (Value::Object(object), Value::Object(newer)) = (object, newer) else { return };
+    for (key, value) in newer {
+        if !value.is_null() || !object.contains_key(&key) {
+            object.insert(key, value);
+        }
+    }
+}
+
+/// Adds a stream's delta to what came before: strings and lists grow, and other values are replaced.
+pub(super) fn apply_delta(whole: &mut Value, delta: Value) {
+    match (whole, delta) {
+        (Value::String(whole), Value::String(delta)) => whole.push_str(&delta),
+        (Value::Array(whole), Value::Array(delta)) => whole.extend(delta),
+        (Value::Object(whole), Value::Object(delta)) => {
+            delta
+                .into_iter()
+                .for_each(|(key, value)| apply_delta(whole.entry(key).or_insert(Value::Null), value));
+        }
+        (_, Value::Null) => {}
+        (whole, delta) => *whole = delta,
+    }
+}
+
+/// Adds one reply's usage figures to those of the replies before it.
+pub(super) fn add_usage(total: &mut Value, usage: Value) {
+    match (total, usage) {
+        (Value::Number(total), Value::Number(more)) => {
+            let whole = total.as_u64().zip(more.as_u64()).map(|(a, b)| a.saturating_add(b).into());
+            let sum = whole.or_else(|| serde_json::Number::from_f64(total.as_f64()? + more.as_f64()?));
+            *total = sum.unwrap_or(more);
+        }
+        (Value::Object(total), Value::Object(more)) => {
+            more.into_iter()
+                .for_each(|(key, value)| add_usage(total.entry(key).or_insert(Value::Null), value));
+        }
+        (Value::Array(total), Value::Array(more)) => total.extend(more),
+        (_, Value::Null) => {}
+        (total, more) => *total = more,
+    }
+}
+
+/// Returns the text of a message's content, which is a string or a list of parts.
+pub(super) fn content_text(content: &Value) -> String {
+    match content {
+        Value::String(text) => text.clone(),
+        Value::Array(parts) => {
+            let texts =
+                parts.iter().filter(|part| is_one_of(text(part, "type"), "text input_text output_text"));
+            texts.map(|part| text(part, "text")).collect::<Vec<_>>().join("\n")
+        }
+        _ => String::new(),
+    }
+}
+
+/// Adds to the list under `key`.
+pub(super) fn append(object: &mut Value, key: &str, items: impl IntoIterator<Item = Value>) {
+    match object.get_mut(key) {
+        Some(Value::Array(list)) => list.extend(items),
+        _ => set(object, key, Vec::from_iter(items)),
+    }
+}
+
+/// Returns roughly the length of the value's JSON text.
+pub(super) fn approximate_size(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len() + 2,
+        Value::Array(items) => 2 + items.iter().map(approximate_size).sum::<usize>(),
+        Value::Object(members) => {
+            2 + members.iter().map(|(key, it)| key.len() + approximate_size(it)).sum::<usize>()
+        }
+        _ => 4,
+    }
+}
+
+/// Finds a key that some parsers would read as one of `keys`, though it is none of them.
+pub(super) fn lookalike_key<'a>(object: &'a Value, keys: &str) -> Option<&'a str> {
+    let resembles = |key: &&str| {
+        keys.split_ascii_whitespace()
+            .any(|known| known != *key && taskgate_core::json::same_folded(known, key))
+    };
+    object.as_object()?.keys().map(String::as_str).find(resembles)
+}
+
+/// Parses as much as it can of JSON that may be cut off, by closing what is still open after the last
+/// complete value. The result is only good for finding the calls in a reply that is being refused.
+pub(super) fn parse_truncated(bytes: &[u8]) -> Option<Value> {
+    const MAX_NESTING: usize = 100;
+    let (mut closers, mut end, mut in_string, mut escaped) = (Vec::new(), 0, false, false);
+    for (at, byte) in bytes.iter().enumerate() {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
+            _ if in_string => {}
+            b',' => end = at,
+            b'{' | b'[' if closers.len() == MAX_NESTING => break,
+            b'{' | b'[' => {
+                closers.push(if *byte == b'{' { b'}' } else { b']' });
+                end = at + 1;
+            }
+            b'}' | b']' => {
+                closers.pop();
+                end = at + 1;
+            }
+            _ => {}
+        }
+    }
+    closers.reverse();
+    serde_json::from_str(&String::from_utf8_lossy(&[bytes.get(..end)?, &closers].concat())).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_that_is_cut_anywhere_still_parses() {
+        let whole = r#"{"a": [{"b": "é\"}],\\", "c": 12}, {"d": [true, null]}], "e": "f"}"#;
+        for end in 1..whole.len() {
+            assert!(parse_truncated(&whole.as_bytes()[..end]).is_some(), "{end}");
+        }
+        assert_eq!(parse_truncated(whole.as_bytes()), serde_json::from_str(whole).ok());
+        assert_eq!(parse_truncated(br#"{"a": [1, {"b": "c"#), Some(serde_json::json!({ "a": [1, {}] })));
+    }
+}
