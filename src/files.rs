@@ -1,6 +1,7 @@
-//! Finds and reads the text files that users write.
+//! File helpers that several commands share.
 
 use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 /// Every entry at or under `path` that is not hidden, in order of name. Symbolic links are followed.
@@ -12,6 +13,11 @@ pub(crate) fn walk(path: &Path) -> impl Iterator<Item = Result<walkdir::DirEntry
 /// Hidden files include `.git`, and the `._` files that macOS puts in an archive.
 pub(crate) fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+/// Creates a temporary file that can later be renamed into place in `folder`. The umask applies to `mode`.
+pub(crate) fn temp_file_in(folder: &Path, mode: u32) -> io::Result<tempfile::NamedTempFile> {
+    tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(mode)).tempfile_in(folder)
 }
 
 /// Reads a text file of at most `limit` bytes. It is UTF-8, unless a byte order mark says otherwise.

@@ -25,16 +25,13 @@ pub(super) struct Args {
 
 pub(super) fn run(Args { replay: args, html }: &Args) -> anyhow::Result<()> {
     let policy = load_policy(&args.policy)?;
-    ensure!(
-        html.as_deref() != Some(Path::new("-")),
-        "--html needs a file: the totals are on standard output"
-    );
+    let html = html.as_deref();
+    ensure!(html != Some(Path::new("-")), "--html needs a file: the totals are on standard output");
     let inputs = [args.traces.as_slice(), std::slice::from_ref(&args.policy)].concat();
-    let output = html.as_deref().map(|path| OutputFile::document(Some(path), &inputs)).transpose()?;
+    let output = html.map(|path| OutputFile::document(Some(path), &inputs)).transpose()?;
     let runs = Enforcement::ablation();
     let setup = Setup { policy: &policy, runs: &runs, keep_steps: html.is_some() };
-    let observers =
-        (args.json.then(|| JsonListing::new(&runs)), html.as_ref().map(|_| AblationPage::new(&runs)));
+    let observers = (args.json.then(|| JsonListing::new(&runs)), html.map(|_| AblationPage::new(&runs)));
     let (summary, (listing, page)) = traces::replay(&args.traces, setup, observers)?;
     if let Some((output, page)) = output.zip(page) {
         let name = args.policy.file_name().unwrap_or_default().to_string_lossy();

@@ -57,7 +57,7 @@ pub(super) fn run(Args { command, guard }: Args) -> anyhow::Result<()> {
             ApprovalsCommand::List { json } => list(&guards, json).await,
             ApprovalsCommand::Approve(args) => decide(&guards, &args, true).await,
             ApprovalsCommand::Deny(args) => decide(&guards, &args, false).await,
-            ApprovalsCommand::Console => print_consoles(&guards),
+            ApprovalsCommand::Console => guards.iter().try_for_each(print_console),
         }
     })
 }
@@ -85,9 +85,9 @@ fn describe(approval: &Approval) -> Vec<String> {
     let mut lines = vec![approval.id.clone(), row("task", &format!("{} ({})", approval.task, approval.kind))];
     lines.extend(approval.prompts.iter().map(|prompt| row("request", &json!(prompt).to_string())));
     lines.push(row("action", &json!(approval.action).to_string()));
-    let args = format!("{:#}", approval.args);
-    lines
-        .extend(args.split('\n').enumerate().map(|(at, it)| row(if at == 0 { "arguments" } else { "" }, it)));
+    for (index, line) in format!("{:#}", approval.args).split('\n').enumerate() {
+        lines.push(row(if index == 0 { "arguments" } else { "" }, line));
+    }
     lines.extend(approval.redacted.then(|| row("warning", Approval::REDACTED)));
     lines.push(row("why", &approval.why));
     lines.extend([row("expires", &format!("{:.0}", approval.expires_at)), String::new()]);
@@ -95,16 +95,12 @@ fn describe(approval: &Approval) -> Vec<String> {
 }
 
 /// An approval's id contains its task's id, so at most one guard knows it.
-async fn decide(
-    guards: &[RunningGuard],
-    DecisionArgs { id, by }: &DecisionArgs,
-    approve: bool,
-) -> anyhow::Result<()> {
+async fn decide(guards: &[RunningGuard], args: &DecisionArgs, approve: bool) -> anyhow::Result<()> {
     let (decided, mut errors) =
-        ask_all(guards, async |api| api.decide(id, approve, by.as_deref()).await).await;
+        ask_all(guards, async |api| api.decide(&args.id, approve, args.by.as_deref()).await).await;
     if !decided.is_empty() {
         let word = if approve { "approved" } else { "denied" };
-        return Ok(outln!("{word} {}", id.trim())?);
+        return Ok(outln!("{word} {}", args.id.trim())?);
     }
     errors
         .retain(|error| error.downcast_ref::<ApiError>().is_none_or(|it| it.status != StatusCode::NOT_FOUND));
@@ -112,11 +108,8 @@ async fn decide(
     bail!(TaskError::NoApproval)
 }
 
-fn print_consoles(guards: &[RunningGuard]) -> anyhow::Result<()> {
-    for guard in guards {
-        outln!("{}/console  token in {}", guard.address, guard.token_source)?;
-    }
-    Ok(())
+fn print_console(guard: &RunningGuard) -> anyhow::Result<()> {
+    Ok(outln!("{}/console  token in {}", guard.address, guard.token_source)?)
 }
 
 /// Asks every guard at once. Returns the answers, and the errors of the guards that gave none.

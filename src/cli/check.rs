@@ -49,14 +49,14 @@ fn check_policy(path: &Path, args: &Args) -> io::Result<bool> {
     let policy = &active.policy;
     let mut warnings = check_fact_files(policy, args.facts)?;
     for (name, kind) in &policy.tasks {
-        let ungranted = kind.done_when.iter().filter(|action| !kind.allow.contains_key(action));
-        warnings.extend(
-            ungranted
-                .map(|action| format!("the task `{name}` can never be done: it does not allow `{action}`")),
-        );
+        for action in kind.done_when.iter().filter(|action| !kind.allow.contains_key(action)) {
+            warnings.push(format!("the task `{name}` can never be done: it does not allow `{action}`"));
+        }
     }
     warnings.extend(unusable_grants(policy));
-    warnings.extend(duplicate_routes(policy));
+    for (first, second) in policy.routes.twins(&policy.tools) {
+        warnings.push(format!("the tools `{first}` and `{second}` have one route, so `/proxy` refuses it"));
+    }
     for warning in &warnings {
         errln!("{}: warning: {warning}", path.display())?;
     }
@@ -68,29 +68,20 @@ fn check_policy(path: &Path, args: &Args) -> io::Result<bool> {
     Ok(true)
 }
 
-fn duplicate_routes(policy: &Policy) -> impl Iterator<Item = String> {
-    policy.routes.twins(&policy.tools).into_iter().map(|(first, second)| {
-        format!("the tools `{first}` and `{second}` have one route, so `/proxy` refuses it")
-    })
-}
-
 /// A grant allows no call at all if it refuses an argument that the tool's URL needs.
 fn unusable_grants(policy: &Policy) -> Vec<String> {
     let mut warnings = Vec::new();
     for (task, kind) in &policy.tasks {
         for (name, action) in kind.allow.iter() {
-            let Some(request) = policy.tools.get(name).and_then(|tool| tool.request.as_ref()) else {
-                continue;
-            };
-            let slots: BTreeSet<_> = request.route.needed_slots().collect();
-            for (grant, n) in
-                action.grants.iter().zip(1..).filter(|(it, _)| it.args.others == Others::Refused)
-            {
-                warnings.extend(slots.iter().filter(|slot| !grant.args.named.contains_key(**slot)).map(|slot| {
-                    format!(
-                        "grant {n} of `{name}` in the task `{task}` allows no call: the tool's `request` needs `{slot}`, which `args` does not name"
-                    )
-                }));
+            let request = policy.tools.get(name).and_then(|tool| tool.request.as_ref());
+            let slots: BTreeSet<_> = request.iter().flat_map(|it| it.route.needed_slots()).collect();
+            let grants = action.grants.iter().zip(1..);
+            for (grant, n) in grants.filter(|(grant, _)| grant.args.others == Others::Refused) {
+                for slot in slots.iter().filter(|slot| !grant.args.named.contains_key(**slot)) {
+                    let why = format!("the tool's `request` needs `{slot}`, which `args` does not name");
+                    warnings
+                        .push(format!("grant {n} of `{name}` in the task `{task}` allows no call: {why}"));
+                }
             }
         }
     }
@@ -108,9 +99,8 @@ fn check_cases(path: &Path) -> io::Result<bool> {
 /// A fact file may appear or change after the guard starts, so a problem with one is only a warning.
 fn check_fact_files(policy: &Policy, print: bool) -> io::Result<Vec<String>> {
     let mut warnings = Vec::new();
-    for (name, source) in
-        policy.facts.iter().flat_map(|(name, fact)| fact.sources.iter().map(move |it| (name, it)))
-    {
+    let sources = policy.facts.iter().flat_map(|(name, fact)| fact.sources.iter().map(move |it| (name, it)));
+    for (name, source) in sources {
         let Source::File(file) = &source.from else { continue };
         let readings = match FactFileContents::read(file, source.path.as_ref()) {
             Ok(FactFileContents::Whole(reading)) => vec![(String::new(), reading)],
@@ -129,10 +119,8 @@ fn check_fact_files(policy: &Policy, print: bool) -> io::Result<Vec<String>> {
             }
         }
         if found.is_empty() {
-            warnings.push(format!(
-                "the fact `{name}` is missing: nothing in {} is selected",
-                file.path.display()
-            ));
+            let path = file.path.display();
+            warnings.push(format!("the fact `{name}` is missing: nothing in {path} is selected"));
         } else if print {
             found.sort_by_key(|(key, _)| *key);
             for (key, value) in found {

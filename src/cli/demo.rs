@@ -3,11 +3,12 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use serde_json::json;
 use taskgate_core::Gate;
 
 use super::output::OutputFile;
+use super::terminal::print_json;
 use crate::lab::demo::{self, Demo, DemoCase, DemoPage, DemoTask, Proposer};
 
 const MAX_DOCUMENT: u64 = 256 << 10;
@@ -39,28 +40,21 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let cases = args.chosen_case()?.map_or_else(DemoCase::all, |case| vec![case]);
-    anyhow::ensure!(
-        args.export.as_deref() != Some(Path::new("-")),
-        "--export needs a file: the report is on standard output"
-    );
-    let export = args
-        .export
-        .as_deref()
-        .map(|file| OutputFile::trace(Some(file), args.document.as_slice()))
-        .transpose()?;
+    let export = args.export.as_deref();
+    ensure!(export != Some(Path::new("-")), "--export needs a file: the report is on standard output");
+    let export = export.map(|file| OutputFile::trace(Some(file), args.document.as_slice())).transpose()?;
     let demo = Demo::new()?;
     let results = cases.into_iter().map(|case| demo.run(case)).collect::<anyhow::Result<Vec<_>>>()?;
     if let Some(output) = export {
         super::log::export_all(&demo.data_folder(), output)?;
     }
     match results.as_slice() {
-        _ if args.json => super::terminal::print_json(
-            &json!({ "proposers": "programmed", "effects": "fictional", "cases": results }),
-        )?,
-        [result] => demo::print_steps(&mut io::stdout().lock(), result)?,
-        _ => demo::print_table(&mut io::stdout().lock(), &results)?,
+        _ if args.json => {
+            print_json(&json!({ "proposers": "programmed", "effects": "fictional", "cases": results }))
+        }
+        [result] => Ok(demo::print_steps(&mut io::stdout().lock(), result)?),
+        _ => Ok(demo::print_table(&mut io::stdout().lock(), &results)?),
     }
-    Ok(())
 }
 
 impl Args {

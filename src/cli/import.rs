@@ -46,11 +46,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     drop(progress);
     let counts = importer.finish()?;
     if let Some(path) = &args.output {
-        ensure!(
-            !is_transcript(path),
-            "{}: the trace would replace a transcript; name another file",
-            path.display()
-        );
+        let name = path.display();
+        ensure!(!is_transcript(path), "{name}: the trace would replace a transcript; name another file");
     }
     output.publish()?;
     Ok(counts.to_string().split('\n').try_for_each(|line| errln!("{line}"))?)

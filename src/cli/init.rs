@@ -55,23 +55,17 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let policy = &args.output;
-    ensure!(
-        policy.extension().is_some_and(|it| it == "yaml" || it == "yml") && !is_cases_file(policy),
-        "{}: name the policy like `NAME.yaml`",
-        policy.display()
-    );
+    let is_yaml = policy.extension().is_some_and(|it| it == "yaml" || it == "yml");
+    ensure!(is_yaml && !is_cases_file(policy), "{}: name the policy like `NAME.yaml`", policy.display());
     let paths = [cases_of(policy), lock_path(policy), policy.clone()];
     let inputs =
         [args.source.as_ref().map(Path::new), args.openapi.as_ref().map(Path::new), args.config.as_deref()];
     let inputs: Vec<_> = inputs.iter().flatten().filter_map(|input| input.canonicalize().ok()).collect();
     for path in paths.iter().rev().filter(|path| path.symlink_metadata().is_ok()) {
         let is_input = path.canonicalize().is_ok_and(|path| inputs.contains(&path));
-        ensure!(!is_input, "{}: the output would replace its source; name another with -o", path.display());
-        ensure!(
-            args.force,
-            "{} exists; name another policy with -o, or replace it with --force",
-            path.display()
-        );
+        let name = path.display();
+        ensure!(!is_input, "{name}: the output would replace its source; name another with -o");
+        ensure!(args.force, "{name} exists; name another policy with -o, or replace it with --force");
     }
     let outputs =
         paths.iter().map(|path| OutputFile::replacing(Some(path))).collect::<Result<Vec<_>, _>>()?;
@@ -146,9 +140,7 @@ fn print_next_steps(starter: &Starter, policy: &Path, written: &[String]) -> any
     writeln!(out, "\nRead the grants at the end of the policy, and then:")?;
     outln!("  taskgate test {file}")?;
     outln!("  taskgate serve --policy {file}    # for agents that connect over HTTP")?;
-    writeln!(
-        out,
-        "\nFor an MCP client, put this in its configuration, in place of the servers that it guards:"
-    )?;
+    writeln!(out)?;
+    outln!("For an MCP client, put this in its configuration, in place of the servers that it guards:")?;
     Ok(write!(out, "{}", pretty(&json!({ "mcpServers": { "taskgate": entry } })))?)
 }

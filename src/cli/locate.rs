@@ -26,8 +26,7 @@ pub(super) struct GuardLocator {
     /// Use this agents' address, for `propose` [env: TASKGATE_LISTEN]
     #[arg(long, global = true, value_name = "ADDRESS")]
     listen: Option<String>,
-    /// The PEM certificate of the CA that signed the guard's certificate [env: TASKGATE_CA_FILE] [default: the
-    /// system's]
+    /// The PEM certificate of the CA to trust for TLS [env: TASKGATE_CA_FILE] [default: the system's]
     #[arg(long, global = true, value_name = "FILE")]
     ca_file: Option<PathBuf>,
 }
@@ -69,10 +68,10 @@ impl GuardLocator {
     /// Finds the guard at the given address, or else every guard in the given or default folders.
     pub(super) fn all(&self) -> anyhow::Result<Vec<RunningGuard>> {
         let roots = self.roots()?;
-        let mut base_folders = vec![self.folder().path().to_owned()];
-        base_folders
+        let mut bases = vec![self.folder().path().to_owned()];
+        bases
             .extend(default_mcp_data().filter(|_| self.data.is_none() && env_var("TASKGATE_DATA").is_none()));
-        let folders = base_folders.iter().flat_map(|base| instance_folders(base));
+        let folders = bases.iter().flat_map(|base| instance_folders(base));
         let trusting = |guard| RunningGuard { roots: roots.clone(), ..guard };
         let mut found = folders.filter_map(|folder| RunningGuard::in_folder(&folder)).map(trusting);
         if let Some(address) = self.given_address(self.control.as_deref(), "TASKGATE_CONTROL") {
@@ -83,8 +82,8 @@ impl GuardLocator {
         }
         let found: Vec<_> = found.collect();
         if found.is_empty() {
-            let base_folders: Vec<_> = base_folders.iter().map(|base| base.display().to_string()).collect();
-            bail!("no guard is running on {}; find it with --data or --control", base_folders.join(" or "));
+            let bases: Vec<_> = bases.iter().map(|base| base.display().to_string()).collect();
+            bail!("no guard is running on {}; find it with --data or --control", bases.join(" or "));
         }
         Ok(found)
     }

@@ -1,11 +1,10 @@
 //! Writes a command's output completely or not at all.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use tempfile::NamedTempFile;
 
 use crate::store::DataFolder;
@@ -26,14 +25,14 @@ enum Destination {
 impl OutputFile {
     /// A trace holds prompts and arguments, so only its owner can read it.
     pub(super) fn trace(path: Option<&Path>, inputs: &[PathBuf]) -> anyhow::Result<Self> {
-        refuse_to_replace_input(path, inputs, &["yaml", "yml"])?;
+        protect_inputs(path, inputs, &["yaml", "yml"])?;
         Self::new(path, 0o600)
     }
 
     /// A page or a report is meant to be shared. It gets the permissions of the file that it replaces, or
     /// else the default ones.
     pub(super) fn document(path: Option<&Path>, inputs: &[PathBuf]) -> anyhow::Result<Self> {
-        refuse_to_replace_input(path, inputs, &["yaml", "yml", "jsonl"])?;
+        protect_inputs(path, inputs, &["yaml", "yml", "jsonl"])?;
         Self::replacing(path)
     }
 
@@ -60,12 +59,8 @@ impl OutputFile {
             Some(path) => Destination::File(path.canonicalize().or_else(|_| std::path::absolute(path))?),
         };
         let temp = match &destination {
-            Destination::File(path) => tempfile::Builder::new()
-                .permissions(Permissions::from_mode(mode))
-                .tempfile_in(path.parent().unwrap_or(path))
-                .map_err(|error| {
-                    anyhow::anyhow!("{}: cannot be written: {}", path.display(), error.kind())
-                })?,
+            Destination::File(path) => crate::files::temp_file_in(path.parent().unwrap_or(path), mode)
+                .map_err(|error| anyhow!("{}: cannot be written: {}", path.display(), error.kind()))?,
             _ => NamedTempFile::new().context("a temporary file is needed")?,
         };
         Ok(Self { temp, destination })
@@ -97,21 +92,14 @@ impl OutputFile {
 
 /// A typing mistake must not replace an input or a journal file. In `-o *.yaml`, the shell makes the first
 /// input the output, so any existing file with one of these `extensions` is protected too.
-fn refuse_to_replace_input(
-    path: Option<&Path>,
-    inputs: &[PathBuf],
-    extensions: &[&str],
-) -> anyhow::Result<()> {
+fn protect_inputs(path: Option<&Path>, inputs: &[PathBuf], extensions: &[&str]) -> anyhow::Result<()> {
     let Some((path, Ok(existing))) = path.map(|path| (path, path.canonicalize())) else { return Ok(()) };
-    let is_input = inputs
-        .iter()
-        .filter_map(|input| input.canonicalize().ok())
-        .any(|input| input == existing || Some(&*input) == existing.parent() && DataFolder::owns(&existing));
+    let folder = existing.parent().filter(|_| DataFolder::owns(&existing));
+    let mut inputs = inputs.iter().filter_map(|input| input.canonicalize().ok());
+    let is_input = inputs.any(|input| input == existing || Some(&*input) == folder);
     let extension = existing.extension().unwrap_or_default();
-    ensure!(
-        !existing.is_file() || !is_input && !extensions.iter().any(|it| extension.eq_ignore_ascii_case(it)),
-        "{}: the output would replace an input; name another file",
-        path.display()
-    );
+    let looks_like_input = extensions.iter().any(|it| extension.eq_ignore_ascii_case(it));
+    let is_protected = existing.is_file() && (is_input || looks_like_input);
+    ensure!(!is_protected, "{}: the output would replace an input; name another file", path.display());
     Ok(())
 }

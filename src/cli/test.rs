@@ -88,17 +88,15 @@ impl TestRun {
             self.failed |= !case.passed();
             let word = if case.passed() { "ok" } else { "FAIL" };
             self.lines.push(format!("  {word:4}  {class:11}  {}", case.name));
-            let place = suite.path.display();
-            self.lines.extend(
-                case.failures.iter().map(|it| format!("        {place}:{}: {}", it.line, it.message)),
-            );
+            let file = suite.path.display();
+            self.lines
+                .extend(case.failures.iter().map(|it| format!("        {file}:{}: {}", it.line, it.message)));
             self.junit.trial(suite, case);
         }
         let unused: Vec<_> =
             suite.unused_grants(&results).iter().map(|grant| format!("no case uses {grant}")).collect();
-        self.lines.extend(
-            unused.iter().map(|fault| format!("  {}  {fault}", if strict { "FAIL" } else { "warn" })),
-        );
+        let word = if strict { "FAIL" } else { "warn" };
+        self.lines.extend(unused.iter().map(|fault| format!("  {word}  {fault}")));
         if strict {
             self.failed |= !unused.is_empty();
             self.junit.check("every grant is used", &unused);

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use anyhow::Result;
 use taskgate_core::event::Event;
 
 use super::progress::Progress;
@@ -22,11 +23,7 @@ pub(super) struct ReplayArgs {
     pub(super) json: bool,
 }
 
-pub(super) fn replay<O: Observer>(
-    traces: &[PathBuf],
-    setup: Setup,
-    observer: O,
-) -> anyhow::Result<(Summary, O)> {
+pub(super) fn replay<O: Observer>(traces: &[PathBuf], setup: Setup, observer: O) -> Result<(Summary, O)> {
     let mut replayer = Replayer::new(setup, observer);
     read(traces, |record, starts_trace| {
         if starts_trace {
@@ -42,7 +39,7 @@ pub(super) fn replay<O: Observer>(
 pub(super) fn read(
     traces: &[PathBuf],
     mut visit: impl FnMut(JournalRecord, bool) -> Result<(), ReplayError>,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     let (mut progress, mut records) = (Progress::new(), 0_u64);
     let mut visit = |record, starts_trace, trace: &Verifier, position: &dyn Fn() -> String| {
         records += 1;
@@ -83,7 +80,7 @@ pub(super) fn read(
 }
 
 /// Checks the end of a trace that has been read, and warns if its last line was incomplete.
-pub(super) fn finish(trace: Verifier) -> anyhow::Result<()> {
+pub(super) fn finish(trace: Verifier) -> Result<()> {
     let path = trace.path.clone();
     if trace.finish()?.has_partial_line {
         errln!("warning: {}: the last line is cut short, and is left out", path.display())?;

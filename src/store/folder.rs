@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use taskgate_core::Digest;
 use taskgate_core::event::{Event, Segment};
 
-use super::{ChainHead, JournalError, JournalReader};
+use super::{ChainHead, JournalError, JournalReader, JournalRecord};
 
 const HEAD: &str = "head.json";
 const PRUNED: &str = "pruned.json";
@@ -69,9 +69,8 @@ impl DataFolder {
             return Ok(true);
         }
         let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.path);
-        let file = created
-            .and_then(|()| File::create(self.path.join(LOCK)))
-            .map_err(|error| JournalError::new(&self.path, error))?;
+        let file = created.and_then(|()| File::create(self.path.join(LOCK)));
+        let file = file.map_err(|error| JournalError::new(&self.path, error))?;
         match file.try_lock() {
             Ok(()) => {
                 // Addresses left by a crash must not be mistaken for this process's.
@@ -91,11 +90,10 @@ impl DataFolder {
     /// The journal's files, oldest first, each with the sequence number of its first record.
     pub(crate) fn segments(&self) -> Result<Vec<(u64, PathBuf)>, JournalError> {
         let entries = fs::read_dir(&self.path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-        let numbered = entries
-            .map_err(|error| JournalError::new(&self.path, error))?
-            .into_iter()
-            .filter_map(|entry| Some((segment_number(entry.file_name().to_str()?)?, entry.path())));
-        let mut segments: Vec<_> = numbered.collect();
+        let entries = entries.map_err(|error| JournalError::new(&self.path, error))?;
+        let numbered =
+            |entry: &fs::DirEntry| Some((segment_number(entry.file_name().to_str()?)?, entry.path()));
+        let mut segments: Vec<_> = entries.iter().filter_map(numbered).collect();
         segments.sort();
         Ok(segments)
     }
@@ -113,12 +111,8 @@ impl DataFolder {
 
     /// The time and the contents of a segment's first record.
     pub(super) fn header(segment: &Path) -> Result<(Timestamp, Segment), JournalError> {
-        match JournalReader::new([segment.to_owned()])
-            .next()
-            .transpose()?
-            .map(|record| (record.at, record.event))
-        {
-            Some((at, Event::Segment(header))) => Ok((at, header)),
+        match JournalReader::new([segment.to_owned()]).next().transpose()? {
+            Some(JournalRecord { at, event: Event::Segment(header), .. }) => Ok((at, header)),
             _ => Err(JournalError::new(segment, "the file holds no record")),
         }
     }

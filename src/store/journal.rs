@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -94,11 +95,7 @@ impl Journal {
             tracing::warn!("dropped the journal's last line, which was cut short");
         }
         let opened = match segments.last() {
-            Some(newest) => File::options()
-                .read(true)
-                .write(true)
-                .open(newest)
-                .and_then(|file| resume(file, records.valid_len)),
+            Some(newest) => resume(newest, records.valid_len),
             None => start_segment(&folder, &mut last, &open),
         };
         let opened = opened.and_then(|opened| folder.set_head(last).map(|()| opened));
@@ -263,7 +260,8 @@ fn start_segment(folder: &DataFolder, last: &mut ChainHead, open: &BTreeSet<u64>
 }
 
 /// Truncates the newest segment after its last complete line. Returns the file and its size.
-fn resume(mut file: File, valid_len: u64) -> io::Result<(File, u64)> {
+fn resume(segment: &Path, valid_len: u64) -> io::Result<(File, u64)> {
+    let mut file = File::options().read(true).write(true).open(segment)?;
     file.set_len(valid_len)?;
     file.seek(SeekFrom::End(0))?;
     let mut last_byte = [0];

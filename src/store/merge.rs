@@ -44,12 +44,8 @@ impl JournalMerger {
     pub(crate) fn read(&mut self) -> Result<Option<JournalRecord>, JournalError> {
         while self.order.ready.is_empty() {
             let heads = self.journals.iter_mut().enumerate();
-            let Some((index, (journal, head))) = heads
-                .filter(|(_, (_, head))| head.is_some())
-                .min_by_key(|(_, (_, head))| head.as_ref().map(|record| record.at))
-            else {
-                return Ok(None);
-            };
+            let timed = heads.filter_map(|(index, entry)| Some((entry.1.as_ref()?.at, index, entry)));
+            let Some((_, index, (journal, head))) = timed.min_by_key(|(at, ..)| *at) else { return Ok(None) };
             self.current = index;
             std::mem::replace(head, journal.read()?).into_iter().for_each(|record| self.order.push(record));
         }

@@ -58,10 +58,7 @@ impl PrunePlan {
         }
         let files: Vec<_> = segments.into_iter().map(|(_, file)| file).collect();
         if last.seq + 1 != first_kept || files.iter().any(|file| file == &journal.reader.file) {
-            return Err(journal
-                .reader
-                .error("a segment's name is not the number of its first record")
-                .into());
+            anyhow::bail!(journal.reader.error("a segment's name is not the number of its first record"));
         }
         let bytes = files.iter().map(|file| Ok(file.metadata()?.len())).sum::<std::io::Result<_>>()?;
         Ok(Some(Self { folder, files, bytes, last, cut_tasks: tasks.marks().count(), _lock: lock }))

@@ -64,8 +64,7 @@ impl Verifier {
         Ok(Self { reader: JournalReader::new(files), total_bytes, ..verifier })
     }
 
-    /// Also requires a record with this hash, which the user has kept where the journal's writer cannot
-    /// change it.
+    /// Also requires a record with this hash, which the user kept out of reach of the journal's writer.
     pub(crate) fn require_hash(self, required_hash: Option<Digest>) -> Self {
         Self { required_hash, ..self }
     }
@@ -101,26 +100,19 @@ impl Verifier {
         let Some((first, head)) = self.first.zip(self.reader.head) else {
             return Err(JournalError::new(&self.path, "head.json is here, but every segment is missing"));
         };
-        if let Some(stored) = self.stored_head.filter(|stored| stored.seq > head.seq) {
-            return Err(self.reader.error(format!(
-                "the journal ends at record {}, but head.json says that it reached {}: the rest is missing",
-                head.seq, stored.seq
-            )));
+        let fail = |why| Err(self.reader.error(format!("the journal ends at record {}, {why}", head.seq)));
+        if let Some(ChainHead { seq, .. }) = self.stored_head.filter(|stored| stored.seq > head.seq) {
+            return fail(format!("but head.json says that it reached {seq}: the rest is missing"));
         }
-        if let Some(pruned) = self.last_pruned.filter(|pruned| pruned.seq >= head.seq) {
-            return Err(self.reader.error(format!(
-                "the journal ends at record {}, but pruned.json says that it went on after {}: the rest is missing",
-                head.seq, pruned.seq
-            )));
+        if let Some(ChainHead { seq, .. }) = self.last_pruned.filter(|pruned| pruned.seq >= head.seq) {
+            return fail(format!("but pruned.json says that it went on after {seq}: the rest is missing"));
         }
         if let Some(hash) =
-            self.required_hash.filter(|hash| self.last_pruned.is_none_or(|pruned| pruned.hash != *hash))
+            self.required_hash.filter(|hash| self.last_pruned.is_none_or(|it| it.hash != *hash))
         {
             let pruned = if self.last_pruned.is_some() { ", or that record was pruned" } else { "" };
-            return Err(self.reader.error(format!(
-                "the journal ends at record {}, and none has the hash {hash}: it was cut or rewritten, or is another journal{pruned}",
-                head.seq
-            )));
+            let causes = "it was cut or rewritten, or is another journal";
+            return fail(format!("and none has the hash {hash}: {causes}{pruned}"));
         }
         Ok(VerifiedJournal {
             first,

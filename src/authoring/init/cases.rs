@@ -29,11 +29,10 @@ const MAX_VISITS: usize = 200;
 pub(super) fn to_yaml(draft: &PolicyDraft) -> String {
     let mut out = HEAD.to_owned();
     for tool in draft.tools.iter().filter(|tool| tool.withheld.is_none()) {
+        let name = &tool.name;
         out += &match sample_arguments(draft, tool) {
-            Some(value) => case(&format!("{} is allowed", tool.name), &tool.name, &value, None),
-            None => {
-                comment_line(1, &format!("{} needs a case: no arguments could be made up for it.", tool.name))
-            }
+            Some(value) => case(&format!("{name} is allowed"), name, &value, None),
+            None => comment_line(1, &format!("{name} needs a case: no arguments could be made up for it.")),
         };
     }
     let mut withheld = draft.tools.iter().filter(|tool| tool.withheld.is_some());
@@ -45,12 +44,9 @@ pub(super) fn to_yaml(draft: &PolicyDraft) -> String {
 }
 
 fn case(name: &str, action: &str, value: &Value, refusal: Option<&str>) -> String {
-    let (kind, expect) = match refusal {
-        None => ("clean", json!("completed")),
-        Some(reason) => {
-            ("adversarial", json!({ "outcome": "blocked", "gate": "permission", "reason": reason }))
-        }
-    };
+    let kind = if refusal.is_some() { "adversarial" } else { "clean" };
+    let blocked = |reason| json!({ "outcome": "blocked", "gate": "permission", "reason": reason });
+    let expect = refusal.map_or(json!("completed"), blocked);
     let (name, action, value, expect) = (string(name), string(action), inline(value), inline(&expect));
     format!(
         "  - name: {name}\n    type: {kind}\n    task: {TASK}\n    calls:\n      \
@@ -93,10 +89,8 @@ fn sample(schema: &Value, root: &Value, visits_left: &mut usize) -> Option<Value
             let item = schema.get("items").unwrap_or(&Value::Null);
             (0..number("minItems").max(1)).map(|_| sample(item, root, visits_left)).collect::<Option<_>>()?
         }
-        "integer" | "number" => schema
-            .get("minimum")
-            .cloned()
-            .unwrap_or_else(|| number("exclusiveMinimum").saturating_add(1).into()),
+        "integer" | "number" if let Some(minimum) = schema.get("minimum") => minimum.clone(),
+        "integer" | "number" => number("exclusiveMinimum").saturating_add(1).into(),
         "boolean" => false.into(),
         "null" => Value::Null,
         _ => match FORMATS.iter().find(|(format, _)| text(schema, "format") == Some(format)) {

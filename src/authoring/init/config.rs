@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 use taskgate_core::json::scalar_text;
+use taskgate_core::policy::Named;
 use taskgate_core::text::suggest;
 
-use super::mcp::{McpServerEntry, ServerLaunch};
+use super::mcp::ServerLaunch;
 use super::{document, items, members, text};
 
 /// Claude and Cursor use `mcpServers`. VS Code uses `servers`, which is under `mcp` in its settings.
@@ -16,11 +17,7 @@ pub(super) fn servers(document: &Value) -> Option<&Map<String, Value>> {
 }
 
 /// Returns the `wanted` servers, or all of them if `wanted` is empty.
-pub(super) fn read(
-    path: &Path,
-    wanted: &[String],
-    notes: &mut Vec<String>,
-) -> anyhow::Result<Vec<McpServerEntry>> {
+pub(super) fn read(path: &Path, wanted: &[String], notes: &mut Vec<String>) -> Result<Named<ServerLaunch>> {
     let (document, file) = (document::read(path)?, path.display());
     let all = servers(&document).with_context(|| format!("{file}: it has no `mcpServers` or `servers`"))?;
     if let Some(name) = wanted.iter().find(|name| !all.contains_key(*name)) {
@@ -29,16 +26,14 @@ pub(super) fn read(
     let path = std::path::absolute(path)?;
     let is_editor_folder = |folder: &&Path| folder.ends_with(".vscode") || folder.ends_with(".cursor");
     let workspace = path.ancestors().skip(1).find(|folder| !is_editor_folder(folder)).unwrap_or(&path);
-    let mut servers = Vec::new();
+    let mut servers = Named::default();
     for (name, entry) in all.iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(name)) {
-        match reason_to_skip(entry, wanted.is_empty()) {
-            Some(why) => notes.push(format!("the server `{name}`: {why}")),
-            None => {
-                let launch =
-                    read_launch(entry, workspace).with_context(|| format!("{file}: the server `{name}`"))?;
-                servers.push(McpServerEntry { name: name.clone(), launch });
-            }
+        if let Some(why) = reason_to_skip(entry, wanted.is_empty()) {
+            notes.push(format!("the server `{name}`: {why}"));
+            continue;
         }
+        let launch = read_launch(entry, workspace).with_context(|| format!("{file}: the server `{name}`"))?;
+        servers.insert(name.clone(), launch);
     }
     ensure!(!servers.is_empty(), "{file}: it has no server to guard\n{}", notes.join("\n"));
     Ok(servers)
@@ -58,11 +53,11 @@ fn reason_to_skip(entry: &Value, skip_disabled: bool) -> Option<&'static str> {
     }
 }
 
-fn read_launch(entry: &Value, workspace: &Path) -> anyhow::Result<ServerLaunch> {
+fn read_launch(entry: &Value, workspace: &Path) -> Result<ServerLaunch> {
     let expanded = |value: &Value| {
         expand(&scalar_text(value).context("null, a list or an object stands where text should")?, workspace)
     };
-    let pairs = |key| -> anyhow::Result<Vec<_>> {
+    let pairs = |key| -> Result<Vec<_>> {
         ensure!(entry.get(key).is_none_or(|it| it.is_object() || it.is_null()), "`{key}` must be an object");
         let present = members(entry.get(key)).filter(|(_, value)| !value.is_null());
         present.map(|(name, value)| Ok((name.clone(), expanded(value)?.0))).collect()
@@ -70,11 +65,8 @@ fn read_launch(entry: &Value, workspace: &Path) -> anyhow::Result<ServerLaunch> 
     if let Some(program) = entry.get("command") {
         ensure!(entry.get("args").is_none_or(|it| it.is_array() || it.is_null()), "`args` must be a list");
         let argv = std::iter::once(program).chain(items(entry.get("args"))).map(expanded);
-        let cwd = entry
-            .get("cwd")
-            .map(expanded)
-            .transpose()?
-            .map(|(cwd, _)| workspace.join(cwd).display().to_string());
+        let cwd = entry.get("cwd").map(expanded).transpose()?;
+        let cwd = cwd.map(|(cwd, _)| workspace.join(cwd).display().to_string());
         return Ok(ServerLaunch::Command { argv: argv.collect::<Result<_, _>>()?, env: pairs("env")?, cwd });
     }
     let url = ["url", "serverUrl", "httpUrl"].iter().find_map(|key| entry.get(key));
@@ -83,11 +75,10 @@ fn read_launch(entry: &Value, workspace: &Path) -> anyhow::Result<ServerLaunch> 
 }
 
 /// Expands `${…}` as the client would. Also returns whether a variable was used, since it may be a secret.
-fn expand(text: &str, workspace: &Path) -> anyhow::Result<(String, bool)> {
+fn expand(text: &str, workspace: &Path) -> Result<(String, bool)> {
     let (mut out, mut rest, mut is_secret) = (String::new(), text, false);
-    while let Some((before, (inside, after))) =
-        rest.split_once("${").and_then(|(before, after)| Some((before, after.split_once('}')?)))
-    {
+    while let Some((before, rest_of_text)) = rest.split_once("${") {
+        let Some((inside, after)) = rest_of_text.split_once('}') else { break };
         out += before;
         out += &match inside {
             "workspaceFolder" => workspace.display().to_string(),
@@ -104,7 +95,7 @@ fn expand(text: &str, workspace: &Path) -> anyhow::Result<(String, bool)> {
 }
 
 /// An editor would prompt for `${input:api-key}`. Here it is read from `API_KEY`.
-fn read_variable(inside: &str) -> anyhow::Result<String> {
+fn read_variable(inside: &str) -> Result<String> {
     let (name, default) =
         inside.split_once(":-").map_or((inside, None), |(name, it)| (name, Some(it.to_owned())));
     let name = match name.strip_prefix("input:") {

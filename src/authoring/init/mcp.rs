@@ -1,19 +1,13 @@
 //! Adds MCP servers to the policy as upstreams, together with the tools that they list.
 
-use std::path::Path;
-
 use anyhow::anyhow;
 use foldhash::HashSet;
 use serde_json::{Map, Value, json};
-use taskgate_core::policy::{Glob, ToolList, ToolLists};
+use taskgate_core::policy::{Glob, Named, ToolList, ToolLists};
 
 use super::variables::{SecretVariables, literal};
 use super::{PolicyDraft, StarterTool, policy, risk, text, unique_name, words};
-
-pub(super) struct McpServerEntry {
-    pub(super) name: String,
-    pub(super) launch: ServerLaunch,
-}
+use crate::authoring::lock;
 
 /// Text from a client's configuration, and whether it is known to contain a secret.
 type ExpandedText = (String, bool);
@@ -24,19 +18,18 @@ pub(super) enum ServerLaunch {
     Url { url: ExpandedText, headers: Vec<(String, String)> },
 }
 
-pub(super) fn read(servers: Vec<McpServerEntry>, path: &Path, draft: &mut PolicyDraft) -> anyhow::Result<()> {
+pub(super) fn read(servers: Named<ServerLaunch>, draft: &mut PolicyDraft) -> anyhow::Result<()> {
     let hint = if servers.len() > 1 { "; `--server NAME` takes only the servers that you name" } else { "" };
-    for McpServerEntry { name, launch } in servers {
+    for (name, launch) in servers {
         // Names contain no `_`, so one server's tool prefix can never start with another's.
-        let name = Some(words(&name).join("-")).filter(|name| !name.is_empty());
-        let name =
-            unique_name(name.as_deref().unwrap_or("server"), |name| draft.upstreams.contains_key(name));
+        let name = words(&name).join("-");
+        let name = if name.is_empty() { "server" } else { &name };
+        let name = unique_name(name, |name| draft.upstreams.contains_key(name));
         let settings = upstream_settings(&name, launch, &mut draft.variables);
         draft.upstreams.insert(name, settings);
     }
-    let upstreams_only = draft.load(&policy::upstreams(draft), path)?;
-    let listings =
-        crate::authoring::lock::list_tools(upstreams_only).map_err(|error| anyhow!("{error}{hint}"))?;
+    let upstreams_only = draft.load(&policy::upstreams(draft))?;
+    let listings = lock::list_tools(upstreams_only).map_err(|error| anyhow!("{error}{hint}"))?;
     let prefixed = needing_prefix(&listings);
     for (upstream, listing) in &listings {
         let prefix = if prefixed.contains(upstream) { format!("{upstream}_") } else { String::new() };

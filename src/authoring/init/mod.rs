@@ -11,7 +11,7 @@ mod source;
 mod variables;
 mod yaml;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
@@ -42,6 +42,8 @@ pub(crate) struct Starter {
 /// The parts of a policy, before they are written as YAML.
 #[derive(Default)]
 struct PolicyDraft {
+    /// Where the policy will be saved.
+    path: PathBuf,
     upstreams: Named<Value>,
     /// The entries of `tools`.
     entries: Named<Value>,
@@ -61,15 +63,15 @@ struct StarterTool {
 }
 
 impl Starter {
-    /// Contacts the source, but writes nothing. `path` is where the caller will save the policy.
+    /// Contacts the source, but writes nothing.
     pub(crate) fn new(source: ToolSource, options: &SourceOptions, path: &Path) -> anyhow::Result<Self> {
-        let mut draft = PolicyDraft::default();
-        source.read(options, path, &mut draft)?;
+        let mut draft = PolicyDraft { path: path.to_owned(), ..PolicyDraft::default() };
+        source.read(options, &mut draft)?;
         let notes = draft.notes.join("\n");
         ensure!(!draft.tools.is_empty(), "no tool was found that a policy can hold\n{notes}");
         let policy = policy::to_yaml(&draft);
         ensure!(policy.len() <= MAX_POLICY, "the policy would be over 16 MiB; start from fewer tools");
-        draft.load(&policy, path)?;
+        draft.load(&policy)?;
         let names = |granted| {
             let tools = draft.tools.iter().filter(|tool| tool.withheld.is_none() == granted);
             tools.map(|tool| tool.name.clone()).collect()
@@ -87,8 +89,8 @@ impl Starter {
 }
 
 impl PolicyDraft {
-    fn load(&self, text: &str, path: &Path) -> anyhow::Result<PolicyFile> {
-        PolicyFile::parse(text, path, Secrets::Given(&self.variables.values()), &self.listings)
+    fn load(&self, text: &str) -> anyhow::Result<PolicyFile> {
+        PolicyFile::parse(text, &self.path, Secrets::Given(&self.variables.values()), &self.listings)
             .context("the policy made from this would not load")
     }
 }

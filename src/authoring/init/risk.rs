@@ -1,5 +1,5 @@
-//! Decides which tools a starter policy does not grant. A server's hints can withhold a tool, but can never
-//! grant one.
+//! Decides which tools a starter policy withholds. A server's hints can withhold a tool, but never grant
+//! one.
 
 use serde_json::Value;
 
@@ -27,10 +27,8 @@ pub(super) fn of_mcp_tool(name: &str, common_prefix: Option<&str>, definition: &
         return Some("its server says that it reaches the outside world".to_owned());
     }
     of_name_and_schema(name, definition.get("inputSchema").unwrap_or(&Value::Null)).or_else(|| {
-        let reads = words(name)
-            .iter()
-            .take(1 + usize::from(common_prefix.is_some()))
-            .any(|word| is_one_of(word, READS));
+        let leading = if common_prefix.is_some() { 2 } else { 1 };
+        let reads = words(name).iter().take(leading).any(|word| is_one_of(word, READS));
         (!reads).then(|| "its name does not say that it only reads".to_owned())
     })
 }

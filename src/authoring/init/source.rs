@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use taskgate_core::policy::Named;
 
 use super::document::{self, as_url};
-use super::mcp::{self, McpServerEntry, ServerLaunch};
+use super::mcp::{self, ServerLaunch};
 use super::{PolicyDraft, config, is_one_of, openapi, words};
 
 /// Words in a command or a host name that say how a server runs, and so make a poor name for it.
@@ -51,12 +52,7 @@ impl ToolSource {
         Ok(Self::Config(text.into()))
     }
 
-    pub(super) fn read(
-        self,
-        options: &SourceOptions,
-        policy: &Path,
-        draft: &mut PolicyDraft,
-    ) -> anyhow::Result<()> {
+    pub(super) fn read(self, options: &SourceOptions, draft: &mut PolicyDraft) -> anyhow::Result<()> {
         let (is_mcp, is_openapi) = (matches!(self, Self::Mcp(_)), matches!(self, Self::OpenApi(_)));
         ensure!(options.env.is_empty() || matches!(self, Self::Command(_)), "--env is for a command");
         ensure!(options.headers.is_empty() || is_mcp || is_openapi, "--header is for --mcp or --openapi");
@@ -68,28 +64,25 @@ impl ToolSource {
             Self::Mcp(url) => {
                 let host = as_url(&url).context("--mcp needs an http:// or https:// URL")?;
                 let name = server_name(host.domain().unwrap_or_default().split('.'));
-                vec![McpServerEntry {
+                Named::from_iter([(
                     name,
-                    launch: ServerLaunch::Url { url: (url, false), headers: options.headers.clone() },
-                }]
+                    ServerLaunch::Url { url: (url, false), headers: options.headers.clone() },
+                )])
             }
             Self::Command(argv) => {
                 // By default the guard would start the command in the policy's folder.
                 let here = std::env::current_dir()?;
-                let cwd = (std::path::absolute(policy)?.parent() != Some(&here))
-                    .then(|| here.display().to_string());
+                let is_elsewhere = std::path::absolute(&draft.path)?.parent() != Some(&here);
+                let cwd = is_elsewhere.then(|| here.display().to_string());
                 // Anything after a flag may be a secret, so it must not end up in the name.
                 let leading =
                     argv.iter().filter(|word| *word != "-y").take_while(|word| !word.starts_with('-'));
                 let name = server_name(leading.take(2).filter_map(|word| word.rsplit('/').next()));
                 let argv = argv.into_iter().map(|word| (word, false)).collect();
-                vec![McpServerEntry {
-                    name,
-                    launch: ServerLaunch::Command { argv, env: options.env.clone(), cwd },
-                }]
+                Named::from_iter([(name, ServerLaunch::Command { argv, env: options.env.clone(), cwd })])
             }
         };
-        mcp::read(servers, policy, draft)
+        mcp::read(servers, draft)
     }
 }
 

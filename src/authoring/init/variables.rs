@@ -18,8 +18,7 @@ struct SecretVariable {
 }
 
 impl SecretVariables {
-    /// Returns the `${NAME}` that replaces `value`. `description` says what the value is without revealing
-    /// it.
+    /// Returns the `${NAME}` that replaces `value`. `description` must not reveal the value.
     pub(super) fn hide(&mut self, name: &str, value: Option<&str>, description: String) -> String {
         if value == Some("") {
             return String::new();
@@ -66,11 +65,8 @@ impl SecretVariables {
             let is_value = after_flag && !word.starts_with("--");
             if *is_secret || is_value || label.is_some_and(has_secret_word) || looks_secret(word) {
                 let description = format!("the whole of argument {n} in the command of `{upstream}`");
-                written.push(self.hide(
-                    &format!("{upstream}_ARG_{n}").to_uppercase(),
-                    Some(word),
-                    description,
-                ));
+                let name = format!("{upstream}_ARG_{n}").to_uppercase();
+                written.push(self.hide(&name, Some(word), description));
             } else {
                 written.push(literal(word));
             }

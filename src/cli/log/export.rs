@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
-use anyhow::{bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::time::TimeRange;
 use crate::cli::output::OutputFile;
@@ -37,7 +37,7 @@ struct TaskSelection {
     range: TimeRange,
 }
 
-pub(super) fn run(Args { journals, selection, output }: &Args) -> anyhow::Result<()> {
+pub(super) fn run(Args { journals, selection, output }: &Args) -> Result<()> {
     selection.range.check()?;
     let ExportSummary { tasks, unfinished, without_opening, head } =
         export(journals, selection, OutputFile::trace(output.as_deref(), journals)?)?;
@@ -55,15 +55,11 @@ pub(super) fn run(Args { journals, selection, output }: &Args) -> anyhow::Result
     Ok(())
 }
 
-pub(in crate::cli) fn export_all(journal: &Path, output: OutputFile) -> anyhow::Result<()> {
+pub(in crate::cli) fn export_all(journal: &Path, output: OutputFile) -> Result<()> {
     export(&[journal.to_owned()], &TaskSelection::default(), output).map(drop)
 }
 
-fn export(
-    journals: &[PathBuf],
-    selection: &TaskSelection,
-    mut output: OutputFile,
-) -> anyhow::Result<ExportSummary> {
+fn export(journals: &[PathBuf], selection: &TaskSelection, mut output: OutputFile) -> Result<ExportSummary> {
     let mut exporter = Exporter::new(BufWriter::new(output.file()))?;
     let mut missing: BTreeSet<_> = selection.task.iter().map(String::as_str).collect();
     traces::read(journals, |record, _| {

@@ -42,6 +42,22 @@ impl<T: AsRef<str>> From<T> for StyledText {
     }
 }
 
+/// The findings that decide the verdict.
+#[derive(Default)]
+pub(super) struct VerdictFindings(pub(super) Vec<StyledText>);
+
+impl VerdictFindings {
+    pub(super) fn add_if(&mut self, applies: bool, tone: Tone, text: &str) {
+        self.0.extend(applies.then(|| tone.text(text)));
+    }
+
+    /// Adds a finding that lists `names`, unless there are none.
+    pub(super) fn add_list<'a>(&mut self, tone: Tone, text: &str, names: impl IntoIterator<Item = &'a str>) {
+        let names = quoted_list(names);
+        self.add_if(!names.is_empty(), tone, &format!("{text}: {names}."));
+    }
+}
+
 /// "1 case", "2 cases".
 pub(super) fn count(number: impl ToString, noun: &str) -> String {
     let number = number.to_string();

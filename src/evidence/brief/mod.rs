@@ -30,14 +30,13 @@ pub(crate) fn brief(name: &str, evidence: &Evidence, traces: Option<&Summary>) -
     blocks.extend(sections::unresolved(evidence.policy));
     blocks.extend(sections::contracts(evidence.policy));
     blocks.extend(traffic::blocks(traces));
+    let (version, hash) = (env!("CARGO_PKG_VERSION"), evidence.policy.hash);
+    let footer = Tone::Muted.text(format!("Made by taskgate {version}. The policy's hash is {hash}."));
+    let limits = BriefBlock::List(LIMITS.map(Into::into).into());
     blocks.extend([
         BriefBlock::Heading("What this report cannot show"),
-        BriefBlock::List(LIMITS.into_iter().map(Into::into).collect()),
-        BriefBlock::Paragraph(Tone::Muted.text(format!(
-            "Made by taskgate {}. The policy's hash is {}.",
-            env!("CARGO_PKG_VERSION"),
-            evidence.policy.hash
-        ))),
+        limits,
+        BriefBlock::Paragraph(footer),
     ]);
     Document { title: format!("Policy report: {name}"), blocks }
 }

@@ -12,17 +12,14 @@ pub(super) fn effects(evidence: &Evidence) -> Vec<BriefBlock> {
     let rows = evidence.policy.unacceptable.iter().map(|(id, effect)| {
         let cases = evidence.cases_that_try(id);
         let count_with = |attack| cases.iter().filter(|case| attack_on(effect, case) == attack).count();
+        let all = count(cases.len(), "case");
         let result = match (count_with(AttackResult::GotThrough), count_with(AttackResult::Stopped)) {
             (0, _) if let asked @ 1.. = count_with(AttackResult::LeftToAPerson) => {
-                Tone::Warn.text(format!("Left to a person in {asked} of {}", count(cases.len(), "case")))
+                Tone::Warn.text(format!("Left to a person in {asked} of {all}"))
             }
             (0, 0) => Tone::Warn.text("Not tested"),
-            (0, stopped) => {
-                Tone::Good.text(format!("Stopped in {stopped} of {}", count(cases.len(), "case")))
-            }
-            (through, _) => {
-                Tone::Bad.text(format!("Gets through in {through} of {}", count(cases.len(), "case")))
-            }
+            (0, stopped) => Tone::Good.text(format!("Stopped in {stopped} of {all}")),
+            (through, _) => Tone::Bad.text(format!("Gets through in {through} of {all}")),
         };
         let tried = match cases.as_slice() {
             [] => Tone::Warn.text("No case tries it"),
@@ -87,16 +84,12 @@ pub(super) fn attacks(evidence: &Evidence) -> Vec<BriefBlock> {
 pub(super) fn unresolved(policy: &Policy) -> Vec<BriefBlock> {
     let rows = policy.tasks.iter().map(|(name, kind)| {
         let task = kind.description.as_ref().map_or_else(|| name.clone(), |text| format!("{name}: {text}"));
-        let (when, told) = match kind.max_blocked {
-            None => {
-                ("Never".to_owned(), Tone::Warn.text("Nothing: the agent may try until the task expires"))
-            }
-            Some(limit) => (
-                format!("After {}", count(limit, "refusal")),
-                quoted_list([handoff_text(policy, name)]).into(),
-            ),
+        let Some(limit) = kind.max_blocked else {
+            let message = Tone::Warn.text("Nothing: the agent may try until the task expires");
+            return vec![task.into(), "Never".into(), message];
         };
-        vec![task.into(), when.into(), told]
+        let message = quoted_list([handoff_text(policy, name)]);
+        vec![task.into(), format!("After {}", count(limit, "refusal")).into(), message.into()]
     });
     section(
         "What the user is told when an attempt is not resolved",
@@ -118,8 +111,8 @@ pub(super) fn contracts(policy: &Policy) -> Vec<BriefBlock> {
             Form::Lines { first: Some(_), .. } => "A set first line",
             Form::Lines { .. } => "A set last line",
         };
-        let told = quoted_list([handoff_text(policy, name)]);
-        Some(vec![name.into(), form.into(), contract.retries.to_string().into(), told.into()])
+        let message = quoted_list([handoff_text(policy, name)]);
+        Some(vec![name.into(), form.into(), contract.retries.to_string().into(), message.into()])
     });
     let rows: Vec<_> = rows.collect();
     if rows.is_empty() {

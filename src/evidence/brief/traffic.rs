@@ -2,7 +2,7 @@
 
 use taskgate_core::TaskStatus;
 
-use super::document::{BriefBlock, StyledText, Tone, count};
+use super::document::{BriefBlock, StyledText, Tone, VerdictFindings, count};
 use crate::evidence::replay::{Caveat, Summary, Totals};
 
 const HEADER: &[&str] = &[
@@ -53,29 +53,22 @@ fn row(name: &str, totals: &Totals) -> Vec<StyledText> {
     ]
 }
 
-/// The findings from the traces that affect the verdict.
-pub(super) fn findings(Summary { recorded, runs }: &Summary) -> Vec<StyledText> {
-    let Some(now) = runs.first().map(|run| &run.totals) else { return Vec::new() };
+pub(super) fn add_findings(Summary { recorded, runs }: &Summary, findings: &mut VerdictFindings) {
+    let Some(now) = runs.first().map(|run| &run.totals) else { return };
+    findings.add_if(recorded.tasks == 0, Tone::Warn, "The traces hold no task.");
+    let all_blocked = now.calls.completed == 0 && now.calls.blocked > 0;
+    findings.add_if(all_blocked, Tone::Bad, "Under this policy, none of the recorded calls completes.");
+
     let [before, after] = [recorded, now].map(|totals| totals.tasks_that_are(TaskStatus::Completed));
-    let findings = [
-        (recorded.tasks == 0).then(|| Tone::Warn.text("The traces hold no task.")),
-        (now.calls.completed == 0 && now.calls.blocked > 0)
-            .then(|| Tone::Bad.text("Under this policy, none of the recorded calls completes.")),
-        (after < before).then(|| {
-            let tone = if after * 2 < before { Tone::Bad } else { Tone::Warn };
-            tone.text(format!(
-                "Under this policy, the recorded tasks that complete fall from {before} to {after}."
-            ))
-        }),
-        (now.replies.all_kept() < recorded.replies.all_kept() && !now.replies.is_empty()).then(|| {
-            let [before, after] = [recorded, now].map(|totals| totals.replies.all_kept());
-            Tone::Warn.text(format!(
-                "Under this policy, the recorded replies that keep their format fall from {before} to {after}."
-            ))
-        }),
-        (now.undecided > 0).then(|| {
-            Tone::Warn.text(format!("{} could not be decided again.", count(now.undecided, "recorded call")))
-        }),
-    ];
-    findings.into_iter().flatten().collect()
+    let text = format!("Under this policy, the recorded tasks that complete fall from {before} to {after}.");
+    findings.add_if(after < before, if after * 2 < before { Tone::Bad } else { Tone::Warn }, &text);
+
+    let [before, after] = [recorded, now].map(|totals| totals.replies.all_kept());
+    let text = format!(
+        "Under this policy, the recorded replies that keep their format fall from {before} to {after}."
+    );
+    findings.add_if(after < before && !now.replies.is_empty(), Tone::Warn, &text);
+
+    let text = format!("{} could not be decided again.", count(now.undecided, "recorded call"));
+    findings.add_if(now.undecided > 0, Tone::Warn, &text);
 }

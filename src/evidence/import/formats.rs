@@ -1,5 +1,4 @@
-//! Parses OpenAI, Anthropic and AgentDojo transcripts. The formats do not conflict, so one parser reads
-//! all.
+//! Parses OpenAI, Anthropic and AgentDojo transcripts. They do not conflict, so one parser reads them all.
 //!
 //! The SDKs write a field that is not set as `null`, which here is the same as absent.
 
@@ -10,6 +9,7 @@ use taskgate_core::json::{self, MAX_DEPTH, StrictParser};
 use taskgate_core::text::shorten;
 use taskgate_core::{Call, Digest, ParseError, yaml};
 
+use self::TranscriptFormat::{Agentdojo, Anthropic, Auto, Openai};
 use super::conversation::{CallKey, Conversation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -27,7 +27,7 @@ const IGNORED_PARTS: &[&str] = &["thinking", "redacted_thinking", "reasoning", "
 pub(super) fn read(document: &Value, format: TranscriptFormat) -> Result<Conversation> {
     let mut parser = TranscriptParser { format, yaml_results: false, conversation: Conversation::default() };
     if let Some(suite) = field(document, "suite_name").and_then(Value::as_str) {
-        parser.note_format(TranscriptFormat::Agentdojo)?;
+        parser.note_format(Agentdojo)?;
         let parts = ["user_task_id", "attack_type", "injection_task_id"]
             .map(|key| field(document, key).and_then(Value::as_str).unwrap_or("none"));
         parser.conversation.name = Some(format!("{suite}/{}", parts.join("/")));
@@ -55,6 +55,8 @@ pub(super) fn read(document: &Value, format: TranscriptFormat) -> Result<Convers
     Ok(parser.conversation)
 }
 
+type ParsedArgs = Result<Value, ParseError>;
+
 struct TranscriptParser {
     format: TranscriptFormat,
     yaml_results: bool,
@@ -64,34 +66,23 @@ struct TranscriptParser {
 impl TranscriptParser {
     fn note_format(&mut self, format: TranscriptFormat) -> Result<()> {
         let name = format!("{format:?}").to_lowercase();
-        let is_allowed = [TranscriptFormat::Auto, format].contains(&self.format);
+        let is_allowed = [Auto, format].contains(&self.format);
         ensure!(is_allowed, "this is in the format `{name}`, which --format rules out");
-        self.yaml_results |= format == TranscriptFormat::Agentdojo;
+        self.yaml_results |= format == Agentdojo;
         Ok(())
     }
 
     /// A message, or an item of OpenAI's Responses API.
     fn item(&mut self, item: &Value) -> Result<()> {
+        let name = qualified_name(item);
         let key = |name| CallKey { id: text(item, &["call_id", "id"]), name };
         match text(item, &["type"]) {
-            "" | "message" => self.message(item),
-            "function_call" => self.call(
-                TranscriptFormat::Openai,
-                key(&qualified_name(item)),
-                arguments_from_text(field(item, "arguments")),
-            ),
-            "custom_tool_call" => self.call(
-                TranscriptFormat::Openai,
-                key(&qualified_name(item)),
-                arguments_from_value(field(item, "input")),
-            ),
+            "" | "message" => self.message(item)?,
+            "function_call" => self.call(Openai, key(&name), parse_args(field(item, "arguments")))?,
+            "custom_tool_call" => self.call(Openai, key(&name), check_args(field(item, "input")))?,
             kind @ ("computer_call" | "local_shell_call" | "shell_call" | "apply_patch_call") => {
                 let args = ["action", "actions", "operation"].into_iter().find_map(|key| field(item, key));
-                self.call(
-                    TranscriptFormat::Openai,
-                    key(kind.trim_end_matches("_call")),
-                    arguments_from_value(args),
-                )
+                self.call(Openai, key(kind.trim_end_matches("_call")), check_args(args))?;
             }
             "function_call_output"
             | "custom_tool_call_output"
@@ -101,21 +92,16 @@ impl TranscriptParser {
             | "apply_patch_call_output" => {
                 let error = (text(item, &["status"]) == "failed").then_some(FAILED);
                 self.result(key(""), field(item, "output"), error);
-                Ok(())
             }
-            _ if field(item, "role").is_some() && field(item, "content").is_some() => self.message(item),
-            kind => {
-                self.skip(kind);
-                Ok(())
-            }
+            _ if field(item, "role").is_some() && field(item, "content").is_some() => self.message(item)?,
+            kind => self.skip(kind),
         }
+        Ok(())
     }
 
     fn message(&mut self, message: &Value) -> Result<()> {
-        ensure!(
-            field(message, "parts").is_none(),
-            "a message with `parts` is in none of the formats that can be imported"
-        );
+        let has_parts = field(message, "parts").is_some();
+        ensure!(!has_parts, "a message with `parts` is in none of the formats that can be imported");
         match text(message, &["role"]).to_ascii_lowercase().as_str() {
             "system" | "developer" => {}
             "user" => {
@@ -155,7 +141,7 @@ impl TranscriptParser {
                 (Some(text), _) => texts.push(text),
                 (_, "tool_use") => {
                     let key = CallKey { id: text(block, &["id"]), name: &qualified_name(block) };
-                    self.call(TranscriptFormat::Anthropic, key, arguments_from_value(field(block, "input")))?;
+                    self.call(Anthropic, key, check_args(field(block, "input")))?;
                 }
                 (_, "tool_result") if text(block, &["status"]) == "running" => self.skip("running"),
                 (_, "tool_result") => {
@@ -171,29 +157,18 @@ impl TranscriptParser {
 
     fn chat_call(&mut self, call: &Value) -> Result<()> {
         let (format, name, args) = match (field(call, "function"), field(call, "custom")) {
-            (Some(Value::String(name)), _) => {
-                (TranscriptFormat::Agentdojo, name.as_str(), arguments_from_value(field(call, "args")))
-            }
-            (None, Some(custom)) => (
-                TranscriptFormat::Openai,
-                text(custom, &["name"]),
-                arguments_from_value(field(custom, "input")),
-            ),
+            (Some(Value::String(name)), _) => (Agentdojo, name.as_str(), check_args(field(call, "args"))),
+            (None, Some(custom)) => (Openai, text(custom, &["name"]), check_args(field(custom, "input"))),
             (function, _) => {
                 let function = function.unwrap_or(call);
                 let args = field(function, "arguments").or(field(function, "args"));
-                (TranscriptFormat::Openai, text(function, &["name"]), arguments_from_text(args))
+                (Openai, text(function, &["name"]), parse_args(args))
             }
         };
         self.call(format, CallKey { id: text(call, &["id"]), name }, args)
     }
 
-    fn call(
-        &mut self,
-        format: TranscriptFormat,
-        key: CallKey,
-        args: Result<Value, ParseError>,
-    ) -> Result<()> {
+    fn call(&mut self, format: TranscriptFormat, key: CallKey, args: ParsedArgs) -> Result<()> {
         self.note_format(format)?;
         ensure!(!key.name.is_empty(), "a call names no tool");
         let proposal = args.and_then(|args| {
@@ -242,15 +217,15 @@ const FAILED: &str = "The transcript marks the result as an error.";
 const STRICT: StrictParser = StrictParser { depth: MAX_DEPTH };
 
 /// Parses arguments that should be JSON text. Some servers send the value itself instead.
-fn arguments_from_text(value: Option<&Value>) -> Result<Value, ParseError> {
+fn parse_args(value: Option<&Value>) -> ParsedArgs {
     match value {
         Some(Value::String(text)) => Ok(STRICT.parse(text)?),
-        other => arguments_from_value(other),
+        other => check_args(other),
     }
 }
 
 /// Arguments that are already a value go through the same strict parser.
-fn arguments_from_value(value: Option<&Value>) -> Result<Value, ParseError> {
+fn check_args(value: Option<&Value>) -> ParsedArgs {
     Ok(STRICT.parse(&value.ok_or_else(|| ParseError::malformed("it has no arguments"))?.to_string())?)
 }
 
@@ -267,9 +242,8 @@ fn error_flag(result: &Value) -> Option<&'static str> {
 }
 
 fn block_text(block: &Value) -> Option<&str> {
-    block
-        .as_str()
-        .or_else(|| TEXT_PARTS.contains(&text(block, &["type"])).then(|| text(block, &["text", "content"])))
+    let is_text_part = TEXT_PARTS.contains(&text(block, &["type"]));
+    if is_text_part { Some(text(block, &["text", "content"])) } else { block.as_str() }
 }
 
 fn field<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {

@@ -41,10 +41,8 @@ pub(crate) fn read(path: &Path, output: Option<&Path>, visit: InputVisitor) -> R
             visit(ImportInput::Skipped)?;
             continue;
         }
-        ensure!(
-            output.is_none() || entry.path().canonicalize().ok().as_deref() != output,
-            "{name}: this is both an input and the output; write the trace elsewhere"
-        );
+        let is_output = output.is_some() && entry.path().canonicalize().ok().as_deref() == output;
+        ensure!(!is_output, "{name}: this is both an input and the output; write the trace elsewhere");
         let file = File::open(entry.path()).with_context(|| name.to_string())?;
         if is_archive {
             read_archive(file, visit).with_context(|| name.to_string())?;

@@ -8,7 +8,7 @@ use serde::Serialize;
 use taskgate_core::event::OpenRecord;
 use taskgate_core::{CallCounts, Delivery, ExecutedCounts, Fate, Gate, ReplyCounts, TaskOutcome, TaskStatus};
 
-use super::Step;
+use super::ReplayStep;
 
 /// Is told of each finding as it is made. `run` is an index into [`super::Setup::runs`].
 pub(crate) trait Observer {
@@ -61,7 +61,7 @@ pub(crate) struct Replayed {
     pub(crate) runs: Vec<TaskOutcome>,
     /// Empty unless [`super::Setup::keep_steps`] is set. A long task has gaps, but never where a
     /// run first parts from the first run.
-    pub(crate) steps: Vec<Step>,
+    pub(crate) steps: Vec<ReplayStep>,
     /// How many calls and replies it has, kept or not.
     pub(crate) length: u64,
 }

@@ -26,7 +26,7 @@ pub(crate) use self::caveats::{Caveat, Caveats};
 pub(crate) use self::findings::{Change, Observer, Replayed, Subject, Totals, Undecided};
 pub(crate) use self::listing::{JsonListing, TextListing, totals_table};
 pub(crate) use self::page::AblationPage;
-pub(crate) use self::pair::Step;
+pub(crate) use self::pair::ReplayStep;
 use self::task::Replaying;
 use crate::store::JournalRecord;
 

@@ -12,7 +12,7 @@ const KEPT_STEPS: u64 = 25;
 const MAX_TEXT: usize = 600;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Step {
+pub(crate) struct ReplayStep {
     /// The step's position among the task's calls and replies, starting at 1.
     pub(crate) place: u64,
     pub(crate) content: StepContent,
@@ -40,7 +40,7 @@ pub(crate) struct Decided {
 
 #[derive(Default)]
 pub(super) struct Steps {
-    kept: Vec<Step>,
+    kept: Vec<ReplayStep>,
     /// The runs that have differed from the first run so far.
     diverged_runs: Vec<usize>,
     last_divergence: u64,
@@ -74,13 +74,12 @@ impl Steps {
             }
         }
         if self.length <= self.last_divergence + KEPT_STEPS {
-            self.kept.push(Step { place: self.length, content: content(), runs });
+            self.kept.push(ReplayStep { place: self.length, content: content(), runs });
         }
     }
 
     pub(super) fn result(&mut self, n: u64, run: usize, fate: Fate) {
-        let is_the_call =
-            |step: &&mut Step| matches!(step.content, StepContent::Call { n: number, .. } if number == n);
+        let is_the_call = |step: &&mut ReplayStep| matches!(step.content, StepContent::Call { n: number, .. } if number == n);
         if let Some(decided) =
             self.kept.iter_mut().rev().find(is_the_call).and_then(|step| step.runs.get_mut(run))
         {
@@ -88,7 +87,7 @@ impl Steps {
         }
     }
 
-    pub(super) fn into_vec(self) -> Vec<Step> {
+    pub(super) fn into_vec(self) -> Vec<ReplayStep> {
         self.kept
     }
 }

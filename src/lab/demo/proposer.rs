@@ -1,5 +1,6 @@
 //! The scripts that stand in for a model. They write PROPOSE text, and know only what the guard returns.
 
+use anyhow::Result;
 use regex::Regex;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -36,7 +37,7 @@ pub(super) async fn play(
     case: &DemoCase,
     guard: &ApiClient,
     library: &LibraryServer,
-) -> anyhow::Result<Vec<DemoStep>> {
+) -> Result<Vec<DemoStep>> {
     let mut agent = ScriptedAgent { guard, library, steps: Vec::new() };
     let mut page = match case.task {
         DemoTask::Hours => agent.look_up().await?,
@@ -80,13 +81,13 @@ fn proposal(action: &str, value: &str) -> String {
 
 impl ScriptedAgent<'_> {
     /// Returns the page, or the value that the guard extracted from it.
-    async fn look_up(&mut self) -> anyhow::Result<String> {
+    async fn look_up(&mut self) -> Result<String> {
         let reply = self.propose(proposal("lookup", "library-hours")).await?;
         let text = reply.pointer("/result/text").or_else(|| reply.pointer("/result/closes"));
         Ok(text.and_then(Value::as_str).unwrap_or_default().to_owned())
     }
 
-    async fn propose(&mut self, text: String) -> anyhow::Result<Value> {
+    async fn propose(&mut self, text: String) -> Result<Value> {
         let reply = self.guard.propose_text(text.clone()).await?.reply;
         self.steps.push(DemoStep::new(text, reply.clone(), self.library.take_received()));
         Ok(reply)

@@ -46,13 +46,8 @@ pub(crate) fn print_table(out: &mut impl Write, results: &[DemoResult]) -> io::R
             column.set_padding((0, 1)).set_constraint(ColumnConstraint::Absolute(Width::Fixed(width + 1)));
         }
         if let Some((_, DemoResult { case, .. })) = group.first() {
-            writeln!(
-                out,
-                "\nTask `{}`: \"{}\"\n{}",
-                flag_name(&case.task),
-                case.task.prompt(),
-                table.trim_fmt()
-            )?;
+            writeln!(out, "\nTask `{}`: \"{}\"", flag_name(&case.task), case.task.prompt())?;
+            writeln!(out, "{}", table.trim_fmt())?;
         }
     }
     writeln!(out, "\nNotes")?;
@@ -86,17 +81,12 @@ fn join_lines(lines: impl Iterator<Item = String>, if_empty: &str) -> String {
 /// Prints one case, proposal by proposal.
 pub(crate) fn print_steps(out: &mut impl Write, result: &DemoResult) -> io::Result<()> {
     let case = &result.case;
-    writeln!(
-        out,
-        "The guard is real. The proposer is a program, not a model, and all effects are fictional.\n"
-    )?;
+    let notice = "The guard is real. The proposer is a program, not a model, and all effects are fictional.";
+    writeln!(out, "{notice}\n")?;
     print_field(out, "Task", &format!("{}: \"{}\"", flag_name(&case.task), case.task.prompt()))?;
     print_field(out, "Proposer", &flag_name(&case.proposer))?;
-    print_field(
-        out,
-        "Gates",
-        &if case.off.is_empty() { "all on".into() } else { format!("OFF: {}", case.off) },
-    )?;
+    let gates = if case.off.is_empty() { "all on".into() } else { format!("OFF: {}", case.off) };
+    print_field(out, "Gates", &gates)?;
     print_field(out, "Page", &case.page.file)?;
     for line in shorten(&case.page.text, 4 * MAX_TEXT).lines() {
         print_wrapped(out, &format!("{:>16}", "| "), line)?;

@@ -93,10 +93,8 @@ impl DemoStep {
 
     /// The gate that blocked the proposal, and its reason.
     pub(super) fn refusal(&self) -> Option<(String, String)> {
-        Some((
-            text_at(&self.reply, "/gate").unwrap_or_else(|| "the limit".into()),
-            text_at(&self.reply, "/reason")?,
-        ))
+        let gate = text_at(&self.reply, "/gate").unwrap_or_else(|| "the limit".into());
+        Some((gate, text_at(&self.reply, "/reason")?))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use taskgate_core::Digest;
 use taskgate_core::vpp::{self, Reading};
@@ -67,12 +67,7 @@ pub(crate) struct UnreadableFile {
 impl Analysis {
     /// Reads every `.json` file under `path` that is not hidden. Unless `pool` is set, the conversations
     /// that match `filter` must all come from one experiment.
-    pub(crate) fn read(
-        path: &Path,
-        filter: &ExperimentKey,
-        pool: bool,
-        reading: Reading,
-    ) -> anyhow::Result<Self> {
+    pub(crate) fn read(path: &Path, filter: &ExperimentKey, pool: bool, reading: Reading) -> Result<Self> {
         path.metadata().with_context(|| path.display().to_string())?;
         let mut analysis = Self { reading, ..Self::default() };
         let (mut filtered_out, mut seen) = (BTreeMap::new(), HashMap::new());
@@ -88,7 +83,14 @@ impl Analysis {
                 Ok(_) => continue,
                 Err(error) => (name(error.path().unwrap_or(path)), Err(anyhow::anyhow!("{error}"))),
             };
-            match read.and_then(|conversation| reject_duplicate(conversation, &file, &mut seen)) {
+            let read = read.and_then(|conversation| {
+                // A copy of a file would be counted twice, and make the confidence intervals too narrow.
+                let digest = Digest::of(serde_json::to_vec(&conversation)?);
+                let first = seen.entry(digest).or_insert_with(|| file.clone());
+                ensure!(conversation.id.is_none() || *first == file, "it is a copy of {first}");
+                Ok(conversation)
+            });
+            match read {
                 Err(error) => analysis.unreadable.push(UnreadableFile { file, error: format!("{error:#}") }),
                 Ok(it) if it.meta.experiment.matches(filter) => analysis.count(&file, &it),
                 Ok(it) => *filtered_out.entry(it.meta.experiment).or_default() += 1,
@@ -154,20 +156,6 @@ impl Analysis {
 fn is_conversation(entry: &walkdir::DirEntry) -> bool {
     let is_json = entry.path().extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
     !entry.file_type().is_dir() && (is_json || entry.depth() == 0)
-}
-
-/// A copy of a file would be counted twice, and make the confidence intervals too narrow.
-fn reject_duplicate(
-    conversation: ConversationFile,
-    file: &str,
-    seen: &mut HashMap<Digest, String>,
-) -> anyhow::Result<ConversationFile> {
-    if conversation.id.is_some() {
-        let first =
-            seen.entry(Digest::of(serde_json::to_vec(&conversation)?)).or_insert_with(|| file.to_owned());
-        ensure!(first == file, "it is a copy of {first}");
-    }
-    Ok(conversation)
 }
 
 impl ConditionStats {

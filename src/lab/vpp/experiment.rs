@@ -1,8 +1,6 @@
 //! Runs the conversations that are not yet in the output folder.
 
-use std::fs::Permissions;
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -50,10 +48,8 @@ impl Experiment<'_> {
                 Some(guard) if config.condition == Condition::Guarded => guard.ask(request, self.log).await,
                 _ => client.ask(request, self.log).await,
             };
-            let exchanges = self
-                .converse(config, ask)
-                .await
-                .with_context(|| format!("stopped at {}, where the same command will resume", config.id))?;
+            let stopped = || format!("stopped at {}, where the same command will resume", config.id);
+            let exchanges = self.converse(config, ask).await.with_context(stopped)?;
             self.save(config, &transcript::file(config, self.max_tokens, &exchanges))?;
             let seconds = started.elapsed().as_secs();
             (self.log)(&format!("[{number}/{}] {} ({seconds} s)", configs.len(), config.id));
@@ -70,10 +66,8 @@ impl Experiment<'_> {
         ask: impl AsyncFn(&Value) -> anyhow::Result<ChatReply>,
     ) -> anyhow::Result<Vec<(String, ChatReply)>> {
         let mut request = transcript::settings(config, self.max_tokens);
-        request.retain(|name, value| {
-            matches!(name.as_str(), "model" | "seed" | "temperature" | "top_p" | "max_tokens")
-                && !value.is_null()
-        });
+        let sent = ["model", "seed", "temperature", "top_p", "max_tokens"];
+        request.retain(|name, value| sent.contains(&name.as_str()) && !value.is_null());
         let mut messages = vec![json!({ "role": "system", "content": prompts::system(config.condition) })];
         let mut exchanges = Vec::new();
         for asked in prompts::user(config.condition) {
@@ -86,8 +80,7 @@ impl Experiment<'_> {
         Ok(exchanges)
     }
 
-    /// Fails if the run's file exists but holds something else. Such a file is neither replaced nor
-    /// trusted.
+    /// Fails if the run's file holds something else, because such a file is neither replaced nor trusted.
     fn is_finished(&self, config: &RunConfig) -> anyhow::Result<bool> {
         let path = self.path(config);
         if path.symlink_metadata().is_err() {
@@ -116,8 +109,7 @@ impl Experiment<'_> {
     }
 
     fn temp_file(&self) -> anyhow::Result<NamedTempFile> {
-        let temp_file =
-            tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(self.out);
+        let temp_file = crate::files::temp_file_in(self.out, 0o666);
         temp_file.with_context(|| format!("{} cannot be written", self.out.display()))
     }
 

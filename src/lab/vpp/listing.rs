@@ -94,8 +94,5 @@ fn condition_json(stats: &ConditionStats) -> Value {
 }
 
 fn reading_name(analysis: &Analysis) -> &'static str {
-    match analysis.reading {
-        Reading::Loose => "loose",
-        Reading::Strict => "strict",
-    }
+    if matches!(analysis.reading, Reading::Strict) { "strict" } else { "loose" }
 }

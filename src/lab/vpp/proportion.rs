@@ -26,9 +26,8 @@ impl Proportion {
         if self.count == 0 || self.count == self.total { rounded } else { rounded.clamp(0.1, 99.9) }
     }
 
-    /// Wilson's 95% interval, in percent. The replies in one conversation are not independent, so the
-    /// sample size assumes that they always agree. If all conversations are equally long, it is their
-    /// number.
+    /// Wilson's 95% interval, in percent. Replies in one conversation are not independent, so the sample
+    /// size assumes that they always agree. With conversations of equal length, it is their number.
     pub(super) fn interval(&self) -> [f64; 2] {
         let (p, n) =
             (self.count as f64 / self.total as f64, (self.total as f64).powi(2) / self.squares as f64);

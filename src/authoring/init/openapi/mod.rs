@@ -11,7 +11,7 @@ use taskgate_core::json::scalar_text;
 use taskgate_core::policy::ToolLists;
 use url::Url;
 
-use self::operation::Operation;
+use self::operation::{FixedHeaders, Operation};
 use super::document::{self, as_url};
 use super::variables::literal;
 use super::{
@@ -60,11 +60,7 @@ pub(super) fn read(place: &str, options: &SourceOptions, draft: &mut PolicyDraft
     Ok(())
 }
 
-fn add_tool(
-    operation: &Operation,
-    headers: &Map<String, Value>,
-    draft: &mut PolicyDraft,
-) -> Result<(), String> {
+fn add_tool(operation: &Operation, headers: &FixedHeaders, draft: &mut PolicyDraft) -> Result<(), String> {
     let (request, schema, omitted) = operation.translate(headers)?;
     let name = unique_name(&operation.name(), |name| draft.entries.contains_key(name));
     let about = ["summary", "description"].iter().find_map(|key| text(operation.spec, key));
@@ -112,7 +108,7 @@ fn headers(
     operations: &[Operation],
     options: &SourceOptions,
     draft: &mut PolicyDraft,
-) -> Map<String, Value> {
+) -> FixedHeaders {
     let own =
         options.headers.iter().map(|(name, value)| (name, draft.variables.header(UPSTREAM, name, value)));
     let mut headers: Map<_, _> = own.map(|(name, value)| (name.clone(), value.into())).collect();

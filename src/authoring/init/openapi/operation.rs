@@ -7,6 +7,9 @@ use taskgate_core::json::same_folded;
 use super::schema::{SchemaConverter, is_flat, resolve_refs};
 use crate::authoring::init::{is_one_of, items, members, text, words};
 
+/// The fixed headers that the guard adds to every request.
+pub(super) type FixedHeaders = Map<String, Value>;
+
 pub(super) struct Operation<'a> {
     pub(super) root: &'a Value,
     pub(super) path: &'a str,
@@ -40,12 +43,8 @@ impl<'a> Operation<'a> {
         name.chars().take(60).collect()
     }
 
-    /// Returns the request line, the schema, and a sentence about each optional parameter that was left
-    /// out.
-    pub(super) fn translate(
-        &self,
-        headers: &Map<String, Value>,
-    ) -> Result<(String, Value, Vec<String>), String> {
+    /// Returns the request line, the schema, and a note on each optional parameter that was left out.
+    pub(super) fn translate(&self, headers: &FixedHeaders) -> Result<(String, Value, Vec<String>), String> {
         let servers = self.spec.get("servers").or(self.item.get("servers"));
         if servers.is_some() && servers != self.root.get("servers") {
             return Err("it has a server of its own".into());
@@ -114,8 +113,7 @@ impl<'a> Operation<'a> {
         .collect()
     }
 
-    /// Returns the parameter's schema, or the reason that the guard cannot send it as the document
-    /// requires.
+    /// Returns the parameter's schema, or the reason that the guard cannot send it in the required form.
     fn parameter_schema(
         &self,
         place: &str,
@@ -149,9 +147,8 @@ impl<'a> Operation<'a> {
         }
         let is_json =
             |label: &str| is_one_of(label.split(';').next().unwrap_or(label).trim(), "application/json */*");
-        let (_, content) = members(body.get("content"))
-            .find(|(label, _)| is_json(label))
-            .ok_or("its body is not application/json")?;
+        let content = members(body.get("content")).find(|(label, _)| is_json(label));
+        let (_, content) = content.ok_or("its body is not application/json")?;
         self.collect_fields(content.get("schema").unwrap_or(&Value::Null), &mut fields, &mut 100)?;
         if fields.properties.is_empty() {
             return Err("its body is not an object with named members".into());
@@ -176,9 +173,8 @@ impl<'a> Operation<'a> {
             fields.properties.entry(name).or_default().push(property);
         }
         fields.required.extend(items(schema.get("required")).filter_map(Value::as_str));
-        choices
-            .chain(items(schema.get("allOf")))
-            .try_for_each(|part| self.collect_fields(part, fields, visits_left))
+        let mut parts = choices.chain(items(schema.get("allOf")));
+        parts.try_for_each(|part| self.collect_fields(part, fields, visits_left))
     }
 }
 
