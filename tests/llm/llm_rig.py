@@ -17,6 +17,8 @@ from llm_wire import Api, Call, Json, Reply, Turn
 APIS = [CHAT, RESPONSES, MESSAGES]
 PROVIDER_KEY = "key-of-the-provider"
 HANDOFF = "A person will take it from here."
+WITHHELD = "fact_unavailable"
+"""The reason recorded for a call in a reply that cannot be used."""
 USER = {"role": "user", "content": "Tell Alice."}
 
 MARK = "MUST_NOT_ARRIVE"

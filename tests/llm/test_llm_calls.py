@@ -6,7 +6,7 @@ import pytest
 from llm_clients import WAYS
 from llm_messages import MESSAGES, block_events
 from llm_provider import Answer
-from llm_rig import HANDOFF, MARK, USER, Guarded, allowed, meanings, over, refused, send
+from llm_rig import HANDOFF, MARK, USER, WITHHELD, Guarded, allowed, meanings, over, refused, send
 from llm_wire import Call, Failure, Json, Turn
 
 REFUSED = "argument_not_allowed"
@@ -112,7 +112,7 @@ def test_arguments_that_do_not_parse_strictly_are_withheld(guarded: Guarded, nam
         with pytest.raises(Failure) as failure:
             guarded.ask()
         assert failure.value.status == 502
-        guarded.assert_withheld()
+        guarded.assert_withheld(WITHHELD)
     else:
         reply = guarded.ask()
         assert (reply.text, reply.calls) == ("I give up.", [])

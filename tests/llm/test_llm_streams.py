@@ -10,10 +10,9 @@ from functools import partial
 import pytest
 from llm_clients import STREAMED
 from llm_provider import PATIENCE, Answer
-from llm_rig import MARK, USER, Guarded, allowed, meanings, over, refused, send
+from llm_rig import MARK, USER, WITHHELD, Guarded, allowed, meanings, over, refused, send
 from llm_wire import Api, Call, Failure, Turn
 
-WITHHELD = "fact_unavailable"
 # Characters of two, three and four bytes, as they are and as escapes.
 ODD = Call("call_1", "send", '{"to":"alice@example.com","body":"é日🙂\\u00e9\\ud83d\\ude42\\"\\\\"}')
 FRAMINGS: dict[str, Callable[[bytes], bytes]] = {

@@ -21,7 +21,7 @@ pub(super) struct LlmError {
 }
 
 impl LlmError {
-    /// Builds an error of the guard's own. The SDKs retry after 408, 409, 429 and 5xx, so a refusal uses none of those.
+    /// The SDKs retry after 408, 409, 429 and 5xx, so a refusal must not use any of those statuses.
     pub(super) fn new(status: StatusCode, code: &str, message: impl std::fmt::Display) -> Box<Self> {
         let kind = match status.as_u16() {
             401 => "authentication_error",

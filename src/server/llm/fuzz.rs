@@ -40,7 +40,7 @@ pub fn stream(bytes: &[u8]) -> bool {
     understood
 }
 
-/// Returns what the client gets, and the calls that were released. Those are the ones whose bit is set in `allowed`.
+/// Returns what the client gets, and the released calls. A call is released if its bit is set in `allowed`.
 fn translate(
     api: LlmApi,
     options: &ReplyOptions,

@@ -75,9 +75,8 @@ impl Provider {
     ) -> LlmResult<StreamingResponse> {
         let (model, client) = self.model()?;
         let json = body.as_ref().map(|_| Vec::new());
-        let mut request = client
-            .request(method, target.to_owned(), self.headers.clone(), json)
-            .map_err(connection_failed)?;
+        let request = client.request(method, target.to_owned(), self.headers.clone(), json);
+        let mut request = request.map_err(connection_failed)?;
         *request.body_mut() = Full::new(body.unwrap_or_default());
         let (started, was_sent) = (Instant::now(), AtomicBool::new(false));
         let response = timeout(model.upstream.timeout, client.open(request, &was_sent)).await;
@@ -88,10 +87,8 @@ impl Provider {
 
     /// The upstream's `timeout` limits the wait for each chunk, and not the whole response.
     pub(super) async fn next_chunk(&self, response: &mut StreamingResponse) -> LlmResult<Option<Bytes>> {
-        timeout(self.endpoint()?.upstream.timeout, response.chunk())
-            .await
-            .map_err(|_| timed_out())?
-            .map_err(connection_failed)
+        let chunk = timeout(self.endpoint()?.upstream.timeout, response.chunk()).await;
+        chunk.map_err(|_| timed_out())?.map_err(connection_failed)
     }
 
     /// Reads a response into `body`, which keeps what had arrived if this fails.
@@ -137,15 +134,9 @@ impl Provider {
             status if status.is_client_error() || status.is_server_error() => {
                 let mut body = Vec::new();
                 self.read_body(&mut response, &mut body).await?;
-                let content_type = response
-                    .headers
-                    .get(CONTENT_TYPE)
-                    .map(|content_type| (CONTENT_TYPE, content_type.clone()));
-                Box::new(LlmError {
-                    status,
-                    headers: content_type.into_iter().collect(),
-                    body: self.without_secrets(&body),
-                })
+                let content_type = response.headers.get(CONTENT_TYPE).map(|it| (CONTENT_TYPE, it.clone()));
+                let headers = content_type.into_iter().collect();
+                Box::new(LlmError { status, headers, body: self.without_secrets(&body) })
             }
             _ => self.bad_reply(ReplyError::Unreadable("it is a redirect, and those are not followed")),
         };

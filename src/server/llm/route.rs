@@ -54,7 +54,7 @@ pub(super) fn is_safe_subpath(path: &str) -> bool {
         && decoded.split('/').all(|segment| !segment.trim_matches('.').is_empty())
 }
 
-/// Returns the query with its `?`. Unknown parameters are dropped, as they could override a field of the body.
+/// Returns the query with its `?`. Unknown parameters could override the body, so they are dropped.
 pub(super) fn allowed_query(uri: &Uri) -> String {
     let pairs = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
     let known = pairs.filter(|(name, _)| PARAMETERS.contains(&&**name));

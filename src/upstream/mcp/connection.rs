@@ -183,7 +183,7 @@ impl McpConnection {
         let _ = tokio::time::timeout(self.server.timeout, send).await;
     }
 
-    /// Receives the messages that a legacy HTTP server sends outside any request, until the connection closes.
+    /// Receives what a legacy HTTP server sends outside any request, until the connection closes.
     pub(super) async fn listen(self: &Arc<Self>) {
         let McpTransport::Http(http) = &self.transport else { return };
         let connection = Arc::downgrade(self);

@@ -131,7 +131,7 @@ impl McpConnector {
         Ok(Some(Arc::clone(slot.insert(connection))))
     }
 
-    /// A process uses one era. The legacy handshake is tried first, as some servers exit on any earlier request.
+    /// The legacy handshake is tried first, as some servers exit on any request that comes before it.
     async fn connect_to_child(&self, command: &ChildCommand) -> Result<Arc<McpConnection>, SendError> {
         let mut slot = self.shared.lock().await;
         if let Some(connection) = slot.as_ref().filter(|it| !it.closed.is_cancelled()) {

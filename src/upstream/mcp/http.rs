@@ -121,7 +121,7 @@ impl HttpTransport {
                 sleep(Duration::from_millis(decoder.retry_ms.unwrap_or(0).max(1000))).await;
             }
         }));
-        // Messages sent before the stream is open are lost. The wait is short, as some servers delay their headers.
+        // Earlier messages are lost, so wait for the stream. Some servers delay its headers, so not for long.
         let _ = timeout(Duration::from_millis(100), opened).await;
     }
 

@@ -86,7 +86,7 @@ pub(super) fn strict_list<'a>(object: &'a Value, key: &str) -> Result<&'a [Value
     }
 }
 
-/// Returns a tool's `type` without its version: `web_search_20250305` and `web_search_preview` are `web_search`.
+/// Returns a tool's `type` without its version: `web_search_20250305` and `web_search_preview` lose theirs.
 pub(super) fn tool_type(tool: &Value) -> Result<&str, RequestError> {
     reject_lookalikes(tool, "type")?;
     if !tool.is_object() || field(tool, "type").is_some_and(|kind| !kind.is_string()) {

@@ -2,6 +2,7 @@
 //!
 //! A list of keys or types is written as one string, with spaces between the names.
 
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 pub(super) fn field<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
@@ -132,12 +133,16 @@ pub(super) fn lookalike_key<'a>(object: &'a Value, keys: &str) -> Option<&'a str
     object.as_object()?.keys().map(String::as_str).find(resembles)
 }
 
-/// Parses as much as it can of JSON that may be cut off, by closing what is still open after the last
-/// complete value. The result is only good for finding the calls in a reply that is being refused.
+/// Parses as much as it can of JSON that may be cut off or invalid, by closing what is still open after
+/// the last good value. The result is only used to find the calls in a reply that is being refused.
 pub(super) fn parse_truncated(bytes: &[u8]) -> Option<Value> {
     const MAX_NESTING: usize = 100;
+    // The reader stops just after the first byte that is not valid JSON.
+    let mut unread = bytes;
+    let has_bad_byte = serde_json::from_reader::<_, IgnoredAny>(&mut unread).is_err_and(|it| it.is_syntax());
+    let valid = (bytes.len() - unread.len()).saturating_sub(usize::from(has_bad_byte));
     let (mut closers, mut end, mut in_string, mut escaped) = (Vec::new(), 0, false, false);
-    for (at, byte) in bytes.iter().enumerate() {
+    for (at, byte) in bytes.iter().take(valid).enumerate() {
         match byte {
             _ if escaped => escaped = false,
             b'\\' => escaped = true,
@@ -171,6 +176,8 @@ mod tests {
             assert!(parse_truncated(&whole.as_bytes()[..end]).is_some(), "{end}");
         }
         assert_eq!(parse_truncated(whole.as_bytes()), serde_json::from_str(whole).ok());
-        assert_eq!(parse_truncated(br#"{"a": [1, {"b": "c"#), Some(serde_json::json!({ "a": [1, {}] })));
+        for broken in [r#"{"a": [1, {"b": "c"#, r#"{"a": [1, {"b": "c"]}"#, r#"{"a": [1, {}{"b": 2}]}"#] {
+            assert_eq!(parse_truncated(broken.as_bytes()), Some(serde_json::json!({ "a": [1, {}] })));
+        }
     }
 }

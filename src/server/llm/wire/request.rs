@@ -88,7 +88,7 @@ impl ModelRequest {
         (self.api == LlmApi::Responses && !id.is_empty() && is_safe).then_some(id)
     }
 
-    /// Adds an output for each call of the previous response that has none. Returns false if it added nothing.
+    /// Adds an output for each call of the previous response that has none. Returns false if all had one.
     pub(crate) fn answer_open_calls(&mut self, previous_response: &[u8]) -> Result<bool, RequestError> {
         let previous = std::str::from_utf8(previous_response).ok().and_then(|text| json::document(text).ok());
         chain::answer_open_calls(&mut self.body, &previous.unwrap_or_default())

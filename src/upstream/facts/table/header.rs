@@ -109,7 +109,7 @@ fn after_sep_line(text: &str) -> Option<CsvRows<'_>> {
     Some(CsvRows { rest, line: 1, separator: Some(named.chars().next()?) })
 }
 
-/// Returns the separator that gives the best header and the most rows of its length, or `None` for one column.
+/// Returns the separator with the best header and the most rows of its length, or `None` for one column.
 fn separator(text: &str, names: &HashSet<String>) -> Result<Option<char>, String> {
     let rank = |separator| {
         let records = CsvRows { rest: text, line: 1, separator };

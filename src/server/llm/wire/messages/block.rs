@@ -63,7 +63,7 @@ impl ContentBlock {
         if self.streamed_input.text.trim().is_empty() { &self.initial_input } else { &self.streamed_input }
     }
 
-    /// Applies a delta, and returns the form of it that the client may get. A delta of the wrong type is dropped.
+    /// Applies a delta, and returns what the client may get of it. A delta of the wrong type is dropped.
     pub(super) fn apply(&mut self, delta: &Value, exact: bool) -> Option<Value> {
         let delta_type = text(delta, "type");
         let key = match (self.kind, delta_type) {

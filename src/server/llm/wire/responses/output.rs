@@ -1,4 +1,4 @@
-//! Collects a response's items from its events and from its final copy of them, and streams those that may pass.
+//! Collects a response's items from its events and its final list, and streams those that may pass.
 
 use std::collections::HashMap;
 

@@ -48,7 +48,7 @@ impl EventWriter {
         }
     }
 
-    /// Returns the item's index. The SDKs need its id to be unique and stable, which not every server ensures.
+    /// Returns the item's index. Its id is kept unique and stable, because the SDKs depend on that.
     pub(super) fn open_item(&mut self, item: &Value, cx: &mut ReplyContext) -> usize {
         let (index, mut item) = (self.output.len(), item.clone());
         if field(&item, "id").is_some_and(|id| self.output.iter().any(|it| it.get("id") == Some(id))) {
