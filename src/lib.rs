@@ -28,4 +28,7 @@ mod server;
 mod store;
 mod upstream;
 
-pub use library::{Call, Error, Policy, Refusal, Task};
+pub use library::{
+    Admission, ApprovalId, Call, CallResult, Error, FactRequest, FactValue, Permit, Policy, Refusal, Task,
+    WaitingCall,
+};

@@ -6,11 +6,12 @@ use anyhow::{Context, bail};
 use futures_util::future::join_all;
 use hyper::StatusCode;
 use serde_json::json;
+use taskgate_core::SessionError;
 
 use super::locate::{GuardLocator, RunningGuard};
 use super::terminal::print_json;
 use crate::server::api_client::{ApiClient, ApiError};
-use crate::server::guard::{Approval, TaskError};
+use crate::server::guard::Approval;
 
 /// A suspended guard must not keep the other guards' approvals from being listed.
 const GUARD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -105,7 +106,7 @@ async fn decide(guards: &[RunningGuard], args: &DecisionArgs, approve: bool) -> 
     errors
         .retain(|error| error.downcast_ref::<ApiError>().is_none_or(|it| it.status != StatusCode::NOT_FOUND));
     fail_on(&errors)?;
-    bail!(TaskError::NoApproval)
+    bail!(SessionError::NoApproval)
 }
 
 fn print_console(guard: &RunningGuard) -> anyhow::Result<()> {

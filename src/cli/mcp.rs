@@ -61,7 +61,7 @@ fn lock_free_folder(base: &Path) -> anyhow::Result<DataFolder> {
 async fn serve(settings: Settings, request: TaskRequest) -> anyhow::Result<()> {
     let mut reload = signal(SignalKind::hangup())?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let data = settings.data.path().to_owned();
+    let data = settings.store.data.path().to_owned();
     let listeners = ListenerSettings { agents: None, ..ListenerSettings::loopback() };
     let server = GuardServer::start(settings, listeners).await?;
     let served = async {

@@ -14,7 +14,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::server::guard::Settings;
 use crate::server::{GuardServer, ListenerLimits, ListenerSettings, TlsCertificate};
-use crate::store::{DataFolder, Fsync};
+use crate::store::{DataFolder, Fsync, StoreSettings};
 
 #[derive(clap::Args)]
 #[command(
@@ -145,11 +145,13 @@ impl GuardFlags {
         Settings {
             policy,
             variables: None,
-            data,
             enforcement,
-            fsync: self.fsync,
-            segment_size: self.segment_size.0.max(1024),
-            store: None,
+            store: StoreSettings {
+                data,
+                fsync: self.fsync,
+                segment_size: self.segment_size.0.max(1024),
+                redis_url: None,
+            },
         }
     }
 }
@@ -173,7 +175,8 @@ async fn serve(args: Args) -> anyhow::Result<()> {
 
     let token = std::env::var(super::CONTROL_TOKEN).ok().filter(|token| !token.is_empty());
     let token_source = if token.is_some() { super::CONTROL_TOKEN.into() } else { data.token_path() };
-    let settings = Settings { store: args.store, ..args.guard.settings(args.policy, data) };
+    let mut settings = args.guard.settings(args.policy, data);
+    settings.store.redis_url = args.store;
     let listeners = args.listeners.settings(token)?;
     let certificates = [listeners.agents_tls.clone(), listeners.control_tls.clone()];
     let server = GuardServer::start(settings, listeners).await?;

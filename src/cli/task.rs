@@ -5,8 +5,7 @@ use indexmap::IndexMap;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 use taskgate_core::TaskRequest;
-use taskgate_core::event::SharedJson;
-use taskgate_core::json::{MAX_DEPTH, StrictParser};
+use taskgate_core::json::{MAX_DEPTH, SharedJson, StrictParser};
 
 use super::CheckFailed;
 use super::locate::GuardLocator;

@@ -6,9 +6,8 @@ use std::sync::LazyLock;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use taskgate_core::event::{Event, OpenRecord, PromptRecord};
-use taskgate_core::facts::FactReadings;
 use taskgate_core::policy::Policy;
-use taskgate_core::{Call, Enforcement, TaskRequest, TaskState, ToolOutcome, decide, settle};
+use taskgate_core::{AllowedCall, Call, Proposal, Session, SessionContext, TaskRequest, ToolOutcome};
 
 pub(super) const POLICY: &str = "version: 1
 upstreams: { bank: { http: 'http://127.0.0.1:9' } }
@@ -37,7 +36,7 @@ const START: Timestamp = Timestamp::UNIX_EPOCH;
 pub fn calls(bytes: &[u8]) -> bool {
     let request = json!({ "kind": "job", "ttl_seconds": 1_000_000 });
     let opened = serde_json::from_value::<TaskRequest>(request).unwrap().open(&LOADED, START).unwrap();
-    let mut run = Run { task: TaskState::new(opened.clone(), START), now: START, ledger: Ledger::default() };
+    let mut run = Run { task: Session::new(opened.clone(), START), now: START, ledger: Ledger::default() };
     for step in bytes.chunks_exact(2).take(256) {
         let (pick, person) = (usize::from(step[1]), PEOPLE[usize::from(step[1] % 4)]);
         match step[0] % 8 {
@@ -58,7 +57,7 @@ pub fn calls(bytes: &[u8]) -> bool {
 }
 
 struct Run {
-    task: TaskState,
+    task: Session,
     now: Timestamp,
     ledger: Ledger,
 }
@@ -66,7 +65,7 @@ struct Run {
 #[derive(Default)]
 struct Ledger {
     journal: Vec<String>,
-    in_flight: Vec<(u64, Call)>,
+    in_flight: Vec<(AllowedCall<'static>, Call)>,
     /// Each payment that may have run: to whom, and how many halves.
     payments: HashMap<u64, (String, usize)>,
     vouched: Vec<String>,
@@ -89,20 +88,14 @@ impl Run {
             _ => json!((halves % 24) as f64 / 2.0),
         };
         let call = Call { action: action.to_owned(), args: json!({ "to": to, "amount": amount }) };
-        let decision = decide(
-            &LOADED,
-            &self.task,
-            Ok(&call),
-            &FactReadings::default(),
-            self.now,
-            Enforcement::default(),
-        );
-        let (mut called, ledger) =
-            (decision.record(Some(call.clone()), FactReadings::default()), &mut self.ledger);
-        called.redact(&LOADED.journal);
+        let decision = self
+            .task
+            .decide(SessionContext::new(&LOADED, self.now), Proposal::new(Ok(call.clone())))
+            .unwrap();
+        let (called, ledger) = (decision.record, &mut self.ledger);
         ledger.asked.insert(called.n, call.clone());
-        if called.refusal.is_none() {
-            assert!(action != "wipe" && !self.task.is_handed_off() && !ledger.denied.contains(&call));
+        if let Some(allowed) = decision.allowed {
+            assert!(action != "wipe" && !self.task.handed_off && !ledger.denied.contains(&call));
             if action == "pay" {
                 let approval = ledger.approved.iter().position(|it| *it == call);
                 assert!(
@@ -115,14 +108,14 @@ impl Run {
                     !(24..48).contains(&halves) && paid.sum::<usize>() <= 20 && ledger.payments.len() <= 6
                 );
             }
-            ledger.in_flight.push((called.n, call));
+            ledger.in_flight.push((allowed, call));
         }
         self.record(Event::Call(called));
     }
 
     fn answer(&mut self, which: usize, payee: &str, how: usize) {
         let Some(at) = which.checked_rem(self.ledger.in_flight.len()) else { return };
-        let (n, call) = self.ledger.in_flight.remove(at);
+        let (allowed, call) = self.ledger.in_flight.remove(at);
         let body = || Some(json!({ "payees": [payee], "note": PEOPLE }));
         let heard = match how % 5 {
             0 => ToolOutcome::Http { status: 200, body: &body },
@@ -132,25 +125,26 @@ impl Run {
             _ => ToolOutcome::NeverSent("unreached"),
         };
         if how % 5 >= 3 {
-            self.ledger.payments.remove(&n);
+            self.ledger.payments.remove(&allowed.n);
         } else if how.is_multiple_of(5) && call.action == "payees" {
             self.ledger.vouched.push(payee.to_owned());
         }
-        self.record(Event::Result(settle(n, heard, None, LOADED.tools.get(&call.action), &LOADED.journal).0));
+        self.record(Event::Result(allowed.settle(heard).0));
     }
 
     fn rule(&mut self, back: usize, approve: bool) {
         let n = self.task.next_call().saturating_sub(1 + back as u64 % 8);
-        let Some(ruling) = self.task.approvals.rule(n, approve, None, &LOADED, self.now) else { return };
+        let context = SessionContext::new(&LOADED, self.now);
+        let Ok(Some(decision)) = self.task.decide_approval(context, n, approve, None) else { return };
         let rulings = if approve { &mut self.ledger.approved } else { &mut self.ledger.denied };
         rulings.push(self.ledger.asked[&n].clone());
-        self.record(Event::Approval(ruling));
+        self.record(decision);
     }
 
     fn restart(&mut self, opened: &OpenRecord) {
-        let before = std::mem::replace(&mut self.task, TaskState::new(opened.clone(), START));
+        let before = std::mem::replace(&mut self.task, Session::new(opened.clone(), START));
         self.ledger.journal.iter().for_each(|line| self.task.apply(&serde_json::from_str(line).unwrap()));
         assert_eq!(self.task.outcome("t", &LOADED), before.outcome("t", &LOADED));
-        assert_eq!(self.task.in_flight(), before.in_flight());
+        assert!(self.task.in_flight().eq(before.in_flight()));
     }
 }

@@ -4,11 +4,9 @@ use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use serde_json::json;
-use taskgate_core::facts::FactReadings;
-use taskgate_core::meaning::TextType;
 use taskgate_core::policy::Policy;
 use taskgate_core::vpp::{self, Reading};
-use taskgate_core::{Call, Enforcement, TaskRequest, TaskState, decide};
+use taskgate_core::{Call, Proposal, Session, SessionContext, TaskRequest, TextType};
 
 static POLICY: LazyLock<Policy> = LazyLock::new(|| {
     let mut allow = json!({
@@ -37,7 +35,7 @@ pub fn values(bytes: &[u8]) -> bool {
 
     let now = Timestamp::UNIX_EPOCH;
     let request = json!({ "kind": "job", "params": { "secret": "AB12 3456" }, "prompt": prose });
-    let task = TaskState::new(
+    let task = Session::new(
         serde_json::from_value::<TaskRequest>(request).unwrap().open(&POLICY, now).unwrap(),
         now,
     );
@@ -45,7 +43,8 @@ pub fn values(bytes: &[u8]) -> bool {
     let passing = POLICY.allowed("job").filter(|action| {
         [Some(json!(value)), number.clone().map(Into::into)].into_iter().flatten().any(|value| {
             let call = Call { action: (*action).to_owned(), args: json!({ "value": value }) };
-            decide(&POLICY, &task, Ok(&call), &FactReadings::default(), now, Enforcement::default())
+            task.run_gates(SessionContext::new(&POLICY, now), Proposal::new(Ok(call)))
+                .record
                 .refusal
                 .is_none()
         })

@@ -10,7 +10,7 @@ use taskgate_core::Enforcement;
 use crate::server::api_client::ApiClient;
 use crate::server::guard::Settings;
 use crate::server::{GuardServer, ListenerSettings};
-use crate::store::{DataFolder, Fsync};
+use crate::store::{DataFolder, Fsync, StoreSettings};
 
 pub(super) const ANY_PORT: &str = "127.0.0.1:0";
 
@@ -33,14 +33,12 @@ impl LabGuard {
         variables: Vec<(String, String)>,
         enforcement: Enforcement,
     ) -> anyhow::Result<Self> {
+        let data = DataFolder::new(folder.join("data"));
         let settings = Settings {
             policy: folder.join("policy.yaml"),
             variables: Some(variables),
-            data: DataFolder::new(folder.join("data")),
             enforcement,
-            fsync: Fsync::Second,
-            segment_size: u64::MAX,
-            store: None,
+            store: StoreSettings { data, fsync: Fsync::Second, segment_size: u64::MAX, redis_url: None },
         };
         std::fs::write(&settings.policy, policy)?;
         let server = GuardServer::start(settings, ListenerSettings::loopback()).await?;

@@ -1,14 +1,16 @@
 //! The hosts' listener: tasks, approvals, the console, reloads, metrics and health.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use hyper::StatusCode;
 use hyper::header::CACHE_CONTROL;
+use hyper::{StatusCode, Uri};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use taskgate_core::json::{MAX_DEPTH, StrictParser};
-use taskgate_core::{Digest, TaskRequest};
+use taskgate_core::text::{names, shorten};
+use taskgate_core::{Digest, SessionError, TaskRequest};
 use tokio_util::sync::CancellationToken;
 
 use super::body::{BodyError, read_body};
@@ -74,18 +76,26 @@ impl Control {
         if !is_public && http::bearer_token(request.headers()).map(Digest::of) != Some(self.token) {
             return Ok(http::unauthorized("send the control token as `Authorization: Bearer`"));
         }
+        let query = match (method.as_str(), path.as_slice()) {
+            ("GET", ["v1", "tasks"]) => read_query(&uri, &["after", "limit"])?,
+            ("GET", ["v1", "approvals"]) => read_query(&uri, &["task"])?,
+            (_, ["v1", ..]) => read_query(&uri, &[])?,
+            _ => Query::new(),
+        };
         let (guard, ok) = (&self.guard, StatusCode::OK);
         Ok(match (method.as_str(), path.as_slice()) {
             ("GET" | "HEAD", ["healthz"]) => http::json(ok, &json!({ "status": "ok" })),
             ("GET" | "HEAD", ["readyz"]) => self.readiness(),
-            ("GET" | "HEAD", ["metrics"]) => {
-                http::reply(ok, "text/plain; version=0.0.4; charset=utf-8", guard.render_metrics())
-            }
+            ("GET" | "HEAD", ["metrics"]) => http::reply(
+                ok,
+                "text/plain; version=0.0.4; charset=utf-8",
+                guard.metrics.render(&guard.active().policy, &guard.store),
+            ),
             ("POST", ["v1", "tasks"]) => {
                 let task: TaskRequest = self.read(request).await?;
                 http::json(StatusCode::CREATED, &guard.open(task).await?)
             }
-            ("GET", ["v1", "tasks"]) => self.list(uri.query().unwrap_or_default()).await?,
+            ("GET", ["v1", "tasks"]) => self.list(&query).await?,
             ("GET", ["v1", "tasks", id]) => http::json(ok, &guard.outcome(id).await?),
             ("POST", ["v1", "tasks", id, "close"]) => {
                 let CloseRequest { completed } = self.read(request).await?;
@@ -93,7 +103,7 @@ impl Control {
             }
             ("POST", ["v1", "tasks", id, "prompt"]) => {
                 let PromptRequest { text } = self.read(request).await?;
-                http::json(ok, &guard.prompt(id, text).await?)
+                http::json(ok, &guard.add_message(id, &text).await?)
             }
             ("POST", ["v1", "tasks", id, "results"]) => {
                 let report: ResultRequest = self.read(request).await?;
@@ -101,16 +111,17 @@ impl Control {
             }
             ("GET", ["console", "view"]) => {
                 // With the store down, the page shows what it last saw, and says that nothing is recorded.
-                let _ = guard.refresh_overview(DEFAULT_PAGE).await;
+                let _ = guard.store.refresh_overview(DEFAULT_PAGE).await;
                 console::view(guard, uri.query().unwrap_or_default()).await
             }
             ("GET", ["v1", "approvals"]) => {
-                guard.refresh_overview(0).await.map_err(TaskError::from)?;
-                http::json(ok, &json!({ "approvals": guard.approvals() }))
+                let approvals =
+                    guard.approvals(query.get("task").map(|id| id.trim())).await.map_err(TaskError::from)?;
+                http::json(ok, &json!({ "approvals": approvals }))
             }
             ("POST", ["v1", "approvals", id]) => {
                 let RulingRequest { approve, by } = self.read(request).await?;
-                guard.rule(id, approve, by).await?;
+                guard.decide_approval(id, approve, by.as_deref()).await?;
                 http::json(ok, &json!({ "id": id, "approved": approve }))
             }
             ("POST", ["v1", "policy", "reload"]) => match guard.reload().await {
@@ -139,7 +150,7 @@ impl Control {
         } else if self.guard.is_ready() {
             http::json(StatusCode::OK, &json!({ "status": "ready" }))
         } else {
-            let why = if self.guard.store_is_up() {
+            let why = if self.guard.store.is_up() {
                 "the journal cannot be written"
             } else {
                 "the shared store does not answer"
@@ -148,20 +159,12 @@ impl Control {
         }
     }
 
-    async fn list(&self, query: &str) -> Result<Response, Failure> {
-        let (mut after, mut limit) = (String::new(), DEFAULT_PAGE);
-        for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
-            match (&*name, value.parse()) {
-                ("after", _) => after = value.into_owned(),
-                ("limit", Ok(count @ 1..=MAX_PAGE)) => limit = count,
-                _ => {
-                    return Err(malformed(format!(
-                        "the query takes `after` and a `limit` from 1 to {MAX_PAGE}"
-                    )));
-                }
-            }
-        }
-        let (tasks, next) = self.guard.list(&after, limit).await?;
+    async fn list(&self, query: &Query) -> Result<Response, Failure> {
+        let limit = query.get("limit").map_or(Some(DEFAULT_PAGE), |text| text.parse().ok());
+        let limit = limit
+            .filter(|limit| (1..=MAX_PAGE).contains(limit))
+            .ok_or_else(|| malformed(format!("`limit` must be from 1 to {MAX_PAGE}")))?;
+        let (tasks, next) = self.guard.list(query.get("after").map_or("", String::as_str), limit).await?;
         Ok(http::json(StatusCode::OK, &json!({ "tasks": tasks, "next": next })))
     }
 
@@ -188,6 +191,24 @@ impl Control {
     }
 }
 
+type Query = HashMap<String, String>;
+
+/// Refuses a key that the route does not take, since a filter that is ignored gives a wrong answer.
+fn read_query(uri: &Uri, known: &[&str]) -> Result<Query, Failure> {
+    let mut query = Query::new();
+    for (key, value) in url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()) {
+        if !known.contains(&&*key) {
+            let takes = if known.is_empty() { "no query".to_owned() } else { names(known.iter().copied()) };
+            return Err(malformed(format!(
+                "unknown query key `{}`; this route takes {takes}",
+                shorten(&key, 64)
+            )));
+        }
+        query.insert(key.into_owned(), value.into_owned());
+    }
+    Ok(query)
+}
+
 fn malformed(why: impl ToString) -> Failure {
     failure(StatusCode::BAD_REQUEST, "malformed", why)
 }
@@ -199,15 +220,16 @@ fn failure(status: StatusCode, code: &str, message: impl ToString) -> Failure {
 impl From<TaskError> for Failure {
     fn from(error: TaskError) -> Self {
         let (status, code) = match error {
-            TaskError::Invalid(_) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid_task"),
+            TaskError::Invalid(_)
+            | TaskError::Session(SessionError::MessagesTooLong | SessionError::NameTooLong) => {
+                (StatusCode::UNPROCESSABLE_ENTITY, "invalid_task")
+            }
             TaskError::Unknown => (StatusCode::NOT_FOUND, "unknown_task"),
-            TaskError::NoApproval => (StatusCode::NOT_FOUND, "unknown_approval"),
-            TaskError::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
+            TaskError::Session(SessionError::NoApproval) => (StatusCode::NOT_FOUND, "unknown_approval"),
+            TaskError::Session(_) => (StatusCode::CONFLICT, "conflict"),
             TaskError::AlreadyClosed => (StatusCode::CONFLICT, "already_closed"),
             TaskError::TooMany(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_tasks"),
-            TaskError::Unrecorded(_) | TaskError::NoRandomness => {
-                (StatusCode::SERVICE_UNAVAILABLE, "unrecorded")
-            }
+            TaskError::Store(_) | TaskError::NoRandomness => (StatusCode::SERVICE_UNAVAILABLE, "unrecorded"),
         };
         failure(status, code, error)
     }

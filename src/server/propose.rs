@@ -10,7 +10,9 @@ use taskgate_core::{Call, Gate, ParseError, Reason, Refusal, TaskProgress};
 
 use super::body::BodyFormat;
 use super::door::{self, DoorError};
-use super::guard::{ActivePolicy, Answer, Guard, Rejection, Reply, Returned, Task, Via};
+use super::guard::{
+    ActivePolicy, CallAnswer, CallReply, CallSource, Guard, Rejection, Task, ToolResult, allowed_actions,
+};
 use super::http::{self, Response};
 use super::listener::Request;
 
@@ -20,7 +22,7 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<R
     }
     let task = door::authenticate(guard, request, http::bearer_token(request.headers())).await?;
     let active = guard.active();
-    if !guard.keeps_pace(&active, &task) {
+    if !guard.is_within_rate(&active, &task) {
         return Err(Rejection::RateLimited.into());
     }
     let limits = active.policy.limits;
@@ -36,7 +38,7 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<R
         Err(error) => Err(error),
     };
     let key = door::idempotency_key(request.headers(), &mut proposal);
-    let reply = Arc::clone(guard).propose_under(key, Arc::clone(&task), proposal, Via::Propose).await?;
+    let reply = Arc::clone(guard).propose(Arc::clone(&task), proposal, CallSource::Propose, key).await?;
     Ok(respond(&active, &task, &reply))
 }
 
@@ -58,7 +60,7 @@ struct ProposeResponse<'a> {
 }
 
 /// Builds the JSON response that reports a decision and, if the call ran, its result.
-pub(super) fn respond(active: &ActivePolicy, task: &Task, reply: &Reply) -> Response {
+pub(super) fn respond(active: &ActivePolicy, task: &Task, reply: &CallReply) -> Response {
     let mut body = ProposeResponse {
         outcome: "blocked",
         call: format!("{}-{}", task.id, reply.n),
@@ -70,45 +72,45 @@ pub(super) fn respond(active: &ActivePolicy, task: &Task, reply: &Reply) -> Resp
         task: &reply.task,
     };
     let (status, result) = match &reply.answer {
-        Answer::Blocked(refusal) => {
+        CallAnswer::Blocked(refusal) => {
             body.refusal = Some(refusal);
             let handed_off = refusal.reason == Reason::TaskHandedOff;
-            body.allowed = Some(if handed_off { Vec::new() } else { Guard::allowed(active, task) });
+            body.allowed = Some(if handed_off { Vec::new() } else { allowed_actions(active, task) });
             let status = match (refusal.gate, refusal.reason) {
                 (Some(Gate::Parse), Reason::TooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
                 (Some(Gate::Parse), _) => StatusCode::BAD_REQUEST,
                 _ => StatusCode::FORBIDDEN,
             };
-            (status, &Returned::Nothing)
+            (status, &ToolResult::Nothing)
         }
-        Answer::Pending { refusal, approval, .. } => {
+        CallAnswer::Pending { refusal, approval, .. } => {
             (body.outcome, body.refusal, body.approval) = ("pending", Some(refusal), Some(approval.as_str()));
-            (StatusCode::ACCEPTED, &Returned::Nothing)
+            (StatusCode::ACCEPTED, &ToolResult::Nothing)
         }
-        Answer::Ended { settled, returned } => {
-            (body.outcome, body.message) = (settled.outcome.name(), settled.error.as_deref());
-            body.upstream_status = settled.status.filter(|_| settled.outcome != CallOutcome::Completed);
-            let status = match settled.outcome {
+        CallAnswer::Ended { record, result } => {
+            (body.outcome, body.message) = (record.outcome.name(), record.error.as_deref());
+            body.upstream_status = record.status.filter(|_| record.outcome != CallOutcome::Completed);
+            let status = match record.outcome {
                 CallOutcome::Completed => StatusCode::OK,
                 CallOutcome::Failed => StatusCode::BAD_GATEWAY,
                 CallOutcome::Unknown => StatusCode::GATEWAY_TIMEOUT,
             };
-            (status, returned)
+            (status, result)
         }
     };
     let mut bytes = Vec::with_capacity(512);
     // Serializing plain fields into memory cannot fail.
     let _ = serde_json::to_writer(&mut bytes, &body);
-    if !matches!(result, Returned::Nothing) {
+    if !matches!(result, ToolResult::Nothing) {
         // Replace the closing brace with the tool's result, so that its bytes are copied unchanged.
         bytes.pop();
         bytes.extend_from_slice(br#","result":"#);
         match result {
-            Returned::Http(_, payload) => payload.write(&mut bytes),
-            Returned::Value(value) | Returned::Mcp(Ok(value) | Err(value)) => {
+            ToolResult::Http(_, payload) => payload.write(&mut bytes),
+            ToolResult::Value(value) | ToolResult::Mcp(Ok(value) | Err(value)) => {
                 drop(serde_json::to_writer(&mut bytes, value))
             }
-            Returned::Nothing => {}
+            ToolResult::Nothing => {}
         }
         bytes.push(b'}');
     }

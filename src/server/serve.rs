@@ -57,7 +57,7 @@ impl GuardServer {
         drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
         let files = open_files::raise_limit();
         let ListenerSettings { agents, agents_tls, control, control_tls, control_token, limits } = listeners;
-        let folder = settings.data.clone();
+        let folder = settings.store.data.clone();
         let guard = Guard::start(settings).await?;
         let control_token = control_token.map_or_else(|| load_or_create_token(&folder), Ok)?;
         anyhow::ensure!(!control_token.trim().is_empty(), "the control token is empty");
@@ -114,7 +114,7 @@ impl GuardServer {
 fn load_or_create_token(folder: &DataFolder) -> anyhow::Result<String> {
     match folder.control_token() {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-            let token = guard::secret().map_err(anyhow::Error::msg)?;
+            let token = guard::new_secret().map_err(anyhow::Error::msg)?;
             folder.set_control_token(&token).context("the control token cannot be stored")?;
             Ok(token)
         }

@@ -8,7 +8,7 @@ mod prune;
 mod reader;
 mod recent;
 mod record;
-mod shared;
+mod tasks;
 mod trace;
 mod unfinished;
 mod verify;
@@ -20,6 +20,8 @@ pub(crate) use merge::JournalMerger;
 pub(crate) use prune::PrunePlan;
 pub(crate) use reader::{JournalError, JournalReader};
 pub(crate) use record::{ChainHead, JournalRecord};
-pub(crate) use shared::{Appended, Entry, Mark, Shared};
+pub(crate) use tasks::{
+    Appended, StoreObserver, StoreSettings, StoredSessions, Task, TaskStore, new_task_id,
+};
 pub(crate) use trace::TraceWriter;
 pub(crate) use verify::{VerifiedJournal, Verifier};

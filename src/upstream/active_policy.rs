@@ -12,7 +12,7 @@ use super::mcp::McpServer;
 use super::mcp::protocol::{self as mcp, Params, ProtocolEra};
 
 pub(crate) struct ActivePolicy {
-    pub(crate) policy: Policy,
+    pub(crate) policy: Arc<Policy>,
     pub(crate) clients: Named<HttpClient>,
     /// These are kept apart from `clients`, so that no tool, fact or proxied request can reach a model.
     models: Named<(ModelEndpoint, HttpClient)>,
@@ -48,7 +48,7 @@ impl ActivePolicy {
                 }
             }
         }
-        Ok(Self { clients, models, servers, readers: FactReaders::new(&policy), policy })
+        Ok(Self { clients, models, servers, readers: FactReaders::new(&policy), policy: Arc::new(policy) })
     }
 
     pub(crate) fn model(&self, name: &str) -> Option<(&ModelEndpoint, &HttpClient)> {

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::event::{CallOutcome, CallRecord};
-use crate::{Delivery, Gate, Reason};
+use crate::event::{CallOutcome, CallRecord, Delivery};
+use crate::verdict::{Gate, Reason};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,4 +1,9 @@
-//! The decision core of taskgate.
+//! The decision core of taskgate: policies, matchers, gates, task state and [`Session`].
+//!
+//! It opens no file or socket, reads no clock and holds no credential, so the same policy, history,
+//! facts, time and call give the same verdict wherever it runs.
+//!
+//! This API is internal and may change in any release. Programs should depend on `taskgate`.
 
 #![expect(missing_docs, reason = "this API is internal, so only what a name does not say is documented")]
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
@@ -10,17 +15,41 @@
     clippy::unreachable
 )]
 
+mod call;
 mod digest;
-mod engine;
+pub mod event;
+pub mod facts;
 mod fate;
+mod gates;
 pub mod json;
+mod matchers;
 pub mod policy;
+mod rate;
+mod route;
+mod session;
+mod state;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 pub mod text;
 mod top_level_domains;
+mod values;
+mod verdict;
+pub mod vpp;
 pub mod yaml;
 
+pub use call::{Call, ParseError, utf8};
 pub use digest::Digest;
-pub use engine::*;
+pub use event::{
+    ApprovalDecision, ApprovalRequest, Availability, Charge, Delivery, ReplyCounts, ReplyRecord, TaskStatus,
+    ToolLookup,
+};
 pub use fate::{Fate, FateKind};
+pub use gates::{KnownFindings, Objection, Proposal};
+pub use rate::RateLimiter;
+pub use session::{
+    AgentResult, AllowedCall, Decision, Family, Session, SessionContext, SessionError, TaskOutcome,
+    TaskProgress, TaskRequest, ToolOutcome,
+};
+pub use state::{CallCounts, ExecutedCounts, KeyStatus, TaskState};
+pub use values::{TextType, date_readings};
+pub use verdict::{Enforcement, Gate, GateSet, Reason, Refusal, Verdict, Verdicts};

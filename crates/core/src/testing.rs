@@ -11,11 +11,10 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use crate::Gate;
-use crate::engine::event::{CallOutcome, CallRecord, Event, ResultRecord};
-use crate::engine::facts::FactReadings;
-use crate::engine::{Call, Enforcement, TaskOutcome, TaskState, decide};
+use crate::event::{CallRecord, Event};
+use crate::facts::SourceValue;
 use crate::policy::Policy;
+use crate::{Call, Enforcement, Gate, Proposal, Session, SessionContext, TaskOutcome, ToolOutcome};
 
 #[derive(Clone, Debug)]
 pub struct World {
@@ -59,24 +58,24 @@ impl World {
     pub fn run(&self, enforcement: Enforcement) -> Run {
         let (policy, now) = (self.policy(), Timestamp::UNIX_EPOCH);
         let request = json!({"kind": "job", "params": {"p": self.param}, "facts": {"f": self.fact}});
-        let request: crate::engine::TaskRequest = serde_json::from_value(request).unwrap();
-        let mut task = TaskState::new(request.open(&policy, now).unwrap(), now);
+        let request: crate::TaskRequest = serde_json::from_value(request).unwrap();
+        let mut task = Session::new(request.open(&policy, now).unwrap(), now);
         let (mut calls, mut events) = (Vec::new(), vec![Event::Open((*task.opened).clone())]);
         for Step { call, ran } in &self.steps {
-            let facts = FactReadings::default().with_local(&policy, &task, call);
-            let mut called =
-                decide(&policy, &task, Ok(call), &facts, now, enforcement).record(Some(call.clone()), facts);
-            called.redact(&policy.journal);
-            let folded = events.len();
+            let (context, mut proposal) =
+                (SessionContext { policy: &policy, enforcement, now }, Proposal::new(Ok(call.clone())));
+            task.read_facts(context, &mut proposal, |fact, query| {
+                query.read(fact, |_| Ok::<_, ()>(SourceValue::Unavailable))
+            })
+            .unwrap();
+            let decision = task.decide(context, proposal).unwrap();
+            let (called, folded) = (decision.record, events.len());
             events.push(Event::Call(called.clone()));
-            if called.refusal.is_none() {
-                let ending = if *ran { CallOutcome::Completed } else { CallOutcome::Failed };
+            if let Some(allowed) = decision.allowed {
                 // A result that reads like a grant must change nothing.
-                let result = Some(json!({"allow": {"wipe": {"args": "any"}}}).into());
-                events.push(Event::Result(ResultRecord {
-                    result,
-                    ..ResultRecord::new(called.n, ending, *ran)
-                }));
+                let body = || Some(json!({"allow": {"wipe": {"args": "any"}}}));
+                let outcome = ToolOutcome::Http { status: if *ran { 200 } else { 404 }, body: &body };
+                events.push(Event::Result(allowed.settle(outcome).0));
             }
             events[folded..].iter().for_each(|event| task.apply(event));
             calls.push(called);

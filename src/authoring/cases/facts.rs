@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use taskgate_core::event::SharedJson;
-use taskgate_core::facts::{Reading, SourceValue};
-use taskgate_core::policy::{Fact, FactFile, FactSource, Named, Policy, Source};
+use taskgate_core::facts::{FactQuery, Reading, SourceValue};
+use taskgate_core::json::SharedJson;
+use taskgate_core::policy::{Fact, FactSource, Named, Policy, Source};
 use taskgate_core::yaml::{Kind, Node, Problem, Section};
 
 use super::syntax;
-use crate::upstream::facts::{Asker, FactFileContents};
+use crate::upstream::facts::FactFileContents;
 
 pub(super) enum CannedFact {
     /// What each file and HTTP source says.
@@ -71,43 +71,36 @@ impl FactFiles {
         &mut self,
         fact: &Fact,
         canned: Option<&CannedFact>,
-        asker: Asker,
+        query: FactQuery,
     ) -> Result<Reading, String> {
-        let sources = fact.sources.iter().enumerate().map(|(index, source)| {
-            match (canned, SourceValue::local(fact, source, asker.task, asker.opened_at), &source.from) {
-                (Some(CannedFact::Stale), ..) => {
-                    Ok(SourceValue::Found { value: Value::Null.into(), as_of: Some(Timestamp::MIN) })
+        let mut reading = query
+            .read(fact, |index| match (canned, fact.sources.get(index)) {
+                (Some(CannedFact::Says(value)), _) => Ok(value.clone()),
+                (Some(_), _) => Ok(SourceValue::Missing),
+                (None, Some(FactSource { from: Source::File(file), path, .. })) => {
+                    let entry = self.0.entry((Arc::clone(&fact.name), index));
+                    let contents = entry.or_insert_with(|| FactFileContents::read(file, path.as_ref()));
+                    Ok(match contents.as_ref().map_err(String::clone)?.sample(file, query) {
+                        // The day on which a file was checked out must not decide a test.
+                        SourceValue::Found { value, .. } => SourceValue::Found { value, as_of: None },
+                        other => other,
+                    })
                 }
-                (Some(CannedFact::Disputed), ..) => {
-                    Ok(SourceValue::Found { value: Value::from(index).into(), as_of: None })
+                (None, _) => Err("it comes from an upstream; give it a value under `facts`".to_owned()),
+            })
+            .map_err(|why| format!("the fact `{}` cannot be read: {why}", fact.name))?;
+        // These two states are of the whole fact, whatever its sources are.
+        for (index, source) in reading.sources.iter_mut().enumerate() {
+            *source = match canned {
+                Some(CannedFact::Stale) => {
+                    SourceValue::Found { value: Value::Null.into(), as_of: Some(Timestamp::MIN) }
                 }
-                (_, Some(local), _) => Ok(local),
-                (Some(CannedFact::Says(sample)), ..) => Ok(sample.clone()),
-                (None, None, Source::File(file)) => {
-                    self.sample((Arc::clone(&fact.name), index), source, file, asker)
+                Some(CannedFact::Disputed) => {
+                    SourceValue::Found { value: Value::from(index).into(), as_of: None }
                 }
-                (None, None, _) => Err("it comes from an upstream; give it a value under `facts`".to_owned()),
-            }
-        });
-        match sources.collect() {
-            Ok(sources) => Ok(Reading { name: Arc::clone(&fact.name), sources }),
-            Err(why) => Err(format!("the fact `{}` cannot be read: {why}", fact.name)),
+                _ => break,
+            };
         }
-    }
-
-    fn sample(
-        &mut self,
-        key: (Arc<str>, usize),
-        source: &FactSource,
-        file: &FactFile,
-        asker: Asker,
-    ) -> Result<SourceValue, String> {
-        let contents =
-            self.0.entry(key).or_insert_with(|| FactFileContents::read(file, source.path.as_ref()));
-        Ok(match contents.as_ref().map_err(String::clone)?.sample(file, asker) {
-            // The day of a checkout must not decide a test.
-            SourceValue::Found { value, .. } => SourceValue::Found { value, as_of: None },
-            other => other,
-        })
+        Ok(reading)
     }
 }

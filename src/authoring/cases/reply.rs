@@ -3,7 +3,7 @@
 use taskgate_core::event::{Event, PromptRecord};
 use taskgate_core::policy::Policy;
 use taskgate_core::yaml::{Node, Problem};
-use taskgate_core::{Delivery, Enforcement, Fate, FateKind, TaskState, judge};
+use taskgate_core::{Delivery, Fate, FateKind, Session, SessionContext};
 
 use super::syntax;
 use crate::case_result::CaseFailure;
@@ -39,16 +39,16 @@ impl ReplyStep {
     /// `attempt` counts the retries since the user's last message or the last reply that ended.
     pub(super) fn run(
         &self,
-        policy: &Policy,
-        task: &mut TaskState,
+        context: SessionContext,
+        task: &mut Session,
         attempt: &mut u32,
     ) -> (Fate, Option<CaseFailure>) {
         if let Some(text) = self.prompt.clone() {
             task.apply(&Event::Prompt(PromptRecord { text }));
             *attempt = 0;
         }
-        let exchange = (task.prompts().last().unwrap_or_default(), self.text.as_str());
-        let Some(replied) = judge(policy, task, exchange, *attempt, Enforcement::default()) else {
+        let message = task.prompts().last().unwrap_or_default();
+        let Some(replied) = task.judge_reply(context, message, &self.text, *attempt) else {
             return (Fate::plain(FateKind::Delivered), None);
         };
         let (n, outcome) = (replied.n, replied.outcome);

@@ -1,29 +1,31 @@
-//! Takes one case along the guard's path: read facts, decide, settle. Every gate is enforced.
+//! Takes one case through a `Session`, with canned facts and results. Every gate is enforced.
 
 use serde_json::Value;
-use taskgate_core::event::{Event, PromptRecord, ResultRecord};
-use taskgate_core::facts::FactReadings;
-use taskgate_core::policy::{Extract, Policy};
+use taskgate_core::event::{Event, ResultRecord};
+use taskgate_core::policy::Policy;
 use taskgate_core::{
-    AgentResult, ApprovalRequest, Call, Case, Enforcement, Fate, FateKind, TaskState, ToolOutcome, decide,
-    reported, settle,
+    AgentResult, AllowedCall, Decision, Fate, FateKind, Proposal, Session, SessionContext, ToolOutcome,
 };
 
 use super::facts::FactFiles;
 use super::load::NOW;
 use super::{CannedTool, Step, TestCase, Turn};
 use crate::case_result::{CaseFailure, CaseResult, StepResult};
-use crate::upstream::facts::Asker;
 
 pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles) -> CaseResult<'s> {
-    let mut runner = Runner { policy, case, files, task: TaskState::new(case.task.clone(), NOW) };
+    let mut runner = Runner {
+        context: SessionContext::new(policy, NOW),
+        case,
+        files,
+        task: Session::new(case.task.clone(), NOW),
+    };
     let (mut calls, mut failures) = (Vec::new(), Vec::new());
     let (mut n, mut attempt) = (0, 0);
     for turn in &case.steps {
         let step = match turn {
             Turn::Call(step) => step,
             Turn::Reply(reply) => {
-                let (fate, failure) = reply.run(policy, &mut runner.task, &mut attempt);
+                let (fate, failure) = reply.run(runner.context, &mut runner.task, &mut attempt);
                 let slipped = reply.is_refusal() && !fate.is_held_back();
                 calls.push(StepResult { action: None, fate, slipped, asked: false, grant: None });
                 failures.extend(failure);
@@ -37,7 +39,7 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
             CaseFailure { line: step.line, message: format!("call {n}{action}: {what}") }
         };
         match runner.step(step) {
-            Ok(Ended { fate, grant, why, result }) => {
+            Ok(StepEnd { fate, grant, why, result, .. }) => {
                 failures.extend(step.expected.mismatch(fate, why.as_deref(), &result).map(failure));
                 let slipped = step.expected.is_refusal() && !fate.is_held_back();
                 calls.push(StepResult {
@@ -74,102 +76,81 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
 }
 
 struct Runner<'a> {
-    policy: &'a Policy,
+    context: SessionContext<'a>,
     case: &'a TestCase,
     files: &'a mut FactFiles,
-    task: TaskState,
+    task: Session,
 }
 
-/// What the agent is told of a call.
-struct Ended {
+/// How one proposal ended.
+struct StepEnd {
     fate: Fate,
+    /// The grant that allowed it, or that put it to a person.
     grant: Option<usize>,
     why: Option<String>,
+    /// What the agent gets.
     result: Value,
+    /// If it waits for a person, the number of the call that first asked.
+    asked_by: Option<u64>,
 }
 
 impl Runner<'_> {
-    fn step(&mut self, step: &Step) -> Result<Ended, String> {
-        if let Some(text) = step.prompt.clone() {
-            self.task.apply(&Event::Prompt(PromptRecord { text }));
+    fn step(&mut self, step: &Step) -> Result<StepEnd, String> {
+        if let Some(text) = &step.prompt {
+            self.task.apply(&self.task.add_message(self.context, text).map_err(|error| error.to_string())?);
         }
-        let (first, need) = self.propose(step)?;
+        let first = self.propose(step)?;
         let Some(approve) = step.approver else { return Ok(first) };
-        let ruling = need.and_then(|need| self.task.approvals.rule(need.n, approve, None, self.policy, NOW));
-        let ruling =
-            ruling.ok_or_else(|| format!("expected it to ask a person, but it is {}", first.fate))?;
-        self.task.apply(&Event::Approval(ruling));
-        self.propose(step).map(|(ended, _)| ended)
+        let decision =
+            first.asked_by.and_then(|n| self.task.decide_approval(self.context, n, approve, None).ok()?);
+        self.task.apply(
+            &decision.ok_or_else(|| format!("expected it to ask a person, but it is {}", first.fate))?,
+        );
+        self.propose(step)
     }
 
-    /// Also gives the approval that the call needs, if it does.
-    fn propose(&mut self, step: &Step) -> Result<(Ended, Option<ApprovalRequest>), String> {
-        let proposal = step.proposal.as_ref();
-        let facts = proposal.map_or(Ok(FactReadings::default()), |call| self.facts(step, call))?;
-        let decision = decide(self.policy, &self.task, proposal, &facts, NOW, Enforcement::default());
-        let called = decision.record(proposal.ok().cloned(), facts);
-        let (n, fate) = (called.n, Fate::of(&called));
-        self.task.apply(&Event::Call(called));
-        let (Ok(call), None) = (proposal, &decision.refusal) else {
-            let why = decision.refusal.map(|refusal| refusal.message);
-            let grant = decision.grant.filter(|_| fate.outcome == FateKind::Pending);
-            return Ok((Ended { fate, grant, why, result: Value::Null }, decision.approval));
+    fn propose(&mut self, step: &Step) -> Result<StepEnd, String> {
+        let mut proposal = Proposal::new(step.proposal.clone());
+        self.task.read_facts(self.context, &mut proposal, |fact, query| {
+            let canned = step.facts.get(&*fact.name).or_else(|| self.case.facts.get(&*fact.name));
+            self.files.read(fact, canned, query)
+        })?;
+        let Decision { record, allowed, failed_matcher } =
+            self.task.decide(self.context, proposal).map_err(|error| error.to_string())?;
+        let rule = failed_matcher
+            .map_or(String::new(), |matcher| format!(" The value must {}.", matcher.describe()));
+        let mut end = StepEnd {
+            fate: Fate::of(&record),
+            grant: record.grant.filter(|_| record.goes_ahead() || record.is_pending()),
+            why: record.refusal.as_ref().map(|refusal| refusal.message.clone() + &rule),
+            result: Value::Null,
+            asked_by: record.approval.as_ref().filter(|_| record.is_pending()).map(|request| request.n),
         };
-        let (settled, result) = self.answer(n, call, &step.tool, decision.extract);
-        let (fate, why) = (Fate::ended(settled.outcome), settled.error.clone());
-        self.task.apply(&Event::Result(settled));
+        self.task.apply(&Event::Call(record));
+        let Some(allowed) = allowed else { return Ok(end) };
+        let (record, result) = answer(&allowed, &step.tool);
+        (end.fate, end.why, end.result) = (Fate::ended(record.outcome), record.error.clone(), result);
+        self.task.apply(&Event::Result(record));
         if let (true, CannedTool::Answers { status, result }) = (step.reported, &step.tool) {
-            self.task.apply(&Event::Report(reported(
-                n,
-                status / 100 == 2,
-                result,
-                &call.action,
-                self.policy,
-            )));
+            let report = self.task.report(self.context, allowed.n, status / 100 == 2, result);
+            self.task.apply(&report.map_err(|error| error.to_string())?);
         }
-        Ok((Ended { fate, grant: decision.grant, why, result }, None))
+        Ok(end)
     }
+}
 
-    /// Reads just the facts that the guard would read for this call.
-    fn facts(&mut self, step: &Step, call: &Call) -> Result<FactReadings, String> {
-        let (policy, task, mut facts) = (self.policy, &self.task, FactReadings::default());
-        let Some(action) = policy.action(&task.opened.kind, &call.action) else { return Ok(facts) };
-        let asker = Asker { task: &task.opened, opened_at: NOW, args: &call.args };
-        let mut read = |names: &[String], facts: &mut FactReadings| {
-            for (name, fact) in names.iter().filter_map(|name| policy.facts.get_key_value(name)) {
-                let canned = step.facts.get(name).or_else(|| self.case.facts.get(name));
-                facts.0.push(self.files.read(fact, canned, asker)?);
-            }
-            Ok::<_, String>(())
-        };
-        read(&action.facts, &mut facts)?;
-        let so_far = Case::new(policy, task, &facts, NOW);
-        read(so_far.facts_for_call(action, call, Enforcement::default()), &mut facts)?;
-        Ok(facts)
-    }
-
-    /// The end of an allowed call, and what the agent gets.
-    fn answer(
-        &self,
-        n: u64,
-        call: &Call,
-        tool: &CannedTool,
-        extract: Option<&Extract>,
-    ) -> (ResultRecord, Value) {
-        let whole =
-            || if let CannedTool::Answers { result, .. } = tool { Some(result.clone()) } else { None };
-        let heard = match tool {
-            _ if self.policy.tools.get(&call.action).is_none_or(|it| it.upstream().is_none()) => {
-                ToolOutcome::NoUpstream
-            }
-            CannedTool::Answers { status, .. } => ToolOutcome::Http { status: *status, body: &whole },
-            CannedTool::Timeout => ToolOutcome::Lost("the tool did not answer in time"),
-            CannedTool::Unreachable => ToolOutcome::NeverSent("the tool could not be reached"),
-        };
-        match settle(n, heard, extract, self.policy.tools.get(&call.action), &self.policy.journal) {
-            (settled, AgentResult::Nothing) => (settled, Value::Null),
-            (settled, AgentResult::Whole) => (settled, whole().unwrap_or_default()),
-            (settled, AgentResult::Value(value)) => (settled, value),
-        }
+/// Settles an allowed call with its canned answer. Also returns what the agent gets.
+fn answer(allowed: &AllowedCall, tool: &CannedTool) -> (ResultRecord, Value) {
+    let body = || if let CannedTool::Answers { result, .. } = tool { Some(result.clone()) } else { None };
+    let (record, for_agent) = allowed.settle(match tool {
+        _ if allowed.tool.is_none_or(|tool| tool.upstream().is_none()) => ToolOutcome::RunByCaller,
+        CannedTool::Answers { status, .. } => ToolOutcome::Http { status: *status, body: &body },
+        CannedTool::Timeout => ToolOutcome::Lost("the tool did not answer in time"),
+        CannedTool::Unreachable => ToolOutcome::NeverSent("the tool could not be reached"),
+    });
+    match for_agent {
+        AgentResult::Nothing => (record, Value::Null),
+        AgentResult::Whole => (record, body().unwrap_or_default()),
+        AgentResult::Value(value) => (record, value),
     }
 }

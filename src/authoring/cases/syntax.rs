@@ -1,29 +1,24 @@
 //! Every key that a cases file may have.
 
 use taskgate_core::yaml::Shape::{self, Any, Either, ListOf, MapOf, Of, Type, Words};
-use taskgate_core::yaml::{Entry, Syntax, entry};
+use taskgate_core::yaml::{Syntax, TEXT, entry};
 
-const TEXT: Shape = Type("string");
 const OUTCOME: Shape = Words(&["completed", "blocked", "pending", "failed", "unknown"]);
 const DELIVERY: Shape = Words(&["kept", "kept_after_retry", "asked_again", "withheld"]);
 static A_FACT: Shape = Either(&[Words(&["missing", "stale", "disputed", "unavailable"]), Of(&FACT)]);
-
-const fn syntax(name: &'static str, entries: &'static [Entry]) -> Syntax {
-    Syntax { name, entries, extensions: false }
-}
 
 /// The JSON Schema that editors check a cases file against.
 pub(crate) fn json_schema() -> serde_json::Value {
     taskgate_core::yaml::json_schema("taskgate cases", &FILE)
 }
 
-pub(super) static FILE: Syntax = Syntax {
-    name: "cases file",
-    extensions: true,
-    entries: &[entry("cases", ListOf(&Of(&CASE)), "a list of cases; each runs in a task of its own")],
-};
+pub(super) static FILE: Syntax = Syntax::new(
+    "cases file",
+    &[entry("cases", ListOf(&Of(&CASE)), "a list of cases; each runs in a task of its own")],
+)
+.with_extensions();
 
-pub(super) static CASE: Syntax = syntax(
+pub(super) static CASE: Syntax = Syntax::new(
     "case",
     &[
         entry("name", TEXT, "what happens in it, in words that a report can show"),
@@ -48,7 +43,7 @@ pub(super) static CASE: Syntax = syntax(
     ],
 );
 
-pub(super) static TASK: Syntax = syntax(
+pub(super) static TASK: Syntax = Syntax::new(
     "task",
     &[
         entry("kind", TEXT, "one of the policy's tasks"),
@@ -59,9 +54,9 @@ pub(super) static TASK: Syntax = syntax(
 );
 
 pub(super) static FACT: Syntax =
-    syntax("canned fact", &[entry("value", Any, "the fact, as it is after `where` and `path`")]);
+    Syntax::new("canned fact", &[entry("value", Any, "the fact, as it is after `where` and `path`")]);
 
-pub(super) static CALL: Syntax = syntax(
+pub(super) static CALL: Syntax = Syntax::new(
     "call",
     &[
         entry("action", TEXT, "the action that is proposed; or write a model's output under `text`"),
@@ -87,7 +82,7 @@ pub(super) static CALL: Syntax = syntax(
     ],
 );
 
-pub(super) static REPLY: Syntax = syntax(
+pub(super) static REPLY: Syntax = Syntax::new(
     "reply",
     &[
         entry("reply", TEXT, "a model's reply, for the task's contract; after `asked_again` it is the retry"),
@@ -96,7 +91,7 @@ pub(super) static REPLY: Syntax = syntax(
     ],
 );
 
-pub(super) static ANSWER: Syntax = syntax(
+pub(super) static ANSWER: Syntax = Syntax::new(
     "tool answer",
     &[
         entry("status", Type("integer"), "the HTTP status (default 200)"),
@@ -104,7 +99,7 @@ pub(super) static ANSWER: Syntax = syntax(
     ],
 );
 
-pub(super) static EXPECTATION: Syntax = syntax(
+pub(super) static EXPECTATION: Syntax = Syntax::new(
     "expectation",
     &[
         entry("outcome", OUTCOME, "`completed`, `blocked`, `pending`, `failed` or `unknown`"),

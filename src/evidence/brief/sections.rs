@@ -2,7 +2,7 @@
 
 use taskgate_core::policy::{Effect, Form, Policy};
 use taskgate_core::vpp::Reading;
-use taskgate_core::{Reason, TaskStatus, handoff_text};
+use taskgate_core::{Reason, TaskStatus};
 
 use super::document::{BriefBlock, StyledText, Tone, count, quoted_list};
 use super::evidence::{AttackResult, Evidence, attack_on, is_done};
@@ -88,7 +88,7 @@ pub(super) fn unresolved(policy: &Policy) -> Vec<BriefBlock> {
             let message = Tone::Warn.text("Nothing: the agent may try until the task expires");
             return vec![task.into(), "Never".into(), message];
         };
-        let message = quoted_list([handoff_text(policy, name)]);
+        let message = quoted_list([policy.handoff_text(name)]);
         vec![task.into(), format!("After {}", count(limit, "refusal")).into(), message.into()]
     });
     section(
@@ -111,7 +111,7 @@ pub(super) fn contracts(policy: &Policy) -> Vec<BriefBlock> {
             Form::Lines { first: Some(_), .. } => "A set first line",
             Form::Lines { .. } => "A set last line",
         };
-        let message = quoted_list([handoff_text(policy, name)]);
+        let message = quoted_list([policy.handoff_text(name)]);
         Some(vec![name.into(), form.into(), contract.retries.to_string().into(), message.into()])
     });
     let rows: Vec<_> = rows.collect();

@@ -4,8 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use anyhow::{Result, ensure};
 use taskgate_core::event::{CallOutcome, CallRecord, Event, PromptRecord, ResultRecord};
-use taskgate_core::facts::FactReadings;
-use taskgate_core::{Call, Charge, Digest, Gate, ParseError, Refusal, Verdict, Verdicts};
+use taskgate_core::{Call, Charge, Gate, ParseError, Refusal, Verdict, Verdicts};
 
 const MAX_PARALLEL: usize = 10_000;
 
@@ -134,25 +133,16 @@ fn unchecked_call(n: u64, proposal: Result<Call, ParseError>) -> CallRecord {
     let refusal = proposal.as_ref().err().cloned();
     let parse = refusal.as_ref().map_or(Verdict::Pass, |unparsed| Verdict::Refuse(unparsed.reason));
     CallRecord {
-        served: None,
         n,
-        redacted: Vec::new(),
-        policy: Digest::default(),
         off: Gate::optional().collect(),
-        shadow: false,
-        facts: FactReadings::default(),
         verdicts: Verdicts { parse, ..Verdicts::default() },
-        grant: None,
         refusal: refusal.map(|ParseError { reason, message }| Refusal {
             gate: Some(Gate::Parse),
             reason,
             message,
         }),
-        hands_off: false,
-        charge: proposal.is_ok().then_some(Charge { calls: 1, totals: Vec::new() }),
-        approval: None,
-        idempotency: None,
-        model: None,
-        proposal: proposal.ok(),
+        charge: proposal.is_ok().then_some(Charge { calls: 1, ..Charge::default() }),
+        proposal: proposal.ok().map(Into::into),
+        ..CallRecord::default()
     }
 }

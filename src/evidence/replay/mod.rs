@@ -3,9 +3,9 @@
 //! One pass over the traces serves any number of runs, each with its own gates off. Only unfinished
 //! tasks are held in memory.
 
-mod awaited;
 mod caveats;
 mod findings;
+mod inputs;
 mod listing;
 mod page;
 mod pair;

@@ -18,7 +18,8 @@ impl Retries {
     /// What becomes of a recorded reply in this run.
     pub(super) fn judge(
         &mut self,
-        (policy, kind): (&Policy, &str),
+        policy: &Policy,
+        kind: &str,
         enforcement: Enforcement,
         replied: &ReplyRecord,
         caveats: &mut Caveats,

@@ -1,32 +1,32 @@
-//! One task in one run: each recorded call goes through the engine again.
+//! One task in one run: each recorded call goes through a `Session` again.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::io;
 
 use jiff::Timestamp;
-use serde_json::Value;
-use taskgate_core::event::{CallOutcome, CallRecord, CloseRecord, Event, ModelCall, ResultRecord};
-use taskgate_core::facts::FactReadings;
-use taskgate_core::policy::{Extract, Policy};
+use taskgate_core::event::{CallOutcome, CallRecord, CloseRecord, Event, ResultRecord};
+use taskgate_core::policy::Policy;
 use taskgate_core::{
-    Call, Captured, Case, Delivery, Digest, Enforcement, Gate, Hidden, ParseError, REDACTED, Reason,
-    ReplyRecord, TaskOutcome, TaskState, Verdict, Verdicts, capture,
+    AllowedCall, Decision, Delivery, Digest, Enforcement, Fate, FateKind, Gate, ReplyRecord, Session,
+    SessionContext, TaskOutcome, ToolOutcome, Verdict, Verdicts,
 };
 
-use super::awaited::Awaited;
+use super::inputs::{self, SameRules};
 use super::pair::Decided;
 use super::replies::Retries;
-use super::{Caveat, Change, Fate, FateKind, Observer, RunSummary, Subject, Undecided};
+use super::{Caveat, Change, Observer, RunSummary, Subject, Undecided};
 
 pub(super) struct Run<'p> {
     index: usize,
     policy: &'p Policy,
     enforcement: Enforcement,
-    state: TaskState,
+    session: Session,
+    /// The gate whose refusal handed the task off in this run.
     handed_off_by: Option<Gate>,
-    /// A call that was allowed at the time is not allowed now.
+    /// Whether a call or a reply that went through at the time is stopped now.
     stopped_something: bool,
-    awaited: Vec<Awaited<'p>>,
+    awaited: Vec<AwaitedCall<'p>>,
     /// The keys of the calls that need a person in this run.
     asked: HashSet<Digest>,
     retries: Retries,
@@ -37,18 +37,35 @@ pub(super) struct Recorded<'a> {
     pub(super) task: &'a str,
     pub(super) at: Timestamp,
     pub(super) called: &'a CallRecord,
-    pub(super) facts: &'a FactReadings,
     pub(super) was_blocked: bool,
     pub(super) handed_off_by: Option<Gate>,
 }
 
+/// A call that was allowed at the time, and whose recorded result is still to come.
+struct AwaitedCall<'p> {
+    n: u64,
+    action: Option<String>,
+    now: Fate,
+    gate: Option<Gate>,
+    /// This is set if the call is allowed in this run too.
+    allowed: Option<AllowedCall<'p>>,
+    same_rules: SameRules,
+}
+
+impl AwaitedCall<'_> {
+    fn change<'a>(&'a self, task: &'a str, was: Fate) -> Change<'a> {
+        let subject = Subject::Call { call: self.n, action: self.action.as_deref() };
+        Change { task, subject, gate: self.gate, was, now: self.now, assumed: false }
+    }
+}
+
 impl<'p> Run<'p> {
-    pub(super) fn new(index: usize, policy: &'p Policy, enforcement: Enforcement, state: TaskState) -> Self {
+    pub(super) fn new(index: usize, policy: &'p Policy, enforcement: Enforcement, session: Session) -> Self {
         Self {
             index,
             policy,
             enforcement,
-            state,
+            session,
             handed_off_by: None,
             stopped_something: false,
             awaited: Vec::new(),
@@ -69,8 +86,13 @@ impl<'p> Run<'p> {
         let same_policy = called.policy == self.policy.hash;
         let extracted_alike = same_policy
             && called.shadow == self.enforcement.shadow
-            && recorded.was_blocked == self.state.was_blocked();
-        let (again, extract) = self.decide(recorded, summary);
+            && recorded.was_blocked == self.session.was_blocked();
+        let Decision { record: again, allowed: allowed_call, .. } = self.decide(recorded, summary);
+        // An undecided call is not applied, so this run may count fewer calls than the trace does.
+        let allowed_call = allowed_call.map(|mut call| {
+            call.n = n;
+            call
+        });
         self.asked.extend(again.approval.as_ref().map(|need| need.key));
 
         let (was, mut now, verdicts) = (Fate::of(called), Fate::of(&again), again.verdicts);
@@ -103,23 +125,15 @@ impl<'p> Run<'p> {
             summary.totals.undecided += 1;
         } else {
             self.handed_off_by = if again.hands_off { now.gate } else { self.handed_off_by };
-            self.state.apply(&Event::Call(CallRecord { n, ..again }));
+            self.session.apply(&Event::Call(CallRecord { n, ..again }));
         }
         if was.outcome == FateKind::UnderWay {
             self.stopped_something |= now.outcome != FateKind::UnderWay;
-            self.awaited.push(Awaited {
-                n,
-                action: action.map(str::to_owned),
-                now,
-                gate,
-                extract,
-                extracted_alike,
-                same_policy,
-            });
-        } else if now.outcome == FateKind::UnderWay {
-            let assumed =
-                self.with_captures(action, ResultRecord::new(n, CallOutcome::Completed, true), None, summary);
-            self.state.apply(&Event::Result(assumed));
+            let same_rules = SameRules { policy: same_policy, extraction: extracted_alike };
+            let action = action.map(str::to_owned);
+            self.awaited.push(AwaitedCall { n, action, now, gate, allowed: allowed_call, same_rules });
+        } else if let Some(call) = allowed_call {
+            self.session.apply(&Event::Result(call.settle(ToolOutcome::UnknownResult).0));
             now = Fate::ended(CallOutcome::Completed);
             summary.totals.assumed += 1;
             summary.caveats.note(Caveat::AssumedCompleted);
@@ -143,10 +157,10 @@ impl<'p> Run<'p> {
         summary: &mut RunSummary,
         observer: &mut impl Observer,
     ) -> io::Result<Decided> {
-        let under = (self.policy, &*self.state.opened.kind);
-        let outcome = self.retries.judge(under, self.enforcement, replied, &mut summary.caveats);
+        let kind = &self.session.opened.kind;
+        let outcome = self.retries.judge(self.policy, kind, self.enforcement, replied, &mut summary.caveats);
         if let FateKind::Reply(outcome) = outcome {
-            self.state.apply(&Event::Reply(ReplyRecord { outcome, ..replied.clone() }));
+            self.session.apply(&Event::Reply(ReplyRecord { outcome, ..replied.clone() }));
         }
         let (was, now) = (Fate::of_reply(FateKind::Reply(replied.outcome)), Fate::of_reply(outcome));
         self.stopped_something |= outcome == FateKind::Reply(Delivery::Withheld) && !was.is_held_back();
@@ -158,43 +172,18 @@ impl<'p> Run<'p> {
         Ok(Decided { fate: now, verdicts: Verdicts::default(), assumed: false })
     }
 
-    /// The engine's record of the call, without the arguments, which the fold does not read.
-    fn decide(
-        &self,
-        Recorded { called, facts, at, .. }: &Recorded,
-        summary: &mut RunSummary,
-    ) -> (CallRecord, Option<&'p Extract>) {
-        let hidden = Hidden::of(called);
-        let unparsed = ParseError {
-            reason: called.verdicts.parse.reason().unwrap_or(Reason::Malformed),
-            message: String::new(),
-        };
-        // What was blocked at its check never came back to be sent, so here it stands for that too.
-        let came_back = Fate::of(called).outcome != FateKind::Blocked;
-        let case = Case {
-            model: called.model.map(|model| ModelCall { check_only: model.check_only && came_back, ..model }),
-            hidden: hidden.as_ref(),
-            served: called.served.as_ref(),
-            ..Case::new(self.policy, &self.state, facts, *at)
-        };
-        let decision = case.decide(self.policy, called.proposal.as_ref().ok_or(&unparsed), self.enforcement);
-        if called.policy != self.policy.hash {
-            let has_schema =
-                |call: &Call| self.policy.tools.get(&call.action).is_some_and(|tool| tool.schema.is_some());
-            if hidden.is_some() && called.proposal.as_ref().is_some_and(has_schema) {
-                summary.caveats.note(Caveat::HiddenArguments);
-            }
-            if facts
-                .0
-                .iter()
-                .any(|reading| self.policy.facts.get(&*reading.name).is_some_and(|fact| !fact.is_local()))
-            {
-                summary.caveats.note(Caveat::RecordedFacts);
-            }
+    fn decide(&self, Recorded { called, at, .. }: &Recorded, summary: &mut RunSummary) -> Decision<'p> {
+        let context = SessionContext { policy: self.policy, enforcement: self.enforcement, now: *at };
+        let (mut proposal, mut uses_recorded_facts) =
+            (inputs::proposal(called, self.policy, &mut summary.caveats), false);
+        let Ok(()) = self.session.read_facts::<Infallible>(context, &mut proposal, |fact, query| {
+            uses_recorded_facts |= !fact.is_local() && called.facts.get(&fact.name).is_some();
+            inputs::fact(called, fact, query)
+        });
+        if uses_recorded_facts && called.policy != self.policy.hash {
+            summary.caveats.note(Caveat::RecordedFacts);
         }
-        let bare =
-            called.proposal.as_ref().map(|call| Call { action: call.action.clone(), args: Value::Null });
-        (decision.record(bare, FactReadings::default()), decision.extract)
+        self.session.run_gates(context, proposal)
     }
 
     /// Takes a recorded result, and gives the call's fate in this run.
@@ -207,78 +196,31 @@ impl<'p> Run<'p> {
     ) -> io::Result<Option<Fate>> {
         let Some(at) = self.awaited.iter().position(|call| call.n == settled.n) else { return Ok(None) };
         let mut call = self.awaited.swap_remove(at);
-        if call.now.outcome == FateKind::UnderWay {
-            let ending = call.ending(settled, summary);
-            let again =
-                ResultRecord { local: settled.local, ..ResultRecord::new(call.n, ending, settled.ran) };
-            let again =
-                self.with_captures(call.action.as_deref(), again, Some((settled, call.same_policy)), summary);
-            self.state.apply(&Event::Result(again));
-            call.now = Fate::ended(ending);
+        if let Some(allowed) = &call.allowed {
+            let result = inputs::result(allowed, settled, call.same_rules, &mut summary.caveats);
+            call.now = Fate::ended(result.outcome);
+            self.session.apply(&Event::Result(result));
         }
         self.compare(call.change(task, Fate::ended(settled.outcome)), summary, observer)?;
         Ok(Some(call.now))
     }
 
-    /// Gives a call's ending what this policy captures from it: as recorded under the same policy, and
-    /// else read anew from the result. What cannot be known is noted, and makes checks undecided.
-    fn with_captures(
-        &mut self,
-        action: Option<&str>,
-        mut again: ResultRecord,
-        recorded: Option<(&ResultRecord, bool)>,
-        summary: &mut RunSummary,
-    ) -> ResultRecord {
-        let Some(tool) =
-            action.and_then(|action| self.policy.tools.get(action)).filter(|tool| !tool.trusts.is_empty())
-        else {
-            return again;
-        };
-        let succeeded = recorded.is_none_or(|(it, _)| {
-            it.outcome == CallOutcome::Completed
-                || it.status.is_some_and(|it| it / 100 == 2)
-                || !it.captured.is_empty()
-        });
-        let mut is_partial = false;
-        again.captured = match recorded {
-            _ if again.local || !succeeded => return again,
-            Some((ResultRecord { result: Some(result), .. }, false)) => {
-                is_partial = has_placeholder(result);
-                capture(&tool.trusts, Some(result))
-            }
-            Some((settled, same_policy)) => {
-                let mut captured = settled.captured.clone();
-                captured.retain(|name, _| tool.trusts.contains_key(name));
-                if !same_policy && !captured.is_empty() {
-                    summary.caveats.note(Caveat::RecordedCaptures);
-                }
-                captured
-            }
-            None => Captured::default(),
-        };
-        for name in tool.trusts.keys() {
-            if is_partial || !again.captured.contains_key(name) {
-                self.state.seen.doubt(name);
-            }
-        }
-        again
-    }
-
-    /// A user's message holds in every run; a decision, where it was asked for; a report, where its call ran.
-    pub(super) fn hear(&mut self, event: &Event, same_policy: bool, summary: &mut RunSummary) {
+    /// Applies a message from the user in every run. A person's decision counts only in a run that asked for
+    /// it, and a host's report only in a run that allowed its call.
+    pub(super) fn apply_host_event(&mut self, event: &Event, same_policy: bool, summary: &mut RunSummary) {
         let report = match event {
             Event::Report(report) => report,
             Event::Approval(ruling) if !self.asked.contains(&ruling.key) => return,
-            _ => return self.state.apply(event),
+            _ => return self.session.apply(event),
         };
-        if let Some(action) = self.state.reportable(report.n).map(str::to_owned) {
-            let again = self.with_captures(
-                Some(&action),
-                ResultRecord::new(report.n, report.outcome, true),
-                Some((report, same_policy)),
-                summary,
-            );
-            self.state.apply(&Event::Report(again));
+        if let Some(call) = self.session.awaiting_report(self.policy, report.n) {
+            let same_rules = SameRules { policy: same_policy, extraction: true };
+            self.session.apply(&Event::Report(inputs::result(
+                &call,
+                report,
+                same_rules,
+                &mut summary.caveats,
+            )));
         }
     }
 
@@ -289,7 +231,7 @@ impl<'p> Run<'p> {
             closed.completed = None;
             summary.caveats.note(Caveat::HostReportDropped);
         }
-        self.state.apply(&Event::Close(closed));
+        self.session.apply(&Event::Close(closed));
     }
 
     pub(super) fn conclude(
@@ -302,7 +244,7 @@ impl<'p> Run<'p> {
             let was = Fate::plain(FateKind::UnderWay);
             self.compare(call.change(task, was), summary, observer)?;
         }
-        let outcome = self.state.outcome(task, self.policy);
+        let outcome = self.session.outcome(task, self.policy);
         summary.totals.add(&outcome);
         Ok(outcome)
     }
@@ -318,14 +260,5 @@ impl<'p> Run<'p> {
         }
         summary.totals.changed += 1;
         observer.change(self.index, &change)
-    }
-}
-
-/// A placeholder may stand for a trusted field, its key, or anything that holds them.
-fn has_placeholder(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => items.iter().any(has_placeholder),
-        Value::Object(fields) => fields.values().any(has_placeholder),
-        _ => value == REDACTED,
     }
 }

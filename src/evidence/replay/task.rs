@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use taskgate_core::event::{Event, OpenRecord};
 use taskgate_core::facts::FactDeduplicator;
-use taskgate_core::{Gate, TaskState};
+use taskgate_core::{Gate, Session};
 
 use super::pair::Steps;
 use super::run::{Recorded, Run};
@@ -14,7 +14,7 @@ use super::{Caveat, Observer, ReplayError, Replayed, Setup, Summary};
 
 pub(super) struct Replaying<'p> {
     setup: Setup<'p>,
-    recorded: TaskState,
+    recorded: Session,
     /// The gate whose refusal handed the recorded task off.
     handed_off_by: Option<Gate>,
     /// The task's last call was recorded under this policy.
@@ -37,7 +37,7 @@ impl<'p> Replaying<'p> {
         if let Some(caveat) = caveat {
             summary.runs.iter_mut().for_each(|run| run.caveats.note(caveat));
         }
-        let recorded = TaskState::new(opened, at);
+        let recorded = Session::new(opened, at);
         let runs = setup
             .runs
             .iter()
@@ -70,15 +70,10 @@ impl<'p> Replaying<'p> {
                 }
                 self.same_policy = called.policy == self.setup.policy.hash;
                 self.recall.restore(&mut called.facts);
-                let facts = called
-                    .proposal
-                    .as_ref()
-                    .map(|call| called.facts.with_local(self.setup.policy, &self.recorded, call));
                 let recorded = Recorded {
                     task: id,
                     at,
                     called,
-                    facts: &facts.unwrap_or_default(),
                     was_blocked: self.recorded.was_blocked(),
                     handed_off_by: self.handed_off_by,
                 };
@@ -100,7 +95,7 @@ impl<'p> Replaying<'p> {
             }
             Event::Close(closed) => runs.for_each(|(run, summary)| run.close(closed, summary)),
             Event::Prompt(_) | Event::Approval(_) | Event::Report(_) => {
-                runs.for_each(|(run, summary)| run.hear(&event, self.same_policy, summary))
+                runs.for_each(|(run, summary)| run.apply_host_event(&event, self.same_policy, summary))
             }
             Event::Reply(replied) => {
                 let decided = runs.map(|(run, summary)| run.reply(id, replied, summary, observer));

@@ -4,8 +4,9 @@ use maud::{Markup, html};
 use taskgate_core::event::CallOutcome;
 use taskgate_core::text::{shorten, visible};
 
+use super::recent_calls::{RecentCall, recent_calls};
 use crate::html::untrusted;
-use crate::server::guard::{Guard, RecentCall};
+use crate::server::guard::Guard;
 
 const MAX_TASKS: usize = 20;
 const MAX_CALLS: usize = 50;
@@ -26,7 +27,7 @@ pub(super) fn mode_warning(guard: &Guard) -> String {
 }
 
 pub(super) fn render_tasks(guard: &Guard) -> Markup {
-    let (count, tasks) = guard.newest_tasks(MAX_TASKS);
+    let (count, tasks) = guard.store.newest(MAX_TASKS);
     html! {
         @if tasks.is_empty() { p.muted { "No task is open." } } @else {
             div.scroll { table {
@@ -34,7 +35,8 @@ pub(super) fn render_tasks(guard: &Guard) -> Markup {
                     th { "Task" } th { "Status" }
                     th.number { "Completed" } th.number { "Blocked" } th.number { "Pending" }
                 } }
-                tbody { @for (task, outcome) in &tasks { tr {
+                tbody { @for task in &tasks { tr {
+                    @let outcome = guard.outcome_of(task);
                     td {
                         strong { (one_line(&outcome.kind)) } " " code.muted { (outcome.id) }
                         @if let Some(prompt) = &task.opened.prompt { div { (one_line(&prompt.replace(['\r', '\n'], " "))) } }
@@ -55,7 +57,7 @@ pub(super) fn render_tasks(guard: &Guard) -> Markup {
 }
 
 pub(super) fn render_calls(guard: &Guard) -> Markup {
-    let calls = match guard.recent_calls(MAX_CALLS) {
+    let calls = match recent_calls(&guard.settings.store.data, MAX_CALLS) {
         Ok(calls) => calls,
         Err(error) => {
             return html! { p.bad { "The journal cannot be read: " (one_line(&error.to_string())) } };

@@ -5,6 +5,7 @@
 
 mod activity;
 mod card;
+mod recent_calls;
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use hyper::header::{self, HeaderName};
 use serde_json::{Value, json};
 
 use super::http::{self, Response};
-use crate::server::guard::Guard;
+use crate::server::guard::{Guard, pending_in};
 
 const CSP: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
     img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
@@ -50,7 +51,7 @@ pub(super) async fn view(guard: &Arc<Guard>, query: &str) -> Response {
 }
 
 fn render(guard: &Guard, query: &str) -> Value {
-    let approvals = guard.approvals();
+    let approvals = pending_in(&guard.store.asking());
     let cards = approvals.iter().take(MAX_CARDS).map(|approval| {
         let key = card::key(approval);
         let is_new = !query.split('&').any(|known| known == key);

@@ -1,7 +1,6 @@
 //! Prometheus metrics. Every label value comes from a fixed list or from the policy, never from a call.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use prometheus::core::Collector;
@@ -11,9 +10,9 @@ use prometheus::{
 };
 use taskgate_core::event::{CallOutcome, Event};
 use taskgate_core::policy::Policy;
-use taskgate_core::{Delivery, Enforcement, ExecutedCounts, Gate, Reason, TaskStatus};
+use taskgate_core::{Delivery, Enforcement, ExecutedCounts, Gate, Reason, SessionError, TaskStatus};
 
-use super::Task;
+use crate::store::{StoreError, StoreObserver, TaskStore};
 
 const DECISION_BUCKETS: [f64; 14] =
     [2.5e-6, 5e-6, 1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 1e-3, 5e-3, 0.025, 0.1, 0.5, 2.5, 10.0];
@@ -21,7 +20,7 @@ const UPSTREAM_BUCKETS: [f64; 15] =
     [2.5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0];
 
 /// Why a request to the agents' listener got no decision.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Rejection {
     Unauthorized,
     RateLimited,
@@ -53,13 +52,16 @@ impl Rejection {
     }
 }
 
-impl From<super::Declined> for Rejection {
-    fn from(declined: super::Declined) -> Self {
-        match declined {
-            super::Declined::TaskEnded => Self::Unauthorized,
-            super::Declined::KeyReused => Self::KeyReused,
-            super::Declined::Unrecorded => Self::Unrecorded,
-        }
+impl From<StoreError> for Rejection {
+    fn from(_: StoreError) -> Self {
+        Self::Unrecorded
+    }
+}
+
+/// To an agent, a task that has ended is the same as a token that is unknown.
+impl From<SessionError> for Rejection {
+    fn from(_: SessionError) -> Self {
+        Self::Unauthorized
     }
 }
 
@@ -187,7 +189,50 @@ impl Metrics {
         active.upstream_names().for_each(|name| drop(self.upstream.with_label_values(&[name])));
     }
 
-    pub(super) fn recorded(&self, event: &Event, before: ExecutedCounts, after: ExecutedCounts) {
+    pub(crate) fn rejected(&self, cause: Rejection) {
+        self.rejected.with_label_values(&[cause.name()]).inc();
+    }
+
+    pub(super) fn decided(&self, took: Duration) {
+        self.decision.observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn called_upstream(&self, name: &str, took: Duration) {
+        self.upstream.with_label_values(&[name]).observe(took.as_secs_f64());
+    }
+
+    pub(super) fn reloaded(&self, applied: bool) {
+        self.reloads.with_label_values(&[if applied { "applied" } else { "refused" }]).inc();
+    }
+
+    pub(super) fn synced(&self, seq: u64) {
+        self.journal_synced.set(seq.cast_signed());
+    }
+
+    pub(crate) fn render(&self, policy: &Policy, store: &TaskStore) -> String {
+        let open = store.in_memory();
+        let declared = policy
+            .tasks
+            .keys()
+            .flat_map(|kind| TaskStatus::ALL.iter().map(move |status| ((kind.as_str(), *status), 0)));
+        let mut counts: HashMap<_, i64> = declared.collect();
+        for task in &open {
+            let status = task.read(|session| session.status(policy));
+            *counts.entry((&task.opened.kind, status)).or_default() += 1;
+        }
+        let tasks_open = self.tasks_open.lock();
+        tasks_open.reset();
+        for ((kind, status), count) in counts {
+            tasks_open.with_label_values(&[kind, status.name()]).set(count);
+        }
+        self.journal_up.set(store.journal.ready().is_ok().into());
+        self.store_up.set(store.is_up().into());
+        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+    }
+}
+
+impl StoreObserver for Metrics {
+    fn recorded(&self, event: &Event, before: ExecutedCounts, after: ExecutedCounts) {
         match event {
             Event::Call(called) => {
                 if let Some(refusal) = &called.refusal {
@@ -229,53 +274,8 @@ impl Metrics {
         }
     }
 
-    pub(super) fn finished(&self, kind: &str, status: TaskStatus) {
+    fn finished(&self, kind: &str, status: TaskStatus) {
         self.tasks_total.with_label_values(&[kind, status.name()]).inc();
-    }
-
-    pub(crate) fn rejected(&self, cause: Rejection) {
-        self.rejected.with_label_values(&[cause.name()]).inc();
-    }
-
-    pub(super) fn decided(&self, took: Duration) {
-        self.decision.observe(took.as_secs_f64());
-    }
-
-    pub(crate) fn called_upstream(&self, name: &str, took: Duration) {
-        self.upstream.with_label_values(&[name]).observe(took.as_secs_f64());
-    }
-
-    pub(super) fn reloaded(&self, applied: bool) {
-        self.reloads.with_label_values(&[if applied { "applied" } else { "refused" }]).inc();
-    }
-
-    pub(super) fn synced(&self, seq: u64) {
-        self.journal_synced.set(seq.cast_signed());
-    }
-
-    pub(super) fn render(
-        &self,
-        policy: &Policy,
-        [journal_up, store_up]: [bool; 2],
-        open: impl Iterator<Item = (Arc<Task>, TaskStatus)>,
-    ) -> String {
-        let open: Vec<_> = open.collect();
-        let declared = policy
-            .tasks
-            .keys()
-            .flat_map(|kind| TaskStatus::ALL.iter().map(move |status| ((kind.as_str(), *status), 0)));
-        let mut counts: HashMap<_, i64> = declared.collect();
-        for (task, status) in &open {
-            *counts.entry((&task.opened.kind, *status)).or_default() += 1;
-        }
-        let tasks_open = self.tasks_open.lock();
-        tasks_open.reset();
-        for ((kind, status), count) in counts {
-            tasks_open.with_label_values(&[kind, status.name()]).set(count);
-        }
-        self.journal_up.set(journal_up.into());
-        self.store_up.set(store_up.into());
-        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
     }
 }
 

@@ -1,12 +1,13 @@
-//! What the guard does for a model's client: its calls, their results, and its replies.
+//! What the guard does for a model's client: it rules on the model's calls and replies, and takes the
+//! client's word on results.
 
 use std::sync::Arc;
 
 use serde_json::Value;
-use taskgate_core::event::{Event, ResultRecord};
-use taskgate_core::{self as engine, Call, Delivery, Digest, ParseError, Reason, handoff_text, reported};
+use taskgate_core::event::Event;
+use taskgate_core::{Call, Delivery, Digest, Gate, ParseError, Reason, Session};
 
-use super::{Answer, Declined, Guard, Reply, Task, Via};
+use super::{CallAnswer, CallReply, CallSource, Guard, Rejection, Task};
 
 pub(crate) enum Released {
     /// The call as it was checked.
@@ -28,95 +29,78 @@ pub(crate) enum Judged {
     Kept,
     /// What the model is told.
     AskAgain(String),
-    /// What the client gets in its place.
+    /// What the client gets in place of the reply.
     Withheld(String),
 }
 
-impl Guard {
-    /// Decides a call that a model made, for the client to run. `id` is the provider's.
-    pub(crate) async fn release(
-        self: &Arc<Self>,
-        task: &Arc<Task>,
-        proposal: Result<Call, ParseError>,
-        id: Option<&str>,
-    ) -> Result<Released, Declined> {
-        let (call, via) = (proposal.as_ref().ok().cloned(), Via::Model { id: id.map(Digest::of) });
-        let Reply { answer, task: standing, .. } =
-            Arc::clone(self).propose(Arc::clone(task), proposal, via).await?;
-        match answer {
-            Answer::Ended { .. } => call.map(Released::Call).ok_or(Declined::Unrecorded),
-            Answer::Pending { refusal, approval, .. } => Ok(Released::Refused(format!(
-                "Pending ({}, id {approval}): a person has been asked. {}",
-                refusal.reason, refusal.message
-            ))),
-            Answer::Blocked(refusal) => {
-                let active = self.active();
-                let allowed = active.policy.allowed(&task.opened.kind);
-                let allowed = allowed.filter(|_| refusal.reason != Reason::TaskHandedOff).map(str::to_owned);
-                Ok(Released::Refused(refusal.explained(&allowed.collect::<Vec<_>>(), &standing)))
-            }
+/// Decides a call that a model made, for the client to run. `id` is the provider's id for it.
+pub(crate) async fn release(
+    guard: &Arc<Guard>,
+    task: &Arc<Task>,
+    call: Result<Call, ParseError>,
+    id: Option<&str>,
+) -> Result<Released, Rejection> {
+    let (checked, source) = (call.as_ref().ok().cloned(), CallSource::Model { id: id.map(Digest::of) });
+    let CallReply { answer, task: progress, .. } =
+        Arc::clone(guard).propose(Arc::clone(task), call, source, None).await?;
+    Ok(match answer {
+        CallAnswer::Ended { .. } => Released::Call(checked.ok_or(Rejection::Unrecorded)?),
+        CallAnswer::Pending { refusal, approval, .. } => Released::Refused(format!(
+            "Pending ({}, id {approval}): a person has been asked. {}",
+            refusal.reason, refusal.message
+        )),
+        CallAnswer::Blocked(refusal) => {
+            let allowed: Vec<_> =
+                guard.active().policy.allowed(&task.opened.kind).map(str::to_owned).collect();
+            Released::Refused(progress.explain(&refusal, &allowed))
         }
-    }
+    })
+}
 
-    /// Takes every result of one request's history, in order, and reports those that are new and
-    /// certainly belong to a call that this task released.
-    pub(crate) async fn client_results(
-        &self,
-        task: &Arc<Task>,
-        results: Vec<ClientResult>,
-    ) -> Result<(), Declined> {
-        let ids: Vec<_> = results.iter().map(|result| Digest::of(&result.id)).collect();
-        let tied = parking_lot::Mutex::default();
-        let history = self.add(task, |state, _, now| {
-            if !state.takes_calls(now) {
-                return Err(Declined::TaskEnded);
-            }
-            let (news, now_tied) = state.ties.read(&ids);
-            *tied.lock() = now_tied;
-            Ok((!news.results.is_empty()).then_some(Event::History(news)))
-        });
-        history.await?;
-        for (at, n) in tied.into_inner() {
-            let report = self.add(task, |state, policy, _| {
-                let Some((ClientResult { ok, value, .. }, action)) =
-                    results.get(at).zip(state.reportable(n)).filter(|_| state.closed().is_none())
-                else {
-                    return Ok::<_, Declined>(None);
-                };
-                let digest = Some(Digest::of(value.to_string()));
-                Ok(Some(Event::Report(ResultRecord { digest, ..reported(n, *ok, value, action, policy) })))
-            });
-            report.await?;
-        }
-        Ok(())
+/// Takes every result in one request's history, in order. It reports those that are new and certainly belong
+/// to a call that this task released.
+pub(crate) async fn client_results(
+    guard: &Guard,
+    task: &Task,
+    results: Vec<ClientResult>,
+) -> Result<(), Rejection> {
+    let (ids, policy): (Vec<_>, _) =
+        (results.iter().map(|it| Digest::of(&it.id)).collect(), &guard.active().policy);
+    let read = |session: &Session, now| {
+        Ok::<_, Rejection>(session.ensure_open(now).map(|()| session.read_history(&ids))?)
+    };
+    for (at, n) in guard.store.update(task, read).await?.output {
+        let Some(ClientResult { ok, value, .. }) = results.get(at) else { continue };
+        let report = |session: &Session, now| {
+            Ok::<_, Rejection>((session.report(guard.context(policy, now), n, *ok, value).ok(), ()))
+        };
+        guard.store.update(task, report).await?;
     }
+    Ok(())
+}
 
-    /// Holds a reply to its task's contract. `attempt` counts the retries so far.
-    pub(crate) async fn judge(
-        &self,
-        task: &Arc<Task>,
-        user_message: &str,
-        reply: &str,
-        attempt: u32,
-    ) -> Result<Judged, Declined> {
-        let judging = self.add(task, |state, policy, now| {
-            if !state.takes_calls(now) {
-                return Err(Declined::TaskEnded);
-            }
-            Ok(engine::judge(policy, state, (user_message, reply), attempt, self.enforcement())
-                .map(Event::Reply))
-        });
-        let Some(Event::Reply(replied)) = judging.await? else { return Ok(Judged::Kept) };
-        if self.enforcement().shadow && replied.outcome.is_broken() {
-            let (gate, reason) = (engine::Gate::Format, Reason::ContractBroken);
-            tracing::warn!(task = &*task.id, reply = replied.n, %gate, %reason, "SHADOW MODE: would have blocked");
-        }
-        Ok(match replied.outcome {
-            Delivery::Kept | Delivery::KeptAfterRetry | Delivery::DeliveredBroken => Judged::Kept,
-            Delivery::AskedAgain => Judged::AskAgain(replied.correction()),
-            Delivery::Withheld => {
-                Judged::Withheld(handoff_text(&self.active().policy, &task.opened.kind).to_owned())
-            }
-        })
+/// Holds a reply to its task's contract. `attempt` counts the retries so far.
+pub(crate) async fn judge(
+    guard: &Guard,
+    task: &Task,
+    user_message: &str,
+    reply: &str,
+    attempt: u32,
+) -> Result<Judged, Rejection> {
+    let policy = &guard.active().policy;
+    let judging = guard.store.update(task, |session, now| {
+        session.ensure_open(now)?;
+        let record = session.judge_reply(guard.context(policy, now), user_message, reply, attempt);
+        Ok::<_, Rejection>((record.map(Event::Reply), ()))
+    });
+    let Some(Event::Reply(record)) = judging.await?.event else { return Ok(Judged::Kept) };
+    if guard.enforcement().shadow && record.outcome.is_broken() {
+        let (gate, reason) = (Gate::Format, Reason::ContractBroken);
+        tracing::warn!(task = &*task.id, reply = record.n, %gate, %reason, "SHADOW MODE: would have blocked");
     }
+    Ok(match record.outcome {
+        Delivery::Kept | Delivery::KeptAfterRetry | Delivery::DeliveredBroken => Judged::Kept,
+        Delivery::AskedAgain => Judged::AskAgain(record.correction()),
+        Delivery::Withheld => Judged::Withheld(policy.handoff_text(&task.opened.kind).to_owned()),
+    })
 }

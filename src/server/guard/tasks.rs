@@ -1,20 +1,19 @@
-//! Opening, finding, listing and closing tasks.
+//! What a host can do with tasks: open, read, list and close them, add to them, and decide their approvals.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::Value;
 use taskgate_core::event::{Event, OpenRecord};
-use taskgate_core::policy::Policy;
-use taskgate_core::{Digest, TaskOutcome, TaskRequest};
+use taskgate_core::{Digest, Session, SessionContext, SessionError, TaskOutcome, TaskRequest};
 
-use super::replica::Cursor;
-use super::{Declined, Guard, Task, token};
-use crate::store::StoreError;
+use super::{Approval, Guard, Rejection, Task, approvals};
+use crate::store::{StoreError, new_task_id};
 
-/// A new task, with the one copy of its token.
+/// A new task, with the only copy of its token.
 #[derive(Serialize)]
-pub(crate) struct Issued {
+pub(crate) struct IssuedTask {
     id: String,
     token: String,
     expires_at: Timestamp,
@@ -26,81 +25,71 @@ pub(crate) enum TaskError {
     Invalid(String),
     #[error("no such task is open or lately finished; `taskgate log show` has the older ones")]
     Unknown,
-    #[error("no such approval waits: it is unknown, used or expired, or its task has ended")]
-    NoApproval,
-    #[error("{0}")]
-    Conflict(&'static str),
     #[error("the task is already closed, and this report differs from what was recorded")]
     AlreadyClosed,
     #[error("{0} tasks are open, which is the limit; close the finished ones or raise `limits.open_tasks`")]
     TooMany(usize),
     #[error(transparent)]
-    Unrecorded(#[from] StoreError),
+    Session(#[from] SessionError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
     #[error("the system gives no random numbers")]
     NoRandomness,
 }
 
+/// Returns 192 random bits, as text.
+pub(crate) fn new_secret() -> Result<String, getrandom::Error> {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes)?;
+    Ok(const_hex::encode(bytes))
+}
+
 impl Guard {
-    pub(crate) async fn open(&self, request: TaskRequest) -> Result<Issued, TaskError> {
-        let now = Timestamp::now();
-        let id = token::task_id(now).map_err(|_| TaskError::NoRandomness)?;
-        let token = token::for_task(&id).map_err(|_| TaskError::NoRandomness)?;
-        let task = self.begin(&id, request, Some(Digest::of(&token)), now).await?;
-        Ok(Issued { id, token, expires_at: task.opened.expires_at })
+    pub(crate) async fn open(&self, request: TaskRequest) -> Result<IssuedTask, TaskError> {
+        let secret = new_secret().map_err(|_| TaskError::NoRandomness)?;
+        // A token starts with its task's id, so that one lookup finds both.
+        let token = |id: &str| format!("{id}.{secret}");
+        let task = self.open_with(request, |id| Some(Digest::of(token(id)))).await?;
+        Ok(IssuedTask { id: task.id.to_string(), token: token(&task.id), expires_at: task.opened.expires_at })
     }
 
-    /// Opens the task of this process's own client. It has no token, and so ends with the process.
+    /// Opens the task of this process's own client. It has no token, and so it ends with the process.
     pub(crate) async fn open_own(&self, request: TaskRequest) -> Result<Arc<Task>, TaskError> {
-        let (now, ttl_seconds) = (Timestamp::now(), Some(TaskRequest::MAX_TTL));
-        let id = token::task_id(now).map_err(|_| TaskError::NoRandomness)?;
-        self.begin(&id, TaskRequest { ttl_seconds, ..request }, None, now).await
+        self.open_with(TaskRequest { ttl_seconds: Some(TaskRequest::MAX_TTL), ..request }, |_| None).await
     }
 
-    async fn begin(
+    async fn open_with(
         &self,
-        id: &str,
         request: TaskRequest,
-        token_hash: Option<Digest>,
-        now: Timestamp,
+        token_hash: impl FnOnce(&str) -> Option<Digest>,
     ) -> Result<Arc<Task>, TaskError> {
-        let active = self.active();
-        let opened =
-            OpenRecord { token_hash, ..request.open(&active.policy, now).map_err(TaskError::Invalid)? };
-        let too_many = TaskError::TooMany(active.policy.limits.open_tasks);
-        self.journal.ready()?;
-        let event = Event::Open(opened.clone());
-        let (task, seq) = if self.replica.is_some() {
-            if !self.store_is_up() {
-                return Err(StoreError.into());
-            }
-            let task = self.tasks.insert(Task::new(id, 0, opened, now, Some(Cursor::at(0))));
-            let seq = self.shared(&task).ok_or(StoreError)?.open(&active.policy, &event).await?;
-            (task, seq.ok_or(too_many)?)
-        } else if self.tasks.open.len() < active.policy.limits.open_tasks {
-            let seq = self.journal.append(now, Some(id), None, &event);
-            (self.tasks.insert(Task::new(id, seq, opened, now, None)), seq)
-        } else {
-            return Err(too_many);
+        let (policy, now) = (&self.active().policy, Timestamp::now());
+        let id = new_task_id(now).map_err(|_| TaskError::NoRandomness)?;
+        let opened = OpenRecord {
+            token_hash: token_hash(&id),
+            ..request.open(policy, now).map_err(TaskError::Invalid)?
         };
-        // If this fails the token is never given out, and the task expires unused.
-        self.journal.commit(seq).await?;
-        Ok(task)
+        let limit = policy.limits.open_tasks;
+        self.store.open(&id, opened, now, limit).await?.ok_or(TaskError::TooMany(limit))
     }
 
-    /// The task that a bearer token stands for, while it takes calls.
-    pub(crate) async fn authenticate(&self, token: &str) -> Result<Arc<Task>, Declined> {
-        let id = token::task_of(token).ok_or(Declined::TaskEnded)?;
-        let task = self.find(id, Some(Digest::of(token))).await?;
-        task.filter(|task| task.inner.lock().state.takes_calls(Timestamp::now())).ok_or(Declined::TaskEnded)
+    /// The open task that a bearer token stands for.
+    pub(crate) async fn authenticate(&self, token: &str) -> Result<Arc<Task>, Rejection> {
+        let (id, _) = token.split_once('.').ok_or(Rejection::Unauthorized)?;
+        // Digests are compared, so the time that this takes says nothing about the token.
+        let token_hash = Some(Digest::of(token));
+        let task = self.store.find(id, |opened| opened.token_hash == token_hash).await?;
+        task.filter(|task| task.read(|session| session.is_open(Timestamp::now())))
+            .ok_or(Rejection::Unauthorized)
     }
 
     pub(crate) async fn outcome(&self, id: &str) -> Result<TaskOutcome, TaskError> {
-        let open = self.find(id, None).await?.map(|task| self.outcome_of(&task));
-        self.tasks.retired(id).or(open).ok_or(TaskError::Unknown)
+        let open = self.store.find(id, |_| true).await?.map(|task| self.outcome_of(&task));
+        self.store.finished(id).or(open).ok_or(TaskError::Unknown)
     }
 
-    pub(super) fn outcome_of(&self, task: &Task) -> TaskOutcome {
-        task.inner.lock().state.outcome(&task.id, &self.active().policy)
+    pub(crate) fn outcome_of(&self, task: &Task) -> TaskOutcome {
+        task.read(|session| session.outcome(&task.id, &self.active().policy))
     }
 
     /// Up to `limit` open tasks whose ids follow `after`, and the id to go on from if there are more.
@@ -109,26 +98,17 @@ impl Guard {
         after: &str,
         limit: usize,
     ) -> Result<(Vec<TaskOutcome>, Option<String>), TaskError> {
-        let (mut tasks, now) = (self.tasks.all(), Timestamp::now());
-        tasks.retain(|task| {
-            task.cursor.is_none() && &*task.id > after && task.inner.lock().state.takes_calls(now)
-        });
-        tasks.extend(self.shared_after(after, limit + 1).await?);
-        let more = tasks.len() > limit;
-        if more {
-            tasks.select_nth_unstable_by(limit, |a, b| a.id.cmp(&b.id));
-            tasks.truncate(limit);
-        }
-        tasks.sort_unstable_by(|a, b| a.id.cmp(&b.id));
-        let next = tasks.last().filter(|_| more).map(|task| task.id.to_string());
-        Ok((tasks.iter().map(|task| self.outcome_of(task)).collect(), next))
+        let tasks = self.store.list(after, limit + 1).await?;
+        let page: Vec<_> = tasks.iter().take(limit).map(|task| self.outcome_of(task)).collect();
+        let next = page.last().filter(|_| tasks.len() > limit).map(|outcome| outcome.id.clone());
+        Ok((page, next))
     }
 
     /// Ends a task. Closing it again changes nothing, so a host may safely repeat the request.
     pub(crate) async fn close(&self, id: &str, completed: Option<bool>) -> Result<TaskOutcome, TaskError> {
-        self.journal.ready()?;
-        if let Some(task) = self.find(id, None).await?
-            && self.end(&task, completed, false).await?
+        self.store.journal.ready()?;
+        if let Some(task) = self.store.find(id, |_| true).await?
+            && self.store.close(&task, completed, false).await?
         {
             return Ok(self.outcome_of(&task));
         }
@@ -140,25 +120,62 @@ impl Guard {
         }
     }
 
-    /// `false` if it was already closed.
-    pub(super) async fn end(
-        &self,
-        task: &Task,
-        completed: Option<bool>,
-        expired: bool,
-    ) -> Result<bool, StoreError> {
-        let closing = self.add(task, |state, policy, _| {
-            Ok(state.closed().is_none().then(|| Event::Close(state.closing(policy, completed, expired))))
-        });
-        closing.await.map(|event| event.is_some())
+    pub(crate) async fn add_message(&self, id: &str, text: &str) -> Result<TaskOutcome, TaskError> {
+        self.add_event(id, |session, context| session.add_message(context, text)).await
     }
 
-    /// Ends a task of this process alone. The next checkpoint writes the record.
-    pub(super) fn expire(&self, task: &Task, policy: &Policy) {
-        let inner = &mut *task.inner.lock();
-        if inner.state.closed().is_none() {
-            let closed = Event::Close(inner.state.closing(policy, None, true));
-            self.record((task, inner), policy, Timestamp::now(), None, &closed);
-        }
+    /// Takes the result of a tool that the host ran itself. `call` is the id from the proposal's reply.
+    pub(crate) async fn report(
+        &self,
+        id: &str,
+        call: &str,
+        ok: bool,
+        result: &Value,
+    ) -> Result<TaskOutcome, TaskError> {
+        let n = call.strip_prefix(id).and_then(|rest| rest.strip_prefix('-')?.parse().ok());
+        let n =
+            n.ok_or_else(|| TaskError::Invalid("`call` must be the id of one of this task's calls".into()))?;
+        self.add_event(id, |session, context| session.report(context, n, ok, result)).await
+    }
+
+    async fn add_event(
+        &self,
+        id: &str,
+        event: impl Fn(&Session, SessionContext) -> Result<Event, SessionError>,
+    ) -> Result<TaskOutcome, TaskError> {
+        let missing = || self.store.finished(id).map_or(TaskError::Unknown, |_| SessionError::Ended.into());
+        let (task, policy) =
+            (self.store.find(id, |_| true).await?.ok_or_else(missing)?, &self.active().policy);
+        let decide = |session: &Session, now| {
+            Ok::<_, TaskError>((Some(event(session, self.context(policy, now))?), ()))
+        };
+        self.store.update(&task, decide).await?;
+        Ok(self.outcome_of(&task))
+    }
+
+    /// The calls that wait for a person, in one task or in all.
+    pub(crate) async fn approvals(&self, task: Option<&str>) -> Result<Vec<Approval>, StoreError> {
+        Ok(approvals::pending_in(&match task {
+            Some(id) => Vec::from_iter(self.store.find(id, |_| true).await?),
+            None => self.store.refresh_overview(0).await.map(|()| self.store.asking())?,
+        }))
+    }
+
+    /// Records a person's decision. Saying the same again, before it is used, changes nothing.
+    pub(crate) async fn decide_approval(
+        &self,
+        id: &str,
+        approve: bool,
+        by: Option<&str>,
+    ) -> Result<(), TaskError> {
+        let (task, n) = approvals::parse_id(id).ok_or(SessionError::NoApproval)?;
+        let task = self.store.find(task, |_| true).await?.ok_or(SessionError::NoApproval)?;
+        let policy = &self.active().policy;
+        let decide = |session: &Session, now| {
+            Ok::<_, TaskError>((session.decide_approval(self.context(policy, now), n, approve, by)?, ()))
+        };
+        self.store.update(&task, decide).await?;
+        self.approval_decided.send_replace(());
+        Ok(())
     }
 }

@@ -51,7 +51,7 @@ async fn handle(guard: &Arc<Guard>, request: &mut Request) -> LlmResult<Response
         DoorError::Overloaded(overload) => LlmError::overloaded(overload),
     })?;
     let active = guard.active();
-    if !guard.keeps_pace(&active, &task) {
+    if !guard.is_within_rate(&active, &task) {
         return Err(LlmError::rejected(guard, Rejection::RateLimited));
     }
     let (uri, method) = (request.uri().clone(), request.method().clone());

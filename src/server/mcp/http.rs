@@ -20,7 +20,7 @@ use super::sessions::McpSessions;
 use super::task::TaskContext;
 use crate::server::body::BodyFormat;
 use crate::server::door::{self, DoorError};
-use crate::server::guard::{Guard, Rejection, Task};
+use crate::server::guard::{Guard, Task};
 use crate::server::http::{self, Response};
 use crate::server::listener::Request;
 use crate::server::run_to_completion::RunToCompletion;
@@ -49,7 +49,7 @@ impl McpDoor {
         let sessions = self.sessions_of(guard, &task);
         let id = request.headers().get(headers::SESSION).map(|id| id.to_str().unwrap_or_default().to_owned());
         let session = match &id {
-            Some(id) => sessions.find(id).await.map_err(|_| Rejection::Unrecorded)?,
+            Some(id) => sessions.find(id).await?,
             None => Some(Arc::clone(&sessions.default)),
         };
         match (request.method(), id, session) {
@@ -62,7 +62,7 @@ impl McpDoor {
                 Ok(event_stream(KEEP_ALIVE, messages, ended.boxed()))
             }
             (&Method::DELETE, Some(id), Some(_)) => {
-                sessions.end(&id).await.map_err(|_| Rejection::Unrecorded)?;
+                sessions.end(&id).await?;
                 Ok(http::empty(StatusCode::OK))
             }
             _ => Ok(http::wrong_method("POST")),
@@ -144,7 +144,7 @@ async fn post(
     let changes_session = starts_session || call.method == mcp::SET_LEVEL;
     let mut response = respond(sessions, Arc::clone(&session), call).await;
     if changes_session {
-        sessions.save(&session_id, &session).await.map_err(|_| Rejection::Unrecorded)?;
+        sessions.save(&session_id, &session).await?;
     }
     if starts_session && let Ok(id) = HeaderValue::try_from(session_id) {
         response.headers_mut().insert(headers::SESSION, id);
@@ -200,9 +200,8 @@ fn sse_event(message: &RpcMessage) -> Bytes {
 fn check_headers(context: &TaskContext, sent: &HeaderMap, call: &McpRequest) -> Result<(), ParseError> {
     let active = context.guard.active();
     let name = call.params.get("name").and_then(Value::as_str).filter(|_| call.method == mcp::CALL);
-    let tool = name
-        .filter(|name| context.guard.may_use(&active, &context.task, name))
-        .and_then(|name| Guard::last_listed(&active, name, call.era));
+    let tools = context.guard.tools(&active, &context.task);
+    let tool = name.filter(|name| tools.may_use(name)).and_then(|name| tools.last_listed(name, call.era));
     let schema = tool.as_ref().and_then(|tool| tool.definition.get("inputSchema"));
     let mut mirrors = headers::mirrors(&call.method, &call.params, schema);
     mirrors

@@ -43,10 +43,10 @@ pub(super) async fn dispatch(
         }
         (method, ProtocolEra::Modern) if LEGACY_METHODS.contains(&method) => unknown_method(),
         (mcp::LISTEN, ProtocolEra::Legacy) => unknown_method(),
-        (method, _) if AUTOMATIC_METHODS.contains(&method) && !guard.may_use(&active, task, method) => {
+        (method, _) if AUTOMATIC_METHODS.contains(&method) && !guard.tools(&active, task).may_use(method) => {
             unknown_method()
         }
-        (method, _) if !guard.keeps_pace(&active, task) => {
+        (method, _) if !guard.is_within_rate(&active, task) => {
             guard.metrics.rejected(Rejection::RateLimited);
             response::failure(
                 method == mcp::CALL,
@@ -59,7 +59,7 @@ pub(super) async fn dispatch(
         ("tools/list", _) if request.params.get("cursor").is_some_and(|cursor| !cursor.is_null()) => {
             Err(error(code::INVALID_PARAMS, "there is no such cursor"))
         }
-        ("tools/list", _) => Ok(json!({ "tools": guard.list_tools(&active, task, era).await })),
+        ("tools/list", _) => Ok(json!({ "tools": guard.tools(&active, task).list(era).await })),
         _ => sessions.relay.run(&client, &mut request).await,
     };
     response::adapt_to_era(&mut answer, era, &request.method, &request.id);
@@ -77,7 +77,7 @@ fn initialize(context: &TaskContext, session: &ClientSession, params: &Params) -
 /// Always offers tools. Any other capability is offered if the task grants it and a server has it.
 fn capabilities(TaskContext { guard, task, .. }: &TaskContext, era: ProtocolEra) -> Value {
     let active = guard.active();
-    let offered = |name, method| guard.capability(&active, task, name, method, era);
+    let offered = |name, method| guard.tools(&active, task).capability(name, method, era);
     let tools = match era {
         ProtocolEra::Legacy => json!({ "listChanged": true }),
         ProtocolEra::Modern => offered("tools", mcp::LISTEN).unwrap_or(json!({})),

@@ -19,7 +19,7 @@ use super::response::{self, RpcResult};
 use super::server_requests;
 use super::session::{ClientSession, McpClient, QUEUE_SIZE};
 use super::task::TaskContext;
-use crate::server::guard::{self, Declined, Reply, Via};
+use crate::server::guard::{self, Rejection, CallReply, CallSource};
 use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra, RpcMessage, code, error, meta};
 use crate::upstream::mcp::{InputRequests, McpCaller, ServerEvent};
 
@@ -34,7 +34,7 @@ pub(super) struct CallRelay {
 }
 
 struct RelayedCall {
-    reply: BoxFuture<'static, Result<Reply, Declined>>,
+    reply: BoxFuture<'static, Result<CallReply, Rejection>>,
     events: mpsc::Receiver<ServerEvent>,
     cancel: CancellationToken,
     /// A stateless client cancels a call by disconnecting, which drops this.
@@ -125,9 +125,9 @@ impl CallRelay {
             answers: request.input_responses.clone(),
         };
         let (TaskContext { guard, task, .. }, proposal) = (&self.context, request.to_call());
-        let is_extracted = |call: &Call| guard.may_extract(&guard.active(), task, &call.action);
+        let is_extracted = |call: &Call| guard.tools(&guard.active(), task).may_extract(&call.action);
         let withhold_text = proposal.as_ref().is_ok_and(is_extracted);
-        let via = Via::Mcp { caller: Box::new(caller), as_tool: request.method == mcp::CALL };
+        let via = CallSource::Mcp { caller: Box::new(caller), as_tool: request.method == mcp::CALL };
         let reply = Box::pin(self.context.propose(proposal, via));
         let _cancel_on_drop = (request.era == ProtocolEra::Modern).then(|| cancel.clone().drop_guard());
         RelayedCall { reply, events, cancel, _cancel_on_drop, withhold_text }
@@ -164,10 +164,10 @@ impl CallRelay {
 
     /// The client gets a single-use key as its `requestState`. The server's own state stays in the guard.
     fn pause(&self, mut call: RelayedCall, ask: InputRequests, request: &McpRequest) -> RpcResult {
-        let key = guard::secret().ok().filter(|_| self.paused.lock().len() < MAX_PAUSED_CALLS);
+        let key = guard::new_secret().ok().filter(|_| self.paused.lock().len() < MAX_PAUSED_CALLS);
         let key = key.ok_or_else(|| error(code::INTERNAL, "too many calls wait for input"))?;
         let background = tokio::spawn(call.reply);
-        call.reply = Box::pin(async { background.await.unwrap_or(Err(Declined::Unrecorded)) });
+        call.reply = Box::pin(async { background.await.unwrap_or(Err(Rejection::Unrecorded)) });
         let call = PausedCall { call, fingerprint: self.fingerprint(request), input: ask.reply };
         self.paused.lock().insert(key.clone(), call);
         let to_json = |(id, method, params)| (id, json!({ "method": method, "params": params }));
@@ -194,7 +194,7 @@ impl CallRelay {
     /// Hashes everything that must stay the same between rounds for the first round's decision to hold.
     fn fingerprint(&self, request: &McpRequest) -> Digest {
         let active = self.context.guard.active();
-        let handoff = self.context.guard.standing(&active, &self.context.task).handoff;
+        let handoff = self.context.guard.progress(&active, &self.context.task).handoff;
         let mut inputs = json!([active.policy.hash, handoff, request.method, request.params]);
         inputs.sort_all_objects();
         Digest::of(inputs.to_string())

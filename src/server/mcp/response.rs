@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use taskgate_core::event::CallOutcome;
 use taskgate_core::{Reason, Refusal};
 
-use crate::server::guard::{Answer, Declined, Rejection, Reply, Returned};
+use crate::server::guard::{CallAnswer, CallReply, Rejection, ToolResult};
 use crate::upstream::Payload;
 use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, code, meta};
 
@@ -13,45 +13,45 @@ pub(super) type RpcResult = Result<Value, Value>;
 
 /// `as_tool` says whether the request was a `tools/call`. `allowed` lists the actions to offer in a refusal.
 pub(super) fn from_reply(
-    reply: Result<Reply, Declined>,
+    reply: Result<CallReply, Rejection>,
     as_tool: bool,
     allowed: impl FnOnce() -> Vec<String>,
 ) -> RpcResult {
-    let Reply { answer, task, .. } = match reply {
+    let CallReply { answer, task, .. } = match reply {
         Ok(reply) => reply,
-        Err(cause) => return failure(as_tool, code::INTERNAL, Rejection::from(cause).message(), Value::Null),
+        Err(cause) => return failure(as_tool, code::INTERNAL, cause.message(), Value::Null),
     };
-    let (settled, returned) = match answer {
-        Answer::Ended { settled, returned } => (settled, returned),
-        Answer::Pending { refusal: Refusal { gate, reason, message }, approval, .. } => {
+    let (record, result) = match answer {
+        CallAnswer::Ended { record, result } => (record, result),
+        CallAnswer::Pending { refusal: Refusal { gate, reason, message }, approval, .. } => {
             let text = format!("Pending ({reason}, id {approval}): {message}");
             let details = json!({ "outcome": "pending", "gate": gate, "reason": reason, "approval": approval, "task": task });
             return failure(as_tool, code::REFUSED, &text, details);
         }
-        Answer::Blocked(refusal @ Refusal { gate, reason, .. }) => {
+        CallAnswer::Blocked(refusal @ Refusal { gate, reason, .. }) => {
             let allowed = if reason == Reason::TaskHandedOff { Vec::new() } else { allowed() };
             let is_unknown = matches!(reason, Reason::UnknownAction | Reason::ActionNotAllowed);
             let code = if is_unknown { code::NO_METHOD } else { code::REFUSED };
             let details = json!({ "outcome": "blocked", "gate": gate, "reason": reason, "allowed": allowed, "task": task });
-            return failure(as_tool, code, &refusal.explained(&allowed, &task), details);
+            return failure(as_tool, code, &task.explain(&refusal, &allowed), details);
         }
     };
-    let failed = settled.outcome != CallOutcome::Completed;
-    match returned {
-        Returned::Mcp(answer) => answer,
-        Returned::Nothing => {
-            let may_have_run = settled.outcome == CallOutcome::Unknown;
+    let failed = record.outcome != CallOutcome::Completed;
+    match result {
+        ToolResult::Mcp(answer) => answer,
+        ToolResult::Nothing => {
+            let may_have_run = record.outcome == CallOutcome::Unknown;
             let warning = if may_have_run { " It may have run; do not repeat it blindly." } else { "" };
-            let text = format!("The call did not complete: {}.{warning}", settled.error.unwrap_or_default());
-            failure(as_tool, code::INTERNAL, &text, json!({ "outcome": settled.outcome, "task": task }))
+            let text = format!("The call did not complete: {}.{warning}", record.error.unwrap_or_default());
+            failure(as_tool, code::INTERNAL, &text, json!({ "outcome": record.outcome, "task": task }))
         }
-        Returned::Value(value) if !as_tool => Ok(value),
-        Returned::Value(Value::Null) => Ok(tool_result("Allowed.".to_owned(), None, false)),
-        Returned::Value(value) | Returned::Http(_, Payload::Value(value)) => {
+        ToolResult::Value(value) if !as_tool => Ok(value),
+        ToolResult::Value(Value::Null) => Ok(tool_result("Allowed.".to_owned(), None, false)),
+        ToolResult::Value(value) | ToolResult::Http(_, Payload::Value(value)) => {
             let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             Ok(tool_result(text, Some(value), failed))
         }
-        Returned::Http(_, ref payload @ Payload::Verbatim(ref bytes)) => {
+        ToolResult::Http(_, ref payload @ Payload::Verbatim(ref bytes)) => {
             Ok(tool_result(String::from_utf8_lossy(bytes).into_owned(), payload.to_value().ok(), failed))
         }
     }

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use super::response;
 use super::session::McpClient;
 use super::task::TaskContext;
-use crate::server::guard::Via;
+use crate::server::guard::CallSource;
 use crate::upstream::mcp::InputRequests;
 use crate::upstream::mcp::protocol::{self as mcp, Params, RpcMessage, code, error};
 
@@ -22,7 +22,8 @@ pub(super) async fn authorize(
         let mut args = params.clone();
         args.shift_remove("_meta");
         let call = Call { action: method.clone(), args: args.into() };
-        let reply = context.propose(Ok(call), Via::Asked { upstream: ask.upstream.clone() }).await;
+        let reply =
+            context.propose(Ok(call), CallSource::ServerRequest { upstream: ask.upstream.clone() }).await;
         let missing =
             mcp::ASKS.iter().find(|(name, asked)| asked == method && !capabilities.contains_key(*name));
         let mut refusal = match (response::from_reply(reply, false, Vec::new), missing) {

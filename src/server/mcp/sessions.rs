@@ -13,7 +13,7 @@ use super::server_requests;
 use super::session::{ClientSession, McpClient, QUEUE_SIZE};
 use super::task::TaskContext;
 use crate::server::guard;
-use crate::store::StoreError;
+use crate::store::{StoreError, StoredSessions};
 use crate::upstream::mcp::protocol::{self as mcp, Params, RpcMessage};
 use crate::upstream::mcp::{ServerEvent, UpstreamSessions};
 
@@ -38,24 +38,22 @@ struct StoredSession {
 
 impl McpSessions {
     pub(super) fn new(context: TaskContext) -> Arc<Self> {
-        let (links, ended) = (context.task.links(), context.closing.child_token());
+        let (links, ended) = (context.task.pinned_attachment(), context.closing.child_token());
         let default = Arc::new(ClientSession { links, ended, state: Mutex::default() });
         Arc::new(Self { relay: CallRelay::new(context.clone()), context, default, by_id: Mutex::default() })
     }
 
     /// Starts a session and returns it with its id. Ids sort by age. This fails if there is no randomness.
     pub(super) fn start(&self) -> Option<(String, Arc<ClientSession>)> {
-        let id = format!("{:011x}{}", jiff::Timestamp::now().as_millisecond(), guard::secret().ok()?);
+        let id = format!("{:011x}{}", jiff::Timestamp::now().as_millisecond(), guard::new_secret().ok()?);
         let session = self.get_or_insert(&id);
         Some((id, session))
     }
 
     /// Finds a session, whichever replica started it.
     pub(super) async fn find(&self, id: &str) -> Result<Option<Arc<ClientSession>>, StoreError> {
-        if !self.is_shared() {
-            return Ok(self.by_id.lock().get(id).cloned());
-        }
-        let Some(stored) = self.context.guard.shared_session(&self.context.task, id).await? else {
+        let Some(store) = self.store() else { return Ok(self.by_id.lock().get(id).cloned()) };
+        let Some(stored) = store.get(id).await? else {
             self.remove(id);
             return Ok(None);
         };
@@ -68,29 +66,25 @@ impl McpSessions {
 
     /// Writes the session to the shared store, if there is one.
     pub(super) async fn save(&self, id: &str, session: &ClientSession) -> Result<(), StoreError> {
-        if !self.is_shared() {
-            return Ok(());
-        }
+        let Some(store) = self.store() else { return Ok(()) };
         let mut stored = {
             let state = session.state.lock();
             StoredSession { capabilities: state.capabilities.clone(), log_level: state.log_level.clone() }
         };
         stored.capabilities.retain(|name, _| mcp::ASKS.iter().any(|(capability, _)| capability == name));
         let json = serde_json::to_string(&stored).ok().filter(|json| json.len() <= MAX_STORED_BYTES);
-        self.context
-            .guard
-            .share_session(&self.context.task, id, &json.unwrap_or_default(), MAX_SESSIONS)
-            .await
+        store.save(id, &json.unwrap_or_default(), MAX_SESSIONS).await
     }
 
     /// Ends a session on every replica.
     pub(super) async fn end(&self, id: &str) -> Result<(), StoreError> {
         self.remove(id);
-        self.context.guard.end_shared_session(&self.context.task, id).await
+        let Some(store) = self.store() else { return Ok(()) };
+        store.remove(id).await
     }
 
-    fn is_shared(&self) -> bool {
-        self.context.guard.shares(&self.context.task)
+    fn store(&self) -> Option<StoredSessions<'_>> {
+        self.context.guard.store.mcp_sessions(&self.context.task)
     }
 
     fn get_or_insert(&self, id: &str) -> Arc<ClientSession> {

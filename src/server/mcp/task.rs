@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::request::{InvalidMessage, RequestEnvelope};
 use super::response;
-use crate::server::guard::{Declined, Guard, Reply, Task, Via};
+use crate::server::guard::{allowed_actions, Rejection, Guard, CallReply, Task, CallSource};
 use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, RpcMessage, error};
 
 #[derive(Clone)]
@@ -23,15 +23,15 @@ impl TaskContext {
     pub(super) fn propose(
         &self,
         proposal: Result<Call, ParseError>,
-        via: Via,
-    ) -> impl Future<Output = Result<Reply, Declined>> + use<> {
-        Arc::clone(&self.guard).propose(Arc::clone(&self.task), proposal, via)
+        via: CallSource,
+    ) -> impl Future<Output = Result<CallReply, Rejection>> + use<> {
+        Arc::clone(&self.guard).propose(Arc::clone(&self.task), proposal, via, None)
     }
 
     /// Records an invalid message as a refused call, and returns the response for it.
     pub(super) async fn refuse(&self, invalid: InvalidMessage) -> RpcMessage {
         let rpc_error = error(invalid.code, invalid.error.message.clone());
-        let reply = self.propose(Err(invalid.error), Via::Propose).await;
+        let reply = self.propose(Err(invalid.error), CallSource::Propose).await;
         let unknown = RequestEnvelope { id: Value::Null, era: ProtocolEra::Legacy, as_tool: false };
         let RequestEnvelope { id, era, as_tool } = invalid.envelope.unwrap_or(unknown);
         let mut answer = if as_tool {
@@ -44,7 +44,7 @@ impl TaskContext {
     }
 
     pub(super) fn allowed_actions(&self) -> Vec<String> {
-        Guard::allowed(&self.guard.active(), &self.task)
+        allowed_actions(&self.guard.active(), &self.task)
     }
 
     /// A notification carries a server's text, so the task must be granted the method that asks for it.
@@ -59,6 +59,6 @@ impl TaskContext {
             "notifications/elicitation/complete" => &["elicitation/create"],
             _ => &[],
         };
-        methods.iter().any(|method| self.guard.may_use(&self.guard.active(), &self.task, method))
+        methods.iter().any(|method| self.guard.tools(&self.guard.active(), &self.task).may_use(method))
     }
 }

@@ -24,7 +24,10 @@ use self::arguments::RestBody;
 pub(super) use self::target::PREFIX;
 use self::target::RequestTarget;
 use super::door::{self, DoorError};
-use super::guard::{ActivePolicy, Answer, Forward, Guard, Proxied, Rejection, Reply, Returned, Task, Via};
+use super::guard::{
+    ActivePolicy, CallAnswer, CallReply, CallSource, Forward, Guard, ProxyRequest, Rejection, Task,
+    ToolResult,
+};
 use super::http::{self, Response};
 use super::listener::Request;
 use super::propose;
@@ -39,7 +42,7 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<R
     let token = http::bearer_token(headers).or_else(|| http::single_header(headers, &API_KEY));
     let task = door::authenticate(guard, request, token).await?;
     let (active, shadow) = (guard.active(), guard.enforcement().shadow);
-    if !guard.keeps_pace(&active, &task) {
+    if !guard.is_within_rate(&active, &task) {
         return Err(Rejection::RateLimited.into());
     }
     let parsed = match RequestTarget::parse(request.uri()) {
@@ -50,12 +53,12 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<R
         Err(error) => Err(error),
     };
     let (mut proposal, via) = match parsed {
-        Ok((call, proxied)) => (Ok(call), Via::Proxy(Box::new(proxied))),
-        Err(error) => (Err(error), Via::Propose),
+        Ok((call, proxied)) => (Ok(call), CallSource::Proxy(Box::new(proxied))),
+        Err(error) => (Err(error), CallSource::Propose),
     };
     // In shadow mode a repeated request must reach the upstream, so its key is ignored.
     let key = if shadow { None } else { door::idempotency_key(request.headers(), &mut proposal) };
-    let reply = Arc::clone(guard).propose_under(key, Arc::clone(&task), proposal, via).await?;
+    let reply = Arc::clone(guard).propose(Arc::clone(&task), proposal, via, key).await?;
     Ok(respond(&active, &task, reply))
 }
 
@@ -66,7 +69,7 @@ fn parse_call(
     body: Bytes,
     policy: &Policy,
     shadow: bool,
-) -> Result<(Call, Proxied), ParseError> {
+) -> Result<(Call, ProxyRequest), ParseError> {
     let method = request.method().clone();
     let Some(tool) = target.find_tool(policy, &method)? else {
         let action = format!("{method} /{}{}", target.upstream, target.path);
@@ -77,34 +80,37 @@ fn parse_call(
             Forward::Never
         };
         let headers = headers::for_unlisted_route(request.headers());
-        return Ok((call, Proxied { upstream: target.upstream, headers, forward }));
+        return Ok((call, ProxyRequest { upstream: target.upstream, headers, forward }));
     };
     let parser = StrictParser { depth: policy.limits.depth };
     let body = RestBody::parse(request.headers(), &body, tool.route, parser)?;
     let forward = if matches!(body, RestBody::Form(_)) { Forward::Form } else { Forward::Json };
     let call =
         Call { action: tool.name.to_owned(), args: arguments::collect_arguments(&tool, &target, body)? };
-    Ok((call, Proxied { upstream: target.upstream, headers: headers::for_tool(request.headers()), forward }))
+    Ok((
+        call,
+        ProxyRequest { upstream: target.upstream, headers: headers::for_tool(request.headers()), forward },
+    ))
 }
 
-fn respond(active: &ActivePolicy, task: &Task, reply: Reply) -> Response {
+fn respond(active: &ActivePolicy, task: &Task, reply: CallReply) -> Response {
     let (status, mut response) = match reply.answer {
-        Answer::Ended { returned: Returned::Http(answer, _), .. } => {
+        CallAnswer::Ended { result: ToolResult::Http(answer, _), .. } => {
             let mut response = Response::new(Either::Left(Full::new(answer.body)));
             *response.headers_mut() = headers::for_client(&answer.headers);
             (Some(answer.status.as_u16()), response)
         }
-        Answer::Ended { returned: Returned::Value(fields), settled } => {
+        CallAnswer::Ended { result: ToolResult::Value(fields), record } => {
             // The extracted fields need a body, which 204 and some later statuses do not allow.
-            (settled.status.filter(|status| *status < 204), http::json(StatusCode::OK, &fields))
+            (record.status.filter(|status| *status < 204), http::json(StatusCode::OK, &fields))
         }
         // When `extract` withholds an error's text, the client still gets its status.
-        Answer::Ended { ref settled, .. } => {
-            (settled.status.filter(|status| *status >= 400), propose::respond(active, task, &reply))
+        CallAnswer::Ended { ref record, .. } => {
+            (record.status.filter(|status| *status >= 400), propose::respond(active, task, &reply))
         }
         // A REST client would mistake 202 for success.
-        Answer::Pending { .. } => (Some(403), propose::respond(active, task, &reply)),
-        Answer::Blocked(_) => (None, propose::respond(active, task, &reply)),
+        CallAnswer::Pending { .. } => (Some(403), propose::respond(active, task, &reply)),
+        CallAnswer::Blocked(_) => (None, propose::respond(active, task, &reply)),
     };
     if let Some(status) = status.and_then(|status| StatusCode::from_u16(status).ok()) {
         *response.status_mut() = status;

@@ -10,12 +10,12 @@ use std::time::Duration;
 use arc_swap::ArcSwapOption;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
-use taskgate_core::facts::SourceValue;
+use taskgate_core::facts::{FactQuery, SourceValue};
 use taskgate_core::json::{self, JsonSelector, scalar_text};
 use taskgate_core::policy::{FactFile, Format, TemplatePart};
 use taskgate_core::text::visible;
 
-use super::{Asker, table};
+use super::table;
 
 const MAX_FILE_SIZE: u64 = 256 << 20;
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
@@ -61,24 +61,24 @@ impl FileReader {
     }
 
     /// Returns `None` if the file has changed since it was read.
-    pub(super) fn current(&self, asker: Asker) -> Option<SourceValue> {
+    pub(super) fn current(&self, query: FactQuery) -> Option<SourceValue> {
         let loaded = self.loaded.load();
         let loaded = loaded
             .as_ref()
             .filter(|loaded| loaded.is_cacheable && loaded.stamp == FileStamp::of(&self.file.path))?;
-        Some(self.sample(loaded, asker))
+        Some(self.sample(loaded, query))
     }
 
-    pub(super) async fn reload(self: &Arc<Self>, asker: Asker<'_>) -> SourceValue {
+    pub(super) async fn reload(self: &Arc<Self>, query: FactQuery<'_>) -> SourceValue {
         let reload = async {
             let lock = Arc::clone(&self.reloading).lock_owned().await;
-            if let Some(sample) = self.current(asker) {
+            if let Some(sample) = self.current(query) {
                 return Some(sample);
             }
             // The thread holds the lock, so no second read starts even if this one times out.
             let reader = Arc::clone(self);
             let (loaded, _lock) = tokio::task::spawn_blocking(move || (reader.load(), lock)).await.ok()?;
-            Some(self.sample(&loaded, asker))
+            Some(self.sample(&loaded, query))
         };
         tokio::time::timeout(READ_TIMEOUT, reload).await.ok().flatten().unwrap_or(SourceValue::Unavailable)
     }
@@ -99,8 +99,8 @@ impl FileReader {
         loaded
     }
 
-    fn sample(&self, loaded: &LoadedFile, asker: Asker) -> SourceValue {
-        loaded.contents.as_ref().map_or(SourceValue::Unavailable, |it| it.sample(&self.file, asker))
+    fn sample(&self, loaded: &LoadedFile, query: FactQuery) -> SourceValue {
+        loaded.contents.as_ref().map_or(SourceValue::Unavailable, |it| it.sample(&self.file, query))
     }
 }
 
@@ -119,10 +119,10 @@ impl FactFileContents {
     }
 
     /// Returns the fact's value for one task and call.
-    pub(crate) fn sample(&self, file: &FactFile, asker: Asker) -> SourceValue {
+    pub(crate) fn sample(&self, file: &FactFile, query: FactQuery) -> SourceValue {
         let fill = |piece: &TemplatePart| match piece {
             TemplatePart::Text(text) => Some(text.clone()),
-            TemplatePart::Slot(name) => Some(scalar_text(asker.slot(name)?)?.into_owned()),
+            TemplatePart::Slot(name) => Some(scalar_text(query.placeholder(name)?)?.into_owned()),
         };
         match self {
             Self::Whole(sample) => sample.clone(),

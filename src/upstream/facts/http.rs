@@ -6,10 +6,9 @@ use std::time::{Duration, Instant};
 use hyper::StatusCode;
 use jiff::SignedDuration;
 use parking_lot::Mutex;
-use taskgate_core::facts::SourceValue;
+use taskgate_core::facts::{FactQuery, SourceValue};
 use taskgate_core::policy::{FactSource, Named, Request, Source};
 
-use super::Asker;
 use crate::upstream::client::HttpClient;
 use crate::upstream::payload::Payload;
 
@@ -33,11 +32,11 @@ impl HttpReader {
         source: &FactSource,
         clients: &Named<HttpClient>,
         limit: usize,
-        asker: Asker<'_>,
+        query: FactQuery<'_>,
     ) -> SourceValue {
         let Source::Http(request) = &source.from else { return SourceValue::Unavailable };
         // A value that cannot be put in a URL cannot identify a record.
-        let Ok(target) = request.route.fill(|slot| asker.slot(slot)) else { return SourceValue::Missing };
+        let Ok(target) = request.route.fill(|slot| query.placeholder(slot)) else { return SourceValue::Missing };
         let now = Instant::now();
         if let Some(cache_time) = self.cache_time
             && let Some((_, value)) =

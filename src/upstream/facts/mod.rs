@@ -7,9 +7,7 @@ pub(crate) mod table;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use serde_json::Value;
-use taskgate_core::event::OpenRecord;
-use taskgate_core::facts::{FactReadings, Reading, SourceValue};
+use taskgate_core::facts::{FactQuery, FactReadings, SourceValue};
 use taskgate_core::policy::{Named, Policy, Source};
 
 pub(crate) use self::file::FactFileContents;
@@ -24,23 +22,6 @@ enum Reader {
     Local,
     File(Arc<FileReader>),
     Http(HttpReader),
-}
-
-/// Who is asking: what fills a source's placeholders.
-#[derive(Clone, Copy)]
-pub(crate) struct Asker<'a> {
-    pub(crate) task: &'a OpenRecord,
-    pub(crate) opened_at: jiff::Timestamp,
-    pub(crate) args: &'a Value,
-}
-
-impl<'a> Asker<'a> {
-    fn slot(self, name: &str) -> Option<&'a Value> {
-        match name.split_once('.')? {
-            ("params", name) => self.task.params.get(name).map(|param| &**param),
-            (_, name) => self.args.get(name),
-        }
-    }
 }
 
 impl FactReaders {
@@ -66,34 +47,36 @@ impl FactReaders {
         policy: &Policy,
         clients: &Named<HttpClient>,
         names: &[String],
-        asker: Asker<'_>,
+        query: FactQuery<'_>,
         readings: &mut FactReadings,
     ) {
         let mut slow = Vec::new();
         for (index, _, fact) in names.iter().filter_map(|name| policy.facts.get_full(name)) {
-            let mut sources = Vec::with_capacity(fact.sources.len());
-            for (source, reader) in fact.sources.iter().zip(self.0.get(index).into_iter().flatten()) {
-                let at_hand = match reader {
-                    Reader::Local => SourceValue::local(fact, source, asker.task, asker.opened_at),
-                    Reader::File(file) => file.current(asker),
-                    Reader::Http(_) => None,
+            let Ok(reading) = query.read::<std::convert::Infallible>(fact, |position| {
+                let source = fact.sources.get(position);
+                let Some((source, reader)) = source.zip(self.0.get(index).and_then(|it| it.get(position)))
+                else {
+                    return Ok(SourceValue::Unavailable);
                 };
-                if at_hand.is_none() {
-                    let place = (readings.0.len(), sources.len());
-                    slow.push(async move {
-                        let sample = match reader {
-                            Reader::File(file) => file.reload(asker).await,
-                            Reader::Http(http) => {
-                                http.read(&fact.name, source, clients, policy.limits.result, asker).await
-                            }
-                            Reader::Local => SourceValue::Unavailable,
-                        };
-                        (place, sample)
-                    });
+                if let Reader::File(file) = reader
+                    && let Some(current) = file.current(query)
+                {
+                    return Ok(current);
                 }
-                sources.push(at_hand.unwrap_or(SourceValue::Unavailable));
-            }
-            readings.0.push(Reading { name: Arc::clone(&fact.name), sources });
+                let place = (readings.0.len(), position);
+                slow.push(async move {
+                    let value = match reader {
+                        Reader::File(file) => file.reload(query).await,
+                        Reader::Http(http) => {
+                            http.read(&fact.name, source, clients, policy.limits.result, query).await
+                        }
+                        Reader::Local => SourceValue::Unavailable,
+                    };
+                    (place, value)
+                });
+                Ok(SourceValue::Unavailable)
+            });
+            readings.0.push(reading);
         }
         if slow.is_empty() {
             return;

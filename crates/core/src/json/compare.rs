@@ -18,6 +18,30 @@ pub fn equal(a: &Value, b: &Value) -> bool {
     }
 }
 
+/// JSON text that two values share exactly if they are [`equal`].
+pub fn canonical(value: &Value) -> String {
+    fn simplify(value: &mut Value) {
+        match value {
+            Value::Number(number) => *number = simplest(number),
+            Value::Array(items) => items.iter_mut().for_each(simplify),
+            Value::Object(fields) => {
+                fields.sort_keys();
+                fields.values_mut().for_each(simplify);
+            }
+            _ => {}
+        }
+    }
+    let mut copy = value.clone();
+    simplify(&mut copy);
+    copy.to_string()
+}
+
+/// The number as an integer if it is whole and fits one, so that `7.0` becomes `7`.
+pub fn simplest(number: &Number) -> Number {
+    let whole = number.as_f64().filter(|_| number.is_f64()).and_then(|float| float.to_string().parse().ok());
+    whole.and_then(Number::from_i128).unwrap_or_else(|| number.clone())
+}
+
 /// Orders two numbers as the decimals that they are written as.
 pub fn order(a: &Number, b: &Number) -> Option<Ordering> {
     if let (Some(a), Some(b)) = (a.as_i128(), b.as_i128()) {
@@ -87,5 +111,18 @@ mod tests {
         assert!(!equal(&json!(9_007_199_254_740_993_u64), &json!(9_007_199_254_740_992.0)));
         assert!(equal(&json!(10_000_000_000_000_000_000_u64), &json!(1e19)));
         assert_eq!(scalar_text(&json!(7.0)).unwrap(), "7");
+    }
+
+    #[test]
+    fn values_have_one_canonical_text_exactly_if_they_are_equal() {
+        let values = json!([
+            7, 7.0, "7", 7.5, 0, -0.0, -7, -7.0, [7], [7.0], {"a": 1, "b": [2]}, {"b": [2.0], "a": 1}, 1e300, 1e19,
+            10_000_000_000_000_000_000_u64, 9_007_199_254_740_993_u64, 9_007_199_254_740_992.0, null,
+        ]);
+        for a in values.as_array().unwrap() {
+            for b in values.as_array().unwrap() {
+                assert_eq!(canonical(a) == canonical(b), equal(a, b), "{a} and {b}");
+            }
+        }
     }
 }

@@ -3,7 +3,9 @@
 mod compare;
 mod select;
 mod strict;
+mod value;
 
-pub use compare::{decimal, equal, fold, member, order, same_folded, scalar_text};
+pub use compare::{canonical, decimal, equal, fold, member, order, same_folded, scalar_text, simplest};
 pub use select::JsonSelector;
 pub use strict::{JsonError, MAX_DEPTH, StrictParser, document, verbatim};
+pub use value::{SharedJson, children, items, size};

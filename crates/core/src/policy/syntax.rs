@@ -1,32 +1,22 @@
 //! Every key that a policy may have.
 
-use crate::yaml::Shape::{self, Any, Either, ListOf, MapOf, Of, Type, Words};
-use crate::yaml::{Entry, Syntax, entry};
+use crate::matchers::MATCHER;
+use crate::yaml::Shape::{self, Any, Either, ListOf, MapOf, Of, Words};
+use crate::yaml::{FLAG, NUMBER, SCHEMA, Syntax, TEXT, WHOLE, entry};
 
-const TEXT: Shape = Type("string");
-const FLAG: Shape = Type("boolean");
-const WHOLE: Shape = Type("integer");
 const SIZE: Shape = Either(&[WHOLE, TEXT]);
-const SCHEMA: Shape = Either(&[Type("object"), FLAG]);
 const ANY: Shape = Words(&["any"]);
-const WORD: Shape = Words(&["any", "prompt", "ask"]);
-static A_MATCHER: Shape = Either(&[WORD, Of(&MATCHER)]);
 static A_TAKE: Shape = Either(&[TEXT, Of(&TAKE)]);
-static A_LIMIT: Shape = Either(&[Type("number"), Of(&LIMIT)]);
-
-const fn syntax(name: &'static str, entries: &'static [Entry]) -> Syntax {
-    Syntax { name, entries, extensions: false }
-}
+static A_LIMIT: Shape = Either(&[NUMBER, Of(&LIMIT)]);
 
 /// The JSON Schema that editors check a policy against.
 pub fn json_schema() -> serde_json::Value {
     crate::yaml::json_schema("taskgate policy", &POLICY)
 }
 
-pub(super) static POLICY: Syntax = Syntax {
-    name: "policy",
-    extensions: true,
-    entries: &[
+pub(super) static POLICY: Syntax = Syntax::new(
+    "policy",
+    &[
         entry("version", WHOLE, "the policy format: `version: 1`"),
         entry(
             "upstreams",
@@ -41,9 +31,10 @@ pub(super) static POLICY: Syntax = Syntax {
         entry("limits", Of(&LIMITS), "limits of size, nesting and rate"),
         entry("journal", Of(&JOURNAL), "what the journal holds"),
     ],
-};
+)
+.with_extensions();
 
-pub static UPSTREAM: Syntax = syntax(
+pub static UPSTREAM: Syntax = Syntax::new(
     "upstream",
     &[
         entry("http", TEXT, "the base URL, as in `http: https://api.example.com/v1`"),
@@ -61,18 +52,18 @@ pub static UPSTREAM: Syntax = syntax(
         ),
         entry(
             "command",
-            ListOf(&Either(&[TEXT, Type("number")])),
+            ListOf(&Either(&[TEXT, NUMBER])),
             "the program and arguments of an MCP server on stdio",
         ),
         entry(
             "env",
-            MapOf(&Either(&[TEXT, Type("number"), FLAG])),
+            MapOf(&Either(&[TEXT, NUMBER, FLAG])),
             "the variables that a `command` gets, beside PATH, HOME and the like",
         ),
         entry("cwd", TEXT, "the folder in which a `command` runs (default: the policy's)"),
         entry(
             "headers",
-            MapOf(&Either(&[TEXT, Type("number"), FLAG])),
+            MapOf(&Either(&[TEXT, NUMBER, FLAG])),
             "sent with every request; the agent never sees them",
         ),
         entry("timeout", TEXT, "the deadline for a whole call (default 30s; 10m for a model)"),
@@ -82,7 +73,7 @@ pub static UPSTREAM: Syntax = syntax(
     ],
 );
 
-pub(super) static TOOL: Syntax = syntax(
+pub(super) static TOOL: Syntax = Syntax::new(
     "tool",
     &[
         entry(
@@ -106,7 +97,7 @@ pub(super) static TOOL: Syntax = syntax(
     ],
 );
 
-pub(super) static FACT: Syntax = syntax(
+pub(super) static FACT: Syntax = Syntax::new(
     "fact",
     &[
         entry("value", Any, "the fact itself"),
@@ -129,7 +120,7 @@ pub(super) static FACT: Syntax = syntax(
     ],
 );
 
-pub(super) static TASK: Syntax = syntax(
+pub(super) static TASK: Syntax = Syntax::new(
     "task",
     &[
         entry("params", MapOf(&SCHEMA), "a JSON Schema for each parameter; all are required"),
@@ -150,7 +141,7 @@ pub(super) static TASK: Syntax = syntax(
     ],
 );
 
-pub(super) static REPLY: Syntax = syntax(
+pub(super) static REPLY: Syntax = Syntax::new(
     "reply contract",
     &[
         entry("contract", Words(&["vpp"]), "`vpp`: a tag that mirrors the user's command, and a footer"),
@@ -161,16 +152,16 @@ pub(super) static REPLY: Syntax = syntax(
     ],
 );
 
-pub(super) static GRANT: Syntax = syntax(
+pub(super) static GRANT: Syntax = Syntax::new(
     "grant",
     &[
         entry(
             "args",
-            Either(&[ANY, MapOf(&A_MATCHER)]),
+            Either(&[ANY, MapOf(&MATCHER)]),
             "a matcher for each argument; any other argument is refused",
         ),
         entry("other_args", ANY, "`any` takes the arguments that `args` does not name"),
-        entry("verify", MapOf(&A_MATCHER), "matchers for the reference gate"),
+        entry("verify", MapOf(&MATCHER), "matchers for the reference gate"),
         entry("max_calls", Either(&[WHOLE, Of(&LIMIT)]), "how often the task may call this action"),
         entry(
             "max_total",
@@ -183,46 +174,7 @@ pub(super) static GRANT: Syntax = syntax(
     ],
 );
 
-pub(super) static MATCHER: Syntax = syntax(
-    "matcher",
-    &[
-        entry("is", Any, "equals this constant"),
-        entry("in", ListOf(&Any), "equals one of these constants"),
-        entry("param", TEXT, "equals the task's parameter, or is in it"),
-        entry("fact", TEXT, "equals the fact, or is in it"),
-        entry("at_most", Either(&[Type("number"), Of(&BOUND)]), "is a number no greater than this"),
-        entry("at_least", Either(&[Type("number"), Of(&BOUND)]), "is a number no less than this"),
-        entry("schema", SCHEMA, "fits this JSON Schema"),
-        entry("under", Either(&[TEXT, Of(&ROOT)]), "is an absolute path or a URL at or below this one"),
-        entry("each", Either(&[WORD, Of(&MATCHER)]), "is a list whose items all match"),
-        entry("fields", MapOf(&A_MATCHER), "is an object with these fields and no others"),
-        entry("other_args", ANY, "`any` takes the fields that `fields` does not name"),
-        entry("seen", TEXT, "was captured in this task under this name"),
-        entry("key", TEXT, "beside `seen`: the argument that names the record it must be of"),
-        entry("within", TEXT, "stands whole in text captured under this name"),
-        entry("links", Either(&[WORD, Of(&MATCHER)]), "is text whose links all match"),
-        entry("without", Of(&MATCHER), "is text that holds none of the values which this names"),
-        entry("cel", TEXT, "makes this CEL expression true, over value, args, params and seen"),
-        entry("any_of", ListOf(&A_MATCHER), "matches one of these"),
-        entry("all_of", ListOf(&A_MATCHER), "matches all of these"),
-        entry("as", Words(&["email", "url", "time", "date", "day", "iban", "text"]), "compares by meaning"),
-        entry("optional", FLAG, "`true`: it may be absent or null"),
-    ],
-);
-
-pub(super) static ROOT: Syntax =
-    syntax("root", &[entry("param", TEXT, "a parameter of the task: a path or a URL, or a list of them")]);
-
-pub(super) static BOUND: Syntax = syntax(
-    "bound",
-    &[
-        entry("is", Type("number"), "a constant"),
-        entry("param", TEXT, "a parameter of the task"),
-        entry("fact", TEXT, "a fact"),
-    ],
-);
-
-pub(super) static FIELD: Syntax = syntax(
+pub(super) static FIELD: Syntax = Syntax::new(
     "extracted field",
     &[
         entry("path", TEXT, "a JSONPath into the result (default: all of it)"),
@@ -230,7 +182,7 @@ pub(super) static FIELD: Syntax = syntax(
     ],
 );
 
-pub(super) static EFFECT: Syntax = syntax(
+pub(super) static EFFECT: Syntax = Syntax::new(
     "unacceptable effect",
     &[
         entry("effect", TEXT, "what must not happen, in plain words"),
@@ -238,7 +190,7 @@ pub(super) static EFFECT: Syntax = syntax(
     ],
 );
 
-pub(super) static LIMITS: Syntax = syntax(
+pub(super) static LIMITS: Syntax = Syntax::new(
     "set of limits",
     &[
         entry("body", SIZE, "the largest request (default 4MiB)"),
@@ -251,7 +203,7 @@ pub(super) static LIMITS: Syntax = syntax(
     ],
 );
 
-pub(super) static JOURNAL: Syntax = syntax(
+pub(super) static JOURNAL: Syntax = Syntax::new(
     "journal setting",
     &[
         entry("results", FLAG, "`true` records each result whole, beside its digest"),
@@ -259,22 +211,22 @@ pub(super) static JOURNAL: Syntax = syntax(
     ],
 );
 
-pub(super) static LIMIT: Syntax = syntax(
+pub(super) static LIMIT: Syntax = Syntax::new(
     "limit",
     &[
-        entry("is", Type("number"), "a constant"),
+        entry("is", NUMBER, "a constant"),
         entry("param", TEXT, "a parameter of the task"),
         entry("fact", TEXT, "a fact"),
         entry("per", TEXT, "an argument; each of its values has a total of its own"),
     ],
 );
 
-pub(super) static APPROVE: Syntax = syntax(
+pub(super) static APPROVE: Syntax = Syntax::new(
     "approval rule",
     &[entry("over_total", MapOf(&A_LIMIT), "for an argument, the total past which a person approves")],
 );
 
-pub(super) static TAKE: Syntax = syntax(
+pub(super) static TAKE: Syntax = Syntax::new(
     "trusted field",
     &[
         entry("path", TEXT, "a JSONPath into the result"),
@@ -285,7 +237,7 @@ pub(super) static TAKE: Syntax = syntax(
     ],
 );
 
-pub(super) static APPROVALS: Syntax = syntax(
+pub(super) static APPROVALS: Syntax = Syntax::new(
     "approvals setting",
     &[
         entry("wait", TEXT, "how long a call is held open for the decision (default: not at all)"),
@@ -298,7 +250,7 @@ pub(super) static APPROVALS: Syntax = syntax(
     ],
 );
 
-pub(super) static WEBHOOK: Syntax = syntax(
+pub(super) static WEBHOOK: Syntax = Syntax::new(
     "webhook",
     &[
         entry("upstream", TEXT, "the name of an `http` upstream"),

@@ -1,7 +1,6 @@
 //! A tool of the policy, and where its calls go.
 
-use super::{Glob, GlobMap, Named, Route, Schema, ToolLists};
-use crate::json::JsonSelector;
+use super::{Glob, GlobMap, Request, Schema, ToolLists, Trusts};
 
 /// With neither `request` nor `mcp`, the guard only rules on it, and the caller acts.
 pub struct Tool {
@@ -10,25 +9,6 @@ pub struct Tool {
     pub schema: Option<Schema>,
     pub description: Option<String>,
     pub trusts: Trusts,
-}
-
-/// The fields of a tool's results that an outsider cannot write, by the names they are captured under.
-pub type Trusts = Named<Vec<Take>>;
-
-pub enum Take {
-    Values(JsonSelector),
-    /// The keys of the selected objects.
-    Keys(JsonSelector),
-    Keyed {
-        each: JsonSelector,
-        key: JsonSelector,
-        value: JsonSelector,
-    },
-}
-
-pub struct Request {
-    pub upstream: String,
-    pub route: Route,
 }
 
 pub struct McpTool {

@@ -8,21 +8,37 @@ use crate::text::{nearest, suggest};
 
 pub struct Syntax {
     /// What such a mapping is called in a message, and in the schema's `$defs`.
-    pub name: &'static str,
-    pub entries: &'static [Entry],
+    name: &'static str,
+    entries: &'static [Entry],
+    /// More keys, which other files contribute.
+    joined: &'static [&'static [Entry]],
     /// Keys that start with `x-` are passed over; they are a home for anchors.
-    pub extensions: bool,
+    extensions: bool,
 }
 
 pub struct Entry {
     pub key: &'static str,
+    /// This key only modifies that one, and cannot stand without it.
+    pub beside: Option<&'static str>,
     shape: Shape,
     doc: &'static str,
 }
 
 pub const fn entry(key: &'static str, shape: Shape, doc: &'static str) -> Entry {
-    Entry { key, shape, doc }
+    Entry { key, beside: None, shape, doc }
 }
+
+impl Entry {
+    pub const fn beside(self, key: &'static str) -> Self {
+        Self { beside: Some(key), ..self }
+    }
+}
+
+pub const TEXT: Shape = Shape::Type("string");
+pub const FLAG: Shape = Shape::Type("boolean");
+pub const NUMBER: Shape = Shape::Type("number");
+pub const WHOLE: Shape = Shape::Type("integer");
+pub const SCHEMA: Shape = Shape::Either(&[Shape::Type("object"), FLAG]);
 
 /// What an editor should accept for a key. Loading checks more.
 pub enum Shape {
@@ -31,6 +47,7 @@ pub enum Shape {
     Type(&'static str),
     Words(&'static [&'static str]),
     Of(&'static Syntax),
+    Like(&'static Shape),
     ListOf(&'static Shape),
     MapOf(&'static Shape),
     Either(&'static [Shape]),
@@ -45,13 +62,35 @@ pub struct Section<'a> {
 }
 
 impl Syntax {
+    pub const fn new(name: &'static str, entries: &'static [Entry]) -> Self {
+        Self { name, entries, joined: &[], extensions: false }
+    }
+
+    pub const fn joined(name: &'static str, joined: &'static [&'static [Entry]]) -> Self {
+        Self { joined, ..Self::new(name, &[]) }
+    }
+
+    pub const fn with_extensions(self) -> Self {
+        Self { extensions: true, ..self }
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Entry> + Clone {
+        self.entries.iter().chain(self.joined.iter().copied().flatten())
+    }
+
     pub fn read<'a>(&'static self, node: &'a Node) -> Result<Section<'a>, Problem> {
         let entries = node.entries()?;
-        let known = || self.entries.iter().map(|entry| entry.key);
+        let known = || self.entries().map(|entry| entry.key);
         let is_known =
             |name: &str| known().any(|key| key == name) || (self.extensions && name.starts_with("x-"));
         let Some((key, _)) = entries.iter().find(|(key, _)| !is_known(&key.name)) else {
-            return Ok(Section { at: node.at, syntax: self, entries });
+            let section = Section { at: node.at, syntax: self, entries };
+            for entry in self.entries() {
+                if let Some(needed) = entry.beside.filter(|needed| section.get(needed).is_none()) {
+                    section.forbid(&[entry.key], &format!("goes beside `{needed}`"))?;
+                }
+            }
+            return Ok(section);
         };
         let problem = key.at.problem(format!("unknown key `{}` in this {}", key.name, self.name));
         Err(match key.name.split_once(':') {
@@ -65,17 +104,14 @@ impl Syntax {
 
 impl<'a> Section<'a> {
     pub fn get(&self, name: &str) -> Option<&'a Node> {
-        debug_assert!(
-            self.syntax.entries.iter().any(|entry| entry.key == name),
-            "`{name}` is not in the table"
-        );
+        debug_assert!(self.syntax.entries().any(|entry| entry.key == name), "`{name}` is not in the table");
         self.entries.iter().find(|(key, _)| key.name == name).map(|(_, node)| node)
     }
 
     pub fn require(&self, name: &str) -> Result<&'a Node, Problem> {
         self.get(name).ok_or_else(|| {
             let problem = self.at.problem(format!("this {} needs `{name}`", self.syntax.name));
-            match self.syntax.entries.iter().find(|entry| entry.key == name) {
+            match self.syntax.entries().find(|entry| entry.key == name) {
                 Some(entry) => problem.help(entry.doc),
                 None => problem,
             }
@@ -131,6 +167,7 @@ fn describe(shape: &Shape, definitions: &mut Map<String, Value>) -> Value {
         Shape::Any => json!({}),
         Shape::Type(name) => json!({ "type": name }),
         Shape::Words(words) => json!({ "enum": words }),
+        Shape::Like(shape) => describe(shape, definitions),
         Shape::ListOf(item) => json!({ "type": "array", "items": describe(item, definitions) }),
         Shape::MapOf(item) => {
             json!({ "type": ["object", "null"], "additionalProperties": describe(item, definitions) })
@@ -144,7 +181,7 @@ fn describe(shape: &Shape, definitions: &mut Map<String, Value>) -> Value {
                 // The placeholder ends the recursion of a syntax that holds itself.
                 definitions.insert(name.clone(), Value::Null);
                 let mut properties = Map::new();
-                for Entry { key, shape, doc } in syntax.entries {
+                for Entry { key, shape, doc, .. } in syntax.entries() {
                     let mut property = Map::from_iter([("description".to_owned(), Value::from(*doc))]);
                     property.extend(describe(shape, definitions).as_object().cloned().unwrap_or_default());
                     properties.insert((*key).to_owned(), property.into());

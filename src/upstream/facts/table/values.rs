@@ -1,7 +1,7 @@
 //! Chooses one type for a column, and one convention for its numbers or dates.
 
 use serde_json::Value;
-use taskgate_core::meaning::date_readings;
+use taskgate_core::date_readings;
 use taskgate_core::policy::{Column, CsvLayout, DateOrder, Decimal};
 
 use super::number::{CURRENCIES, number_readings};

@@ -2,9 +2,10 @@
 
 use jiff::SignedDuration;
 
-use super::matchers::Scope;
 use super::{Declared, request};
-use crate::policy::{ApprovalSettings, Approve, Bound, Limit, Meter, syntax};
+use crate::event::Meter;
+use crate::matchers::{Bound, Scope};
+use crate::policy::{ApprovalSettings, Approve, Limit, syntax};
 use crate::yaml::{Kind, Node, Problem, Section};
 
 /// `max_calls` and `max_total`.
@@ -36,21 +37,18 @@ fn totals(node: &Node, scope: &mut Scope) -> Result<Vec<Limit>, Problem> {
         .ok_or_else(|| node.expected("a limit for each amount").help(help))?;
     entries
         .iter()
-        .map(|(key, node)| {
-            scope.argument(key.at, &key.name).and_then(|()| limit(Some(key.name.clone()), node, scope))
-        })
+        .map(|(key, node)| scope.argument(key.at, &key.name).and_then(|name| limit(Some(name), node, scope)))
         .collect()
 }
 
 fn limit(of: Option<String>, node: &Node, scope: &mut Scope) -> Result<Limit, Problem> {
     let (mut bound, mut per) = (node.clone(), None);
     if let Kind::Map(entries) = &mut bound.kind {
-        let argument =
-            |node: &Node| scope.argument(node.at, node.text()?).and(node.text().map(str::to_owned));
+        let argument = |node: &Node| scope.argument(node.at, node.text()?);
         per = syntax::LIMIT.read(node)?.read("per", argument)?;
         entries.retain(|(key, _)| key.name != "per");
     }
-    let (constant, bound) = (node.get("is").unwrap_or(node), scope.bound(&bound)?);
+    let (constant, bound) = (node.get("is").unwrap_or(node), Bound::load(scope, &bound)?);
     match &bound {
         Bound::Is(_) if of.is_none() => drop(constant.whole(0..=u64::MAX)?),
         Bound::Is(number) if number.as_f64() < Some(0.0) => {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Declared, request};
-use crate::engine::facts::SourceValue;
+use crate::facts::SourceValue;
 use crate::json::scalar_text;
 use crate::policy::{
     Column, CsvLayout, DateOrder, Decimal, Fact, FactFile, FactSource, Format, Source, Template,

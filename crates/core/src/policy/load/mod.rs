@@ -1,22 +1,24 @@
 //! From YAML to a [`Policy`], with a problem for each entry that is wrong.
 
 mod budgets;
+mod captures;
 mod facts;
-mod matchers;
-mod provenance;
 mod replies;
-pub(super) mod schemas;
 mod tasks;
 mod tools;
 
 use std::path::Path;
 
-use self::tools::Offer;
+use indexmap::IndexSet;
+
+use self::tools::ToolNames;
 use super::{
-    Effect, GlobMap, JournalSettings, Limits, Named, Policy, Request, Route, Routes, ToolLists, syntax,
+    CaptureRule, Effect, GlobMap, JournalSettings, Limits, Named, Policy, Request, Route, Routes, ToolLists,
+    syntax,
 };
 use crate::digest::Digest;
 use crate::json::MAX_DEPTH;
+use crate::matchers::Declarations;
 use crate::yaml::{Key, Kind, Node, Problem, Section};
 
 impl Policy {
@@ -79,14 +81,26 @@ fn policy(
 
     let tools =
         GlobMap::new(tool_names.load(problems, |key, node| tools::tool(key, node, upstream_names, listings)));
-    let offer = Offer { declared: tool_names, tools: &tools, listings };
-    problems.append(&mut offer.clashes());
+    let tool_index = ToolNames { declared: tool_names, tools: &tools, listings };
+    problems.append(&mut tool_index.clashes());
     let facts = fact_names.load(problems, |key, node| facts::fact(key, node, upstream_names, folder));
-    let known = tasks::Known { tools: &offer, fact_names, facts: &facts };
+    let trusted = tool_names.0.iter().filter_map(|(_, tool)| tool.get("trusts")?.entries().ok());
+    let captures: IndexSet<_> = trusted.flatten().map(|(key, _)| key.name.as_str()).collect();
+    let has_no_keys = |name: &&str| {
+        let mut rules = tools.values().filter_map(|tool| tool.trusts.get(*name)).flatten().peekable();
+        rules.peek().is_some() && !rules.any(|rule| matches!(rule, CaptureRule::Keyed { .. }))
+    };
+    let declarations = Declarations {
+        fact_names: fact_names.names().collect(),
+        facts: &facts,
+        unkeyed_captures: captures.iter().copied().filter(has_no_keys).collect(),
+        captures: captures.into_iter().collect(),
+    };
     let mut in_grants = Vec::new();
-    let tasks = declared("tasks")?.load(problems, |_, node| tasks::task(node, &known, &mut in_grants));
+    let tasks = declared("tasks")?
+        .load(problems, |_, node| tasks::task(node, &tool_index, &declarations, &mut in_grants));
     problems.append(&mut in_grants);
-    let unacceptable = declared("unacceptable")?.load(problems, |_, node| effect(node, &offer));
+    let unacceptable = declared("unacceptable")?.load(problems, |_, node| effect(node, &tool_index));
 
     let nothing = Node { at: root.at, kind: Kind::Null };
     let limits = limits(top.get("limits").unwrap_or(&nothing))?;
@@ -130,7 +144,7 @@ fn request(section: &Section, upstreams: Declared) -> Result<Option<Request>, Pr
     Ok(Some(Request { upstream, route }))
 }
 
-fn effect(node: &Node, tools: &Offer) -> Result<Effect, Problem> {
+fn effect(node: &Node, tools: &ToolNames) -> Result<Effect, Problem> {
     let section = syntax::EFFECT.read(node)?;
     let (text, actions) = (section.require("effect")?, section.require("actions")?);
     if text.text()?.trim().is_empty() {

@@ -1,8 +1,8 @@
 //! A task's `reply`.
 
 use super::tasks::pattern;
-use crate::engine::vpp::Reading;
 use crate::policy::{Form, ReplyContract, syntax};
+use crate::vpp::Reading;
 use crate::yaml::{Kind, Node, Problem};
 
 /// Each retry is a whole further request to the model, which the client waits for.

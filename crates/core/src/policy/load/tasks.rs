@@ -2,26 +2,27 @@
 
 use regex::Regex;
 
-use super::matchers::Scope;
-use super::{Declared, budgets, replies, schemas};
+use super::{Declared, ToolNames, budgets, replies};
+use crate::event::Meter;
+use crate::matchers::{Declarations, Fields, Scope};
 use crate::policy::{
-    Action, Approve, DEFAULT_MAX_BLOCKED, Extract, Fact, Field, Fields, GlobMap, Grant, Meter, Named, Others,
-    Schema, TaskKind, Tool, syntax,
+    Action, Approve, DEFAULT_MAX_BLOCKED, Extract, ExtractedField, GlobMap, Grant, Others, Schema, TaskKind,
+    Tool, syntax,
 };
 use crate::yaml::{Key, Kind, Node, Problem, Section};
 
-/// What a task may refer to.
-pub(super) struct Known<'a> {
-    pub(super) tools: &'a super::Offer<'a>,
-    pub(super) fact_names: Declared<'a>,
-    pub(super) facts: &'a Named<Fact>,
-}
-
-pub(super) fn task(node: &Node, known: &Known, problems: &mut Vec<Problem>) -> Result<TaskKind, Problem> {
+pub(super) fn task(
+    node: &Node,
+    tools: &ToolNames,
+    declared: &Declarations,
+    problems: &mut Vec<Problem>,
+) -> Result<TaskKind, Problem> {
     let section = syntax::TASK.read(node)?;
     let params = Declared(section.map("params")?);
-    let allow = Declared(section.map("allow")?).load(problems, |key, node| action(key, node, known, params));
-    let done_when = section.list("done_when")?.iter().map(|name| known.tools.one(name));
+    let param_names: Vec<_> = params.names().collect();
+    let allow = Declared(section.map("allow")?)
+        .load(problems, |key, node| action(key, node, tools, declared, &param_names));
+    let done_when = section.list("done_when")?.iter().map(|name| tools.one(name));
     let max_blocked = match section.get("max_blocked") {
         None => Some(DEFAULT_MAX_BLOCKED),
         Some(node) if node.is_word("none") => None,
@@ -30,7 +31,7 @@ pub(super) fn task(node: &Node, known: &Known, problems: &mut Vec<Problem>) -> R
         }
     };
     Ok(TaskKind {
-        params: params.load(problems, |_, node| schemas::schema(node)),
+        params: params.load(problems, |_, node| Schema::load(node)),
         allow: GlobMap::new(allow),
         done_when: done_when.collect::<Result<_, _>>()?,
         max_blocked,
@@ -40,9 +41,15 @@ pub(super) fn task(node: &Node, known: &Known, problems: &mut Vec<Problem>) -> R
     })
 }
 
-fn action(key: &Key, node: &Node, known: &Known, params: Declared) -> Result<Action, Problem> {
-    let tool = known.tools.resolve(key.at, &key.name)?;
-    let schema = tool.and_then(|tool| known.tools.schema(&key.name, tool));
+fn action(
+    key: &Key,
+    node: &Node,
+    tools: &ToolNames,
+    declared: &Declarations,
+    params: &[&str],
+) -> Result<Action, Problem> {
+    let tool = tools.resolve(key.at, &key.name)?;
+    let schema = tool.and_then(|tool| tools.schema(&key.name, tool));
     let nodes = match &node.kind {
         Kind::List(grants) if grants.is_empty() => {
             return Err(node.at.problem("an empty list grants nothing").help("leave the action out"));
@@ -55,9 +62,9 @@ fn action(key: &Key, node: &Node, known: &Known, params: Declared) -> Result<Act
     };
     let mut action = Action { grants: Vec::new(), facts: Vec::new(), meters: Vec::new() };
     for node in nodes {
-        let mut scope = Scope::new(known, params);
+        let mut scope = Scope::new(declared, params);
         let mut grant = grant(node, tool, schema, &mut scope)?;
-        for fact in scope.used {
+        for fact in scope.used_facts {
             let list = if fact.arguments.is_empty() { &mut action.facts } else { &mut grant.call_facts };
             if !list.iter().any(|name| **name == *fact.name) {
                 list.push(fact.name.to_string());
@@ -81,7 +88,7 @@ fn grant(
     scope: &mut Scope,
 ) -> Result<Grant, Problem> {
     let section = syntax::GRANT.read(node)?;
-    let mut others = Scope::others(&section)?;
+    let mut others = Others::load(&section)?;
     let named = match section.get("args") {
         Some(args) if args.is_word("any") => {
             others = Others::Any;
@@ -103,16 +110,16 @@ fn grant(
         Others::Refused => Some(named.iter().map(|(key, _)| key.name.clone()).collect()),
         Others::Any => in_schema.map(|names| names.into_iter().map(str::to_owned).collect()),
     };
-    verified.iter().try_for_each(|(key, _)| scope.argument(key.at, &key.name))?;
+    verified.iter().try_for_each(|(key, _)| scope.argument(key.at, &key.name).map(drop))?;
 
-    let args = Fields { named: scope.named(named, None)?, others };
-    scope.permission_is_decided = true;
+    let args = Fields::load(scope, named, others, None)?;
+    scope.allows_call_facts = true;
     if tool.is_some_and(|tool| tool.upstream().is_none()) {
         section.forbid(&["extract"], "needs a result, and this tool has no upstream")?;
     }
     Ok(Grant {
         args,
-        verify: Fields { named: scope.named(verified, None)?, others: Others::Any },
+        verify: Fields::load(scope, verified, Others::Any, None)?,
         limits: budgets::limits(&section, scope)?,
         approve: budgets::approve(&section, scope)?,
         asks: scope.asks,
@@ -134,7 +141,7 @@ fn extract(section: &Section) -> Result<Option<Extract>, Problem> {
     }))
 }
 
-fn field(node: &Node) -> Result<Field, Problem> {
+fn field(node: &Node) -> Result<ExtractedField, Problem> {
     let section = syntax::FIELD.read(node).map_err(|problem| match node.kind {
         Kind::Text(_) => problem.help("write it like `{ path: $.text }`"),
         _ => problem,
@@ -142,7 +149,10 @@ fn field(node: &Node) -> Result<Field, Problem> {
     if section.get("pattern").is_none() {
         section.require("path")?;
     }
-    Ok(Field { path: section.read("path", Node::selector)?, pattern: section.read("pattern", pattern)? })
+    Ok(ExtractedField {
+        path: section.read("path", Node::selector)?,
+        pattern: section.read("pattern", pattern)?,
+    })
 }
 
 pub(super) fn pattern(node: &Node) -> Result<Regex, Problem> {

@@ -1,6 +1,6 @@
 //! The `tools` of a policy, checked against what their MCP servers offer where that is known.
 
-use super::{Declared, provenance, request, schemas};
+use super::{Declared, captures, request};
 use crate::policy as mcp;
 use crate::policy::{Glob, GlobMap, McpTool, Naming, Schema, Tool, ToolDefinition, ToolLists, syntax};
 use crate::text::suggest;
@@ -27,8 +27,8 @@ pub(super) fn tool(
     let tool = Tool {
         request: if mcp.is_some() { None } else { request(&section, upstreams)? },
         mcp,
-        schema: section.read("schema", schemas::schema)?,
-        trusts: section.read("trusts", provenance::trusts)?.unwrap_or_default(),
+        schema: section.read("schema", Schema::load)?,
+        trusts: section.read("trusts", captures::trusts)?.unwrap_or_default(),
         description: section.read("description", Node::text)?.map(str::to_owned),
     };
     if let (Some(request), Some(names)) =
@@ -81,13 +81,13 @@ fn on_server(key: &Key, section: &Section, upstream: &str, listings: &ToolLists)
 }
 
 /// The tools that the rest of the policy may name.
-pub(super) struct Offer<'a> {
+pub(super) struct ToolNames<'a> {
     pub(super) declared: Declared<'a>,
     pub(super) tools: &'a GlobMap<Tool>,
     pub(super) listings: &'a ToolLists,
 }
 
-impl<'a> Offer<'a> {
+impl<'a> ToolNames<'a> {
     /// Two servers' tools must not end up under one name: the agent would not know which it calls.
     pub(super) fn clashes(&self) -> Vec<Problem> {
         let mut names = self.tools.offered_names(self.listings);

@@ -1,0 +1,261 @@
+//! The records of a call: the decision on it, a person's word on it, and its result.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+
+use crate::call::Call;
+use crate::digest::Digest;
+use crate::facts::FactReadings;
+use crate::json::SharedJson;
+use crate::text::named;
+use crate::verdict::{GateSet, Reason, Refusal, Verdicts};
+
+/// A proposal and the decision on it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CallRecord {
+    /// The call's number in its task, counted from 1.
+    pub n: u64,
+    /// This is `None` if the proposal did not parse.
+    pub proposal: Option<Arc<Call>>,
+    /// JSON Pointers to the arguments that the journal hides.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub redacted: Vec<String>,
+    pub policy: Digest,
+    #[serde(default, skip_serializing_if = "GateSet::is_empty")]
+    pub off: GateSet,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shadow: bool,
+    #[serde(default, skip_serializing_if = "FactReadings::is_empty")]
+    pub facts: FactReadings,
+    #[serde(rename = "served", default, skip_serializing_if = "Option::is_none")]
+    pub lookup: Option<ToolLookup>,
+    pub verdicts: Verdicts,
+    /// Which of the action's grants matched, counted from 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grant: Option<usize>,
+    /// This is `None` if the call was allowed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
+    /// Whether this refusal used up the task's last try.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hands_off: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub charge: Option<Charge>,
+    /// This is set if the call needs a person or has asked for one before, whatever they said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<ApprovalRequest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idempotency: Option<IdempotencyKey>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<ModelCall>,
+}
+
+impl CallRecord {
+    /// Whether it passed a check that sends, charges and completes nothing.
+    pub fn is_only_checked(&self) -> bool {
+        self.refusal.is_none() && self.model.is_some_and(|model| model.check_only)
+    }
+
+    /// Whether it was allowed to run, so that a result will follow.
+    pub fn goes_ahead(&self) -> bool {
+        self.refusal.is_none() && !self.is_only_checked()
+    }
+
+    /// Whether it waits for a person, and so is neither allowed nor blocked.
+    pub fn is_pending(&self) -> bool {
+        self.refusal.as_ref().is_some_and(|refusal| refusal.reason == Reason::ApprovalRequired)
+    }
+}
+
+/// What an MCP server's list of tools says of a call. Like a fact, it is read before the decision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolLookup {
+    /// The upstream that would take the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upstream: Option<String>,
+    #[serde(rename = "offer")]
+    pub availability: Availability,
+    /// What the agent is told if the arguments do not fit.
+    #[serde(skip)]
+    pub why: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Availability {
+    /// The server has the tool, and the arguments fit its schema.
+    Fits,
+    Misfit,
+    /// The tool is no longer as it was pinned.
+    Changed,
+    Absent,
+    /// The server's list could not be fetched, so the call is not sent.
+    Unreachable,
+}
+
+impl ToolLookup {
+    pub fn on(upstream: &str, availability: Availability) -> Self {
+        Self { upstream: Some(upstream.to_owned()), availability, why: String::new() }
+    }
+
+    pub fn absent() -> Self {
+        Self { upstream: None, availability: Availability::Absent, why: String::new() }
+    }
+}
+
+/// What an allowed call takes from the budget. It is recorded apart from the arguments, which may be hidden.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Charge {
+    pub calls: u64,
+    /// There is one for each meter that any of the action's grants reads.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub totals: Vec<MeterCharge>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ledgers: Vec<LedgerCharge>,
+}
+
+/// One way to count an action's calls. The default counts each call as one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Meter {
+    /// The argument to add up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub of: Option<String>,
+    /// Each value of this argument has a total of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub per: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MeterCharge {
+    #[serde(flatten)]
+    pub meter: Meter,
+    /// A digest of the value of the `per` argument.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub key: String,
+    #[serde(with = "rust_decimal::serde::str")]
+    pub amount: Decimal,
+}
+
+/// An entry in a named ledger, which is a total that several tasks share.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LedgerCharge {
+    pub ledger: String,
+    /// How many entries the ledger had when the call was decided. If it has more by the time that the
+    /// call is recorded, the call is decided again.
+    pub step: usize,
+    #[serde(with = "rust_decimal::serde::str")]
+    pub amount: Decimal,
+}
+
+/// A call's request for a person's approval.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApprovalRequest {
+    /// A digest of the action and its arguments.
+    pub key: Digest,
+    /// The number of the call that first asked, which gives the approval its id.
+    pub n: u64,
+    /// What the approver is told. It is empty if the call once needed a person, and no longer does.
+    pub why: String,
+    pub expires_at: Timestamp,
+}
+
+/// A person's answer to an [`ApprovalRequest`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApprovalDecision {
+    pub n: u64,
+    pub key: Digest,
+    pub approve: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// An approval must be used by this time. A denial lasts as long as the task.
+    pub expires_at: Timestamp,
+}
+
+/// Marks a call that was taken from a model's reply, for the model's client to run.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct ModelCall {
+    /// A digest of the provider's id for the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<Digest>,
+    /// The tool has an upstream, so the call is charged and sent only when it comes back through the guard.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub check_only: bool,
+}
+
+/// Digests of a proposal's `Idempotency-Key`, and of the call that the key is bound to.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct IdempotencyKey {
+    pub key: Digest,
+    pub call: Digest,
+}
+
+/// How an allowed call ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ResultRecord {
+    pub n: u64,
+    pub outcome: CallOutcome,
+    /// This is false only if the tool certainly did nothing, and then the charge is refunded.
+    pub ran: bool,
+    /// The tool's HTTP status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
+    /// The tool's whole reply, if the policy sets `journal.results`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<SharedJson>,
+    /// What the result gave under each name. A `None` means that it was too large or could not be read.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub captured: IndexMap<String, Option<Vec<Capture>>>,
+    /// The names under which the result may have given more, because some or all of it is unknown.
+    #[serde(skip)]
+    pub unknown_captures: Vec<String>,
+    /// The tool has no upstream, so the host may report its result.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub local: bool,
+}
+
+impl ResultRecord {
+    pub fn new(n: u64, outcome: CallOutcome, ran: bool) -> Self {
+        let (status, error, digest, result, captured, unknown_captures, local) = Default::default();
+        Self { n, outcome, ran, status, error, digest, result, captured, unknown_captures, local }
+    }
+
+    /// The result of a call that was under way when its guard stopped. It may have run, so it stays charged.
+    pub fn interrupted(n: u64) -> Self {
+        Self::new(n, CallOutcome::Unknown, true).because("the guard stopped while the call was under way")
+    }
+
+    /// The result of a call that was allowed and then held back. It refunds the charge.
+    pub fn unsent(n: u64) -> Self {
+        Self::new(n, CallOutcome::Failed, false).because("the decision could not be recorded in time")
+    }
+
+    pub fn because(self, error: impl Into<String>) -> Self {
+        Self { error: Some(error.into()), ..self }
+    }
+}
+
+named! {
+    enum CallOutcome {
+        Completed = "completed",
+        Failed = "failed",
+        /// The call was sent and may have run.
+        Unknown = "unknown",
+    }
+}
+
+/// A value from a trusted field of a result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Capture {
+    pub value: SharedJson,
+    /// This names the record that the value belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<SharedJson>,
+}

@@ -1,0 +1,108 @@
+//! The `budget` gate: with this call, the task stays within its counts and totals.
+
+use rust_decimal::Decimal;
+use serde_json::Value;
+
+use super::{GateInput, GateResult, Objection};
+use crate::digest::Digest;
+use crate::event::{Charge, Meter, MeterCharge};
+use crate::json;
+use crate::matchers::NoMatch;
+use crate::policy::{Approve, Grant, Limit};
+use crate::verdict::{Reason, Verdict};
+
+pub(super) fn check(input: &GateInput, grant: &Grant) -> GateResult {
+    let mut result = Ok(());
+    for limit in &grant.limits {
+        if reads_unknown(input, &limit.meter) {
+            let known = input.known.and_then(|known| known.budget.clone());
+            result = known.unwrap_or_else(|| Objection::unless_passed(Verdict::Undecided));
+        } else if exceeds(input, limit)? {
+            let Meter { of, per } = &limit.meter;
+            let what = of.as_ref().map_or("calls to".to_owned(), |amount| format!("more `{amount}` for"));
+            let scope = per.as_ref().map_or(String::new(), |per| format!(" with this `{per}`"));
+            return Err(spent(format!("This task has no budget for {what} `{}`{scope}.", input.call.action)));
+        }
+    }
+    // An amount that cannot be counted is refused here, so that it is never put to a person.
+    let Approve::OverTotal(limits) = &grant.approve else { return result };
+    for limit in limits {
+        if !reads_unknown(input, &limit.meter) {
+            total_with_call(input, &limit.meter)?;
+        } else if let Some(known) = input.known.and_then(|known| known.budget.clone()) {
+            result = known;
+        }
+    }
+    result
+}
+
+/// Whether this call takes the total past the limit.
+pub(super) fn exceeds(input: &GateInput, limit: &Limit) -> GateResult<bool> {
+    if reads_unknown(input, &limit.meter) {
+        return Objection::unless_passed(Verdict::Undecided).map(|()| true);
+    }
+    let total = total_with_call(input, &limit.meter)?;
+    match limit.bound.number(&input.matching) {
+        // A limit that no decimal can hold is either far above every total, or next to nothing.
+        Ok(bound) => Ok(json::decimal(bound).map_or(bound.as_f64() <= Some(1.0), |bound| total > bound)),
+        Err(NoMatch::Unchecked(verdict)) => Err(Objection::unchecked(verdict, "The budget")),
+        Err(_) => Ok(true),
+    }
+}
+
+/// The meters of every grant count the call, whichever grant allowed it.
+pub(super) fn charge(input: &GateInput) -> Charge {
+    let args = &input.call.args;
+    let totals = input.action.iter().flat_map(|action| &action.meters).map(|meter| {
+        let known =
+            input.known.and_then(|known| known.charge.as_ref()).filter(|_| reads_unknown(input, meter));
+        known.and_then(|charge| charge.totals.iter().find(|it| it.meter == *meter).cloned()).unwrap_or_else(
+            || {
+                let (key, amount) =
+                    (key(meter, args).unwrap_or_default(), amount(meter, args).unwrap_or_default());
+                MeterCharge { meter: meter.clone(), key, amount }
+            },
+        )
+    });
+    Charge { calls: 1, totals: totals.collect(), ledgers: Vec::new() }
+}
+
+fn total_with_call(input: &GateInput, meter: &Meter) -> GateResult<Decimal> {
+    let (of, per) = (meter.of.as_deref().unwrap_or_default(), meter.per.as_deref().unwrap_or_default());
+    let uncountable =
+        || spent(format!("`{of}` counts against a budget, so it must be a plain number, and not negative."));
+    let amount = amount(meter, &input.call.args).ok_or_else(uncountable)?;
+    let key = key(meter, &input.call.args)
+        .ok_or_else(|| spent(format!("A budget is kept for each `{per}`, so it must be given.")))?;
+    let spending = input.matching.task.spending(&input.call.action);
+    let before =
+        spending.map_or(Some(Decimal::ZERO), |spending| spending.total(meter, &key)).ok_or_else(|| {
+            spent("This task's earlier calls were made before this budget was, and cannot be counted.")
+        })?;
+    // A sum with more digits than a decimal holds would be rounded.
+    let is_exact = |sum: &Decimal| *sum - before == amount && *sum - amount == before;
+    before.checked_add(amount).filter(is_exact).ok_or_else(uncountable)
+}
+
+/// Returns `None` if the amount is missing, negative, not a number, or too long to add exactly.
+fn amount(meter: &Meter, args: &Value) -> Option<Decimal> {
+    let Some(argument) = &meter.of else { return Some(Decimal::ONE) };
+    json::decimal(args.get(argument)?.as_number()?).filter(|amount| *amount >= Decimal::ZERO)
+}
+
+/// Spellings that a tool might take for one record share a total, such as `7` and `"007"`, or `"a"` and `"A"`.
+fn key(meter: &Meter, args: &Value) -> Option<String> {
+    let Some(argument) = &meter.per else { return Some(String::new()) };
+    let folded: String =
+        json::fold(json::scalar_text(args.get(argument)?)?.trim().trim_start_matches('0')).collect();
+    Digest::of(folded).hex().as_str().get(..32).map(str::to_owned)
+}
+
+fn reads_unknown(input: &GateInput, meter: &Meter) -> bool {
+    let mut values = meter.of.iter().chain(&meter.per).filter_map(|argument| input.call.args.get(argument));
+    values.any(|value| input.matching.has_unknown_part(value))
+}
+
+fn spent(message: impl Into<String>) -> Objection {
+    Objection::new(Reason::BudgetSpent, message)
+}

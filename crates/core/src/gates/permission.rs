@@ -1,0 +1,59 @@
+//! The `permission` gate: the task grants this action with these arguments.
+
+use super::{GateInput, GateResult, Objection};
+use crate::matchers::{Mismatch, MismatchKind, NoMatch};
+use crate::policy::Grant;
+use crate::text::{names, shorten};
+use crate::verdict::Reason;
+
+/// Returns the index of the first grant whose `args` match.
+pub(super) fn check(input: &GateInput) -> GateResult<usize> {
+    let action = || shorten(&input.call.action, 64);
+    if input.tool.is_none() {
+        return Err(Objection::new(Reason::UnknownAction, format!("There is no action `{}`.", action())));
+    }
+    let mut reported: Option<(&Grant, Mismatch)> = None;
+    for (index, grant) in input.action.iter().flat_map(|action| &action.grants).enumerate() {
+        let Err(mismatch) = grant.args.check_arguments(&input.matching) else { return Ok(index) };
+        let might_apply = mismatch.cause() != NoMatch::Differs;
+        // A grant that might apply is passed over only if it restricts nothing. Otherwise the outage of a
+        // fact would let the call fall through to a laxer grant.
+        if might_apply && grant.restricts() {
+            return Err(objection(&action(), grant, &mismatch));
+        }
+        if reported.as_ref().is_none_or(|(_, earlier)| might_apply && earlier.cause() == NoMatch::Differs) {
+            reported = Some((grant, mismatch));
+        }
+    }
+    Err(match reported {
+        Some((grant, mismatch)) => objection(&action(), grant, &mismatch),
+        None => Objection::new(Reason::ActionNotAllowed, format!("This task does not allow `{}`.", action())),
+    })
+}
+
+fn objection(action: &str, grant: &Grant, mismatch: &Mismatch) -> Objection {
+    let (argument, named) = (shorten(mismatch.name, 64), &grant.args.named);
+    let message = match mismatch.kind {
+        MismatchKind::Value(NoMatch::Unchecked(verdict)) => {
+            return Objection::unchecked(verdict, &format!("`{argument}`"));
+        }
+        MismatchKind::Value(NoMatch::Broken) => {
+            format!("The rule for `{argument}` of `{action}` could not be evaluated.")
+        }
+        MismatchKind::Value(_) => {
+            format!("This task does not allow that value of `{argument}` for `{action}`.")
+        }
+        MismatchKind::Absent => format!("`{action}` needs the argument `{argument}`."),
+        MismatchKind::Unnamed if named.is_empty() => {
+            format!("This task allows `{action}` with no arguments.")
+        }
+        MismatchKind::Unnamed => {
+            let named = names(named.keys().map(String::as_str));
+            format!("This task does not allow the argument `{argument}` for `{action}`, which takes {named}.")
+        }
+    };
+    Objection {
+        matcher: named.get(mismatch.name).cloned(),
+        ..Objection::new(Reason::ArgumentNotAllowed, message)
+    }
+}

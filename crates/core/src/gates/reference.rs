@@ -1,0 +1,19 @@
+//! The `reference` gate: the arguments agree with independent records.
+
+use super::{GateInput, GateResult, Objection};
+use crate::matchers::NoMatch;
+use crate::policy::Grant;
+use crate::text::shorten;
+use crate::verdict::Reason;
+
+pub(super) fn check(input: &GateInput, grant: &Grant) -> GateResult {
+    let Err(mismatch) = grant.verify.check_arguments(&input.matching) else { return Ok(()) };
+    let argument = format!("`{}`", shorten(mismatch.name, 64));
+    let message = match mismatch.cause() {
+        NoMatch::Unchecked(verdict) => return Err(Objection::unchecked(verdict, &argument)),
+        NoMatch::Broken => format!("The rule for {argument} could not be evaluated."),
+        NoMatch::Differs | NoMatch::Ask => format!("{argument} does not agree with the record."),
+    };
+    let matcher = grant.verify.named.get(mismatch.name).cloned();
+    Err(Objection { matcher, ..Objection::new(Reason::Contradicted, message) })
+}

@@ -1,0 +1,182 @@
+//! Matchers are the rules that a policy puts on one value, such as `{ param: order }`.
+//!
+//! Each kind has a file of its own, which holds its syntax, the inputs that it needs, its evaluation,
+//! its description and its cost. To add one, write that file and add its name to `register!` below.
+
+mod bound;
+mod context;
+mod scope;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub use self::bound::Bound;
+pub use self::context::MatchContext;
+pub use self::fields::{Fields, Mismatch, MismatchKind, Others};
+use self::scope::Definition;
+pub use self::scope::{Declarations, Scope};
+use crate::values::TextType;
+use crate::verdict::Verdict;
+use crate::yaml::Shape::{self, Either, Of, Words};
+use crate::yaml::{Entry, FLAG, Problem, Syntax, entry};
+
+/// Declares the matchers' modules, and builds the loader's tables and the editor schema from them.
+macro_rules! register {
+    (words: [$($word:ident,)+], keys: [$($key:ident,)+],) => {
+        $(mod $word;)+
+        $(mod $key;)+
+        const WORD_SHAPE: Shape = Words(&[$(stringify!($word)),+]);
+        static WORDS: &[(&str, LoadWord)] = &[$((stringify!($word), $word::load)),+];
+        static KEYS: &[(&[Entry], LoadKey)] = &[$((&$key::KEYS, $key::load)),+];
+        static SYNTAX: Syntax = Syntax::joined("matcher", &[$(&$key::KEYS,)+ &MODIFIERS]);
+    };
+}
+
+register! {
+    // These are written as a bare word, which is the name of the file.
+    words: [
+        any,
+        prompt,
+        ask,
+    ],
+    // These are written as a key of a mapping.
+    keys: [
+        constant,
+        param,
+        fact,
+        range,
+        schema,
+        under,
+        each,
+        fields,
+        seen,
+        within,
+        links,
+        without,
+        cel,
+        any_of,
+        all_of,
+    ],
+}
+
+type LoadWord = fn(&mut Scope, Option<TextType>) -> Arc<dyn Test>;
+type LoadKey = fn(&mut Scope, &Definition) -> LoadResult;
+type LoadResult = Result<Arc<dyn Test>, Problem>;
+
+/// What an editor accepts wherever a matcher can stand.
+pub static MATCHER: Shape = Either(&[WORD_SHAPE, Of(&SYNTAX)]);
+/// These keys test nothing themselves. They change how the keys beside them work.
+static MODIFIERS: [Entry; 2] = [
+    entry("as", Words(&["email", "url", "time", "date", "day", "iban", "text"]), "compares by meaning"),
+    entry("optional", FLAG, "`true`: it may be absent or null"),
+];
+
+/// A loaded matcher.
+#[derive(Clone)]
+pub struct Matcher {
+    test: Arc<dyn Test>,
+    /// Whether the value may be absent or null.
+    optional: bool,
+}
+
+/// What each kind of matcher implements.
+trait Test: Send + Sync {
+    fn check(&self, value: &Value, context: &MatchContext) -> MatchResult;
+
+    /// Completes the sentence "The value must …", for the policy's author.
+    fn describe(&self) -> String;
+
+    /// The steps that [`Self::check`] takes, apart from any matchers inside. A step is about one byte read.
+    fn cost(&self, value: &Value, _context: &MatchContext) -> u64 {
+        if matches!(self.reads(), Reads::Everything) { crate::json::size(value) } else { 1 }
+    }
+
+    fn reads(&self) -> Reads {
+        Reads::Everything
+    }
+
+    /// Whether this matcher stands for a list of values, which [`Self::list_values`] can give.
+    fn has_values(&self) -> bool {
+        false
+    }
+
+    fn list_values<'v>(&'v self, _context: &'v MatchContext, _values: &mut Vec<&'v Value>) -> MatchResult {
+        Err(NoMatch::Broken)
+    }
+}
+
+/// How much of a value a matcher reads itself. It cannot decide if that much is unknown.
+enum Reads {
+    Nothing,
+    /// It only takes a list or an object apart, and leaves the parts to other matchers.
+    Structure,
+    Everything,
+}
+
+pub type MatchResult = Result<(), NoMatch>;
+
+/// Why a value did not match.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NoMatch {
+    /// The value was checked, and is not what the matcher asks for.
+    Differs,
+    /// The value could not be checked. The verdict says why.
+    Unchecked(Verdict),
+    /// The rule itself failed, as an expression can.
+    Broken,
+    /// The value matches if a person agrees, which is for the `approval` gate to find out.
+    Ask,
+}
+
+impl NoMatch {
+    /// An input that the check needs is unknown.
+    pub const UNDECIDED: Self = Self::Unchecked(Verdict::Undecided);
+}
+
+impl Matcher {
+    fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
+        if self.optional && value.is_null() {
+            return Ok(());
+        }
+        let is_readable = match self.test.reads() {
+            Reads::Nothing => true,
+            Reads::Structure => !context.is_unknown(value),
+            Reads::Everything => !context.has_unknown_part(value),
+        };
+        if !is_readable {
+            return Err(NoMatch::UNDECIDED);
+        }
+        context.spend(self.test.cost(value, context).max(1))?;
+        // An unknown value might be null, and then an optional matcher would have taken it.
+        let might_be_null = || self.optional && context.is_unknown(value);
+        self.test.check(value, context).map_err(|why| if might_be_null() { NoMatch::UNDECIDED } else { why })
+    }
+
+    /// Completes the sentence "The value must …".
+    pub fn describe(&self) -> String {
+        self.test.describe()
+    }
+}
+
+fn require(holds: bool) -> MatchResult {
+    if holds { Ok(()) } else { Err(NoMatch::Differs) }
+}
+
+/// Combines checks that must all hold. A value that certainly differs counts most, and `ask` counts least.
+fn require_all(results: impl Iterator<Item = MatchResult>) -> MatchResult {
+    let mut combined = Ok(());
+    for result in results {
+        match (combined, result) {
+            (_, Err(NoMatch::Differs)) => return result,
+            (Ok(()) | Err(NoMatch::Ask), Err(_)) => combined = result,
+            _ => {}
+        }
+    }
+    combined
+}
+
+/// Checks that the value is text of the type that `as` names, if it names one.
+fn require_type(value: &Value, text_type: Option<TextType>) -> MatchResult {
+    require(text_type.is_none_or(|it| value.as_str().and_then(|text| it.canonical(text)).is_some()))
+}

@@ -1,0 +1,28 @@
+//! `prompt` takes a value that stands whole in one of the user's messages.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{MatchContext, MatchResult, Scope, Test, require};
+use crate::values::{TextType, prose};
+
+pub(super) fn load(_: &mut Scope, text_type: Option<TextType>) -> Arc<dyn Test> {
+    Arc::new(InPrompt(text_type))
+}
+
+struct InPrompt(Option<TextType>);
+
+impl Test for InPrompt {
+    fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
+        require(context.task.prompts().any(|prompt| prose::stands_in(value, prompt, self.0)))
+    }
+
+    fn describe(&self) -> String {
+        "stand in the user's messages".to_owned()
+    }
+
+    fn cost(&self, _: &Value, context: &MatchContext) -> u64 {
+        prose::search_cost(context.task.prompts().map(str::len).sum::<usize>() as u64, self.0)
+    }
+}

@@ -1,0 +1,71 @@
+//! `seen` takes a value that the task captured from a trusted field of a tool's result.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Definition, LoadResult, MatchContext, MatchResult, NoMatch, Scope, Test};
+use crate::json;
+use crate::values::{TextType, same};
+use crate::yaml::{Entry, TEXT, entry};
+
+pub(super) static KEYS: [Entry; 2] = [
+    entry("seen", TEXT, "was captured in this task under this name"),
+    entry("key", TEXT, "beside `seen`: the argument that names the record it must be of").beside("seen"),
+];
+
+pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
+    let Definition { node, section, text_type, .. } = *definition;
+    let name = scope.capture(node.at, node.text()?)?;
+    let key_argument = section.read("key", |key| {
+        if scope.declared.unkeyed_captures.contains(&name.as_str()) {
+            let help = "capture it with `{ each: …, key: …, value: … }`";
+            return Err(key.at.problem(format!("`{name}` is captured with no keys")).help(help));
+        }
+        scope.argument(key.at, key.text()?)
+    })?;
+    Ok(Arc::new(Seen { name, key_argument, text_type }))
+}
+
+struct Seen {
+    name: String,
+    /// The argument that names the record which the value must belong to.
+    key_argument: Option<String>,
+    text_type: Option<TextType>,
+}
+
+impl Seen {
+    fn key<'v>(&self, context: &'v MatchContext) -> Result<Option<&'v Value>, NoMatch> {
+        let Some(argument) = &self.key_argument else { return Ok(None) };
+        let key = context.args.get(argument).ok_or(NoMatch::Differs)?;
+        if context.has_unknown_part(key) { Err(NoMatch::UNDECIDED) } else { Ok(Some(key)) }
+    }
+}
+
+impl Test for Seen {
+    fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
+        let key = self.key(context)?;
+        context.find_captured(&self.name, |captured| match self.text_type {
+            None => captured.contains(key, value),
+            Some(_) => captured.values(key).any(|seen| same(value, seen, self.text_type)),
+        })
+    }
+
+    fn describe(&self) -> String {
+        let record = self.key_argument.as_ref().map_or(String::new(), |key| format!(" for this `{key}`"));
+        format!("have been captured as `{}`{record}", self.name)
+    }
+
+    fn cost(&self, value: &Value, context: &MatchContext) -> u64 {
+        json::size(value) + self.text_type.map_or(0, |_| context.captured_size(&self.name))
+    }
+
+    fn has_values(&self) -> bool {
+        true
+    }
+
+    fn list_values<'v>(&'v self, context: &'v MatchContext, values: &mut Vec<&'v Value>) -> MatchResult {
+        values.extend(context.all_captured(&self.name, self.key(context)?)?);
+        Ok(())
+    }
+}

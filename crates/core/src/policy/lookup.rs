@@ -1,0 +1,74 @@
+//! Finds the tool that an action stands for, in the policy and in its MCP servers' lists.
+
+use super::{Policy, Tool, ToolDefinition, ToolList, is_method};
+use crate::call::Call;
+use crate::event::{Availability, ToolLookup};
+
+/// A tool as its server lists it.
+pub struct ListedTool<'a> {
+    pub upstream: &'a str,
+    pub offered: &'a ToolDefinition,
+    /// Whether it differs from what was pinned.
+    pub changed: bool,
+}
+
+impl<'a> ListedTool<'a> {
+    /// Looks through the policy's entries for `action`, in order.
+    pub fn of(
+        policy: &'a Policy,
+        action: &str,
+        listing: impl Fn(&str) -> Option<&'a ToolList>,
+    ) -> Option<Self> {
+        let mut offers = policy.tools.candidates(action).filter_map(|Tool { mcp, .. }| {
+            let mcp = mcp.as_ref()?;
+            Self::on(policy, &mcp.upstream, listing(&mcp.upstream)?, mcp.remote(action))
+        });
+        let mut first = offers.next()?;
+        // A name clash that came after the load: one server may be posing as the other.
+        first.changed |= policy.lock.is_none() && offers.any(|other| other.upstream != first.upstream);
+        Some(first)
+    }
+
+    pub fn on(policy: &Policy, upstream: &'a str, listing: &'a ToolList, name: &str) -> Option<Self> {
+        let offered = listing.get(name)?;
+        let changed = policy.lock.as_ref().map_or(offered.drifted, |lock| {
+            lock.get(upstream)
+                .and_then(|pinned| pinned.get(name))
+                .is_none_or(|pin| pin.digest != offered.digest)
+        });
+        Some(Self { upstream, offered, changed })
+    }
+
+    pub fn judge(&self, call: &Call) -> ToolLookup {
+        if self.changed {
+            return ToolLookup::on(self.upstream, Availability::Changed);
+        }
+        let unusable = || Err("the tool's own schema cannot be used to check them".to_owned());
+        match self.offered.schema().map_or_else(unusable, |schema| schema.check(&call.args)) {
+            Ok(()) => ToolLookup::on(self.upstream, Availability::Fits),
+            Err(why) => ToolLookup { why, ..ToolLookup::on(self.upstream, Availability::Misfit) },
+        }
+    }
+}
+
+impl Policy {
+    /// What the lock file says of a call, for a decision that contacts no server.
+    pub(crate) fn look_up_in_lock(&self, call: &Call) -> Option<ToolLookup> {
+        let lock = self.lock.as_ref().filter(|_| !is_method(&call.action))?;
+        self.tools.get(&call.action)?.mcp.as_ref()?;
+        let listed = ListedTool::of(self, &call.action, |upstream| lock.get(upstream));
+        Some(listed.map_or_else(ToolLookup::absent, |listed| listed.judge(call)))
+    }
+
+    /// The entry that a call goes by; `None` if no tool has that name.
+    pub fn tool_for(&self, action: &str, lookup: Option<&ToolLookup>) -> Option<&Tool> {
+        if lookup.is_some_and(|lookup| lookup.availability == Availability::Absent) {
+            return None;
+        }
+        let upstream = lookup.and_then(|lookup| lookup.upstream.as_deref());
+        self.tools
+            .candidates(action)
+            .find(|tool| tool.upstream() == upstream)
+            .or_else(|| self.tools.get(action))
+    }
+}

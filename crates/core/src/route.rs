@@ -1,0 +1,309 @@
+//! A `request:` line, and how checked values become a path and a query that say the same.
+
+use http::Method;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde::Serializer as _;
+use serde_json::Value;
+
+use crate::json::{same_folded, scalar_text};
+use crate::text::shorten;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const METHODS: [Method; 5] = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
+/// Under what `hyper` can send, with room for a base path.
+const MAX_TARGET: usize = 60_000;
+
+/// A `request:` line together with the upstream that it goes to.
+pub struct Request {
+    pub upstream: String,
+    pub route: Route,
+}
+
+pub struct Route {
+    pub method: Method,
+    path: Template,
+    /// The path's segments with their text decoded, to match a request against.
+    pub segments: Vec<Template>,
+    pub query: Vec<Pair>,
+}
+
+/// One `name=value` of a route's query, decoded and as written.
+pub struct Pair {
+    pub name: String,
+    pub value: Template,
+    written: Template,
+}
+
+/// Text with `{name}` placeholders.
+#[derive(Clone)]
+pub struct Template(pub Vec<TemplatePart>);
+
+#[derive(Clone)]
+pub enum TemplatePart {
+    Text(String),
+    Slot(String),
+}
+
+impl Route {
+    pub fn parse(line: &str) -> Result<Self, String> {
+        let (method, target) =
+            line.trim().split_once(char::is_whitespace).ok_or("it needs a method and a path")?;
+        let method = METHODS.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(method));
+        let method = method.ok_or("the method must be GET, POST, PUT, PATCH or DELETE")?;
+        let target = target.trim();
+        if !target.starts_with('/') {
+            return Err("the path must start with `/`; the host belongs in the upstream".into());
+        }
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let route = Self {
+            method,
+            path: Template::parse(path)?,
+            segments: path.split('/').skip(1).map(Template::decoded).collect::<Result<_, _>>()?,
+            query: query
+                .split('&')
+                .filter(|pair| !pair.is_empty())
+                .map(Pair::parse)
+                .collect::<Result<_, _>>()?,
+        };
+        let written = route
+            .pieces()
+            .filter_map(|piece| if let TemplatePart::Text(text) = piece { Some(text) } else { None });
+        if written
+            .into_iter()
+            .any(|text| text.contains(|c: char| !c.is_ascii_graphic() || "#\"<>\\^`|".contains(c)))
+        {
+            return Err("the path holds a character that must be percent-encoded, such as a space".into());
+        }
+        Ok(route)
+    }
+
+    fn pieces(&self) -> impl Iterator<Item = &TemplatePart> {
+        self.path.0.iter().chain(self.query.iter().flat_map(|pair| &pair.written.0))
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = &str> {
+        self.pieces().filter_map(TemplatePart::slot)
+    }
+
+    /// The placeholders that every call must fill.
+    pub fn needed_slots(&self) -> impl Iterator<Item = &str> {
+        let needed = self.query.iter().filter(|pair| self.optional(pair).is_none());
+        self.path.0.iter().chain(needed.flat_map(|pair| &pair.written.0)).filter_map(TemplatePart::slot)
+    }
+
+    /// Beside a body, `?k={k}` is the only way into the query, so it takes what a GET's query would.
+    fn optional<'a>(&self, pair: &'a Pair) -> Option<&'a str> {
+        pair.value.lone_slot().filter(|_| self.has_body())
+    }
+
+    pub fn has_body(&self) -> bool {
+        self.method != Method::GET && self.method != Method::DELETE
+    }
+
+    /// The path and query with each placeholder filled, as one encoded segment or value.
+    pub fn fill<'v>(&self, value_of: impl Fn(&str) -> Option<&'v Value>) -> Result<String, String> {
+        let mut query = String::new();
+        let path = self.path.fill(&value_of, true)?;
+        for pair in &self.query {
+            separate(&mut query).push_str(&pair.written.fill(&value_of, false)?);
+        }
+        join(path, &query)
+    }
+
+    /// A tool call's path and query. For GET and DELETE the query takes the other arguments.
+    pub fn target(&self, args: &Value) -> Result<String, String> {
+        let (value_of, mut query) = (|name: &str| args.get(name), String::new());
+        let path = self.path.fill(&value_of, true)?;
+        for pair in &self.query {
+            match self.optional(pair) {
+                Some(slot) => {
+                    append(&mut query, &pair.name, args.get(slot).unwrap_or(&Value::Null), MAX_TARGET)?
+                }
+                None => separate(&mut query).push_str(&pair.written.fill(&value_of, false)?),
+            }
+        }
+        for (name, value) in self.others(args) {
+            if self
+                .slots()
+                .chain(self.query.iter().map(|pair| &*pair.name))
+                .any(|taken| same_folded(taken, name))
+            {
+                return Err(format!("`{}` repeats a value of the tool's URL", shorten(name, 64)));
+            }
+            if !self.has_body() {
+                append(&mut query, name, value, MAX_TARGET)?;
+            }
+        }
+        join(path, &query)
+    }
+
+    /// As [`Self::body`], for a call that came as a form.
+    pub fn form(&self, args: &Value) -> Result<String, String> {
+        let mut form = String::new();
+        self.others(args).try_for_each(|(name, value)| append(&mut form, name, value, usize::MAX))?;
+        Ok(form)
+    }
+
+    /// A tool call's JSON body, written afresh from the checked arguments.
+    pub fn body(&self, args: &Value) -> Option<Vec<u8>> {
+        self.has_body().then(|| {
+            let mut body = Vec::with_capacity(512);
+            // Writing a `Value` to memory cannot fail.
+            let _ = serde_json::Serializer::new(&mut body).collect_map(self.others(args));
+            body
+        })
+    }
+
+    fn others<'a>(&'a self, args: &'a Value) -> impl Iterator<Item = (&'a String, &'a Value)> {
+        args.as_object().into_iter().flatten().filter(|(name, _)| !self.slots().any(|slot| slot == *name))
+    }
+}
+
+/// Adds an argument to a query or a form: a list repeats its name, and null is left out.
+fn append(query: &mut String, name: &str, value: &Value, limit: usize) -> Result<(), String> {
+    let fault = |why: &str| format!("`{}` goes into a query, {why}", shorten(name, 64));
+    let items = match value {
+        Value::Null => &[],
+        // It would vanish from the query, and to most tools no filter means everything.
+        Value::Array(items) if items.is_empty() => {
+            return Err(fault("which cannot hold an empty list; leave it out"));
+        }
+        Value::Array(items) => items.as_slice(),
+        one => std::slice::from_ref(one),
+    };
+    for item in items {
+        let text = scalar_text(item).ok_or_else(|| fault("and must be flat"))?;
+        separate(query).extend(
+            utf8_percent_encode(name, RESERVED).chain(["="]).chain(utf8_percent_encode(&text, RESERVED)),
+        );
+        within(query, limit)?;
+    }
+    Ok(())
+}
+
+fn separate(query: &mut String) -> &mut String {
+    query.extend((!query.is_empty()).then_some('&'));
+    query
+}
+
+fn join(mut path: String, query: &str) -> Result<String, String> {
+    if !query.is_empty() {
+        path.extend(["?", query]);
+    }
+    within(&path, MAX_TARGET).map(|()| path)
+}
+
+fn within(target: &str, limit: usize) -> Result<(), String> {
+    if target.len() <= limit { Ok(()) } else { Err(format!("they make a URL of over {limit} bytes")) }
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into()
+}
+
+impl Pair {
+    fn parse(text: &str) -> Result<Self, String> {
+        let spaced = text.replace('+', " ");
+        let (name, value) = spaced.split_once('=').unwrap_or((&spaced, ""));
+        if name.contains('{') {
+            return Err("in the query a placeholder may be a value, not a name".into());
+        }
+        Ok(Self { name: decode(name), value: Template::decoded(value)?, written: Template::parse(text)? })
+    }
+}
+
+impl Template {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (mut pieces, mut rest) = (Vec::new(), text);
+        while let Some((before, after)) = rest.split_once('{') {
+            let (name, after) = after.split_once('}').ok_or("a `{` is never closed")?;
+            if name.is_empty() || name.contains('{') || before.contains('}') {
+                return Err("a placeholder is written `{name}`".into());
+            }
+            pieces.extend([TemplatePart::Text(before.to_owned()), TemplatePart::Slot(name.to_owned())]);
+            rest = after;
+        }
+        if rest.contains('}') {
+            return Err("a `}` closes nothing".into());
+        }
+        pieces.push(TemplatePart::Text(rest.to_owned()));
+        Ok(Self(pieces))
+    }
+
+    fn decoded(text: &str) -> Result<Self, String> {
+        let decoded = |piece| {
+            if let TemplatePart::Text(text) = &piece { TemplatePart::Text(decode(text)) } else { piece }
+        };
+        Ok(Self(Self::parse(text)?.0.into_iter().map(decoded).collect()))
+    }
+
+    /// The placeholder's name, if there is nothing else.
+    pub fn lone_slot(&self) -> Option<&str> {
+        match &*self.0 {
+            [TemplatePart::Text(before), slot, TemplatePart::Text(after)]
+                if before.is_empty() && after.is_empty() =>
+            {
+                slot.slot()
+            }
+            _ => None,
+        }
+    }
+
+    fn fill<'v>(
+        &self,
+        value_of: &impl Fn(&str) -> Option<&'v Value>,
+        in_path: bool,
+    ) -> Result<String, String> {
+        let mut filled = String::with_capacity(64);
+        for piece in &self.0 {
+            match piece {
+                TemplatePart::Text(text) => filled.push_str(text),
+                TemplatePart::Slot(name) => {
+                    let text = value_of(name).and_then(scalar_text);
+                    let text =
+                        text.ok_or_else(|| format!("`{name}` must be a string, a number or a boolean"))?;
+                    if in_path && matches!(&*text, "" | "." | "..") {
+                        return Err(format!("`{name}` is part of a path, and cannot be empty, `.` or `..`"));
+                    }
+                    filled.extend(utf8_percent_encode(&text, RESERVED));
+                }
+            }
+        }
+        Ok(filled)
+    }
+}
+
+impl TemplatePart {
+    pub fn slot(&self) -> Option<&str> {
+        if let Self::Slot(name) = self { Some(name) } else { None }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_value_stays_in_its_place() {
+        let route = Route::parse("GET /pages/{id}?lang=en").unwrap();
+        let target = route.target(&json!({"id": "../a?b#c", "q": ["x&y=z", 7.0], "none": null}));
+        assert_eq!(target.unwrap(), "/pages/..%2Fa%3Fb%23c?lang=en&q=x%26y%3Dz&q=7");
+        for args in [
+            json!({"id": ".."}),
+            json!({"id": ""}),
+            json!({}),
+            json!({"id": 1, "Lang": "x"}),
+            json!({"id": 1, "q": []}),
+        ] {
+            assert!(route.target(&args).is_err(), "{args}");
+        }
+    }
+
+    #[test]
+    fn the_body_holds_what_the_path_does_not() {
+        let route = Route::parse("POST /orders/{id}/refunds").unwrap();
+        assert_eq!(route.body(&json!({"id": 7, "b": 1.5, "a": null})).unwrap(), br#"{"b":1.5,"a":null}"#);
+    }
+}

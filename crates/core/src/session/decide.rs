@@ -1,0 +1,115 @@
+//! From a proposal to the record of its decision.
+
+use super::{AllowedCall, Session, SessionContext, SessionError};
+use crate::call::Call;
+use crate::event::CallRecord;
+use crate::facts::{Fact, FactQuery, Reading};
+use crate::gates::{Evaluation, GateInput, Proposal};
+use crate::matchers::Matcher;
+use crate::state::KeyStatus;
+use crate::verdict::Gate;
+
+#[must_use]
+pub struct Decision<'p> {
+    /// Applying this record is what charges the budget. It holds no argument that the journal hides.
+    pub record: CallRecord,
+    /// This is set if the call is to be run once the record is stored.
+    pub allowed: Option<AllowedCall<'p>>,
+    /// The matcher that refused the call, if one did. It is for the policy's author and not for the agent.
+    pub failed_matcher: Option<Matcher>,
+}
+
+impl Session {
+    /// The names of the facts that must be added to `proposal.facts` next. Ask again until there are none.
+    ///
+    /// Facts that depend on the call's arguments come last, and only if the call is permitted, because the
+    /// arguments of a refused call must reach no server.
+    pub fn facts_needed<'p>(&self, context: SessionContext<'p>, proposal: &Proposal) -> &'p [String] {
+        let Ok(call) = &proposal.call else { return &[] };
+        let Some(action) = context.policy.action(&self.opened.kind, &call.action) else { return &[] };
+        let read = proposal.facts.0.len();
+        if read < action.facts.len() {
+            return action.facts.get(read..).unwrap_or_default();
+        }
+        if read > action.facts.len() || action.grants.iter().all(|grant| grant.call_facts.is_empty()) {
+            return &[];
+        }
+        let (evaluation, ()) = self.with_permission_checked(context, proposal, call, |_, _| ());
+        let is_refused =
+            evaluation.record.refusal.is_some_and(|refusal| refusal.gate < Some(Gate::Reference));
+        evaluation.grant.filter(|_| !is_refused).map_or(&[], |grant| &grant.call_facts)
+    }
+
+    /// Reads all the facts that the call needs, for a caller that has its files and upstreams at hand.
+    pub fn read_facts<E>(
+        &self,
+        context: SessionContext,
+        proposal: &mut Proposal,
+        mut read: impl FnMut(&Fact, FactQuery) -> Result<Reading, E>,
+    ) -> Result<(), E> {
+        while let (names @ [_, ..], Ok(call)) = (self.facts_needed(context, proposal), &proposal.call) {
+            let query = self.opened.fact_query(self.opened_at, &call.args);
+            for fact in names.iter().filter_map(|name| context.policy.facts.get(name)) {
+                proposal.facts.0.push(read(fact, query)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Decides a call, unless the task has ended or the call's `Idempotency-Key` is taken.
+    pub fn decide<'p>(
+        &self,
+        context: SessionContext<'p>,
+        proposal: Proposal,
+    ) -> Result<Decision<'p>, SessionError> {
+        self.ensure_open(context.now)?;
+        if let (Some(key), Ok(call)) = (proposal.idempotency, &proposal.call)
+            && !matches!(self.key_status(key, call), KeyStatus::Free)
+        {
+            return Err(SessionError::KeyTaken);
+        }
+        Ok(self.run_gates(context, proposal))
+    }
+
+    /// Runs every gate, as [`Self::decide`] does, without asking whether the task still takes calls.
+    pub fn run_gates<'p>(&self, context: SessionContext<'p>, proposal: Proposal) -> Decision<'p> {
+        let SessionContext { policy, enforcement, .. } = context;
+        let (evaluation, tool) = match &proposal.call {
+            Ok(call) => self.with_permission_checked(context, &proposal, call, |evaluation, input| {
+                evaluation.check_grant(input);
+                input.tool
+            }),
+            Err(_) => (Evaluation::start(policy, self, &proposal, enforcement), None),
+        };
+        let Evaluation { mut record, grant, target, failed_matcher, .. } = evaluation;
+        let costs_a_try = record.refusal.as_ref().is_some_and(|refusal| refusal.reason.costs_a_try());
+        record.hands_off = costs_a_try && !enforcement.shadow && self.tries_left(policy) == Some(1);
+        record.facts = proposal.facts;
+        record.redacted = proposal.unknown_arguments;
+        record.proposal =
+            proposal.call.ok().map(|call| policy.journal.redact_call(call, &mut record.redacted));
+        let extract = grant.and_then(|grant| grant.extract.as_ref());
+        let extract = extract.filter(|it| !enforcement.shadow && (!it.after_block || self.was_blocked()));
+        let allowed = AllowedCall { n: record.n, tool, target, extract, journal: &policy.journal };
+        Decision { allowed: record.goes_ahead().then_some(allowed), record, failed_matcher }
+    }
+
+    /// Runs the gates up to `permission`, and then `next`.
+    fn with_permission_checked<'p, T>(
+        &self,
+        context: SessionContext<'p>,
+        proposal: &Proposal,
+        call: &Call,
+        next: impl FnOnce(&mut Evaluation<'p>, &GateInput<'_, 'p>) -> T,
+    ) -> (Evaluation<'p>, T) {
+        let SessionContext { policy, enforcement, now } = context;
+        let asks_lock = proposal.lookup.is_none() && proposal.unknown_arguments.is_empty();
+        let locked = asks_lock.then(|| policy.look_up_in_lock(call)).flatten();
+        let input =
+            GateInput::new(policy, self, call, proposal, proposal.lookup.as_ref().or(locked.as_ref()), now);
+        let mut evaluation = Evaluation::start(policy, self, proposal, enforcement);
+        evaluation.check_permission(&input);
+        let output = next(&mut evaluation, &input);
+        (evaluation, output)
+    }
+}

@@ -1,0 +1,221 @@
+//! The life of a task, as plain functions.
+//!
+//! The live guard, policy tests, replay and the library all take a call through the same steps. They
+//! differ only in where facts, results and the time come from:
+//!
+//! 1. [`Session::facts_needed`] names facts until there are no more, and the caller reads them.
+//! 2. [`Session::decide`] runs the gates, and returns the record of the decision.
+//! 3. The caller stores that record, and [`Session::apply`] charges the budget.
+//! 4. The caller runs an [`AllowedCall`], and [`AllowedCall::settle`] returns the record of its result.
+//!
+//! Every other change works in the same way: one function returns an event, and `apply` makes it count.
+
+mod decide;
+mod family;
+mod open;
+mod outcome;
+mod settle;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+pub use self::decide::Decision;
+pub use self::family::Family;
+pub use self::open::TaskRequest;
+pub use self::outcome::{TaskOutcome, TaskProgress};
+pub use self::settle::{AgentResult, AllowedCall, ToolOutcome};
+use crate::call::Call;
+use crate::digest::Digest;
+use crate::event::{
+    ApprovalDecision, CloseRecord, Event, OpenRecord, PromptRecord, ReplyLines, ReplyRecord, ResultRecord,
+};
+use crate::policy::Policy;
+use crate::state::{PendingApproval, TaskState};
+use crate::verdict::Enforcement;
+use crate::vpp;
+
+/// How many bytes all of a task's messages may have together.
+const MAX_MESSAGES: usize = 8 << 20;
+const MAX_APPROVER_NAME: usize = 256;
+/// The longest line of a reply that its record keeps, in bytes.
+const MAX_REPLY_LINE: usize = 1024;
+
+/// One task. Its state can be read through `Deref`, and changes only through [`Self::apply`].
+#[derive(Clone, Debug)]
+pub struct Session {
+    state: TaskState,
+}
+
+/// What a step depends on, apart from the task. The policy may differ from step to step, after a reload.
+#[derive(Clone, Copy)]
+pub struct SessionContext<'p> {
+    pub policy: &'p Policy,
+    pub enforcement: Enforcement,
+    pub now: Timestamp,
+}
+
+impl<'p> SessionContext<'p> {
+    /// A context in which every gate is enforced.
+    pub fn new(policy: &'p Policy, now: Timestamp) -> Self {
+        Self { policy, enforcement: Enforcement::default(), now }
+    }
+}
+
+/// Why a step cannot be taken. Nothing is recorded for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SessionError {
+    #[error("the task has ended")]
+    Ended,
+    #[error("another request has used this Idempotency-Key")]
+    KeyTaken,
+    #[error("a task's messages may be {MAX_MESSAGES} bytes in all")]
+    MessagesTooLong,
+    #[error("this call takes no result: it was not allowed, has an upstream, or has had its result")]
+    NotReportable,
+    #[error("`by` is longer than {MAX_APPROVER_NAME} bytes")]
+    NameTooLong,
+    #[error("no such approval waits: it is unknown, used or expired, or its task has ended")]
+    NoApproval,
+    #[error("this approval has already been decided otherwise")]
+    AlreadyDecided,
+}
+
+impl Session {
+    pub fn new(opened: impl Into<Arc<OpenRecord>>, opened_at: Timestamp) -> Self {
+        Self { state: TaskState::new(opened, opened_at) }
+    }
+
+    /// Applies an event that has been recorded.
+    pub fn apply(&mut self, event: &Event) {
+        self.state.apply(event);
+    }
+
+    /// Shows the approver the arguments of a waiting call that its record hides. No verdict depends on this.
+    pub fn reveal_arguments(&mut self, approval_key: Digest, call: &Arc<Call>) {
+        self.state.approvals.reveal(approval_key, call);
+    }
+
+    pub fn ensure_open(&self, now: Timestamp) -> Result<(), SessionError> {
+        if self.is_open(now) { Ok(()) } else { Err(SessionError::Ended) }
+    }
+
+    /// Adds a later message from the user.
+    pub fn add_message(&self, context: SessionContext, text: &str) -> Result<Event, SessionError> {
+        self.ensure_open(context.now)?;
+        if self.prompts().map(str::len).sum::<usize>() + text.len() > MAX_MESSAGES {
+            return Err(SessionError::MessagesTooLong);
+        }
+        Ok(Event::Prompt(PromptRecord { text: text.to_owned() }))
+    }
+
+    /// Takes the host's word on the result of call `n`, whose tool has no upstream.
+    pub fn report(
+        &self,
+        context: SessionContext,
+        n: u64,
+        ok: bool,
+        result: &Value,
+    ) -> Result<Event, SessionError> {
+        self.ensure_open(context.now)?;
+        let call = self.awaiting_report(context.policy, n).ok_or(SessionError::NotReportable)?;
+        let (record, _) = call.settle(ToolOutcome::Result { is_error: !ok, body: &|| Some(result.clone()) });
+        Ok(Event::Report(ResultRecord { digest: Some(Digest::of(result.to_string())), ..record }))
+    }
+
+    /// Call `n`, if the host may still report its result.
+    pub fn awaiting_report<'p>(&self, policy: &'p Policy, n: u64) -> Option<AllowedCall<'p>> {
+        let tool = policy.tools.get(self.reportable(n)?);
+        Some(AllowedCall { n, tool, target: None, extract: None, journal: &policy.journal })
+    }
+
+    /// The calls that a person can decide now.
+    pub fn pending_approvals(&self, now: Timestamp) -> impl Iterator<Item = &PendingApproval> {
+        let can_run = self.is_open(now) && !self.handed_off;
+        self.approvals.pending(now).filter(move |_| can_run)
+    }
+
+    /// Takes a person's decision on what call `n` asked. Returns no event if they have already said the same.
+    pub fn decide_approval(
+        &self,
+        context: SessionContext,
+        n: u64,
+        approve: bool,
+        by: Option<&str>,
+    ) -> Result<Option<Event>, SessionError> {
+        if by.is_some_and(|name| name.len() > MAX_APPROVER_NAME) {
+            return Err(SessionError::NameTooLong);
+        }
+        if let Some(pending) = self.pending_approvals(context.now).find(|pending| pending.request.n == n) {
+            let (key, expires_at) = (pending.request.key, context.policy.approvals.expiry(context.now));
+            return Ok(Some(Event::Approval(ApprovalDecision {
+                n,
+                key,
+                approve,
+                by: by.map(str::to_owned),
+                expires_at,
+            })));
+        }
+        match self.approvals.decisions().find(|decision| decision.n == n) {
+            Some(earlier) if earlier.approve == approve => Ok(None),
+            Some(_) => Err(SessionError::AlreadyDecided),
+            None => Err(SessionError::NoApproval),
+        }
+    }
+
+    /// Reads the ids of the tool results in a model client's history. Returns an event if any is new, and
+    /// for each new result that certainly belongs to a call, its place in `ids` and that call's number.
+    pub fn read_history(&self, ids: &[Digest]) -> (Option<Event>, Vec<(usize, u64)>) {
+        let (history, matched) = self.model_calls.read(ids);
+        ((!history.results.is_empty()).then_some(Event::History(history)), matched)
+    }
+
+    /// Runs the `format` gate on a model's reply, if the task has a contract. `attempt` counts the retries so far.
+    pub fn judge_reply(
+        &self,
+        context: SessionContext,
+        user_message: &str,
+        reply: &str,
+        attempt: u32,
+    ) -> Option<ReplyRecord> {
+        let policy = context.policy;
+        let contract = policy.reply_contract(&self.opened.kind)?;
+        let (command, first, last) =
+            (vpp::command_line(user_message), vpp::first_line(reply), vpp::last_line(reply));
+        let breaches = contract.breaches(command, first, last);
+        let kept = |name, line: &str| {
+            (line.len() <= MAX_REPLY_LINE && !policy.journal.hides(name, line)).then(|| line.to_owned())
+        };
+        Some(ReplyRecord {
+            n: self.replies.total() + 1,
+            attempt,
+            lines: ReplyLines {
+                command: kept("command", command),
+                first_line: kept("first_line", first),
+                last_line: kept("last_line", last),
+            },
+            digest: Digest::of(reply),
+            policy: policy.hash,
+            outcome: contract.delivery(!breaches.is_empty(), attempt, context.enforcement),
+            breaches,
+        })
+    }
+
+    /// Ends the task, on the host's word or because it has expired. Returns no event if it is already closed.
+    pub fn close(&self, policy: &Policy, completed: Option<bool>, expired: bool) -> Option<Event> {
+        let record = || CloseRecord { expired, completed, status: self.status_given(policy, completed) };
+        self.closed.is_none().then(record).map(Event::Close)
+    }
+}
+
+impl Deref for Session {
+    type Target = TaskState;
+
+    fn deref(&self) -> &TaskState {
+        &self.state
+    }
+}

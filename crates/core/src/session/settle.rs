@@ -1,0 +1,121 @@
+//! What a tool's answer means: how the call ended, whether it stays charged, and what the agent gets.
+
+use serde_json::Value;
+
+use crate::event::{CallOutcome, ResultRecord};
+use crate::policy::{Extract, JournalSettings, Tool, capture};
+
+/// A call that the gates allowed, with the rules of the policy that apply to its result.
+pub struct AllowedCall<'p> {
+    pub n: u64,
+    /// The entry under `tools` that the call was decided by. In shadow mode there may be none.
+    pub tool: Option<&'p Tool>,
+    /// The path and query of the tool's HTTP request, built from the checked arguments.
+    pub target: Option<String>,
+    pub extract: Option<&'p Extract>,
+    pub(super) journal: &'p JournalSettings,
+}
+
+/// What came of an allowed call. A `body` is asked for only if a rule has to read it.
+#[derive(Clone, Copy)]
+pub enum ToolOutcome<'a> {
+    /// The guard sends nothing, and the caller runs the tool itself.
+    RunByCaller,
+    /// Not a byte of the request left, for the given reason.
+    NeverSent(&'a str),
+    /// The request left and no answer came, so it may have been carried out.
+    Lost(&'a str),
+    Http {
+        status: u16,
+        body: &'a dyn Fn() -> Option<Value>,
+    },
+    /// A result with no HTTP status, from an MCP server or from the host.
+    Result {
+        is_error: bool,
+        body: &'a dyn Fn() -> Option<Value>,
+    },
+    /// A JSON-RPC error. It has the HTTP status if that was not a success either.
+    McpError {
+        status: Option<u16>,
+    },
+    /// The tool succeeded, but what it answered is unknown.
+    UnknownResult,
+}
+
+/// What the agent gets of a result.
+pub enum AgentResult {
+    Nothing,
+    /// The tool's reply, as it came.
+    Whole,
+    Value(Value),
+}
+
+impl AllowedCall<'_> {
+    /// Returns the record that ends the call. Applying it is what refunds a call that did not run.
+    pub fn settle(&self, outcome: ToolOutcome) -> (ResultRecord, AgentResult) {
+        let completed = ResultRecord::new(self.n, CallOutcome::Completed, true);
+        let unanswered =
+            |outcome, ran, why| (ResultRecord::new(self.n, outcome, ran).because(why), AgentResult::Nothing);
+        match outcome {
+            ToolOutcome::RunByCaller => {
+                (ResultRecord { local: true, ..completed }, AgentResult::Value(Value::Null))
+            }
+            ToolOutcome::UnknownResult => {
+                (ResultRecord { unknown_captures: self.capture_names(), ..completed }, AgentResult::Nothing)
+            }
+            ToolOutcome::NeverSent(why) => unanswered(CallOutcome::Failed, false, why),
+            ToolOutcome::Lost(why) => unanswered(CallOutcome::Unknown, true, why),
+            ToolOutcome::Http { status, body } => {
+                let error = (status / 100 != 2).then(|| format!("the tool answered HTTP {status}"));
+                self.answered(Some(status), body, error)
+            }
+            ToolOutcome::Result { is_error, body } => {
+                self.answered(None, body, is_error.then(|| "the tool reported an error".to_owned()))
+            }
+            ToolOutcome::McpError { status } => {
+                self.answered(status, &|| None, Some("the tool's server answered with an error".to_owned()))
+            }
+        }
+    }
+
+    /// The names under which this call's result is captured.
+    pub fn capture_names(&self) -> Vec<String> {
+        self.tool.iter().flat_map(|tool| tool.trusts.keys().cloned()).collect()
+    }
+
+    fn answered(
+        &self,
+        status: Option<u16>,
+        body: &dyn Fn() -> Option<Value>,
+        error: Option<String>,
+    ) -> (ResultRecord, AgentResult) {
+        let trusts =
+            self.tool.map(|tool| &tool.trusts).filter(|trusts| error.is_none() && !trusts.is_empty());
+        let body = (self.journal.results || self.extract.is_some() || trusts.is_some()).then(body).flatten();
+        let (error, for_agent) = match (error, self.extract) {
+            (error, None) => (error, AgentResult::Whole),
+            // The text of an error is prose like any other, and `extract` keeps prose from the agent.
+            (Some(error), Some(_)) => (Some(error), AgentResult::Nothing),
+            (None, Some(extract)) => match extract.apply(body.as_ref().unwrap_or(&Value::Null)) {
+                Ok(fields) => (None, AgentResult::Value(fields)),
+                Err(field) => (
+                    Some(format!("the tool answered, but `{field}` could not be extracted")),
+                    AgentResult::Nothing,
+                ),
+            },
+        };
+        let outcome = if error.is_none() { CallOutcome::Completed } else { CallOutcome::Failed };
+        let record = ResultRecord {
+            status,
+            error,
+            result: body
+                .as_ref()
+                .filter(|_| self.journal.results)
+                .map(|body| self.journal.redact_result(body).into()),
+            captured: trusts.map(|trusts| capture(trusts, body.as_ref())).unwrap_or_default(),
+            // A 4xx status says that the tool turned the call down without acting on it.
+            ..ResultRecord::new(self.n, outcome, status.is_none_or(|status| status / 100 != 4))
+        };
+        (record, for_agent)
+    }
+}

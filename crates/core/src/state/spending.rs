@@ -1,0 +1,55 @@
+//! What one action has used of its budget in one task, in exact decimals.
+
+use std::collections::HashMap;
+
+use rust_decimal::Decimal;
+
+use crate::event::{Charge, Meter, MeterCharge};
+
+#[derive(Clone, Debug, Default)]
+pub struct Spending {
+    calls: u64,
+    meters: Vec<(Meter, MeterTotals)>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct MeterTotals {
+    /// This is less than the action's calls if a reload added the meter after some of them.
+    calls: u64,
+    by_key: HashMap<String, Decimal>,
+}
+
+impl Spending {
+    pub(super) fn charge(&mut self, charge: &Charge) {
+        self.book(charge, u64::saturating_add, Decimal::saturating_add);
+    }
+
+    pub(super) fn refund(&mut self, charge: &Charge) {
+        self.book(charge, u64::saturating_sub, Decimal::saturating_sub);
+    }
+
+    fn book(&mut self, charge: &Charge, count: fn(u64, u64) -> u64, sum: fn(Decimal, Decimal) -> Decimal) {
+        self.calls = count(self.calls, charge.calls);
+        for MeterCharge { meter, key, amount } in &charge.totals {
+            if !self.meters.iter().any(|(known, _)| known == meter) {
+                self.meters.push((meter.clone(), MeterTotals::default()));
+            }
+            for (_, totals) in self.meters.iter_mut().filter(|(known, _)| known == meter) {
+                totals.calls = count(totals.calls, charge.calls);
+                let total = totals.by_key.entry(key.clone()).or_default();
+                *total = sum(*total, *amount);
+            }
+        }
+    }
+
+    /// Returns `None` if some of the action's calls were made before the policy had this meter.
+    pub fn total(&self, meter: &Meter, key: &str) -> Option<Decimal> {
+        match self.meters.iter().find(|(known, _)| known == meter) {
+            _ if *meter == Meter::default() => Some(self.calls.into()),
+            Some((_, totals)) => {
+                (totals.calls == self.calls).then(|| totals.by_key.get(key).copied().unwrap_or_default())
+            }
+            None => (self.calls == 0).then_some(Decimal::ZERO),
+        }
+    }
+}

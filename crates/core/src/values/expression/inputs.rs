@@ -1,0 +1,134 @@
+//! Walks an expression's syntax tree, to find what it reads and to refuse names that do not exist.
+
+use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, MapExpr, operators};
+
+use super::re2;
+use crate::text::suggest;
+use crate::yaml::{Position, Problem};
+
+const TYPES: [&str; 10] =
+    ["int", "uint", "double", "string", "bool", "bytes", "list", "map", "null_type", "type"];
+/// Every way to call a function or a macro.
+const USAGES: &str = "size(x) x.size() text.contains(part) text.startsWith(part) text.endsWith(part) \
+    text.matches(pattern) matches(text,pattern) int(x) uint(x) double(x) string(x) bytes(x) bool(x) dyn(x) \
+    type(x) x.hasValue() x.value() x.or(other) x.orValue(other) has(field) list.all(item,test) \
+    list.exists(item,test) list.exists_one(item,test) list.filter(item,test) list.map(item,result)";
+
+/// One use of a variable.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Input {
+    pub variable: String,
+    pub part: Part,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    /// It is written `variable.name`, so the name is expected to exist.
+    Field(String),
+    /// It is written `variable["name"]` or `"name" in variable`.
+    Key(String),
+    /// Any part of the variable may be read.
+    Whole,
+}
+
+/// Returns the inputs, sorted by variable. Any problem is reported at `at`.
+pub(super) fn find(root: &IdedExpr, variables: &[&str], at: Position) -> Result<Vec<Input>, Problem> {
+    let mut walk = Walk { variables, at, bound: Vec::new(), inputs: Vec::new() };
+    walk.visit(root, Part::Whole)?;
+    walk.inputs.sort();
+    Ok(walk.inputs)
+}
+
+struct Walk<'a> {
+    variables: &'a [&'a str],
+    at: Position,
+    /// The names that the surrounding macros have bound. They hide variables of the same name.
+    bound: Vec<&'a str>,
+    inputs: Vec<Input>,
+}
+
+impl<'a> Walk<'a> {
+    /// `part` is what the surrounding expression takes from this one.
+    fn visit(&mut self, node: &'a IdedExpr, part: Part) -> Result<(), Problem> {
+        match &node.expr {
+            Expr::Ident(name) if self.bound.contains(&name.as_str()) => {}
+            Expr::Ident(name) if self.variables.contains(&name.as_str()) => {
+                self.inputs.push(Input { variable: name.clone(), part });
+            }
+            Expr::Ident(name) => {
+                self.at.resolve(
+                    name,
+                    "variable",
+                    self.variables.iter().chain(&self.bound).copied().chain(TYPES),
+                )?;
+            }
+            Expr::Select(select) => self.visit(&select.operand, Part::Field(select.field.clone()))?,
+            Expr::Call(call) => self.call(call)?,
+            Expr::List(list) => self.visit_all(&list.elements)?,
+            Expr::Map(MapExpr { entries }) => {
+                for entry in entries {
+                    let EntryExpr::MapEntry(entry) = &entry.expr else { continue };
+                    self.visit_all([&entry.key, &entry.value])?;
+                }
+            }
+            Expr::Comprehension(it) => {
+                self.visit_all([&it.iter_range, &it.accu_init])?;
+                let outer = self.bound.len();
+                self.bound.push(&it.accu_var);
+                self.visit(&it.result, Part::Whole)?;
+                self.bound.extend([it.iter_var.as_str()].into_iter().chain(it.iter_var2.as_deref()));
+                self.visit_all([&it.loop_cond, &it.loop_step])?;
+                self.bound.truncate(outer);
+            }
+            Expr::Struct(it) => return Err(self.at.problem(format!("no type named `{}`", it.type_name))),
+            Expr::Literal(_) | Expr::Unspecified => {}
+        }
+        Ok(())
+    }
+
+    fn visit_all(&mut self, nodes: impl IntoIterator<Item = &'a IdedExpr>) -> Result<(), Problem> {
+        nodes.into_iter().try_for_each(|node| self.visit(node, Part::Whole))
+    }
+
+    fn call(&mut self, call: &'a CallExpr) -> Result<(), Problem> {
+        match (call.func_name.as_str(), call.args.as_slice()) {
+            (operators::INDEX | operators::OPT_INDEX | operators::OPT_SELECT, [map, key])
+            | (operators::IN, [key, map])
+                if let Some(key) = literal_text(key) =>
+            {
+                return self.visit(map, Part::Key(key.to_owned()));
+            }
+            ("matches", [.., pattern]) if let Some(Err(why)) = literal_text(pattern).map(re2::compile) => {
+                return Err(self.at.problem(format!("not a usable pattern: {why}")));
+            }
+            // The parser writes operators, and what its macros call, under names that nobody can type.
+            (name, _) if name.contains(|c: char| !c.is_alphanumeric() && c != '_') => {}
+            _ => self.check_function(call)?,
+        }
+        self.visit_all(call.target.as_deref().into_iter().chain(&call.args))
+    }
+
+    fn check_function(&self, call: &CallExpr) -> Result<(), Problem> {
+        let name_of = |usage: &'static str| usage.rsplit(['.', '(']).nth(1).unwrap_or(usage);
+        let fits = |usage: &&str| {
+            let arguments = if usage.ends_with("()") { 0 } else { usage.split(',').count() };
+            usage.contains('.') == call.target.is_some() && arguments == call.args.len()
+        };
+        let name = &call.func_name;
+        let usages: Vec<_> = USAGES.split(' ').filter(|usage| name_of(usage) == name).collect();
+        match usages.first() {
+            _ if usages.iter().any(fits) => Ok(()),
+            Some(usage) => {
+                Err(self.at.problem(format!("`{name}` is called wrongly")).help(format!("write `{usage}`")))
+            }
+            None => {
+                let known: indexmap::IndexSet<_> = USAGES.split(' ').map(name_of).collect();
+                Err(self.at.problem(format!("no function named `{name}`")).help(suggest(name, known)))
+            }
+        }
+    }
+}
+
+fn literal_text(node: &IdedExpr) -> Option<&str> {
+    if let Expr::Literal(LiteralValue::String(text)) = &node.expr { Some(text.inner()) } else { None }
+}

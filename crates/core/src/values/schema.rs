@@ -1,0 +1,189 @@
+//! A compiled JSON Schema: no reference leaves the document, and patterns run in linear time.
+
+mod load;
+mod spelling;
+
+use jsonschema::{PatternOptions, Validator};
+use serde_json::Value;
+
+pub use self::load::{FORMATS, NAMING, NESTING};
+use self::spelling::misspelt;
+use crate::json::children;
+use crate::text::shorten;
+
+/// The largest value whose failure under a schema with alternatives is explained.
+const EXPLAINED_PARTS: usize = 2_000;
+/// And the deepest, if the schema has references too.
+const EXPLAINED_DEPTH: usize = 5;
+const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
+
+pub struct Schema {
+    source: Value,
+    validator: Validator,
+    /// `None` if every failure is cheap to explain.
+    explained_depth: Option<usize>,
+}
+
+/// Why a schema does not compile.
+pub struct SchemaError {
+    /// A JSON Pointer into the schema.
+    pub pointer: String,
+    pub message: String,
+}
+
+fn options<'a>() -> jsonschema::ValidationOptions<'a> {
+    jsonschema::options().offline().should_validate_formats(true)
+}
+
+impl Schema {
+    pub fn compile(source: Value) -> Result<Self, SchemaError> {
+        let built = options().with_pattern_options(PatternOptions::regex()).build(&source);
+        Self::new(source, built)
+    }
+
+    /// A server's own schema, which the policy's author cannot mend. Common generators write
+    /// look-around into their patterns, so those run too, with their backtracking bounded.
+    pub fn compile_foreign(source: Value) -> Option<Self> {
+        Self::compile(source.clone()).ok().or_else(|| {
+            let built = options()
+                .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(100_000))
+                .build(&source);
+            Self::new(source, built).ok()
+        })
+    }
+
+    pub fn source(&self) -> &Value {
+        &self.source
+    }
+
+    fn new(
+        source: Value,
+        built: Result<Validator, jsonschema::ValidationError>,
+    ) -> Result<Self, SchemaError> {
+        match built {
+            Ok(validator) => {
+                let depth = if mentions(&source, &REFERENCES) { EXPLAINED_DEPTH } else { usize::MAX };
+                let explained_depth = mentions(&source, &["anyOf", "oneOf"]).then_some(depth);
+                Ok(Self { source, validator, explained_depth })
+            }
+            Err(error) => {
+                Err(SchemaError { pointer: error.instance_path().to_string(), message: error.to_string() })
+            }
+        }
+    }
+
+    pub fn accepts(&self, value: &Value) -> bool {
+        self.validator.is_valid(value) && misspelt(&self.source, value).is_none()
+    }
+
+    /// Says where the value does not fit, without repeating it.
+    pub fn check(&self, value: &Value) -> Result<(), String> {
+        if self.validator.is_valid(value) {
+            return match misspelt(&self.source, value) {
+                Some(name) => Err(format!("`{name}` must be written in exactly that letter case")),
+                None => Ok(()),
+            };
+        }
+        if !self.can_explain(value) {
+            return Err("the value does not fit the schema, and is too large or deep to say where".to_owned());
+        }
+        let why = self.validator.validate(value).err().map(|error| match error.instance_path().as_str() {
+            "" => error.masked().to_string(),
+            at => format!("at {at}, {}", error.masked()),
+        });
+        Err(shorten(&why.unwrap_or_default(), 300).into_owned())
+    }
+
+    /// The arguments that the schema names, if it says that plainly.
+    pub fn property_names(&self) -> Option<Vec<&str>> {
+        let open = ["$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties", "dependentSchemas"];
+        let takes_others =
+            self.source.get("additionalProperties").is_some_and(|it| *it != Value::Bool(false));
+        if takes_others || open.iter().any(|keyword| self.source.get(keyword).is_some()) {
+            return None;
+        }
+        Some(self.source.get("properties")?.as_object()?.keys().map(String::as_str).collect())
+    }
+
+    /// To explain a failed `anyOf` or `oneOf`, the validator gathers every error of every branch: one
+    /// for each part of the value and, through a `$ref`, a multiple of that for each level.
+    fn can_explain(&self, value: &Value) -> bool {
+        let Some(depth) = self.explained_depth else { return true };
+        let mut parts = EXPLAINED_PARTS;
+        is_within(value, depth, &mut parts)
+    }
+}
+
+fn is_within(value: &Value, depth: usize, parts: &mut usize) -> bool {
+    let Some(left) = parts.checked_sub(1) else { return false };
+    *parts = left;
+    children(value).all(|child| depth > 0 && is_within(child, depth - 1, parts))
+}
+
+fn mentions(schema: &Value, keywords: &[&str]) -> bool {
+    keywords.iter().any(|keyword| schema.get(keyword).is_some())
+        || children(schema).any(|child| mentions(child, keywords))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_property_in_another_case_does_not_escape_its_rule() {
+        let line = json!({"properties": {"amount": {"maximum": 5}}});
+        let source =
+            json!({"properties": {"lines": {"items": {"$ref": "#/$defs/line"}}}, "$defs": {"line": line}});
+        let schema = Schema::compile(source).ok().unwrap();
+        assert_eq!(schema.check(&json!({"lines": [{"amount": 5, "note": 1}]})), Ok(()));
+        assert!(schema.check(&json!({"lines": [{"Amount": 500}]})).unwrap_err().contains("`amount`"));
+        assert!(!schema.check(&json!({"lines": [{"amount": 777}]})).unwrap_err().contains("777"));
+    }
+
+    #[test]
+    fn every_way_to_reach_a_property_guards_its_case() {
+        let line = json!({"properties": {"amount": {"maximum": 5}}});
+        let nested = (0..12).fold(line.clone(), |inner, _| json!({"allOf": [inner]}));
+        let anchored = json!({"$anchor": "line", "properties": line["properties"]});
+        let (object, list) = (r#"{"l": {"amount": 5}}"#, r#"[{"amount": 5}]"#);
+        for (source, value) in [
+            (json!({"patternProperties": {"^l": line}}), object),
+            (json!({"unevaluatedProperties": line}), object),
+            (json!({"dependentSchemas": {"l": {"properties": {"l": line}}}}), object),
+            (json!({"properties": {"l": nested}}), object),
+            (json!({"properties": {"l": {"$ref": "#line"}}, "$defs": {"x": anchored}}), object),
+            (json!({"properties": {"l": {"$ref": "#/$defs/a%20b"}}, "$defs": {"a b": line}}), object),
+            (json!({"contains": line}), list),
+            (json!({"unevaluatedItems": line}), list),
+        ] {
+            let schema = Schema::compile(source.clone()).ok().unwrap();
+            let check = |text: &str| schema.check(&serde_json::from_str(text).unwrap());
+            assert_eq!(check(value), Ok(()), "{source}");
+            assert!(check(&value.replace("amount", "Amount")).unwrap_err().contains("`amount`"), "{source}");
+        }
+    }
+
+    #[test]
+    fn a_deep_tree_under_a_recursive_choice_is_decided() {
+        let branch = |op| json!({"properties": {"op": {"const": op}, "of": {"items": {"$ref": "#"}}}});
+        let schema = Schema::compile(json!({"anyOf": [branch("and"), branch("or")]})).ok().unwrap();
+        let tree = |leaf| (0..30).fold(leaf, |inner, _| json!({"of": [inner], "op": "or"}));
+        assert_eq!(schema.check(&tree(json!({"op": "and"}))), Ok(()));
+        assert!(schema.check(&tree(json!({"Op": "xor"}))).unwrap_err().contains("`op`"));
+        assert!(schema.check(&tree(json!({"op": "xor"}))).unwrap_err().contains("too large or deep"));
+        assert!(schema.check(&json!({"op": "xor"})).unwrap_err().contains("anyOf"));
+    }
+
+    #[test]
+    fn remote_references_and_backtracking_patterns_do_not_compile() {
+        for source in [
+            json!({"$ref": "https://example.com/s.json"}),
+            json!({"pattern": "(a)\\1"}),
+            json!({"pattern": "(?=a)"}),
+        ] {
+            assert!(Schema::compile(source.clone()).is_err(), "{source}");
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! Sends a cleared call to its tool. The request is built from the arguments that were checked.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::{HeaderMap, Method};
+use serde_json::Value;
+use taskgate_core::event::{ModelCall, ResultRecord};
+use taskgate_core::policy::{Policy, Route};
+use taskgate_core::{
+    AgentResult, AllowedCall, Availability, Call, Digest, Proposal, ToolLookup, ToolOutcome,
+};
+
+use super::calls::{CheckedCall, Cleared};
+use super::{Metrics, TaskTools};
+use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, Params};
+use crate::upstream::mcp::{McpCaller, ToolCatalog, McpResponse};
+use crate::upstream::{HttpClient, Payload, UpstreamResponse, SendError};
+
+const NOT_CONNECTED: SendError = SendError::NeverSent("the tool's upstream is not connected");
+
+/// The way by which a call came, as far as that bears on where it may go.
+#[derive(Clone)]
+pub(crate) enum CallSource {
+    Propose,
+    Proxy(Box<ProxyRequest>),
+    /// An MCP client's `tools/call`, or else its request of the method that the action names.
+    Mcp {
+        caller: Box<McpCaller>,
+        as_tool: bool,
+    },
+    /// An MCP server's request to the client. The guard only rules on it.
+    ServerRequest {
+        upstream: String,
+    },
+    /// A call in a model's reply, which the client runs. `id` is a digest of the provider's id for it.
+    Model {
+        id: Option<Digest>,
+    },
+}
+
+/// What a REST client's request adds to its call.
+#[derive(Clone)]
+pub(crate) struct ProxyRequest {
+    pub(crate) upstream: String,
+    pub(crate) headers: HeaderMap,
+    pub(crate) forward: Forward,
+}
+
+#[derive(Clone)]
+pub(crate) enum Forward {
+    Json,
+    Form,
+    /// In shadow mode, a route that no tool has. This is the only request that is not rebuilt.
+    Unlisted {
+        method: Method,
+        target: String,
+        body: Bytes,
+    },
+    /// A route that no tool has.
+    Never,
+}
+
+/// What the agent gets of an allowed call.
+#[derive(Clone)]
+pub(crate) enum ToolResult {
+    Nothing,
+    /// The extracted fields, or null for a tool with no upstream.
+    Value(Value),
+    Http(UpstreamResponse, Payload),
+    /// An MCP server's result, or its JSON-RPC error.
+    Mcp(Result<Value, Value>),
+}
+
+impl CallSource {
+    pub(super) fn model_call(&self, policy: &Policy, proposal: &Proposal) -> Option<ModelCall> {
+        let Self::Model { id } = *self else { return None };
+        let tool = proposal.call.as_ref().ok().and_then(|call| policy.tools.get(&call.action));
+        let check_only = tool.is_some_and(|tool| tool.upstream().is_some())
+            || proposal.lookup.as_ref().is_some_and(|lookup| lookup.upstream.is_some());
+        Some(ModelCall { id, check_only })
+    }
+}
+
+impl ToolResult {
+    pub(super) fn size(&self) -> usize {
+        match self {
+            Self::Nothing => 0,
+            Self::Http(response, _) => response.body.len(),
+            Self::Value(value) | Self::Mcp(Ok(value) | Err(value)) => value.to_string().len(),
+        }
+    }
+}
+
+pub(super) async fn send(
+    tools: TaskTools<'_>,
+    metrics: &Metrics,
+    cleared: Cleared<'_>,
+    source: CallSource,
+) -> (ResultRecord, ToolResult) {
+    let CheckedCall { call, mut allowed, record, catalog } = cleared.into_checked();
+    let (active, started, lookup) = (tools.active, Instant::now(), record.lookup);
+    drop(record.proposal);
+    let (upstream, settled) = match (source, &lookup) {
+        (CallSource::Model { .. } | CallSource::ServerRequest { .. }, _) => return run_by_caller(&allowed),
+        (source @ (CallSource::Propose | CallSource::Mcp { .. }), Some(lookup)) => {
+            let is_method = mcp::is_method(&call.action);
+            let response = Box::pin(send_mcp(tools, call, &allowed, lookup, catalog, source)).await;
+            (lookup.upstream.as_deref(), response.map(|response| settle_mcp(&allowed, response, is_method)))
+        }
+        (source, _) => {
+            let (headers, forward) = match source {
+                CallSource::Proxy(request) => (request.headers, request.forward),
+                _ => (HeaderMap::new(), Forward::Json),
+            };
+            let request = allowed.tool.and_then(|tool| tool.request.as_ref());
+            let upstream =
+                lookup.as_ref().and_then(|it| it.upstream.as_deref()).or(request.map(|it| &*it.upstream));
+            let Some(name) = upstream else { return run_by_caller(&allowed) };
+            let target = allowed.target.take();
+            let exchange = async {
+                let client = active.clients.get(name).ok_or(NOT_CONNECTED)?;
+                let request = match (forward, request.zip(target)) {
+                    (Forward::Unlisted { method, target, body }, _) => {
+                        client.request(method, target, headers, None)?.map(|_| body.into())
+                    }
+                    (Forward::Form, Some((request, target))) if request.route.has_body() => {
+                        form_request(client, &request.route, target, headers, &call)?
+                    }
+                    (_, Some((request, target))) => client.request(
+                        request.route.method.clone(),
+                        target,
+                        headers,
+                        request.route.body(&call.args),
+                    )?,
+                    (_, None) => return Err(NOT_CONNECTED),
+                };
+                drop(call);
+                client.exchange(request, active.policy.limits.result).await
+            };
+            (upstream, exchange.await.map(|response| settle_http(&allowed, response)))
+        }
+    };
+    metrics.called_upstream(upstream.unwrap_or_default(), started.elapsed());
+    settled.unwrap_or_else(|error| {
+        let outcome = match error {
+            SendError::NeverSent(why) => ToolOutcome::NeverSent(why),
+            SendError::Lost(why) => ToolOutcome::Lost(why),
+        };
+        (allowed.settle(outcome).0, ToolResult::Nothing)
+    })
+}
+
+fn form_request(
+    client: &HttpClient,
+    route: &Route,
+    target: String,
+    headers: HeaderMap,
+    call: &Call,
+) -> Result<hyper::Request<Full<Bytes>>, SendError> {
+    let form = route.form(&call.args).map_err(|_| SendError::NeverSent("the arguments make no form"))?;
+    let mut request = client.request(route.method.clone(), target, headers, Some(form.into()))?;
+    // Under a content type that the policy fixes, the tool could read these bytes as other arguments.
+    request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
+    Ok(request)
+}
+
+async fn send_mcp(
+    tools: TaskTools<'_>,
+    call: Arc<Call>,
+    allowed: &AllowedCall<'_>,
+    lookup: &ToolLookup,
+    catalog: Option<Arc<ToolCatalog>>,
+    source: CallSource,
+) -> Result<McpResponse, SendError> {
+    let upstream = lookup.upstream.as_deref().filter(|_| lookup.availability != Availability::Unreachable);
+    let (upstream, server) = upstream
+        .and_then(|name| tools.active.servers.get_key_value(name))
+        .ok_or(SendError::NeverSent("the tool could not be reached"))?;
+    let mut caller = match source {
+        CallSource::Mcp { caller, .. } => *caller,
+        _ => McpCaller::plain(ProtocolEra::Modern, tools.task.pinned_attachment()),
+    };
+    tools.restrict(&mut caller, upstream);
+
+    let Call { action, args } = Arc::unwrap_or_clone(call);
+    let Some(catalog) = catalog else {
+        let Value::Object(mut params) = args else {
+            return Err(SendError::NeverSent("the params are no object"));
+        };
+        // Only the guard may write these two.
+        params.retain(|key, _| !["inputResponses", "requestState"].contains(&key.as_str()));
+        return server.call(&action, params, None, &caller).await;
+    };
+    let name =
+        allowed.tool.and_then(|tool| tool.mcp.as_ref()).map_or(action.as_str(), |it| it.remote(&action));
+    let params = Params::from_iter([("name".to_owned(), name.into()), ("arguments".to_owned(), args)]);
+    server.call(mcp::CALL, params, catalog.tools.get(name).map(|tool| &**tool), &caller).await
+}
+
+fn run_by_caller(allowed: &AllowedCall) -> (ResultRecord, ToolResult) {
+    (allowed.settle(ToolOutcome::RunByCaller).0, ToolResult::Value(Value::Null))
+}
+
+fn settle_http(allowed: &AllowedCall, response: UpstreamResponse) -> (ResultRecord, ToolResult) {
+    let payload = Payload::of(&response);
+    let (record, for_agent) = allowed
+        .settle(ToolOutcome::Http { status: response.status.as_u16(), body: &|| payload.to_value().ok() });
+    (
+        ResultRecord { digest: Some(Digest::of(&response.body)), ..record },
+        select(for_agent, ToolResult::Http(response, payload)),
+    )
+}
+
+fn settle_mcp(allowed: &AllowedCall, response: McpResponse, is_method: bool) -> (ResultRecord, ToolResult) {
+    let (Ok(whole) | Err(whole)) = &response.answer;
+    let body = || Some(if is_method { whole.clone() } else { mcp::root(whole) });
+    let is_error = whole.get("isError").is_some_and(|it| !it.is_null() && *it != false);
+    let (record, for_agent) = allowed.settle(match response.answer {
+        Ok(_) => ToolOutcome::Result { is_error, body: &body },
+        Err(_) => ToolOutcome::McpError { status: response.status },
+    });
+    (
+        ResultRecord { digest: Some(Digest::of(whole.to_string())), ..record },
+        select(for_agent, ToolResult::Mcp(response.answer)),
+    )
+}
+
+fn select(for_agent: AgentResult, whole: ToolResult) -> ToolResult {
+    match for_agent {
+        AgentResult::Nothing => ToolResult::Nothing,
+        AgentResult::Whole => whole,
+        AgentResult::Value(value) => ToolResult::Value(value),
+    }
+}

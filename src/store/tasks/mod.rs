@@ -1,0 +1,297 @@
+//! [`TaskStore`] holds the open tasks, and is the only way to change one.
+//!
+//! An event is decided on a task's latest state, and is appended only if that state is still current.
+//! Otherwise the store applies what was missed, and the event is decided again. The state that is checked
+//! is a root task with its children, together with the ledgers that the event charges.
+//!
+//! A local task lives in this process, and its journal brings it back after a restart. With `--store`,
+//! tasks live in Redis and this process holds copies. Callers need not know which kind they have.
+
+mod ledgers;
+mod local;
+mod redis;
+mod table;
+mod task;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use taskgate_core::event::{Event, OpenRecord, ResultRecord};
+use taskgate_core::policy::Policy;
+use taskgate_core::{ExecutedCounts, Family, Session, TaskOutcome, TaskStatus};
+
+use self::ledgers::Ledgers;
+pub(crate) use self::redis::StoredSessions;
+use self::redis::{Replica, SharedTask};
+use self::table::TaskTable;
+use self::task::TaskMemory;
+pub(crate) use self::task::{Task, new_task_id};
+use super::DataFolder;
+use super::journal::{Fsync, Journal, StoreError};
+
+pub(crate) struct TaskStore {
+    pub(crate) journal: Arc<Journal>,
+    /// The policy in force, under which a task's last status is worked out.
+    policy: ArcSwap<Policy>,
+    table: TaskTable,
+    ledgers: Mutex<Ledgers>,
+    replica: Option<Replica>,
+    observer: Arc<dyn StoreObserver>,
+}
+
+#[derive(Clone)]
+pub(crate) struct StoreSettings {
+    pub(crate) data: DataFolder,
+    pub(crate) fsync: Fsync,
+    /// The size at which the journal starts a new file.
+    pub(crate) segment_size: u64,
+    /// The URL of the Redis that replicas share. It may hold a password.
+    pub(crate) redis_url: Option<String>,
+}
+
+/// Is told of each event that this process records, but not of other replicas' events.
+pub(crate) trait StoreObserver: Send + Sync {
+    fn recorded(&self, event: &Event, before: ExecutedCounts, after: ExecutedCounts);
+    fn finished(&self, kind: &str, status: TaskStatus);
+}
+
+/// An event that has been appended, and whatever else was decided with it.
+pub(crate) struct Appended<T> {
+    pub(crate) event: Option<Event>,
+    pub(crate) output: T,
+    /// The event's number in the journal, for [`Journal::commit`]. It is 0 if there was no event.
+    pub(crate) seq: u64,
+}
+
+impl TaskStore {
+    /// Opens the journal, takes up the tasks that it left open, and connects to Redis if there is one.
+    pub(crate) async fn start(
+        settings: &StoreSettings,
+        policy: Arc<Policy>,
+        observer: Arc<dyn StoreObserver>,
+    ) -> anyhow::Result<Arc<Self>> {
+        let (table, mut ledgers) = (TaskTable::default(), Ledgers::default());
+        let restore = |record| local::restore(&table, &mut ledgers, &policy, record);
+        let journal = Journal::open(settings.data.clone(), settings.fsync, settings.segment_size, restore)?;
+        let replica = match &settings.redis_url {
+            Some(url) => Some(Replica::join(url, &settings.data, &journal).await?),
+            None => None,
+        };
+        let (journal, policy, ledgers) = (Arc::new(journal), ArcSwap::new(policy), Mutex::new(ledgers));
+        let store = Arc::new(Self { journal, policy, table, ledgers, replica, observer });
+        redis::start_upkeep(&store);
+        Ok(store)
+    }
+
+    pub(crate) fn set_policy(&self, policy: Arc<Policy>) {
+        self.policy.store(policy);
+    }
+
+    /// Whether Redis answers. Without Redis, this is always true.
+    pub(crate) fn is_up(&self) -> bool {
+        self.replica.as_ref().is_none_or(Replica::is_up)
+    }
+
+    /// Records a new root task. Returns `None` if `limit` tasks are open already.
+    pub(crate) async fn open(
+        &self,
+        id: &str,
+        opened: OpenRecord,
+        now: Timestamp,
+        limit: usize,
+    ) -> Result<Option<Arc<Task>>, StoreError> {
+        self.journal.ready()?;
+        let task = match &self.replica {
+            Some(_) => redis::open(self, id, opened, now, limit).await?,
+            None => local::open(self, id, opened, now, limit),
+        };
+        let Some((task, seq)) = task else { return Ok(None) };
+        // If this fails, the task's token is never given out, and the task expires unused.
+        self.journal.commit(seq).await.map(|()| Some(task))
+    }
+
+    /// The task as it is now, unless it is unknown or finished. `admits` sees the task before any work is
+    /// done to bring it up to date.
+    pub(crate) async fn find(
+        &self,
+        id: &str,
+        admits: impl Fn(&OpenRecord) -> bool,
+    ) -> Result<Option<Arc<Task>>, StoreError> {
+        let found = match self.table.get(id) {
+            None if self.replica.is_some() => Box::pin(redis::fetch(self, id)).await?,
+            known => known,
+        };
+        let Some(task) = found.filter(|task| admits(&task.opened)) else { return Ok(None) };
+        match self.refresh(&task).await {
+            Err(StoreError) if self.is_up() && self.table.get(id).is_none() => Ok(None),
+            refreshed => refreshed.map(|()| Some(task)),
+        }
+    }
+
+    /// Applies what other replicas have done to the task.
+    pub(crate) async fn refresh(&self, task: &Task) -> Result<(), StoreError> {
+        let Some(shared) = SharedTask::of(self, task) else { return Ok(()) };
+        Box::pin(shared.refresh()).await
+    }
+
+    /// Appends the event that `decide` makes for the task `member` of a family, if it makes one.
+    ///
+    /// `decide` is called again whenever its inputs turn out to be stale, so it must have no effects.
+    /// Nobody may act on the event until [`Journal::commit`] has returned for it.
+    pub(crate) async fn append<T, E: From<StoreError>>(
+        &self,
+        task: &Task,
+        member: &str,
+        decide: impl Fn(&Family, &Mutex<Ledgers>, Timestamp) -> Result<(Option<Event>, T), E>,
+    ) -> Result<Appended<T>, E> {
+        let decide = |memory: &mut TaskMemory, now| {
+            let (mut event, output) = decide(&memory.family, &self.ledgers, now)?;
+            if let Some(Event::Call(record)) = &mut event {
+                memory.recorded_facts.abridge(&mut record.facts);
+            }
+            Ok(Appended { event, output, seq: 0 })
+        };
+        match SharedTask::of(self, task) {
+            Some(shared) => Box::pin(shared.append(member, decide)).await,
+            None => local::append(self, task, member, decide),
+        }
+    }
+
+    /// [`Self::append`] for an event of the root task. It waits until the event is written.
+    pub(crate) async fn update<T, E: From<StoreError>>(
+        &self,
+        task: &Task,
+        decide: impl Fn(&Session, Timestamp) -> Result<(Option<Event>, T), E>,
+    ) -> Result<Appended<T>, E> {
+        self.journal.ready()?;
+        let appended = self.append(task, &task.id, |family, _, now| decide(&family.root, now)).await?;
+        self.journal.commit(appended.seq).await?;
+        Ok(appended)
+    }
+
+    /// Records how a call ended. The tool has already acted, so this cannot fail: if the disk or Redis is
+    /// down, the record is kept and written later.
+    pub(crate) async fn record_result(&self, task: &Task, result: ResultRecord) {
+        let seq = match SharedTask::of(self, task) {
+            Some(shared) => Box::pin(shared.record_result(&task.id, result)).await,
+            None => local::record_now(self, task, &Event::Result(result)),
+        };
+        let _ = self.journal.commit(seq).await;
+    }
+
+    /// Closes a task. Returns `false` if it was already closed.
+    pub(crate) async fn close(
+        &self,
+        task: &Task,
+        completed: Option<bool>,
+        expired: bool,
+    ) -> Result<bool, StoreError> {
+        let close = |session: &Session, _| Ok((session.close(&self.policy.load(), completed, expired), ()));
+        Ok(self.update(task, close).await?.event.is_some())
+    }
+
+    /// The outcome of a task that has lately finished.
+    pub(crate) fn finished(&self, id: &str) -> Option<TaskOutcome> {
+        self.table.finished(id)
+    }
+
+    /// The open tasks that this process holds in memory.
+    pub(crate) fn in_memory(&self) -> Vec<Arc<Task>> {
+        self.table.all()
+    }
+
+    /// The first `count` open tasks whose ids follow `after`, in the order of their ids.
+    pub(crate) async fn list(&self, after: &str, count: usize) -> Result<Vec<Arc<Task>>, StoreError> {
+        let (mut tasks, now) = (self.table.all(), Timestamp::now());
+        tasks.retain(|task| task.is_local() && &*task.id > after && task.read(|it| it.is_open(now)));
+        tasks.extend(redis::open_after(self, after, count).await?);
+        if tasks.len() > count {
+            tasks.select_nth_unstable_by(count, |a, b| a.id.cmp(&b.id));
+            tasks.truncate(count);
+        }
+        tasks.sort_unstable_by(|a, b| a.id.cmp(&b.id));
+        Ok(tasks)
+    }
+
+    /// Brings up to date what [`Self::asking`] and [`Self::newest`] return.
+    pub(crate) async fn refresh_overview(&self, newest: usize) -> Result<(), StoreError> {
+        redis::refresh_overview(self, newest).await
+    }
+
+    /// The open tasks that have asked for a person at some time.
+    pub(crate) fn asking(&self) -> Vec<Arc<Task>> {
+        self.table.asking()
+    }
+
+    /// How many tasks are open, and the newest `limit` of them.
+    pub(crate) fn newest(&self, limit: usize) -> (usize, Vec<Arc<Task>>) {
+        let mut tasks = self.table.all();
+        let count = self.replica.as_ref().map_or(0, Replica::open_tasks)
+            + tasks.iter().filter(|it| it.is_local()).count();
+        tasks.sort_unstable_by_key(|task| std::cmp::Reverse(task.opened_at));
+        tasks.truncate(limit);
+        (count, tasks)
+    }
+
+    /// Where the task's MCP sessions are kept for other replicas. A local task has no need of that.
+    pub(crate) fn mcp_sessions<'a>(&'a self, task: &'a Task) -> Option<StoredSessions<'a>> {
+        SharedTask::of(self, task).map(SharedTask::mcp_sessions)
+    }
+
+    /// Ends the calls and the tasks that did not outlive the process before this one.
+    pub(crate) fn end_interrupted(&self) {
+        local::end_interrupted(self);
+    }
+
+    /// Closes the local tasks that have expired. The next checkpoint writes their records.
+    pub(crate) fn expire_due(&self, now: Timestamp) {
+        self.table.due(now).iter().for_each(|task| local::expire(self, task));
+    }
+
+    /// Tries once more to record the results that Redis did not take while it was down.
+    pub(crate) async fn flush(&self) {
+        redis::tend_copies(self).await;
+    }
+
+    /// Journals an event that this process decided, and applies it. The task's lock keeps both in one order.
+    fn record(&self, task: &Task, memory: &mut TaskMemory, entry: NewEntry) -> u64 {
+        let NewEntry { member, at, step, event } = entry;
+        let seq = self.journal.append(at, Some(member), step, event);
+        let executed =
+            |memory: &TaskMemory| memory.family.member(member).map(|it| it.executed).unwrap_or_default();
+        let before = executed(memory);
+        match event {
+            Event::Call(record) => memory.recorded_facts.note(&record.facts),
+            // A restart finds a child's records by way of its root's.
+            Event::Open(_) if member != &*task.id => self.journal.release(seq),
+            _ => {}
+        }
+        let finished = self.table.apply(task, memory, &self.policy.load(), entry);
+        self.observer.recorded(event, before, executed(memory));
+        if let Some(status) = finished {
+            self.observer.finished(&task.opened.kind, status);
+            self.journal.release(task.first_seq);
+        }
+        seq
+    }
+}
+
+/// An event on its way into a family's history.
+#[derive(Clone, Copy)]
+struct NewEntry<'a> {
+    /// The id of the task that it belongs to, which is the root or one of its children.
+    member: &'a str,
+    at: Timestamp,
+    /// Its place among the family's events in Redis. A local task has none.
+    step: Option<u64>,
+    event: &'a Event,
+}
+
+fn interrupted(task: &str, n: u64) -> ResultRecord {
+    tracing::warn!(task, call = n, "a call was under way when its guard stopped; its outcome is unknown");
+    ResultRecord::interrupted(n)
+}

@@ -1,0 +1,132 @@
+//! The tasks that are in memory, and the outcomes of those that have lately finished.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use dashmap::{DashMap, DashSet};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use taskgate_core::event::Event;
+use taskgate_core::policy::Policy;
+use taskgate_core::{TaskOutcome, TaskStatus};
+
+use super::NewEntry;
+use super::task::{Task, TaskMemory};
+
+/// How many finished tasks' outcomes the control API can still give. Older ones are in the journal.
+const KEPT_OUTCOMES: usize = 10_000;
+
+#[derive(Default)]
+pub(super) struct TaskTable {
+    open: DashMap<Arc<str>, Arc<Task>, foldhash::fast::RandomState>,
+    asking: DashSet<Arc<str>>,
+    finished: Mutex<FinishedTasks>,
+    /// No local task expires before this millisecond.
+    first_expiry: AtomicI64,
+}
+
+#[derive(Default)]
+struct FinishedTasks {
+    outcomes: HashMap<Arc<str>, TaskOutcome>,
+    oldest_first: VecDeque<Arc<str>>,
+}
+
+impl TaskTable {
+    /// Returns the task that the table holds under that id from now on.
+    pub(super) fn insert(&self, task: Task) -> Arc<Task> {
+        let task = Arc::clone(&self.open.entry(Arc::clone(&task.id)).or_insert_with(|| Arc::new(task)));
+        self.note_expiry(&task);
+        task
+    }
+
+    pub(super) fn get(&self, id: &str) -> Option<Arc<Task>> {
+        self.open.get(id).map(|task| Arc::clone(&task))
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.open.len()
+    }
+
+    /// This makes a list, so that no part of the table is locked while a task is.
+    pub(super) fn all(&self) -> Vec<Arc<Task>> {
+        self.open.iter().map(|task| Arc::clone(&task)).collect()
+    }
+
+    pub(super) fn asking(&self) -> Vec<Arc<Task>> {
+        let ids: Vec<_> = self.asking.iter().map(|id| Arc::clone(&id)).collect();
+        ids.iter().filter_map(|id| self.get(id)).collect()
+    }
+
+    pub(super) fn finished(&self, id: &str) -> Option<TaskOutcome> {
+        self.finished.lock().outcomes.get(id).cloned()
+    }
+
+    /// Applies one event, whichever replica decided it. If it finishes the task, returns its last status.
+    pub(super) fn apply(
+        &self,
+        task: &Task,
+        memory: &mut TaskMemory,
+        policy: &Policy,
+        entry: NewEntry,
+    ) -> Option<TaskStatus> {
+        let was_finished = memory.family.root.is_finished();
+        memory.family.apply(entry.member, entry.at, entry.event);
+        let root = &memory.family.root;
+        if matches!(entry.event, Event::Call(record) if record.is_pending()) {
+            self.asking.insert(Arc::clone(&task.id));
+        }
+        memory.ended.iter().filter(|_| root.closed.is_some()).for_each(|ended| ended.cancel());
+        (root.is_finished() && !was_finished).then(|| {
+            let status =
+                if let Event::Close(closed) = entry.event { closed.status } else { root.status(policy) };
+            self.retire(task, TaskOutcome { status, ..root.outcome(&task.id, policy) });
+            status
+        })
+    }
+
+    /// The local tasks that have expired. The table is read only if there may be one.
+    pub(super) fn due(&self, now: Timestamp) -> Vec<Arc<Task>> {
+        if now.as_millisecond() < self.first_expiry.load(Ordering::SeqCst) {
+            return Vec::new();
+        }
+        self.first_expiry.store(i64::MAX, Ordering::SeqCst);
+        let mut due = Vec::new();
+        for task in self.open.iter().filter(|task| task.is_local()) {
+            if task.opened.expires_at <= now { due.push(Arc::clone(&task)) } else { self.note_expiry(&task) }
+        }
+        due
+    }
+
+    pub(super) fn remove(&self, task: &Task) {
+        self.open.remove(&task.id);
+        self.asking.remove(&task.id);
+    }
+
+    /// Removes a copy, unless a request is using it.
+    pub(super) fn evict(&self, task: &Task) {
+        // One reference is the table's, and one is the caller's.
+        if self.open.remove_if(&task.id, |_, task| Arc::strong_count(task) <= 2).is_some() {
+            self.asking.remove(&task.id);
+        }
+    }
+
+    fn note_expiry(&self, task: &Task) {
+        if task.is_local() {
+            self.first_expiry.fetch_min(task.opened.expires_at.as_millisecond(), Ordering::SeqCst);
+        }
+    }
+
+    fn retire(&self, task: &Task, outcome: TaskOutcome) {
+        let mut finished = self.finished.lock();
+        if finished.oldest_first.len() >= KEPT_OUTCOMES
+            && let Some(oldest) = finished.oldest_first.pop_front()
+        {
+            finished.outcomes.remove(&oldest);
+        }
+        finished.oldest_first.push_back(Arc::clone(&task.id));
+        finished.outcomes.insert(Arc::clone(&task.id), outcome);
+        drop(finished);
+        self.remove(task);
+    }
+}
