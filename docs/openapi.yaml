@@ -74,6 +74,7 @@ paths:
       summary: Get a task's outcome so far
       responses:
         "200": { $ref: "#/components/responses/Outcome" }
+        "400": { $ref: "#/components/responses/Malformed" }
         "401": { $ref: "#/components/responses/Unauthorized" }
         "404": { $ref: "#/components/responses/UnknownTask" }
 
@@ -156,7 +157,10 @@ paths:
       operationId: listApprovals
       tags: [control]
       summary: List the calls that wait for a person
+      parameters:
+        - { name: task, in: query, description: Lists only this task's calls., schema: { type: string } }
       responses:
+        "400": { $ref: "#/components/responses/Malformed" }
         "200":
           description: Those that expire first are at the top.
           content:
@@ -225,6 +229,7 @@ paths:
                 required: [policy]
                 properties:
                   policy: { type: string, pattern: "^[0-9a-f]{64}$", description: The file's SHA-256. }
+        "400": { $ref: "#/components/responses/Malformed" }
         "401": { $ref: "#/components/responses/Unauthorized" }
         "422":
           description: The reload failed, and the old policy stays.

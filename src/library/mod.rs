@@ -79,7 +79,7 @@ impl Policy {
     /// A call that was admitted and had no result yet may have run, so it ends as unknown and stays charged.
     pub fn restore(&self, saved: &str) -> Result<Task<'_>, Error> {
         let (session, events) = saved::read(saved)?;
-Ok(Task::resume(self, session, events))
+        Ok(Task::resume(self, session, events))
     }
 
     /// Reads the JSON that `POST /v1/propose` takes. A malformed proposal is refused when it is checked.

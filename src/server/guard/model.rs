@@ -9,7 +9,7 @@ use taskgate_core::{Call, Delivery, Digest, Gate, ParseError, Reason, Session};
 
 use super::{CallAnswer, CallReply, CallSource, Guard, Rejection, Task};
 
-pub(crate) enum Released {
+pub(crate) enum ModelCallVerdict {
     /// The call as it was checked.
     Call(Call),
     /// What the model is told.
@@ -24,7 +24,7 @@ pub(crate) struct ClientResult {
     pub(crate) value: Value,
 }
 
-pub(crate) enum Judged {
+pub(crate) enum ReplyVerdict {
     /// The reply may go to the client.
     Kept,
     /// What the model is told.
@@ -39,20 +39,20 @@ pub(crate) async fn release(
     task: &Arc<Task>,
     call: Result<Call, ParseError>,
     id: Option<&str>,
-) -> Result<Released, Rejection> {
+) -> Result<ModelCallVerdict, Rejection> {
     let (checked, source) = (call.as_ref().ok().cloned(), CallSource::Model { id: id.map(Digest::of) });
     let CallReply { answer, task: progress, .. } =
         Arc::clone(guard).propose(Arc::clone(task), call, source, None).await?;
     Ok(match answer {
-        CallAnswer::Ended { .. } => Released::Call(checked.ok_or(Rejection::Unrecorded)?),
-        CallAnswer::Pending { refusal, approval, .. } => Released::Refused(format!(
+        CallAnswer::Ended { .. } => ModelCallVerdict::Call(checked.ok_or(Rejection::Unrecorded)?),
+        CallAnswer::Pending { refusal, approval, .. } => ModelCallVerdict::Refused(format!(
             "Pending ({}, id {approval}): a person has been asked. {}",
             refusal.reason, refusal.message
         )),
         CallAnswer::Blocked(refusal) => {
             let allowed: Vec<_> =
                 guard.active().policy.allowed(&task.opened.kind).map(str::to_owned).collect();
-            Released::Refused(progress.explain(&refusal, &allowed))
+            ModelCallVerdict::Refused(progress.explain(&refusal, &allowed))
         }
     })
 }
@@ -86,21 +86,21 @@ pub(crate) async fn judge(
     user_message: &str,
     reply: &str,
     attempt: u32,
-) -> Result<Judged, Rejection> {
+) -> Result<ReplyVerdict, Rejection> {
     let policy = &guard.active().policy;
     let judging = guard.store.update(task, |session, now| {
         session.ensure_open(now)?;
         let record = session.judge_reply(guard.context(policy, now), user_message, reply, attempt);
         Ok::<_, Rejection>((record.map(Event::Reply), ()))
     });
-    let Some(Event::Reply(record)) = judging.await?.event else { return Ok(Judged::Kept) };
+    let Some(Event::Reply(record)) = judging.await?.event else { return Ok(ReplyVerdict::Kept) };
     if guard.enforcement().shadow && record.outcome.is_broken() {
         let (gate, reason) = (Gate::Format, Reason::ContractBroken);
         tracing::warn!(task = &*task.id, reply = record.n, %gate, %reason, "SHADOW MODE: would have blocked");
     }
     Ok(match record.outcome {
-        Delivery::Kept | Delivery::KeptAfterRetry | Delivery::DeliveredBroken => Judged::Kept,
-        Delivery::AskedAgain => Judged::AskAgain(record.correction()),
-        Delivery::Withheld => Judged::Withheld(policy.handoff_text(&task.opened.kind).to_owned()),
+        Delivery::Kept | Delivery::KeptAfterRetry | Delivery::DeliveredBroken => ReplyVerdict::Kept,
+        Delivery::AskedAgain => ReplyVerdict::AskAgain(record.correction()),
+        Delivery::Withheld => ReplyVerdict::Withheld(policy.handoff_text(&task.opened.kind).to_owned()),
     })
 }

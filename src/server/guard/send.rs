@@ -16,9 +16,9 @@ use taskgate_core::{
 
 use super::calls::{CheckedCall, Cleared};
 use super::{Metrics, TaskTools};
-use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, Params};
-use crate::upstream::mcp::{McpCaller, ToolCatalog, McpResponse};
-use crate::upstream::{HttpClient, Payload, UpstreamResponse, SendError};
+use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra};
+use crate::upstream::mcp::{McpCaller, McpResponse, ToolCatalog};
+use crate::upstream::{HttpClient, Payload, SendError, UpstreamResponse};
 
 const NOT_CONNECTED: SendError = SendError::NeverSent("the tool's upstream is not connected");
 

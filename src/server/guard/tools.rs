@@ -11,7 +11,7 @@ use taskgate_core::{Availability, Call, Enforcement, Gate, ToolLookup};
 
 use super::send::{CallSource, Forward};
 use super::{ActivePolicy, Task};
-use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, Params};
+use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra};
 use crate::upstream::mcp::{McpCaller, ToolCatalog};
 
 /// A server's list of tools that is at most this old is shown without asking the server again.

@@ -9,7 +9,8 @@ use super::error::{LlmError, LlmResult};
 use super::provider::Provider;
 use super::reply::{ClientReply, DecidedCall, Feedback, ModelReply, NextStep, ProposedCall, WithholdCause};
 use super::wire::{ModelRequest, ReplyOptions, ReplyTranslator, RequestError};
-use crate::server::guard::{ClientResult, Declined, Guard, Judged, Rejection, Released, Task};
+use crate::server::guard::model::{self, ClientResult, ModelCallVerdict, ReplyVerdict};
+use crate::server::guard::{Guard, Rejection, Task};
 
 /// How many times the model is asked again after all of its calls were refused.
 const MAX_RETRIES: u32 = 2;
@@ -45,11 +46,11 @@ impl ReplyChecker {
             let results = request.tool_results().into_iter();
             let results =
                 results.map(|it| ClientResult { id: it.call_id, ok: it.succeeded, value: it.value });
-            guard.client_results(&task, results.collect()).await.map_err(rejected)?;
+            model::client_results(guard, &task, results.collect()).await.map_err(rejected)?;
         }
         for tool in &request.hosted_tools {
-            let released = guard.release(&task, Ok(tool.clone()), None).await.map_err(rejected)?;
-            if let (Released::Refused(refusal), false) = (released, shadow) {
+            let released = model::release(guard, &task, Ok(tool.clone()), None).await.map_err(rejected)?;
+            if let (ModelCallVerdict::Refused(refusal), false) = (released, shadow) {
                 let name = shorten(&tool.action, 128);
                 let message =
                     format!("the provider would run `{name}` itself, so the task must grant it. {refusal}");
@@ -80,32 +81,34 @@ impl ReplyChecker {
 
     /// Records a decision on the reply's text and on each of its calls.
     pub(super) async fn check(&mut self, reply: ModelReply) -> LlmResult<NextStep> {
-        self.next_step(reply).await.map_err(|declined| LlmError::rejected(&self.guard, declined))
+        self.next_step(reply).await.map_err(|cause| LlmError::rejected(&self.guard, cause))
     }
 
-    async fn next_step(&mut self, mut reply: ModelReply) -> Result<NextStep, Declined> {
+    async fn next_step(&mut self, mut reply: ModelReply) -> Result<NextStep, Rejection> {
         let text = self.user_message.as_ref().and(reply.text_for_user()).map(str::to_owned);
         self.undecided = reply.take_calls().into();
         // The text comes first, so that no call is charged if the reply is not delivered.
-        let judged = match self.user_message.as_ref().zip(text) {
-            Some((message, text)) => self.guard.judge(&self.task, message, &text, self.corrections).await?,
-            None => Judged::Kept,
+        let verdict = match self.user_message.as_ref().zip(text) {
+            Some((message, text)) => {
+                model::judge(&self.guard, &self.task, message, &text, self.corrections).await?
+            }
+            None => ReplyVerdict::Kept,
         };
-        if !matches!(judged, Judged::Kept) {
+        if !matches!(verdict, ReplyVerdict::Kept) {
             self.mark_withheld(WithholdCause::ContractBroken);
         }
         let decided = decide(&self.guard, &self.task, &mut self.undecided).await?;
-        Ok(match judged {
-            Judged::Withheld(handoff) => NextStep::Deliver(ClientReply::Handoff(handoff)),
-            Judged::AskAgain(correction) => {
+        Ok(match verdict {
+            ReplyVerdict::Withheld(handoff) => NextStep::Deliver(ClientReply::Handoff(handoff)),
+            ReplyVerdict::AskAgain(correction) => {
                 self.corrections += 1;
                 NextStep::AskAgain(Feedback::Correction(correction))
             }
-            Judged::Kept if self.retries < MAX_RETRIES && reply.is_worth_retrying(&decided) => {
+            ReplyVerdict::Kept if self.retries < MAX_RETRIES && reply.is_worth_retrying(&decided) => {
                 self.retries += 1;
                 NextStep::AskAgain(Feedback::Refusals(decided))
             }
-            Judged::Kept => NextStep::Deliver(ClientReply::Model(decided)),
+            ReplyVerdict::Kept => NextStep::Deliver(ClientReply::Model(decided)),
         })
     }
 
@@ -138,15 +141,17 @@ async fn decide(
     guard: &Arc<Guard>,
     task: &Arc<Task>,
     calls: &mut VecDeque<ProposedCall>,
-) -> Result<Vec<DecidedCall>, Declined> {
+) -> Result<Vec<DecidedCall>, Rejection> {
     let mut decided = Vec::new();
     while let Some(proposed) = calls.pop_front() {
-        let released =
-            match (guard.release(task, proposed.proposal(), Some(&proposed.id)).await?, proposed.withheld) {
-                (_, Some(cause)) => Err(cause.explanation().to_owned()),
-                (Released::Refused(refusal), None) => Err(refusal),
-                (Released::Call(call), None) => Ok(call),
-            };
+        let released = match (
+            model::release(guard, task, proposed.proposal(), Some(&proposed.id)).await?,
+            proposed.withheld,
+        ) {
+            (_, Some(cause)) => Err(cause.explanation().to_owned()),
+            (ModelCallVerdict::Refused(refusal), None) => Err(refusal),
+            (ModelCallVerdict::Call(call), None) => Ok(call),
+        };
         decided.push(DecidedCall { proposed, released });
     }
     Ok(decided)

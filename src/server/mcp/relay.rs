@@ -19,7 +19,7 @@ use super::response::{self, RpcResult};
 use super::server_requests;
 use super::session::{ClientSession, McpClient, QUEUE_SIZE};
 use super::task::TaskContext;
-use crate::server::guard::{self, Rejection, CallReply, CallSource};
+use crate::server::guard::{self, CallReply, CallSource, Rejection};
 use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra, RpcMessage, code, error, meta};
 use crate::upstream::mcp::{InputRequests, McpCaller, ServerEvent};
 

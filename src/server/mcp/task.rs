@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::request::{InvalidMessage, RequestEnvelope};
 use super::response;
-use crate::server::guard::{allowed_actions, Rejection, Guard, CallReply, Task, CallSource};
+use crate::server::guard::{CallReply, CallSource, Guard, Rejection, Task, allowed_actions};
 use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, RpcMessage, error};
 
 #[derive(Clone)]

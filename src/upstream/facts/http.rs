@@ -36,7 +36,9 @@ impl HttpReader {
     ) -> SourceValue {
         let Source::Http(request) = &source.from else { return SourceValue::Unavailable };
         // A value that cannot be put in a URL cannot identify a record.
-        let Ok(target) = request.route.fill(|slot| query.placeholder(slot)) else { return SourceValue::Missing };
+        let Ok(target) = request.route.fill(|slot| query.placeholder(slot)) else {
+            return SourceValue::Missing;
+        };
         let now = Instant::now();
         if let Some(cache_time) = self.cache_time
             && let Some((_, value)) =
