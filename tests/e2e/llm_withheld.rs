@@ -20,7 +20,7 @@ tasks:
     max_blocked: 1
 limits: { result: 64KiB }
 "#;
-const REASON: &str = "fact_unavailable";
+const REASON: &str = "reply_unusable";
 /// Every call has this as an argument, so that a call that reached the client would show.
 const MARK: &str = "MUST_NOT_ARRIVE";
 const CUT_SHORT: &str = "The reply was cut short";

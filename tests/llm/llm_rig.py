@@ -17,7 +17,7 @@ from llm_wire import Api, Call, Json, Reply, Turn
 APIS = [CHAT, RESPONSES, MESSAGES]
 PROVIDER_KEY = "key-of-the-provider"
 HANDOFF = "A person will take it from here."
-WITHHELD = "fact_unavailable"
+WITHHELD = "reply_unusable"
 """The reason recorded for a call in a reply that cannot be used."""
 USER = {"role": "user", "content": "Tell Alice."}
 

@@ -25,6 +25,8 @@ named! {
         NoProposal = "no_proposal",
         Malformed = "malformed",
         TooLarge = "too_large",
+        /// A model's call was never checked, because the reply that held it could not be used.
+        ReplyUnusable = "reply_unusable",
         InvalidArguments = "invalid_arguments",
         ToolChanged = "tool_changed",
         UnknownAction = "unknown_action",
@@ -53,7 +55,10 @@ impl Gate {
 impl Reason {
     /// Whether a refusal for this reason uses up one of the task's tries.
     pub fn costs_a_try(self) -> bool {
-        !matches!(self, Self::FactUnavailable | Self::ApprovalRequired | Self::TaskHandedOff)
+        !matches!(
+            self,
+            Self::ReplyUnusable | Self::FactUnavailable | Self::ApprovalRequired | Self::TaskHandedOff
+        )
     }
 }
 

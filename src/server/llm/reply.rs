@@ -3,10 +3,6 @@
 use taskgate_core::text::{shorten, visible};
 use taskgate_core::{Call, ParseError, Reason};
 
-/// The reason recorded for a withheld call. Like a fact that cannot be read, this is a call that could not
-/// be checked through no fault of its own, so it does not count towards `max_blocked`.
-const WITHHELD: Reason = Reason::FactUnavailable;
-
 /// A reply that has arrived in full. The client has not seen any of its calls yet.
 pub(super) struct ModelReply {
     pub(super) text: String,
@@ -113,7 +109,7 @@ impl ProposedCall {
             name if name.is_empty() => format!("{} Any call in it was withheld.", cause.explanation()),
             name => format!("{} The call to `{name}` was withheld.", cause.explanation()),
         };
-        Err(ParseError { reason: WITHHELD, message })
+        Err(ParseError { reason: Reason::ReplyUnusable, message })
     }
 
     fn display_name(&self) -> String {
