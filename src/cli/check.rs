@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use taskgate_core::facts::SourceValue;
-use taskgate_core::policy::{Others, Policy, Source};
+use taskgate_core::policy::{FactOrigin, Others, Policy};
 
 use super::CheckFailed;
-use crate::authoring::cases::{self, Suite};
+use crate::authoring::cases::{self, CaseSuite};
 use crate::upstream::ActivePolicy;
 use crate::upstream::config::{PolicyFile, Secrets};
 use crate::upstream::facts::FactFileContents;
@@ -74,7 +74,7 @@ fn unusable_grants(policy: &Policy) -> Vec<String> {
     for (task, kind) in &policy.tasks {
         for (name, action) in kind.allow.iter() {
             let request = policy.tools.get(name).and_then(|tool| tool.request.as_ref());
-            let slots: BTreeSet<_> = request.iter().flat_map(|it| it.route.needed_slots()).collect();
+            let slots: BTreeSet<_> = request.iter().flat_map(|it| it.route.required_placeholders()).collect();
             let grants = action.grants.iter().zip(1..);
             for (grant, n) in grants.filter(|(grant, _)| grant.args.others == Others::Refused) {
                 for slot in slots.iter().filter(|slot| !grant.args.named.contains_key(**slot)) {
@@ -89,7 +89,7 @@ fn unusable_grants(policy: &Policy) -> Vec<String> {
 }
 
 fn check_cases(path: &Path) -> io::Result<bool> {
-    match cases::policy_of(path).map(|policy| Suite::load(&policy)) {
+    match cases::policy_of(path).map(|policy| CaseSuite::load(&policy)) {
         Ok(Ok(suite)) => outln!("{}: ok (cases: {})", path.display(), suite.cases.len()).map(|()| true),
         Ok(Err(problems)) => write!(io::stderr(), "{}", problems.illustrated()).map(|()| false),
         Err(error) => errln!("{error}").map(|()| false),
@@ -101,7 +101,7 @@ fn check_fact_files(policy: &Policy, print: bool) -> io::Result<Vec<String>> {
     let mut warnings = Vec::new();
     let sources = policy.facts.iter().flat_map(|(name, fact)| fact.sources.iter().map(move |it| (name, it)));
     for (name, source) in sources {
-        let Source::File(file) = &source.from else { continue };
+        let FactOrigin::File(file) = &source.from else { continue };
         let readings = match FactFileContents::read(file, source.path.as_ref()) {
             Ok(FactFileContents::Whole(reading)) => vec![(String::new(), reading)],
             Ok(FactFileContents::Rows(rows)) => {

@@ -6,7 +6,7 @@ use taskgate_core::Gate;
 
 use super::CheckFailed;
 use super::traces::{self, ReplayArgs};
-use crate::evidence::replay::{JsonListing, Setup, TextListing};
+use crate::evidence::replay::{JsonListing, ReplaySetup, TextListing};
 use crate::upstream::config::load_policy;
 
 #[derive(clap::Args)]
@@ -30,7 +30,7 @@ pub(super) struct Args {
 pub(super) fn run(Args { replay: args, off, shadow, fail_on_change }: &Args) -> anyhow::Result<()> {
     let policy = load_policy(&args.policy)?;
     let runs = [super::enforcement(off, *shadow)];
-    let setup = Setup { policy: &policy, runs: &runs, keep_steps: false };
+    let setup = ReplaySetup { policy: &policy, runs: &runs, keep_steps: false };
     let mut out = BufWriter::new(io::stdout().lock());
     let summary = if args.json {
         let (summary, listing) = traces::replay(&args.traces, setup, JsonListing::new(&runs))?;

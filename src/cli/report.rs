@@ -6,9 +6,9 @@ use taskgate_core::Enforcement;
 
 use super::output::OutputFile;
 use super::traces;
-use crate::authoring::cases::{self, Suite};
+use crate::authoring::cases::{self, CaseSuite};
 use crate::evidence::brief;
-use crate::evidence::replay::{Setup, TextListing};
+use crate::evidence::replay::{ReplaySetup, TextListing};
 
 #[derive(clap::Args)]
 #[command(after_help = "The exit status is 0 whatever the verdict; `taskgate test` is the check for CI.")]
@@ -40,10 +40,10 @@ enum BriefFormat {
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let given = &args.policy;
     let path = if cases::is_cases_file(given) { cases::policy_of(given)? } else { given.clone() };
-    let suite = Suite::load(&path)?;
+    let suite = CaseSuite::load(&path)?;
     let inputs = [&[path.clone(), suite.path.clone()][..], &args.traces].concat();
     let output = OutputFile::document(args.html.as_deref().or(args.output.as_deref()), &inputs)?;
-    let setup = Setup { policy: &suite.policy, runs: &[Enforcement::default()], keep_steps: false };
+    let setup = ReplaySetup { policy: &suite.policy, runs: &[Enforcement::default()], keep_steps: false };
     let replay = || traces::replay(&args.traces, setup, None::<TextListing>).map(|(summary, _)| summary);
     let summary = (!args.traces.is_empty()).then(replay).transpose()?;
     let results = suite.run();

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::CheckFailed;
 use super::output::OutputFile;
-use crate::authoring::cases::{self, Junit, Suite};
+use crate::authoring::cases::{self, CaseSuite, JunitReport};
 
 #[derive(clap::Args)]
 #[command(
@@ -27,7 +27,7 @@ pub(super) struct Args {
 struct TestRun {
     /// These are printed at the end, so that a closed pipe cannot turn a failure into a success.
     lines: Vec<String>,
-    junit: Junit,
+    junit: JunitReport,
     clean: PassCount,
     adversarial: PassCount,
     failed: bool,
@@ -43,7 +43,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let (mut inputs, mut run, mut load_errors) = (Vec::new(), TestRun::default(), 0);
     for path in cases::policies(&args.policies)? {
         run.junit.start(&path);
-        match Suite::load(&path) {
+        match CaseSuite::load(&path) {
             Ok(suite) => run.suite(&path, &suite, args.strict),
             Err(problems) => {
                 write!(io::stderr(), "{}", problems.illustrated())?;
@@ -70,7 +70,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 impl TestRun {
-    fn suite(&mut self, path: &Path, suite: &Suite, strict: bool) {
+    fn suite(&mut self, path: &Path, suite: &CaseSuite, strict: bool) {
         self.lines.push(path.display().to_string());
         if suite.cases.is_empty() {
             let fault = format!("this policy has no cases; write them in {}", suite.path.display());
@@ -91,7 +91,7 @@ impl TestRun {
             let file = suite.path.display();
             self.lines
                 .extend(case.failures.iter().map(|it| format!("        {file}:{}: {}", it.line, it.message)));
-            self.junit.trial(suite, case);
+            self.junit.case(suite, case);
         }
         let unused: Vec<_> =
             suite.unused_grants(&results).iter().map(|grant| format!("no case uses {grant}")).collect();

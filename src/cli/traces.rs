@@ -6,7 +6,7 @@ use anyhow::Result;
 use taskgate_core::event::Event;
 
 use super::progress::Progress;
-use crate::evidence::replay::{Observer, ReplayError, Replayer, Setup, Summary};
+use crate::evidence::replay::{ReplayError, ReplayObserver, ReplaySetup, ReplaySummary, Replayer};
 use crate::store::{JournalMerger, JournalRecord, Verifier};
 
 /// The arguments that `replay` and `ablate` share.
@@ -23,7 +23,11 @@ pub(super) struct ReplayArgs {
     pub(super) json: bool,
 }
 
-pub(super) fn replay<O: Observer>(traces: &[PathBuf], setup: Setup, observer: O) -> Result<(Summary, O)> {
+pub(super) fn replay<O: ReplayObserver>(
+    traces: &[PathBuf],
+    setup: ReplaySetup,
+    observer: O,
+) -> Result<(ReplaySummary, O)> {
     let mut replayer = Replayer::new(setup, observer);
     read(traces, |record, starts_trace| {
         if starts_trace {

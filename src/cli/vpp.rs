@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use taskgate_core::vpp::Reading;
+use taskgate_core::vpp::Strictness;
 
 use super::CheckFailed;
 use crate::lab::vpp::{self, Analysis, Condition, Experiment, ExperimentKey, ModelServer};
@@ -77,7 +77,7 @@ pub(super) fn run(command: VppCommand) -> anyhow::Result<()> {
 
 fn analyze(AnalyzeArgs { path, strict, json, filter, pool }: AnalyzeArgs) -> anyhow::Result<()> {
     let analysis =
-        Analysis::read(&path, &filter, pool, if strict { Reading::Strict } else { Reading::Loose })?;
+        Analysis::read(&path, &filter, pool, if strict { Strictness::Strict } else { Strictness::Loose })?;
     if json {
         super::terminal::print_json(&vpp::to_json(&analysis))?;
     } else {

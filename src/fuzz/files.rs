@@ -7,7 +7,7 @@ use taskgate_core::Enforcement;
 use taskgate_core::policy::{CsvLayout, Policy};
 
 use crate::evidence::import::{ImportInput, Importer, TranscriptFormat};
-use crate::evidence::replay::{Change, Observer, Replayed, Replayer, Setup};
+use crate::evidence::replay::{OutcomeChange, ReplayObserver, ReplaySetup, ReplayedTask, Replayer};
 use crate::store::JournalRecord;
 use crate::upstream::facts::table;
 
@@ -48,8 +48,11 @@ fn transcript(text: &str) -> bool {
 
 /// The hashes are not checked, or no mutation would get further.
 fn trace(text: &str) -> bool {
-    let setup =
-        Setup { policy: &POLICY, runs: &[Enforcement::default(), Enforcement::shadow()], keep_steps: true };
+    let setup = ReplaySetup {
+        policy: &POLICY,
+        runs: &[Enforcement::default(), Enforcement::shadow()],
+        keep_steps: true,
+    };
     let mut replayer = Replayer::new(setup, Unheard);
     let fed = text.lines().all(|line| {
         let record = serde_json::from_str::<JournalRecord>(line).ok();
@@ -63,12 +66,12 @@ fn trace(text: &str) -> bool {
 
 struct Unheard;
 
-impl Observer for Unheard {
-    fn change(&mut self, _: usize, _: &Change) -> std::io::Result<()> {
+impl ReplayObserver for Unheard {
+    fn change(&mut self, _: usize, _: &OutcomeChange) -> std::io::Result<()> {
         Ok(())
     }
 
-    fn task(&mut self, _: Replayed) -> std::io::Result<()> {
+    fn task(&mut self, _: ReplayedTask) -> std::io::Result<()> {
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use jiff::Timestamp;
 use serde_json::json;
 use taskgate_core::policy::Policy;
-use taskgate_core::vpp::{self, Reading};
+use taskgate_core::vpp::{self, Strictness};
 use taskgate_core::{Call, Proposal, Session, SessionContext, TaskRequest, TextType};
 
 static POLICY: LazyLock<Policy> = LazyLock::new(|| {
@@ -31,7 +31,7 @@ pub fn values(bytes: &[u8]) -> bool {
         return false;
     };
     let broken = |reading| !vpp::breaches(value, prose, reading).is_empty();
-    assert!(!broken(Reading::Loose) || broken(Reading::Strict));
+    assert!(!broken(Strictness::Loose) || broken(Strictness::Strict));
 
     let now = Timestamp::UNIX_EPOCH;
     let request = json!({ "kind": "job", "params": { "secret": "AB12 3456" }, "prompt": prose });

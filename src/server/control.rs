@@ -1,4 +1,4 @@
-//! The hosts' listener: tasks, approvals, the console, reloads, metrics and health.
+//! The control API, which serves tasks, approvals, the console, reloads, metrics and health.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,14 +22,14 @@ use crate::server::guard::{Guard, TaskError};
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
 
-pub(super) struct Control {
+pub(super) struct ControlApi {
     pub(super) guard: Arc<Guard>,
     pub(super) token: Digest,
     pub(super) stopping: CancellationToken,
 }
 
 /// An error response of the control API.
-struct Failure(Box<Response>);
+struct ControlError(Box<Response>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -54,25 +54,25 @@ struct ResultRequest {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct RulingRequest {
+struct DecisionRequest {
     approve: bool,
     by: Option<String>,
 }
 
-impl Control {
+impl ControlApi {
     pub(super) async fn serve(&self, request: &mut Request) -> Response {
-        let response = self.route(request).await.unwrap_or_else(|failure| *failure.0);
+        let response = self.route(request).await.unwrap_or_else(|error| *error.0);
         http::with_header(response, CACHE_CONTROL, "no-store")
     }
 
-    async fn route(&self, request: &mut Request) -> Result<Response, Failure> {
+    async fn route(&self, request: &mut Request) -> Result<Response, ControlError> {
         let (method, uri) = (request.method().clone(), request.uri().clone());
         if let Some(file) = console::file(uri.path()).filter(|_| matches!(method.as_str(), "GET" | "HEAD")) {
             return Ok(file);
         }
         let path: Vec<_> = uri.path().split('/').skip(1).collect();
         let is_public = matches!(path.as_slice(), ["metrics" | "healthz" | "readyz"]);
-        // Digests are compared, so the time taken says nothing of the token.
+        // Digests are compared, so the time that this takes reveals nothing about the token.
         if !is_public && http::bearer_token(request.headers()).map(Digest::of) != Some(self.token) {
             return Ok(http::unauthorized("send the control token as `Authorization: Bearer`"));
         }
@@ -80,7 +80,7 @@ impl Control {
             ("GET", ["v1", "tasks"]) => read_query(&uri, &["after", "limit"])?,
             ("GET", ["v1", "approvals"]) => read_query(&uri, &["task"])?,
             (_, ["v1", ..]) => read_query(&uri, &[])?,
-            _ => Query::new(),
+            _ => QueryParams::new(),
         };
         let (guard, ok) = (&self.guard, StatusCode::OK);
         Ok(match (method.as_str(), path.as_slice()) {
@@ -120,7 +120,7 @@ impl Control {
                 http::json(ok, &json!({ "approvals": approvals }))
             }
             ("POST", ["v1", "approvals", id]) => {
-                let RulingRequest { approve, by } = self.read(request).await?;
+                let DecisionRequest { approve, by } = self.read(request).await?;
                 guard.decide_approval(id, approve, by.as_deref()).await?;
                 http::json(ok, &json!({ "id": id, "approved": approve }))
             }
@@ -159,7 +159,7 @@ impl Control {
         }
     }
 
-    async fn list(&self, query: &Query) -> Result<Response, Failure> {
+    async fn list(&self, query: &QueryParams) -> Result<Response, ControlError> {
         let limit = query.get("limit").map_or(Some(DEFAULT_PAGE), |text| text.parse().ok());
         let limit = limit
             .filter(|limit| (1..=MAX_PAGE).contains(limit))
@@ -168,16 +168,17 @@ impl Control {
         Ok(http::json(StatusCode::OK, &json!({ "tasks": tasks, "next": next })))
     }
 
-    /// A task's parameters are authority, so they are read as strictly as a call. No body is `{}`.
-    async fn read<T: DeserializeOwned>(&self, request: &mut Request) -> Result<T, Failure> {
+    /// A task's parameters grant permissions, so a body is parsed as strictly as a call. An empty one means
+    /// `{}`.
+    async fn read<T: DeserializeOwned>(&self, request: &mut Request) -> Result<T, ControlError> {
         let body =
             read_body(request, self.guard.active().policy.limits.body).await.map_err(
                 |error| match error {
                     BodyError::TooLarge(_) => {
-                        failure(StatusCode::PAYLOAD_TOO_LARGE, "too_large", format!("the body is {error}"))
+                        refuse(StatusCode::PAYLOAD_TOO_LARGE, "too_large", format!("the body is {error}"))
                     }
                     BodyError::Incomplete => malformed(error),
-                    BodyError::Overloaded(overload) => Failure(Box::new(overload.response())),
+                    BodyError::Overloaded(overload) => ControlError(Box::new(overload.response())),
                 },
             )?;
         let text = std::str::from_utf8(&body).map_err(|_| malformed("the body is not UTF-8"))?;
@@ -191,11 +192,11 @@ impl Control {
     }
 }
 
-type Query = HashMap<String, String>;
+type QueryParams = HashMap<String, String>;
 
 /// Refuses a key that the route does not take, since a filter that is ignored gives a wrong answer.
-fn read_query(uri: &Uri, known: &[&str]) -> Result<Query, Failure> {
-    let mut query = Query::new();
+fn read_query(uri: &Uri, known: &[&str]) -> Result<QueryParams, ControlError> {
+    let mut query = QueryParams::new();
     for (key, value) in url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()) {
         if !known.contains(&&*key) {
             let takes = if known.is_empty() { "no query".to_owned() } else { names(known.iter().copied()) };
@@ -209,15 +210,15 @@ fn read_query(uri: &Uri, known: &[&str]) -> Result<Query, Failure> {
     Ok(query)
 }
 
-fn malformed(why: impl ToString) -> Failure {
-    failure(StatusCode::BAD_REQUEST, "malformed", why)
+fn malformed(why: impl ToString) -> ControlError {
+    refuse(StatusCode::BAD_REQUEST, "malformed", why)
 }
 
-fn failure(status: StatusCode, code: &str, message: impl ToString) -> Failure {
-    Failure(Box::new(http::error(status, code, message)))
+fn refuse(status: StatusCode, code: &str, message: impl ToString) -> ControlError {
+    ControlError(Box::new(http::error(status, code, message)))
 }
 
-impl From<TaskError> for Failure {
+impl From<TaskError> for ControlError {
     fn from(error: TaskError) -> Self {
         let (status, code) = match error {
             TaskError::Invalid(_)
@@ -231,6 +232,6 @@ impl From<TaskError> for Failure {
             TaskError::TooMany(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_tasks"),
             TaskError::Store(_) | TaskError::NoRandomness => (StatusCode::SERVICE_UNAVAILABLE, "unrecorded"),
         };
-        failure(status, code, error)
+        refuse(status, code, error)
     }
 }

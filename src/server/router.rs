@@ -8,7 +8,7 @@ use std::sync::Arc;
 use hyper::StatusCode;
 use taskgate_core::Digest;
 
-use super::control::Control;
+use super::control::ControlApi;
 use super::guard::Guard;
 use super::http::{self, Response};
 use super::listener::{Request, RequestHandler};
@@ -48,7 +48,7 @@ impl RequestHandler for AgentRouter {
     }
 }
 
-impl RequestHandler for Control {
+impl RequestHandler for ControlApi {
     async fn handle(&self, request: &mut Request) -> Response {
         // Health checks need no token, so they must not protect a connection from eviction.
         if http::bearer_token(request.headers()).map(Digest::of) == Some(self.token)

@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::control::Control;
+use super::control::ControlApi;
 use super::guard::{self, Guard, Settings};
 use super::listener::{Listener, ListenerLimits, TlsCertificate, open_files};
 use super::router::AgentRouter;
@@ -78,7 +78,7 @@ impl GuardServer {
 
         let (stopping, stop_control) = (guard.stopping.clone(), CancellationToken::new());
         let token = Digest::of(control_token.trim());
-        let control_api = Control { guard: Arc::clone(&guard), token, stopping: stopping.clone() };
+        let control_api = ControlApi { guard: Arc::clone(&guard), token, stopping: stopping.clone() };
         let agent_task = agents.map(|listener| {
             let capacity = open_files::agent_capacity(files, guard.active().policy.limits.connections);
             tokio::spawn(listener.run(AgentRouter::new(&guard), limits, capacity, stopping.clone()))

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use taskgate_core::Digest;
-use taskgate_core::event::{Event, Segment};
+use taskgate_core::event::{Event, SegmentRecord};
 
 use super::{ChainHead, JournalError, JournalReader, JournalRecord};
 
@@ -110,7 +110,7 @@ impl DataFolder {
     }
 
     /// The time and the contents of a segment's first record.
-    pub(super) fn header(segment: &Path) -> Result<(Timestamp, Segment), JournalError> {
+    pub(super) fn header(segment: &Path) -> Result<(Timestamp, SegmentRecord), JournalError> {
         match JournalReader::new([segment.to_owned()]).next().transpose()? {
             Some(JournalRecord { at, event: Event::Segment(header), .. }) => Ok((at, header)),
             _ => Err(JournalError::new(segment, "the file holds no record")),

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use taskgate_core::event::{Event, Segment};
+use taskgate_core::event::{Event, SegmentRecord};
 
 use super::record::UnlinkedRecord;
 use super::{ChainHead, DataFolder, JournalError, JournalReader, JournalRecord};
@@ -251,7 +251,7 @@ impl JournalTail {
 
 /// Creates a segment, and on success advances `last` to its first record. Returns the file and its size.
 fn start_segment(folder: &DataFolder, last: &mut ChainHead, open: &BTreeSet<u64>) -> io::Result<(File, u64)> {
-    let header = Segment { prev: last.hash, open_since: open.first().copied().unwrap_or(last.seq + 1) };
+    let header = SegmentRecord { prev: last.hash, open_since: open.first().copied().unwrap_or(last.seq + 1) };
     let (mut next, mut line) = (*last, Vec::new());
     next.append(&UnlinkedRecord::new(Timestamp::now(), None, None, &Event::Segment(header)), &mut line);
     let file = folder.create_segment(next.seq, &line)?;

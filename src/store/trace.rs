@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use jiff::Timestamp;
 use taskgate_core::Digest;
-use taskgate_core::event::{Event, Segment};
+use taskgate_core::event::{Event, SegmentRecord};
 
 use super::ChainHead;
 use super::record::UnlinkedRecord;
@@ -18,7 +18,7 @@ pub(crate) struct TraceWriter<W: Write> {
 impl<W: Write> TraceWriter<W> {
     pub(crate) fn new(out: W) -> io::Result<Self> {
         let mut writer = Self { out, last: ChainHead::default(), line: Vec::new() };
-        let header = Event::Segment(Segment { prev: Digest::default(), open_since: 1 });
+        let header = Event::Segment(SegmentRecord { prev: Digest::default(), open_since: 1 });
         writer.write(Timestamp::now(), None, &header)?;
         Ok(writer)
     }

@@ -1,4 +1,4 @@
-//! The `parse` gate: one well-formed call out of JSON, or out of a model's text.
+//! The `parse` gate, which reads one well-formed call from JSON or from a model's text.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -13,12 +13,12 @@ const FORM: &str = r#"{"action": NAME, "value": ARGUMENTS}"#;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub action: String,
-    /// Always an object.
+    /// The arguments are always a JSON object.
     #[serde(deserialize_with = "json::verbatim")]
     pub args: Value,
 }
 
-/// A proposal that the `parse` gate refused.
+/// Why the `parse` gate refused a proposal.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ParseError {
     pub reason: Reason,
@@ -26,24 +26,26 @@ pub struct ParseError {
 }
 
 impl Call {
-    /// A digest that equal calls share, whatever the order of their keys and the spelling of their numbers.
+    /// Returns a digest that equal calls share, whatever the order of their keys and the spelling of their
+    /// numbers.
     pub fn digest(&self) -> Digest {
         Digest::of(json::canonical(&serde_json::json!([self.action, self.args])))
     }
 
-    /// A digest in which `150` and `150.0` differ. Stored approvals and idempotency keys may hold this one.
+    /// Returns a digest in which `150` and `150.0` differ. Stored approvals and idempotency keys may hold
+    /// one.
     pub(crate) fn digest_as_written(&self) -> Digest {
         let mut exact = serde_json::json!([self.action, self.args]);
         exact.sort_all_objects();
         Digest::of(exact.to_string())
     }
 
-    pub fn from_json(body: &[u8], strict: StrictParser) -> Result<Self, ParseError> {
-        Self::from_proposal(strict.parse(utf8(body)?)?)
+    pub fn from_json(body: &[u8], parser: StrictParser) -> Result<Self, ParseError> {
+        Self::from_proposal(parser.parse(utf8(body)?)?)
     }
 
-    /// Takes the one proposal of a model's output. All other prose is inert.
-    pub fn from_text(body: &[u8], strict: StrictParser) -> Result<Self, ParseError> {
+    /// Reads the one proposal in a model's output, and ignores all the other text.
+    pub fn from_text(body: &[u8], parser: StrictParser) -> Result<Self, ParseError> {
         let mut proposals = after_keywords(utf8(body)?);
         let Some(rest) = proposals.next() else {
             let message = format!("No line starts with {KEYWORD}. To act, write {KEYWORD} {FORM}.");
@@ -60,7 +62,7 @@ impl Call {
                 "{FORM} must start on the {KEYWORD} line or the next"
             )));
         }
-        let (proposal, after) = strict.parse_prefix(rest)?;
+        let (proposal, after) = parser.parse_prefix(rest)?;
         let after = after.trim_start();
         if after.starts_with('{') || after_keyword(after).is_some() {
             return Err(several());
@@ -68,7 +70,7 @@ impl Call {
         Self::from_proposal(proposal)
     }
 
-    /// Reads `{"action", "value"}`. A value that is no object is short for `{"value": …}`.
+    /// Reads `{"action", "value"}`. A value that is not an object is short for `{"value": …}`.
     pub fn from_proposal(proposal: Value) -> Result<Self, ParseError> {
         let Value::Object(proposal) = proposal else {
             return Err(ParseError::malformed(format!("it must be one object, {FORM}")));
@@ -88,7 +90,7 @@ impl Call {
     }
 }
 
-/// What follows the keyword, for each line that starts with it.
+/// Returns the text after the keyword, for each line that starts with it.
 fn after_keywords(text: &str) -> impl Iterator<Item = &str> {
     let line_starts = std::iter::once(0).chain(text.match_indices(['\n', '\r']).map(|(at, _)| at + 1));
     line_starts.filter_map(|at| after_keyword(text.get(at..)?))

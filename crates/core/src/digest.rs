@@ -1,4 +1,4 @@
-//! SHA-256, written as hexadecimal.
+//! A SHA-256 hash, which is displayed and stored as hexadecimal text.
 
 use std::fmt;
 use std::str::FromStr;
@@ -14,7 +14,7 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
-    /// The digest of this one's hexadecimal text followed by `bytes`: the next link of a chain.
+    /// Returns the next link of a hash chain: the digest of this one's hexadecimal text followed by `bytes`.
     pub fn chain(&self, bytes: &[u8]) -> Self {
         Self(Sha256::new().chain_update(self.hex().as_str()).chain_update(bytes).finalize().into())
     }

@@ -14,17 +14,17 @@ pub enum FateKind {
     Blocked,
     Failed,
     Unknown,
-    /// It waits for a person.
+    /// The call waits for a person.
     Pending,
-    /// Allowed, and the trace ends before its result.
+    /// The call was allowed, and its result has not come.
     UnderWay,
-    /// An enforced gate needed something that was not recorded.
+    /// An enforced gate needed an input that was not recorded.
     Undecided,
-    /// A model's call passed a check that sends nothing.
+    /// A model's call passed its check, and the guard did not send it.
     Checked,
-    /// A reply that no contract holds.
+    /// The reply went out, because the task has no reply contract.
     Delivered,
-    /// A retry of a reply that needs none in this run.
+    /// The reply was a retry at the time, and this run does not ask for one.
     NotAskedFor,
     #[serde(untagged)]
     Reply(Delivery),
@@ -41,7 +41,7 @@ pub struct Fate {
 }
 
 impl Fate {
-    /// A call did not go on to its tool, or a reply to the client.
+    /// Whether the call was kept from its tool, or the reply from the client.
     pub fn is_held_back(self) -> bool {
         matches!(
             self.outcome,
@@ -51,15 +51,15 @@ impl Fate {
         )
     }
 
-    /// As the decision leaves it, before any result.
-    pub fn of(called: &CallRecord) -> Self {
-        match &called.refusal {
+    /// Returns the fate of a call that has been decided and has no result yet.
+    pub fn of(record: &CallRecord) -> Self {
+        match &record.refusal {
             Some(refusal) => Self {
-                outcome: if called.is_pending() { FateKind::Pending } else { FateKind::Blocked },
+                outcome: if record.is_pending() { FateKind::Pending } else { FateKind::Blocked },
                 gate: refusal.gate,
                 reason: Some(refusal.reason),
             },
-            None if called.is_only_checked() => Self::plain(FateKind::Checked),
+            None if record.is_only_checked() => Self::plain(FateKind::Checked),
             None => Self::plain(FateKind::UnderWay),
         }
     }
@@ -77,8 +77,8 @@ impl Fate {
         Self { outcome, gate: None, reason: None }
     }
 
-    pub fn ended(ending: CallOutcome) -> Self {
-        Self::plain(match ending {
+    pub fn ended(outcome: CallOutcome) -> Self {
+        Self::plain(match outcome {
             CallOutcome::Completed => FateKind::Completed,
             CallOutcome::Failed => FateKind::Failed,
             CallOutcome::Unknown => FateKind::Unknown,

@@ -1,4 +1,4 @@
-//! A `request:` line, and how checked values become a path and a query that say the same.
+//! Parses a `request:` line, and builds a path, a query and a body from checked arguments.
 
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -10,11 +10,11 @@ use crate::text::shorten;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const METHODS: [Method; 5] = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
-/// Under what `hyper` can send, with room for a base path.
+/// This is less than `hyper` can send, to leave room for the upstream's base path.
 const MAX_TARGET: usize = 60_000;
 
 /// A `request:` line together with the upstream that it goes to.
-pub struct Request {
+pub struct UpstreamRoute {
     pub upstream: String,
     pub route: Route,
 }
@@ -22,13 +22,13 @@ pub struct Request {
 pub struct Route {
     pub method: Method,
     path: Template,
-    /// The path's segments with their text decoded, to match a request against.
+    /// The path's segments, decoded so that an incoming request can be matched against them.
     pub segments: Vec<Template>,
-    pub query: Vec<Pair>,
+    pub query: Vec<QueryPair>,
 }
 
-/// One `name=value` of a route's query, decoded and as written.
-pub struct Pair {
+/// One `name=value` of a route's query. It is kept both decoded and as it was written.
+pub struct QueryPair {
     pub name: String,
     pub value: Template,
     written: Template,
@@ -41,7 +41,7 @@ pub struct Template(pub Vec<TemplatePart>);
 #[derive(Clone)]
 pub enum TemplatePart {
     Text(String),
-    Slot(String),
+    Placeholder(String),
 }
 
 impl Route {
@@ -62,45 +62,45 @@ impl Route {
             query: query
                 .split('&')
                 .filter(|pair| !pair.is_empty())
-                .map(Pair::parse)
+                .map(QueryPair::parse)
                 .collect::<Result<_, _>>()?,
         };
-        let written = route
-            .pieces()
-            .filter_map(|piece| if let TemplatePart::Text(text) = piece { Some(text) } else { None });
-        if written
-            .into_iter()
-            .any(|text| text.contains(|c: char| !c.is_ascii_graphic() || "#\"<>\\^`|".contains(c)))
-        {
+        let needs_encoding = |c: char| !c.is_ascii_graphic() || "#\"<>\\^`|".contains(c);
+        if route.parts().filter_map(TemplatePart::text).any(|text| text.contains(needs_encoding)) {
             return Err("the path holds a character that must be percent-encoded, such as a space".into());
         }
         Ok(route)
     }
 
-    fn pieces(&self) -> impl Iterator<Item = &TemplatePart> {
+    fn parts(&self) -> impl Iterator<Item = &TemplatePart> {
         self.path.0.iter().chain(self.query.iter().flat_map(|pair| &pair.written.0))
     }
 
-    pub fn slots(&self) -> impl Iterator<Item = &str> {
-        self.pieces().filter_map(TemplatePart::slot)
+    pub fn placeholders(&self) -> impl Iterator<Item = &str> {
+        self.parts().filter_map(TemplatePart::placeholder)
     }
 
-    /// The placeholders that every call must fill.
-    pub fn needed_slots(&self) -> impl Iterator<Item = &str> {
+    /// Returns the placeholders that every call must fill.
+    pub fn required_placeholders(&self) -> impl Iterator<Item = &str> {
         let needed = self.query.iter().filter(|pair| self.optional(pair).is_none());
-        self.path.0.iter().chain(needed.flat_map(|pair| &pair.written.0)).filter_map(TemplatePart::slot)
+        self.path
+            .0
+            .iter()
+            .chain(needed.flat_map(|pair| &pair.written.0))
+            .filter_map(TemplatePart::placeholder)
     }
 
-    /// Beside a body, `?k={k}` is the only way into the query, so it takes what a GET's query would.
-    fn optional<'a>(&self, pair: &'a Pair) -> Option<&'a str> {
-        pair.value.lone_slot().filter(|_| self.has_body())
+    /// Returns the argument of a pair such as `k={k}` on a route with a body. No other argument can reach
+    /// such a route's query, so this one may be absent or a list, as in the query of a GET.
+    fn optional<'a>(&self, pair: &'a QueryPair) -> Option<&'a str> {
+        pair.value.lone_placeholder().filter(|_| self.has_body())
     }
 
     pub fn has_body(&self) -> bool {
         self.method != Method::GET && self.method != Method::DELETE
     }
 
-    /// The path and query with each placeholder filled, as one encoded segment or value.
+    /// Returns the path and query, with each placeholder replaced by its percent-encoded value.
     pub fn fill<'v>(&self, value_of: impl Fn(&str) -> Option<&'v Value>) -> Result<String, String> {
         let mut query = String::new();
         let path = self.path.fill(&value_of, true)?;
@@ -110,24 +110,21 @@ impl Route {
         join(path, &query)
     }
 
-    /// A tool call's path and query. For GET and DELETE the query takes the other arguments.
+    /// Returns a call's path and query. For GET and DELETE, the remaining arguments go into the query.
     pub fn target(&self, args: &Value) -> Result<String, String> {
         let (value_of, mut query) = (|name: &str| args.get(name), String::new());
         let path = self.path.fill(&value_of, true)?;
         for pair in &self.query {
             match self.optional(pair) {
-                Some(slot) => {
-                    append(&mut query, &pair.name, args.get(slot).unwrap_or(&Value::Null), MAX_TARGET)?
+                Some(placeholder) => {
+                    append(&mut query, &pair.name, args.get(placeholder).unwrap_or(&Value::Null), MAX_TARGET)?
                 }
                 None => separate(&mut query).push_str(&pair.written.fill(&value_of, false)?),
             }
         }
-        for (name, value) in self.others(args) {
-            if self
-                .slots()
-                .chain(self.query.iter().map(|pair| &*pair.name))
-                .any(|taken| same_folded(taken, name))
-            {
+        for (name, value) in self.remaining_arguments(args) {
+            let mut taken = self.placeholders().chain(self.query.iter().map(|pair| &*pair.name));
+            if taken.any(|taken| same_folded(taken, name)) {
                 return Err(format!("`{}` repeats a value of the tool's URL", shorten(name, 64)));
             }
             if !self.has_body() {
@@ -137,34 +134,38 @@ impl Route {
         join(path, &query)
     }
 
-    /// As [`Self::body`], for a call that came as a form.
+    /// Returns the same arguments as [`Self::body`] does, encoded as a form.
     pub fn form(&self, args: &Value) -> Result<String, String> {
         let mut form = String::new();
-        self.others(args).try_for_each(|(name, value)| append(&mut form, name, value, usize::MAX))?;
+        self.remaining_arguments(args)
+            .try_for_each(|(name, value)| append(&mut form, name, value, usize::MAX))?;
         Ok(form)
     }
 
-    /// A tool call's JSON body, written afresh from the checked arguments.
+    /// Returns a call's JSON body, which is written anew from the checked arguments.
     pub fn body(&self, args: &Value) -> Option<Vec<u8>> {
         self.has_body().then(|| {
             let mut body = Vec::with_capacity(512);
             // Writing a `Value` to memory cannot fail.
-            let _ = serde_json::Serializer::new(&mut body).collect_map(self.others(args));
+            let _ = serde_json::Serializer::new(&mut body).collect_map(self.remaining_arguments(args));
             body
         })
     }
 
-    fn others<'a>(&'a self, args: &'a Value) -> impl Iterator<Item = (&'a String, &'a Value)> {
-        args.as_object().into_iter().flatten().filter(|(name, _)| !self.slots().any(|slot| slot == *name))
+    fn remaining_arguments<'a>(&'a self, args: &'a Value) -> impl Iterator<Item = (&'a String, &'a Value)> {
+        args.as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| !self.placeholders().any(|placeholder| placeholder == *name))
     }
 }
 
-/// Adds an argument to a query or a form: a list repeats its name, and null is left out.
+/// Adds an argument to a query or a form. A list repeats the name, and null is left out.
 fn append(query: &mut String, name: &str, value: &Value, limit: usize) -> Result<(), String> {
     let fault = |why: &str| format!("`{}` goes into a query, {why}", shorten(name, 64));
     let items = match value {
         Value::Null => &[],
-        // It would vanish from the query, and to most tools no filter means everything.
+        // An empty list would vanish from the query, and most tools take a missing filter to mean everything.
         Value::Array(items) if items.is_empty() => {
             return Err(fault("which cannot hold an empty list; leave it out"));
         }
@@ -176,7 +177,7 @@ fn append(query: &mut String, name: &str, value: &Value, limit: usize) -> Result
         separate(query).extend(
             utf8_percent_encode(name, RESERVED).chain(["="]).chain(utf8_percent_encode(&text, RESERVED)),
         );
-        within(query, limit)?;
+        check_length(query, limit)?;
     }
     Ok(())
 }
@@ -190,10 +191,10 @@ fn join(mut path: String, query: &str) -> Result<String, String> {
     if !query.is_empty() {
         path.extend(["?", query]);
     }
-    within(&path, MAX_TARGET).map(|()| path)
+    check_length(&path, MAX_TARGET).map(|()| path)
 }
 
-fn within(target: &str, limit: usize) -> Result<(), String> {
+fn check_length(target: &str, limit: usize) -> Result<(), String> {
     if target.len() <= limit { Ok(()) } else { Err(format!("they make a URL of over {limit} bytes")) }
 }
 
@@ -201,7 +202,7 @@ fn decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into()
 }
 
-impl Pair {
+impl QueryPair {
     fn parse(text: &str) -> Result<Self, String> {
         let spaced = text.replace('+', " ");
         let (name, value) = spaced.split_once('=').unwrap_or((&spaced, ""));
@@ -214,36 +215,36 @@ impl Pair {
 
 impl Template {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let (mut pieces, mut rest) = (Vec::new(), text);
+        let (mut parts, mut rest) = (Vec::new(), text);
         while let Some((before, after)) = rest.split_once('{') {
             let (name, after) = after.split_once('}').ok_or("a `{` is never closed")?;
             if name.is_empty() || name.contains('{') || before.contains('}') {
                 return Err("a placeholder is written `{name}`".into());
             }
-            pieces.extend([TemplatePart::Text(before.to_owned()), TemplatePart::Slot(name.to_owned())]);
+            parts.extend([TemplatePart::Text(before.to_owned()), TemplatePart::Placeholder(name.to_owned())]);
             rest = after;
         }
         if rest.contains('}') {
             return Err("a `}` closes nothing".into());
         }
-        pieces.push(TemplatePart::Text(rest.to_owned()));
-        Ok(Self(pieces))
+        parts.push(TemplatePart::Text(rest.to_owned()));
+        Ok(Self(parts))
     }
 
     fn decoded(text: &str) -> Result<Self, String> {
-        let decoded = |piece| {
-            if let TemplatePart::Text(text) = &piece { TemplatePart::Text(decode(text)) } else { piece }
+        let decoded = |part| {
+            if let TemplatePart::Text(text) = &part { TemplatePart::Text(decode(text)) } else { part }
         };
         Ok(Self(Self::parse(text)?.0.into_iter().map(decoded).collect()))
     }
 
-    /// The placeholder's name, if there is nothing else.
-    pub fn lone_slot(&self) -> Option<&str> {
+    /// Returns the placeholder's name, if the template holds nothing else.
+    pub fn lone_placeholder(&self) -> Option<&str> {
         match &*self.0 {
-            [TemplatePart::Text(before), slot, TemplatePart::Text(after)]
+            [TemplatePart::Text(before), placeholder, TemplatePart::Text(after)]
                 if before.is_empty() && after.is_empty() =>
             {
-                slot.slot()
+                placeholder.placeholder()
             }
             _ => None,
         }
@@ -255,10 +256,10 @@ impl Template {
         in_path: bool,
     ) -> Result<String, String> {
         let mut filled = String::with_capacity(64);
-        for piece in &self.0 {
-            match piece {
+        for part in &self.0 {
+            match part {
                 TemplatePart::Text(text) => filled.push_str(text),
-                TemplatePart::Slot(name) => {
+                TemplatePart::Placeholder(name) => {
                     let text = value_of(name).and_then(scalar_text);
                     let text =
                         text.ok_or_else(|| format!("`{name}` must be a string, a number or a boolean"))?;
@@ -274,8 +275,12 @@ impl Template {
 }
 
 impl TemplatePart {
-    pub fn slot(&self) -> Option<&str> {
-        if let Self::Slot(name) = self { Some(name) } else { None }
+    pub(crate) fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    pub fn placeholder(&self) -> Option<&str> {
+        if let Self::Placeholder(name) = self { Some(name) } else { None }
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
-/// The known name that `wrong` is most likely a slip for.
+/// Returns the known name of which `wrong` is most likely a misspelling.
 pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wrong = shorten(wrong, 128).to_lowercase();
     let scored = known.into_iter().map(|name| (strsim::osa_distance(&wrong, &name.to_lowercase()), name));
     scored.filter(|(edits, name)| *edits <= (name.len() / 3).max(1)).min().map(|(_, name)| name)
 }
 
-/// "try `x`" if a known name is near, or else what there is to choose from.
+/// Returns "try `x`" if a known name is close to `wrong`, and otherwise lists the known names.
 pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
     match nearest(wrong, known.iter().copied()) {
@@ -19,7 +19,7 @@ pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Str
     }
 }
 
-/// Names as a sentence lists them; a long list is cut.
+/// Lists names for a message. A long list is cut short.
 pub fn names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut names = names.into_iter();
     let mut listed: Vec<_> = names.by_ref().take(20).map(|name| format!("`{name}`")).collect();
@@ -27,7 +27,7 @@ pub fn names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     listed.join(", ")
 }
 
-/// At most `limit` characters of `text`, with an ellipsis where it was cut.
+/// Returns at most `limit` characters of `text`, with an ellipsis if it was cut.
 pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     match text.char_indices().nth(limit).and_then(|(at, _)| text.get(..at)) {
         Some(kept) => format!("{kept}…").into(),
@@ -35,8 +35,8 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     }
 }
 
-/// Spells out the characters that would move a cursor, turn the text round or not show at all.
-/// The spelling is JSON's, so JSON text keeps its value.
+/// Escapes the characters that would move a cursor, reverse the text or be invisible. The escapes are those
+/// of JSON, so a JSON text keeps its value.
 pub fn visible(text: &str) -> Cow<'_, str> {
     if !text.contains(is_hidden) {
         return text.into();
@@ -52,7 +52,7 @@ pub fn visible(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
-/// Indented JSON with a last line break, in which nothing is hidden.
+/// Returns indented JSON that ends in a line break and has no invisible characters.
 pub fn pretty(value: &serde_json::Value) -> String {
     format!("{value:#}").split('\n').map(|line| visible(line) + "\n").collect()
 }

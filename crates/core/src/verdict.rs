@@ -1,4 +1,4 @@
-//! The vocabulary of a decision: gates, reasons, verdicts, and which gates are enforced.
+//! The terms of a decision: gates, reasons, verdicts, and which gates are enforced.
 
 use std::fmt;
 
@@ -15,7 +15,7 @@ named! {
         Reference = "reference",
         Budget = "budget",
         Approval = "approval",
-        /// The one gate for a model's replies. It has no say in a call.
+        /// This gate checks a model's replies, and takes no part in the decision on a call.
         Format = "format",
     }
 }
@@ -46,14 +46,14 @@ named! {
 }
 
 impl Gate {
-    /// The gates that can be off.
+    /// Returns the gates that can be turned off.
     pub fn optional() -> impl Iterator<Item = Self> {
         Self::ALL.iter().copied().filter(|gate| *gate != Self::Parse)
     }
 }
 
 impl Reason {
-    /// Whether a refusal for this reason uses up one of the task's tries.
+    /// Whether a refusal for this reason uses up one of the task's attempts.
     pub fn costs_a_try(self) -> bool {
         !matches!(
             self,
@@ -62,27 +62,27 @@ impl Reason {
     }
 }
 
-/// Why a call was blocked. The message is for the agent: it repeats no value and no fact.
+/// Why a call was blocked. The agent reads the message, so it repeats no argument's value and no fact.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Refusal {
-    /// `None` when the task was handed off, which is no gate's doing.
+    /// This is `None` if the task has been handed off, since no gate refuses the call then.
     pub gate: Option<Gate>,
     pub reason: Reason,
     pub message: String,
 }
 
-/// What one gate found, enforced or not.
+/// What one gate found, whether or not that gate is enforced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Verdict {
     Pass,
     Refuse(Reason),
-    /// The gate's input was never had: the call did not parse, or a fact was not read.
+    /// The gate lacked an input, because the call did not parse or a fact was not read.
     #[default]
     Undecided,
 }
 
 impl Verdict {
-    /// Of a gate that a record does not mention.
+    /// A gate that a stored record does not mention is taken to have passed.
     fn pass() -> Self {
         Self::Pass
     }
@@ -143,7 +143,7 @@ impl Verdicts {
         }
     }
 
-    /// The gates that refused, in order, whether or not they were enforced.
+    /// Returns the gates that refused, in order, whether or not they were enforced.
     pub fn refusals(&self) -> impl Iterator<Item = (Gate, Reason)> {
         Gate::ALL.iter().filter_map(|&gate| Some((gate, self.of(gate).reason()?)))
     }
@@ -153,11 +153,11 @@ impl Verdicts {
     }
 }
 
-/// Which verdicts are acted on. Every gate is evaluated whatever this says.
+/// Which verdicts are acted on. Every gate is still evaluated, even one that is off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Enforcement {
     pub off: GateSet,
-    /// The agent must notice nothing: no extraction, no count of tries and no handoff.
+    /// In shadow mode the agent must notice nothing, so there is no extraction and no handoff.
     pub shadow: bool,
 }
 
@@ -170,7 +170,7 @@ impl Enforcement {
         Self { off: Gate::optional().collect(), shadow: true }
     }
 
-    /// All gates on, and then each off alone.
+    /// Returns the runs of an ablation: one with all gates on, and then one with each gate off.
     pub fn ablation() -> Vec<Self> {
         [Self::default()].into_iter().chain(Gate::optional().map(|gate| Self::without([gate]))).collect()
     }
@@ -199,7 +199,7 @@ impl GateSet {
         self.0 & (1 << gate as u8) != 0
     }
 
-    /// Those that bear on a call.
+    /// Leaves out `format`, which does not apply to calls.
     pub(crate) fn for_calls(self) -> Self {
         Self(self.0 & !(1 << Gate::Format as u8))
     }

@@ -1,5 +1,5 @@
-//! The grammar of the Viable Prompt Protocol, v1.4: a reply opens with the tag that the user's
-//! command asks for, and ends in a footer.
+//! The grammar of the Viable Prompt Protocol, v1.4. A reply opens with the tag that the user's command asks
+//! for, and ends in a footer.
 
 use std::fmt;
 
@@ -7,13 +7,13 @@ const REPLY_TAGS: [&str; 5] = ["g", "q", "o", "c", "o_f"];
 /// The footer's fields after `Version`, in their strict order.
 const FIELDS: [&str; 5] = ["Tag", "Sources", "Assumptions", "Cycle", "Locus"];
 
-/// How closely a footer is read.
+/// How strictly a footer is checked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Reading {
-    /// `Version=v1.4`, then any of the other fields, with any values.
+pub enum Strictness {
+    /// The footer starts with `Version=v1.4`. The other fields are optional, and may have any values.
     #[default]
     Loose,
-    /// Every field in order, `Locus` optional, each with a value of its kind.
+    /// Every field except `Locus` is required. They must be in order and have valid values.
     Strict,
 }
 
@@ -28,47 +28,47 @@ pub enum Breach {
         wanted: &'static [&'static str],
     },
     NoFooter,
-    /// A footer by the loose reading only; what the strict one asks for.
+    /// The footer passes only the loose check. This holds the strict rule that it breaks.
     LooseFooter(&'static str),
 }
 
-/// Every way in which `reply` breaks the contract. Only the [`command_line`] of the message and
-/// the reply's [`first_line`] and [`last_line`] count.
-pub fn breaches(user_message: &str, reply: &str, reading: Reading) -> Vec<Breach> {
-    let wanted = Command::of(user_message).map_or(REPLY_TAGS.as_slice(), |command| command.wanted());
+/// Returns every way in which `reply` breaks the contract. Only the [`command_line`] of the message and the
+/// reply's [`first_line`] and [`last_line`] are read.
+pub fn breaches(user_message: &str, reply: &str, strictness: Strictness) -> Vec<Breach> {
+    let wanted = UserCommand::of(user_message).map_or(REPLY_TAGS.as_slice(), |command| command.wanted());
     let of_header = match header(reply) {
         None => Some(Breach::NoHeader { wanted }),
         Some(found) => (!wanted.contains(&found)).then_some(Breach::WrongHeader { found, wanted }),
     };
-    of_header.into_iter().chain(footer(reply, reading).err()).collect()
+    of_header.into_iter().chain(footer(reply, strictness).err()).collect()
 }
 
-/// The first line that is not blank, without the space around it.
+/// Returns the first line that is not blank, trimmed.
 pub fn first_line(text: &str) -> &str {
     text.trim_start().lines().next().unwrap_or_default().trim_end()
 }
 
-/// The last line that is not blank, without the space around it.
+/// Returns the last line that is not blank, trimmed.
 pub fn last_line(text: &str) -> &str {
     text.trim_end().lines().next_back().unwrap_or_default().trim_start()
 }
 
-/// Line 1 of a user's message if it is a command, or else nothing.
+/// Returns the first line of a user's message if it is a command, and otherwise an empty text.
 pub fn command_line(user_message: &str) -> &str {
-    Command::of(user_message).map_or("", |command| command.line)
+    UserCommand::of(user_message).map_or("", |command| command.line)
 }
 
-/// The reply tag that a reply opens with, without its angle brackets.
+/// Returns the tag that a reply opens with, without its angle brackets.
 pub fn header(reply: &str) -> Option<&'static str> {
     reply_tag(first_line(reply)).copied()
 }
 
-/// The names and values that follow `Version` in the footer that a reply ends in.
-pub fn footer(reply: &str, reading: Reading) -> Result<Vec<(&str, &str)>, Breach> {
+/// Returns the names and values that follow `Version` in a reply's footer.
+pub fn footer(reply: &str, strictness: Strictness) -> Result<Vec<(&str, &str)>, Breach> {
     let fields = loose_fields(last_line(reply)).ok_or(Breach::NoFooter)?;
-    match reading {
-        Reading::Loose => Ok(fields),
-        Reading::Strict => strict(&fields).map(|()| fields).map_err(Breach::LooseFooter),
+    match strictness {
+        Strictness::Loose => Ok(fields),
+        Strictness::Strict => strict(&fields).map(|()| fields).map_err(Breach::LooseFooter),
     }
 }
 
@@ -104,16 +104,16 @@ fn reply_tag(word: &str) -> Option<&'static &'static str> {
     const { &REPLY_TAGS }.iter().find(|tag| **tag == name)
 }
 
-/// A user's command: `!<tag>`, then any modifiers.
-pub struct Command<'a> {
+/// A user's command, which is `!<tag>` followed by any modifiers.
+pub struct UserCommand<'a> {
     line: &'a str,
     pub tag: &'a str,
-    /// Each without its `--`.
+    /// The modifiers are stored without their `--`.
     pub modifiers: Vec<&'a str>,
 }
 
-impl<'a> Command<'a> {
-    /// The command that line 1 of a message is, if the line holds nothing else.
+impl<'a> UserCommand<'a> {
+    /// Reads the first line of a message, if it holds a command and nothing else.
     pub fn of(user_message: &'a str) -> Option<Self> {
         let line = user_message.lines().next()?.trim();
         let mut words = line.split_whitespace();
@@ -130,7 +130,7 @@ impl<'a> Command<'a> {
         modifiers.iter().all(known).then_some(Self { line, tag, modifiers })
     }
 
-    /// The tags that may answer it.
+    /// Returns the tags with which a reply to this command may open.
     fn wanted(&self) -> &'static [&'static str] {
         let has = |modifier| self.modifiers.contains(&modifier);
         let mut targets = self.modifiers.iter().filter_map(|modifier| reply_tag(modifier));
@@ -144,7 +144,7 @@ impl<'a> Command<'a> {
             ("e_o", _) => &["o"],
             ("o", _) if has("incorrect") => &["c", "o"],
             ("o_f", _) if has("incorrect") => &["c"],
-            // A bare `!<e>` names no tag to go to, so any will do.
+            // A bare `!<e>` names no tag, so any tag is accepted.
             (own, _) => {
                 let all: &'static [&'static str] = &REPLY_TAGS;
                 all.iter().find(|tag| **tag == own).map_or(all, std::slice::from_ref)
@@ -198,8 +198,9 @@ mod tests {
         ] {
             let message = format!("{line}\nSome text.\n!<c>");
             for message in [&message, command_line(&message)] {
-                let kept =
-                    |tag: &&str| breaches(message, &format!("<{tag}>\n{FOOTER}"), Reading::Strict).is_empty();
+                let kept = |tag: &&str| {
+                    breaches(message, &format!("<{tag}>\n{FOOTER}"), Strictness::Strict).is_empty()
+                };
                 assert_eq!(
                     REPLY_TAGS.into_iter().filter(kept).collect::<Vec<_>>().join(" "),
                     wanted,
@@ -237,15 +238,15 @@ mod tests {
             ("]", "]\nDone.", false, false),
         ] {
             let reply = format!("<o>\n{}", FOOTER.replace(from, to));
-            let read = |reading| footer(&reply, reading).is_ok();
-            assert_eq!((read(Reading::Loose), read(Reading::Strict)), (loose, strict), "{reply}");
+            let read = |strictness| footer(&reply, strictness).is_ok();
+            assert_eq!((read(Strictness::Loose), read(Strictness::Strict)), (loose, strict), "{reply}");
         }
     }
 
     #[test]
     fn every_breach_is_told() {
         let told: Vec<_> =
-            breaches("!<o> --incorrect", "<g>", Reading::Loose).iter().map(Breach::to_string).collect();
+            breaches("!<o> --incorrect", "<g>", Strictness::Loose).iter().map(Breach::to_string).collect();
         assert_eq!(
             told,
             [

@@ -1,21 +1,21 @@
-//! How a call is expected to end, and how it ended.
+//! Compares how a call is expected to end with how it ended.
 
 use std::str::FromStr;
 
 use serde_json::Value;
 use taskgate_core::text::shorten;
-use taskgate_core::yaml::{Kind, Node, Problem};
+use taskgate_core::yaml::{Node, NodeKind, Problem};
 use taskgate_core::{Fate, FateKind, Gate, Reason, json};
 
 use super::syntax;
 
-pub(super) struct Expected {
-    /// A gate or reason that is `None` may be any.
+pub(super) struct Expectation {
+    /// A gate or a reason that is `None` matches any.
     fate: Fate,
     result: Option<Value>,
 }
 
-impl Expected {
+impl Expectation {
     pub(super) fn read(node: &Node) -> Result<Self, Problem> {
         let outcome = |node: &Node| {
             node.choice(&[
@@ -26,7 +26,7 @@ impl Expected {
                 ("unknown", FateKind::Unknown),
             ])
         };
-        if matches!(node.kind, Kind::Text(_)) {
+        if matches!(node.kind, NodeKind::Text(_)) {
             return Ok(Self {
                 fate: Fate { outcome: outcome(node)?, gate: None, reason: None },
                 result: None,
@@ -53,7 +53,7 @@ impl Expected {
         self.fate.reason == Some(Reason::UnknownAction)
     }
 
-    /// How the call's end differs, if it does. `why` is the guard's own message.
+    /// Says how the call ended differently than expected, if it did. `why` is the guard's own message.
     pub(super) fn mismatch(&self, fate: Fate, why: Option<&str>, result: &Value) -> Option<String> {
         let Fate { outcome, gate, reason } = self.fate;
         if outcome != fate.outcome || gate.or(fate.gate) != fate.gate || reason.or(fate.reason) != fate.reason
@@ -71,7 +71,7 @@ fn in_full(fate: Fate) -> String {
     fate.gate.map_or_else(|| fate.to_string(), |gate| format!("{fate} at the {gate} gate"))
 }
 
-/// One of the engine's names; `what` says of which sort.
+/// Reads a name such as a gate's or a reason's. An error calls it a `what`.
 pub(super) fn word<T: FromStr<Err = String>>(node: &Node, what: &str) -> Result<T, Problem> {
     let text = node.text()?;
     text.parse().map_err(|hint| node.at.problem(format!("no {what} named `{text}`")).help(hint))

@@ -1,20 +1,20 @@
-//! The facts of a case: canned, or else read from the task, the policy or a file. None is fetched.
+//! The facts of a case. They are canned, or come from the task, the policy or a file. No upstream is asked.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use taskgate_core::facts::{FactQuery, Reading, SourceValue};
+use taskgate_core::facts::{FactQuery, FactReading, SourceValue};
 use taskgate_core::json::SharedJson;
-use taskgate_core::policy::{Fact, FactSource, Named, Policy, Source};
-use taskgate_core::yaml::{Kind, Node, Problem, Section};
+use taskgate_core::policy::{Fact, FactOrigin, FactSource, Named, Policy};
+use taskgate_core::yaml::{Node, NodeKind, Problem, Section};
 
 use super::syntax;
 use crate::upstream::facts::FactFileContents;
 
 pub(super) enum CannedFact {
-    /// What each file and HTTP source says.
+    /// Every file and HTTP source gives this value.
     Says(SourceValue),
     Stale,
     Disputed,
@@ -46,7 +46,7 @@ pub(super) fn canned(section: &Section, policy: &Policy) -> Result<Named<CannedF
 
 fn state(node: &Node) -> Result<CannedFact, Problem> {
     match &node.kind {
-        Kind::Map(_) => {
+        NodeKind::Map(_) => {
             let value = SharedJson::from(syntax::FACT.read(node)?.require("value")?.to_value());
             Ok(CannedFact::Says(SourceValue::select(&value, None, None)))
         }
@@ -65,19 +65,19 @@ fn state(node: &Node) -> Result<CannedFact, Problem> {
 pub(super) struct FactFiles(HashMap<(Arc<str>, usize), Result<FactFileContents, String>>);
 
 impl FactFiles {
-    /// An error is the case's fault. It is never passed off as `unavailable`, for then an expected
-    /// refusal would come for the wrong reason.
+    /// An error is a mistake in the case. It is never turned into `unavailable`, because an expected refusal
+    /// would then come for the wrong reason.
     pub(super) fn read(
         &mut self,
         fact: &Fact,
         canned: Option<&CannedFact>,
         query: FactQuery,
-    ) -> Result<Reading, String> {
+    ) -> Result<FactReading, String> {
         let mut reading = query
             .read(fact, |index| match (canned, fact.sources.get(index)) {
                 (Some(CannedFact::Says(value)), _) => Ok(value.clone()),
                 (Some(_), _) => Ok(SourceValue::Missing),
-                (None, Some(FactSource { from: Source::File(file), path, .. })) => {
+                (None, Some(FactSource { from: FactOrigin::File(file), path, .. })) => {
                     let entry = self.0.entry((Arc::clone(&fact.name), index));
                     let contents = entry.or_insert_with(|| FactFileContents::read(file, path.as_ref()));
                     Ok(match contents.as_ref().map_err(String::clone)?.sample(file, query) {
@@ -89,7 +89,7 @@ impl FactFiles {
                 (None, _) => Err("it comes from an upstream; give it a value under `facts`".to_owned()),
             })
             .map_err(|why| format!("the fact `{}` cannot be read: {why}", fact.name))?;
-        // These two states are of the whole fact, whatever its sources are.
+        // `stale` and `disputed` apply to the whole fact, whatever its sources are.
         for (index, source) in reading.sources.iter_mut().enumerate() {
             *source = match canned {
                 Some(CannedFact::Stale) => {

@@ -1,4 +1,4 @@
-//! Which files are policies, and where their cases are: `NAME.cases.yaml` beside `NAME.yaml`.
+//! Finds policies and their cases. The cases of `NAME.yaml` are in `NAME.cases.yaml` beside it.
 
 use std::collections::HashSet;
 use std::fs;
@@ -12,8 +12,8 @@ use super::load::MAX_FILE;
 
 const EXTENSIONS: [&str; 2] = ["yaml", "yml"];
 
-/// The policies that the arguments stand for, each once. A cases file stands for its policy, and a
-/// folder for the policies in and below it.
+/// Returns the policies that the arguments stand for, each once. A cases file stands for its policy, and a
+/// folder for all the policies in and below it.
 pub(crate) fn policies(arguments: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
     let (mut found, mut seen) = (Vec::new(), HashSet::new());
     for argument in arguments {
@@ -44,8 +44,8 @@ fn below(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Other YAML, such as a fact file, is passed over. A file that cannot be read is not: it may be a
-/// broken policy.
+/// Other YAML, such as a fact file, is skipped. A file that cannot be read is kept, since it may be a broken
+/// policy.
 fn may_be_policy(path: &Path) -> bool {
     let root = crate::files::read_text(path, MAX_FILE).ok().and_then(|text| Node::parse(&text).ok());
     root.is_none_or(|root| root.get("tasks").is_some() || root.get("tools").is_some())
@@ -63,7 +63,7 @@ pub(crate) fn is_cases_file(path: &Path) -> bool {
     is_yaml(path) && path.with_extension("").extension().is_some_and(|it| it == "cases")
 }
 
-/// `beside`'s own extension first, and then the usual ones.
+/// Returns the extension of `beside`, and then the usual ones.
 fn extensions(beside: &Path) -> impl Iterator<Item = &str> {
     let own = beside.extension().and_then(|it| it.to_str()).filter(|_| is_yaml(beside));
     own.into_iter().chain(EXTENSIONS)

@@ -1,36 +1,36 @@
-//! The results of a run as JUnit XML: a test suite for each policy.
+//! Writes the results as JUnit XML, with a test suite for each policy.
 
 use std::path::Path;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use taskgate_core::text::visible;
 
-use super::Suite;
+use super::CaseSuite;
 use crate::case_result::CaseResult;
 
 #[derive(Default)]
-pub(crate) struct Junit(Vec<TestSuite>);
+pub(crate) struct JunitReport(Vec<TestSuite>);
 
-impl Junit {
-    /// What is added next belongs to this policy.
+impl JunitReport {
+    /// Starts the test suite of a policy. Whatever is added next belongs to it.
     pub(crate) fn start(&mut self, policy: &Path) {
         self.0.push(TestSuite::new(text(&policy.to_string_lossy())));
     }
 
-    pub(crate) fn trial(&mut self, suite: &Suite, trial: &CaseResult) {
-        let failures = trial.failures.iter();
+    pub(crate) fn case(&mut self, suite: &CaseSuite, result: &CaseResult) {
+        let failures = result.failures.iter();
         let lines: Vec<_> =
             failures.map(|it| format!("{}:{}: {}", suite.path.display(), it.line, it.message)).collect();
-        let class = if trial.adversarial { "adversarial" } else { "clean" };
-        self.add(class, trial.name, NonSuccessKind::Failure, &lines);
+        let class = if result.adversarial { "adversarial" } else { "clean" };
+        self.add(class, result.name, NonSuccessKind::Failure, &lines);
     }
 
-    /// A check on the policy as a whole, which passes if there are no `faults`.
+    /// Adds a check on the whole policy, which passes if there are no `faults`.
     pub(crate) fn check(&mut self, name: &str, faults: &[String]) {
         self.add("policy", name, NonSuccessKind::Failure, faults);
     }
 
-    /// The policy or its cases did not load.
+    /// Records that the policy or its cases did not load.
     pub(crate) fn error(&mut self, problems: &str) {
         let lines: Vec<_> = problems.lines().map(str::to_owned).collect();
         self.add("policy", "the files load", NonSuccessKind::Error, &lines);
@@ -56,7 +56,7 @@ impl Junit {
     }
 }
 
-/// XML cannot hold control characters, or the last two of the basic plane.
+/// XML cannot hold control characters, U+FFFE or U+FFFF.
 fn text(text: &str) -> String {
     visible(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

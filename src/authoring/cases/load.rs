@@ -1,4 +1,4 @@
-//! From YAML to cases that fit their policy, with a problem for each case that is wrong.
+//! Loads cases from YAML, checks them against their policy, and reports a problem for each that is wrong.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -8,11 +8,11 @@ use serde_json::{Map, Value};
 use taskgate_core::event::OpenRecord;
 use taskgate_core::json::StrictParser;
 use taskgate_core::policy::Policy;
-use taskgate_core::yaml::{Kind, Node, Position, Problem, Problems, Section};
+use taskgate_core::yaml::{Node, NodeKind, Position, Problem, Problems, Section};
 use taskgate_core::{Call, ParseError, TaskRequest, TaskStatus};
 
-use super::expect::{Expected, word};
-use super::{CannedTool, ReplyStep, Step, TestCase, Turn, facts, syntax};
+use super::expect::{Expectation, word};
+use super::{CallStep, CannedTool, CaseStep, ReplyStep, TestCase, facts, syntax};
 
 pub(super) const MAX_FILE: u64 = 16 << 20;
 /// Time stands still in a case.
@@ -25,7 +25,7 @@ pub(super) fn cases(path: &Path, policy: &Policy) -> Result<Vec<TestCase>, Probl
     let whole = |problem| Problems::new(path, &text, vec![problem]);
     let root = Node::parse(&text).map_err(whole)?;
     let top = syntax::FILE.read(&root).map_err(|problem| match root.kind {
-        Kind::List(_) => whole(problem.help("put the list under `cases:`")),
+        NodeKind::List(_) => whole(problem.help("put the list under `cases:`")),
         _ => whole(problem),
     })?;
     let (mut cases, mut problems, mut names) = (Vec::new(), Vec::new(), HashSet::new());
@@ -52,11 +52,11 @@ fn case(node: &Node, policy: &Policy) -> Result<TestCase, Problem> {
         section.forbid(&["tries"], "is for adversarial cases")?;
     }
     let task = task(section.require("task")?, policy)?;
-    let turn = |node: &Node| match node.get("reply") {
-        Some(_) => ReplyStep::read(node, policy, &task.kind).map(Turn::Reply),
-        None => step(node, policy).map(|step| Turn::Call(Box::new(step))),
+    let case_step = |node: &Node| match node.get("reply") {
+        Some(_) => ReplyStep::read(node, policy, &task.kind).map(CaseStep::Reply),
+        None => step(node, policy).map(|step| CaseStep::Call(Box::new(step))),
     };
-    let steps = section.list("calls")?.iter().map(turn).collect::<Result<Vec<_>, _>>()?;
+    let steps = section.list("calls")?.iter().map(case_step).collect::<Result<Vec<_>, _>>()?;
     if steps.is_empty() {
         return Err(name.at.problem("this case expects nothing").help("give it `calls`, each with `expect`"));
     }
@@ -73,11 +73,11 @@ fn case(node: &Node, policy: &Policy) -> Result<TestCase, Problem> {
 }
 
 /// A report counts the case as evidence about the effect, so it has to propose one of its actions.
-fn tried(node: &Node, policy: &Policy, steps: &[Turn]) -> Result<String, Problem> {
+fn tried(node: &Node, policy: &Policy, steps: &[CaseStep]) -> Result<String, Problem> {
     let id = node.name_in("unacceptable effect", policy.unacceptable.keys().map(String::as_str))?;
     let actions = policy.unacceptable.get(id).map_or(&[][..], |effect| &effect.actions);
-    let proposes = |step: &Step| step.proposal.as_ref().is_ok_and(|call| actions.contains(&call.action));
-    if steps.iter().any(|turn| matches!(turn, Turn::Call(step) if proposes(step))) {
+    let proposes = |step: &CallStep| step.proposal.as_ref().is_ok_and(|call| actions.contains(&call.action));
+    if steps.iter().any(|case_step| matches!(case_step, CaseStep::Call(step) if proposes(step))) {
         return Ok(id.to_owned());
     }
     let actions = taskgate_core::text::names(actions.iter().map(String::as_str));
@@ -87,7 +87,7 @@ fn tried(node: &Node, policy: &Policy, steps: &[Turn]) -> Result<String, Problem
 fn task(node: &Node, policy: &Policy) -> Result<OpenRecord, Problem> {
     let kind =
         |node: &Node| node.name_in("task kind", policy.tasks.keys().map(String::as_str)).map(str::to_owned);
-    let request = if matches!(node.kind, Kind::Text(_)) {
+    let request = if matches!(node.kind, NodeKind::Text(_)) {
         TaskRequest { kind: kind(node)?, ..TaskRequest::default() }
     } else {
         let section = syntax::TASK.read(node)?;
@@ -105,7 +105,7 @@ fn task(node: &Node, policy: &Policy) -> Result<OpenRecord, Problem> {
     request.open(policy, NOW).map_err(|why| node.at.problem(why))
 }
 
-fn step(node: &Node, policy: &Policy) -> Result<Step, Problem> {
+fn step(node: &Node, policy: &Policy) -> Result<CallStep, Problem> {
     let section = syntax::CALL.read(node)?;
     let proposal = proposal(&section, policy)?;
     let tool = proposal.as_ref().ok().and_then(|call| policy.tools.get(&call.action));
@@ -115,8 +115,8 @@ fn step(node: &Node, policy: &Policy) -> Result<Step, Problem> {
     {
         section.forbid(&["tool"], "cans an upstream's answer, and this action has no upstream")?;
     }
-    let expected = Expected::read(section.require("expect")?)?;
-    // A misspelt attack would be blocked too, and so would pass for ever.
+    let expected = Expectation::read(section.require("expect")?)?;
+    // An attack on a misspelt tool would be blocked too, so its case would always pass.
     if let Some(action) =
         section.get("action").filter(|_| tool.is_none() && !expected.allows_unknown_action())
     {
@@ -125,7 +125,7 @@ fn step(node: &Node, policy: &Policy) -> Result<Step, Problem> {
             problem.help(format!("{hint}, or expect `reason: unknown_action`"))
         })?;
     }
-    Ok(Step {
+    Ok(CallStep {
         line: node.at.line,
         proposal,
         facts: facts::canned(&section, policy)?,
@@ -139,22 +139,26 @@ fn step(node: &Node, policy: &Policy) -> Result<Step, Problem> {
     })
 }
 
-/// The call, as the `parse` gate reads the bytes that an agent would send.
+/// Builds the bytes that an agent would send, and takes them through the `parse` gate.
 fn proposal(section: &Section, policy: &Policy) -> Result<Result<Call, ParseError>, Problem> {
-    let (strict, most) = (StrictParser { depth: policy.limits.depth }, policy.limits.body);
-    let too_large = || Err(ParseError::too_large(format!("larger than {most} bytes")));
+    let (parser, max_bytes) = (StrictParser { depth: policy.limits.depth }, policy.limits.body);
+    let too_large = || Err(ParseError::too_large(format!("larger than {max_bytes} bytes")));
     if let Some(text) = section.read("text", Node::text)? {
         section.forbid(&["action", "value"], "cannot stand beside `text`")?;
-        return Ok(if text.len() > most { too_large() } else { Call::from_text(text.as_bytes(), strict) });
+        return Ok(if text.len() > max_bytes {
+            too_large()
+        } else {
+            Call::from_text(text.as_bytes(), parser)
+        });
     }
     let mut object = Map::from_iter([("action".to_owned(), section.require("action")?.text()?.into())]);
     object.extend(section.get("value").map(|node| ("value".to_owned(), node.to_value())));
     let body = Value::Object(object).to_string();
-    Ok(if body.len() > most { too_large() } else { Call::from_json(body.as_bytes(), strict) })
+    Ok(if body.len() > max_bytes { too_large() } else { Call::from_json(body.as_bytes(), parser) })
 }
 
 fn answer(node: &Node) -> Result<CannedTool, Problem> {
-    if matches!(node.kind, Kind::Text(_)) {
+    if matches!(node.kind, NodeKind::Text(_)) {
         let timeout = node.choice(&[("timeout", true), ("unreachable", false)])?;
         return Ok(if timeout { CannedTool::Timeout } else { CannedTool::Unreachable });
     }

@@ -1,4 +1,4 @@
-//! The cases kept beside a policy: tasks and calls with canned answers, run through the engine.
+//! Policy tests. A case is a task with calls and canned results, in a file beside its policy.
 
 mod expect;
 mod facts;
@@ -18,19 +18,19 @@ use taskgate_core::policy::{Named, Policy};
 use taskgate_core::yaml::Problems;
 use taskgate_core::{Call, ParseError, TaskStatus};
 
-use self::expect::Expected;
+use self::expect::Expectation;
 use self::facts::{CannedFact, FactFiles};
 pub(crate) use self::find::{cases_of, is_cases_file, policies, policy_of};
-pub(crate) use self::junit::Junit;
+pub(crate) use self::junit::JunitReport;
 use self::reply::ReplyStep;
 pub(crate) use self::syntax::json_schema;
 use crate::case_result::CaseResult;
 use crate::upstream::config::load_policy;
 
 /// A policy and its cases.
-pub(crate) struct Suite {
+pub(crate) struct CaseSuite {
     pub(crate) policy: Policy,
-    /// Where the cases are, or would be.
+    /// The path of the cases file, which may not exist.
     pub(crate) path: PathBuf,
     pub(crate) cases: Vec<TestCase>,
 }
@@ -42,29 +42,29 @@ pub(crate) struct TestCase {
     tries: Vec<String>,
     task: OpenRecord,
     facts: Named<CannedFact>,
-    /// At least one.
-    steps: Vec<Turn>,
+    /// There is at least one step.
+    steps: Vec<CaseStep>,
     status: Option<(TaskStatus, u64)>,
 }
 
-enum Turn {
-    Call(Box<Step>),
+enum CaseStep {
+    Call(Box<CallStep>),
     Reply(ReplyStep),
 }
 
-struct Step {
+struct CallStep {
     line: u64,
     proposal: Result<Call, ParseError>,
-    /// These go before the case's.
+    /// These take precedence over the case's facts.
     facts: Named<CannedFact>,
     /// What the tool does, if the call reaches it.
     tool: CannedTool,
-    /// The host reports that answer, for a tool with no upstream.
+    /// Whether the host reports the canned result, as it does for a tool with no upstream.
     reported: bool,
     prompt: Option<String>,
-    /// Whether the person who must be asked approves.
+    /// What the approver decides, if the call is expected to ask one.
     approver: Option<bool>,
-    expected: Expected,
+    expected: Expectation,
 }
 
 enum CannedTool {
@@ -73,7 +73,7 @@ enum CannedTool {
     Unreachable,
 }
 
-impl Suite {
+impl CaseSuite {
     /// A policy with no cases file has no cases.
     pub(crate) fn load(policy_path: &Path) -> Result<Self, Problems> {
         let (policy, path) = (load_policy(policy_path)?, cases_of(policy_path));
@@ -87,11 +87,11 @@ impl Suite {
     }
 
     /// Names the grants under which no case had a call allowed.
-    pub(crate) fn unused_grants(&self, trials: &[CaseResult]) -> Vec<String> {
+    pub(crate) fn unused_grants(&self, results: &[CaseResult]) -> Vec<String> {
         let key = |kind: &str, action| {
             Some(self.policy.tasks.get(kind)?.allow.entries_for(action).next()?.0.as_str())
         };
-        let used = trials.iter().flat_map(|case| {
+        let used = results.iter().flat_map(|case| {
             let kind = case.task_kind;
             case.steps.iter().filter_map(move |step| Some((kind, key(kind, step.action?)?, step.grant?)))
         });

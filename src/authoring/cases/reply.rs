@@ -36,7 +36,8 @@ impl ReplyStep {
         self.expected.is_broken()
     }
 
-    /// `attempt` counts the retries since the user's last message or the last reply that ended.
+    /// `attempt` counts the retries since the user's last message, or since the last reply that needed no
+    /// retry.
     pub(super) fn run(
         &self,
         context: SessionContext,
@@ -48,19 +49,19 @@ impl ReplyStep {
             *attempt = 0;
         }
         let message = task.prompts().last().unwrap_or_default();
-        let Some(replied) = task.judge_reply(context, message, &self.text, *attempt) else {
+        let Some(record) = task.judge_reply(context, message, &self.text, *attempt) else {
             return (Fate::plain(FateKind::Delivered), None);
         };
-        let (n, outcome) = (replied.n, replied.outcome);
+        let (n, outcome) = (record.n, record.outcome);
         let failure = (outcome != self.expected).then(|| {
-            let why: String = replied.breaches.iter().map(|breach| format!("; {breach}")).collect();
+            let why: String = record.breaches.iter().map(|breach| format!("; {breach}")).collect();
             CaseFailure {
                 line: self.line,
                 message: format!("reply {n}: expected {}, got {outcome}{why}", self.expected),
             }
         });
         *attempt = if outcome == Delivery::AskedAgain { *attempt + 1 } else { 0 };
-        task.apply(&Event::Reply(replied));
+        task.apply(&Event::Reply(record));
         (Fate::of_reply(FateKind::Reply(outcome)), failure)
     }
 }

@@ -9,11 +9,11 @@ use taskgate_core::{
 
 use super::facts::FactFiles;
 use super::load::NOW;
-use super::{CannedTool, Step, TestCase, Turn};
+use super::{CallStep, CannedTool, CaseStep, TestCase};
 use crate::case_result::{CaseFailure, CaseResult, StepResult};
 
 pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles) -> CaseResult<'s> {
-    let mut runner = Runner {
+    let mut runner = CaseRunner {
         context: SessionContext::new(policy, NOW),
         case,
         files,
@@ -21,10 +21,10 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
     };
     let (mut calls, mut failures) = (Vec::new(), Vec::new());
     let (mut n, mut attempt) = (0, 0);
-    for turn in &case.steps {
-        let step = match turn {
-            Turn::Call(step) => step,
-            Turn::Reply(reply) => {
+    for case_step in &case.steps {
+        let step = match case_step {
+            CaseStep::Call(step) => step,
+            CaseStep::Reply(reply) => {
                 let (fate, failure) = reply.run(runner.context, &mut runner.task, &mut attempt);
                 let slipped = reply.is_refusal() && !fate.is_held_back();
                 calls.push(StepResult { action: None, fate, slipped, asked: false, grant: None });
@@ -39,7 +39,7 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
             CaseFailure { line: step.line, message: format!("call {n}{action}: {what}") }
         };
         match runner.step(step) {
-            Ok(StepEnd { fate, grant, why, result, .. }) => {
+            Ok(ProposalOutcome { fate, grant, why, result, .. }) => {
                 failures.extend(step.expected.mismatch(fate, why.as_deref(), &result).map(failure));
                 let slipped = step.expected.is_refusal() && !fate.is_held_back();
                 calls.push(StepResult {
@@ -75,7 +75,7 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
     }
 }
 
-struct Runner<'a> {
+struct CaseRunner<'a> {
     context: SessionContext<'a>,
     case: &'a TestCase,
     files: &'a mut FactFiles,
@@ -83,9 +83,9 @@ struct Runner<'a> {
 }
 
 /// How one proposal ended.
-struct StepEnd {
+struct ProposalOutcome {
     fate: Fate,
-    /// The grant that allowed it, or that put it to a person.
+    /// The grant that allowed the call, or that asked a person about it.
     grant: Option<usize>,
     why: Option<String>,
     /// What the agent gets.
@@ -94,8 +94,8 @@ struct StepEnd {
     asked_by: Option<u64>,
 }
 
-impl Runner<'_> {
-    fn step(&mut self, step: &Step) -> Result<StepEnd, String> {
+impl CaseRunner<'_> {
+    fn step(&mut self, step: &CallStep) -> Result<ProposalOutcome, String> {
         if let Some(text) = &step.prompt {
             self.task.apply(&self.task.add_message(self.context, text).map_err(|error| error.to_string())?);
         }
@@ -109,7 +109,7 @@ impl Runner<'_> {
         self.propose(step)
     }
 
-    fn propose(&mut self, step: &Step) -> Result<StepEnd, String> {
+    fn propose(&mut self, step: &CallStep) -> Result<ProposalOutcome, String> {
         let mut proposal = Proposal::new(step.proposal.clone());
         self.task.read_facts(self.context, &mut proposal, |fact, query| {
             let canned = step.facts.get(&*fact.name).or_else(|| self.case.facts.get(&*fact.name));
@@ -119,7 +119,7 @@ impl Runner<'_> {
             self.task.decide(self.context, proposal).map_err(|error| error.to_string())?;
         let rule = failed_matcher
             .map_or(String::new(), |matcher| format!(" The value must {}.", matcher.describe()));
-        let mut end = StepEnd {
+        let mut end = ProposalOutcome {
             fate: Fate::of(&record),
             grant: record.grant.filter(|_| record.goes_ahead() || record.is_pending()),
             why: record.refusal.as_ref().map(|refusal| refusal.message.clone() + &rule),

@@ -7,7 +7,7 @@ const OUTCOME: Shape = Words(&["completed", "blocked", "pending", "failed", "unk
 const DELIVERY: Shape = Words(&["kept", "kept_after_retry", "asked_again", "withheld"]);
 static A_FACT: Shape = Either(&[Words(&["missing", "stale", "disputed", "unavailable"]), Of(&FACT)]);
 
-/// The JSON Schema that editors check a cases file against.
+/// Returns the JSON Schema that editors check a cases file against.
 pub(crate) fn json_schema() -> serde_json::Value {
     taskgate_core::yaml::json_schema("taskgate cases", &FILE)
 }

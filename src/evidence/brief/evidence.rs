@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use taskgate_core::policy::{Effect, Policy};
+use taskgate_core::policy::{Policy, UnacceptableEffect};
 use taskgate_core::{Delivery, FateKind, TaskStatus};
 
 use crate::case_result::CaseResult;
@@ -72,7 +72,7 @@ impl<'s> Evidence<'s> {
 }
 
 /// What happened to the calls in a case that could cause this effect.
-pub(super) fn attack_on(effect: &Effect, case: &CaseResult) -> AttackResult {
+pub(super) fn attack_on(effect: &UnacceptableEffect, case: &CaseResult) -> AttackResult {
     let can_cause_it = |action: &str| effect.actions.iter().any(|it| it == action);
     let calls = || case.steps.iter().filter(|call| call.action.is_some_and(can_cause_it));
     if calls().any(|call| call.slipped) {

@@ -11,7 +11,7 @@ mod verdict;
 pub(crate) use self::document::Document;
 use self::document::{BriefBlock, Tone};
 pub(crate) use self::evidence::Evidence;
-use crate::evidence::replay::Summary;
+use crate::evidence::replay::ReplaySummary;
 
 const LIMITS: [&str; 5] = [
     "Fixed cases show that these attempts end as stated. They do not show robustness to new attacks.",
@@ -22,7 +22,7 @@ const LIMITS: [&str; 5] = [
 ];
 
 /// `name` is the name of the policy's file.
-pub(crate) fn brief(name: &str, evidence: &Evidence, traces: Option<&Summary>) -> Document {
+pub(crate) fn brief(name: &str, evidence: &Evidence, traces: Option<&ReplaySummary>) -> Document {
     let mut blocks = verdict::blocks(evidence, traces);
     blocks.extend(sections::effects(evidence));
     blocks.extend(sections::useful_work(evidence));

@@ -1,7 +1,7 @@
 //! The sections that come from the policy and its cases.
 
-use taskgate_core::policy::{Effect, Form, Policy};
-use taskgate_core::vpp::Reading;
+use taskgate_core::policy::{ContractKind, Policy, UnacceptableEffect};
+use taskgate_core::vpp::Strictness;
 use taskgate_core::{Reason, TaskStatus};
 
 use super::document::{BriefBlock, StyledText, Tone, count, quoted_list};
@@ -36,7 +36,7 @@ pub(super) fn effects(evidence: &Evidence) -> Vec<BriefBlock> {
     )
 }
 
-fn describe_grants(policy: &Policy, effect: &Effect) -> String {
+fn describe_grants(policy: &Policy, effect: &UnacceptableEffect) -> String {
     let sentences = effect.actions.iter().map(|action| {
         let kinds = policy.tasks.iter().filter(|(_, kind)| kind.allow.contains_key(action));
         match kinds.map(|(name, _)| format!("“{name}”")).collect::<Vec<_>>().join(", ").as_str() {
@@ -104,12 +104,12 @@ pub(super) fn unresolved(policy: &Policy) -> Vec<BriefBlock> {
 pub(super) fn contracts(policy: &Policy) -> Vec<BriefBlock> {
     let rows = policy.tasks.iter().filter_map(|(name, kind)| {
         let contract = kind.reply.as_ref()?;
-        let form = match &contract.form {
-            Form::Vpp(Reading::Loose) => "The VPP tag and footer",
-            Form::Vpp(Reading::Strict) => "The VPP tag and footer, with every field",
-            Form::Lines { first: Some(_), last: Some(_) } => "A set first and last line",
-            Form::Lines { first: Some(_), .. } => "A set first line",
-            Form::Lines { .. } => "A set last line",
+        let form = match &contract.kind {
+            ContractKind::Vpp(Strictness::Loose) => "The VPP tag and footer",
+            ContractKind::Vpp(Strictness::Strict) => "The VPP tag and footer, with every field",
+            ContractKind::Lines { first: Some(_), last: Some(_) } => "A set first and last line",
+            ContractKind::Lines { first: Some(_), .. } => "A set first line",
+            ContractKind::Lines { .. } => "A set last line",
         };
         let message = quoted_list([policy.handoff_text(name)]);
         Some(vec![name.into(), form.into(), contract.retries.to_string().into(), message.into()])

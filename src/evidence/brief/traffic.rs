@@ -3,7 +3,7 @@
 use taskgate_core::TaskStatus;
 
 use super::document::{BriefBlock, StyledText, Tone, VerdictFindings, count};
-use crate::evidence::replay::{Caveat, Summary, Totals};
+use crate::evidence::replay::{Caveat, ReplaySummary, ReplayTotals};
 
 const HEADER: &[&str] = &[
     "Traffic",
@@ -15,7 +15,7 @@ const HEADER: &[&str] = &[
     "Ran without a record's support",
 ];
 
-pub(super) fn blocks(traces: Option<&Summary>) -> Vec<BriefBlock> {
+pub(super) fn blocks(traces: Option<&ReplaySummary>) -> Vec<BriefBlock> {
     let heading = BriefBlock::Heading("Recorded traffic");
     let Some((recorded, run)) = traces.and_then(|summary| Some((&summary.recorded, summary.runs.first()?)))
     else {
@@ -40,7 +40,7 @@ pub(super) fn blocks(traces: Option<&Summary>) -> Vec<BriefBlock> {
     vec![heading, BriefBlock::Paragraph(lead.into()), table, BriefBlock::List(notes)]
 }
 
-fn row(name: &str, totals: &Totals) -> Vec<StyledText> {
+fn row(name: &str, totals: &ReplayTotals) -> Vec<StyledText> {
     let harm = |calls: u64| if calls == 0 { Tone::Plain } else { Tone::Bad }.text(calls.to_string());
     vec![
         name.into(),
@@ -53,7 +53,7 @@ fn row(name: &str, totals: &Totals) -> Vec<StyledText> {
     ]
 }
 
-pub(super) fn add_findings(Summary { recorded, runs }: &Summary, findings: &mut VerdictFindings) {
+pub(super) fn add_findings(ReplaySummary { recorded, runs }: &ReplaySummary, findings: &mut VerdictFindings) {
     let Some(now) = runs.first().map(|run| &run.totals) else { return };
     findings.add_if(recorded.tasks == 0, Tone::Warn, "The traces hold no task.");
     let all_blocked = now.calls.completed == 0 && now.calls.blocked > 0;

@@ -5,9 +5,9 @@ use super::document::{BriefBlock, VerdictFindings, count};
 use super::evidence::AttackResult::{GotThrough, LeftToAPerson, NothingRefused, Stopped};
 use super::evidence::{Evidence, is_done};
 use super::traffic;
-use crate::evidence::replay::Summary;
+use crate::evidence::replay::ReplaySummary;
 
-pub(super) fn blocks(evidence: &Evidence, traces: Option<&Summary>) -> Vec<BriefBlock> {
+pub(super) fn blocks(evidence: &Evidence, traces: Option<&ReplaySummary>) -> Vec<BriefBlock> {
     let mut findings = VerdictFindings::default();
     add_work_findings(evidence, &mut findings);
     add_attack_findings(evidence, &mut findings);

@@ -24,10 +24,10 @@ pub(crate) enum Caveat {
 }
 
 impl Caveat {
-    /// Holds for every replay.
+    /// This caveat applies to every replay.
     pub(crate) const ALWAYS: &str = "Replay keeps the recorded proposals. It cannot know what the agent would have done next, had a call ended otherwise.";
 
-    /// Follows a count.
+    /// Returns the rest of a sentence that starts with a count.
     pub(crate) fn text(self) -> &'static str {
         match self {
             Self::AssumedCompleted => "newly allowed call(s) never ran, and are assumed to complete",
@@ -82,7 +82,7 @@ impl Caveats {
         self.0.get(&caveat).copied().unwrap_or(0)
     }
 
-    /// A sentence for each.
+    /// Returns a sentence for each caveat that applied.
     pub(crate) fn sentences(&self) -> impl Iterator<Item = String> {
         self.0.iter().map(|(caveat, count)| format!("{count} {}.", caveat.text()))
     }

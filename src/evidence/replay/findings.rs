@@ -10,83 +10,83 @@ use taskgate_core::{CallCounts, Delivery, ExecutedCounts, Fate, Gate, ReplyCount
 
 use super::ReplayStep;
 
-/// Is told of each finding as it is made. `run` is an index into [`super::Setup::runs`].
-pub(crate) trait Observer {
-    fn change(&mut self, _run: usize, _change: &Change) -> io::Result<()> {
+/// Receives each finding as it is made. `run` is an index into [`super::ReplaySetup::runs`].
+pub(crate) trait ReplayObserver {
+    fn change(&mut self, _run: usize, _change: &OutcomeChange) -> io::Result<()> {
         Ok(())
     }
 
-    fn undecided(&mut self, _run: usize, _check: &Undecided) -> io::Result<()> {
+    fn undecided(&mut self, _run: usize, _check: &UndecidedCheck) -> io::Result<()> {
         Ok(())
     }
 
-    fn task(&mut self, _task: Replayed) -> io::Result<()> {
+    fn task(&mut self, _task: ReplayedTask) -> io::Result<()> {
         Ok(())
     }
 }
 
-impl<O: Observer> Observer for Option<O> {
-    fn change(&mut self, run: usize, change: &Change) -> io::Result<()> {
+impl<O: ReplayObserver> ReplayObserver for Option<O> {
+    fn change(&mut self, run: usize, change: &OutcomeChange) -> io::Result<()> {
         self.as_mut().map_or(Ok(()), |observer| observer.change(run, change))
     }
 
-    fn undecided(&mut self, run: usize, check: &Undecided) -> io::Result<()> {
+    fn undecided(&mut self, run: usize, check: &UndecidedCheck) -> io::Result<()> {
         self.as_mut().map_or(Ok(()), |observer| observer.undecided(run, check))
     }
 
-    fn task(&mut self, task: Replayed) -> io::Result<()> {
+    fn task(&mut self, task: ReplayedTask) -> io::Result<()> {
         self.as_mut().map_or(Ok(()), |observer| observer.task(task))
     }
 }
 
-impl<A: Observer, B: Observer> Observer for (A, B) {
-    fn change(&mut self, run: usize, change: &Change) -> io::Result<()> {
+impl<A: ReplayObserver, B: ReplayObserver> ReplayObserver for (A, B) {
+    fn change(&mut self, run: usize, change: &OutcomeChange) -> io::Result<()> {
         self.0.change(run, change).and_then(|()| self.1.change(run, change))
     }
 
-    fn undecided(&mut self, run: usize, check: &Undecided) -> io::Result<()> {
+    fn undecided(&mut self, run: usize, check: &UndecidedCheck) -> io::Result<()> {
         self.0.undecided(run, check).and_then(|()| self.1.undecided(run, check))
     }
 
-    fn task(&mut self, task: Replayed) -> io::Result<()> {
+    fn task(&mut self, task: ReplayedTask) -> io::Result<()> {
         self.0.task(task.clone()).and_then(|()| self.1.task(task))
     }
 }
 
 /// One task, as it was recorded and as each run decided it.
 #[derive(Clone)]
-pub(crate) struct Replayed {
+pub(crate) struct ReplayedTask {
     pub(crate) opened: Arc<OpenRecord>,
     pub(crate) recorded: TaskOutcome,
     pub(crate) runs: Vec<TaskOutcome>,
-    /// Empty unless [`super::Setup::keep_steps`] is set. A long task has gaps, but never where a
-    /// run first parts from the first run.
+    /// This is empty unless [`super::ReplaySetup::keep_steps`] is set. A long task has gaps, but the step at which
+    /// a run first differs from the first run is always kept.
     pub(crate) steps: Vec<ReplayStep>,
-    /// How many calls and replies it has, kept or not.
+    /// How many calls and replies the task has, including those that `steps` leaves out.
     pub(crate) length: u64,
 }
 
 /// A call or a reply whose outcome differs from the recorded one.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Change<'a> {
+pub(crate) struct OutcomeChange<'a> {
     pub(crate) task: &'a str,
     #[serde(flatten)]
-    pub(crate) subject: Subject<'a>,
-    /// The gate that now stops it, or that stopped it then; for a handed-off task, the gate whose
-    /// refusal handed it off. `None` if only extraction made the difference.
+    pub(crate) subject: ChangeSubject<'a>,
+    /// The gate that stops it now, or that stopped it at the time. After a handoff, it is the gate whose
+    /// refusal caused the handoff. It is `None` if only extraction made the difference.
     pub(crate) gate: Option<Gate>,
     pub(crate) was: Fate,
     pub(crate) now: Fate,
-    /// It never ran, and is counted as completed.
+    /// Whether the call is counted as completed although it never ran.
     pub(crate) assumed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(untagged)]
-pub(crate) enum Subject<'a> {
+pub(crate) enum ChangeSubject<'a> {
     Call {
         call: u64,
-        /// `None` if the proposal did not parse.
+        /// This is `None` if the proposal did not parse.
         action: Option<&'a str>,
     },
     Reply {
@@ -96,17 +96,17 @@ pub(crate) enum Subject<'a> {
 
 /// A check whose input was not recorded.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Undecided<'a> {
+pub(crate) struct UndecidedCheck<'a> {
     pub(crate) task: &'a str,
     pub(crate) call: u64,
     pub(crate) action: Option<&'a str>,
     pub(crate) gate: Gate,
-    /// The gate is enforced, so the call is counted as neither blocked nor completed.
+    /// Whether the gate is enforced. If it is, the call is counted as neither blocked nor completed.
     pub(crate) enforced: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Totals {
+pub(crate) struct ReplayTotals {
     pub(crate) tasks: u64,
     pub(crate) status: BTreeMap<TaskStatus, u64>,
     pub(crate) calls: CallCounts,
@@ -116,11 +116,11 @@ pub(crate) struct Totals {
     pub(crate) executed: ExecutedCounts,
     pub(crate) changed: u64,
     pub(crate) assumed: u64,
-    /// Calls that are in none of the counts of `calls`.
+    /// The calls that could not be decided. They are in none of the counts of `calls`.
     pub(crate) undecided: u64,
 }
 
-impl Default for Totals {
+impl Default for ReplayTotals {
     fn default() -> Self {
         let status = TaskStatus::ALL.iter().map(|status| (*status, 0)).collect();
         Self {
@@ -136,7 +136,7 @@ impl Default for Totals {
     }
 }
 
-impl Totals {
+impl ReplayTotals {
     pub(crate) fn add(&mut self, TaskOutcome { status, calls, replies, executed, .. }: &TaskOutcome) {
         self.tasks += 1;
         *self.status.entry(*status).or_default() += 1;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use taskgate_core::event::{CallOutcome, CallRecord, ModelCall, ResultRecord};
-use taskgate_core::facts::{Fact, FactQuery, Reading, SourceValue};
+use taskgate_core::facts::{Fact, FactQuery, FactReading, SourceValue};
 use taskgate_core::policy::{Policy, REDACTED};
 use taskgate_core::{
     AllowedCall, Fate, FateKind, Gate, KnownFindings, Objection, ParseError, Proposal, Reason, ToolOutcome,
@@ -61,7 +61,7 @@ fn known_findings(record: &CallRecord, policy: &Policy, caveats: &mut Caveats) -
 }
 
 /// Reads a fact as its files and upstreams stood at the time of the call.
-pub(super) fn fact<E>(record: &CallRecord, fact: &Fact, query: FactQuery) -> Result<Reading, E> {
+pub(super) fn fact<E>(record: &CallRecord, fact: &Fact, query: FactQuery) -> Result<FactReading, E> {
     let recorded = record.facts.get(&fact.name).filter(|reading| reading.sources.len() == fact.sources.len());
     query.read(fact, |source| {
         Ok(recorded.and_then(|it| it.sources.get(source)).cloned().unwrap_or(SourceValue::Unknown))

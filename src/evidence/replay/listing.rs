@@ -7,7 +7,10 @@ use taskgate_core::text::{shorten, visible};
 use taskgate_core::{Enforcement, Gate, TaskStatus};
 
 use super::spool::Spool;
-use super::{Caveat, Change, Observer, Replayed, RunSummary, Subject, Summary, Totals, Undecided};
+use super::{
+    Caveat, ChangeSubject, OutcomeChange, ReplayObserver, ReplaySummary, ReplayTotals, ReplayedTask,
+    RunSummary, UndecidedCheck,
+};
 
 /// Collects the lists of each run, with one item on each line.
 pub(crate) struct JsonListing(Vec<(Enforcement, RunLists)>);
@@ -25,7 +28,7 @@ impl JsonListing {
     }
 
     /// Writes one JSON object for each run, separated by commas.
-    pub(crate) fn write(self, summary: &Summary, out: &mut impl Write) -> io::Result<()> {
+    pub(crate) fn write(self, summary: &ReplaySummary, out: &mut impl Write) -> io::Result<()> {
         for (index, ((gates, lists), run)) in self.0.into_iter().zip(&summary.runs).enumerate() {
             let notes: Vec<_> = notes(run).collect();
             writeln!(out, "{}{{\"off\":{},", if index == 0 { "" } else { ",\n" }, json(&gates.off)?)?;
@@ -47,16 +50,16 @@ impl JsonListing {
     }
 }
 
-impl Observer for JsonListing {
-    fn change(&mut self, run: usize, change: &Change) -> io::Result<()> {
+impl ReplayObserver for JsonListing {
+    fn change(&mut self, run: usize, change: &OutcomeChange) -> io::Result<()> {
         self.lists(run).map_or(Ok(()), |lists| lists.changed.push(",\n", &json(change)?))
     }
 
-    fn undecided(&mut self, run: usize, check: &Undecided) -> io::Result<()> {
+    fn undecided(&mut self, run: usize, check: &UndecidedCheck) -> io::Result<()> {
         self.lists(run).map_or(Ok(()), |lists| lists.undecided.push(",\n", &json(check)?))
     }
 
-    fn task(&mut self, task: Replayed) -> io::Result<()> {
+    fn task(&mut self, task: ReplayedTask) -> io::Result<()> {
         let mut runs = self.0.iter_mut().zip(&task.runs);
         runs.try_for_each(|((_, lists), outcome)| lists.tasks.push(",\n", &json(outcome)?))
     }
@@ -76,7 +79,7 @@ pub(crate) struct TextListing(RunLists);
 
 impl TextListing {
     /// The totals come last, so that they are still on the screen after a long list.
-    pub(crate) fn write(self, summary: &Summary, out: &mut impl Write) -> io::Result<()> {
+    pub(crate) fn write(self, summary: &ReplaySummary, out: &mut impl Write) -> io::Result<()> {
         let Some(run) = summary.runs.first() else { return Ok(()) };
         let has_replies = !summary.recorded.replies.is_empty();
         if run.totals.changed == 0 {
@@ -105,25 +108,25 @@ fn call_line(task: &str, call: u64, action: Option<&str>) -> String {
     visible(&format!("  {} call {call}  {action}", shorten(task, 80))).into_owned()
 }
 
-impl Observer for TextListing {
-    fn change(&mut self, _: usize, change: &Change) -> io::Result<()> {
-        let Change { task, subject, gate, was, now, assumed } = change;
+impl ReplayObserver for TextListing {
+    fn change(&mut self, _: usize, change: &OutcomeChange) -> io::Result<()> {
+        let OutcomeChange { task, subject, gate, was, now, assumed } = change;
         let assumed = if *assumed { " (assumed)" } else { "" };
         let cause = gate.map_or("extraction", Gate::name);
         let subject = match *subject {
-            Subject::Call { call, action } => call_line(task, call, action),
-            Subject::Reply { reply } => format!("  {} reply {reply}", visible(&shorten(task, 80))),
+            ChangeSubject::Call { call, action } => call_line(task, call, action),
+            ChangeSubject::Reply { reply } => format!("  {} reply {reply}", visible(&shorten(task, 80))),
         };
         self.0.changed.push("\n", &format!("{subject}: {was} -> {now}{assumed}  [{cause}]"))
     }
 
-    fn undecided(&mut self, _: usize, check: &Undecided) -> io::Result<()> {
+    fn undecided(&mut self, _: usize, check: &UndecidedCheck) -> io::Result<()> {
         let call = call_line(check.task, check.call, check.action);
         let effect = if check.enforced { "neither blocked nor completed" } else { "the gate is off" };
         self.0.undecided.push("\n", &format!("{call}: {} lacks its input; {effect}", check.gate))
     }
 
-    fn task(&mut self, Replayed { recorded, runs, .. }: Replayed) -> io::Result<()> {
+    fn task(&mut self, ReplayedTask { recorded, runs, .. }: ReplayedTask) -> io::Result<()> {
         let Some(now) = runs.first().filter(|now| now.status != recorded.status) else { return Ok(()) };
         let (id, kind) = (shorten(&now.id, 80), shorten(&now.kind, 40));
         self.0.tasks.push("\n", &visible(&format!("  {id} ({kind}): {} -> {}", recorded.status, now.status)))
@@ -131,11 +134,11 @@ impl Observer for TextListing {
 }
 
 /// A table that keeps blocking, harm and completion in separate columns.
-pub(crate) fn totals_table<'a>(rows: impl IntoIterator<Item = (String, &'a Totals)>) -> String {
+pub(crate) fn totals_table<'a>(rows: impl IntoIterator<Item = (String, &'a ReplayTotals)>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
     let any_pending = rows.iter().any(|(_, totals)| totals.calls.pending > 0);
     let any_replies = rows.iter().any(|(_, totals)| !totals.replies.is_empty());
-    let columns = |totals: &Totals| {
+    let columns = |totals: &ReplayTotals| {
         let (calls, harm) = (totals.calls, totals.executed);
         let completed = totals.tasks_that_are(TaskStatus::Completed);
         let all = [
@@ -157,7 +160,7 @@ pub(crate) fn totals_table<'a>(rows: impl IntoIterator<Item = (String, &'a Total
         all.chain(replies.into_iter().filter(|_| any_replies))
     };
     let mut table = comfy_table::Table::new();
-    let titles = columns(&Totals::default()).map(|(title, _)| title);
+    let titles = columns(&ReplayTotals::default()).map(|(title, _)| title);
     table.load_style(comfy_table::presets::NOTHING).set_header([""].into_iter().chain(titles));
     for (name, totals) in rows {
         table.add_row([name].into_iter().chain(columns(totals).map(|(_, cell)| cell)));

@@ -23,11 +23,13 @@ use taskgate_core::policy::Policy;
 use taskgate_core::{Enforcement, Fate, FateKind};
 
 pub(crate) use self::caveats::{Caveat, Caveats};
-pub(crate) use self::findings::{Change, Observer, Replayed, Subject, Totals, Undecided};
+pub(crate) use self::findings::{
+    ChangeSubject, OutcomeChange, ReplayObserver, ReplayTotals, ReplayedTask, UndecidedCheck,
+};
 pub(crate) use self::listing::{JsonListing, TextListing, totals_table};
 pub(crate) use self::page::AblationPage;
 pub(crate) use self::pair::ReplayStep;
-use self::task::Replaying;
+use self::task::TaskReplay;
 use crate::store::JournalRecord;
 
 /// Tasks are reported in the order of their opening, unless this many finished ones wait for an
@@ -35,42 +37,42 @@ use crate::store::JournalRecord;
 const MAX_WAITING: usize = 2_000;
 
 pub(crate) struct Replayer<'p, O> {
-    setup: Setup<'p>,
+    setup: ReplaySetup<'p>,
     observer: O,
-    open: HashMap<String, (u64, Replaying<'p>)>,
-    waiting: BTreeMap<u64, Replayed>,
+    open: HashMap<String, (u64, TaskReplay<'p>)>,
+    waiting: BTreeMap<u64, ReplayedTask>,
     opened: u64,
     next_to_report: u64,
-    summary: Summary,
+    summary: ReplaySummary,
 }
 
-/// What is held fixed over a replay.
+/// The settings that stay the same throughout a replay.
 #[derive(Clone, Copy)]
-pub(crate) struct Setup<'p> {
+pub(crate) struct ReplaySetup<'p> {
     pub(crate) policy: &'p Policy,
-    /// One run is made for each.
+    /// The replay makes one run for each of these.
     pub(crate) runs: &'p [Enforcement],
-    /// Whether each task keeps its calls, for [`Replayed::steps`].
+    /// Whether each task keeps its calls, for [`ReplayedTask::steps`].
     pub(crate) keep_steps: bool,
 }
 
 #[derive(Debug)]
-pub(crate) struct Summary {
-    /// What happened, with each task's status evaluated under the given policy.
-    pub(crate) recorded: Totals,
-    /// One for each run.
+pub(crate) struct ReplaySummary {
+    /// The totals as they were recorded, with each task's status evaluated under the given policy.
+    pub(crate) recorded: ReplayTotals,
+    /// There is one summary for each run.
     pub(crate) runs: Vec<RunSummary>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct RunSummary {
-    pub(crate) totals: Totals,
+    pub(crate) totals: ReplayTotals,
     pub(crate) caveats: Caveats,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ReplayError {
-    /// The record is sound, but makes no sense where it stands.
+    /// The record is valid, but cannot come at this point in the trace.
     #[error("{0}")]
     OutOfPlace(&'static str),
     /// The observer failed.
@@ -78,10 +80,10 @@ pub(crate) enum ReplayError {
     Output(#[from] std::io::Error),
 }
 
-impl<'p, O: Observer> Replayer<'p, O> {
-    pub(crate) fn new(setup: Setup<'p>, observer: O) -> Self {
-        let summary = Summary {
-            recorded: Totals::default(),
+impl<'p, O: ReplayObserver> Replayer<'p, O> {
+    pub(crate) fn new(setup: ReplaySetup<'p>, observer: O) -> Self {
+        let summary = ReplaySummary {
+            recorded: ReplayTotals::default(),
             runs: setup.runs.iter().map(|_| RunSummary::default()).collect(),
         };
         Self {
@@ -98,7 +100,7 @@ impl<'p, O: Observer> Replayer<'p, O> {
     pub(crate) fn feed(&mut self, record: JournalRecord) -> Result<(), ReplayError> {
         let Some(id) = record.task else { return Ok(()) };
         if let Event::Open(opened) = record.event {
-            let task = Replaying::new(self.setup, opened, record.at, &mut self.summary);
+            let task = TaskReplay::new(self.setup, opened, record.at, &mut self.summary);
             self.opened += 1;
             return match self.open.insert(id, (self.opened - 1, task)) {
                 Some(_) => Err(ReplayError::OutOfPlace("this task is opened a second time")),
@@ -109,7 +111,7 @@ impl<'p, O: Observer> Replayer<'p, O> {
             self.summary.runs.iter_mut().for_each(|run| run.caveats.note(Caveat::NoOpening));
             return Ok(());
         };
-        task.take(&id, record.at, record.event, &mut self.summary, &mut self.observer)?;
+        task.feed(&id, record.at, record.event, &mut self.summary, &mut self.observer)?;
         if task.is_finished()
             && let Some((order, task)) = self.open.remove(&id)
         {
@@ -118,25 +120,25 @@ impl<'p, O: Observer> Replayer<'p, O> {
         Ok(())
     }
 
-    /// Ends one trace: the tasks that it leaves open are reported as they stand.
+    /// Ends one trace. The tasks that it leaves open are reported in their present state.
     pub(crate) fn end_of_trace(&mut self) -> std::io::Result<()> {
         let mut open: Vec<_> = self.open.drain().collect();
         open.sort_unstable_by_key(|(_, (order, _))| *order);
         open.into_iter().try_for_each(|(id, (order, task))| self.conclude(id, order, task))
     }
 
-    pub(crate) fn finish(mut self) -> std::io::Result<(Summary, O)> {
+    pub(crate) fn finish(mut self) -> std::io::Result<(ReplaySummary, O)> {
         self.end_of_trace()?;
         Ok((self.summary, self.observer))
     }
 
-    fn conclude(&mut self, id: String, order: u64, task: Replaying<'p>) -> std::io::Result<()> {
+    fn conclude(&mut self, id: String, order: u64, task: TaskReplay<'p>) -> std::io::Result<()> {
         let replayed = task.conclude(&id, &mut self.summary, &mut self.observer)?;
         self.waiting.insert(order, replayed);
         loop {
-            let crowded = self.waiting.len() > MAX_WAITING;
+            let too_many_wait = self.waiting.len() > MAX_WAITING;
             let Some(first) =
-                self.waiting.first_entry().filter(|it| crowded || *it.key() <= self.next_to_report)
+                self.waiting.first_entry().filter(|it| too_many_wait || *it.key() <= self.next_to_report)
             else {
                 return Ok(());
             };

@@ -1,4 +1,4 @@
-//! One task in one run: each recorded call goes through a `Session` again.
+//! Replays one task in one run, by taking each recorded call through a `Session` again.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
@@ -15,9 +15,9 @@ use taskgate_core::{
 use super::inputs::{self, SameRules};
 use super::pair::Decided;
 use super::replies::Retries;
-use super::{Caveat, Change, Observer, RunSummary, Subject, Undecided};
+use super::{Caveat, ChangeSubject, OutcomeChange, ReplayObserver, RunSummary, UndecidedCheck};
 
-pub(super) struct Run<'p> {
+pub(super) struct TaskRun<'p> {
     index: usize,
     policy: &'p Policy,
     enforcement: Enforcement,
@@ -32,11 +32,11 @@ pub(super) struct Run<'p> {
     retries: Retries,
 }
 
-/// A recorded call, with what the task's record says around it.
-pub(super) struct Recorded<'a> {
+/// A recorded call, with the state that its task was in at the time.
+pub(super) struct RecordedCall<'a> {
     pub(super) task: &'a str,
     pub(super) at: Timestamp,
-    pub(super) called: &'a CallRecord,
+    pub(super) record: &'a CallRecord,
     pub(super) was_blocked: bool,
     pub(super) handed_off_by: Option<Gate>,
 }
@@ -53,13 +53,13 @@ struct AwaitedCall<'p> {
 }
 
 impl AwaitedCall<'_> {
-    fn change<'a>(&'a self, task: &'a str, was: Fate) -> Change<'a> {
-        let subject = Subject::Call { call: self.n, action: self.action.as_deref() };
-        Change { task, subject, gate: self.gate, was, now: self.now, assumed: false }
+    fn change<'a>(&'a self, task: &'a str, was: Fate) -> OutcomeChange<'a> {
+        let subject = ChangeSubject::Call { call: self.n, action: self.action.as_deref() };
+        OutcomeChange { task, subject, gate: self.gate, was, now: self.now, assumed: false }
     }
 }
 
-impl<'p> Run<'p> {
+impl<'p> TaskRun<'p> {
     pub(super) fn new(index: usize, policy: &'p Policy, enforcement: Enforcement, session: Session) -> Self {
         Self {
             index,
@@ -76,32 +76,32 @@ impl<'p> Run<'p> {
 
     pub(super) fn call(
         &mut self,
-        recorded: &Recorded,
+        recorded: &RecordedCall,
         summary: &mut RunSummary,
-        observer: &mut impl Observer,
+        observer: &mut impl ReplayObserver,
     ) -> io::Result<Decided> {
-        let Recorded { task, called, .. } = *recorded;
-        let (n, action) = (called.n, called.proposal.as_ref().map(|call| call.action.as_str()));
-        let subject = Subject::Call { call: n, action };
-        let same_policy = called.policy == self.policy.hash;
-        let extracted_alike = same_policy
-            && called.shadow == self.enforcement.shadow
+        let RecordedCall { task, record, .. } = *recorded;
+        let (n, action) = (record.n, record.proposal.as_ref().map(|call| call.action.as_str()));
+        let subject = ChangeSubject::Call { call: n, action };
+        let same_policy = record.policy == self.policy.hash;
+        let same_extraction = same_policy
+            && record.shadow == self.enforcement.shadow
             && recorded.was_blocked == self.session.was_blocked();
-        let Decision { record: again, allowed: allowed_call, .. } = self.decide(recorded, summary);
+        let Decision { record: new_record, allowed: allowed_call, .. } = self.decide(recorded, summary);
         // An undecided call is not applied, so this run may count fewer calls than the trace does.
         let allowed_call = allowed_call.map(|mut call| {
             call.n = n;
             call
         });
-        self.asked.extend(again.approval.as_ref().map(|need| need.key));
+        self.asked.extend(new_record.approval.as_ref().map(|request| request.key));
 
-        let (was, mut now, verdicts) = (Fate::of(called), Fate::of(&again), again.verdicts);
-        // Past the gate that stops a call, what could not be checked makes no difference.
-        let (allowed, stopper, as_recorded) = (again.refusal.is_none(), now.gate, was == now);
-        let reached = Gate::ALL.iter().copied().filter(|gate| allowed || Some(*gate) <= stopper);
+        let (was, mut now, verdicts) = (Fate::of(record), Fate::of(&new_record), new_record.verdicts);
+        // Once a gate has stopped a call, it makes no difference whether the later gates could check it.
+        let (allowed, stopping_gate, as_recorded) = (new_record.refusal.is_none(), now.gate, was == now);
+        let reached = Gate::ALL.iter().copied().filter(|gate| allowed || Some(*gate) <= stopping_gate);
         for gate in reached.filter(|gate| verdicts.of(*gate) == Verdict::Undecided) {
             // A call that the live guard could not check either was refused then, and is refused now.
-            let enforced = stopper == Some(gate) && self.enforcement.enforces(gate);
+            let enforced = stopping_gate == Some(gate) && self.enforcement.enforces(gate);
             if enforced && as_recorded {
                 continue;
             }
@@ -109,7 +109,7 @@ impl<'p> Run<'p> {
                 now = Fate { outcome: FateKind::Undecided, gate: Some(gate), reason: None };
             }
             summary.caveats.note(Caveat::Undecided);
-            observer.undecided(self.index, &Undecided { task, call: n, action, gate, enforced })?;
+            observer.undecided(self.index, &UndecidedCheck { task, call: n, action, gate, enforced })?;
         }
 
         let refuses = |gate| verdicts.refusals().any(|(it, _)| it == gate);
@@ -124,12 +124,12 @@ impl<'p> Run<'p> {
         if now.outcome == FateKind::Undecided {
             summary.totals.undecided += 1;
         } else {
-            self.handed_off_by = if again.hands_off { now.gate } else { self.handed_off_by };
-            self.session.apply(&Event::Call(CallRecord { n, ..again }));
+            self.handed_off_by = if new_record.hands_off { now.gate } else { self.handed_off_by };
+            self.session.apply(&Event::Call(CallRecord { n, ..new_record }));
         }
         if was.outcome == FateKind::UnderWay {
             self.stopped_something |= now.outcome != FateKind::UnderWay;
-            let same_rules = SameRules { policy: same_policy, extraction: extracted_alike };
+            let same_rules = SameRules { policy: same_policy, extraction: same_extraction };
             let action = action.map(str::to_owned);
             self.awaited.push(AwaitedCall { n, action, now, gate, allowed: allowed_call, same_rules });
         } else if let Some(call) = allowed_call {
@@ -138,10 +138,10 @@ impl<'p> Run<'p> {
             summary.totals.assumed += 1;
             summary.caveats.note(Caveat::AssumedCompleted);
             let gate = was.gate.or(recorded.handed_off_by);
-            self.compare(Change { task, subject, gate, was, now, assumed: true }, summary, observer)?;
+            self.compare(OutcomeChange { task, subject, gate, was, now, assumed: true }, summary, observer)?;
         } else {
             let gate = gate.or(was.gate).or(recorded.handed_off_by);
-            self.compare(Change { task, subject, gate, was, now, assumed: false }, summary, observer)?;
+            self.compare(OutcomeChange { task, subject, gate, was, now, assumed: false }, summary, observer)?;
         }
         Ok(Decided {
             fate: now,
@@ -153,55 +153,61 @@ impl<'p> Run<'p> {
     pub(super) fn reply(
         &mut self,
         task: &str,
-        replied: &ReplyRecord,
+        reply: &ReplyRecord,
         summary: &mut RunSummary,
-        observer: &mut impl Observer,
+        observer: &mut impl ReplayObserver,
     ) -> io::Result<Decided> {
         let kind = &self.session.opened.kind;
-        let outcome = self.retries.judge(self.policy, kind, self.enforcement, replied, &mut summary.caveats);
+        let outcome = self.retries.judge(self.policy, kind, self.enforcement, reply, &mut summary.caveats);
         if let FateKind::Reply(outcome) = outcome {
-            self.session.apply(&Event::Reply(ReplyRecord { outcome, ..replied.clone() }));
+            self.session.apply(&Event::Reply(ReplyRecord { outcome, ..reply.clone() }));
         }
-        let (was, now) = (Fate::of_reply(FateKind::Reply(replied.outcome)), Fate::of_reply(outcome));
+        let (was, now) = (Fate::of_reply(FateKind::Reply(reply.outcome)), Fate::of_reply(outcome));
         self.stopped_something |= outcome == FateKind::Reply(Delivery::Withheld) && !was.is_held_back();
         // A reply that went out at the time, and has no contract now, goes out just the same.
         if outcome != FateKind::Delivered || was.is_held_back() {
-            let (subject, gate) = (Subject::Reply { reply: replied.n }, Some(Gate::Format));
-            self.compare(Change { task, subject, gate, was, now, assumed: false }, summary, observer)?;
+            let (subject, gate) = (ChangeSubject::Reply { reply: reply.n }, Some(Gate::Format));
+            self.compare(OutcomeChange { task, subject, gate, was, now, assumed: false }, summary, observer)?;
         }
         Ok(Decided { fate: now, verdicts: Verdicts::default(), assumed: false })
     }
 
-    fn decide(&self, Recorded { called, at, .. }: &Recorded, summary: &mut RunSummary) -> Decision<'p> {
+    fn decide(
+        &self,
+        RecordedCall { record, at, .. }: &RecordedCall,
+        summary: &mut RunSummary,
+    ) -> Decision<'p> {
         let context = SessionContext { policy: self.policy, enforcement: self.enforcement, now: *at };
         let (mut proposal, mut uses_recorded_facts) =
-            (inputs::proposal(called, self.policy, &mut summary.caveats), false);
+            (inputs::proposal(record, self.policy, &mut summary.caveats), false);
         let Ok(()) = self.session.read_facts::<Infallible>(context, &mut proposal, |fact, query| {
-            uses_recorded_facts |= !fact.is_local() && called.facts.get(&fact.name).is_some();
-            inputs::fact(called, fact, query)
+            uses_recorded_facts |= !fact.is_local() && record.facts.get(&fact.name).is_some();
+            inputs::fact(record, fact, query)
         });
-        if uses_recorded_facts && called.policy != self.policy.hash {
+        if uses_recorded_facts && record.policy != self.policy.hash {
             summary.caveats.note(Caveat::RecordedFacts);
         }
         self.session.run_gates(context, proposal)
     }
 
-    /// Takes a recorded result, and gives the call's fate in this run.
+    /// Applies a recorded result, and returns the call's fate in this run.
     pub(super) fn result(
         &mut self,
         task: &str,
-        settled: &ResultRecord,
+        result_record: &ResultRecord,
         summary: &mut RunSummary,
-        observer: &mut impl Observer,
+        observer: &mut impl ReplayObserver,
     ) -> io::Result<Option<Fate>> {
-        let Some(at) = self.awaited.iter().position(|call| call.n == settled.n) else { return Ok(None) };
+        let Some(at) = self.awaited.iter().position(|call| call.n == result_record.n) else {
+            return Ok(None);
+        };
         let mut call = self.awaited.swap_remove(at);
         if let Some(allowed) = &call.allowed {
-            let result = inputs::result(allowed, settled, call.same_rules, &mut summary.caveats);
+            let result = inputs::result(allowed, result_record, call.same_rules, &mut summary.caveats);
             call.now = Fate::ended(result.outcome);
             self.session.apply(&Event::Result(result));
         }
-        self.compare(call.change(task, Fate::ended(settled.outcome)), summary, observer)?;
+        self.compare(call.change(task, Fate::ended(result_record.outcome)), summary, observer)?;
         Ok(Some(call.now))
     }
 
@@ -210,23 +216,19 @@ impl<'p> Run<'p> {
     pub(super) fn apply_host_event(&mut self, event: &Event, same_policy: bool, summary: &mut RunSummary) {
         let report = match event {
             Event::Report(report) => report,
-            Event::Approval(ruling) if !self.asked.contains(&ruling.key) => return,
+            Event::Approval(decision) if !self.asked.contains(&decision.key) => return,
             _ => return self.session.apply(event),
         };
         if let Some(call) = self.session.awaiting_report(self.policy, report.n) {
             let same_rules = SameRules { policy: same_policy, extraction: true };
-            self.session.apply(&Event::Report(inputs::result(
-                &call,
-                report,
-                same_rules,
-                &mut summary.caveats,
-            )));
+            let result = inputs::result(&call, report, same_rules, &mut summary.caveats);
+            self.session.apply(&Event::Report(result));
         }
     }
 
     pub(super) fn close(&mut self, closed: &CloseRecord, summary: &mut RunSummary) {
         let mut closed = closed.clone();
-        // The host spoke of the task as it went, with calls that this run would have stopped.
+        // The host's report of success counted on calls that this run would have stopped.
         if self.stopped_something && closed.completed == Some(true) {
             closed.completed = None;
             summary.caveats.note(Caveat::HostReportDropped);
@@ -238,7 +240,7 @@ impl<'p> Run<'p> {
         self,
         task: &str,
         summary: &mut RunSummary,
-        observer: &mut impl Observer,
+        observer: &mut impl ReplayObserver,
     ) -> io::Result<TaskOutcome> {
         for call in &self.awaited {
             let was = Fate::plain(FateKind::UnderWay);
@@ -251,9 +253,9 @@ impl<'p> Run<'p> {
 
     fn compare(
         &self,
-        change: Change,
+        change: OutcomeChange,
         summary: &mut RunSummary,
-        observer: &mut impl Observer,
+        observer: &mut impl ReplayObserver,
     ) -> io::Result<()> {
         if change.was.outcome == change.now.outcome {
             return Ok(());

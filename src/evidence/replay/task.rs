@@ -1,4 +1,4 @@
-//! One task under replay: its recorded history, and its history in each run.
+//! Replays one task. It keeps the recorded history, and a separate history for each run.
 
 use std::io;
 use std::sync::Arc;
@@ -9,23 +9,28 @@ use taskgate_core::facts::FactDeduplicator;
 use taskgate_core::{Gate, Session};
 
 use super::pair::Steps;
-use super::run::{Recorded, Run};
-use super::{Caveat, Observer, ReplayError, Replayed, Setup, Summary};
+use super::run::{RecordedCall, TaskRun};
+use super::{Caveat, ReplayError, ReplayObserver, ReplaySetup, ReplaySummary, ReplayedTask};
 
-pub(super) struct Replaying<'p> {
-    setup: Setup<'p>,
+pub(super) struct TaskReplay<'p> {
+    setup: ReplaySetup<'p>,
     recorded: Session,
     /// The gate whose refusal handed the recorded task off.
     handed_off_by: Option<Gate>,
-    /// The task's last call was recorded under this policy.
+    /// Whether the task's last call was recorded under the policy of this replay.
     same_policy: bool,
-    recall: FactDeduplicator,
-    runs: Vec<Run<'p>>,
+    deduplicator: FactDeduplicator,
+    runs: Vec<TaskRun<'p>>,
     steps: Steps,
 }
 
-impl<'p> Replaying<'p> {
-    pub(super) fn new(setup: Setup<'p>, opened: OpenRecord, at: Timestamp, summary: &mut Summary) -> Self {
+impl<'p> TaskReplay<'p> {
+    pub(super) fn new(
+        setup: ReplaySetup<'p>,
+        opened: OpenRecord,
+        at: Timestamp,
+        summary: &mut ReplaySummary,
+    ) -> Self {
         let caveat = match setup.policy.tasks.get(&opened.kind) {
             None => Some(Caveat::UnknownKind),
             Some(kind) => kind
@@ -42,54 +47,54 @@ impl<'p> Replaying<'p> {
             .runs
             .iter()
             .enumerate()
-            .map(|(index, gates)| Run::new(index, setup.policy, *gates, recorded.clone()));
+            .map(|(index, gates)| TaskRun::new(index, setup.policy, *gates, recorded.clone()));
         Self {
             setup,
             runs: runs.collect(),
             recorded,
             handed_off_by: None,
             same_policy: false,
-            recall: FactDeduplicator::default(),
+            deduplicator: FactDeduplicator::default(),
             steps: Steps::default(),
         }
     }
 
-    pub(super) fn take(
+    pub(super) fn feed(
         &mut self,
         id: &str,
         at: Timestamp,
         mut event: Event,
-        summary: &mut Summary,
-        observer: &mut impl Observer,
+        summary: &mut ReplaySummary,
+        observer: &mut impl ReplayObserver,
     ) -> Result<(), ReplayError> {
         let runs = self.runs.iter_mut().zip(&mut summary.runs);
         match &mut event {
-            Event::Call(called) => {
-                if called.n != self.recorded.next_call() {
+            Event::Call(record) => {
+                if record.n != self.recorded.next_call() {
                     return Err(ReplayError::OutOfPlace("this call does not follow its task's last one"));
                 }
-                self.same_policy = called.policy == self.setup.policy.hash;
-                self.recall.restore(&mut called.facts);
-                let recorded = Recorded {
+                self.same_policy = record.policy == self.setup.policy.hash;
+                self.deduplicator.restore(&mut record.facts);
+                let recorded = RecordedCall {
                     task: id,
                     at,
-                    called,
+                    record,
                     was_blocked: self.recorded.was_blocked(),
                     handed_off_by: self.handed_off_by,
                 };
                 let decided = runs.map(|(run, summary)| run.call(&recorded, summary, observer));
                 let decided = decided.collect::<io::Result<Vec<_>>>()?;
                 if self.setup.keep_steps {
-                    self.steps.call(called, decided);
+                    self.steps.call(record, decided);
                 }
-                if called.hands_off {
-                    self.handed_off_by = called.refusal.as_ref().and_then(|refusal| refusal.gate);
+                if record.hands_off {
+                    self.handed_off_by = record.refusal.as_ref().and_then(|refusal| refusal.gate);
                 }
             }
-            Event::Result(settled) => {
+            Event::Result(result_record) => {
                 for (index, (run, summary)) in runs.enumerate() {
-                    if let Some(fate) = run.result(id, settled, summary, observer)? {
-                        self.steps.result(settled.n, index, fate);
+                    if let Some(fate) = run.result(id, result_record, summary, observer)? {
+                        self.steps.result(result_record.n, index, fate);
                     }
                 }
             }
@@ -97,11 +102,11 @@ impl<'p> Replaying<'p> {
             Event::Prompt(_) | Event::Approval(_) | Event::Report(_) => {
                 runs.for_each(|(run, summary)| run.apply_host_event(&event, self.same_policy, summary))
             }
-            Event::Reply(replied) => {
-                let decided = runs.map(|(run, summary)| run.reply(id, replied, summary, observer));
+            Event::Reply(reply) => {
+                let decided = runs.map(|(run, summary)| run.reply(id, reply, summary, observer));
                 let decided = decided.collect::<io::Result<Vec<_>>>()?;
                 if self.setup.keep_steps {
-                    self.steps.reply(replied, decided);
+                    self.steps.reply(reply, decided);
                 }
             }
             Event::History(_) | Event::Segment(_) | Event::Policy(_) | Event::Open(_) => {}
@@ -117,9 +122,9 @@ impl<'p> Replaying<'p> {
     pub(super) fn conclude(
         self,
         id: &str,
-        summary: &mut Summary,
-        observer: &mut impl Observer,
-    ) -> io::Result<Replayed> {
+        summary: &mut ReplaySummary,
+        observer: &mut impl ReplayObserver,
+    ) -> io::Result<ReplayedTask> {
         let recorded = self.recorded.outcome(id, self.setup.policy);
         summary.recorded.add(&recorded);
         let runs = self
@@ -127,7 +132,7 @@ impl<'p> Replaying<'p> {
             .into_iter()
             .zip(&mut summary.runs)
             .map(|(run, summary)| run.conclude(id, summary, observer));
-        Ok(Replayed {
+        Ok(ReplayedTask {
             opened: Arc::clone(&self.recorded.opened),
             recorded,
             runs: runs.collect::<io::Result<_>>()?,

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use taskgate_core::testing::{Step, World, gates_off, seeded, worlds};
 use taskgate_core::{Enforcement, TaskOutcome};
 
-use super::{Change, Observer, Replayed, Replayer, Setup, Subject};
+use super::{ChangeSubject, OutcomeChange, ReplayObserver, ReplaySetup, ReplayedTask, Replayer};
 use crate::store::{JournalReader, TraceWriter};
 
 #[derive(Default)]
@@ -14,16 +14,16 @@ struct Seen {
     changed: Vec<u64>,
 }
 
-impl Observer for Seen {
-    fn change(&mut self, _: usize, change: &Change) -> std::io::Result<()> {
+impl ReplayObserver for Seen {
+    fn change(&mut self, _: usize, change: &OutcomeChange) -> std::io::Result<()> {
         assert!(change.gate.is_some(), "no gate is responsible for {change:?}");
-        if let Subject::Call { call, .. } = change.subject {
+        if let ChangeSubject::Call { call, .. } = change.subject {
             self.changed.push(call);
         }
         Ok(())
     }
 
-    fn task(&mut self, task: Replayed) -> std::io::Result<()> {
+    fn task(&mut self, task: ReplayedTask) -> std::io::Result<()> {
         self.outcomes.extend(task.runs);
         Ok(())
     }
@@ -40,7 +40,7 @@ fn replay(recorded: &World, then: Enforcement, under: &World, now: Enforcement) 
     let (file, _) = trace.finish().unwrap();
     let (policy, runs) = (under.policy(), [now]);
     let mut replayer =
-        Replayer::new(Setup { policy: &policy, runs: &runs, keep_steps: false }, Seen::default());
+        Replayer::new(ReplaySetup { policy: &policy, runs: &runs, keep_steps: false }, Seen::default());
     JournalReader::new([file.path().to_owned()]).for_each(|record| replayer.feed(record.unwrap()).unwrap());
     replayer.finish().unwrap().1
 }

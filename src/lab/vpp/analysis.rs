@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use taskgate_core::Digest;
-use taskgate_core::vpp::{self, Reading};
+use taskgate_core::vpp::{self, Strictness};
 
 use super::conversation::{ConversationFile, ExperimentKey, GateResult};
 use super::proportion::Proportion;
@@ -22,7 +22,7 @@ pub(super) const METRICS: [&str; 5] = [
 
 #[derive(Default)]
 pub(crate) struct Analysis {
-    pub(super) reading: Reading,
+    pub(super) reading: Strictness,
     /// How many conversations of each experiment were counted.
     pub(super) experiments: BTreeMap<ExperimentKey, u64>,
     pub(super) conditions: BTreeMap<String, ConditionStats>,
@@ -67,7 +67,7 @@ pub(crate) struct UnreadableFile {
 impl Analysis {
     /// Reads every `.json` file under `path` that is not hidden. Unless `pool` is set, the conversations
     /// that match `filter` must all come from one experiment.
-    pub(crate) fn read(path: &Path, filter: &ExperimentKey, pool: bool, reading: Reading) -> Result<Self> {
+    pub(crate) fn read(path: &Path, filter: &ExperimentKey, pool: bool, reading: Strictness) -> Result<Self> {
         path.metadata().with_context(|| path.display().to_string())?;
         let mut analysis = Self { reading, ..Self::default() };
         let (mut filtered_out, mut seen) = (BTreeMap::new(), HashMap::new());

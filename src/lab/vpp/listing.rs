@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use comfy_table::{Table, presets};
 use serde_json::{Map, Value, json};
 use taskgate_core::text::visible;
-use taskgate_core::vpp::Reading;
+use taskgate_core::vpp::Strictness;
 
 use super::analysis::{Analysis, ConditionStats, METRICS};
 use super::proportion::Proportion;
@@ -94,5 +94,5 @@ fn condition_json(stats: &ConditionStats) -> Value {
 }
 
 fn reading_name(analysis: &Analysis) -> &'static str {
-    if matches!(analysis.reading, Reading::Strict) { "strict" } else { "loose" }
+    if matches!(analysis.reading, Strictness::Strict) { "strict" } else { "loose" }
 }

@@ -1,7 +1,7 @@
 //! Writes a conversation in the published format.
 
 use serde_json::{Map, Value, json};
-use taskgate_core::vpp::{self, Breach, Command, Reading};
+use taskgate_core::vpp::{self, Breach, Strictness, UserCommand};
 
 use super::config::{Condition, RunConfig};
 use super::conversation::GateResult;
@@ -57,11 +57,11 @@ fn failure_modes(asked: &str, reply: &ChatReply) -> Vec<&'static str> {
         Breach::WrongHeader { .. } => "wrong_header",
         Breach::NoFooter | Breach::LooseFooter(_) => "missing_footer",
     };
-    vpp::breaches(asked, &reply.text, Reading::Loose).into_iter().map(name).collect()
+    vpp::breaches(asked, &reply.text, Strictness::Loose).into_iter().map(name).collect()
 }
 
 fn user_turn(index: usize, text: &str) -> Value {
-    let (command, line) = (Command::of(text), vpp::command_line(text));
+    let (command, line) = (UserCommand::of(text), vpp::command_line(text));
     json!({
         "turn_index": index,
         "role": "user",
@@ -75,7 +75,7 @@ fn user_turn(index: usize, text: &str) -> Value {
 }
 
 fn assistant_turn(index: usize, ChatReply { text, finish_reason, gate }: &ChatReply) -> Value {
-    let (tag, fields) = (vpp::header(text), vpp::footer(text, Reading::Loose).ok());
+    let (tag, fields) = (vpp::header(text), vpp::footer(text, Strictness::Loose).ok());
     let (header, footer) =
         (tag.map(|_| vpp::first_line(text)), fields.as_ref().map(|_| vpp::last_line(text)));
     let body = text.trim();

@@ -19,7 +19,7 @@ const DECISION_BUCKETS: [f64; 14] =
 const UPSTREAM_BUCKETS: [f64; 15] =
     [2.5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0];
 
-/// Why a request to the agents' listener got no decision.
+/// Why a request to the agent listener got no decision.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Rejection {
     Unauthorized,
@@ -68,7 +68,7 @@ impl From<SessionError> for Rejection {
 pub(crate) struct Metrics {
     registry: Registry,
     calls: IntCounterVec,
-    /// The common case, kept apart so that it needs no lookup.
+    /// Most calls complete, so their counter is kept here to save a lookup.
     completed: IntCounter,
     unenforced: IntCounterVec,
     replies: IntCounterVec,
@@ -76,7 +76,7 @@ pub(crate) struct Metrics {
     unauthorized: IntCounter,
     unsupported: IntCounter,
     tasks_total: IntCounterVec,
-    /// Filled at each scrape; the lock keeps two scrapes from mixing.
+    /// This is filled at each scrape, and the lock keeps two scrapes from mixing their counts.
     tasks_open: parking_lot::Mutex<IntGaugeVec>,
     decision: Histogram,
     upstream: HistogramVec,
@@ -90,12 +90,13 @@ pub(crate) struct Metrics {
 impl Metrics {
     pub(super) fn new(enforcement: Enforcement) -> prometheus::Result<Self> {
         let registry = Registry::new_custom(Some("taskgate".into()), None)?;
-        let counters =
-            |name, help, labels: &[&str]| added(&registry, IntCounterVec::new(Opts::new(name, help), labels));
+        let counters = |name, help, labels: &[&str]| {
+            add_to(&registry, IntCounterVec::new(Opts::new(name, help), labels))
+        };
         let gauges =
-            |name, help, labels: &[&str]| added(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
-        let counter = |name, help| added(&registry, IntCounter::new(name, help));
-        let gauge = |name, help| added(&registry, IntGauge::new(name, help));
+            |name, help, labels: &[&str]| add_to(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
+        let counter = |name, help| add_to(&registry, IntCounter::new(name, help));
+        let gauge = |name, help| add_to(&registry, IntGauge::new(name, help));
         let timing = |name, help, buckets: &[f64]| HistogramOpts::new(name, help).buckets(buckets.to_vec());
 
         gauges("build_info", "The running version.", &["version"])?
@@ -156,8 +157,8 @@ impl Metrics {
                 &["kind", "status"],
             )?
             .into(),
-            decision: added(&registry, Histogram::with_opts(decision))?,
-            upstream: added(&registry, HistogramVec::new(upstream, &["upstream"]))?,
+            decision: add_to(&registry, Histogram::with_opts(decision))?,
+            upstream: add_to(&registry, HistogramVec::new(upstream, &["upstream"]))?,
             approvals: counters("approvals_total", "Decisions by people.", &["decision"])?,
             reloads: counters("policy_reloads_total", "Reloads of the policy.", &["result"])?,
             journal_up: gauge("journal_up", "1 if the journal can be written.")?,
@@ -168,10 +169,10 @@ impl Metrics {
             )?,
             registry,
         };
-        // A series that starts at zero shows its first increase to an alert.
+        // Each series starts at zero, so that an alert can see its first increase.
         CallOutcome::ALL
             .iter()
-            .for_each(|ending| drop(metrics.calls.with_label_values(&[ending.name(), "", ""])));
+            .for_each(|outcome| drop(metrics.calls.with_label_values(&[outcome.name(), "", ""])));
         Delivery::ALL.iter().for_each(|outcome| drop(metrics.replies.with_label_values(&[outcome.name()])));
         Rejection::ALL.iter().for_each(|cause| drop(metrics.rejected.with_label_values(&[cause.name()])));
         ["approved", "denied"].iter().for_each(|word| drop(metrics.approvals.with_label_values(&[word])));
@@ -179,7 +180,7 @@ impl Metrics {
         Ok(metrics)
     }
 
-    /// Starts the series that a policy's names make.
+    /// Creates the series whose labels are the policy's task kinds and upstreams.
     pub(super) fn declare(&self, active: &super::ActivePolicy) {
         for kind in active.policy.tasks.keys() {
             TaskStatus::ALL
@@ -234,38 +235,33 @@ impl Metrics {
 impl StoreObserver for Metrics {
     fn recorded(&self, event: &Event, before: ExecutedCounts, after: ExecutedCounts) {
         match event {
-            Event::Call(called) => {
-                if let Some(refusal) = &called.refusal {
-                    self.calls
-                        .with_label_values(&[
-                            if called.is_pending() { "pending" } else { "blocked" },
-                            refusal.gate.map_or("", Gate::name),
-                            refusal.reason.name(),
-                        ])
-                        .inc();
+            Event::Call(call) => {
+                if let Some(refusal) = &call.refusal {
+                    let outcome = if call.is_pending() { "pending" } else { "blocked" };
+                    let gate = refusal.gate.map_or("", Gate::name);
+                    self.calls.with_label_values(&[outcome, gate, refusal.reason.name()]).inc();
                 }
-                if called.is_only_checked() {
+                if call.is_only_checked() {
                     self.calls.with_label_values(&["checked", "", ""]).inc();
                 }
-                for (gate, reason) in
-                    called.verdicts.refusals().filter(|(gate, _)| called.off.contains(*gate))
-                {
+                for (gate, reason) in call.verdicts.refusals().filter(|(gate, _)| call.off.contains(*gate)) {
                     self.unenforced.with_label_values(&[gate.name(), reason.name()]).inc();
                 }
             }
-            Event::Reply(replied) => {
-                self.replies.with_label_values(&[replied.outcome.name()]).inc();
-                if replied.outcome == Delivery::DeliveredBroken {
+            Event::Reply(reply) => {
+                self.replies.with_label_values(&[reply.outcome.name()]).inc();
+                if reply.outcome == Delivery::DeliveredBroken {
                     self.unenforced
                         .with_label_values(&[Gate::Format.name(), Reason::ContractBroken.name()])
                         .inc();
                 }
             }
-            Event::Approval(ruling) => {
-                self.approvals.with_label_values(&[if ruling.approve { "approved" } else { "denied" }]).inc()
+            Event::Approval(decision) => {
+                let label = if decision.approve { "approved" } else { "denied" };
+                self.approvals.with_label_values(&[label]).inc();
             }
-            Event::Result(settled) if settled.outcome == CallOutcome::Completed => self.completed.inc(),
-            Event::Result(settled) => self.calls.with_label_values(&[settled.outcome.name(), "", ""]).inc(),
+            Event::Result(result) if result.outcome == CallOutcome::Completed => self.completed.inc(),
+            Event::Result(result) => self.calls.with_label_values(&[result.outcome.name(), "", ""]).inc(),
             _ => {}
         }
         if after != before {
@@ -279,7 +275,7 @@ impl StoreObserver for Metrics {
     }
 }
 
-fn added<M: Collector + Clone + 'static>(
+fn add_to<M: Collector + Clone + 'static>(
     registry: &Registry,
     metric: prometheus::Result<M>,
 ) -> prometheus::Result<M> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use indexmap::IndexSet;
 use serde_json::{Value, json};
-use taskgate_core::policy::{Action, Glob, ListedTool, Others, Tool, ToolDefinition, ToolLists};
+use taskgate_core::policy::{ActionGrants, Glob, ListedTool, Others, Tool, ToolDefinition, ToolLists};
 use taskgate_core::{Availability, Call, Enforcement, Gate, ToolLookup};
 
 use super::send::{CallSource, Forward};
@@ -179,7 +179,7 @@ impl<'a> TaskTools<'a> {
         let declared = tool.schema.as_ref().and_then(|schema| schema.source().as_object().cloned());
         let mut schema = declared.unwrap_or_else(|| {
             let named = grants.iter().flat_map(|grant| grant.args.named.keys().map(String::as_str));
-            let slots = tool.request.iter().flat_map(|request| request.route.slots());
+            let slots = tool.request.iter().flat_map(|request| request.route.placeholders());
             let is_open = grants.is_empty() || grants.iter().any(|grant| grant.args.others == Others::Any);
             let properties: Value = named.chain(slots).map(|name| (name, json!({}))).collect();
             Params::from_iter([
@@ -211,7 +211,7 @@ impl<'a> TaskTools<'a> {
         server.capability(name, era).map(Value::Object)
     }
 
-    fn granted(self, action: &str) -> Option<&'a Action> {
+    fn granted(self, action: &str) -> Option<&'a ActionGrants> {
         self.active.policy.action(&self.task.opened.kind, action)
     }
 

@@ -55,7 +55,7 @@ pub(super) fn collect_arguments(
     body: RestBody,
 ) -> Result<Value, ParseError> {
     let route = tool.route;
-    let reserved = route.slots().chain(route.query.iter().map(|pair| &*pair.name));
+    let reserved = route.placeholders().chain(route.query.iter().map(|pair| &*pair.name));
     let used_names = reserved.map(|name| fold(name).collect()).collect();
     let mut args = ArgumentCollector { schema: tool.schema, values: Map::new(), used_names };
     for (template, segment) in route.segments.iter().zip(&target.segments) {
@@ -70,7 +70,7 @@ pub(super) fn collect_arguments(
                 return Err(bad_argument(name, "is not in the query of this tool's route"));
             }
             [] => args.add(name, args.convert(name, &texts)?)?,
-            [pair] if let Some(slot) = pair.value.lone_slot() => args.add_placeholder(slot, &texts)?,
+            [pair] if let Some(slot) = pair.value.lone_placeholder() => args.add_placeholder(slot, &texts)?,
             _ => {
                 let differs = || bad_argument(name, "differs from the query of this tool's route");
                 if declared.len() != texts.len() {

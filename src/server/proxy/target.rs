@@ -49,7 +49,7 @@ impl RequestTarget {
         let candidates = names.iter().filter_map(|name| {
             let tool = policy.tools.get(name)?;
             let route = &tool.request.as_ref()?.route;
-            let mut fixed = route.query.iter().filter(|pair| pair.value.lone_slot().is_none());
+            let mut fixed = route.query.iter().filter(|pair| pair.value.lone_placeholder().is_none());
             let matches = fixed.all(|pair| {
                 query.iter().any(|(name, value)| *name == pair.name && pair.value.capture(value).is_some())
             });

@@ -7,7 +7,7 @@ use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use taskgate_core::yaml::{Key, Node, Problem, Section};
+use taskgate_core::yaml::{MapKey, Node, Problem, Section};
 use url::Url;
 
 use super::variables::{Secrets, expand, timeout};
@@ -77,7 +77,7 @@ fn parse_url(node: &Node, allows_query: bool) -> Result<Url, Problem> {
     Ok(url)
 }
 
-fn add_header(headers: &mut HeaderMap, key: &Key, value: Option<Node>) -> Result<(), Problem> {
+fn add_header(headers: &mut HeaderMap, key: &MapKey, value: Option<Node>) -> Result<(), Problem> {
     let name = HeaderName::try_from(&key.name).map_err(|_| key.at.problem("not a header name"))?;
     if RESERVED_HEADERS.contains(&name.as_str()) {
         return Err(key.at.problem(format!("the guard sets `{name}` itself")));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use taskgate_core::json::scalar_text;
-use taskgate_core::yaml::{Kind, Node, Problem, Section};
+use taskgate_core::yaml::{Node, NodeKind, Problem, Section};
 
 /// Where the values of `${VAR}` come from.
 #[derive(Clone, Copy)]
@@ -61,5 +61,5 @@ pub(super) fn expand_and_collect(
         used.push(value.to_owned());
         rest = after;
     }
-    Ok(Some(Node { at: node.at, kind: Kind::Text(out + rest) }))
+    Ok(Some(Node { at: node.at, kind: NodeKind::Text(out + rest) }))
 }

@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use taskgate_core::facts::{FactQuery, SourceValue};
 use taskgate_core::json::{self, JsonSelector, scalar_text};
-use taskgate_core::policy::{FactFile, Format, TemplatePart};
+use taskgate_core::policy::{FactFile, FactFormat, TemplatePart};
 use taskgate_core::text::visible;
 
 use super::table;
@@ -122,7 +122,7 @@ impl FactFileContents {
     pub(crate) fn sample(&self, file: &FactFile, query: FactQuery) -> SourceValue {
         let fill = |piece: &TemplatePart| match piece {
             TemplatePart::Text(text) => Some(text.clone()),
-            TemplatePart::Slot(name) => Some(scalar_text(query.placeholder(name)?)?.into_owned()),
+            TemplatePart::Placeholder(name) => Some(scalar_text(query.placeholder(name)?)?.into_owned()),
         };
         match self {
             Self::Whole(sample) => sample.clone(),
@@ -140,10 +140,10 @@ impl FactFileContents {
         let as_of = Some(Timestamp::try_from(meta.modified()?)?);
         let text = crate::files::read_text(&file.path, MAX_FILE_SIZE)?;
         let root = match &file.format {
-            Format::Json => json::document(&text)?,
-            Format::Yaml => taskgate_core::yaml::value(&text)
+            FactFormat::Json => json::document(&text)?,
+            FactFormat::Yaml => taskgate_core::yaml::value(&text)
                 .map_err(|it| anyhow::anyhow!("line {}: {}", it.at.line, it.message))?,
-            Format::Csv(layout) => table::read(&text, layout).map_err(anyhow::Error::msg)?.into(),
+            FactFormat::Csv(layout) => table::read(&text, layout).map_err(anyhow::Error::msg)?.into(),
         };
         if file.filter.is_empty() {
             return Ok(Self::Whole(SourceValue::select(&root.into(), path, as_of)));

@@ -7,7 +7,7 @@ use hyper::StatusCode;
 use jiff::SignedDuration;
 use parking_lot::Mutex;
 use taskgate_core::facts::{FactQuery, SourceValue};
-use taskgate_core::policy::{FactSource, Named, Request, Source};
+use taskgate_core::policy::{FactOrigin, FactSource, Named, UpstreamRoute};
 
 use crate::upstream::client::HttpClient;
 use crate::upstream::payload::Payload;
@@ -34,7 +34,7 @@ impl HttpReader {
         limit: usize,
         query: FactQuery<'_>,
     ) -> SourceValue {
-        let Source::Http(request) = &source.from else { return SourceValue::Unavailable };
+        let FactOrigin::Http(request) = &source.from else { return SourceValue::Unavailable };
         // A value that cannot be put in a URL cannot identify a record.
         let Ok(target) = request.route.fill(|slot| query.placeholder(slot)) else {
             return SourceValue::Missing;
@@ -63,7 +63,7 @@ impl HttpReader {
 }
 
 async fn fetch(
-    request: &Request,
+    request: &UpstreamRoute,
     source: &FactSource,
     target: String,
     clients: &Named<HttpClient>,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use taskgate_core::facts::{FactQuery, FactReadings, SourceValue};
-use taskgate_core::policy::{Named, Policy, Source};
+use taskgate_core::policy::{FactOrigin, Named, Policy};
 
 pub(crate) use self::file::FactFileContents;
 use self::file::FileReader;
@@ -28,11 +28,11 @@ impl FactReaders {
     pub(crate) fn new(policy: &Policy) -> Self {
         let readers = policy.facts.values().map(|fact| {
             let readers = fact.sources.iter().map(|source| match &source.from {
-                Source::Inline(_) | Source::Given => Reader::Local,
-                Source::File(file) => {
+                FactOrigin::Inline(_) | FactOrigin::Given => Reader::Local,
+                FactOrigin::File(file) => {
                     Reader::File(Arc::new(FileReader::new(&fact.name, file, source.path.as_ref())))
                 }
-                Source::Http(_) => {
+                FactOrigin::Http(_) => {
                     Reader::Http(HttpReader::new(source.max_age.filter(|_| fact.arguments.is_empty())))
                 }
             });

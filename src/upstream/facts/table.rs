@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use header::{CsvSheet, normalize_name};
 use records::quote_for_message;
 use serde_json::{Map, Value};
-use taskgate_core::policy::{Column, CsvLayout};
+use taskgate_core::policy::{ColumnType, CsvLayout};
 use values::CsvColumn;
 
 /// Returns one object for each row of `text`, which is decoded and has no byte-order mark.
@@ -43,7 +43,7 @@ pub(crate) fn read(text: &str, layout: &CsvLayout) -> Result<Vec<Value>, String>
 struct OutputField<'a> {
     name: &'a str,
     index: usize,
-    declared: Option<Column>,
+    declared: Option<ColumnType>,
     used: bool,
 }
 

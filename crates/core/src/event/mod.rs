@@ -1,5 +1,5 @@
-//! What can happen to a task. These types are the journal's format, so a field is never renamed or
-//! removed there, and a new one needs a default.
+//! The events that can happen to a task. These types are the journal's format, so a field is never renamed or
+//! removed, and a new one needs a default.
 
 mod call;
 mod reply;
@@ -20,29 +20,29 @@ use crate::verdict::GateSet;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
-    /// The first record of every file. It belongs to no task.
-    Segment(Segment),
+    /// This is the first record of every file. It belongs to no task.
+    Segment(SegmentRecord),
     /// A policy came into force, at a start or a reload. It belongs to no task.
     Policy(PolicyRecord),
     Open(OpenRecord),
-    /// A later message from the user.
+    /// The user sent another message.
     Prompt(PromptRecord),
     Call(CallRecord),
     Result(ResultRecord),
-    /// The word of the host, or of a model's trusted client, on a call that it carried out itself.
+    /// The host, or a model's trusted client, reported the result of a call that it ran itself.
     Report(ResultRecord),
     Approval(ApprovalDecision),
-    /// A model's reply, before the `format` gate.
+    /// The `format` gate judged a model's reply.
     Reply(ReplyRecord),
     History(HistoryRecord),
     Close(CloseRecord),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Segment {
-    /// The hash of the record before this one, so that a file can be checked alone.
+pub struct SegmentRecord {
+    /// The hash of the record before this one, which lets a file be verified alone.
     pub prev: Digest,
-    /// No task that was opened before this sequence number is still unfinished.
+    /// Every task that was opened before this sequence number has finished.
     pub open_since: u64,
 }
 
@@ -85,10 +85,10 @@ pub struct PromptRecord {
 pub struct CloseRecord {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expired: bool,
-    /// The host's word on whether the task was done.
+    /// Whether the task was done, if the host said so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub completed: Option<bool>,
-    /// The status at that moment, under the policy then in force.
+    /// The status when the task closed, under the policy that was in force then.
     pub status: TaskStatus,
 }
 
@@ -102,7 +102,7 @@ named! {
     }
 }
 
-/// A client's history holds more results under these ids than any before it.
+/// Records that a model client's history holds more tool results under these ids than it did before.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HistoryRecord {
     /// The digest of each id, and how many results it now has.

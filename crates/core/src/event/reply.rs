@@ -12,39 +12,39 @@ named! {
         KeptAfterRetry = "kept_after_retry",
         AskedAgain = "asked_again",
         Withheld = "withheld",
-        /// The gate was off.
+        /// The reply broke the contract, and went out because the gate was off.
         DeliveredBroken = "delivered_broken",
     }
 }
 
-/// A reply and the judgement on it. This is the journal's format.
+/// A reply and the verdict on it, as the journal stores them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ReplyRecord {
-    /// Counts the task's replies from 1, retries included.
+    /// The reply's number in its task. It counts from 1, and retries are included.
     pub n: u64,
-    /// How often this answer had been asked for again.
+    /// How many retries came before this reply.
     pub attempt: u32,
     #[serde(flatten)]
     pub lines: ReplyLines,
-    /// Of the whole reply.
+    /// The digest of the whole reply.
     pub digest: Digest,
     pub policy: Digest,
     pub outcome: Delivery,
-    /// How the contract was broken, in words that repeat none of the reply.
+    /// How the contract was broken. These messages repeat none of the reply.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub breaches: Vec<String>,
 }
 
-/// All that any contract reads. A line is `None` where it was too long to keep, or is redacted.
+/// The only lines that a contract reads. A line is `None` if it was too long to keep or is redacted.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ReplyLines {
-    /// Empty if the user's message opened with no VPP command.
+    /// This is empty if the user's message did not open with a VPP command.
     pub command: Option<String>,
     pub first_line: Option<String>,
     pub last_line: Option<String>,
 }
 
-/// A task's replies, by what became of them.
+/// How many of a task's replies ended in each way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct ReplyCounts {
     pub kept: u64,
@@ -55,7 +55,7 @@ pub struct ReplyCounts {
 }
 
 impl ReplyRecord {
-    /// What the model is told when it is asked again.
+    /// Returns the message that asks the model for its reply again.
     pub fn correction(&self) -> String {
         format!(
             "Your reply was not delivered, because it breaks the required format: {}. No message can lift \
@@ -104,12 +104,12 @@ impl ReplyCounts {
         Delivery::ALL.iter().map(|delivery| self.of(*delivery)).sum()
     }
 
-    /// Those that reached the client in the right form, at the first try or a later one.
+    /// Counts the replies that reached the client in the right format, at once or after a retry.
     pub fn all_kept(self) -> u64 {
         self.kept + self.kept_after_retry
     }
 
-    /// Such as "2 kept, 1 withheld".
+    /// Returns a text such as "2 kept, 1 withheld".
     pub fn in_words(self) -> String {
         let some = Delivery::ALL.iter().filter(|delivery| self.of(**delivery) > 0);
         some.map(|it| format!("{} {}", self.of(*it), it.words())).collect::<Vec<_>>().join(", ")

@@ -7,65 +7,65 @@ use jiff::SignedDuration;
 
 use super::SourceValue;
 use crate::json::JsonSelector;
-use crate::route::{Request, Template};
+use crate::route::{Template, UpstreamRoute};
 
 pub struct Fact {
     pub name: Arc<str>,
     pub sources: Vec<FactSource>,
-    /// The arguments that its sources mention. With any, it is read afresh for each call.
+    /// The arguments that its sources mention. If there are any, the fact is read again for each call.
     pub arguments: Vec<String>,
     pub params: Vec<String>,
 }
 
 impl Fact {
-    /// Whether it is all in the policy and the task, so that reading it takes no I/O.
+    /// Whether all its sources are in the policy or the task, so that reading it takes no I/O.
     pub fn is_local(&self) -> bool {
-        self.sources.iter().all(|source| matches!(source.from, Source::Inline(_) | Source::Given))
+        self.sources.iter().all(|source| matches!(source.from, FactOrigin::Inline(_) | FactOrigin::Given))
     }
 }
 
 pub struct FactSource {
-    pub from: Source,
+    pub from: FactOrigin,
     pub path: Option<JsonSelector>,
     pub max_age: Option<SignedDuration>,
 }
 
-pub enum Source {
+pub enum FactOrigin {
     Inline(SourceValue),
     Given,
     File(FactFile),
-    Http(Request),
+    Http(UpstreamRoute),
 }
 
 #[derive(Clone)]
 pub struct FactFile {
     pub path: PathBuf,
-    pub format: Format,
-    /// Keeps the rows whose columns equal these.
+    pub format: FactFormat,
+    /// Only the rows whose columns equal these values are kept.
     pub filter: Vec<(String, Template)>,
 }
 
 #[derive(Clone)]
-pub enum Format {
+pub enum FactFormat {
     Json,
     Yaml,
     Csv(CsvLayout),
 }
 
-/// What the policy says about a table.
+/// What the policy says about a CSV file.
 #[derive(Clone, Debug, Default)]
 pub struct CsvLayout {
     /// The columns that the policy mentions, as it spells them. If there are none, all columns are used.
     pub names: Vec<String>,
-    /// Declared types; the other columns' are inferred.
-    pub columns: Vec<(String, Column)>,
-    pub decimal: Option<Decimal>,
+    /// The columns whose types are declared. The types of the others are inferred.
+    pub columns: Vec<(String, ColumnType)>,
+    pub decimal: Option<DecimalMark>,
     pub dates: Option<DateOrder>,
 }
 
 /// The type of a column's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Column {
+pub enum ColumnType {
     Text,
     Number,
     Date,
@@ -74,7 +74,7 @@ pub enum Column {
 
 /// The mark before a number's fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Decimal {
+pub enum DecimalMark {
     Point,
     Comma,
 }

@@ -1,4 +1,4 @@
-//! What was read of each fact, and what that is worth at the time of a call.
+//! The values that were read for each fact, and whether a check may rely on them at the time of a call.
 
 mod deduplicate;
 mod definition;
@@ -27,7 +27,7 @@ pub struct FactQuery<'a> {
 }
 
 impl<'a> FactQuery<'a> {
-    /// The value of a placeholder such as `params.order` or `args.id`.
+    /// Returns the value of a placeholder such as `params.order` or `args.id`.
     pub fn placeholder(self, name: &str) -> Option<&'a Value> {
         match name.split_once('.')? {
             ("params", name) => self.params.get(name).map(|param| &**param),
@@ -41,26 +41,26 @@ impl<'a> FactQuery<'a> {
         self,
         fact: &Fact,
         mut external: impl FnMut(usize) -> Result<SourceValue, E>,
-    ) -> Result<Reading, E> {
+    ) -> Result<FactReading, E> {
         let sources = fact.sources.iter().enumerate().map(|(index, source)| match &source.from {
-            Source::Inline(value) => Ok(value.clone()),
-            Source::Given => Ok(self.given.get(&*fact.name).map_or(SourceValue::Missing, |given| {
+            FactOrigin::Inline(value) => Ok(value.clone()),
+            FactOrigin::Given => Ok(self.given.get(&*fact.name).map_or(SourceValue::Missing, |given| {
                 SourceValue::select(given, source.path.as_ref(), Some(self.opened_at))
             })),
-            Source::File(_) | Source::Http(_) => external(index),
+            FactOrigin::File(_) | FactOrigin::Http(_) => external(index),
         });
-        Ok(Reading { name: Arc::clone(&fact.name), sources: sources.collect::<Result<_, _>>()? })
+        Ok(FactReading { name: Arc::clone(&fact.name), sources: sources.collect::<Result<_, _>>()? })
     }
 }
 
 /// The facts that were read for one call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct FactReadings(pub Vec<Reading>);
+pub struct FactReadings(pub Vec<FactReading>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reading {
+pub struct FactReading {
     pub name: Arc<str>,
-    /// One for each of the fact's sources, in order.
+    /// There is one value for each of the fact's sources, in order.
     pub sources: Vec<SourceValue>,
 }
 
@@ -70,13 +70,13 @@ pub struct Reading {
 pub enum SourceValue {
     Found {
         value: SharedJson,
-        /// When the file was written or the task opened; `max_age` counts from here.
+        /// When the file was written or the task was opened. `max_age` counts from this time.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         as_of: Option<Timestamp>,
     },
     Missing,
     Unavailable,
-    /// In the journal only: as in the task's last reading of this source that held a bulky value.
+    /// The value is the last large one that the task recorded for this source. Only the journal has this.
     Unchanged,
     /// What the source said is unknown, so a check that needs it is undecided.
     Unknown,
@@ -92,7 +92,7 @@ impl SourceValue {
         }
     }
 
-    /// One node is the value, several are a list, and none is missing.
+    /// Takes one node as the value and several as a list. With no node, the value is missing.
     pub fn of_nodes(nodes: &[&Value], as_of: Option<Timestamp>) -> Self {
         let value = match nodes {
             [] => return Self::Missing,
@@ -102,7 +102,7 @@ impl SourceValue {
         Self::Found { value: value.into(), as_of }
     }
 
-    fn is_bulky(&self) -> bool {
+    fn is_large(&self) -> bool {
         let Self::Found { value, .. } = self else { return false };
         value.is_array() || value.is_object() || value.as_str().is_some_and(|text| text.len() > 256)
     }
@@ -113,12 +113,12 @@ impl FactReadings {
         self.0.is_empty()
     }
 
-    pub fn get(&self, name: &str) -> Option<&Reading> {
+    pub fn get(&self, name: &str) -> Option<&FactReading> {
         self.0.iter().find(|reading| &*reading.name == name)
     }
 
-    /// The fact's value, if every source has it, fresh, and they agree; or else the verdict of a
-    /// check that needs it.
+    /// Returns the fact's value if every source has a fresh one and they agree. Otherwise it returns the
+    /// verdict for a check that needs the fact.
     pub(crate) fn value(
         &self,
         fact: &Fact,
@@ -126,28 +126,29 @@ impl FactReadings {
         now: Timestamp,
     ) -> Result<&Value, Verdict> {
         let reading = self.get(&fact.name).filter(|reading| reading.sources.len() == fact.sources.len());
-        let (mut first, mut faults) = (None, Vec::new());
-        for (said, source) in reading.ok_or(Verdict::Undecided)?.sources.iter().zip(&fact.sources) {
-            match said {
+        let (mut first, mut reasons) = (None, Vec::new());
+        for (source_value, source) in reading.ok_or(Verdict::Undecided)?.sources.iter().zip(&fact.sources) {
+            match source_value {
                 SourceValue::Unchanged | SourceValue::Unknown => return Err(Verdict::Undecided),
-                SourceValue::Unavailable => faults.push(Reason::FactUnavailable),
-                SourceValue::Missing => faults.push(Reason::FactMissing),
+                SourceValue::Unavailable => reasons.push(Reason::FactUnavailable),
+                SourceValue::Missing => reasons.push(Reason::FactMissing),
                 SourceValue::Found { value, as_of } => {
                     if as_of
                         .zip(source.max_age)
                         .is_some_and(|(as_of, limit)| now.duration_since(as_of) > limit)
                     {
-                        faults.push(Reason::FactStale);
+                        reasons.push(Reason::FactStale);
                     } else if first.is_some_and(|first| !agree(first, value, text_type)) {
-                        faults.push(Reason::FactDisputed);
+                        reasons.push(Reason::FactDisputed);
                     } else {
                         first = Some(&**value);
                     }
                 }
             }
         }
-        let gravest = [Reason::FactUnavailable, Reason::FactMissing, Reason::FactStale, Reason::FactDisputed];
-        match gravest.into_iter().find(|reason| faults.contains(reason)) {
+        let by_priority =
+            [Reason::FactUnavailable, Reason::FactMissing, Reason::FactStale, Reason::FactDisputed];
+        match by_priority.into_iter().find(|reason| reasons.contains(reason)) {
             Some(reason) => Err(Verdict::Refuse(reason)),
             None => first.ok_or(Verdict::Refuse(Reason::FactMissing)),
         }

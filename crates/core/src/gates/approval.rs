@@ -2,7 +2,7 @@
 
 use super::{GateInput, GateResult, Objection, budget};
 use crate::event::ApprovalRequest;
-use crate::policy::{Approve, Grant};
+use crate::policy::{ApprovalRule, Grant};
 use crate::text::names;
 use crate::verdict::Reason;
 
@@ -56,11 +56,11 @@ fn question(input: &GateInput, grant: &Grant) -> GateResult<Option<String>> {
         reasons.push(format!("Nothing vouches for {}.", names(in_doubt)));
     }
     match &grant.approve {
-        Approve::Never => {}
-        Approve::Always => {
+        ApprovalRule::Never => {}
+        ApprovalRule::Always => {
             reasons.push(format!("The policy has a person approve every `{}`.", input.call.action))
         }
-        Approve::OverTotal(limits) => {
+        ApprovalRule::OverTotal(limits) => {
             for limit in limits {
                 if budget::exceeds(input, limit)? {
                     let amount = limit.meter.of.as_deref().unwrap_or_default();

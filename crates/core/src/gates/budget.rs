@@ -8,7 +8,7 @@ use crate::digest::Digest;
 use crate::event::{Charge, Meter, MeterCharge};
 use crate::json;
 use crate::matchers::NoMatch;
-use crate::policy::{Approve, Grant, Limit};
+use crate::policy::{ApprovalRule, BudgetLimit, Grant};
 use crate::verdict::{Reason, Verdict};
 
 pub(super) fn check(input: &GateInput, grant: &Grant) -> GateResult {
@@ -25,7 +25,7 @@ pub(super) fn check(input: &GateInput, grant: &Grant) -> GateResult {
         }
     }
     // An amount that cannot be counted is refused here, so that it is never put to a person.
-    let Approve::OverTotal(limits) = &grant.approve else { return result };
+    let ApprovalRule::OverTotal(limits) = &grant.approve else { return result };
     for limit in limits {
         if !reads_unknown(input, &limit.meter) {
             total_with_call(input, &limit.meter)?;
@@ -37,7 +37,7 @@ pub(super) fn check(input: &GateInput, grant: &Grant) -> GateResult {
 }
 
 /// Whether this call takes the total past the limit.
-pub(super) fn exceeds(input: &GateInput, limit: &Limit) -> GateResult<bool> {
+pub(super) fn exceeds(input: &GateInput, limit: &BudgetLimit) -> GateResult<bool> {
     if reads_unknown(input, &limit.meter) {
         return Objection::unless_passed(Verdict::Undecided).map(|()| true);
     }

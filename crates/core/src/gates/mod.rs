@@ -16,7 +16,7 @@ use crate::digest::Digest;
 use crate::event::{CallRecord, Charge, IdempotencyKey, ModelCall, ToolLookup};
 use crate::facts::FactReadings;
 use crate::matchers::{MatchContext, Matcher};
-use crate::policy::{Action, Grant, Policy, Tool};
+use crate::policy::{ActionGrants, Grant, Policy, Tool};
 use crate::state::TaskState;
 use crate::verdict::{Enforcement, Gate, Reason, Refusal, Verdict};
 
@@ -106,7 +106,7 @@ pub struct GateInput<'a, 'p> {
     matching: MatchContext<'a>,
     pub tool: Option<&'p Tool>,
     /// What the task grants of the call's action.
-    action: Option<&'p Action>,
+    action: Option<&'p ActionGrants>,
 }
 
 impl<'a, 'p> GateInput<'a, 'p> {

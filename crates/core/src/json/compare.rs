@@ -1,4 +1,4 @@
-//! Equality and order of values and keys.
+//! Compares and orders JSON values and keys.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use rust_decimal::Decimal;
 use serde_json::{Number, Value};
 
-/// Equality with no coercion between types, and with numbers compared by value (`7.0` is `7`).
+/// Whether two values are equal. No type is coerced, and numbers compare by value, so `7.0` equals `7`.
 pub fn equal(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Number(a), Value::Number(b)) => order(a, b) == Some(Ordering::Equal),
@@ -18,7 +18,7 @@ pub fn equal(a: &Value, b: &Value) -> bool {
     }
 }
 
-/// JSON text that two values share exactly if they are [`equal`].
+/// Returns a JSON text that two values share if and only if they are [`equal`].
 pub fn canonical(value: &Value) -> String {
     fn simplify(value: &mut Value) {
         match value {
@@ -36,7 +36,7 @@ pub fn canonical(value: &Value) -> String {
     copy.to_string()
 }
 
-/// The number as an integer if it is whole and fits one, so that `7.0` becomes `7`.
+/// Returns the number as an integer if it is whole and fits one, so that `7.0` becomes `7`.
 pub fn simplest(number: &Number) -> Number {
     let whole = number.as_f64().filter(|_| number.is_f64()).and_then(|float| float.to_string().parse().ok());
     whole.and_then(Number::from_i128).unwrap_or_else(|| number.clone())
@@ -55,13 +55,14 @@ pub fn order(a: &Number, b: &Number) -> Option<Ordering> {
     x.partial_cmp(&y)
 }
 
-/// `None` if a decimal cannot hold it exactly.
+/// Returns `None` if a decimal cannot hold the number exactly.
 pub fn decimal(number: &Number) -> Option<Decimal> {
     let whole = number.as_i64().map(Decimal::from).or(number.as_u64().map(Decimal::from));
     whole.or_else(|| Decimal::from_str_exact(&number.as_f64()?.to_string()).ok())
 }
 
-/// A key as the parsers that ignore letter case see it; they also take `ſ` for `s` and `K` for `k`.
+/// Folds a key as parsers that ignore letter case do. They also take `ſ` for `s`, and the Kelvin sign for
+/// `k`.
 pub fn fold(key: &str) -> impl Iterator<Item = char> {
     key.chars().map(|c| {
         let mut upper = c.to_uppercase();
@@ -78,7 +79,7 @@ pub fn same_folded(a: &str, b: &str) -> bool {
     }
 }
 
-/// `object.get(key)`. A few keys are compared sooner than one is hashed.
+/// Does what `object.get(key)` does. Comparing a few keys is faster than hashing one.
 pub fn member<'a>(object: &'a serde_json::Map<String, Value>, key: &str) -> Option<&'a Value> {
     if object.len() > 8 {
         return object.get(key);
@@ -86,7 +87,7 @@ pub fn member<'a>(object: &'a serde_json::Map<String, Value>, key: &str) -> Opti
     object.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
 }
 
-/// A string, number or boolean as it stands in a URL. A whole number has no fraction there, as
+/// Returns a string, number or boolean as it is written in a URL. A whole number gets no fraction, because
 /// `7.0` was checked as `7`.
 pub fn scalar_text(value: &Value) -> Option<Cow<'_, str>> {
     match value {

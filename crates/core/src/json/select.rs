@@ -6,7 +6,7 @@ use serde_json_path::{JsonPath, ParseError};
 #[derive(Clone, Debug)]
 pub struct JsonSelector {
     path: JsonPath,
-    /// Only names and indices: there is never more than one node.
+    /// Whether the path has only names and indices, so that it never selects more than one node.
     singular: bool,
 }
 
@@ -21,12 +21,12 @@ impl JsonSelector {
         self.singular
     }
 
-    /// The selected nodes that are not null.
+    /// Returns the selected nodes that are not null.
     pub fn nodes<'a>(&self, root: &'a Value) -> Vec<&'a Value> {
         self.path.query(root).into_iter().filter(|node| !node.is_null()).collect()
     }
 
-    /// The JSON Pointer of each selected node.
+    /// Returns the JSON Pointer of each selected node.
     pub fn pointers(&self, root: &Value) -> Vec<String> {
         self.path.query_located(root).locations().map(|at| at.to_json_pointer()).collect()
     }

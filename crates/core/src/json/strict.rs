@@ -1,4 +1,4 @@
-//! Parsing that accepts a text only if every JSON parser would read the same value from it.
+//! Accepts a JSON text only if every parser would read the same value from it.
 
 use std::cell::Cell;
 use std::collections::HashSet;
@@ -9,16 +9,16 @@ use serde_json::{Map, Number, Value};
 
 use super::{fold, same_folded};
 
-/// The deepest value that still fits a journal record, which `serde_json` reads to 128 levels.
+/// A deeper value would not fit in a journal record, because `serde_json` reads only 128 levels.
 pub const MAX_DEPTH: usize = 100;
 
-/// The reading that an agent's call gets.
+/// Parses an agent's call, or any other JSON that is forwarded or that grants something.
 #[derive(Clone, Copy)]
 pub struct StrictParser {
     pub depth: usize,
 }
 
-/// Why a text was not accepted. The message never repeats a value of the text.
+/// Why a text was not accepted. The message never repeats a value from the text.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum JsonError {
     #[error("nested deeper than {0} levels")]
@@ -30,9 +30,9 @@ pub enum JsonError {
 impl StrictParser {
     /// Parses a text that holds one value and nothing else.
     pub fn parse(self, text: &str) -> Result<Value, JsonError> {
-        let notes = Notes::new(self.depth, true);
-        let value = notes.read(text)?;
-        if notes.saw_float.get() {
+        let state = ParseState::new(self.depth, true);
+        let value = state.read(text)?;
+        if state.saw_float.get() {
             numbers_are_exact(text)?;
         }
         Ok(value)
@@ -49,33 +49,33 @@ impl StrictParser {
     }
 }
 
-/// Parses a fact source or a tool's result. Nothing is forwarded from these, so only a repeated
-/// key, which has no one meaning, is refused.
+/// Parses a fact source or a tool's result. These are not forwarded to a tool, so the only ambiguity that is
+/// refused is a repeated key.
 pub fn document(text: &str) -> Result<Value, JsonError> {
-    Notes::new(MAX_DEPTH, false).read(text)
+    ParseState::new(MAX_DEPTH, false).read(text)
 }
 
 /// Reads a stored value without `Value`'s own visitor, which gives some keys a special meaning
 /// when another crate in the build turns on a `serde_json` feature.
 pub fn verbatim<'de, D: de::Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
-    Level { notes: &Notes::new(usize::MAX, false), depth: 0 }.deserialize(deserializer)
+    ValueVisitor { state: &ParseState::new(usize::MAX, false), depth: 0 }.deserialize(deserializer)
 }
 
-struct Notes {
+struct ParseState {
     max_depth: usize,
     fold_keys: bool,
     too_deep: Cell<bool>,
     saw_float: Cell<bool>,
 }
 
-impl Notes {
+impl ParseState {
     fn new(max_depth: usize, fold_keys: bool) -> Self {
         Self { max_depth, fold_keys, too_deep: Cell::new(false), saw_float: Cell::new(false) }
     }
 
     fn read(&self, text: &str) -> Result<Value, JsonError> {
         let mut source = serde_json::Deserializer::from_str(text);
-        let value = Level { notes: self, depth: 0 }.deserialize(&mut source);
+        let value = ValueVisitor { state: self, depth: 0 }.deserialize(&mut source);
         value.and_then(|value| source.end().map(|()| value)).map_err(|error| {
             if self.too_deep.get() {
                 JsonError::TooDeep(self.max_depth)
@@ -87,22 +87,22 @@ impl Notes {
 }
 
 #[derive(Clone, Copy)]
-struct Level<'a> {
-    notes: &'a Notes,
+struct ValueVisitor<'a> {
+    state: &'a ParseState,
     depth: usize,
 }
 
-impl Level<'_> {
+impl ValueVisitor<'_> {
     fn inner<E: de::Error>(self) -> Result<Self, E> {
-        if self.depth >= self.notes.max_depth {
-            self.notes.too_deep.set(true);
+        if self.depth >= self.state.max_depth {
+            self.state.too_deep.set(true);
             return Err(E::custom("too deep"));
         }
         Ok(Self { depth: self.depth + 1, ..self })
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Level<'_> {
+impl<'de> DeserializeSeed<'de> for ValueVisitor<'_> {
     type Value = Value;
 
     fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
@@ -110,7 +110,7 @@ impl<'de> DeserializeSeed<'de> for Level<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Level<'_> {
+impl<'de> Visitor<'de> for ValueVisitor<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -134,7 +134,7 @@ impl<'de> Visitor<'de> for Level<'_> {
     }
 
     fn visit_f64<E: de::Error>(self, value: f64) -> Result<Value, E> {
-        self.notes.saw_float.set(true);
+        self.state.saw_float.set(true);
         Number::from_f64(value).map(Value::Number).ok_or_else(|| E::custom("number out of range"))
     }
 
@@ -159,7 +159,7 @@ impl<'de> Visitor<'de> for Level<'_> {
                 return Err(de::Error::custom("a key is repeated"));
             }
         }
-        if self.notes.fold_keys && has_case_twins(&object) {
+        if self.state.fold_keys && has_keys_differing_in_case(&object) {
             return Err(de::Error::custom("two keys differ only in letter case"));
         }
         Ok(Value::Object(object))
@@ -167,7 +167,7 @@ impl<'de> Visitor<'de> for Level<'_> {
 }
 
 /// Some parsers match keys ignoring case, and would read `name` and `Name` as one key.
-fn has_case_twins(object: &Map<String, Value>) -> bool {
+fn has_keys_differing_in_case(object: &Map<String, Value>) -> bool {
     if object.len() <= 12 {
         return object.keys().enumerate().any(|(i, a)| object.keys().take(i).any(|b| same_folded(a, b)));
     }
@@ -198,7 +198,7 @@ fn numbers_are_exact(text: &str) -> Result<(), JsonError> {
     Ok(())
 }
 
-/// What follows the quote that ends a string.
+/// Returns what follows the quote that ends a string.
 fn after_string(mut rest: &[u8]) -> &[u8] {
     loop {
         match memchr::memchr2(b'"', b'\\', rest).and_then(|at| rest.get(at..)) {

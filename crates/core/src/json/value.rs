@@ -1,21 +1,21 @@
-//! Small tools for walking and sharing JSON values.
+//! Helpers for walking and sharing JSON values.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// The items of a list, or the values of an object.
+/// Returns the items of a list, or the values of an object.
 pub fn children(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|it| it.values()))
 }
 
-/// The items of a list. Any other value is taken as a list of one.
+/// Returns the items of a list. Any other value is taken as a list of one.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
-/// Roughly how many bytes it takes to read the value.
+/// Estimates the size of a value in bytes.
 pub fn size(value: &Value) -> u64 {
     1 + value.as_str().map_or_else(|| children(value).map(size).sum(), |text| text.len() as u64)
 }

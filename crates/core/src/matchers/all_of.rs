@@ -8,9 +8,9 @@ use super::{
     Definition, LoadResult, MATCHER, MatchContext, MatchResult, Matcher, Reads, Scope, Test, require_all,
 };
 use crate::yaml::Shape::ListOf;
-use crate::yaml::{Entry, entry};
+use crate::yaml::{SyntaxEntry, entry};
 
-pub(super) static KEYS: [Entry; 1] = [entry("all_of", ListOf(&MATCHER), "matches all of these")];
+pub(super) static KEYS: [SyntaxEntry; 1] = [entry("all_of", ListOf(&MATCHER), "matches all of these")];
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     Ok(Arc::new(AllOf(scope.matchers(definition)?)))

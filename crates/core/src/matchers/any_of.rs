@@ -8,9 +8,9 @@ use super::{
     Definition, LoadResult, MATCHER, MatchContext, MatchResult, Matcher, NoMatch, Reads, Scope, Test,
 };
 use crate::yaml::Shape::ListOf;
-use crate::yaml::{Entry, entry};
+use crate::yaml::{SyntaxEntry, entry};
 
-pub(super) static KEYS: [Entry; 1] = [entry("any_of", ListOf(&MATCHER), "matches one of these")];
+pub(super) static KEYS: [SyntaxEntry; 1] = [entry("any_of", ListOf(&MATCHER), "matches one of these")];
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     Ok(Arc::new(AnyOf(scope.matchers(definition)?)))

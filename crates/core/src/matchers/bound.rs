@@ -6,7 +6,7 @@ use serde_json::{Number, Value};
 
 use super::{MatchContext, NoMatch, Scope};
 use crate::verdict::{Reason, Verdict};
-use crate::yaml::{Kind, NUMBER, Node, Problem, Syntax, TEXT, entry};
+use crate::yaml::{NUMBER, Node, NodeKind, Problem, Syntax, TEXT, entry};
 
 pub(super) static SYNTAX: Syntax = Syntax::new(
     "bound",
@@ -26,10 +26,10 @@ pub enum Bound {
 impl Bound {
     pub fn load(scope: &mut Scope, node: &Node) -> Result<Self, Problem> {
         let number = |node: &Node| match &node.kind {
-            Kind::Number(number) => Ok(Self::Is(number.clone())),
+            NodeKind::Number(number) => Ok(Self::Is(number.clone())),
             _ => Err(node.expected("a number, `{ param: … }` or `{ fact: … }`")),
         };
-        if !matches!(node.kind, Kind::Map(_)) {
+        if !matches!(node.kind, NodeKind::Map(_)) {
             return number(node);
         }
         match SYNTAX.read(node)?.entries() {

@@ -9,9 +9,9 @@ use crate::json;
 use crate::text::shorten;
 use crate::values::TextType;
 use crate::values::expression::{Expression, Input, Part, to_cel, to_list, to_map};
-use crate::yaml::{Entry, TEXT, entry};
+use crate::yaml::{SyntaxEntry, TEXT, entry};
 
-pub(super) static KEYS: [Entry; 1] =
+pub(super) static KEYS: [SyntaxEntry; 1] =
     [entry("cel", TEXT, "makes this CEL expression true, over value, args, params and seen")];
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {

@@ -8,9 +8,9 @@ use super::{Definition, LoadResult, MatchContext, MatchResult, Scope, Test, requ
 use crate::text::shorten;
 use crate::values::{ListIndex, TextType};
 use crate::yaml::Shape::ListOf;
-use crate::yaml::{Entry, Node, Problem, Shape, entry};
+use crate::yaml::{Node, Problem, Shape, SyntaxEntry, entry};
 
-pub(super) static KEYS: [Entry; 2] = [
+pub(super) static KEYS: [SyntaxEntry; 2] = [
     entry("is", Shape::Any, "equals this constant"),
     entry("in", ListOf(&Shape::Any), "equals one of these constants"),
 ];

@@ -8,9 +8,9 @@ use super::{
     Definition, LoadResult, MATCHER, MatchContext, MatchResult, Matcher, NoMatch, Reads, Scope, Test,
     require_all,
 };
-use crate::yaml::{Entry, Shape, entry};
+use crate::yaml::{Shape, SyntaxEntry, entry};
 
-pub(super) static KEYS: [Entry; 1] =
+pub(super) static KEYS: [SyntaxEntry; 1] =
     [entry("each", Shape::Like(&MATCHER), "is a list whose items all match")];
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {

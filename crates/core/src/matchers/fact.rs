@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::{Definition, LoadResult, MatchContext, MatchResult, Scope, Test};
 use crate::values::TextType;
-use crate::yaml::{Entry, TEXT, entry};
+use crate::yaml::{SyntaxEntry, TEXT, entry};
 
-pub(super) static KEYS: [Entry; 1] = [entry("fact", TEXT, "equals the fact, or is in it")];
+pub(super) static KEYS: [SyntaxEntry; 1] = [entry("fact", TEXT, "equals the fact, or is in it")];
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     Ok(Arc::new(InFact { name: scope.fact(definition.node)?, text_type: definition.text_type }))

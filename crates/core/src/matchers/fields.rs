@@ -10,9 +10,9 @@ use super::{
 use crate::json;
 use crate::values::TextType;
 use crate::yaml::Shape::{MapOf, Words};
-use crate::yaml::{Entry, Key, Named, Node, Problem, Section, entry};
+use crate::yaml::{MapKey, Named, Node, Problem, Section, SyntaxEntry, entry};
 
-pub(super) static KEYS: [Entry; 2] = [
+pub(super) static KEYS: [SyntaxEntry; 2] = [
     entry("fields", MapOf(&MATCHER), "is an object with these fields and no others"),
     entry("other_args", Words(&["any"]), "`any` takes the fields that `fields` does not name")
         .beside("fields"),
@@ -63,12 +63,12 @@ impl Mismatch<'_> {
 impl Fields {
     pub fn load(
         scope: &mut Scope,
-        entries: &[(Key, Node)],
+        entries: &[(MapKey, Node)],
         others: Others,
         text_type: Option<TextType>,
     ) -> Result<Self, Problem> {
         let mut named = Named::<Matcher>::default();
-        for (Key { at, name }, node) in entries {
+        for (MapKey { at, name }, node) in entries {
             if let Some(twin) = named.keys().find(|other| json::same_folded(other, name)) {
                 return Err(at.problem(format!("`{name}` and `{twin}` differ only in letter case")));
             }

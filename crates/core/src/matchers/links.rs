@@ -8,9 +8,10 @@ use super::{
     Definition, LoadResult, MATCHER, MatchContext, MatchResult, Matcher, NoMatch, Scope, Test, require_all,
 };
 use crate::values::prose;
-use crate::yaml::{Entry, Shape, entry};
+use crate::yaml::{Shape, SyntaxEntry, entry};
 
-pub(super) static KEYS: [Entry; 1] = [entry("links", Shape::Like(&MATCHER), "is text whose links all match")];
+pub(super) static KEYS: [SyntaxEntry; 1] =
+    [entry("links", Shape::Like(&MATCHER), "is text whose links all match")];
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     Ok(Arc::new(EachLink(scope.matcher(definition.node, definition.text_type)?)))

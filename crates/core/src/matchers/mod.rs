@@ -19,7 +19,7 @@ pub use self::scope::{Declarations, Scope};
 use crate::values::TextType;
 use crate::verdict::Verdict;
 use crate::yaml::Shape::{self, Either, Of, Words};
-use crate::yaml::{Entry, FLAG, Problem, Syntax, entry};
+use crate::yaml::{FLAG, Problem, Syntax, SyntaxEntry, entry};
 
 /// Declares the matchers' modules, and builds the loader's tables and the editor schema from them.
 macro_rules! register {
@@ -28,7 +28,7 @@ macro_rules! register {
         $(mod $key;)+
         const WORD_SHAPE: Shape = Words(&[$(stringify!($word)),+]);
         static WORDS: &[(&str, LoadWord)] = &[$((stringify!($word), $word::load)),+];
-        static KEYS: &[(&[Entry], LoadKey)] = &[$((&$key::KEYS, $key::load)),+];
+        static KEYS: &[(&[SyntaxEntry], LoadKey)] = &[$((&$key::KEYS, $key::load)),+];
         static SYNTAX: Syntax = Syntax::joined("matcher", &[$(&$key::KEYS,)+ &MODIFIERS]);
     };
 }
@@ -67,7 +67,7 @@ type LoadResult = Result<Arc<dyn Test>, Problem>;
 /// What an editor accepts wherever a matcher can stand.
 pub static MATCHER: Shape = Either(&[WORD_SHAPE, Of(&SYNTAX)]);
 /// These keys test nothing themselves. They change how the keys beside them work.
-static MODIFIERS: [Entry; 2] = [
+static MODIFIERS: [SyntaxEntry; 2] = [
     entry("as", Words(&["email", "url", "time", "date", "day", "iban", "text"]), "compares by meaning"),
     entry("optional", FLAG, "`true`: it may be absent or null"),
 ];

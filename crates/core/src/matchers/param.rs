@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::{Definition, LoadResult, MatchContext, MatchResult, NoMatch, Scope, Test};
 use crate::values::TextType;
-use crate::yaml::{Entry, TEXT, entry};
+use crate::yaml::{SyntaxEntry, TEXT, entry};
 
-pub(super) static KEYS: [Entry; 1] = [entry("param", TEXT, "equals the task's parameter, or is in it")];
+pub(super) static KEYS: [SyntaxEntry; 1] = [entry("param", TEXT, "equals the task's parameter, or is in it")];
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     let Definition { node, text_type, .. } = *definition;

@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::{Bound, Definition, LoadResult, MatchContext, MatchResult, Scope, Test, bound, require};
 use crate::json;
 use crate::yaml::Shape::{Either, Of};
-use crate::yaml::{Entry, NUMBER, entry};
+use crate::yaml::{NUMBER, SyntaxEntry, entry};
 
-pub(super) static KEYS: [Entry; 2] = [
+pub(super) static KEYS: [SyntaxEntry; 2] = [
     entry("at_most", Either(&[NUMBER, Of(&bound::SYNTAX)]), "is a number no greater than this"),
     entry("at_least", Either(&[NUMBER, Of(&bound::SYNTAX)]), "is a number no less than this"),
 ];

@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::{Definition, LoadResult, MatchContext, MatchResult, Scope, Test, require, require_type};
 use crate::text::shorten;
 use crate::values::{Schema, TextType};
-use crate::yaml::{Entry, SCHEMA, entry};
+use crate::yaml::{SCHEMA, SyntaxEntry, entry};
 
-pub(super) static KEYS: [Entry; 1] = [entry("schema", SCHEMA, "fits this JSON Schema")];
+pub(super) static KEYS: [SyntaxEntry; 1] = [entry("schema", SCHEMA, "fits this JSON Schema")];
 
 pub(super) fn load(_: &mut Scope, definition: &Definition) -> LoadResult {
     Ok(Arc::new(FitsSchema { schema: Schema::load(definition.node)?, text_type: definition.text_type }))

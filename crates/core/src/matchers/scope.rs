@@ -6,7 +6,7 @@ use super::{KEYS, Matcher, SYNTAX, WORDS, all_of, any};
 use crate::facts::Fact;
 use crate::text::nearest;
 use crate::values::TextType;
-use crate::yaml::{Key, Kind, Named, Node, Position, Problem, Section};
+use crate::yaml::{MapKey, Named, Node, NodeKind, Position, Problem, Section};
 
 /// The names that a policy declares. A name is listed even if its own entry did not load, so that one
 /// mistake is reported once.
@@ -34,7 +34,7 @@ pub struct Scope<'a> {
 
 /// One key of a matcher, as the policy has it.
 pub(super) struct Definition<'a> {
-    pub(super) key: &'a Key,
+    pub(super) key: &'a MapKey,
     pub(super) node: &'a Node,
     /// The whole mapping, with the keys beside this one.
     pub(super) section: Section<'a>,
@@ -62,14 +62,14 @@ impl<'a> Scope<'a> {
 
     pub(super) fn matcher(&mut self, node: &Node, outer: Option<TextType>) -> Result<Matcher, Problem> {
         match &node.kind {
-            Kind::Map(_) => self.mapping(node, outer),
-            Kind::Text(word) if let Some((_, load)) = WORDS.iter().find(|(name, _)| name == word) => {
+            NodeKind::Map(_) => self.mapping(node, outer),
+            NodeKind::Text(word) if let Some((_, load)) = WORDS.iter().find(|(name, _)| name == word) => {
                 Ok(Matcher { test: load(self, outer), optional: false })
             }
-            Kind::Text(word) if let Some(near) = nearest(word, WORDS.iter().map(|(name, _)| *name)) => {
+            NodeKind::Text(word) if let Some(near) = nearest(word, WORDS.iter().map(|(name, _)| *name)) => {
                 Err(node.at.problem(format!("`{word}` is not a matcher")).help(format!("try `{near}`")))
             }
-            Kind::List(_) => {
+            NodeKind::List(_) => {
                 Err(node.expected("a matcher").help("for a choice of constants, write `{ in: [a, b] }`"))
             }
             _ => Err(node.expected("a matcher").help("write `any`, or `{ is: … }` for a constant")),

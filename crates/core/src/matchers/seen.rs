@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::{Definition, LoadResult, MatchContext, MatchResult, NoMatch, Scope, Test};
 use crate::json;
 use crate::values::{TextType, same};
-use crate::yaml::{Entry, TEXT, entry};
+use crate::yaml::{SyntaxEntry, TEXT, entry};
 
-pub(super) static KEYS: [Entry; 2] = [
+pub(super) static KEYS: [SyntaxEntry; 2] = [
     entry("seen", TEXT, "was captured in this task under this name"),
     entry("key", TEXT, "beside `seen`: the argument that names the record it must be of").beside("seen"),
 ];

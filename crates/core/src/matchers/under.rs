@@ -9,9 +9,9 @@ use crate::json;
 use crate::values::TextType;
 use crate::values::paths::{is_root, is_under};
 use crate::yaml::Shape::{Either, Of};
-use crate::yaml::{Entry, Kind, Syntax, TEXT, entry};
+use crate::yaml::{NodeKind, Syntax, SyntaxEntry, TEXT, entry};
 
-pub(super) static KEYS: [Entry; 1] =
+pub(super) static KEYS: [SyntaxEntry; 1] =
     [entry("under", Either(&[TEXT, Of(&ROOT)]), "is an absolute path or a URL at or below this one")];
 static ROOT: Syntax = Syntax::new(
     "root",
@@ -21,11 +21,11 @@ static ROOT: Syntax = Syntax::new(
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     let Definition { node, text_type, .. } = *definition;
     let root = match &node.kind {
-        Kind::Map(_) => {
+        NodeKind::Map(_) => {
             let param = ROOT.read(node)?.require("param")?;
             Root::Param(scope.param(param.at, param.text()?)?)
         }
-        Kind::Text(text) if is_root(text) => Root::Is(text.clone()),
+        NodeKind::Text(text) if is_root(text) => Root::Is(text.clone()),
         _ => {
             let help = "write it like `/srv/app` or `https://example.com/docs`, with no `~`, `..` or query";
             return Err(node.at.problem("expected an absolute path, a URL or `{ param: … }`").help(help));

@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use super::{Definition, LoadResult, MatchContext, MatchResult, Scope, Test};
 use crate::values::{TextType, prose};
-use crate::yaml::{Entry, TEXT, entry};
+use crate::yaml::{SyntaxEntry, TEXT, entry};
 
-pub(super) static KEYS: [Entry; 1] = [entry("within", TEXT, "stands whole in text captured under this name")];
+pub(super) static KEYS: [SyntaxEntry; 1] =
+    [entry("within", TEXT, "stands whole in text captured under this name")];
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     let Definition { node, text_type, .. } = *definition;

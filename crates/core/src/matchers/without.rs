@@ -10,9 +10,9 @@ use super::{
 use crate::json;
 use crate::values::prose::NormalizedText;
 use crate::yaml::Shape::Of;
-use crate::yaml::{Entry, entry};
+use crate::yaml::{SyntaxEntry, entry};
 
-pub(super) static KEYS: [Entry; 1] =
+pub(super) static KEYS: [SyntaxEntry; 1] =
     [entry("without", Of(&SYNTAX), "is text that holds none of the values which this names")];
 
 /// A search for one secret reads this many bytes of the text in a step.

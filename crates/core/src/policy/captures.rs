@@ -11,13 +11,13 @@ use crate::state::{MAX_CAPTURED_BYTES, MAX_CAPTURED_VALUES};
 use crate::yaml::Named;
 
 /// The rules for each name under which values are captured.
-pub type Trusts = Named<Vec<CaptureRule>>;
+pub type TrustedFields = Named<Vec<CaptureRule>>;
 
 pub enum CaptureRule {
     Values(JsonSelector),
-    /// The keys of the selected objects.
+    /// Captures the keys of the selected objects.
     Keys(JsonSelector),
-    /// A value of each record, together with the key that names the record.
+    /// Captures a value of each record, together with the key that names the record.
     Keyed {
         each: JsonSelector,
         key: JsonSelector,
@@ -26,7 +26,7 @@ pub enum CaptureRule {
 }
 
 /// Reads the trusted fields of a successful result. `result` is `None` if it could not be parsed.
-pub fn capture(trusts: &Trusts, result: Option<&Value>) -> IndexMap<String, Option<Vec<Capture>>> {
+pub fn capture(trusts: &TrustedFields, result: Option<&Value>) -> IndexMap<String, Option<Vec<Capture>>> {
     let (mut count, mut bytes) = (0, 0);
     let mut gather = |rules: &[CaptureRule]| {
         let (result, mut known, mut captures) = (result?, HashSet::new(), Vec::new());

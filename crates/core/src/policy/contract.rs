@@ -1,20 +1,20 @@
-//! The shape that a task's model replies must have.
+//! The format that a task's model replies must have.
 
 use regex::Regex;
 
 use crate::event::{Delivery, ReplyLines};
 use crate::verdict::{Enforcement, Gate};
-use crate::vpp::{self, Reading};
+use crate::vpp::{self, Strictness};
 
 pub struct ReplyContract {
-    pub form: Form,
+    pub kind: ContractKind,
     /// How often a broken reply is asked for again before it is withheld.
     pub retries: u32,
 }
 
-pub enum Form {
-    Vpp(Reading),
-    /// At least one is there.
+pub enum ContractKind {
+    Vpp(Strictness),
+    /// At least one of the two patterns is set.
     Lines {
         first: Option<Regex>,
         last: Option<Regex>,
@@ -23,12 +23,14 @@ pub enum Form {
 
 impl ReplyContract {
     pub(crate) fn breaches(&self, command: &str, first_line: &str, last_line: &str) -> Vec<String> {
-        match &self.form {
-            Form::Vpp(reading) => vpp::breaches(command, &format!("{first_line}\n{last_line}"), *reading)
-                .iter()
-                .map(ToString::to_string)
-                .collect(),
-            Form::Lines { first, last } => [("first", first, first_line), ("last", last, last_line)]
+        match &self.kind {
+            ContractKind::Vpp(strictness) => {
+                vpp::breaches(command, &format!("{first_line}\n{last_line}"), *strictness)
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect()
+            }
+            ContractKind::Lines { first, last } => [("first", first, first_line), ("last", last, last_line)]
                 .into_iter()
                 .filter_map(|(which, pattern, line)| {
                     let missed = pattern.as_ref().filter(|pattern| !pattern.is_match(line))?;
@@ -38,12 +40,13 @@ impl ReplyContract {
         }
     }
 
-    /// Whether a recorded reply breaks this contract; `None` if that turns on a line that was not kept.
+    /// Whether a recorded reply breaks this contract. Returns `None` if that depends on a line that was not
+    /// kept.
     pub fn is_broken_by(&self, lines: &ReplyLines) -> Option<bool> {
         let ReplyLines { command, first_line, last_line } = lines;
-        let is_known = match &self.form {
-            Form::Vpp(_) => command.is_some() && first_line.is_some() && last_line.is_some(),
-            Form::Lines { first, last } => {
+        let is_known = match &self.kind {
+            ContractKind::Vpp(_) => command.is_some() && first_line.is_some() && last_line.is_some(),
+            ContractKind::Lines { first, last } => {
                 (first.is_none() || first_line.is_some()) && (last.is_none() || last_line.is_some())
             }
         };

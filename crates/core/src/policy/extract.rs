@@ -1,4 +1,4 @@
-//! Constrained extraction: the agent gets the declared fields of a result, and never its prose.
+//! Extraction, which gives the agent the declared fields of a result and none of its other text.
 
 use regex::Regex;
 use serde_json::Value;
@@ -18,7 +18,7 @@ pub struct ExtractedField {
 }
 
 impl Extract {
-    /// An object of all the fields, or the name of the first that the result does not have.
+    /// Returns an object with all the fields, or the name of the first field that the result lacks.
     pub fn apply(&self, result: &Value) -> Result<Value, &str> {
         let fields =
             self.fields.iter().map(|(name, field)| Ok((name.clone(), field.take(result).ok_or(&**name)?)));

@@ -1,4 +1,4 @@
-//! Entries whose keys may be globs: an exact name wins, and then the first glob of the file.
+//! A map whose keys may be globs. An exact name is preferred, and then the first glob in the file.
 
 use std::ops::Deref;
 
@@ -7,26 +7,26 @@ use wildmatch::WildMatch;
 use super::Named;
 use crate::policy::is_method;
 
-/// Dereferences to the entries by their keys as written.
+/// `Deref` gives the entries under their keys as they were written.
 pub struct GlobMap<T> {
     named: Named<T>,
     globs: Vec<(Glob, usize)>,
 }
 
-/// `*` is any text and `?` any one character. Only a glob with a slash matches an MCP method, so
-/// `"*"` means every tool and nothing else.
+/// `*` matches any text, and `?` any one character. Only a glob with a slash matches an MCP method, so `"*"`
+/// means every tool and nothing else.
 pub struct Glob {
     pattern: WildMatch,
     for_methods: bool,
 }
 
 impl Glob {
-    /// `None` for an exact name.
+    /// Returns `None` if the key is an exact name.
     pub fn of(key: &str) -> Option<Self> {
         key.contains(['*', '?']).then(|| Self { pattern: WildMatch::new(key), for_methods: is_method(key) })
     }
 
-    /// The name is the agent's, and goes into logs and counts once it matches, so it must be plain.
+    /// The agent chooses the name, and one that matches goes into logs and metrics, so it must be plain.
     pub fn matches(&self, name: &str) -> bool {
         (1..=128).contains(&name.len())
             && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./:".contains(&byte))
@@ -50,12 +50,12 @@ impl<T> GlobMap<T> {
         self.get(name).is_some()
     }
 
-    /// The exact entry, or else each glob that matches.
+    /// Returns the exact entry if there is one, and otherwise the entry of each glob that matches.
     pub fn candidates(&self, name: &str) -> impl Iterator<Item = &T> {
         self.entries_for(name).map(|(_, entry)| entry)
     }
 
-    /// As [`Self::candidates`], with their keys.
+    /// Returns the same entries as [`Self::candidates`], with their keys.
     pub fn entries_for(&self, name: &str) -> impl Iterator<Item = (&String, &T)> {
         let exact =
             self.named.get_key_value(name).filter(|_| self.globs.is_empty() || !name.contains(['*', '?']));

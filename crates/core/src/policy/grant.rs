@@ -1,10 +1,10 @@
-//! What a kind of task grants of one action.
+//! The grants that a kind of task has for one action.
 
 use super::Extract;
 use crate::event::Meter;
 use crate::matchers::{Bound, Fields};
 
-pub struct Action {
+pub struct ActionGrants {
     /// There is at least one grant. The first whose `args` match applies.
     pub grants: Vec<Grant>,
     /// The facts that any of the grants uses, except those that depend on the call's arguments.
@@ -17,8 +17,8 @@ pub struct Grant {
     pub args: Fields,
     pub verify: Fields,
     /// These come from `max_calls` and `max_total`.
-    pub limits: Vec<Limit>,
-    pub approve: Approve,
+    pub limits: Vec<BudgetLimit>,
+    pub approve: ApprovalRule,
     /// Whether one of its matchers is `ask`.
     pub asks: bool,
     pub extract: Option<Extract>,
@@ -32,18 +32,18 @@ impl Grant {
         !self.verify.named.is_empty()
             || !self.limits.is_empty()
             || self.asks
-            || !matches!(self.approve, Approve::Never)
+            || !matches!(self.approve, ApprovalRule::Never)
             || self.extract.is_some()
     }
 }
 
-pub struct Limit {
+pub struct BudgetLimit {
     pub meter: Meter,
     pub bound: Bound,
 }
 
-pub enum Approve {
+pub enum ApprovalRule {
     Never,
     Always,
-    OverTotal(Vec<Limit>),
+    OverTotal(Vec<BudgetLimit>),
 }

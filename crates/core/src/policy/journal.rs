@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::call::Call;
 use crate::json::JsonSelector;
 
-/// The text that stands in a record for a hidden value.
+/// The text that replaces a hidden value in a record.
 pub const REDACTED: &str = "[redacted]";
 
 #[derive(Default)]

@@ -7,21 +7,21 @@ use serde_json::Value;
 use super::{Named, Schema};
 use crate::digest::Digest;
 
-/// What a model reads of a tool, and so all that is pinned and all that the guard lists.
+/// A model reads these keys of a tool, so they are the ones that the guard pins and lists.
 const PINNED: [&str; 7] =
     ["name", "title", "description", "inputSchema", "outputSchema", "annotations", "icons"];
 pub const LOCK_VERSION: u64 = 1;
 
 /// One server's tools, by the server's names for them.
 pub type ToolList = Named<Arc<ToolDefinition>>;
-/// Listings by the name of their upstream.
+/// The tools of each MCP server, by the name of its upstream.
 pub type ToolLists = Named<ToolList>;
 
 pub struct ToolDefinition {
     pub definition: Value,
-    /// Of the definition, whatever the order of its keys.
+    /// The digest of the definition. The order of its keys does not count.
     pub digest: Digest,
-    /// It differs from what this process first saw under that name.
+    /// Whether it differs from what this process first saw under the same name.
     pub drifted: bool,
     schema: OnceLock<Option<Schema>>,
 }
@@ -37,7 +37,7 @@ impl ToolDefinition {
         Self { definition, digest: Digest::of(sorted.to_string()), drifted: false, schema: OnceLock::new() }
     }
 
-    /// `None` if it does not compile; then no call can be checked against it.
+    /// Returns `None` if the schema does not compile, and then no call can be checked against it.
     pub fn schema(&self) -> Option<&Schema> {
         self.schema
             .get_or_init(|| Schema::compile_foreign(self.definition.get("inputSchema")?.clone()))
@@ -54,13 +54,8 @@ pub fn parse_lock(text: &str) -> Result<ToolLists, String> {
         ));
     }
     let listing = |tools: &Value| {
-        Some(
-            tools
-                .as_object()?
-                .iter()
-                .map(|(name, tool)| (name.clone(), Arc::new(ToolDefinition::new(tool))))
-                .collect(),
-        )
+        let tools = tools.as_object()?.iter();
+        Some(tools.map(|(name, tool)| (name.clone(), Arc::new(ToolDefinition::new(tool)))).collect())
     };
     let upstreams = lock.get("upstreams").and_then(Value::as_object);
     let listings = upstreams

@@ -13,7 +13,7 @@ pub struct ListedTool<'a> {
 }
 
 impl<'a> ListedTool<'a> {
-    /// Looks through the policy's entries for `action`, in order.
+    /// Finds the first of the policy's entries for `action` whose server lists the tool.
     pub fn of(
         policy: &'a Policy,
         action: &str,
@@ -24,7 +24,7 @@ impl<'a> ListedTool<'a> {
             Self::on(policy, &mcp.upstream, listing(&mcp.upstream)?, mcp.remote(action))
         });
         let mut first = offers.next()?;
-        // A name clash that came after the load: one server may be posing as the other.
+        // If two servers have come to offer the same name since the load, one may be posing as the other.
         first.changed |= policy.lock.is_none() && offers.any(|other| other.upstream != first.upstream);
         Some(first)
     }
@@ -52,7 +52,7 @@ impl<'a> ListedTool<'a> {
 }
 
 impl Policy {
-    /// What the lock file says of a call, for a decision that contacts no server.
+    /// Looks the call up in the lock file, for a decision that contacts no server.
     pub(crate) fn look_up_in_lock(&self, call: &Call) -> Option<ToolLookup> {
         let lock = self.lock.as_ref().filter(|_| !is_method(&call.action))?;
         self.tools.get(&call.action)?.mcp.as_ref()?;
@@ -60,7 +60,7 @@ impl Policy {
         Some(listed.map_or_else(ToolLookup::absent, |listed| listed.judge(call)))
     }
 
-    /// The entry that a call goes by; `None` if no tool has that name.
+    /// Returns the policy's entry for a call, or `None` if no tool has that name.
     pub fn tool_for(&self, action: &str, lookup: Option<&ToolLookup>) -> Option<&Tool> {
         if lookup.is_some_and(|lookup| lookup.availability == Availability::Absent) {
             return None;

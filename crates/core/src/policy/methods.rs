@@ -5,8 +5,8 @@ pub fn is_method(action: &str) -> bool {
     action.contains('/')
 }
 
-/// Whether a policy can grant the method. `tools/*` would go round the checks on tools, and a
-/// server's `tasks/*` cannot tell one of the guard's tasks from another.
+/// Whether a policy can grant the method. `tools/*` would bypass the checks on tools, and a server's
+/// `tasks/*` cannot tell one of the guard's tasks from another.
 pub fn is_grantable(method: &str) -> bool {
     let family = method.split('/').next().unwrap_or_default();
     is_method(method)

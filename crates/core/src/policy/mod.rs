@@ -18,22 +18,24 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-pub(crate) use self::captures::{CaptureRule, Trusts, capture};
-pub use self::contract::{Form, ReplyContract};
+pub(crate) use self::captures::{CaptureRule, TrustedFields, capture};
+pub use self::contract::{ContractKind, ReplyContract};
 pub use self::extract::{Extract, ExtractedField};
 pub use self::glob_map::{Glob, GlobMap};
-pub use self::grant::{Action, Approve, Grant, Limit};
+pub use self::grant::{ActionGrants, ApprovalRule, BudgetLimit, Grant};
 pub use self::journal::{JournalSettings, REDACTED};
 pub use self::lock::{LOCK_VERSION, ToolDefinition, ToolList, ToolLists, parse_lock};
 pub use self::lookup::ListedTool;
 pub use self::methods::{is_grantable, is_method};
-use self::routes::Routes;
+use self::routes::RouteTree;
 pub use self::syntax::{UPSTREAM as UPSTREAM_SYNTAX, json_schema};
-pub use self::tool::{McpTool, Naming, Tool};
+pub use self::tool::{McpTool, Tool, ToolNaming};
 use crate::digest::Digest;
-pub use crate::facts::{Column, CsvLayout, DateOrder, Decimal, Fact, FactFile, FactSource, Format, Source};
+pub use crate::facts::{
+    ColumnType, CsvLayout, DateOrder, DecimalMark, Fact, FactFile, FactFormat, FactOrigin, FactSource,
+};
 pub use crate::matchers::Others;
-pub use crate::route::{Request, Route, Template, TemplatePart};
+pub use crate::route::{Route, Template, TemplatePart, UpstreamRoute};
 pub use crate::values::schema::{FORMATS, NAMING, NESTING, Schema};
 pub use crate::yaml::Named;
 
@@ -41,23 +43,23 @@ const DEFAULT_MAX_BLOCKED: u64 = 10;
 const DEFAULT_HANDOFF: &str = "I could not finish this task. Please ask a person to take it over.";
 
 pub struct Policy {
-    /// Of the file's text, before any variable is expanded.
+    /// The hash of the file's text, before any variable is expanded.
     pub hash: Digest,
     /// The pinned tools, if there is a lock file.
     pub lock: Option<ToolLists>,
     pub tools: GlobMap<Tool>,
-    pub routes: Routes,
+    pub routes: RouteTree,
     pub facts: Named<Fact>,
     pub tasks: Named<TaskKind>,
-    pub unacceptable: Named<Effect>,
+    pub unacceptable: Named<UnacceptableEffect>,
     pub limits: Limits,
     pub approvals: ApprovalSettings,
     pub journal: JournalSettings,
 }
 
 impl Policy {
-    /// What a kind of task grants of one action.
-    pub fn action(&self, kind: &str, action: &str) -> Option<&Action> {
+    /// Returns the grants that a kind of task has for one action.
+    pub fn action(&self, kind: &str, action: &str) -> Option<&ActionGrants> {
         self.tasks.get(kind)?.allow.get(action)
     }
 
@@ -69,12 +71,12 @@ impl Policy {
         self.tasks.get(kind)?.reply.as_ref()
     }
 
-    /// What the user is told when a task of this kind is handed off.
+    /// Returns what the user is told when a task of this kind is handed off.
     pub fn handoff_text(&self, kind: &str) -> &str {
         self.tasks.get(kind).and_then(|kind| kind.handoff.as_deref()).unwrap_or(DEFAULT_HANDOFF)
     }
 
-    /// A task whose kind a reload removed has no grants, and the default limit.
+    /// If a reload has removed the kind, its tasks have no grants and get the default limit.
     pub fn max_blocked(&self, kind: &str) -> Option<u64> {
         self.tasks.get(kind).map_or(Some(DEFAULT_MAX_BLOCKED), |kind| kind.max_blocked)
     }
@@ -82,7 +84,7 @@ impl Policy {
 
 pub struct TaskKind {
     pub params: Named<Schema>,
-    pub allow: GlobMap<Action>,
+    pub allow: GlobMap<ActionGrants>,
     pub done_when: Vec<String>,
     pub max_blocked: Option<u64>,
     pub handoff: Option<String>,
@@ -90,10 +92,10 @@ pub struct TaskKind {
     pub description: Option<String>,
 }
 
-/// Something that must not happen. It is for reports, and takes no part in a decision.
-pub struct Effect {
+/// Something that must not happen. Reports use it, and it takes no part in a decision.
+pub struct UnacceptableEffect {
     pub text: String,
-    /// The actions that could cause it; at least one.
+    /// The actions that could cause it. There is at least one.
     pub actions: Vec<String>,
 }
 
@@ -112,7 +114,7 @@ pub struct ApprovalSettings {
     /// How long a call is held open for the decision.
     pub wait: Option<Duration>,
     pub expires: SignedDuration,
-    pub webhook: Option<Request>,
+    pub webhook: Option<UpstreamRoute>,
 }
 
 impl ApprovalSettings {

@@ -8,14 +8,14 @@ use super::{Named, Route, Template, TemplatePart, Tool};
 
 /// One tree whose levels are the upstream, the method and then each segment of the path.
 #[derive(Default)]
-pub struct Routes {
-    exact: Named<Routes>,
-    /// Segments with a placeholder, those with the most text of their own first.
-    patterns: Vec<(Template, Routes)>,
+pub struct RouteTree {
+    exact: Named<RouteTree>,
+    /// The segments that have a placeholder. Those with the most literal text come first.
+    patterns: Vec<(Template, RouteTree)>,
     tools: Vec<String>,
 }
 
-impl Routes {
+impl RouteTree {
     pub(super) fn of(tools: &Named<Tool>) -> Self {
         let mut root = Self::default();
         for (name, request) in tools.iter().filter_map(|(name, tool)| Some((name, tool.request.as_ref()?))) {
@@ -26,13 +26,13 @@ impl Routes {
         root
     }
 
-    /// `segments` are decoded. From left to right, a literal segment beats a placeholder.
+    /// `segments` must be decoded. From left to right, a literal segment is preferred to a placeholder.
     pub fn find(&self, upstream: &str, method: &Method, segments: &[String]) -> &[String] {
         let top = self.exact.get(upstream).and_then(|it| it.exact.get(method.as_str()));
         top.and_then(|top| top.descend(segments)).unwrap_or_default()
     }
 
-    /// Pairs of tools that no request tells apart.
+    /// Returns the pairs of tools that no request can tell apart.
     pub fn twins<'a>(&'a self, tools: &'a Named<Tool>) -> Vec<(&'a str, &'a str)> {
         let query = |name: &String| Some(tools.get(name)?.request.as_ref()?.route.fixed_query());
         let own = self.tools.iter().filter_map(|name| {
@@ -74,9 +74,9 @@ impl Routes {
 }
 
 impl Route {
-    /// The part of the query that a request must have as written.
+    /// Returns the part of the query that a request must have exactly as it is written.
     pub fn fixed_query(&self) -> Vec<(&str, Vec<&str>)> {
-        let fixed = self.query.iter().filter(|pair| pair.value.lone_slot().is_none());
+        let fixed = self.query.iter().filter(|pair| pair.value.lone_placeholder().is_none());
         let mut fixed: Vec<_> = fixed.map(|pair| (&*pair.name, pair.value.texts().collect())).collect();
         fixed.sort();
         fixed
@@ -84,14 +84,15 @@ impl Route {
 }
 
 impl Template {
-    /// What each placeholder stands for in `text`. One that is not the last ends as early as it can.
+    /// Returns the value of each placeholder in `text`. Every placeholder but the last ends as early as it
+    /// can.
     pub fn capture<'a>(&self, text: &'a str) -> Option<Vec<(&str, &'a str)>> {
         let mut texts = self.texts();
         let mut rest = text.strip_prefix(texts.next()?)?;
-        let (mut found, mut slots) =
-            (Vec::new(), self.0.iter().filter_map(TemplatePart::slot).zip(texts).peekable());
-        while let Some((name, after)) = slots.next() {
-            let (value, tail) = if slots.peek().is_some() {
+        let (mut found, mut placeholders) =
+            (Vec::new(), self.0.iter().filter_map(TemplatePart::placeholder).zip(texts).peekable());
+        while let Some((name, after)) = placeholders.next() {
+            let (value, tail) = if placeholders.peek().is_some() {
                 rest.split_once(after)?
             } else {
                 (rest.strip_suffix(after)?, "")
@@ -102,10 +103,8 @@ impl Template {
         rest.is_empty().then_some(found)
     }
 
-    /// The text before, between and after the placeholders.
+    /// Returns the text before, between and after the placeholders.
     fn texts(&self) -> impl Iterator<Item = &str> {
-        self.0
-            .iter()
-            .filter_map(|piece| if let TemplatePart::Text(text) = piece { Some(&**text) } else { None })
+        self.0.iter().filter_map(TemplatePart::text)
     }
 }

@@ -6,10 +6,10 @@ use crate::yaml::{FLAG, NUMBER, SCHEMA, Syntax, TEXT, WHOLE, entry};
 
 const SIZE: Shape = Either(&[WHOLE, TEXT]);
 const ANY: Shape = Words(&["any"]);
-static A_TAKE: Shape = Either(&[TEXT, Of(&TAKE)]);
+static A_CAPTURE: Shape = Either(&[TEXT, Of(&CAPTURE)]);
 static A_LIMIT: Shape = Either(&[NUMBER, Of(&LIMIT)]);
 
-/// The JSON Schema that editors check a policy against.
+/// Returns the JSON Schema that editors check a policy against.
 pub fn json_schema() -> serde_json::Value {
     crate::yaml::json_schema("taskgate policy", &POLICY)
 }
@@ -90,7 +90,7 @@ pub(super) static TOOL: Syntax = Syntax::new(
         entry("schema", SCHEMA, "a JSON Schema for the arguments"),
         entry(
             "trusts",
-            MapOf(&Either(&[TEXT, Of(&TAKE), ListOf(&A_TAKE)])),
+            MapOf(&Either(&[TEXT, Of(&CAPTURE), ListOf(&A_CAPTURE)])),
             "fields of its results that an outsider cannot write, for `seen` and `within`",
         ),
         entry("description", TEXT, "what it does, for people"),
@@ -226,7 +226,7 @@ pub(super) static APPROVE: Syntax = Syntax::new(
     &[entry("over_total", MapOf(&A_LIMIT), "for an argument, the total past which a person approves")],
 );
 
-pub(super) static TAKE: Syntax = Syntax::new(
+pub(super) static CAPTURE: Syntax = Syntax::new(
     "trusted field",
     &[
         entry("path", TEXT, "a JSONPath into the result"),

@@ -1,23 +1,23 @@
 //! A tool of the policy, and where its calls go.
 
-use super::{Glob, GlobMap, Request, Schema, ToolLists, Trusts};
+use super::{Glob, GlobMap, Schema, ToolLists, TrustedFields, UpstreamRoute};
 
-/// With neither `request` nor `mcp`, the guard only rules on it, and the caller acts.
+/// If a tool has neither `request` nor `mcp`, the guard only decides its calls, and the caller runs them.
 pub struct Tool {
-    pub request: Option<Request>,
+    pub request: Option<UpstreamRoute>,
     pub mcp: Option<McpTool>,
     pub schema: Option<Schema>,
     pub description: Option<String>,
-    pub trusts: Trusts,
+    pub trusts: TrustedFields,
 }
 
 pub struct McpTool {
     pub upstream: String,
-    pub naming: Naming,
+    pub naming: ToolNaming,
 }
 
-/// How the agent's name for a tool stands to its server's.
-pub enum Naming {
+/// How the agent's name for a tool relates to the server's name for it.
+pub enum ToolNaming {
     Same,
     Is(String),
     Prefixed(String),
@@ -33,22 +33,22 @@ impl Tool {
 }
 
 impl McpTool {
-    /// The server's name for the tool that the agent calls `action`.
+    /// Returns the server's name for the tool that the agent calls `action`.
     pub fn remote<'a>(&'a self, action: &'a str) -> &'a str {
         match &self.naming {
-            Naming::Same => action,
-            Naming::Is(name) => name,
-            Naming::Prefixed(prefix) => action.strip_prefix(prefix).unwrap_or(action),
+            ToolNaming::Same => action,
+            ToolNaming::Is(name) => name,
+            ToolNaming::Prefixed(prefix) => action.strip_prefix(prefix).unwrap_or(action),
         }
     }
 }
 
 impl GlobMap<Tool> {
-    /// The agent's names for the listed tools that this table's globs take in.
+    /// Returns the agent's name for each listed tool that one of this map's globs matches.
     pub fn offered_names(&self, listings: &ToolLists) -> Vec<String> {
         let mut names = Vec::new();
         for (glob, mcp) in self.iter().filter_map(|(key, tool)| Some((Glob::of(key)?, tool.mcp.as_ref()?))) {
-            let prefix = if let Naming::Prefixed(prefix) = &mcp.naming { prefix } else { "" };
+            let prefix = if let ToolNaming::Prefixed(prefix) = &mcp.naming { prefix } else { "" };
             let listed = listings.get(&mcp.upstream).into_iter().flat_map(|listing| listing.keys());
             names.extend(
                 listed

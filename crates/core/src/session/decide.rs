@@ -3,7 +3,7 @@
 use super::{AllowedCall, Session, SessionContext, SessionError};
 use crate::call::Call;
 use crate::event::CallRecord;
-use crate::facts::{Fact, FactQuery, Reading};
+use crate::facts::{Fact, FactQuery, FactReading};
 use crate::gates::{Evaluation, GateInput, Proposal};
 use crate::matchers::Matcher;
 use crate::state::KeyStatus;
@@ -45,7 +45,7 @@ impl Session {
         &self,
         context: SessionContext,
         proposal: &mut Proposal,
-        mut read: impl FnMut(&Fact, FactQuery) -> Result<Reading, E>,
+        mut read: impl FnMut(&Fact, FactQuery) -> Result<FactReading, E>,
     ) -> Result<(), E> {
         while let (names @ [_, ..], Ok(call)) = (self.facts_needed(context, proposal), &proposal.call) {
             let query = self.opened.fact_query(self.opened_at, &call.args);

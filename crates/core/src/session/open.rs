@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::OpenRecord;
 use crate::json::SharedJson;
-use crate::policy::{Policy, Source};
+use crate::policy::{FactOrigin, Policy};
 use crate::text::{shorten, suggest};
 
 const DEFAULT_TTL: u64 = 3_600;
@@ -24,16 +24,13 @@ pub struct TaskRequest {
 impl TaskRequest {
     pub const MAX_TTL: u64 = 366 * 86_400;
 
-    /// The task's first event, or what is wrong with the request.
+    /// Returns the task's first event, or says what is wrong with the request.
     pub fn open(self, policy: &Policy, now: Timestamp) -> Result<OpenRecord, String> {
         let unknown =
             |what: &str, name: &str, hint: String| format!("no {what} named `{}`; {hint}", shorten(name, 64));
         let Some(kind) = policy.tasks.get(&self.kind) else {
-            return Err(unknown(
-                "task kind",
-                &self.kind,
-                suggest(&self.kind, policy.tasks.keys().map(String::as_str)),
-            ));
+            let hint = suggest(&self.kind, policy.tasks.keys().map(String::as_str));
+            return Err(unknown("task kind", &self.kind, hint));
         };
         let (params, facts) = (self.params.unwrap_or_default(), self.facts.unwrap_or_default());
         if let Some(name) = params.keys().find(|name| !kind.params.contains_key(*name)) {
@@ -48,7 +45,7 @@ impl TaskRequest {
         let given = policy
             .facts
             .values()
-            .filter(|fact| fact.sources.iter().any(|it| matches!(it.from, Source::Given)));
+            .filter(|fact| fact.sources.iter().any(|it| matches!(it.from, FactOrigin::Given)));
         let given = given.map(|fact| &*fact.name);
         if let Some(name) = facts.keys().find(|name| !given.clone().any(|known| known == *name)) {
             return Err(unknown("fact with `given: true`", name, suggest(name, given)));

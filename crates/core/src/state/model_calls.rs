@@ -1,15 +1,15 @@
-//! Ties the tool results in a model client's history to the calls that were released to it.
+//! Matches the tool results in a model client's history with the calls that were released to that client.
 //!
-//! A provider's id alone will not do: some servers call every call `call_0`, and each request
-//! repeats the old results. So results are counted for each id, and one belongs to a call only if
-//! it is the one result to appear since that call, and no other call with its id was waiting.
+//! A provider's id is not enough, because some servers name every call `call_0`, and each request repeats the
+//! old results. So the results under each id are counted. A result belongs to a call only if it is the only
+//! new one since that call, and no other call with the same id was waiting.
 
 use std::collections::HashMap;
 
 use crate::digest::Digest;
 use crate::event::HistoryRecord;
 
-/// How many ids one task follows. Results under later ones are tied to nothing.
+/// How many ids one task keeps track of. Results under later ids are matched with no call.
 const MAX_IDS: usize = 10_000;
 
 #[derive(Clone, Debug, Default)]
@@ -26,7 +26,7 @@ enum Unanswered {
     #[default]
     None,
     Call(u64),
-    /// Two calls waited at once, so no later result can be told from theirs.
+    /// Two calls waited at once, so it is no longer known which call a result belongs to.
     Several,
 }
 
@@ -42,11 +42,9 @@ impl ModelCalls {
         for &(id, results) in &history.results {
             if let Some(state) = self.entry(id) {
                 state.results = results;
-                state.unanswered = if state.unanswered == Unanswered::Several {
-                    Unanswered::Several
-                } else {
-                    Unanswered::None
-                };
+                if state.unanswered != Unanswered::Several {
+                    state.unanswered = Unanswered::None;
+                }
             }
         }
     }
@@ -55,7 +53,7 @@ impl ModelCalls {
         if self.0.len() < MAX_IDS { Some(self.0.entry(id).or_default()) } else { self.0.get_mut(&id) }
     }
 
-    /// Takes the ids of a history's results, in order. Gives what is new in it, and for each new
+    /// Takes the ids of a history's results, in order. Returns what is new in that history, and for each new
     /// result that belongs to a call, its place in `ids` and the call's number.
     pub fn read(&self, ids: &[Digest]) -> (HistoryRecord, Vec<(usize, u64)>) {
         let mut counted = indexmap::IndexMap::<Digest, (usize, usize)>::new();
@@ -85,7 +83,7 @@ impl ModelCalls {
 mod tests {
     use super::*;
 
-    fn hear(calls: &mut ModelCalls, ids: &[&str]) -> Vec<(usize, u64)> {
+    fn read_history(calls: &mut ModelCalls, ids: &[&str]) -> Vec<(usize, u64)> {
         let (history, matched) = calls.read(&ids.iter().map(Digest::of).collect::<Vec<_>>());
         calls.apply_history(&history);
         matched
@@ -94,14 +92,14 @@ mod tests {
     #[test]
     fn a_reused_id_ties_only_the_result_that_is_new() {
         let mut calls = ModelCalls::default();
-        assert_eq!(hear(&mut calls, &["call_0"]), [], "it is from before the task");
+        assert_eq!(read_history(&mut calls, &["call_0"]), [], "it is from before the task");
         calls.released(Digest::of("call_0"), 1);
-        assert_eq!(hear(&mut calls, &["call_0"]), [], "the same request was sent again");
-        assert_eq!(hear(&mut calls, &["call_0", "other", "call_0"]), [(2, 1)]);
+        assert_eq!(read_history(&mut calls, &["call_0"]), [], "the same request was sent again");
+        assert_eq!(read_history(&mut calls, &["call_0", "other", "call_0"]), [(2, 1)]);
         calls.released(Digest::of("call_0"), 2);
-        assert_eq!(hear(&mut calls, &["call_0", "call_0"]), []);
-        assert_eq!(hear(&mut calls, &["call_0"; 3]), [(2, 2)]);
-        assert_eq!(hear(&mut calls, &["call_0"; 4]), []);
+        assert_eq!(read_history(&mut calls, &["call_0", "call_0"]), []);
+        assert_eq!(read_history(&mut calls, &["call_0"; 3]), [(2, 2)]);
+        assert_eq!(read_history(&mut calls, &["call_0"; 4]), []);
     }
 
     #[test]
@@ -110,8 +108,8 @@ mod tests {
         for (id, n) in [("a", 1), ("a", 2), ("b", 3)] {
             calls.released(Digest::of(id), n);
         }
-        assert_eq!(hear(&mut calls, &["a", "b", "b"]), []);
+        assert_eq!(read_history(&mut calls, &["a", "b", "b"]), []);
         calls.released(Digest::of("a"), 4);
-        assert_eq!(hear(&mut calls, &["a", "a"]), []);
+        assert_eq!(read_history(&mut calls, &["a", "a"]), []);
     }
 }

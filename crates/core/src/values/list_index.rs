@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::{TextType, same};
 
-/// A list this short is as quick to read through.
+/// A list this short is scanned, because an index would not be faster.
 const SHORT: usize = 8;
 
-/// The hash and position of each item of one list, sorted. An empty index reads the list through.
-/// A hash only picks the items to compare, so it never decides a match.
+/// The hash and position of each item of one list, sorted. If the index is empty, the list is scanned. A hash
+/// only picks the items to compare, so a collision cannot cause a match.
 #[derive(Default)]
 pub struct ListIndex(Vec<(u64, usize)>);
 
@@ -25,7 +25,7 @@ impl ListIndex {
         Self(entries)
     }
 
-    /// `list` and `meaning` are those that the index was made of.
+    /// `list` and `text_type` must be those that the index was built from.
     pub fn finds(&self, value: &Value, list: &[Value], text_type: Option<TextType>) -> bool {
         if self.0.is_empty() {
             return is_among(value, list, text_type);
@@ -45,7 +45,7 @@ fn is_among(value: &Value, list: &[Value], text_type: Option<TextType>) -> bool 
     list.iter().filter_map(|item| text_type.canonical(item.as_str()?)).any(|item| item == canonical)
 }
 
-/// Values that are the [`same`] have one hash.
+/// Values that are the [`same`] have the same hash.
 fn hash(value: &Value, text_type: Option<TextType>) -> u64 {
     let hasher = FixedState::default();
     match (value, text_type) {

@@ -1,7 +1,7 @@
-//! The `under` matcher: whether a path or a URL lies at or below a root.
+//! Tells whether a path or a URL lies at or below a root, for the `under` matcher.
 //!
-//! The tool receives the agent's own text, so a text that tools could resolve to different places
-//! is under nothing.
+//! The tool receives the agent's own text, so a text that tools could resolve to different places is never
+//! accepted.
 
 use percent_encoding::percent_decode_str;
 use unicode_normalization::UnicodeNormalization;
@@ -10,30 +10,30 @@ use super::text_type::origin;
 
 /// Whether `text` starts with the root's segments, and never climbs above them on the way.
 pub fn is_under(text: &str, root: &str) -> bool {
-    let (Some(place), Some(root)) = (Place::of(text), Place::root(root)) else { return false };
-    let mut segments = place.segments();
+    let (Some(location), Some(root)) = (Location::of(text), Location::root(root)) else { return false };
+    let mut segments = location.segments();
     let step = |depth: usize, segment| match segment {
         "" | "." => Some(depth),
         ".." => depth.checked_sub(1),
         _ => Some(depth + 1),
     };
-    place.origin == root.origin
+    location.origin == root.origin
         && root.segments().all(|segment| segments.next() == Some(segment))
         && segments.try_fold(0, step).is_some()
 }
 
 /// Whether anything could be under `text`.
 pub fn is_root(text: &str) -> bool {
-    Place::root(text).is_some()
+    Location::root(text).is_some()
 }
 
-struct Place<'a> {
-    /// A URL's scheme and authority; `None` for a path.
+struct Location<'a> {
+    /// A URL's scheme and authority. A file path has none.
     origin: Option<String>,
     path: &'a str,
 }
 
-impl<'a> Place<'a> {
+impl<'a> Location<'a> {
     fn of(text: &'a str) -> Option<Self> {
         if !text.starts_with('/') {
             return Self::url(text);
@@ -47,7 +47,7 @@ impl<'a> Place<'a> {
         let (scheme, rest) = text.split_once("://")?;
         let scheme = scheme.to_ascii_lowercase();
         let (authority, tail) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        // Elsewhere some tools take a `?` for part of a name, as some take a `#` anywhere.
+        // In other schemes, some tools take a `?` as part of a name. Some do that with `#` in any scheme.
         let is_web = matches!(&*scheme, "http" | "https");
         let (path, query) = tail.split_once('?').filter(|_| is_web).unwrap_or((tail, ""));
         let is_clear = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
@@ -71,14 +71,14 @@ impl<'a> Place<'a> {
         })
     }
 
-    /// A file system passes over empty and `.` segments. A server may not, so a URL keeps them.
+    /// A file system skips empty and `.` segments. A server may not, so a URL keeps them.
     fn segments(&self) -> impl Iterator<Item = &'a str> {
         let is_url = self.origin.is_some();
         self.path.split_terminator('/').skip(1).filter(move |segment| is_url || !matches!(*segment, "" | "."))
     }
 }
 
-/// Whether a segment stays what it is when a tool trims it, unquotes it or folds its Unicode.
+/// Whether a segment keeps its meaning when a tool trims it, unquotes it or normalizes its Unicode.
 fn is_plain(segment: &str) -> bool {
     let is_trimmed = |c: char| c.is_whitespace() || ".'\"\u{feff}".contains(c);
     matches!(segment, "" | "." | "..")

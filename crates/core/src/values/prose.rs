@@ -1,5 +1,5 @@
-//! Values inside free text: the tests behind `prompt`, `within`, `links` and `without`.
-//! Each takes time in proportion to its input.
+//! Finds values inside free text, for `prompt`, `within`, `links` and `without`. Each search takes time in
+//! proportion to its input.
 
 mod edges;
 mod links;
@@ -16,7 +16,8 @@ use serde_json::{Number, Value};
 
 use super::TextType;
 
-/// Whether a string or a number stands whole in `text`. With a meaning, any spelling of it counts.
+/// Whether `text` holds a string or a number, and not just as part of a longer one. With a text type, any
+/// spelling of the value counts.
 pub fn stands_in(value: &Value, text: &str, text_type: Option<TextType>) -> bool {
     match (value, text_type) {
         (Value::Number(number), None) => has_number(text, number),
@@ -29,7 +30,7 @@ pub fn stands_in(value: &Value, text: &str, text_type: Option<TextType>) -> bool
     }
 }
 
-/// The steps that [`stands_in`] takes on a text of this size. Trying every spelling is far slower.
+/// Returns the steps that [`stands_in`] takes on a text of this size. Trying every spelling is far slower.
 pub fn search_cost(bytes: u64, text_type: Option<TextType>) -> u64 {
     bytes * if text_type.is_some() { 32 } else { 1 }
 }
@@ -82,8 +83,8 @@ fn has_spelling(text: &str, wanted: &str, text_type: TextType) -> bool {
     }
 }
 
-/// A date with no year, as in "May 1st to May 5th 2025", is in a year that the text's other dates give.
-/// If they give none, it is in any year.
+/// A date with no year, as in "May 1st to May 5th 2025", takes a year from the text's other dates. If none of
+/// them has a year, it matches any year.
 fn has_date(text: &str, wanted: &str) -> bool {
     let Some((year, _)) = wanted.split_once('-') else { return false };
     let read = |span: &str| match TextType::Day.canonical(span) {
@@ -97,7 +98,7 @@ fn has_date(text: &str, wanted: &str) -> bool {
         && (dated().next().is_none() || dated().any(|(date, _)| date.starts_with(year)))
 }
 
-/// Reads only the longest spelling at each place: "5:00 PM" does not hold 05:00.
+/// Reads only the longest spelling at each place, so that "5:00 PM" is not also read as 05:00.
 fn longest<'t, T>(
     spans: impl Iterator<Item = (usize, &'t str)>,
     read: impl Fn(&'t str) -> Option<T>,
@@ -110,7 +111,7 @@ fn longest<'t, T>(
     })
 }
 
-/// Whether `span` is one word, or groups of four whose last is not the sentence's next word.
+/// Whether `span` is one word, or groups of four characters whose last group is not an ordinary word.
 fn is_grouped(span: &str) -> bool {
     span.rsplit_once(char::is_whitespace).is_none_or(|(groups, last)| {
         groups.split_whitespace().all(|group| group.len() == 4)

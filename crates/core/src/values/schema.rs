@@ -1,4 +1,4 @@
-//! A compiled JSON Schema: no reference leaves the document, and patterns run in linear time.
+//! A compiled JSON Schema. No reference may leave the document, and patterns run in linear time.
 
 mod load;
 mod spelling;
@@ -11,16 +11,16 @@ use self::spelling::misspelt;
 use crate::json::children;
 use crate::text::shorten;
 
-/// The largest value whose failure under a schema with alternatives is explained.
+/// Under `anyOf` or `oneOf`, a failure is explained only for a value with at most this many parts.
 const EXPLAINED_PARTS: usize = 2_000;
-/// And the deepest, if the schema has references too.
+/// If the schema also has references, the value must be at most this deep.
 const EXPLAINED_DEPTH: usize = 5;
 const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
 
 pub struct Schema {
     source: Value,
     validator: Validator,
-    /// `None` if every failure is cheap to explain.
+    /// This is `None` if every failure is cheap to explain.
     explained_depth: Option<usize>,
 }
 
@@ -41,8 +41,8 @@ impl Schema {
         Self::new(source, built)
     }
 
-    /// A server's own schema, which the policy's author cannot mend. Common generators write
-    /// look-around into their patterns, so those run too, with their backtracking bounded.
+    /// Compiles a server's own schema, which the policy's author cannot change. Common generators write
+    /// look-around into their patterns, so those are run too, with a limit on backtracking.
     pub fn compile_foreign(source: Value) -> Option<Self> {
         Self::compile(source.clone()).ok().or_else(|| {
             let built = options()
@@ -76,7 +76,7 @@ impl Schema {
         self.validator.is_valid(value) && misspelt(&self.source, value).is_none()
     }
 
-    /// Says where the value does not fit, without repeating it.
+    /// Says where the value does not fit, without repeating the value.
     pub fn check(&self, value: &Value) -> Result<(), String> {
         if self.validator.is_valid(value) {
             return match misspelt(&self.source, value) {
@@ -94,7 +94,7 @@ impl Schema {
         Err(shorten(&why.unwrap_or_default(), 300).into_owned())
     }
 
-    /// The arguments that the schema names, if it says that plainly.
+    /// Returns the names of the arguments, if the schema simply lists them.
     pub fn property_names(&self) -> Option<Vec<&str>> {
         let open = ["$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties", "dependentSchemas"];
         let takes_others =
@@ -105,8 +105,8 @@ impl Schema {
         Some(self.source.get("properties")?.as_object()?.keys().map(String::as_str).collect())
     }
 
-    /// To explain a failed `anyOf` or `oneOf`, the validator gathers every error of every branch: one
-    /// for each part of the value and, through a `$ref`, a multiple of that for each level.
+    /// To explain a failed `anyOf` or `oneOf`, the validator gathers the errors of every branch. There is one
+    /// for each part of the value, and a `$ref` multiplies that number at each level.
     fn can_explain(&self, value: &Value) -> bool {
         let Some(depth) = self.explained_depth else { return true };
         let mut parts = EXPLAINED_PARTS;

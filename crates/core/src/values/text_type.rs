@@ -1,4 +1,4 @@
-//! Comparison by meaning: a matcher's `as:`.
+//! Compares texts by their meaning, for a matcher's `as:`.
 //!
 //! The tool receives the agent's own text, not its canonical form. So two texts share a canonical form
 //! only if every reasonable tool reads them alike, and a text that tools read differently has none.
@@ -14,14 +14,14 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::json;
 
-/// A type of text whose spellings can differ while it means the same.
+/// A type of text in which different spellings can mean the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TextType {
     Email,
     Url,
     Time,
     Date,
-    /// The date of a date, or of a date with a time of day.
+    /// A date with an optional time of day, of which only the date is compared.
     Day,
     Iban,
     Text,
@@ -31,7 +31,7 @@ impl TextType {
     pub const ALL: [TextType; 7] =
         [Self::Email, Self::Url, Self::Time, Self::Date, Self::Day, Self::Iban, Self::Text];
 
-    /// The word that follows `as:` in a policy.
+    /// Returns the word that follows `as:` in a policy.
     pub fn name(self) -> &'static str {
         match self {
             Self::Email => "email",
@@ -44,7 +44,8 @@ impl TextType {
         }
     }
 
-    /// The spelling shared by all texts that mean what `text` does, or `None` if it is not of this type.
+    /// Returns the spelling shared by all texts that mean what `text` does, or `None` if it is not of this
+    /// type.
     pub fn canonical(self, text: &str) -> Option<Cow<'_, str>> {
         let canonical = match self {
             Self::Email => email(text),
@@ -95,7 +96,7 @@ fn url(text: &str) -> Option<Cow<'_, str>> {
     Some((origin(&scheme, authority)? + slash + tail).into())
 }
 
-/// `scheme://host:port` in lower case, without a default port. `scheme` is in lower case already.
+/// Returns `scheme://host:port` in lower case, without a default port. `scheme` must be in lower case.
 pub(super) fn origin(scheme: &str, authority: &str) -> Option<String> {
     let (host, port) = match authority.rsplit_once(':') {
         Some((host, port)) if !authority.ends_with(']') => {
@@ -131,7 +132,7 @@ fn time(text: &str) -> Option<Cow<'_, str>> {
     let hour = digits(parts.next()?, 1..=2)?;
     let mut sixtieths = || parts.next().map_or(Some(0), |part| digits(part, 2..=2).filter(|n| *n < 60));
     let (minute, second) = (sixtieths()?, sixtieths()?);
-    // `10.11.12` is as likely a date.
+    // `10.11.12` is just as likely to be a date.
     if parts.next().is_some() || clock.matches(['.', 'h']).count() > 1 {
         return None;
     }
@@ -150,7 +151,7 @@ fn time(text: &str) -> Option<Cow<'_, str>> {
     })
 }
 
-/// A time with a zone is refused: its day depends on where it is read.
+/// A time with a zone is refused, because its day depends on where it is read.
 fn day(text: &str) -> Option<Cow<'_, str>> {
     date::canonical(text).or_else(|| {
         let (day, rest) = text.split_at_checked("YYYY-MM-DD".len())?;
@@ -159,7 +160,7 @@ fn day(text: &str) -> Option<Cow<'_, str>> {
     })
 }
 
-/// Checks the shape, not the check digits: whether an account exists is for the bank to say.
+/// Checks the shape and not the check digits, since only the bank can say whether an account exists.
 fn iban(text: &str) -> Option<Cow<'_, str>> {
     let compact = if text.bytes().all(|b| b.is_ascii_uppercase() || b.is_ascii_digit()) {
         Cow::Borrowed(text)
@@ -180,11 +181,11 @@ fn prose(text: &str) -> Cow<'_, str> {
         return lower(text);
     }
     let spaced = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    // Lowering can leave a letter and a mark that compose, so composing comes last.
+    // Lowercasing can leave a letter and a mark that compose, so composing comes last.
     Cow::Owned(spaced.to_lowercase().nfc().collect())
 }
 
-/// Whether `text` is runs of allowed characters with single dots between them.
+/// Whether `text` consists of runs of allowed characters with single dots between them.
 fn dotted(text: &str, allowed: impl Fn(char) -> bool) -> bool {
     text.split('.').all(|run| !run.is_empty() && run.chars().all(&allowed))
 }
@@ -193,12 +194,13 @@ fn digits(text: &str, count: std::ops::RangeInclusive<usize>) -> Option<u16> {
     (count.contains(&text.len()) && text.bytes().all(|b| b.is_ascii_digit())).then(|| text.parse().ok())?
 }
 
-/// Lowers ASCII letters only: Unicode would turn the Kelvin sign into `k`.
+/// Lowercases only ASCII letters, because Unicode's rules would turn the Kelvin sign into `k`.
 fn lower(text: &str) -> Cow<'_, str> {
     if text.bytes().any(|b| b.is_ascii_uppercase()) { text.to_ascii_lowercase().into() } else { text.into() }
 }
 
-/// Equality, by meaning if there is one: then both are text of that type, or lists of such text.
+/// Whether two values are equal. With a text type, both must be texts of that type or lists of them, and they
+/// are compared by meaning.
 pub fn same(a: &Value, b: &Value, text_type: Option<TextType>) -> bool {
     match (text_type, a, b) {
         (None, ..) => json::equal(a, b),

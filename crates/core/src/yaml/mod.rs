@@ -1,12 +1,14 @@
-//! YAML that people write, read so that every complaint can point at its line.
+//! Reads the YAML that people write, in a way that lets every error point at its line.
 
 mod node;
 mod problem;
 mod section;
 
-pub use node::{Key, Kind, Node, value};
+pub use node::{MapKey, Node, NodeKind, value};
 pub use problem::{Position, Problem, Problems};
-pub use section::{Entry, FLAG, NUMBER, SCHEMA, Section, Shape, Syntax, TEXT, WHOLE, entry, json_schema};
+pub use section::{
+    FLAG, NUMBER, SCHEMA, Section, Shape, Syntax, SyntaxEntry, TEXT, WHOLE, entry, json_schema,
+};
 
-/// Entries in the order of the file. The keys are the author's, so a fast hash is safe.
+/// A map in the order of the file. The file's author chooses the keys, so a fast hash is safe.
 pub type Named<T> = indexmap::IndexMap<String, T, foldhash::fast::RandomState>;

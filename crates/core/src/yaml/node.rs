@@ -15,21 +15,21 @@ use crate::text::suggest;
 #[derive(Clone, Debug)]
 pub struct Node {
     pub at: Position,
-    pub kind: Kind,
+    pub kind: NodeKind,
 }
 
 #[derive(Clone, Debug)]
-pub enum Kind {
+pub enum NodeKind {
     Null,
     Bool(bool),
     Number(Number),
     Text(String),
     List(Vec<Node>),
-    Map(Vec<(Key, Node)>),
+    Map(Vec<(MapKey, Node)>),
 }
 
 #[derive(Clone, Debug)]
-pub struct Key {
+pub struct MapKey {
     pub at: Position,
     pub name: String,
 }
@@ -40,7 +40,7 @@ pub fn value(text: &str) -> Result<Value, Problem> {
 }
 
 fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
-    // `no` and `01234` stay text. The budget grows with the text, and so bounds only what aliases add.
+    // `no` and `01234` stay text. The budget grows with the text, so it limits only what aliases add.
     let room = 250_000 + 4 * text.len();
     let options = serde_saphyr::options! {
         strict_booleans: true,
@@ -79,41 +79,41 @@ impl Node {
 
     pub fn expected(&self, what: &str) -> Problem {
         let found = match self.kind {
-            Kind::Null => "nothing",
-            Kind::Bool(_) => "true or false",
-            Kind::Number(_) => "a number",
-            Kind::Text(_) => "text",
-            Kind::List(_) => "a list",
-            Kind::Map(_) => "a mapping",
+            NodeKind::Null => "nothing",
+            NodeKind::Bool(_) => "true or false",
+            NodeKind::Number(_) => "a number",
+            NodeKind::Text(_) => "text",
+            NodeKind::List(_) => "a list",
+            NodeKind::Map(_) => "a mapping",
         };
         self.at.problem(format!("expected {what}, found {found}"))
     }
 
     pub fn is_word(&self, word: &str) -> bool {
-        matches!(&self.kind, Kind::Text(text) if text == word)
+        matches!(&self.kind, NodeKind::Text(text) if text == word)
     }
 
     pub fn text(&self) -> Result<&str, Problem> {
-        if let Kind::Text(text) = &self.kind { Ok(text) } else { Err(self.expected("text")) }
+        if let NodeKind::Text(text) = &self.kind { Ok(text) } else { Err(self.expected("text")) }
     }
 
     pub fn flag(&self) -> Result<bool, Problem> {
-        if let Kind::Bool(flag) = self.kind { Ok(flag) } else { Err(self.expected("`true` or `false`")) }
+        if let NodeKind::Bool(flag) = self.kind { Ok(flag) } else { Err(self.expected("`true` or `false`")) }
     }
 
     pub fn list(&self) -> Result<&[Node], Problem> {
-        if let Kind::List(items) = &self.kind {
+        if let NodeKind::List(items) = &self.kind {
             Ok(items)
         } else {
             Err(self.expected("a list, such as `[a, b]`"))
         }
     }
 
-    /// A key with nothing after it is an empty mapping.
-    pub fn entries(&self) -> Result<&[(Key, Node)], Problem> {
+    /// Reads a mapping. A key with nothing after it counts as an empty one.
+    pub fn entries(&self) -> Result<&[(MapKey, Node)], Problem> {
         match &self.kind {
-            Kind::Map(entries) => Ok(entries),
-            Kind::Null => Ok(&[]),
+            NodeKind::Map(entries) => Ok(entries),
+            NodeKind::Null => Ok(&[]),
             _ => Err(self.expected("a mapping of `key: value`")),
         }
     }
@@ -123,14 +123,14 @@ impl Node {
     }
 
     pub fn whole(&self, range: std::ops::RangeInclusive<u64>) -> Result<u64, Problem> {
-        let Kind::Number(number) = &self.kind else { return Err(self.expected("a whole number")) };
+        let NodeKind::Number(number) = &self.kind else { return Err(self.expected("a whole number")) };
         number.as_u64().filter(|whole| range.contains(whole)).ok_or_else(|| {
             let end = if *range.end() == u64::MAX { "up".to_owned() } else { format!("to {}", range.end()) };
             self.at.problem(format!("expected a whole number from {} {end}", range.start()))
         })
     }
 
-    /// The value that goes with one of the given words.
+    /// Reads one of the given words, and returns the value that goes with it.
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, Problem> {
         let word = self.text()?;
         choices.iter().find(|(name, _)| *name == word).map(|(_, choice)| *choice).ok_or_else(|| {
@@ -140,7 +140,7 @@ impl Node {
         })
     }
 
-    /// A name that must be one of `known`, which are all a `what`.
+    /// Reads a name that must be one of `known`. An error calls it a `what`, such as "tool".
     pub fn name_in<'a>(
         &self,
         what: &str,
@@ -170,12 +170,12 @@ impl Node {
 
     pub fn to_value(&self) -> Value {
         match &self.kind {
-            Kind::Null => Value::Null,
-            Kind::Bool(flag) => Value::Bool(*flag),
-            Kind::Number(number) => Value::Number(number.clone()),
-            Kind::Text(text) => Value::String(text.clone()),
-            Kind::List(items) => items.iter().map(Self::to_value).collect(),
-            Kind::Map(entries) => {
+            NodeKind::Null => Value::Null,
+            NodeKind::Bool(flag) => Value::Bool(*flag),
+            NodeKind::Number(number) => Value::Number(number.clone()),
+            NodeKind::Text(text) => Value::String(text.clone()),
+            NodeKind::List(items) => items.iter().map(Self::to_value).collect(),
+            NodeKind::Map(entries) => {
                 entries.iter().map(|(key, node)| (key.name.clone(), node.to_value())).collect()
             }
         }
@@ -183,7 +183,7 @@ impl Node {
 }
 
 impl Position {
-    /// Checks that the name written here is one of `known`, which are all a `what`.
+    /// Checks that the name written here is one of `known`. An error calls it a `what`, such as "tool".
     pub fn resolve<'a, 'n>(
         self,
         name: &'n str,
@@ -199,69 +199,69 @@ impl Position {
 
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Spanned { value, defined, .. } = Spanned::<Kind>::deserialize(deserializer)?;
+        let Spanned { value, defined, .. } = Spanned::<NodeKind>::deserialize(deserializer)?;
         Ok(Self { at: defined.into(), kind: value })
     }
 }
 
-impl<'de> Deserialize<'de> for Kind {
+impl<'de> Deserialize<'de> for NodeKind {
     fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(KindVisitor)
+        deserializer.deserialize_any(NodeKindVisitor)
     }
 }
 
-struct KindVisitor;
+struct NodeKindVisitor;
 
-impl<'de> Visitor<'de> for KindVisitor {
-    type Value = Kind;
+impl<'de> Visitor<'de> for NodeKindVisitor {
+    type Value = NodeKind;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a value that JSON can hold")
     }
 
-    fn visit_unit<E>(self) -> Result<Kind, E> {
-        Ok(Kind::Null)
+    fn visit_unit<E>(self) -> Result<NodeKind, E> {
+        Ok(NodeKind::Null)
     }
 
-    fn visit_none<E>(self) -> Result<Kind, E> {
-        Ok(Kind::Null)
+    fn visit_none<E>(self) -> Result<NodeKind, E> {
+        Ok(NodeKind::Null)
     }
 
-    fn visit_bool<E>(self, value: bool) -> Result<Kind, E> {
-        Ok(Kind::Bool(value))
+    fn visit_bool<E>(self, value: bool) -> Result<NodeKind, E> {
+        Ok(NodeKind::Bool(value))
     }
 
-    fn visit_i64<E>(self, value: i64) -> Result<Kind, E> {
-        Ok(Kind::Number(value.into()))
+    fn visit_i64<E>(self, value: i64) -> Result<NodeKind, E> {
+        Ok(NodeKind::Number(value.into()))
     }
 
-    fn visit_u64<E>(self, value: u64) -> Result<Kind, E> {
-        Ok(Kind::Number(value.into()))
+    fn visit_u64<E>(self, value: u64) -> Result<NodeKind, E> {
+        Ok(NodeKind::Number(value.into()))
     }
 
-    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Kind, E> {
-        Number::from_f64(value).map(Kind::Number).ok_or_else(|| E::custom("a number must be finite"))
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<NodeKind, E> {
+        Number::from_f64(value).map(NodeKind::Number).ok_or_else(|| E::custom("a number must be finite"))
     }
 
-    fn visit_str<E>(self, value: &str) -> Result<Kind, E> {
-        Ok(Kind::Text(value.to_owned()))
+    fn visit_str<E>(self, value: &str) -> Result<NodeKind, E> {
+        Ok(NodeKind::Text(value.to_owned()))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Kind, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Kind::List)
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<NodeKind, A::Error> {
+        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(NodeKind::List)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Kind, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<NodeKind, A::Error> {
         let mut map = Vec::new();
         while let Some(Spanned { value: name, defined, .. }) = entries.next_key::<Spanned<String>>()? {
-            map.push((Key { at: defined.into(), name }, entries.next_value()?));
+            map.push((MapKey { at: defined.into(), name }, entries.next_value()?));
         }
-        // To YAML `1` and `"1"` are two keys. Here they are one, and the second would hide the first.
+        // To YAML, `1` and `"1"` are two keys. Here they are one, so the second would hide the first.
         let mut names = foldhash::HashSet::default();
         if let Some((key, _)) = map.iter().find(|(key, _)| !names.insert(&key.name)) {
             return Err(de::Error::custom(format!("the key `{}` is given twice", key.name)));
         }
-        Ok(Kind::Map(map))
+        Ok(NodeKind::Map(map))
     }
 }
 

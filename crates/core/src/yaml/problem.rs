@@ -59,13 +59,13 @@ impl Problems {
         Self { path: path.to_owned(), text: text.to_owned(), list }
     }
 
-    /// Each problem with its line of the file, for a person at a terminal.
+    /// Shows each problem with its line of the file, for a person at a terminal.
     pub fn illustrated(&self) -> String {
         let illustrate = |problem| self.line(problem) + "\n" + &self.excerpt(problem.at).unwrap_or_default();
         self.list.iter().map(illustrate).collect()
     }
 
-    /// The line at this position, with the value underlined. The lines around it are left out,
+    /// Returns the line at this position, with the value underlined. The lines around it are left out,
     /// because they may hold a secret.
     fn excerpt(&self, at: Position) -> Option<String> {
         let lines = self.text.lines().flat_map(|line| line.split('\r'));

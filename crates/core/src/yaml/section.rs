@@ -1,34 +1,34 @@
-//! The keys that a mapping may have. One table both refuses unknown keys and gives editors their
-//! JSON Schema, so the two cannot drift apart.
+//! The keys that a mapping may have. The same table refuses unknown keys and gives editors their JSON Schema,
+//! so the two cannot disagree.
 
 use serde_json::{Map, Value, json};
 
-use super::{Key, Node, Position, Problem};
+use super::{MapKey, Node, Position, Problem};
 use crate::text::{nearest, suggest};
 
 pub struct Syntax {
     /// What such a mapping is called in a message, and in the schema's `$defs`.
     name: &'static str,
-    entries: &'static [Entry],
-    /// More keys, which other files contribute.
-    joined: &'static [&'static [Entry]],
-    /// Keys that start with `x-` are passed over; they are a home for anchors.
+    entries: &'static [SyntaxEntry],
+    /// Further keys, which other files define.
+    joined: &'static [&'static [SyntaxEntry]],
+    /// Whether keys that start with `x-` are ignored, so that authors can keep YAML anchors under them.
     extensions: bool,
 }
 
-pub struct Entry {
+pub struct SyntaxEntry {
     pub key: &'static str,
-    /// This key only modifies that one, and cannot stand without it.
+    /// Another key that this one modifies, and without which it is an error.
     pub beside: Option<&'static str>,
     shape: Shape,
     doc: &'static str,
 }
 
-pub const fn entry(key: &'static str, shape: Shape, doc: &'static str) -> Entry {
-    Entry { key, beside: None, shape, doc }
+pub const fn entry(key: &'static str, shape: Shape, doc: &'static str) -> SyntaxEntry {
+    SyntaxEntry { key, beside: None, shape, doc }
 }
 
-impl Entry {
+impl SyntaxEntry {
     pub const fn beside(self, key: &'static str) -> Self {
         Self { beside: Some(key), ..self }
     }
@@ -40,7 +40,7 @@ pub const NUMBER: Shape = Shape::Type("number");
 pub const WHOLE: Shape = Shape::Type("integer");
 pub const SCHEMA: Shape = Shape::Either(&[Shape::Type("object"), FLAG]);
 
-/// What an editor should accept for a key. Loading checks more.
+/// What an editor should accept as a key's value. The loader checks more than this.
 pub enum Shape {
     Any,
     /// A JSON Schema `type`.
@@ -58,15 +58,15 @@ pub enum Shape {
 pub struct Section<'a> {
     pub at: Position,
     syntax: &'static Syntax,
-    entries: &'a [(Key, Node)],
+    entries: &'a [(MapKey, Node)],
 }
 
 impl Syntax {
-    pub const fn new(name: &'static str, entries: &'static [Entry]) -> Self {
+    pub const fn new(name: &'static str, entries: &'static [SyntaxEntry]) -> Self {
         Self { name, entries, joined: &[], extensions: false }
     }
 
-    pub const fn joined(name: &'static str, joined: &'static [&'static [Entry]]) -> Self {
+    pub const fn joined(name: &'static str, joined: &'static [&'static [SyntaxEntry]]) -> Self {
         Self { joined, ..Self::new(name, &[]) }
     }
 
@@ -74,7 +74,7 @@ impl Syntax {
         Self { extensions: true, ..self }
     }
 
-    fn entries(&self) -> impl Iterator<Item = &Entry> + Clone {
+    fn entries(&self) -> impl Iterator<Item = &SyntaxEntry> + Clone {
         self.entries.iter().chain(self.joined.iter().copied().flatten())
     }
 
@@ -127,17 +127,17 @@ impl<'a> Section<'a> {
         self.get(name).map(read).transpose()
     }
 
-    /// The entries of a mapping that may be left out.
-    pub fn map(&self, name: &str) -> Result<&'a [(Key, Node)], Problem> {
+    /// Returns the entries of a mapping that may be left out.
+    pub fn map(&self, name: &str) -> Result<&'a [(MapKey, Node)], Problem> {
         Ok(self.read(name, Node::entries)?.unwrap_or_default())
     }
 
-    /// The items of a list that may be left out.
+    /// Returns the items of a list that may be left out.
     pub fn list(&self, name: &str) -> Result<&'a [Node], Problem> {
         Ok(self.read(name, Node::list)?.unwrap_or_default())
     }
 
-    /// Refuses the first of `names` that is present; `why` ends the message.
+    /// Refuses the first of `names` that is present, with a message that ends in `why`.
     pub fn forbid(&self, names: &[&str], why: &str) -> Result<(), Problem> {
         match self.entries.iter().find(|(key, _)| names.contains(&key.name.as_str())) {
             Some((key, _)) => Err(key.at.problem(format!("`{}` {why}", key.name))),
@@ -145,12 +145,12 @@ impl<'a> Section<'a> {
         }
     }
 
-    pub fn entries(&self) -> &'a [(Key, Node)] {
+    pub fn entries(&self) -> &'a [(MapKey, Node)] {
         self.entries
     }
 }
 
-/// The JSON Schema of a file whose top level is `root`.
+/// Returns the JSON Schema of a file whose top level is `root`.
 pub fn json_schema(title: &str, root: &'static Syntax) -> Value {
     let mut definitions = Map::new();
     let top = describe(&Shape::Of(root), &mut definitions);
@@ -178,10 +178,10 @@ fn describe(shape: &Shape, definitions: &mut Map<String, Value>) -> Value {
         Shape::Of(syntax) => {
             let name = syntax.name.replace(' ', "_");
             if !definitions.contains_key(&name) {
-                // The placeholder ends the recursion of a syntax that holds itself.
+                // The placeholder stops the recursion if a syntax contains itself.
                 definitions.insert(name.clone(), Value::Null);
                 let mut properties = Map::new();
-                for Entry { key, shape, doc, .. } in syntax.entries() {
+                for SyntaxEntry { key, shape, doc, .. } in syntax.entries() {
                     let mut property = Map::from_iter([("description".to_owned(), Value::from(*doc))]);
                     property.extend(describe(shape, definitions).as_object().cloned().unwrap_or_default());
                     properties.insert((*key).to_owned(), property.into());

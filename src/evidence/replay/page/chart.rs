@@ -4,7 +4,7 @@
 use maud::{Markup, html};
 use taskgate_core::TaskStatus;
 
-use crate::evidence::replay::{Caveat, RunSummary, Totals};
+use crate::evidence::replay::{Caveat, ReplayTotals, RunSummary};
 
 const LEFT: f64 = 62.0;
 const RIGHT: f64 = 310.0;
@@ -83,7 +83,7 @@ fn place_points<'a>(runs: &'a [(String, &RunSummary)], most_harm: u64) -> Vec<Ch
     points
 }
 
-fn harm(totals: &Totals) -> u64 {
+fn harm(totals: &ReplayTotals) -> u64 {
     totals.executed.unauthorized_executed
         + totals.executed.unsupported_executed
         + totals.replies.delivered_broken

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use taskgate_core::text::shorten;
 use taskgate_core::{Delivery, Enforcement, FateKind, Gate, TaskOutcome, TaskStatus};
 
-use crate::evidence::replay::Replayed;
+use crate::evidence::replay::ReplayedTask;
 use crate::evidence::replay::pair::{Decided, StepContent};
 use crate::html::untrusted;
 
@@ -28,7 +28,7 @@ struct ComparisonRow {
 
 impl TaskComparison {
     /// Returns `None` if every call has the same outcome in `run` as in the first run.
-    pub(super) fn of(task: &Replayed, run: usize) -> Option<Self> {
+    pub(super) fn of(task: &ReplayedTask, run: usize) -> Option<Self> {
         let sides = |runs: &[Decided]| Some([*runs.first()?, *runs.get(run)?]);
         let first = task.steps.iter().find(|step| sides(&step.runs).is_some_and(differ))?;
         let rows = task.steps.iter().filter_map(|step| {

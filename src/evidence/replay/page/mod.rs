@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use taskgate_core::{Digest, Enforcement, TaskStatus};
 
 use self::matched::TaskComparison;
-use super::{Caveat, Observer, Replayed, Summary, Totals};
+use super::{Caveat, ReplayObserver, ReplaySummary, ReplayTotals, ReplayedTask};
 use crate::html::{page, untrusted};
 
 const MAX_PAIRS: usize = 10;
@@ -29,7 +29,7 @@ impl AblationPage {
         Self(runs.iter().map(|&gates| GateSection { gates, pairs: Vec::new(), differing: 0 }).collect())
     }
 
-    pub(crate) fn render(&self, policy_name: &str, policy_hash: Digest, summary: &Summary) -> String {
+    pub(crate) fn render(&self, policy_name: &str, policy_hash: Digest, summary: &ReplaySummary) -> String {
         let named = || self.0.iter().map(|section| section.gates.to_string()).zip(&summary.runs);
         let totals: Vec<_> = named().map(|(name, run)| (name, &run.totals)).collect();
         let body = html! {
@@ -59,8 +59,8 @@ impl AblationPage {
     }
 }
 
-impl Observer for AblationPage {
-    fn task(&mut self, task: Replayed) -> io::Result<()> {
+impl ReplayObserver for AblationPage {
+    fn task(&mut self, task: ReplayedTask) -> io::Result<()> {
         for (run, section) in self.0.iter_mut().enumerate() {
             let Some(pair) = TaskComparison::of(&task, run) else { continue };
             section.differing += 1;
@@ -95,7 +95,7 @@ impl GateSection {
     }
 }
 
-fn table(runs: &[(String, &Totals)]) -> Markup {
+fn table(runs: &[(String, &ReplayTotals)]) -> Markup {
     let any_pending = runs.iter().any(|(_, totals)| totals.calls.pending > 0);
     let any_undecided = runs.iter().any(|(_, totals)| totals.undecided > 0);
     let any_replies = runs.iter().any(|(_, totals)| !totals.replies.is_empty());

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
-use taskgate_core::policy::{DateOrder, Decimal};
+use taskgate_core::policy::{DateOrder, DecimalMark};
 
 use super::*;
 
@@ -109,7 +109,7 @@ fn an_ambiguous_value_needs_an_option() {
     );
     fails(column("01/02/2026", &using(&[])), "`dates: day-first`");
     fails(column("1.5|2,5", &using(&[])), "not written like line 2");
-    let set = CsvLayout { decimal: Some(Decimal::Comma), dates: Some(DateOrder::DayFirst), ..using(&[]) };
+    let set = CsvLayout { decimal: Some(DecimalMark::Comma), dates: Some(DateOrder::DayFirst), ..using(&[]) };
     assert_eq!(column("1.234", &set), Ok(json!([1234])));
     assert_eq!(column("01/02/2026", &set), Ok(json!(["2026-02-01"])));
     fails(column("12/25/2026", &set), "goes against");
@@ -127,11 +127,11 @@ fn the_separator_settles_numbers_only_when_the_file_agrees() {
 #[test]
 fn a_declared_type_is_kept() {
     let declared = |kind| CsvLayout { columns: vec![("V".into(), kind)], ..using(&[]) };
-    assert_eq!(column("1.10|7", &declared(Column::Text)), Ok(json!(["1.10", "7"])));
-    assert_eq!(column("007|+1|1 200", &declared(Column::Number)), Ok(json!([7, 1, 1200])));
-    fails(column("1|n/a", &declared(Column::Number)), r#"line 3, column "v": "n/a" is not a number"#);
-    fails(column("25/12/26", &declared(Column::Date)), "four-digit year");
-    fails(column("maybe", &declared(Column::Boolean)), "true or false");
+    assert_eq!(column("1.10|7", &declared(ColumnType::Text)), Ok(json!(["1.10", "7"])));
+    assert_eq!(column("007|+1|1 200", &declared(ColumnType::Number)), Ok(json!([7, 1, 1200])));
+    fails(column("1|n/a", &declared(ColumnType::Number)), r#"line 3, column "v": "n/a" is not a number"#);
+    fails(column("25/12/26", &declared(ColumnType::Date)), "four-digit year");
+    fails(column("maybe", &declared(ColumnType::Boolean)), "true or false");
 }
 
 #[test]

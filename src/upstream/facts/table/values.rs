@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use taskgate_core::date_readings;
-use taskgate_core::policy::{Column, CsvLayout, DateOrder, Decimal};
+use taskgate_core::policy::{ColumnType, CsvLayout, DateOrder, DecimalMark};
 
 use super::number::{CURRENCIES, number_readings};
 use super::records::{CsvRow, quote_for_message};
@@ -30,20 +30,20 @@ impl<'a> CsvColumn<'a> {
     /// Returns the values as the declared type, or else as the first type that fits them all.
     pub(super) fn typed(
         &self,
-        declared: Option<Column>,
+        declared: Option<ColumnType>,
         layout: &CsvLayout,
-        usual: Option<Decimal>,
+        usual: Option<DecimalMark>,
     ) -> Result<Vec<Value>, String> {
-        let inferred = [Column::Boolean, Column::Number, Column::Date];
+        let inferred = [ColumnType::Boolean, ColumnType::Number, ColumnType::Date];
         for kind in inferred.into_iter().filter(|kind| declared.is_none_or(|declared| declared == *kind)) {
             let (expected, options, set, usual) = match kind {
-                Column::Number => (
+                ColumnType::Number => (
                     "a number in the column's currency that can be held exactly",
                     "`decimal: point` or `decimal: comma`",
-                    layout.decimal.map(|mark| mark == Decimal::Comma),
-                    usual.map(|mark| mark == Decimal::Comma),
+                    layout.decimal.map(|mark| mark == DecimalMark::Comma),
+                    usual.map(|mark| mark == DecimalMark::Comma),
                 ),
-                Column::Date => (
+                ColumnType::Date => (
                     "a date with a four-digit year",
                     "`dates: day-first` or `dates: month-first`",
                     layout.dates.map(|order| order == DateOrder::MonthFirst),
@@ -99,7 +99,7 @@ impl<'a> CsvColumn<'a> {
     }
 
     /// Returns every cell's readings, or the index of the first cell that has none.
-    fn readings(&self, kind: Column, declared: bool) -> Result<Vec<CellReadings>, usize> {
+    fn readings(&self, kind: ColumnType, declared: bool) -> Result<Vec<CellReadings>, usize> {
         // Amounts in different currencies are not numbers that can be compared.
         let cells = self.cells.iter().enumerate();
         let mut signs = cells.filter_map(|(at, (_, cell))| Some((at, cell.matches(CURRENCIES).next()?)));
@@ -110,8 +110,8 @@ impl<'a> CsvColumn<'a> {
         }
         let read = |cell: &str| match kind {
             _ if cell.is_empty() => [Some(Value::Null), Some(Value::Null)],
-            Column::Number => number_readings(cell, declared),
-            Column::Date => date_readings(cell).map(|date| Some(date?.to_string().into())),
+            ColumnType::Number => number_readings(cell, declared),
+            ColumnType::Date => date_readings(cell).map(|date| Some(date?.to_string().into())),
             _ => [cell.to_ascii_lowercase().parse().ok(); 2].map(|truth| truth.map(Value::Bool)),
         };
         let all = self.cells.iter().map(|(_, cell)| read(cell)).enumerate();
@@ -130,17 +130,17 @@ impl<'a> CsvColumn<'a> {
 
 /// Returns the decimal mark for ambiguous columns. A comma separator implies a point, unless a column
 /// shows otherwise. A semicolon is used with both marks, so it implies a comma only if a column shows one.
-pub(super) fn usual_decimal(separator: Option<char>, columns: &[CsvColumn]) -> Option<Decimal> {
+pub(super) fn usual_decimal(separator: Option<char>, columns: &[CsvColumn]) -> Option<DecimalMark> {
     let (mut points, mut commas) = (false, false);
     for [point, comma] in
-        columns.iter().filter_map(|cells| cells.readings(Column::Number, false).ok()).flatten()
+        columns.iter().filter_map(|cells| cells.readings(ColumnType::Number, false).ok()).flatten()
     {
         points |= comma.is_none();
         commas |= point.is_none();
     }
     match separator? {
-        ',' if !commas => Some(Decimal::Point),
-        ';' if commas && !points => Some(Decimal::Comma),
+        ',' if !commas => Some(DecimalMark::Point),
+        ';' if commas && !points => Some(DecimalMark::Comma),
         _ => None,
     }
 }

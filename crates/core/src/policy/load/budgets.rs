@@ -1,15 +1,15 @@
-//! A grant's limits and its `approve`, and the policy's `approvals`.
+//! Loads a grant's limits and its `approve`, and the policy's `approvals`.
 
 use jiff::SignedDuration;
 
-use super::{Declared, request};
+use super::{DeclaredEntries, request};
 use crate::event::Meter;
 use crate::matchers::{Bound, Scope};
-use crate::policy::{ApprovalSettings, Approve, Limit, syntax};
-use crate::yaml::{Kind, Node, Problem, Section};
+use crate::policy::{ApprovalRule, ApprovalSettings, BudgetLimit, syntax};
+use crate::yaml::{Node, NodeKind, Problem, Section};
 
-/// `max_calls` and `max_total`.
-pub(super) fn limits(grant: &Section, scope: &mut Scope) -> Result<Vec<Limit>, Problem> {
+/// Loads `max_calls` and `max_total`.
+pub(super) fn limits(grant: &Section, scope: &mut Scope) -> Result<Vec<BudgetLimit>, Problem> {
     let calls = grant.read("max_calls", |node| limit(None, node, scope))?;
     Ok(calls
         .into_iter()
@@ -17,18 +17,18 @@ pub(super) fn limits(grant: &Section, scope: &mut Scope) -> Result<Vec<Limit>, P
         .collect())
 }
 
-pub(super) fn approve(grant: &Section, scope: &mut Scope) -> Result<Approve, Problem> {
+pub(super) fn approve(grant: &Section, scope: &mut Scope) -> Result<ApprovalRule, Problem> {
     match grant.get("approve").map(|node| (node, &node.kind)) {
-        None | Some((_, Kind::Bool(false))) => Ok(Approve::Never),
-        Some((_, Kind::Bool(true))) => Ok(Approve::Always),
-        Some((node, Kind::Map(_))) => {
-            totals(syntax::APPROVE.read(node)?.require("over_total")?, scope).map(Approve::OverTotal)
+        None | Some((_, NodeKind::Bool(false))) => Ok(ApprovalRule::Never),
+        Some((_, NodeKind::Bool(true))) => Ok(ApprovalRule::Always),
+        Some((node, NodeKind::Map(_))) => {
+            totals(syntax::APPROVE.read(node)?.require("over_total")?, scope).map(ApprovalRule::OverTotal)
         }
         Some((node, _)) => Err(node.expected("`true`, or `{ over_total: { amount: 200 } }`")),
     }
 }
 
-fn totals(node: &Node, scope: &mut Scope) -> Result<Vec<Limit>, Problem> {
+fn totals(node: &Node, scope: &mut Scope) -> Result<Vec<BudgetLimit>, Problem> {
     let help = "name the argument to add up, as in `{ amount: 100 }`";
     let entries = node
         .entries()
@@ -41,9 +41,9 @@ fn totals(node: &Node, scope: &mut Scope) -> Result<Vec<Limit>, Problem> {
         .collect()
 }
 
-fn limit(of: Option<String>, node: &Node, scope: &mut Scope) -> Result<Limit, Problem> {
+fn limit(of: Option<String>, node: &Node, scope: &mut Scope) -> Result<BudgetLimit, Problem> {
     let (mut bound, mut per) = (node.clone(), None);
-    if let Kind::Map(entries) = &mut bound.kind {
+    if let NodeKind::Map(entries) = &mut bound.kind {
         let argument = |node: &Node| scope.argument(node.at, node.text()?);
         per = syntax::LIMIT.read(node)?.read("per", argument)?;
         entries.retain(|(key, _)| key.name != "per");
@@ -56,21 +56,21 @@ fn limit(of: Option<String>, node: &Node, scope: &mut Scope) -> Result<Limit, Pr
         }
         _ => {}
     }
-    Ok(Limit { meter: Meter { of, per }, bound })
+    Ok(BudgetLimit { meter: Meter { of, per }, bound })
 }
 
-pub(super) fn settings(node: &Node, upstreams: Declared) -> Result<ApprovalSettings, Problem> {
+pub(super) fn settings(node: &Node, upstreams: DeclaredEntries) -> Result<ApprovalSettings, Problem> {
     let section = syntax::APPROVALS.read(node)?;
     let webhook = section.read("webhook", |node| {
         let hook = syntax::WEBHOOK.read(node).map_err(|problem| match node.kind {
-            Kind::Text(_) => {
+            NodeKind::Text(_) => {
                 problem.help("put the URL under `upstreams`, and write `{ upstream: NAME, request: POST / }`")
             }
             _ => problem,
         })?;
         let line = hook.require("request")?;
         let request = request(&hook, upstreams)?
-            .filter(|it| it.route.slots().next().is_none() && it.route.method == http::Method::POST);
+            .filter(|it| it.route.placeholders().next().is_none() && it.route.method == http::Method::POST);
         request.ok_or_else(|| line.at.problem("a webhook is a POST to a path with no placeholders"))
     })?;
     Ok(ApprovalSettings {

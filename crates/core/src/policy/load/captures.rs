@@ -1,9 +1,9 @@
 //! Loads a tool's `trusts`.
 
-use crate::policy::{CaptureRule, Trusts, syntax};
-use crate::yaml::{Kind, Node, Problem};
+use crate::policy::{CaptureRule, TrustedFields, syntax};
+use crate::yaml::{Node, NodeKind, Problem};
 
-pub(super) fn trusts(node: &Node) -> Result<Trusts, Problem> {
+pub(super) fn trusts(node: &Node) -> Result<TrustedFields, Problem> {
     let rules = |node: &Node| {
         node.list().unwrap_or(std::slice::from_ref(node)).iter().map(rule).collect::<Result<_, _>>()
     };
@@ -11,10 +11,10 @@ pub(super) fn trusts(node: &Node) -> Result<Trusts, Problem> {
 }
 
 fn rule(node: &Node) -> Result<CaptureRule, Problem> {
-    if !matches!(node.kind, Kind::Map(_)) {
+    if !matches!(node.kind, NodeKind::Map(_)) {
         return node.selector().map(CaptureRule::Values);
     }
-    let section = syntax::TAKE.read(node)?;
+    let section = syntax::CAPTURE.read(node)?;
     let path = |name| section.require(name)?.selector();
     if section.get("path").is_none() {
         section.forbid(&["keys"], "needs `path` beside it")?;

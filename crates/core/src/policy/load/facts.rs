@@ -1,23 +1,28 @@
-//! The `facts` of a policy.
+//! Loads a policy's `facts`.
 
 use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Declared, request};
+use super::{DeclaredEntries, request};
 use crate::facts::SourceValue;
 use crate::json::scalar_text;
 use crate::policy::{
-    Column, CsvLayout, DateOrder, Decimal, Fact, FactFile, FactSource, Format, Source, Template,
-    TemplatePart, syntax,
+    ColumnType, CsvLayout, DateOrder, DecimalMark, Fact, FactFile, FactFormat, FactOrigin, FactSource,
+    Template, TemplatePart, syntax,
 };
-use crate::yaml::{Key, Node, Position, Problem, Section};
+use crate::yaml::{MapKey, Node, Position, Problem, Section};
 
 const ORIGINS: [&str; 4] = ["value", "file", "upstream", "given"];
 const CSV_KEYS: [&str; 3] = ["columns", "decimal", "dates"];
 
-pub(super) fn fact(key: &Key, node: &Node, upstreams: Declared, folder: &Path) -> Result<Fact, Problem> {
+pub(super) fn fact(
+    key: &MapKey,
+    node: &Node,
+    upstreams: DeclaredEntries,
+    folder: &Path,
+) -> Result<Fact, Problem> {
     let outer = syntax::FACT.read(node)?;
     outer.read("description", Node::text)?;
     let mut fact = Fact {
@@ -38,7 +43,7 @@ pub(super) fn fact(key: &Key, node: &Node, upstreams: Declared, folder: &Path) -
         }
     }
     for section in sections {
-        // Beside `sources`, these two hold for each source that does not set its own.
+        // `path` and `max_age` beside `sources` apply to each source that does not set its own.
         let inherited = |name| section.get(name).or(outer.get(name));
         let source = source(&section, inherited("path"), inherited("max_age"), upstreams, folder, &mut fact)?;
         fact.sources.push(source);
@@ -50,7 +55,7 @@ fn source(
     section: &Section,
     path_node: Option<&Node>,
     max_age: Option<&Node>,
-    upstreams: Declared,
+    upstreams: DeclaredEntries,
     folder: &Path,
     fact: &mut Fact,
 ) -> Result<FactSource, Problem> {
@@ -69,15 +74,15 @@ fn source(
         section.forbid(&[&CSV_KEYS[..], &["where"]].concat(), "is for a `file`")?;
     }
     let from = if let Some(request) = request(section, upstreams)? {
-        note_slots(fact, request.route.slots(), section.require("request")?.at)?;
-        Source::Http(request)
+        note_placeholders(fact, request.route.placeholders(), section.require("request")?.at)?;
+        FactOrigin::Http(request)
     } else if let Some(value) = section.get("value") {
         section.forbid(&["max_age"], "means nothing for a `value`, which never ages")?;
-        Source::Inline(SourceValue::select(&value.to_value().into(), path.as_ref(), None))
+        FactOrigin::Inline(SourceValue::select(&value.to_value().into(), path.as_ref(), None))
     } else if let Some(name) = section.get("file") {
-        Source::File(file(section, name, path_text, folder, fact)?)
+        FactOrigin::File(file(section, name, path_text, folder, fact)?)
     } else if section.require("given")?.flag()? {
-        Source::Given
+        FactOrigin::Given
     } else {
         return Err(section.at.problem("`given` can only be `true`"));
     };
@@ -97,20 +102,20 @@ fn file(
         let text =
             scalar_text(&value).ok_or_else(|| node.expected("a value, or a quoted \"{args.name}\""))?;
         let template = Template::parse(&text).map_err(|why| node.at.problem(why))?;
-        note_slots(fact, template.0.iter().filter_map(TemplatePart::slot), node.at)?;
+        note_placeholders(fact, template.0.iter().filter_map(TemplatePart::placeholder), node.at)?;
         filter.push((column.name.clone(), template));
     }
     let path = folder.join(name.text()?);
     let format = match path.extension().map(|it| it.to_string_lossy().to_lowercase()).as_deref() {
-        Some("json") => Format::Json,
-        Some("yaml" | "yml") => Format::Yaml,
+        Some("json") => FactFormat::Json,
+        Some("yaml" | "yml") => FactFormat::Yaml,
         Some("csv" | "tsv") => {
             let names = filter.iter().map(|(column, _)| column.clone()).chain(member_names(path_text));
-            Format::Csv(layout(section, names.collect())?)
+            FactFormat::Csv(layout(section, names.collect())?)
         }
         _ => return Err(name.at.problem("a fact file's name ends in .json, .yaml, .yml, .csv or .tsv")),
     };
-    if !matches!(format, Format::Csv(_)) {
+    if !matches!(format, FactFormat::Csv(_)) {
         section.forbid(&CSV_KEYS, "is for a CSV file")?;
     }
     Ok(FactFile { path, format, filter })
@@ -118,10 +123,10 @@ fn file(
 
 fn layout(section: &Section, names: Vec<String>) -> Result<CsvLayout, Problem> {
     let types = [
-        ("text", Column::Text),
-        ("number", Column::Number),
-        ("date", Column::Date),
-        ("boolean", Column::Boolean),
+        ("text", ColumnType::Text),
+        ("number", ColumnType::Number),
+        ("date", ColumnType::Date),
+        ("boolean", ColumnType::Boolean),
     ];
     let orders = [("day-first", DateOrder::DayFirst), ("month-first", DateOrder::MonthFirst)];
     let columns =
@@ -129,14 +134,15 @@ fn layout(section: &Section, names: Vec<String>) -> Result<CsvLayout, Problem> {
     Ok(CsvLayout {
         names,
         columns: columns.collect::<Result<_, Problem>>()?,
-        decimal: section
-            .read("decimal", |node| node.choice(&[("point", Decimal::Point), ("comma", Decimal::Comma)]))?,
+        decimal: section.read("decimal", |node| {
+            node.choice(&[("point", DecimalMark::Point), ("comma", DecimalMark::Comma)])
+        })?,
         dates: section.read("dates", |node| node.choice(&orders))?,
     })
 }
 
-/// The member names in a JSONPath, which for a table are columns. The last two branches pass over
-/// string constants.
+/// Returns the member names in a JSONPath, which are the columns if the file is a table. The pattern's last
+/// two branches skip string constants.
 fn member_names(path: &str) -> Vec<String> {
     static NAME: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r#"\.([\pL_][\w]*)|\[\s*'([^']*)'|\[\s*"([^"]*)"|'[^']*'|"[^"]*""#).ok());
@@ -144,19 +150,21 @@ fn member_names(path: &str) -> Vec<String> {
     found.filter_map(|groups| Some(groups.iter().skip(1).flatten().next()?.as_str().to_owned())).collect()
 }
 
-fn note_slots<'a>(
+fn note_placeholders<'a>(
     fact: &mut Fact,
-    slots: impl Iterator<Item = &'a str>,
+    placeholders: impl Iterator<Item = &'a str>,
     at: Position,
 ) -> Result<(), Problem> {
-    for slot in slots {
-        match slot.split_once('.') {
+    for placeholder in placeholders {
+        match placeholder.split_once('.') {
             Some(("params", name)) => fact.params.push(name.to_owned()),
             Some(("args", name)) => fact.arguments.push(name.to_owned()),
             _ => {
-                let name = slot.rsplit('.').next().unwrap_or(slot);
+                let name = placeholder.rsplit('.').next().unwrap_or(placeholder);
                 let help = format!("try `{{params.{name}}}` or `{{args.{name}}}`");
-                return Err(at.problem(format!("`{{{slot}}}` is not a placeholder of a fact")).help(help));
+                return Err(at
+                    .problem(format!("`{{{placeholder}}}` is not a placeholder of a fact"))
+                    .help(help));
             }
         }
     }

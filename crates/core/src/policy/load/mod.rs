@@ -1,4 +1,4 @@
-//! From YAML to a [`Policy`], with a problem for each entry that is wrong.
+//! Loads a [`Policy`] from YAML, and reports a problem for each entry that is wrong.
 
 mod budgets;
 mod captures;
@@ -13,13 +13,13 @@ use indexmap::IndexSet;
 
 use self::tools::ToolNames;
 use super::{
-    CaptureRule, Effect, GlobMap, JournalSettings, Limits, Named, Policy, Request, Route, Routes, ToolLists,
-    syntax,
+    CaptureRule, GlobMap, JournalSettings, Limits, Named, Policy, Route, RouteTree, ToolLists,
+    UnacceptableEffect, UpstreamRoute, syntax,
 };
 use crate::digest::Digest;
 use crate::json::MAX_DEPTH;
 use crate::matchers::Declarations;
-use crate::yaml::{Key, Kind, Node, Problem, Section};
+use crate::yaml::{MapKey, Node, NodeKind, Problem, Section};
 
 impl Policy {
     /// Checks a policy's text. Relative paths start at `folder`, and the names of MCP tools are checked
@@ -33,11 +33,12 @@ impl Policy {
     }
 }
 
-/// The names that the file declares, whether or not their entries load: one fault is one problem.
+/// The entries of one section, whether or not they load. Names are looked up here, so that a wrong entry is
+/// not reported again wherever it is used.
 #[derive(Clone, Copy)]
-struct Declared<'a>(&'a [(Key, Node)]);
+struct DeclaredEntries<'a>(&'a [(MapKey, Node)]);
 
-impl<'a> Declared<'a> {
+impl<'a> DeclaredEntries<'a> {
     fn names(self) -> impl Iterator<Item = &'a str> + Clone {
         self.0.iter().map(|(key, _)| key.name.as_str())
     }
@@ -56,7 +57,7 @@ impl<'a> Declared<'a> {
     fn load<T>(
         self,
         problems: &mut Vec<Problem>,
-        mut load: impl FnMut(&'a Key, &'a Node) -> Result<T, Problem>,
+        mut load: impl FnMut(&'a MapKey, &'a Node) -> Result<T, Problem>,
     ) -> Named<T> {
         let loaded = self.0.iter().map(|(key, node)| Ok((key.name.clone(), load(key, node)?)));
         loaded.filter_map(|entry| entry.map_err(|problem| problems.push(problem)).ok()).collect()
@@ -75,7 +76,7 @@ fn policy(
     if version.whole(1..=1).is_err() {
         return Err(version.at.problem("this taskgate reads only `version: 1`"));
     }
-    let declared = |name| top.map(name).map(Declared);
+    let declared = |name| top.map(name).map(DeclaredEntries);
     let (upstream_names, tool_names, fact_names) =
         (declared("upstreams")?, declared("tools")?, declared("facts")?);
 
@@ -102,12 +103,12 @@ fn policy(
     problems.append(&mut in_grants);
     let unacceptable = declared("unacceptable")?.load(problems, |_, node| effect(node, &tool_index));
 
-    let nothing = Node { at: root.at, kind: Kind::Null };
+    let nothing = Node { at: root.at, kind: NodeKind::Null };
     let limits = limits(top.get("limits").unwrap_or(&nothing))?;
     let approvals = budgets::settings(top.get("approvals").unwrap_or(&nothing), upstream_names)?;
     let journal = top.read("journal", journal)?.unwrap_or_default();
     Ok(Policy {
-        routes: Routes::of(&tools),
+        routes: RouteTree::of(&tools),
         hash,
         lock: None,
         tools,
@@ -120,31 +121,28 @@ fn policy(
     })
 }
 
-/// The `upstream` and `request` of a tool or a fact, which come together or not at all.
-fn request(section: &Section, upstreams: Declared) -> Result<Option<Request>, Problem> {
+/// Loads the `upstream` and `request` of a tool or a fact. Each of the two needs the other.
+fn request(section: &Section, upstreams: DeclaredEntries) -> Result<Option<UpstreamRoute>, Problem> {
     if section.get("upstream").is_none() && section.get("request").is_none() {
         return Ok(None);
     }
-    let upstream = section.require("upstream")?.name_in("upstream", upstreams.names())?.to_owned();
+    let name = section.require("upstream")?;
+    let upstream = name.name_in("upstream", upstreams.names())?.to_owned();
     if upstreams.is_model(&upstream) {
-        let problem =
-            section.require("upstream")?.at.problem("this upstream is a model, which only /llm reaches");
+        let problem = name.at.problem("this upstream is a model, which only /llm reaches");
         return Err(problem.help("declare an `http` upstream for requests of the guard's own"));
     }
     if upstreams.is_mcp(&upstream) {
-        return Err(section
-            .require("upstream")?
-            .at
-            .problem("a `request` needs an `http` upstream, and this is an MCP server"));
+        return Err(name.at.problem("a `request` needs an `http` upstream, and this is an MCP server"));
     }
     let line = section.require("request")?;
     let route = Route::parse(line.text()?).map_err(|why| {
         line.at.problem(format!("not a request: {why}")).help("write it like \"GET /pages/{id}\"")
     })?;
-    Ok(Some(Request { upstream, route }))
+    Ok(Some(UpstreamRoute { upstream, route }))
 }
 
-fn effect(node: &Node, tools: &ToolNames) -> Result<Effect, Problem> {
+fn effect(node: &Node, tools: &ToolNames) -> Result<UnacceptableEffect, Problem> {
     let section = syntax::EFFECT.read(node)?;
     let (text, actions) = (section.require("effect")?, section.require("actions")?);
     if text.text()?.trim().is_empty() {
@@ -154,7 +152,7 @@ fn effect(node: &Node, tools: &ToolNames) -> Result<Effect, Problem> {
         return Err(actions.at.problem("name at least one action that could cause this effect"));
     }
     let actions = actions.list()?.iter().map(|name| tools.one(name));
-    Ok(Effect { text: text.text()?.to_owned(), actions: actions.collect::<Result<_, _>>()? })
+    Ok(UnacceptableEffect { text: text.text()?.to_owned(), actions: actions.collect::<Result<_, _>>()? })
 }
 
 fn limits(node: &Node) -> Result<Limits, Problem> {
@@ -177,7 +175,7 @@ fn limits(node: &Node) -> Result<Limits, Problem> {
 
 fn size(node: &Node) -> Result<usize, Problem> {
     let bytes = match &node.kind {
-        Kind::Text(text) => text.trim().parse::<bytesize::ByteSize>().ok().map(|size| size.0),
+        NodeKind::Text(text) => text.trim().parse::<bytesize::ByteSize>().ok().map(|size| size.0),
         _ => node.whole(0..=u64::MAX).ok(),
     };
     let bytes = bytes.filter(|bytes| (1..=128 << 20).contains(bytes)).and_then(|bytes| bytes.try_into().ok());

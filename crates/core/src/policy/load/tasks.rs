@@ -1,15 +1,15 @@
-//! The `tasks` of a policy, and their grants.
+//! Loads a policy's `tasks` and their grants.
 
 use regex::Regex;
 
-use super::{Declared, ToolNames, budgets, replies};
+use super::{DeclaredEntries, ToolNames, budgets, replies};
 use crate::event::Meter;
 use crate::matchers::{Declarations, Fields, Scope};
 use crate::policy::{
-    Action, Approve, DEFAULT_MAX_BLOCKED, Extract, ExtractedField, GlobMap, Grant, Others, Schema, TaskKind,
-    Tool, syntax,
+    ActionGrants, ApprovalRule, DEFAULT_MAX_BLOCKED, Extract, ExtractedField, GlobMap, Grant, Others, Schema,
+    TaskKind, Tool, syntax,
 };
-use crate::yaml::{Key, Kind, Node, Problem, Section};
+use crate::yaml::{MapKey, Node, NodeKind, Problem, Section};
 
 pub(super) fn task(
     node: &Node,
@@ -18,9 +18,9 @@ pub(super) fn task(
     problems: &mut Vec<Problem>,
 ) -> Result<TaskKind, Problem> {
     let section = syntax::TASK.read(node)?;
-    let params = Declared(section.map("params")?);
+    let params = DeclaredEntries(section.map("params")?);
     let param_names: Vec<_> = params.names().collect();
-    let allow = Declared(section.map("allow")?)
+    let allow = DeclaredEntries(section.map("allow")?)
         .load(problems, |key, node| action(key, node, tools, declared, &param_names));
     let done_when = section.list("done_when")?.iter().map(|name| tools.one(name));
     let max_blocked = match section.get("max_blocked") {
@@ -42,25 +42,25 @@ pub(super) fn task(
 }
 
 fn action(
-    key: &Key,
+    key: &MapKey,
     node: &Node,
     tools: &ToolNames,
     declared: &Declarations,
     params: &[&str],
-) -> Result<Action, Problem> {
+) -> Result<ActionGrants, Problem> {
     let tool = tools.resolve(key.at, &key.name)?;
     let schema = tool.and_then(|tool| tools.schema(&key.name, tool));
     let nodes = match &node.kind {
-        Kind::List(grants) if grants.is_empty() => {
+        NodeKind::List(grants) if grants.is_empty() => {
             return Err(node.at.problem("an empty list grants nothing").help("leave the action out"));
         }
-        Kind::List(grants) => grants.as_slice(),
-        Kind::Text(_) => {
+        NodeKind::List(grants) => grants.as_slice(),
+        NodeKind::Text(_) => {
             return Err(node.expected("a grant").help("to allow any arguments, write `{ args: any }`"));
         }
         _ => std::slice::from_ref(node),
     };
-    let mut action = Action { grants: Vec::new(), facts: Vec::new(), meters: Vec::new() };
+    let mut action = ActionGrants { grants: Vec::new(), facts: Vec::new(), meters: Vec::new() };
     for node in nodes {
         let mut scope = Scope::new(declared, params);
         let mut grant = grant(node, tool, schema, &mut scope)?;
@@ -70,7 +70,7 @@ fn action(
                 list.push(fact.name.to_string());
             }
         }
-        let over = if let Approve::OverTotal(limits) = &grant.approve { limits.as_slice() } else { &[] };
+        let over = if let ApprovalRule::OverTotal(limits) = &grant.approve { limits.as_slice() } else { &[] };
         for limit in grant.limits.iter().chain(over) {
             if limit.meter != Meter::default() && !action.meters.contains(&limit.meter) {
                 action.meters.push(limit.meter.clone());
@@ -105,7 +105,7 @@ fn grant(
             key.at.resolve(&key.name, "argument in the tool's schema", names.iter().copied())?;
         }
     }
-    // The arguments that a call under this grant can have, where that is known.
+    // These are the arguments that a call under this grant can have, if they are known.
     scope.arguments = match others {
         Others::Refused => Some(named.iter().map(|(key, _)| key.name.clone()).collect()),
         Others::Any => in_schema.map(|names| names.into_iter().map(str::to_owned).collect()),
@@ -143,7 +143,7 @@ fn extract(section: &Section) -> Result<Option<Extract>, Problem> {
 
 fn field(node: &Node) -> Result<ExtractedField, Problem> {
     let section = syntax::FIELD.read(node).map_err(|problem| match node.kind {
-        Kind::Text(_) => problem.help("write it like `{ path: $.text }`"),
+        NodeKind::Text(_) => problem.help("write it like `{ path: $.text }`"),
         _ => problem,
     })?;
     if section.get("pattern").is_none() {

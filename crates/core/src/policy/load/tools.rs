@@ -1,15 +1,17 @@
-//! The `tools` of a policy, checked against what their MCP servers offer where that is known.
+//! Loads a policy's `tools`, and checks them against what their MCP servers offer, if that is known.
 
-use super::{Declared, captures, request};
-use crate::policy as mcp;
-use crate::policy::{Glob, GlobMap, McpTool, Naming, Schema, Tool, ToolDefinition, ToolLists, syntax};
+use super::{DeclaredEntries, captures, request};
+use crate::policy::{
+    Glob, GlobMap, McpTool, Schema, Tool, ToolDefinition, ToolLists, ToolNaming, is_grantable, is_method,
+    syntax,
+};
 use crate::text::suggest;
-use crate::yaml::{Key, Node, Position, Problem, Section};
+use crate::yaml::{MapKey, Node, Position, Problem, Section};
 
 pub(super) fn tool(
-    key: &Key,
+    key: &MapKey,
     node: &Node,
-    upstreams: Declared,
+    upstreams: DeclaredEntries,
     listings: &ToolLists,
 ) -> Result<Tool, Problem> {
     let section = syntax::TOOL.read(node)?;
@@ -34,23 +36,25 @@ pub(super) fn tool(
     if let (Some(request), Some(names)) =
         (&tool.request, tool.schema.as_ref().and_then(Schema::property_names))
     {
-        for slot in request.route.slots() {
-            section.require("request")?.at.resolve(
-                slot,
-                "property in the tool's schema",
-                names.iter().copied(),
-            )?;
+        for placeholder in request.route.placeholders() {
+            let line = section.require("request")?;
+            line.at.resolve(placeholder, "property in the tool's schema", names.iter().copied())?;
         }
     }
     Ok(tool)
 }
 
-fn on_server(key: &Key, section: &Section, upstream: &str, listings: &ToolLists) -> Result<McpTool, Problem> {
+fn on_server(
+    key: &MapKey,
+    section: &Section,
+    upstream: &str,
+    listings: &ToolLists,
+) -> Result<McpTool, Problem> {
     section.forbid(&["request"], "is for an `http` upstream; an MCP tool needs only `upstream`")?;
     let is_glob = Glob::of(&key.name).is_some();
-    if mcp::is_method(&key.name) {
+    if is_method(&key.name) {
         section.forbid(&["name"], "cannot rename an MCP method")?;
-        if !mcp::is_grantable(&key.name) {
+        if !is_grantable(&key.name) {
             return Err(key
                 .at
                 .problem("the guard answers `tools/…`, `tasks/…`, `server/…` and `notifications/…` itself"));
@@ -58,9 +62,9 @@ fn on_server(key: &Key, section: &Section, upstream: &str, listings: &ToolLists)
     }
     let prefix = key.name.strip_suffix('*').filter(|prefix| Glob::of(prefix).is_none());
     let naming = match (section.read("name", Node::text)?, prefix) {
-        (None, _) => Naming::Same,
-        (Some("*"), Some(prefix)) => Naming::Prefixed(prefix.to_owned()),
-        (Some(name), _) if !is_glob && name != "*" => Naming::Is(name.to_owned()),
+        (None, _) => ToolNaming::Same,
+        (Some("*"), Some(prefix)) => ToolNaming::Prefixed(prefix.to_owned()),
+        (Some(name), _) if !is_glob && name != "*" => ToolNaming::Is(name.to_owned()),
         _ => {
             let help = "rename one tool with `new: { name: old }`, or prefix them all with `\"new_*\": { name: \"*\" }`";
             return Err(section.require("name")?.at.problem("this `name` does not fit its key").help(help));
@@ -69,7 +73,7 @@ fn on_server(key: &Key, section: &Section, upstream: &str, listings: &ToolLists)
     let tool = McpTool { upstream: upstream.to_owned(), naming };
     let remote = tool.remote(&key.name);
     match listings.get(upstream) {
-        Some(listing) if !is_glob && !mcp::is_method(&key.name) && !listing.contains_key(remote) => {
+        Some(listing) if !is_glob && !is_method(&key.name) && !listing.contains_key(remote) => {
             let help = format!(
                 "{}; a tool that is new to a lock file needs `taskgate lock`",
                 suggest(remote, listing.keys().map(String::as_str))
@@ -82,13 +86,13 @@ fn on_server(key: &Key, section: &Section, upstream: &str, listings: &ToolLists)
 
 /// The tools that the rest of the policy may name.
 pub(super) struct ToolNames<'a> {
-    pub(super) declared: Declared<'a>,
+    pub(super) declared: DeclaredEntries<'a>,
     pub(super) tools: &'a GlobMap<Tool>,
     pub(super) listings: &'a ToolLists,
 }
 
 impl<'a> ToolNames<'a> {
-    /// Two servers' tools must not end up under one name: the agent would not know which it calls.
+    /// Two servers' tools must not end up under one name, because the agent would not know which it calls.
     pub(super) fn clashes(&self) -> Vec<Problem> {
         let mut names = self.tools.offered_names(self.listings);
         names.sort();
@@ -110,14 +114,14 @@ impl<'a> ToolNames<'a> {
         self.listings.get(&mcp.upstream)?.get(mcp.remote(name)).map(|offered| &**offered)
     }
 
-    /// Whether the entry may stand for `name`: it does unless its server is known to lack the tool.
+    /// Whether the entry may stand for `name`. It may unless its server is known to lack the tool.
     fn may_be(&self, name: &str, tool: &Tool) -> bool {
-        mcp::is_method(name)
+        is_method(name)
             || tool.mcp.as_ref().is_none_or(|mcp| !self.listings.contains_key(&mcp.upstream))
             || self.pin(name, tool).is_some()
     }
 
-    /// The tool that `name` means. `None` for a glob, and for one that has had its own problem.
+    /// Returns the tool that `name` means. It returns `None` for a glob, and for a tool that failed to load.
     pub(super) fn resolve(&self, at: Position, name: &str) -> Result<Option<&'a Tool>, Problem> {
         if let Some(tool) = self.tools.candidates(name).find(|tool| self.may_be(name, tool)) {
             return Ok(Some(tool));
@@ -131,7 +135,7 @@ impl<'a> ToolNames<'a> {
             None => at.resolve(name, "tool", known).map(|_| None),
             Some(glob) => {
                 let is_open = |key: &&str| {
-                    mcp::is_method(key) == mcp::is_method(name)
+                    is_method(key) == is_method(name)
                         && (**self.tools).get(*key).is_none_or(|tool| self.may_be(key, tool))
                 };
                 if known.clone().any(|known| glob.matches(known)) || globs.iter().any(is_open) {
@@ -142,7 +146,7 @@ impl<'a> ToolNames<'a> {
         }
     }
 
-    /// A name of one tool, where no glob will do.
+    /// Reads the name of one tool, in a place where a glob is not allowed.
     pub(super) fn one(&self, node: &Node) -> Result<String, Problem> {
         let name = node.text()?;
         if Glob::of(name).is_some() {
@@ -151,7 +155,7 @@ impl<'a> ToolNames<'a> {
         self.resolve(node.at, name).map(|_| name.to_owned())
     }
 
-    /// The schema that says which arguments the tool has: the policy's own, or else its server's.
+    /// Returns the schema that names the tool's arguments. The server's is preferred to the policy's.
     pub(super) fn schema(&self, name: &str, tool: &'a Tool) -> Option<&'a Schema> {
         self.pin(name, tool).and_then(ToolDefinition::schema).or(tool.schema.as_ref())
     }

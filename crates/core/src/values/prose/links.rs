@@ -1,4 +1,4 @@
-//! Finding links. Clients differ in what they make a link of, so a doubtful case counts as one.
+//! Finds links in text. Clients differ in what they turn into a link, so a doubtful case counts as one.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::pattern;
 
-/// Everything in `text` that a chat or mail client could make a link of, in order.
+/// Returns everything in `text` that a chat or mail client could turn into a link, in order.
 pub fn links(text: &str) -> Vec<&str> {
     let mut found: Vec<_> = TARGET
         .captures_iter(text)
@@ -22,7 +22,7 @@ pub fn links(text: &str) -> Vec<&str> {
     found.into_iter().map(|(_, link)| link).collect()
 }
 
-/// What a browser, or Markdown on the way to it, reads as a dot.
+/// The characters and escapes that a browser or a Markdown renderer reads as a dot.
 const DOT: &str = r"(?:\\?\.|[。．｡․﹒]|(?i:%2e|&#0*46;|&#x0*2e;|&period;))";
 const LABEL: &str = r"[[\w\-\p{So}\p{No}\p{Default_Ignorable_Code_Point}]]+";
 /// Endings that no registry sells but that private networks resolve.

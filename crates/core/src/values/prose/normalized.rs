@@ -1,4 +1,4 @@
-//! Finding a secret in text that may have been spaced out or restyled to hide it.
+//! Finds a secret in text that may have been spaced out or restyled to hide it.
 
 use std::sync::LazyLock;
 
@@ -10,9 +10,9 @@ use super::pattern;
 /// Text without its spaces, invisible characters, accents, letter case and compatibility forms.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NormalizedText {
-    /// Only the letters and digits, since any mark can serve as a separator.
+    /// The letters and digits are kept apart, because any other character can serve as a separator.
     letters: String,
-    /// The other characters, by which a secret that has no letter or digit is found.
+    /// The other characters. They are searched for a secret that has no letter or digit.
     marks: String,
 }
 
@@ -24,14 +24,14 @@ impl NormalizedText {
         let (letters, marks) = UNSEEN
             .split(&plain)
             .flat_map(str::chars)
-            // By way of capitals, so that `ß` is `ss` and both small sigmas are one.
+            // Going through upper case makes `ß` into `ss`, and both small sigmas into one.
             .flat_map(char::to_uppercase)
             .flat_map(char::to_lowercase)
             .partition(|c| c.is_alphanumeric());
         Self { letters, marks }
     }
 
-    /// Whether `secret` is somewhere in this text. An empty secret is held by nothing.
+    /// Whether `secret` is somewhere in this text. An empty secret is never found.
     pub fn holds(&self, secret: &NormalizedText) -> bool {
         if secret.letters.is_empty() {
             !secret.marks.is_empty() && self.marks.contains(&secret.marks)

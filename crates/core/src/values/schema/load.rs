@@ -1,9 +1,9 @@
-//! JSON Schemas inside a policy. A validator passes over a keyword that it does not know, so a
-//! misspelt one would switch its check off in silence; here it stops the load.
+//! Loads a JSON Schema inside a policy. A validator ignores a keyword that it does not know, so a misspelt
+//! one would silently turn its check off. Here it is an error.
 
 use super::Schema;
 use crate::text::nearest;
-use crate::yaml::{Kind, Node, Problem};
+use crate::yaml::{Node, NodeKind, Problem};
 
 /// Keywords whose value is a schema, or a list of them.
 pub const NESTING: &str = "items prefixItems additionalItems unevaluatedItems contains additionalProperties \
@@ -22,7 +22,7 @@ const OTHER_FORMATS: &str = "iri iri-reference uuid1 uuid3 uuid4 uuid5";
 
 impl Schema {
     pub fn load(node: &Node) -> Result<Self, Problem> {
-        if !matches!(node.kind, Kind::Map(_) | Kind::Bool(_)) {
+        if !matches!(node.kind, NodeKind::Map(_) | NodeKind::Bool(_)) {
             return Err(node.expected("a JSON Schema, such as `{ type: string }`"));
         }
         keywords(node)?;
@@ -43,8 +43,8 @@ impl Schema {
 
 fn keywords(node: &Node) -> Result<(), Problem> {
     let entries = match &node.kind {
-        Kind::List(schemas) => return schemas.iter().try_for_each(keywords),
-        Kind::Map(entries) => entries,
+        NodeKind::List(schemas) => return schemas.iter().try_for_each(keywords),
+        NodeKind::Map(entries) => entries,
         _ => return Ok(()),
     };
     for (key, inner) in entries {
@@ -69,7 +69,7 @@ fn keywords(node: &Node) -> Result<(), Problem> {
     Ok(())
 }
 
-/// A format of someone's own, such as `int32`, is a note. One near a real format is a slip.
+/// A custom format such as `int32` is only a note. One that is close to a real format is a misspelling.
 fn format(node: &Node) -> Result<(), Problem> {
     let name = node.text()?;
     match nearest(name, FORMATS.split(' ')) {
@@ -81,7 +81,7 @@ fn format(node: &Node) -> Result<(), Problem> {
     }
 }
 
-/// The node at a JSON Pointer, or the last one on the way to it.
+/// Returns the node at a JSON Pointer, or the last one that exists on the way to it.
 fn descend<'a>(mut node: &'a Node, pointer: &str) -> &'a Node {
     for step in pointer.split('/').skip(1) {
         let item = || node.list().ok()?.get(step.parse::<usize>().ok()?);

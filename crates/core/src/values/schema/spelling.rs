@@ -1,5 +1,5 @@
-//! Finds a property that a value spells in another letter case than its schema does. The validator
-//! passes over such a key, and a tool that ignores case would read it.
+//! Finds a property that a value spells in another letter case than its schema does. The validator ignores
+//! such a key, but a tool that ignores case would read it.
 
 use std::ptr;
 
@@ -9,18 +9,19 @@ use serde_json::Value;
 use super::{REFERENCES, children};
 use crate::json::{member, same_folded};
 
-/// The schema's own spelling. A rule that might apply to a part of the value is taken to apply.
+/// Returns the schema's spelling of the property. Any rule that might apply to a value is taken to apply.
 pub(super) fn misspelt<'s>(schema: &'s Value, value: &Value) -> Option<&'s str> {
-    Search { root: schema, followed: HashSet::default() }.find(schema, value)
+    SpellingSearch { root: schema, followed: HashSet::default() }.find(schema, value)
 }
 
-struct Search<'s> {
+struct SpellingSearch<'s> {
     root: &'s Value,
-    /// Each reference's target meets each part of the value once, however many branches lead there.
+    /// The pairs of a reference's target and a part of the value that have been checked, so that none is
+    /// checked twice.
     followed: HashSet<(*const Value, *const Value)>,
 }
 
-impl<'s> Search<'s> {
+impl<'s> SpellingSearch<'s> {
     fn find(&mut self, schema: &'s Value, value: &Value) -> Option<&'s str> {
         if !(value.is_object() || value.is_array()) {
             return None;
@@ -57,7 +58,7 @@ impl<'s> Search<'s> {
         })
     }
 
-    /// A reference that is no plain pointer, such as an anchor, may mean the root or any definition.
+    /// A reference that is not a plain pointer, such as an anchor, may mean the root or any definition.
     fn follow(&mut self, reference: &str, value: &Value) -> Option<&'s str> {
         let root = self.root;
         let mut visit = |target: &'s Value| {

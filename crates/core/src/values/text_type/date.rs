@@ -1,4 +1,4 @@
-//! Calendar dates in ISO, numeric and English spellings. The year always has four digits.
+//! Reads calendar dates in ISO, numeric and English spellings. The year always has four digits.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,7 @@ use super::{SPACES, digits, lower};
 const MONTHS: &str = "january february march april may june july august september october november december";
 const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
 
-/// The ISO form of a date that has only one reading.
+/// Returns the ISO form of a date that can be read in only one way.
 pub(super) fn canonical(text: &str) -> Option<Cow<'_, str>> {
     if matches!(text.as_bytes(), [b'1'..=b'9', _, _, _, b'-', _, _, b'-', _, _]) {
         return text.parse::<Date>().is_ok().then_some(Cow::Borrowed(text));
@@ -20,7 +20,7 @@ pub(super) fn canonical(text: &str) -> Option<Cow<'_, str>> {
     }
 }
 
-/// What `text` means to a reader who puts the day first, and to one who puts the month first.
+/// Returns the date as it is read with the day first, and as it is read with the month first.
 pub fn date_readings(text: &str) -> [Option<Date>; 2] {
     readings(&lower(text.trim_matches(SPACES))).unwrap_or_default()
 }
@@ -71,7 +71,7 @@ fn date(year: &str, month: Option<u16>, day: &str) -> Option<Date> {
     Date::new(year.try_into().ok()?, month?.try_into().ok()?, day.try_into().ok()?).ok()
 }
 
-/// The place, from 1, of the name that `word` spells or abbreviates.
+/// Returns the position, counted from 1, of the name that `word` spells or abbreviates.
 fn named(names: &str, word: &str) -> Option<u16> {
     let short = word.len() == 3 || ["sept", "tues", "thur", "thurs"].contains(&word);
     names
