@@ -192,6 +192,7 @@ fn in_plain_words(reason: Reason) -> &'static str {
         Reason::FactUnavailable => "the record cannot be read",
         Reason::BudgetSpent => "over the task's limit",
         Reason::ContractBroken => "a reply in the wrong format",
+        Reason::ReplyUnusable => "in a reply that could not be used",
         Reason::TaskHandedOff => "already handed off",
     }
 }
