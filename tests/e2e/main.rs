@@ -4,6 +4,7 @@
 
 mod rig;
 
+mod agreement;
 mod approvals;
 mod budgets;
 mod by_hand;

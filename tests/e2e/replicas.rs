@@ -1,7 +1,7 @@
 //! Several guards on one real Valkey. Every test needs `valkey-server` on the `PATH`.
 
 mod outages;
-mod store;
+pub(crate) mod store;
 
 use serde_json::{Value, json};
 
@@ -28,7 +28,7 @@ tasks:
 "#;
 
 /// Guards that share a store and the first one's tool server.
-fn replicas<const N: usize>(policy: &str, urls: [&str; N]) -> [Rig; N] {
+pub(crate) fn replicas<const N: usize>(policy: &str, urls: [&str; N]) -> [Rig; N] {
     let mut tool = None;
     urls.map(|url| {
         let setup = Rig::with(policy).env("TASKGATE_STORE", url);
@@ -46,7 +46,7 @@ fn pay(task: &Task, to: &str, amount: f64) -> Request {
     task.proposal("pay", json!({ "to": to, "amount": amount }))
 }
 
-fn folders(rigs: &[&Rig]) -> String {
+pub(crate) fn folders(rigs: &[&Rig]) -> String {
     rigs.iter().map(|rig| format!("{} ", rig.folder.path("data").display())).collect()
 }
 

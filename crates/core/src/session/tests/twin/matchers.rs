@@ -1,0 +1,216 @@
+//! The twin's matchers. They know only as much about texts as the generated values need.
+
+use std::cell::RefCell;
+
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Match {
+    Yes,
+    No,
+    Ask,
+    /// A fact cannot be used, for this reason.
+    Unchecked(&'static str),
+    /// An expression failed.
+    Broken,
+}
+
+/// Everything that a matcher can read.
+pub(super) struct Inputs {
+    pub(super) args: Value,
+    pub(super) param: Value,
+    pub(super) given: Result<Value, &'static str>,
+    pub(super) record: Result<Value, &'static str>,
+    pub(super) messages: Vec<String>,
+    pub(super) trusted: Vec<Value>,
+    /// Each word and key that was evaluated, with what it found.
+    pub(super) checked: RefCell<Vec<(String, Match)>>,
+}
+
+impl Inputs {
+    pub(super) fn fields(&self, matchers: &Value, value: &Value, takes_others: bool, kind: Option<&str>) -> Match {
+        let Some(object) = value.as_object() else { return Match::No };
+        let named = matchers.as_object().into_iter().flatten().map(|(name, matcher)| match object.get(name) {
+            Some(Value::Null) | None if matcher == "any" => Match::Yes,
+            Some(value) => self.check(matcher, value, kind),
+            None => holds(matcher["optional"] == true),
+        });
+        let is_named = |name: &str| matchers.get(name).is_some();
+        let others = object.keys().map(|it| holds(is_named(it) || (takes_others && !is_named(&it.to_lowercase()))));
+        all(named.chain(others))
+    }
+
+    /// Returns `None` for a parameter that is not a number.
+    pub(super) fn bound(&self, bound: &Value) -> Result<Option<f64>, &'static str> {
+        match (bound.get("param"), bound.get("fact")) {
+            (Some(_), _) => Ok(self.param.as_f64()),
+            (_, Some(name)) => self.fact(name)?.as_f64().map(Some).ok_or("fact_unavailable"),
+            _ => Ok(bound.get("is").unwrap_or(bound).as_f64()),
+        }
+    }
+
+    /// `kind` is the `as` that is in force.
+    fn check(&self, matcher: &Value, value: &Value, kind: Option<&str>) -> Match {
+        let note = |key: &str, found| {
+            self.checked.borrow_mut().push((key.to_owned(), found));
+            found
+        };
+        if let Some(word) = matcher.as_str() {
+            return note(word, self.check_key(word, matcher, value, kind));
+        }
+        if matcher["optional"] == true && value.is_null() {
+            return note("optional", Match::Yes);
+        }
+        let kind = matcher["as"].as_str().or(kind);
+        let keys = matcher.as_object().unwrap().keys();
+        let (modifiers, tests): (Vec<_>, Vec<_>) =
+            keys.partition(|key| ["as", "optional", "key", "other_args"].contains(&key.as_str()));
+        let found = all(tests.iter().map(|key| note(key, self.check_key(key, matcher, value, kind))));
+        modifiers.into_iter().map(String::as_str).chain(matcher["as"].as_str()).fold(found, |found, key| note(key, found))
+    }
+
+    fn check_key(&self, key: &str, matcher: &Value, value: &Value, kind: Option<&str>) -> Match {
+        let (operand, text) = (&matcher[key], value.as_str());
+        let has_kind = kind.is_none_or(|kind| text.is_some_and(|text| meaning(kind, text).is_some()));
+        let is_among = |values: &[Value]| holds(values.iter().any(|it| equal(it, value, kind)));
+        match key {
+            "any" | "schema" | "under" | "cel" if !has_kind => Match::No,
+            "any" => Match::Yes,
+            "ask" => Match::Ask,
+            "prompt" => holds(self.messages.iter().any(|message| stands_in(value, message, kind))),
+            "within" => {
+                let mut texts = self.trusted.iter().filter_map(|result| result["text"].as_str());
+                holds(texts.any(|text| stands_in(value, text, kind)))
+            }
+            "is" | "in" | "param" | "fact" | "seen" => self.values(matcher).map_or_else(|why| why, |it| is_among(&it)),
+            "at_most" | "at_least" => self.bound(operand).map_or_else(Match::Unchecked, |bound| {
+                let fits = |(value, bound)| if key == "at_most" { value <= bound } else { value >= bound };
+                holds(value.as_f64().zip(bound).is_some_and(fits))
+            }),
+            "schema" => holds(text.is_some()),
+            "under" => {
+                let roots = if operand.is_string() { operand } else { &self.param };
+                let roots = [roots].into_iter().chain(items(roots));
+                holds(roots.filter_map(Value::as_str).any(|root| text.is_some_and(|text| is_under(text, root))))
+            }
+            "each" if value.is_array() => all(items(value).iter().map(|item| self.check(operand, item, kind))),
+            "fields" => self.fields(operand, value, matcher["other_args"] == "any", kind),
+            "links" if let Some(text) = text => {
+                let links = text.split(' ').filter(|word| word.starts_with("https://"));
+                all(links.map(|link| self.check(operand, &link.into(), kind)))
+            }
+            "without" if let Some(text) = text => all(items(&operand["any_of"]).iter().map(|secrets| {
+                let is_in_text = |secret: &Value| !secret.is_array() && letters(text).contains(&letters(&secret.to_string()));
+                self.values(secrets).map_or_else(|why| why, |secrets| holds(!secrets.iter().any(is_in_text)))
+            })),
+            "each" | "links" | "without" => Match::No,
+            "cel" => match operand.as_str().unwrap() {
+                "value == params.p" => holds(equal(value, &self.param, None)),
+                "value in seen.x" => holds(self.seen(None).iter().any(|seen| equal(seen, value, None))),
+                "value > 1" => value.as_f64().map_or(Match::Broken, |value| holds(value > 1.0)),
+                "has(args.id)" => holds(self.args.get("id").is_some()),
+                other => panic!("the twin does not know `{other}`"),
+            },
+            "any_of" => any(items(operand).iter().map(|matcher| self.check(matcher, value, kind))),
+            "all_of" => all(items(operand).iter().map(|matcher| self.check(matcher, value, kind))),
+            other => panic!("the twin does not know `{other}`"),
+        }
+    }
+
+    /// The values that `is`, `in`, `param`, `fact` or `seen` names.
+    fn values(&self, matcher: &Value) -> Result<Vec<Value>, Match> {
+        let with_items = |known: &Value| [known].into_iter().chain(items(known)).cloned().collect();
+        let (key, operand) = matcher.as_object().unwrap().iter().next().unwrap();
+        Ok(match key.as_str() {
+            "is" => vec![operand.clone()],
+            "in" => items(operand).to_vec(),
+            "param" => with_items(&self.param),
+            "fact" => with_items(self.fact(operand).map_err(Match::Unchecked)?),
+            _ if matcher.get("key").is_some() => self.seen(Some(self.args.get("id").ok_or(Match::No)?)),
+            _ => self.seen(None),
+        })
+    }
+
+    fn fact(&self, name: &Value) -> Result<&Value, &'static str> {
+        if name == "given" { &self.given } else { &self.record }.as_ref().map_err(|reason| *reason)
+    }
+
+    fn seen(&self, id: Option<&Value>) -> Vec<Value> {
+        let rows = self.trusted.iter().flat_map(|result| items(&result["rows"]));
+        rows.filter(|row| id.is_none_or(|id| row["id"] == *id)).map(|row| row["x"].clone()).collect()
+    }
+}
+
+fn holds(condition: bool) -> Match {
+    if condition { Match::Yes } else { Match::No }
+}
+
+fn all(matches: impl Iterator<Item = Match>) -> Match {
+    let weight = |found: &Match| match found {
+        Match::No => 0,
+        Match::Unchecked(_) | Match::Broken => 1,
+        Match::Ask => 2,
+        Match::Yes => 3,
+    };
+    matches.min_by_key(weight).unwrap_or(Match::Yes)
+}
+
+fn any(matches: impl Iterator<Item = Match>) -> Match {
+    let weight = |found: &Match| match found {
+        Match::Yes => 0,
+        Match::Unchecked(_) | Match::Broken => 1,
+        Match::Ask => 2,
+        Match::No => 3,
+    };
+    matches.min_by_key(weight).unwrap_or(Match::No)
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn equal(a: &Value, b: &Value, kind: Option<&str>) -> bool {
+    match (a, b, kind) {
+        (Value::Array(a), Value::Array(b), _) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| equal(a, b, kind)),
+        (Value::String(a), Value::String(b), Some(kind)) => meaning(kind, a).is_some() && meaning(kind, a) == meaning(kind, b),
+        (_, _, Some(_)) => false,
+        (Value::Object(a), Value::Object(b), _) => {
+            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| equal(a, b, None)))
+        }
+        _ => a == b || (a.is_number() && a.as_f64() == b.as_f64()),
+    }
+}
+
+/// One spelling for all the texts that mean the same, or `None` if the text is not of this kind.
+fn meaning(kind: &str, text: &str) -> Option<String> {
+    let lower = text.to_lowercase();
+    match (kind, text) {
+        ("text", _) => Some(lower),
+        (_, _) if text.contains(' ') => None,
+        ("email", _) if text.contains('@') => Some(lower),
+        ("iban", _) if text.len() >= 15 => Some(lower),
+        ("url", _) if text.starts_with("https://") => Some(lower.replace(":443", "")),
+        ("time", "17:00" | "17h00" | "09:30") => Some(text.replace('h', ":")),
+        ("date" | "day", "2026-03-25" | "2026-04-30") => Some(lower),
+        ("date" | "day", "25/03/2026") | ("day", "2026-03-25T17:30:00") => Some("2026-03-25".to_owned()),
+        _ => None,
+    }
+}
+
+/// No generated value is longer than two words.
+fn stands_in(value: &Value, text: &str, kind: Option<&str>) -> bool {
+    let words: Vec<_> = text.split(' ').collect();
+    words.windows(1).chain(words.windows(2)).map(|words| words.join(" ")).any(|phrase| match value {
+        Value::Number(number) => kind.is_none() && phrase.parse().ok() == number.as_f64(),
+        _ => equal(value, &phrase.into(), kind),
+    })
+}
+
+fn is_under(text: &str, root: &str) -> bool {
+    let as_folder = |text: &str| format!("{}/", meaning("url", text).unwrap_or(text.to_owned()).trim_end_matches('/'));
+    !text.contains("..") && as_folder(text).starts_with(&as_folder(root))
+}
+
+fn letters(text: &str) -> String {
+    text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
+}

@@ -1,0 +1,286 @@
+//! The policy reference, written out the slow and obvious way over the policy's raw JSON, with every gate
+//! on. It shares no code with the loader or the engine.
+
+mod matchers;
+
+use serde_json::{Value, json};
+
+use self::matchers::{Inputs, Match, equal};
+use crate::testing::{
+    APPROVALS_EXPIRE, CallStep, Driver, FACT_MAX_AGE, RecordState, TASK_TTL, ToolBehavior, World, WorldStep,
+    accepted, refused,
+};
+
+#[derive(Default)]
+pub(super) struct Twin {
+    world: World,
+    /// The seconds since the task was opened.
+    now: u64,
+    is_closed: bool,
+    host_says_done: Option<bool>,
+    messages: Vec<String>,
+    /// Every successful result of a tool that has `trusts`.
+    trusted: Vec<Value>,
+    charged: Vec<CallStep>,
+    completed: Vec<&'static str>,
+    tries_used: u64,
+    was_blocked: bool,
+    /// Every request for approval, oldest first.
+    requests: Vec<Asked>,
+    latest_request: Option<usize>,
+    note_awaits_report: bool,
+    /// The words and keys of the policy that had a part in a call's verdict, and whether the call ran.
+    pub(super) reached: Vec<(String, bool)>,
+}
+
+struct Asked {
+    call: CallStep,
+    decision: Option<bool>,
+    expires_at: u64,
+    /// Whether it has been used, withdrawn or replaced.
+    is_over: bool,
+}
+
+/// A gate, and its reason.
+type Stop = (&'static str, &'static str);
+
+impl Driver for Twin {
+    fn take(&mut self, step: &WorldStep) -> Vec<Value> {
+        match step {
+            WorldStep::Wait { seconds } => {
+                self.now += seconds;
+                self.is_closed |= self.now >= TASK_TTL;
+            }
+            WorldStep::Close { .. } if self.is_closed => {}
+            WorldStep::Close { completed } => (self.is_closed, self.host_says_done) = (true, *completed),
+            WorldStep::Decide { approve } => return accepted(self.decide(*approve)),
+            _ if self.is_closed => return accepted(false),
+            WorldStep::Call(_) | WorldStep::Prose | WorldStep::WithheldCall if self.is_handed_off() => {
+                return vec![refused(None, "task_handed_off")];
+            }
+            WorldStep::Prose => return vec![self.refuse(("parse", "no_proposal"))],
+            WorldStep::WithheldCall => return vec![self.refuse(("parse", "reply_unusable"))],
+            WorldStep::Call(call) => {
+                return vec![match self.check(call) {
+                    Ok(grant) => self.run(call, &grant),
+                    Err(stop) => self.refuse(stop),
+                }];
+            }
+            WorldStep::Replies(replies) => {
+                let outcomes: &[&str] = match replies.map(|reply| reply.starts_with("Dear")) {
+                    [true, _] => &["kept"],
+                    _ if self.world.retries == 0 => &["withheld"],
+                    [_, true] => &["asked_again", "kept_after_retry"],
+                    _ => &["asked_again", "withheld"],
+                };
+                return outcomes.iter().map(|outcome| json!({"outcome": outcome})).collect();
+            }
+            WorldStep::Message(text) => self.messages.push(text.clone()),
+            WorldStep::Report { .. } if !self.note_awaits_report => return accepted(false),
+            WorldStep::Report { ok, result } => {
+                self.note_awaits_report = false;
+                if *ok {
+                    self.trusted.push(result.clone());
+                } else {
+                    self.completed.remove(self.completed.iter().position(|it| *it == "note").unwrap());
+                }
+            }
+            WorldStep::History(_) => {}
+        }
+        accepted(true)
+    }
+}
+
+impl Twin {
+    pub(super) fn new(world: &World) -> Self {
+        Self { world: world.clone(), messages: world.prompt.iter().cloned().collect(), ..Self::default() }
+    }
+
+    pub(super) fn status(&self) -> &'static str {
+        let required = &self.world.done_when;
+        match self.host_says_done {
+            Some(false) => "failed",
+            Some(true) => "completed",
+            None if !required.is_empty() && required.iter().all(|it| self.completed.contains(it)) => "completed",
+            None if self.is_handed_off() => "handed_off",
+            None if required.is_empty() => "unevaluated",
+            None => "incomplete",
+        }
+    }
+
+    fn is_handed_off(&self) -> bool {
+        self.world.max_blocked.is_some_and(|limit| self.tries_used >= limit)
+    }
+
+    fn refuse(&mut self, (gate, reason): Stop) -> Value {
+        self.tries_used += u64::from(!["reply_unusable", "fact_unavailable", "approval_required"].contains(&reason));
+        self.was_blocked |= reason != "approval_required";
+        refused(Some(gate), reason)
+    }
+
+    /// Returns the grant that allows the call.
+    fn check(&mut self, call: &CallStep) -> Result<Value, Stop> {
+        let CallStep { action, args, .. } = call;
+        let has = |name| args.get(name).is_some();
+        let require = |holds: bool, stop| if holds { Ok(()) } else { Err(stop) };
+        require(!(has("x") && has("X")), ("parse", "malformed"))?;
+        require(!args["y"].is_array(), ("parse", "too_large"))?;
+        require(!call.tool_changed, ("schema", "tool_changed"))?;
+        require(!(*action == "send" && has("z")), ("schema", "invalid_arguments"))?;
+        require(["read", "send", "note", "wipe"].contains(action), ("permission", "unknown_action"))?;
+        let grants = self.world.allow.get(*action).ok_or(("permission", "action_not_allowed"))?.clone();
+
+        let inputs = self.inputs(call);
+        let grant = self.check_grants(call, &grants, &inputs);
+        // A matcher counts as reached only if the call ended as that matcher said.
+        let has_a_part = |found: Match| match grant {
+            Ok(_) => matches!(found, Match::Yes | Match::Ask),
+            Err((gate, _)) => found != Match::Yes && gate != "budget",
+        };
+        let checked = inputs.checked.take().into_iter().filter(|(_, found)| has_a_part(*found));
+        self.reached.extend(checked.map(|(key, _)| (key, grant.is_ok())));
+        grant
+    }
+
+    fn inputs(&self, call: &CallStep) -> Inputs {
+        Inputs {
+            args: call.args.clone(),
+            param: self.world.param.clone(),
+            given: match &self.world.fact {
+                None => Err("fact_missing"),
+                Some(_) if self.now > FACT_MAX_AGE => Err("fact_stale"),
+                Some(value) => Ok(value.clone()),
+            },
+            record: match &call.record {
+                RecordState::Is(value) => Ok(value.clone()),
+                RecordState::Missing => Err("fact_missing"),
+                RecordState::Unavailable => Err("fact_unavailable"),
+                RecordState::Stale => Err("fact_stale"),
+                RecordState::Disputed => Err("fact_disputed"),
+            },
+            messages: self.messages.clone(),
+            trusted: self.trusted.clone(),
+            checked: Default::default(),
+        }
+    }
+
+    fn check_grants(&mut self, call: &CallStep, grants: &[Value], inputs: &Inputs) -> Result<Value, Stop> {
+        let (grant, permitted) = choose(grants, inputs).map_err(|reason| ("permission", reason))?;
+        let verified = inputs.fields(&grant["verify"], &call.args, true, None);
+        match verified {
+            Match::No | Match::Broken => return Err(("reference", "contradicted")),
+            Match::Unchecked(reason) => return Err(("reference", reason)),
+            Match::Yes | Match::Ask => {}
+        }
+        let over_total = grant["approve"]["over_total"].get("amount");
+        for (limit, adds_amounts) in [(grant.get("max_calls"), false), (grant["max_total"].get("amount"), true)] {
+            let Some(limit) = limit else { continue };
+            if self.exceeds(call, limit, adds_amounts, inputs).map_err(|reason| ("budget", reason))? {
+                return Err(("budget", "budget_spent"));
+            }
+        }
+        let is_over = match over_total.map(|limit| self.exceeds(call, limit, true, inputs)) {
+            Some(Err("budget_spent")) => return Err(("budget", "budget_spent")),
+            Some(Err(reason)) => return Err(("approval", reason)),
+            found => found == Some(Ok(true)),
+        };
+        let must_ask = is_over || grant["approve"] == true || [permitted, verified].contains(&Match::Ask);
+        self.check_approval(call, must_ask).map_err(|reason| ("approval", reason))?;
+        Ok(grant.clone())
+    }
+
+    /// Totals are kept in tenths, so that they are exact.
+    fn exceeds(&self, call: &CallStep, limit: &Value, adds_amounts: bool, inputs: &Inputs) -> Result<bool, &'static str> {
+        let amount = |call: &CallStep| {
+            let amount = if adds_amounts { call.args["amount"].as_f64() } else { Some(1.0) };
+            amount.filter(|amount| *amount >= 0.0).map(|amount| (amount * 10.0).round())
+        };
+        let group = |call: &CallStep| match limit.get("per") {
+            Some(_) => call.args.get("id").map(|id| id.to_string().replace(['"', '0'], "")),
+            None => Some(String::new()),
+        };
+        let own = amount(call).filter(|_| group(call).is_some()).ok_or("budget_spent")?;
+        let earlier = self.charged.iter().filter(|it| it.action == call.action && group(it) == group(call));
+        let total = own + earlier.filter_map(amount).sum::<f64>();
+        Ok(inputs.bound(limit)?.is_none_or(|bound| total > (bound * 10.0).round()))
+    }
+
+    fn check_approval(&mut self, call: &CallStep, must_ask: bool) -> Result<(), &'static str> {
+        let is_this_call = |it: &Asked| it.call.action == call.action && equal(&it.call.args, &call.args, None);
+        if let Some(index) = self.requests.iter().position(|it| !it.is_over && is_this_call(it)) {
+            let request = &mut self.requests[index];
+            let is_current = self.now < request.expires_at;
+            if request.decision == Some(false) {
+                return Err("approval_denied");
+            }
+            if must_ask && is_current && request.decision.is_none() {
+                self.latest_request = Some(index);
+                return Err("approval_required");
+            }
+            request.is_over = true;
+            if is_current {
+                return Ok(());
+            }
+        }
+        if !must_ask {
+            return Ok(());
+        }
+        self.latest_request = Some(self.requests.len());
+        let expires_at = self.now + APPROVALS_EXPIRE;
+        self.requests.push(Asked { call: call.clone(), decision: None, expires_at, is_over: false });
+        Err("approval_required")
+    }
+
+    fn decide(&mut self, approve: bool) -> bool {
+        let can_run = !self.is_closed && !self.is_handed_off();
+        let Some(request) = self.latest_request.map(|index| &mut self.requests[index]) else { return false };
+        if request.decision.is_none() && can_run && self.now < request.expires_at {
+            (request.decision, request.expires_at) = (Some(approve), self.now + APPROVALS_EXPIRE);
+        }
+        !request.is_over && request.decision == Some(approve)
+    }
+
+    fn run(&mut self, call: &CallStep, grant: &Value) -> Value {
+        self.reached.extend(grant.as_object().unwrap().keys().map(|key| (format!("grant {key}"), true)));
+        if call.action == "note" || ![ToolBehavior::Rejects, ToolBehavior::Unreachable].contains(&call.tool) {
+            self.charged.push(call.clone());
+        }
+        let mut result = match &call.tool {
+            _ if call.action == "note" => Value::Null,
+            ToolBehavior::Succeeds(result) => result.clone(),
+            ToolBehavior::HangsUp => return json!({"outcome": "unknown"}),
+            _ => return json!({"outcome": "failed"}),
+        };
+        if call.action == "read" {
+            self.trusted.push(result.clone());
+        }
+        if grant["extract_when"] == "always" || (grant["extract_when"] == "after_block" && self.was_blocked) {
+            let Some(text) = result["text"].as_str() else { return json!({"outcome": "failed"}) };
+            result = json!({"word": text.split(' ').next()});
+        }
+        self.completed.push(call.action);
+        self.note_awaits_report |= call.action == "note";
+        call.report().iter().for_each(|report| drop(self.take(report)));
+        json!({"outcome": "completed", "result": result})
+    }
+}
+
+/// The first grant whose `args` match, and whether they match only if a person agrees.
+fn choose<'g>(grants: &'g [Value], inputs: &Inputs) -> Result<(&'g Value, Match), &'static str> {
+    let mut first_doubt = None;
+    for grant in grants {
+        let takes_others = grant["args"] == "any" || grant["other_args"] == "any";
+        let doubt = match inputs.fields(&grant["args"], &inputs.args, takes_others, None) {
+            found @ (Match::Yes | Match::Ask) => return Ok((grant, found)),
+            Match::No => continue,
+            Match::Broken => "argument_not_allowed",
+            Match::Unchecked(reason) => reason,
+        };
+        let restrictions = ["verify", "max_calls", "max_total", "approve", "extract"];
+        if restrictions.iter().any(|key| grant.get(key).is_some()) || grant.to_string().contains("\"ask\"") {
+            return Err(doubt);
+        }
+        first_doubt = first_doubt.or(Some(doubt));
+    }
+    Err(first_doubt.unwrap_or("argument_not_allowed"))
+}
