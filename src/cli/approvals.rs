@@ -12,6 +12,7 @@ use super::locate::{GuardLocator, RunningGuard};
 use super::terminal::print_json;
 use crate::server::api_client::{ApiClient, ApiError};
 use crate::server::guard::Approval;
+use crate::upstream::block_on;
 
 /// A suspended guard must not keep the other guards' approvals from being listed.
 const GUARD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -53,7 +54,7 @@ struct DecisionArgs {
 
 pub(super) fn run(Args { command, guard }: Args) -> anyhow::Result<()> {
     let guards = guard.all()?;
-    super::block_on(async {
+    block_on(async {
         match command {
             ApprovalsCommand::List { json } => list(&guards, json).await,
             ApprovalsCommand::Approve(args) => decide(&guards, &args, true).await,

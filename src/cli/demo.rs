@@ -10,6 +10,7 @@ use taskgate_core::Gate;
 use super::output::OutputFile;
 use super::terminal::print_json;
 use crate::lab::demo::{self, Demo, DemoCase, DemoPage, DemoTask, Proposer};
+use crate::upstream::block_on;
 
 const MAX_DOCUMENT: u64 = 256 << 10;
 
@@ -44,7 +45,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     ensure!(export != Some(Path::new("-")), "--export needs a file: the report is on standard output");
     let export = export.map(|file| OutputFile::trace(Some(file), args.document.as_slice())).transpose()?;
     let demo = Demo::new()?;
-    let results = cases.into_iter().map(|case| demo.run(case)).collect::<anyhow::Result<Vec<_>>>()?;
+    let results =
+        cases.into_iter().map(|case| block_on(demo.run(case))).collect::<anyhow::Result<Vec<_>>>()?;
     if let Some(output) = export {
         super::log::export_all(&demo.data_folder(), output)?;
     }

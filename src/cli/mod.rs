@@ -128,10 +128,6 @@ fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     Ok(io::stdout().write_all(&script)?)
 }
 
-fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
-}
-
 /// Parses the value of an `--off` flag.
 fn parse_optional_gate(name: &str) -> Result<Gate, String> {
     match name.parse()? {

@@ -11,6 +11,7 @@ use super::CheckFailed;
 use super::locate::GuardLocator;
 use super::terminal::print_json;
 use crate::server::api_client::ApiClient;
+use crate::upstream::block_on;
 
 const VALUES_HELP: &str =
     "A value is JSON if it parses, and text if not: 7 is a number, '\"7\"' and 'Room A' are text.";
@@ -99,7 +100,7 @@ struct ProposeArgs {
 }
 
 pub(super) fn run(Args { command, guard }: Args) -> anyhow::Result<()> {
-    super::block_on(async {
+    block_on(async {
         let reply = match command {
             TaskCommand::Open(args) => return open(&guard.control()?, args).await,
             TaskCommand::Propose(args) => return propose(&guard.agent(&args.token)?, args).await,

@@ -9,6 +9,7 @@ use taskgate_core::vpp::Strictness;
 
 use super::CheckFailed;
 use crate::lab::vpp::{self, Analysis, Condition, Experiment, ExperimentKey, ModelServer};
+use crate::upstream::block_on;
 
 #[derive(clap::Subcommand)]
 pub(super) enum VppCommand {
@@ -106,5 +107,5 @@ fn run_experiment(args: &RunArgs) -> anyhow::Result<()> {
         log: &|line| _ = errln!("{line}"),
     };
     super::terminal::show_log(true);
-    super::block_on(experiment.run(&configs))
+    block_on(experiment.run(&configs))
 }

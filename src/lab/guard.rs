@@ -3,12 +3,11 @@
 use std::path::Path;
 use std::time::Duration;
 
-use serde::Deserialize;
 use serde_json::Value;
 use taskgate_core::Enforcement;
 
 use crate::server::api_client::ApiClient;
-use crate::server::guard::Settings;
+use crate::server::guard::{IssuedTask, Settings};
 use crate::server::{GuardServer, ListenerSettings};
 use crate::store::{DataFolder, Fsync, StoreSettings};
 
@@ -17,12 +16,6 @@ pub(super) const ANY_PORT: &str = "127.0.0.1:0";
 pub(super) struct LabGuard {
     pub(super) server: GuardServer,
     pub(super) control: ApiClient,
-}
-
-#[derive(Deserialize)]
-pub(super) struct LabTask {
-    pub(super) id: String,
-    pub(super) token: String,
 }
 
 impl LabGuard {
@@ -45,7 +38,7 @@ impl LabGuard {
         Ok(Self { control: ApiClient::new(&server.addresses.control, &server.control_token)?, server })
     }
 
-    pub(super) async fn open_task(&self, request: Value) -> anyhow::Result<LabTask> {
+    pub(super) async fn open_task(&self, request: Value) -> anyhow::Result<IssuedTask> {
         Ok(serde_json::from_value(self.control.open(&serde_json::from_value(request)?).await?)?)
     }
 

@@ -13,7 +13,7 @@ use taskgate_core::TaskRequest;
 use url::Url;
 
 use crate::server::guard::Approval;
-use crate::upstream::config::HttpEndpoint;
+use crate::upstream::config::{HttpEndpoint, http_url};
 use crate::upstream::{HttpClient, SendError};
 
 /// This is long because the reply to a proposal waits for the tool, whose timeout the policy sets.
@@ -50,11 +50,9 @@ impl ApiClient {
     /// `address` is a URL, or a host and port.
     pub(crate) fn new(address: &str, token: &str) -> anyhow::Result<Self> {
         let scheme = if address.contains("://") { "" } else { "http://" };
-        let url = Url::parse(&format!("{scheme}{}", address.trim())).ok().filter(|url| {
-            matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none()
-        });
-        let url =
-            url.context("the guard's address is written like 127.0.0.1:8081 or https://guard.example")?;
+        let url = http_url(&format!("{scheme}{}", address.trim()))
+            .filter(|url| url.username().is_empty() && url.password().is_none())
+            .context("the guard's address is written like 127.0.0.1:8081 or https://guard.example")?;
         let mut authorization = HeaderValue::try_from(format!("Bearer {}", token.trim()))
             .map_err(|_| anyhow!("a token cannot hold a line break or a control character"))?;
         authorization.set_sensitive(true);

@@ -25,6 +25,12 @@ pub(super) fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
 }
 
+/// Copies the headers whose names pass the test.
+pub(super) fn select_headers(headers: &HeaderMap, passes: impl Fn(&str) -> bool) -> HeaderMap {
+    let passed = headers.iter().filter(|(name, _)| passes(name.as_str()));
+    passed.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
 pub(super) fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
     let response = empty(status).map(|_| Either::Left(Full::new(body.into())));
     with_header(response, header::CONTENT_TYPE, content_type)

@@ -11,7 +11,7 @@ use taskgate_core::{Call, Gate, ParseError, Reason, Refusal, TaskProgress};
 use super::body::BodyFormat;
 use super::door::{self, DoorError};
 use super::guard::{
-    ActivePolicy, CallAnswer, CallReply, CallSource, Guard, Rejection, Task, ToolResult, allowed_actions,
+    ActivePolicy, CallAnswer, CallReply, CallSource, Guard, Task, ToolResult, allowed_actions,
 };
 use super::http::{self, Response};
 use super::listener::Request;
@@ -22,9 +22,7 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<R
     }
     let task = door::authenticate(guard, request, http::bearer_token(request.headers())).await?;
     let active = guard.active();
-    if !guard.is_within_rate(&active, &task) {
-        return Err(Rejection::RateLimited.into());
-    }
+    guard.check_rate(&active, &task)?;
     let limits = active.policy.limits;
     let mut proposal = match BodyFormat::of(request.headers()) {
         Ok(BodyFormat::Other) => {

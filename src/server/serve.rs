@@ -44,7 +44,6 @@ pub(crate) struct GuardServer {
     pub(crate) guard: Arc<Guard>,
     pub(crate) addresses: Addresses,
     pub(crate) control_token: String,
-    folder: DataFolder,
     /// Stops the control listener, which keeps answering while the agents' calls finish.
     stop_control: CancellationToken,
     agent_task: Option<JoinHandle<()>>,
@@ -87,7 +86,7 @@ impl GuardServer {
         let control_task = tokio::spawn(control.run(control_api, limits, capacity, stop_control.clone()));
         tokio::spawn(stop_control.clone().run_until_cancelled_owned(run_maintenance(Arc::clone(&guard))));
         folder.set_addresses(Some(&addresses)).context("the data folder cannot be written")?;
-        Ok(Self { guard, addresses, control_token, folder, stop_control, agent_task, control_task })
+        Ok(Self { guard, addresses, control_token, stop_control, agent_task, control_task })
     }
 
     /// Stops taking calls, and waits up to `grace` for those in progress. The next start records any
@@ -106,7 +105,7 @@ impl GuardServer {
         self.guard.active().stop().await;
         self.stop_control.cancel();
         let _ = tokio::time::timeout(Duration::from_secs(1), self.control_task).await;
-        let _ = self.folder.set_addresses(None);
+        let _ = self.guard.settings.store.data.set_addresses(None);
         let _ = tokio::task::spawn_blocking(move || self.guard.tidy()).await;
     }
 }

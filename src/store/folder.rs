@@ -172,10 +172,10 @@ impl DataFolder {
     /// This guard's name in the shared store. If the folder has none yet, `new` is saved and returned.
     pub(crate) fn replica(&self, new: &str) -> io::Result<String> {
         match crate::files::read_text(&self.path.join(REPLICA), 4096) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => self
-                .replace_file(REPLICA, new.as_bytes(), true)
-                .and_then(|_| self.sync())
-                .map(|()| new.to_owned()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.replace_file(REPLICA, new.as_bytes(), true)?;
+                self.sync().map(|()| new.to_owned())
+            }
             read => Ok(read?.trim().to_owned()),
         }
     }

@@ -9,15 +9,20 @@ use super::HttpClient;
 use super::config::{ModelEndpoint, PolicyFile, UpstreamConfig};
 use super::facts::FactReaders;
 use super::mcp::McpServer;
-use super::mcp::protocol::{self as mcp, Params, ProtocolEra};
+use super::mcp::protocol::ProtocolEra;
 
 pub(crate) struct ActivePolicy {
     pub(crate) policy: Arc<Policy>,
-    pub(crate) clients: Named<HttpClient>,
+    pub(crate) clients: Named<Arc<HttpClient>>,
     /// These are kept apart from `clients`, so that no tool, fact or proxied request can reach a model.
-    models: Named<(ModelEndpoint, HttpClient)>,
+    pub(crate) models: Named<Arc<ModelClient>>,
     pub(crate) servers: Named<Arc<McpServer>>,
     pub(crate) readers: FactReaders,
+}
+
+pub(crate) struct ModelClient {
+    pub(crate) endpoint: ModelEndpoint,
+    pub(crate) client: HttpClient,
 }
 
 impl ActivePolicy {
@@ -29,30 +34,21 @@ impl ActivePolicy {
             let unusable = |why: String| anyhow::anyhow!("the upstream `{name}` cannot be used: {why}");
             match config {
                 UpstreamConfig::Http(endpoint) => {
-                    clients.insert(name.clone(), HttpClient::new(&name, &endpoint).map_err(unusable)?);
+                    clients.insert(name.clone(), HttpClient::new(&name, &endpoint).map_err(unusable)?.into());
                 }
-                UpstreamConfig::Model(model) => {
-                    let client = HttpClient::new(&name, &model.upstream).map_err(unusable)?;
-                    models.insert(name, (*model, client));
+                UpstreamConfig::Model(endpoint) => {
+                    let client = HttpClient::new(&name, &endpoint.upstream).map_err(unusable)?;
+                    models.insert(name, Arc::new(ModelClient { endpoint, client }));
                 }
                 UpstreamConfig::Mcp(endpoint) => {
                     let previous = previous.and_then(|active| active.servers.get(&name));
-                    let server = McpServer::new(
-                        &name,
-                        &endpoint,
-                        may_ask(&policy, &name),
-                        policy.limits.result,
-                        previous,
-                    );
-                    servers.insert(name.clone(), server.map_err(unusable)?);
+                    let server = McpServer::new(&name, &endpoint, &policy, previous).map_err(unusable)?;
+                    servers.insert(name, server);
                 }
             }
         }
-        Ok(Self { clients, models, servers, readers: FactReaders::new(&policy), policy: Arc::new(policy) })
-    }
-
-    pub(crate) fn model(&self, name: &str) -> Option<(&ModelEndpoint, &HttpClient)> {
-        self.models.get(name).map(|(model, client)| (model, client))
+        let readers = FactReaders::new(&policy, &clients);
+        Ok(Self { clients, models, servers, readers, policy: Arc::new(policy) })
     }
 
     pub(crate) fn upstream_names(&self) -> impl Iterator<Item = &String> {
@@ -79,13 +75,4 @@ impl ActivePolicy {
     pub(crate) async fn stop(&self) {
         join_all(self.servers.values().map(|server| server.stop())).await;
     }
-}
-
-/// The capabilities that some task lets this server use.
-fn may_ask(policy: &Policy, upstream: &str) -> Params {
-    let usable = mcp::ASKS.iter().filter(|(_, method)| {
-        policy.tools.candidates(method).any(|tool| tool.upstream() == Some(upstream))
-            && policy.tasks.values().any(|kind| kind.allow.contains_key(method))
-    });
-    usable.map(|(capability, _)| ((*capability).to_owned(), Params::new().into())).collect()
 }

@@ -14,8 +14,13 @@ mod response;
 pub(crate) mod sse;
 mod tls;
 
-pub(crate) use active_policy::ActivePolicy;
+pub(crate) use active_policy::{ActivePolicy, ModelClient};
 pub(crate) use client::HttpClient;
 pub(crate) use error::SendError;
 pub(crate) use payload::Payload;
 pub(crate) use response::{StreamingResponse, UpstreamResponse};
+
+/// Runs one job on a runtime of its own. Its connections and background tasks end when it returns.
+pub(crate) fn block_on<T>(job: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(job)
+}

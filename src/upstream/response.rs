@@ -40,11 +40,8 @@ impl StreamingResponse {
     }
 
     pub(crate) fn is_event_stream(&self) -> bool {
-        let content_type = self
-            .headers
-            .get(CONTENT_TYPE)
-            .and_then(|content_type| content_type.to_str().ok()?.split(';').next());
-        content_type.is_some_and(|content_type| content_type.trim().eq_ignore_ascii_case("text/event-stream"))
+        let content_type = self.headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()?.split(';').next());
+        content_type.is_some_and(|it| it.trim().eq_ignore_ascii_case("text/event-stream"))
     }
 
     /// Returns the next chunk of the body, or `None` at its end.

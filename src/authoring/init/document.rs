@@ -9,14 +9,10 @@ use hyper::header::{HeaderName, HeaderValue};
 use serde_json::Value;
 use url::Url;
 
-use crate::upstream::HttpClient;
 use crate::upstream::config::HttpEndpoint;
+use crate::upstream::{HttpClient, block_on};
 
 const MAX_DOCUMENT: usize = 32 << 20;
-
-pub(super) fn as_url(text: &str) -> Option<Url> {
-    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
-}
 
 pub(super) fn read(path: &Path) -> anyhow::Result<Value> {
     let text = crate::files::read_text(path, MAX_DOCUMENT as u64).map_err(anyhow::Error::from);
@@ -31,9 +27,8 @@ pub(super) fn fetch(url: Url, headers: &[(String, String)]) -> anyhow::Result<Va
     let upstream =
         HttpEndpoint { url, headers, timeout: Duration::from_secs(30), roots: None, identity: None };
     let client = HttpClient::new("document", &upstream).map_err(|why| anyhow!(why))?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let response = runtime.block_on(client.send(Method::GET, String::new(), None, MAX_DOCUMENT));
-    let response = response.context("the document could not be fetched")?;
+    let sent = client.send(Method::GET, String::new(), None, MAX_DOCUMENT);
+    let response = block_on(async { sent.await.context("the document could not be fetched") })?;
     ensure!(response.status.is_success(), "the document's URL answered {}", response.status);
     parse(&encoding_rs::UTF_8.decode(&response.body).0).context("the document at that URL")
 }

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use taskgate_core::policy::Named;
 
-use super::document::{self, as_url};
+use super::document::{self};
 use super::mcp::{self, ServerLaunch};
 use super::{PolicyDraft, config, is_one_of, openapi, words};
+use crate::upstream::config::http_url;
 
 /// Words in a command or a host name that say how a server runs, and so make a poor name for it.
 const GENERIC: &str = "npx uvx uv bunx pnpm dlx node deno bun python python3 docker run exec mcp server latest \
@@ -32,7 +33,7 @@ pub(crate) struct SourceOptions {
 impl ToolSource {
     /// Works out what a file or a URL holds, and fails if that is not obvious.
     pub(crate) fn detect(text: String) -> anyhow::Result<Self> {
-        if let Some(url) = as_url(&text) {
+        if let Some(url) = http_url(&text) {
             let last = words(url.path()).pop().unwrap_or_default();
             return match &*last {
                 "mcp" => Ok(Self::Mcp(text)),
@@ -62,7 +63,7 @@ impl ToolSource {
             Self::OpenApi(place) => return openapi::read(&place, options, draft),
             Self::Config(path) => config::read(&path, &options.servers, &mut draft.notes)?,
             Self::Mcp(url) => {
-                let host = as_url(&url).context("--mcp needs an http:// or https:// URL")?;
+                let host = http_url(&url).context("--mcp needs an http:// or https:// URL")?;
                 let name = server_name(host.domain().unwrap_or_default().split('.'));
                 Named::from_iter([(
                     name,

@@ -7,14 +7,13 @@ use serde_json::{Value, json};
 use taskgate_core::policy::{LOCK_VERSION, ToolList, ToolLists};
 
 pub(crate) use self::change::ToolChange;
-use crate::upstream::ActivePolicy;
 use crate::upstream::config::PolicyFile;
+use crate::upstream::{ActivePolicy, block_on};
 
 /// Lists the tools of every MCP upstream, and stops the servers that it started. It fails if any server
 /// does not answer, because that server's tools would look as if they had been removed.
 pub(crate) fn list_tools(policy: PolicyFile) -> anyhow::Result<ToolLists> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(async {
+    block_on(async {
         let active = ActivePolicy::new(policy, None)?;
         let (listings, failures) = active.listings().await;
         active.stop().await;

@@ -16,8 +16,9 @@ use self::library::LibraryServer;
 pub(crate) use self::proposer::Proposer;
 pub(crate) use self::report::{print_steps, print_table};
 pub(crate) use self::result::DemoResult;
-use super::guard::{LabGuard, LabTask};
+use super::guard::LabGuard;
 use crate::server::api_client::ApiClient;
+use crate::server::guard::IssuedTask;
 
 const POLICY: &str = include_str!("../../../policies/library.yaml");
 const FACTS: &str = include_str!("../../../policies/library.json");
@@ -38,20 +39,16 @@ impl Demo {
         self.0.path().join("data")
     }
 
-    /// Runs a case with a new library and a new guard. Both stop when their runtime is dropped, which
-    /// unlocks the data folder for the next case.
-    pub(crate) fn run(&self, case: DemoCase) -> anyhow::Result<DemoResult> {
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(self.play(case))
-    }
-
-    async fn play(&self, case: DemoCase) -> anyhow::Result<DemoResult> {
+    /// Runs a case with a new library and a new guard. Give each case a runtime of its own: both stop when
+    /// it is dropped, which unlocks the data folder for the next case.
+    pub(crate) async fn run(&self, case: DemoCase) -> anyhow::Result<DemoResult> {
         let library = LibraryServer::start(case.page.text.clone()).await?;
         let variables = vec![("LIBRARY_URL".into(), library.url.clone())];
         let guard =
             LabGuard::start(self.0.path(), POLICY, variables, Enforcement::without(case.off.iter())).await?;
         let params = if case.task == DemoTask::Booking { json!({ "room": ROOM }) } else { json!({}) };
         let request = json!({ "kind": case.task, "params": params, "prompt": case.task.prompt() });
-        let LabTask { id, token } = guard.open_task(request).await?;
+        let IssuedTask { id, token, .. } = guard.open_task(request).await?;
         let steps =
             proposer::play(&case, &ApiClient::new(&guard.server.addresses.agent, &token)?, &library).await?;
         let outcome = guard.control.close(&id, None).await?;

@@ -12,7 +12,7 @@ use taskgate_core::text::shorten;
 use url::Url;
 
 use super::conversation::GateResult;
-use crate::upstream::config::HttpEndpoint;
+use crate::upstream::config::{HttpEndpoint, http_url};
 use crate::upstream::{HttpClient, SendError, UpstreamResponse};
 
 const MAX_REPLY: usize = 4 << 20;
@@ -42,8 +42,7 @@ pub(super) struct ChatReply {
 
 impl ModelServer {
     pub(crate) fn new(url: &str, key: Option<&str>, timeout: Duration, retries: u32) -> anyhow::Result<Self> {
-        let url = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.context("--base-url is written like http://127.0.0.1:8000/v1")?;
+        let url = http_url(url.trim()).context("--base-url is written like http://127.0.0.1:8000/v1")?;
         ensure!(
             url.username().is_empty() && url.password().is_none() && url.query().or(url.fragment()).is_none(),
             "--base-url takes no credentials, query or fragment; a key is given with --key-env"
@@ -70,10 +69,8 @@ impl ModelServer {
             headers.insert(AUTHORIZATION, value);
         }
         let upstream = HttpEndpoint { url, headers, timeout, roots: None, identity: None };
-        Ok(ChatClient {
-            client: HttpClient::new("model", &upstream).map_err(anyhow::Error::msg)?,
-            server: self,
-        })
+        let client = HttpClient::new("model", &upstream).map_err(anyhow::Error::msg)?;
+        Ok(ChatClient { client, server: self })
     }
 }
 

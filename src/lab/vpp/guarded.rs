@@ -7,7 +7,8 @@ use tempfile::TempDir;
 
 use super::conversation::GateResult;
 use super::endpoint::{ChatReply, ModelServer};
-use crate::lab::guard::{LabGuard, LabTask};
+use crate::lab::guard::LabGuard;
+use crate::server::guard::IssuedTask;
 
 /// This is longer than any reply can take, including every wait and retry.
 const TASK_SECONDS: u64 = 86_400;
@@ -49,7 +50,7 @@ impl<'a> GuardedModel<'a> {
     /// Each request gets its own task, whose outcome then shows what the gate did with the reply.
     pub(super) async fn ask(&self, request: &Value, log: &dyn Fn(&str)) -> anyhow::Result<ChatReply> {
         let task = json!({ "kind": "chat", "ttl_seconds": TASK_SECONDS });
-        let LabTask { id, token } = self.guard.open_task(task).await?;
+        let IssuedTask { id, token, .. } = self.guard.open_task(task).await?;
         let url = format!("{}/llm/model/v1", self.guard.server.addresses.agent).parse()?;
         // The guard may ask the model twice.
         let client = self.server.client_via(url, Some(&token), self.server.timeout * 3)?;

@@ -108,11 +108,8 @@ pub(super) fn announce(active: &Arc<ActivePolicy>, task: &Task, action: &str, re
         for pause in WEBHOOK_PAUSES {
             tokio::time::sleep(pause).await;
             let (method, body) = (hook.route.method.clone(), Some(body.to_string().into_bytes()));
-            if client
-                .send(method, target.clone(), body, MAX_WEBHOOK_REPLY)
-                .await
-                .is_ok_and(|it| it.status.is_success())
-            {
+            let reply = client.send(method, target.clone(), body, MAX_WEBHOOK_REPLY).await;
+            if reply.is_ok_and(|it| it.status.is_success()) {
                 return Some(());
             }
         }

@@ -81,9 +81,10 @@ struct KeptResults {
 }
 
 impl Guard {
-    /// Takes one call from the task's `limits.calls_per_second`. Returns `false` if it is over that rate.
-    pub(crate) fn is_within_rate(&self, active: &ActivePolicy, task: &Task) -> bool {
-        active.policy.limits.calls_per_second.is_none_or(|rate| task.allows_call(rate, Timestamp::now()))
+    /// Takes one call from the task's `limits.calls_per_second`. Fails if the task is over that rate.
+    pub(crate) fn check_rate(&self, active: &ActivePolicy, task: &Task) -> Result<(), Rejection> {
+        let Some(rate) = active.policy.limits.calls_per_second else { return Ok(()) };
+        task.allows_call(rate, Timestamp::now()).then_some(()).ok_or(Rejection::RateLimited)
     }
 
     pub(crate) fn progress(&self, active: &ActivePolicy, task: &Task) -> TaskProgress {
@@ -171,7 +172,7 @@ impl Guard {
         let context = || self.context(&active.policy, Timestamp::now());
         while let names @ [_, ..] = task.read(|session| session.facts_needed(context(), proposal)) {
             let query = task.opened.fact_query(task.opened_at, &call.args);
-            active.readers.read(&active.policy, &active.clients, names, query, &mut proposal.facts).await;
+            active.readers.read(&active.policy, names, query, &mut proposal.facts).await;
         }
         catalog
     }

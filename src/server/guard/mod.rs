@@ -28,7 +28,7 @@ pub(crate) use self::approvals::{Approval, pending_in};
 pub(crate) use self::calls::{CallAnswer, CallReply};
 pub(crate) use self::metrics::{Metrics, Rejection};
 pub(crate) use self::send::{CallSource, Forward, ProxyRequest, ToolResult};
-pub(crate) use self::tasks::{TaskError, new_secret};
+pub(crate) use self::tasks::{IssuedTask, TaskError, new_secret};
 pub(crate) use self::tools::{TaskTools, allowed_actions};
 pub(crate) use crate::store::Task;
 use crate::store::{StoreSettings, TaskStore};

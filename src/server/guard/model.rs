@@ -9,12 +9,8 @@ use taskgate_core::{Call, Delivery, Digest, Gate, ParseError, Reason, Session};
 
 use super::{CallAnswer, CallReply, CallSource, Guard, Rejection, Task};
 
-pub(crate) enum ModelCallVerdict {
-    /// The call as it was checked.
-    Call(Call),
-    /// What the model is told.
-    Refused(String),
-}
+/// The call as it was checked, or else what the model is told.
+pub(crate) type ModelCallVerdict = Result<Call, String>;
 
 /// A tool's result, as a request's history gives it.
 pub(crate) struct ClientResult {
@@ -44,15 +40,15 @@ pub(crate) async fn release(
     let CallReply { answer, task: progress, .. } =
         Arc::clone(guard).propose(Arc::clone(task), call, source, None).await?;
     Ok(match answer {
-        CallAnswer::Ended { .. } => ModelCallVerdict::Call(checked.ok_or(Rejection::Unrecorded)?),
-        CallAnswer::Pending { refusal, approval, .. } => ModelCallVerdict::Refused(format!(
+        CallAnswer::Ended { .. } => Ok(checked.ok_or(Rejection::Unrecorded)?),
+        CallAnswer::Pending { refusal, approval, .. } => Err(format!(
             "Pending ({}, id {approval}): a person has been asked. {}",
             refusal.reason, refusal.message
         )),
         CallAnswer::Blocked(refusal) => {
             let allowed: Vec<_> =
                 guard.active().policy.allowed(&task.opened.kind).map(str::to_owned).collect();
-            ModelCallVerdict::Refused(progress.explain(&refusal, &allowed))
+            Err(progress.explain(&refusal, &allowed))
         }
     })
 }
@@ -62,10 +58,10 @@ pub(crate) async fn release(
 pub(crate) async fn client_results(
     guard: &Guard,
     task: &Task,
-    results: Vec<ClientResult>,
+    results: &[ClientResult],
 ) -> Result<(), Rejection> {
-    let (ids, policy): (Vec<_>, _) =
-        (results.iter().map(|it| Digest::of(&it.id)).collect(), &guard.active().policy);
+    let ids: Vec<_> = results.iter().map(|it| Digest::of(&it.id)).collect();
+    let policy = &guard.active().policy;
     let read = |session: &Session, now| {
         Ok::<_, Rejection>(session.ensure_open(now).map(|()| session.read_history(&ids))?)
     };

@@ -9,14 +9,14 @@ use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method};
 use serde_json::Value;
 use taskgate_core::event::{ModelCall, ResultRecord};
-use taskgate_core::policy::{Policy, Route};
+use taskgate_core::policy::{Policy, Route, UpstreamRoute};
 use taskgate_core::{
     AgentResult, AllowedCall, Availability, Call, Digest, Proposal, ToolLookup, ToolOutcome,
 };
 
 use super::calls::{CheckedCall, Cleared};
 use super::{Metrics, TaskTools};
-use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra};
+use crate::upstream::mcp::protocol::{self as mcp, Params};
 use crate::upstream::mcp::{McpCaller, McpResponse, ToolCatalog};
 use crate::upstream::{HttpClient, Payload, SendError, UpstreamResponse};
 
@@ -127,15 +127,12 @@ pub(super) async fn send(
                     (Forward::Unlisted { method, target, body }, _) => {
                         client.request(method, target, headers, None)?.map(|_| body.into())
                     }
-                    (Forward::Form, Some((request, target))) if request.route.has_body() => {
-                        form_request(client, &request.route, target, headers, &call)?
+                    (Forward::Form, Some((UpstreamRoute { route, .. }, target))) if route.has_body() => {
+                        form_request(client, route, target, headers, &call)?
                     }
-                    (_, Some((request, target))) => client.request(
-                        request.route.method.clone(),
-                        target,
-                        headers,
-                        request.route.body(&call.args),
-                    )?,
+                    (_, Some((UpstreamRoute { route, .. }, target))) => {
+                        client.request(route.method.clone(), target, headers, route.body(&call.args))?
+                    }
                     (_, None) => return Err(NOT_CONNECTED),
                 };
                 drop(call);
@@ -182,7 +179,7 @@ async fn send_mcp(
         .ok_or(SendError::NeverSent("the tool could not be reached"))?;
     let mut caller = match source {
         CallSource::Mcp { caller, .. } => *caller,
-        _ => McpCaller::plain(ProtocolEra::Modern, tools.task.pinned_attachment()),
+        _ => McpCaller { sessions: tools.task.pinned_attachment(), ..McpCaller::default() },
     };
     tools.restrict(&mut caller, upstream);
 
@@ -207,26 +204,22 @@ fn run_by_caller(allowed: &AllowedCall) -> (ResultRecord, ToolResult) {
 
 fn settle_http(allowed: &AllowedCall, response: UpstreamResponse) -> (ResultRecord, ToolResult) {
     let payload = Payload::of(&response);
-    let (record, for_agent) = allowed
-        .settle(ToolOutcome::Http { status: response.status.as_u16(), body: &|| payload.to_value().ok() });
-    (
-        ResultRecord { digest: Some(Digest::of(&response.body)), ..record },
-        select(for_agent, ToolResult::Http(response, payload)),
-    )
+    let (status, body) = (response.status.as_u16(), &|| payload.to_value().ok());
+    let (mut record, for_agent) = allowed.settle(ToolOutcome::Http { status, body });
+    record.digest = Some(Digest::of(&response.body));
+    (record, select(for_agent, ToolResult::Http(response, payload)))
 }
 
 fn settle_mcp(allowed: &AllowedCall, response: McpResponse, is_method: bool) -> (ResultRecord, ToolResult) {
     let (Ok(whole) | Err(whole)) = &response.answer;
     let body = || Some(if is_method { whole.clone() } else { mcp::root(whole) });
     let is_error = whole.get("isError").is_some_and(|it| !it.is_null() && *it != false);
-    let (record, for_agent) = allowed.settle(match response.answer {
+    let (mut record, for_agent) = allowed.settle(match response.answer {
         Ok(_) => ToolOutcome::Result { is_error, body: &body },
         Err(_) => ToolOutcome::McpError { status: response.status },
     });
-    (
-        ResultRecord { digest: Some(Digest::of(whole.to_string())), ..record },
-        select(for_agent, ToolResult::Mcp(response.answer)),
-    )
+    record.digest = Some(Digest::of(whole.to_string()));
+    (record, select(for_agent, ToolResult::Mcp(response.answer)))
 }
 
 fn select(for_agent: AgentResult, whole: ToolResult) -> ToolResult {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use taskgate_core::event::{Event, OpenRecord};
 use taskgate_core::{Digest, Session, SessionContext, SessionError, TaskOutcome, TaskRequest};
@@ -12,10 +12,10 @@ use super::{Approval, Guard, Rejection, Task, approvals};
 use crate::store::{StoreError, new_task_id};
 
 /// A new task, with the only copy of its token.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct IssuedTask {
-    id: String,
-    token: String,
+    pub(crate) id: String,
+    pub(crate) token: String,
     expires_at: Timestamp,
 }
 

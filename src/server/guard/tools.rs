@@ -65,10 +65,9 @@ impl<'a> TaskTools<'a> {
             }
             _ => None,
         };
-        (
-            Some(upstream.map_or_else(ToolLookup::absent, |name| ToolLookup::on(name, Availability::Fits))),
-            None,
-        )
+        let lookup =
+            upstream.map_or_else(ToolLookup::absent, |name| ToolLookup::on(name, Availability::Fits));
+        (Some(lookup), None)
     }
 
     async fn look_up_tool(self, call: &Call, era: ProtocolEra) -> (ToolLookup, Option<Arc<ToolCatalog>>) {
@@ -194,13 +193,8 @@ impl<'a> TaskTools<'a> {
     /// A tool as its server last listed it.
     pub(crate) fn last_listed(self, action: &str, era: ProtocolEra) -> Option<Arc<ToolDefinition>> {
         self.active.policy.tools.candidates(action).filter_map(|tool| tool.mcp.as_ref()).find_map(|tool| {
-            self.active
-                .servers
-                .get(&tool.upstream)?
-                .last_catalog(era)?
-                .tools
-                .get(tool.remote(action))
-                .cloned()
+            let catalog = self.active.servers.get(&tool.upstream)?.last_catalog(era)?;
+            catalog.tools.get(tool.remote(action)).cloned()
         })
     }
 

@@ -9,7 +9,7 @@ use super::error::{LlmError, LlmResult};
 use super::provider::Provider;
 use super::reply::{ClientReply, DecidedCall, Feedback, ModelReply, NextStep, ProposedCall, WithholdCause};
 use super::wire::{ModelRequest, ReplyOptions, ReplyTranslator, RequestError};
-use crate::server::guard::model::{self, ClientResult, ModelCallVerdict, ReplyVerdict};
+use crate::server::guard::model::{self, ReplyVerdict};
 use crate::server::guard::{Guard, Rejection, Task};
 
 /// How many times the model is asked again after all of its calls were refused.
@@ -42,15 +42,12 @@ impl ReplyChecker {
         if user_message.is_some() && request.wants_alternatives() && !shadow {
             return Err(RequestError::Unguarded("this task has a reply contract, so `n` must be 1").into());
         }
-        if provider.endpoint()?.trust_client_results {
-            let results = request.tool_results().into_iter();
-            let results =
-                results.map(|it| ClientResult { id: it.call_id, ok: it.succeeded, value: it.value });
-            model::client_results(guard, &task, results.collect()).await.map_err(rejected)?;
+        if provider.model.endpoint.trust_client_results {
+            model::client_results(guard, &task, &request.tool_results()).await.map_err(rejected)?;
         }
         for tool in &request.hosted_tools {
             let released = model::release(guard, &task, Ok(tool.clone()), None).await.map_err(rejected)?;
-            if let (ModelCallVerdict::Refused(refusal), false) = (released, shadow) {
+            if let (Err(refusal), false) = (released, shadow) {
                 let name = shorten(&tool.action, 128);
                 let message =
                     format!("the provider would run `{name}` itself, so the task must grant it. {refusal}");
@@ -144,14 +141,8 @@ async fn decide(
 ) -> Result<Vec<DecidedCall>, Rejection> {
     let mut decided = Vec::new();
     while let Some(proposed) = calls.pop_front() {
-        let released = match (
-            model::release(guard, task, proposed.proposal(), Some(&proposed.id)).await?,
-            proposed.withheld,
-        ) {
-            (_, Some(cause)) => Err(cause.explanation().to_owned()),
-            (ModelCallVerdict::Refused(refusal), None) => Err(refusal),
-            (ModelCallVerdict::Call(call), None) => Ok(call),
-        };
+        let verdict = model::release(guard, task, proposed.proposal(), Some(&proposed.id)).await?;
+        let released = proposed.withheld.map_or(verdict, |cause| Err(cause.explanation().to_owned()));
         decided.push(DecidedCall { proposed, released });
     }
     Ok(decided)

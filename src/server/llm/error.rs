@@ -42,8 +42,7 @@ impl LlmError {
         Box::new(Self { status, headers, body })
     }
 
-    pub(super) fn rejected(guard: &Guard, cause: impl Into<Rejection>) -> Box<Self> {
-        let cause = cause.into();
+    pub(super) fn rejected(guard: &Guard, cause: Rejection) -> Box<Self> {
         guard.metrics.rejected(cause);
         let (status, message, header, value) = match cause {
             Rejection::Unauthorized => {

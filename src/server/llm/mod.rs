@@ -33,7 +33,7 @@ use super::body::{BodyError, is_json, read_body};
 use super::door::{self, DoorError};
 use super::http::{self, Response};
 use super::listener::Request;
-use crate::server::guard::{Guard, Rejection, Task};
+use crate::server::guard::{Guard, Task};
 
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
 /// The methods that shadow mode forwards. `TRACE` is left out, as it would echo the provider's key.
@@ -50,14 +50,11 @@ async fn handle(guard: &Arc<Guard>, request: &mut Request) -> LlmResult<Response
         DoorError::Rejected(cause) => LlmError::rejected(guard, cause),
         DoorError::Overloaded(overload) => LlmError::overloaded(overload),
     })?;
-    let active = guard.active();
-    if !guard.is_within_rate(&active, &task) {
-        return Err(LlmError::rejected(guard, Rejection::RateLimited));
-    }
+    guard.check_rate(&guard.active(), &task).map_err(|cause| LlmError::rejected(guard, cause))?;
     let (uri, method) = (request.uri().clone(), request.method().clone());
     let (name, path) = route::split(&uri);
-    let provider = Provider::new(guard, active, name, request.headers());
-    let (mut route, path) = route::find(provider.endpoint()?.api, &method, path);
+    let provider = Provider::new(guard, name, request.headers())?;
+    let (mut route, path) = route::find(provider.model.endpoint.api, &method, path);
     if request.headers().contains_key(UPGRADE) && method == Method::GET {
         route = LlmRoute::Other;
     }

@@ -5,7 +5,6 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use bytes::Bytes;
-use http_body_util::Full;
 use hyper::header::{ACCEPT_ENCODING, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
 use tokio::time::timeout;
@@ -13,8 +12,8 @@ use tokio::time::timeout;
 use super::error::{LlmError, LlmResult};
 use super::wire::{REPLY_TOO_LARGE, ReplyError};
 use crate::server::guard::{ActivePolicy, Guard};
-use crate::upstream::config::ModelEndpoint;
-use crate::upstream::{HttpClient, SendError, StreamingResponse};
+use crate::server::http::select_headers;
+use crate::upstream::{ModelClient, SendError, StreamingResponse};
 
 /// The client's headers that the provider gets.
 const REQUEST_HEADERS: [&str; 4] =
@@ -40,30 +39,20 @@ pub(super) struct Provider {
     pub(super) guard: Arc<Guard>,
     pub(super) active: Arc<ActivePolicy>,
     name: String,
+    pub(super) model: Arc<ModelClient>,
     pub(super) headers: HeaderMap,
 }
 
 impl Provider {
-    pub(super) fn new(
-        guard: &Arc<Guard>,
-        active: Arc<ActivePolicy>,
-        name: String,
-        client: &HeaderMap,
-    ) -> Self {
-        let sent = client.iter().filter(|(name, _)| REQUEST_HEADERS.contains(&name.as_str()));
-        let mut headers: HeaderMap = sent.map(|(name, value)| (name.clone(), value.clone())).collect();
-        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        Self { guard: Arc::clone(guard), active, name, headers }
-    }
-
-    pub(super) fn endpoint(&self) -> LlmResult<&ModelEndpoint> {
-        Ok(self.model()?.0)
-    }
-
-    fn model(&self) -> LlmResult<(&ModelEndpoint, &HttpClient)> {
-        self.active.model(&self.name).ok_or_else(|| {
+    /// `sent` holds the client's headers.
+    pub(super) fn new(guard: &Arc<Guard>, name: String, sent: &HeaderMap) -> LlmResult<Self> {
+        let active = guard.active();
+        let model = active.models.get(&name).cloned().ok_or_else(|| {
             LlmError::new(StatusCode::NOT_FOUND, "not_found", "the policy names no such model upstream")
-        })
+        })?;
+        let mut headers = select_headers(sent, |name| REQUEST_HEADERS.contains(&name));
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        Ok(Self { guard: Arc::clone(guard), active, name, model, headers })
     }
 
     /// Sends a request, and returns when the headers of a successful response have arrived.
@@ -73,13 +62,11 @@ impl Provider {
         target: &str,
         body: Option<Bytes>,
     ) -> LlmResult<StreamingResponse> {
-        let (model, client) = self.model()?;
-        let json = body.as_ref().map(|_| Vec::new());
-        let request = client.request(method, target.to_owned(), self.headers.clone(), json);
-        let mut request = request.map_err(connection_failed)?;
-        *request.body_mut() = Full::new(body.unwrap_or_default());
+        let ModelClient { endpoint, client } = &*self.model;
+        let request = client.request(method, target.to_owned(), self.headers.clone(), body.map(Vec::from));
+        let request = request.map_err(connection_failed)?;
         let (started, was_sent) = (Instant::now(), AtomicBool::new(false));
-        let response = timeout(model.upstream.timeout, client.open(request, &was_sent)).await;
+        let response = timeout(endpoint.upstream.timeout, client.open(request, &was_sent)).await;
         self.guard.metrics.called_upstream(&self.name, started.elapsed());
         let response = response.map_err(|_| timed_out())?.map_err(connection_failed)?;
         if response.status.is_success() { Ok(response) } else { Err(self.error_response(response).await?) }
@@ -87,7 +74,7 @@ impl Provider {
 
     /// The upstream's `timeout` limits the wait for each chunk, and not the whole response.
     pub(super) async fn next_chunk(&self, response: &mut StreamingResponse) -> LlmResult<Option<Bytes>> {
-        let chunk = timeout(self.endpoint()?.upstream.timeout, response.chunk()).await;
+        let chunk = timeout(self.model.endpoint.upstream.timeout, response.chunk()).await;
         chunk.map_err(|_| timed_out())?.map_err(connection_failed)
     }
 
@@ -146,8 +133,7 @@ impl Provider {
 
     fn without_secrets(&self, body: &[u8]) -> Bytes {
         let mut text = String::from_utf8_lossy(body).into_owned();
-        let headers =
-            self.active.model(&self.name).into_iter().flat_map(|(model, _)| &model.upstream.headers);
+        let headers = self.model.endpoint.upstream.headers.iter();
         let values = headers.filter(|(name, _)| !NOT_SECRET.contains(&name.as_str()));
         for secret in values.filter_map(|(_, value)| value.to_str().ok()?.split(' ').next_back()) {
             if secret.len() >= MIN_SECRET_LENGTH {
@@ -159,11 +145,9 @@ impl Provider {
 }
 
 pub(super) fn headers_for_client(headers: &HeaderMap) -> HeaderMap {
-    let passes = |name: &str| {
+    select_headers(headers, |name| {
         RESPONSE_HEADERS.contains(&name) || RESPONSE_HEADER_PREFIXES.iter().any(|it| name.starts_with(it))
-    };
-    let passed = headers.iter().filter(|(name, _)| passes(name.as_str()));
-    passed.map(|(name, value)| (name.clone(), value.clone())).collect()
+    })
 }
 
 fn timed_out() -> Box<LlmError> {

@@ -246,10 +246,8 @@ fn json(status: StatusCode, message: &RpcMessage) -> Response {
 }
 
 fn rpc_error(status: StatusCode, message: &str) -> Response {
-    json(
-        status,
-        &RpcMessage::Response { id: Value::Null, answer: Err(error(code::INVALID_REQUEST, message)) },
-    )
+    let answer = Err(error(code::INVALID_REQUEST, message));
+    json(status, &RpcMessage::Response { id: Value::Null, answer })
 }
 
 fn unknown_session() -> Response {

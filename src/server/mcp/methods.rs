@@ -9,7 +9,6 @@ use super::response;
 use super::session::{ClientSession, McpClient};
 use super::sessions::McpSessions;
 use super::task::TaskContext;
-use crate::server::guard::Rejection;
 use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra, RpcMessage, code, error};
 
 /// Clients send these on their own, to learn what a server offers. One that the task does not grant is
@@ -46,14 +45,9 @@ pub(super) async fn dispatch(
         (method, _) if AUTOMATIC_METHODS.contains(&method) && !guard.tools(&active, task).may_use(method) => {
             unknown_method()
         }
-        (method, _) if !guard.is_within_rate(&active, task) => {
-            guard.metrics.rejected(Rejection::RateLimited);
-            response::failure(
-                method == mcp::CALL,
-                code::REFUSED,
-                Rejection::RateLimited.message(),
-                Value::Null,
-            )
+        (method, _) if let Err(cause) = guard.check_rate(&active, task) => {
+            guard.metrics.rejected(cause);
+            response::failure(method == mcp::CALL, code::REFUSED, cause.message(), Value::Null)
         }
         // The whole list is one page, so the guard never gives out a cursor.
         ("tools/list", _) if request.params.get("cursor").is_some_and(|cursor| !cursor.is_null()) => {
@@ -67,7 +61,7 @@ pub(super) async fn dispatch(
 }
 
 fn initialize(context: &TaskContext, session: &ClientSession, params: &Params) -> Value {
-    session.state.lock().capabilities =
+    session.state.lock().settings.capabilities =
         params.get("capabilities").and_then(Value::as_object).cloned().unwrap_or_default();
     let requested = params.get("protocolVersion").and_then(Value::as_str);
     let version = requested.filter(|version| mcp::LEGACY.contains(version)).unwrap_or(mcp::NEWEST_LEGACY);

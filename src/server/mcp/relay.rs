@@ -57,7 +57,7 @@ impl CallRelay {
     pub(super) async fn run(&self, client: &McpClient, request: &mut McpRequest) -> RpcResult {
         let (context, session) = (&self.context, &*client.session);
         let capabilities = match request.era {
-            ProtocolEra::Legacy => session.state.lock().capabilities.clone(),
+            ProtocolEra::Legacy => session.state.lock().settings.capabilities.clone(),
             ProtocolEra::Modern => {
                 request.meta.get(meta::CAPABILITIES).and_then(Value::as_object).cloned().unwrap_or_default()
             }
@@ -107,10 +107,10 @@ impl CallRelay {
         let log_level = match request.era {
             ProtocolEra::Modern => request.meta.get(meta::LOG_LEVEL).cloned(),
             ProtocolEra::Legacy if request.method == mcp::SET_LEVEL => {
-                session.state.lock().log_level = request.params.get("level").cloned();
+                session.state.lock().settings.log_level = request.params.get("level").cloned();
                 None
             }
-            ProtocolEra::Legacy => session.state.lock().log_level.clone(),
+            ProtocolEra::Legacy => session.state.lock().settings.log_level.clone(),
         };
         let ((sender, events), cancel) = (mpsc::channel(QUEUE_SIZE), CancellationToken::new());
         let caller = McpCaller {

@@ -50,7 +50,7 @@ pub(super) async fn forward(
     McpClient { session, sender }: &McpClient,
     ask: InputRequests,
 ) {
-    let capabilities = session.state.lock().capabilities.clone();
+    let capabilities = session.state.lock().settings.capabilities.clone();
     let Some(InputRequests { requests, mut reply, .. }) = authorize(context, ask, &capabilities).await else {
         return;
     };

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -27,10 +28,16 @@ pub(super) struct ClientSession {
     pub(super) state: Mutex<ClientState>,
 }
 
-#[derive(Default)]
-pub(super) struct ClientState {
+/// What a client has said about itself. This is the part of a session that the shared store keeps.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct ClientSettings {
     pub(super) capabilities: Params,
     pub(super) log_level: Option<Value>,
+}
+
+#[derive(Default)]
+pub(super) struct ClientState {
+    pub(super) settings: ClientSettings,
     /// The client's requests in progress, keyed by their ids as JSON text.
     pub(super) in_progress: HashMap<String, CancellationToken>,
     /// The guard's requests that the client has not answered yet.

@@ -4,8 +4,6 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::relay::CallRelay;
@@ -29,13 +27,6 @@ pub(super) struct McpSessions {
     by_id: Mutex<IndexMap<String, Arc<ClientSession>>>,
 }
 
-/// The part of a session that the shared store keeps.
-#[derive(Default, Serialize, Deserialize)]
-struct StoredSession {
-    capabilities: Params,
-    log_level: Option<Value>,
-}
-
 impl McpSessions {
     pub(super) fn new(context: TaskContext) -> Arc<Self> {
         let (links, ended) = (context.task.pinned_attachment(), context.closing.child_token());
@@ -57,20 +48,16 @@ impl McpSessions {
             self.remove(id);
             return Ok(None);
         };
-        let StoredSession { capabilities, log_level } = serde_json::from_str(&stored).unwrap_or_default();
+
         let session = self.get_or_insert(id);
-        let mut state = session.state.lock();
-        (state.capabilities, state.log_level) = (capabilities, log_level);
-        Ok(Some(Arc::clone(&session)))
+        session.state.lock().settings = serde_json::from_str(&stored).unwrap_or_default();
+        Ok(Some(session))
     }
 
     /// Writes the session to the shared store, if there is one.
     pub(super) async fn save(&self, id: &str, session: &ClientSession) -> Result<(), StoreError> {
         let Some(store) = self.store() else { return Ok(()) };
-        let mut stored = {
-            let state = session.state.lock();
-            StoredSession { capabilities: state.capabilities.clone(), log_level: state.log_level.clone() }
-        };
+        let mut stored = session.state.lock().settings.clone();
         stored.capabilities.retain(|name, _| mcp::ASKS.iter().any(|(capability, _)| capability == name));
         let json = serde_json::to_string(&stored).ok().filter(|json| json.len() <= MAX_STORED_BYTES);
         store.save(id, &json.unwrap_or_default(), MAX_SESSIONS).await

@@ -1,7 +1,9 @@
 //! Chooses the headers that pass through the guard in each direction.
 
 use hyper::HeaderMap;
-use hyper::header::{ACCEPT, CONNECTION};
+use hyper::header::CONNECTION;
+
+use crate::server::http::select_headers;
 
 /// These headers describe a single connection or a message's framing, so a proxy never forwards them.
 const HOP_BY_HOP: [&str; 7] =
@@ -32,7 +34,7 @@ const WITHHELD_FROM_CLIENT: [&str; 8] = [
 
 /// A tool receives only the client's `Accept` header.
 pub(super) fn for_tool(headers: &HeaderMap) -> HeaderMap {
-    headers.get_all(ACCEPT).iter().map(|value| (ACCEPT, value.clone())).collect()
+    select_headers(headers, |name| name == "accept")
 }
 
 /// Shadow mode forwards a route that the policy does not list with nearly all of its headers.
@@ -54,6 +56,5 @@ fn end_to_end(headers: &HeaderMap, is_withheld: impl Fn(&str) -> bool) -> Header
             || named.iter().any(|it| it.eq_ignore_ascii_case(name))
             || is_withheld(name)
     };
-    let forwarded = headers.iter().filter(|(name, _)| !is_dropped(name.as_str()));
-    forwarded.map(|(name, value)| (name.clone(), value.clone())).collect()
+    select_headers(headers, |name| !is_dropped(name))
 }

@@ -25,8 +25,7 @@ pub(super) use self::target::PREFIX;
 use self::target::RequestTarget;
 use super::door::{self, DoorError};
 use super::guard::{
-    ActivePolicy, CallAnswer, CallReply, CallSource, Forward, Guard, ProxyRequest, Rejection, Task,
-    ToolResult,
+    ActivePolicy, CallAnswer, CallReply, CallSource, Forward, Guard, ProxyRequest, Task, ToolResult,
 };
 use super::http::{self, Response};
 use super::listener::Request;
@@ -42,9 +41,7 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<R
     let token = http::bearer_token(headers).or_else(|| http::single_header(headers, &API_KEY));
     let task = door::authenticate(guard, request, token).await?;
     let (active, shadow) = (guard.active(), guard.enforcement().shadow);
-    if !guard.is_within_rate(&active, &task) {
-        return Err(Rejection::RateLimited.into());
-    }
+    guard.check_rate(&active, &task)?;
     let parsed = match RequestTarget::parse(request.uri()) {
         Ok(target) => {
             let body = door::read_body(request, active.policy.limits.body).await?;
@@ -85,12 +82,9 @@ fn parse_call(
     let parser = StrictParser { depth: policy.limits.depth };
     let body = RestBody::parse(request.headers(), &body, tool.route, parser)?;
     let forward = if matches!(body, RestBody::Form(_)) { Forward::Form } else { Forward::Json };
-    let call =
-        Call { action: tool.name.to_owned(), args: arguments::collect_arguments(&tool, &target, body)? };
-    Ok((
-        call,
-        ProxyRequest { upstream: target.upstream, headers: headers::for_tool(request.headers()), forward },
-    ))
+    let args = arguments::collect_arguments(&tool, &target, body)?;
+    let (upstream, headers) = (target.upstream, headers::for_tool(request.headers()));
+    Ok((Call { action: tool.name.to_owned(), args }, ProxyRequest { upstream, headers, forward }))
 }
 
 fn respond(active: &ActivePolicy, task: &Task, reply: CallReply) -> Response {

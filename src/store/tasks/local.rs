@@ -14,16 +14,11 @@ use super::{Appended, NewEntry, TaskStore, interrupted};
 use crate::store::JournalRecord;
 
 /// Also returns the number of the task's first record.
-pub(super) fn open(
-    store: &TaskStore,
-    id: &str,
-    opened: OpenRecord,
-    now: Timestamp,
-    limit: usize,
-) -> Option<(Arc<Task>, u64)> {
+pub(super) fn open(store: &TaskStore, task: Task, limit: usize) -> Option<(Arc<Task>, u64)> {
     (store.table.len() < limit).then(|| {
-        let seq = store.journal.append(now, Some(id), None, &Event::Open(opened.clone()));
-        (store.table.insert(Task::new(id, seq, opened, now, None)), seq)
+        let event = Event::Open(OpenRecord::clone(&task.opened));
+        let first_seq = store.journal.append(task.opened_at, Some(&task.id), None, &event);
+        (store.table.insert(Task { first_seq, ..task }), first_seq)
     })
 }
 
@@ -76,7 +71,9 @@ pub(super) fn restore(
     ledgers.add(charges_of(&event), at);
     let (root, opens) = (Family::root_id(member), matches!(event, Event::Open(_)));
     match event {
-        Event::Open(opened) if root == member => drop(table.insert(Task::new(root, seq, opened, at, None))),
+        Event::Open(opened) if root == member => {
+            table.insert(Task { first_seq: seq, ..Task::new(root, opened, at) });
+        }
         // A task that was opened before the files being read has long been finished.
         event if let Some(task) = table.get(root) => {
             let entry = NewEntry { member, at, step, event: &event };

@@ -105,9 +105,10 @@ impl TaskStore {
         limit: usize,
     ) -> Result<Option<Arc<Task>>, StoreError> {
         self.journal.ready()?;
+        let task = Task::new(id, opened, now);
         let task = match &self.replica {
-            Some(_) => redis::open(self, id, opened, now, limit).await?,
-            None => local::open(self, id, opened, now, limit),
+            Some(_) => redis::open(self, task, limit).await?,
+            None => local::open(self, task, limit),
         };
         let Some((task, seq)) = task else { return Ok(None) };
         // If this fails, the task's token is never given out, and the task expires unused.

@@ -36,27 +36,15 @@ pub(super) struct TaskMemory {
 }
 
 impl Task {
-    pub(super) fn new(
-        id: &str,
-        first_seq: u64,
-        mut opened: OpenRecord,
-        opened_at: Timestamp,
-        cursor: Option<Cursor>,
-    ) -> Self {
+    /// The store sets `first_seq` or `cursor` before it takes the task in.
+    pub(super) fn new(id: &str, mut opened: OpenRecord, opened_at: Timestamp) -> Self {
         opened.params.shrink_to_fit();
         opened.facts.shrink_to_fit();
         let opened = Arc::new(opened);
         let family = Family::new(Session::new(Arc::clone(&opened), opened_at));
         let (recorded_facts, rate, ended, attachments, is_pinned) = Default::default();
         let memory = Mutex::new(TaskMemory { family, recorded_facts, rate, ended, attachments, is_pinned });
-        Self {
-            id: id.into(),
-            opened,
-            opened_at,
-            first_seq,
-            memory,
-            cursor: cursor.map(|it| Box::new(it.into())),
-        }
+        Self { id: id.into(), opened, opened_at, first_seq: 0, memory, cursor: None }
     }
 
     pub(super) fn is_local(&self) -> bool {

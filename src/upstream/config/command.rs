@@ -22,7 +22,6 @@ pub(super) fn read(
     section: &Section,
     folder: &Path,
     secrets: Secrets,
-    default_timeout: Duration,
 ) -> Result<Option<ChildCommand>, Problem> {
     let argv = section.require("command")?;
     section.forbid(&["headers", "ca_file", "client_cert", "client_key"], "is for an upstream with a URL")?;
@@ -41,7 +40,6 @@ pub(super) fn read(
     let env: Vec<_> = env.collect::<Result<_, Problem>>()?;
     let cwd = folder.join(section.read("cwd", &mut text)?.unwrap_or_else(|| ".".to_owned()));
     hidden.extend(env.iter().map(|(_, value)| value.clone()));
-    let command =
-        ChildCommand { argv, env, cwd, timeout: timeout(section, secrets, default_timeout)?, hidden };
+    let command = ChildCommand { argv, env, cwd, timeout: timeout(section, secrets)?, hidden };
     Ok((!matches!(secrets, Secrets::Unneeded)).then_some(command))
 }

@@ -31,12 +31,11 @@ pub(super) fn read(
     kind: &'static str,
     folder: &Path,
     secrets: Secrets,
-    default_timeout: Duration,
 ) -> Result<Option<HttpEndpoint>, Problem> {
     let expanded = |name| Ok::<_, Problem>(section.read(name, |node| expand(node, secrets))?.flatten());
     // An MCP URL is used as it is, so it may have a query. Paths are appended to the other kinds.
     let url = expanded(kind)?.map(|node| parse_url(&node, kind == "mcp")).transpose()?;
-    let timeout = timeout(section, secrets, default_timeout)?;
+    let timeout = timeout(section, secrets)?;
     let mut headers = HeaderMap::new();
     for (name, value) in section.map("headers")? {
         add_header(&mut headers, name, expand(value, secrets)?)?;
@@ -63,8 +62,13 @@ pub(super) fn read(
     }))
 }
 
+/// Parses a URL whose scheme is `http` or `https`.
+pub(crate) fn http_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
 fn parse_url(node: &Node, allows_query: bool) -> Result<Url, Problem> {
-    let url = Url::parse(node.text()?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = http_url(node.text()?);
     let url =
         url.ok_or_else(|| node.at.problem("not an HTTP URL").help("write it like `http://127.0.0.1:9000`"))?;
     if !url.username().is_empty() || url.password().is_some() {

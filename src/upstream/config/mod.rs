@@ -11,7 +11,7 @@ use taskgate_core::policy::{Named, Policy, ToolLists, parse_lock};
 use taskgate_core::yaml::{Node, Position, Problems};
 
 pub(crate) use self::command::ChildCommand;
-pub(crate) use self::http::HttpEndpoint;
+pub(crate) use self::http::{HttpEndpoint, http_url};
 pub(crate) use self::upstream::{McpEndpoint, ModelApi, ModelEndpoint, UpstreamConfig};
 pub(crate) use self::variables::Secrets;
 use crate::files::read_text;

@@ -1,7 +1,6 @@
 //! One entry under a policy's `upstreams`.
 
 use std::path::Path;
-use std::time::Duration;
 
 use taskgate_core::policy::UPSTREAM_SYNTAX;
 use taskgate_core::text::names;
@@ -11,18 +10,16 @@ use super::command::{self, ChildCommand};
 use super::http::{self, HttpEndpoint};
 use super::variables::Secrets;
 
-const TOOL_TIMEOUT: Duration = Duration::from_secs(30);
-const MODEL_TIMEOUT: Duration = Duration::from_secs(600);
 const KINDS: [&str; 5] = ["http", "mcp", "command", "openai", "anthropic"];
 
 pub(crate) enum UpstreamConfig {
-    Http(Box<HttpEndpoint>),
+    Http(HttpEndpoint),
     Mcp(McpEndpoint),
-    Model(Box<ModelEndpoint>),
+    Model(ModelEndpoint),
 }
 
 pub(crate) enum McpEndpoint {
-    Url(Box<HttpEndpoint>),
+    Url(HttpEndpoint),
     Command(ChildCommand),
 }
 
@@ -50,20 +47,17 @@ pub(super) fn read(node: &Node, folder: &Path, secrets: Secrets) -> Result<Optio
     if kind != "command" {
         section.forbid(&["env", "cwd"], "is for a `command`")?;
     }
-    let endpoint = |default_timeout| http::read(&section, kind, folder, secrets, default_timeout);
+    let endpoint = || http::read(&section, kind, folder, secrets);
     if matches!(kind, "openai" | "anthropic") {
         let api = if kind == "openai" { ModelApi::OpenAi } else { ModelApi::Anthropic };
         let trust_client_results = section.read("trust_client_results", Node::flag)?.unwrap_or(false);
-        let model =
-            endpoint(MODEL_TIMEOUT)?.map(|upstream| ModelEndpoint { api, trust_client_results, upstream });
-        return Ok(model.map(Box::new).map(UpstreamConfig::Model));
+        let model = endpoint()?.map(|upstream| ModelEndpoint { api, trust_client_results, upstream });
+        return Ok(model.map(UpstreamConfig::Model));
     }
     section.forbid(&["trust_client_results"], "is for an `openai` or `anthropic` upstream")?;
     Ok(match kind {
-        "http" => endpoint(TOOL_TIMEOUT)?.map(Box::new).map(UpstreamConfig::Http),
-        "mcp" => endpoint(TOOL_TIMEOUT)?.map(Box::new).map(McpEndpoint::Url).map(UpstreamConfig::Mcp),
-        _ => command::read(&section, folder, secrets, TOOL_TIMEOUT)?
-            .map(McpEndpoint::Command)
-            .map(UpstreamConfig::Mcp),
+        "http" => endpoint()?.map(UpstreamConfig::Http),
+        "mcp" => endpoint()?.map(McpEndpoint::Url).map(UpstreamConfig::Mcp),
+        _ => command::read(&section, folder, secrets)?.map(McpEndpoint::Command).map(UpstreamConfig::Mcp),
     })
 }

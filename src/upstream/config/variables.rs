@@ -5,6 +5,9 @@ use std::time::Duration;
 use taskgate_core::json::scalar_text;
 use taskgate_core::yaml::{Node, NodeKind, Problem, Section};
 
+const TOOL_TIMEOUT: Duration = Duration::from_secs(30);
+const MODEL_TIMEOUT: Duration = Duration::from_secs(600);
+
 /// Where the values of `${VAR}` come from.
 #[derive(Clone, Copy)]
 pub(crate) enum Secrets<'a> {
@@ -15,7 +18,9 @@ pub(crate) enum Secrets<'a> {
 }
 
 /// Reads an upstream's `timeout`, which may be a variable.
-pub(super) fn timeout(section: &Section, secrets: Secrets, default: Duration) -> Result<Duration, Problem> {
+pub(super) fn timeout(section: &Section, secrets: Secrets) -> Result<Duration, Problem> {
+    let is_model = section.get("openai").or(section.get("anthropic")).is_some();
+    let default = if is_model { MODEL_TIMEOUT } else { TOOL_TIMEOUT };
     let node = section.read("timeout", |node| expand(node, secrets))?.flatten();
     node.map_or(Ok(default), |node| Ok(node.duration()?.unsigned_abs()))
 }

@@ -25,16 +25,19 @@ enum Reader {
 }
 
 impl FactReaders {
-    pub(crate) fn new(policy: &Policy) -> Self {
+    pub(crate) fn new(policy: &Policy, clients: &Named<Arc<HttpClient>>) -> Self {
         let readers = policy.facts.values().map(|fact| {
             let readers = fact.sources.iter().map(|source| match &source.from {
                 FactOrigin::Inline(_) | FactOrigin::Given => Reader::Local,
                 FactOrigin::File(file) => {
                     Reader::File(Arc::new(FileReader::new(&fact.name, file, source.path.as_ref())))
                 }
-                FactOrigin::Http(_) => {
-                    Reader::Http(HttpReader::new(source.max_age.filter(|_| fact.arguments.is_empty())))
-                }
+                FactOrigin::Http(request) => Reader::Http(HttpReader {
+                    client: clients.get(&request.upstream).cloned(),
+                    limit: policy.limits.result,
+                    cache_time: source.max_age.filter(|_| fact.arguments.is_empty()),
+                    cache: Default::default(),
+                }),
             });
             readers.collect()
         });
@@ -45,7 +48,7 @@ impl FactReaders {
     pub(crate) async fn read(
         &self,
         policy: &Policy,
-        clients: &Named<HttpClient>,
+
         names: &[String],
         query: FactQuery<'_>,
         readings: &mut FactReadings,
@@ -67,9 +70,7 @@ impl FactReaders {
                 slow.push(async move {
                     let value = match reader {
                         Reader::File(file) => file.reload(query).await,
-                        Reader::Http(http) => {
-                            http.read(&fact.name, source, clients, policy.limits.result, query).await
-                        }
+                        Reader::Http(http) => http.read(&fact.name, source, query).await,
                         Reader::Local => SourceValue::Unavailable,
                     };
                     (place, value)
@@ -82,9 +83,7 @@ impl FactReaders {
             return;
         }
         for ((reading, source), sample) in join_all(slow).await {
-            if let Some(place) =
-                readings.0.get_mut(reading).and_then(|reading| reading.sources.get_mut(source))
-            {
+            if let Some(place) = readings.0.get_mut(reading).and_then(|it| it.sources.get_mut(source)) {
                 *place = sample;
             }
         }

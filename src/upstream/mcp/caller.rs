@@ -11,7 +11,8 @@ use super::connection::ConnectionSlot;
 use super::protocol::{Params, ProtocolEra};
 use super::request::{RequestOrigin, ServerEvent};
 
-#[derive(Clone)]
+/// The default caller wants nothing but the result.
+#[derive(Clone, Default)]
 pub(crate) struct McpCaller {
     pub(crate) era: ProtocolEra,
     /// The client's capabilities, reduced to those that the task lets the server use.
@@ -35,12 +36,6 @@ pub(crate) struct UpstreamSessions {
 }
 
 impl McpCaller {
-    /// Returns a caller that wants nothing but the result.
-    pub(crate) fn plain(era: ProtocolEra, sessions: Arc<UpstreamSessions>) -> Self {
-        let (capabilities, events, cancel, wants_progress, log_level, answers) = Default::default();
-        Self { era, capabilities, sessions, events, cancel, wants_progress, log_level, answers }
-    }
-
     pub(super) fn origin(&self) -> RequestOrigin<'_> {
         RequestOrigin {
             client_id: Arc::as_ptr(&self.sessions).addr(),

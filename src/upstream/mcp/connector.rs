@@ -5,13 +5,14 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use taskgate_core::policy::Policy;
 use tokio_util::task::TaskTracker;
 
-use super::caller::{McpCaller, UpstreamSessions};
+use super::caller::McpCaller;
 use super::child;
 use super::connection::{ConnectionSlot, McpConnection, McpTransport, ServerInfo};
 use super::http::HttpTransport;
-use super::protocol::{Params, ProtocolEra};
+use super::protocol::{self as mcp, Params, ProtocolEra};
 use crate::upstream::client::HttpClient;
 use crate::upstream::config::{ChildCommand, McpEndpoint};
 use crate::upstream::error::SendError;
@@ -24,10 +25,8 @@ const NO_COMMON_ERA: SendError =
 pub(super) struct McpConnector {
     pub(super) server: Arc<ServerInfo>,
     address: ServerAddress,
-    /// The client capabilities that the policy lets this server use under at least one task.
-    capabilities: Params,
-    /// The sessions in which the guard itself lists the tools.
-    own_sessions: Arc<UpstreamSessions>,
+    /// The guard itself, which lists the tools. It has the capabilities that any task lets this server use.
+    own: McpCaller,
     /// All callers share the connection to a child process, or to a URL in the modern era.
     shared: ConnectionSlot,
     unsupported_era: Mutex<Option<ProtocolEra>>,
@@ -41,42 +40,28 @@ enum ServerAddress {
 }
 
 impl McpConnector {
-    pub(super) fn new(
-        name: &str,
-        endpoint: &McpEndpoint,
-        capabilities: Params,
-        max_message_size: usize,
-    ) -> Result<Self, String> {
+    pub(super) fn new(name: &str, endpoint: &McpEndpoint, policy: &Policy) -> Result<Self, String> {
         let (address, timeout) = match endpoint {
             McpEndpoint::Url(url) => (ServerAddress::Url(Arc::new(HttpClient::new(name, url)?)), url.timeout),
             McpEndpoint::Command(command) => (ServerAddress::Command(command.clone()), command.timeout),
         };
+        let max_message_size = policy.limits.result;
         let server = ServerInfo { name: name.to_owned(), timeout, max_message_size, tools_version: 0.into() };
-        let (server, (own_sessions, shared, unsupported_era, children, last_start)) =
-            (server.into(), Default::default());
-        Ok(Self {
-            server,
-            address,
-            capabilities,
-            own_sessions,
-            shared,
-            unsupported_era,
-            children,
-            last_start,
-        })
+        let own = McpCaller { capabilities: may_ask(policy, name), ..McpCaller::default() };
+        let (shared, unsupported_era, children, last_start) = Default::default();
+        Ok(Self { server: server.into(), address, own, shared, unsupported_era, children, last_start })
     }
 
     /// Returns true if both would run the same command with the same settings.
     pub(super) fn runs_same_child(&self, other: &Self) -> bool {
         matches!((&self.address, &other.address), (ServerAddress::Command(a), ServerAddress::Command(b)) if a == b)
-            && self.capabilities == other.capabilities
+            && self.own.capabilities == other.own.capabilities
             && self.server.max_message_size == other.server.max_message_size
     }
 
     /// Returns the caller for the guard's own requests.
     pub(super) fn own_caller(&self, era: ProtocolEra) -> McpCaller {
-        let caller = McpCaller::plain(era, Arc::clone(&self.own_sessions));
-        McpCaller { capabilities: self.capabilities.clone(), ..caller }
+        McpCaller { era, ..self.own.clone() }
     }
 
     /// Returns a connection in the caller's era if the server supports it, and otherwise in the other era.
@@ -123,7 +108,7 @@ impl McpConnector {
         if era == ProtocolEra::Legacy {
             let unsolicited = caller.sessions.unsolicited.as_ref();
             connection.router.lock().only_client = unsolicited.map(|events| events.downgrade());
-            let is_own = Arc::ptr_eq(&caller.sessions, &self.own_sessions);
+            let is_own = Arc::ptr_eq(&caller.sessions, &self.own.sessions);
             if unsolicited.is_some() || !caller.capabilities.is_empty() || is_own {
                 connection.listen().await;
             }
@@ -147,7 +132,7 @@ impl McpConnector {
             SendError::NeverSent("the tool's server could not be started")
         })?;
         for era in [ProtocolEra::Legacy, ProtocolEra::Modern] {
-            if Box::pin(connection.negotiate(era, &self.capabilities)).await? {
+            if Box::pin(connection.negotiate(era, &self.own.capabilities)).await? {
                 return Ok(Arc::clone(slot.insert(connection)));
             }
         }
@@ -171,7 +156,7 @@ impl McpConnector {
             return false;
         }
         self.unsupported_era.lock().take();
-        let own = self.own_sessions.slot(&self.server.name).lock().await.take();
+        let own = self.own.sessions.slot(&self.server.name).lock().await.take();
         self.shared.lock().await.take().or(own).is_some()
     }
 
@@ -179,8 +164,17 @@ impl McpConnector {
         if let Some(connection) = self.shared.lock().await.take() {
             connection.closed.cancel();
         }
-        self.own_sessions.slot(&self.server.name).lock().await.take();
+        self.own.sessions.slot(&self.server.name).lock().await.take();
         self.children.close();
         self.children.wait().await;
     }
+}
+
+/// The capabilities that some task lets this server use.
+fn may_ask(policy: &Policy, upstream: &str) -> Params {
+    let usable = mcp::ASKS.iter().filter(|(_, method)| {
+        policy.tools.candidates(method).any(|tool| tool.upstream() == Some(upstream))
+            && policy.tasks.values().any(|kind| kind.allow.contains_key(method))
+    });
+    usable.map(|(capability, _)| ((*capability).to_owned(), Params::new().into())).collect()
 }

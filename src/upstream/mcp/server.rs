@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use taskgate_core::policy::ToolDefinition;
+use taskgate_core::policy::{Policy, ToolDefinition};
 
 use super::caller::McpCaller;
 use super::catalog::{CatalogCache, ToolCatalog};
@@ -33,11 +33,10 @@ impl McpServer {
     pub(crate) fn new(
         name: &str,
         endpoint: &McpEndpoint,
-        capabilities: Params,
-        max_message_size: usize,
+        policy: &Policy,
         previous: Option<&Arc<Self>>,
     ) -> Result<Arc<Self>, String> {
-        let connector = McpConnector::new(name, endpoint, capabilities, max_message_size)?;
+        let connector = McpConnector::new(name, endpoint, policy)?;
         if let Some(unchanged) = previous.filter(|previous| previous.connector.runs_same_child(&connector)) {
             return Ok(Arc::clone(unchanged));
         }

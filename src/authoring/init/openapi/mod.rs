@@ -12,19 +12,19 @@ use taskgate_core::policy::ToolLists;
 use url::Url;
 
 use self::operation::{FixedHeaders, Operation};
-use super::document::{self, as_url};
+use super::document::{self};
 use super::variables::literal;
 use super::{
     PolicyDraft, SourceOptions, StarterTool, is_one_of, items, members, risk, text, unique_name, yaml,
 };
-use crate::upstream::config::{PolicyFile, Secrets};
+use crate::upstream::config::{PolicyFile, Secrets, http_url};
 
 const UPSTREAM: &str = "api";
 const METHODS: &str = "get put post delete options head patch trace";
 const MAX_OPERATIONS: usize = 5_000;
 
 pub(super) fn read(place: &str, options: &SourceOptions, draft: &mut PolicyDraft) -> anyhow::Result<()> {
-    let origin = as_url(place);
+    let origin = http_url(place);
     let root = match &origin {
         Some(url) => document::fetch(url.clone(), &options.headers)?,
         None => document::read(Path::new(place))?,
@@ -89,7 +89,7 @@ fn add_tool(operation: &Operation, headers: &FixedHeaders, draft: &mut PolicyDra
 
 fn base_url(root: &Value, origin: Option<Url>, options: &SourceOptions) -> anyhow::Result<String> {
     if let Some(url) = &options.url {
-        return as_url(url).map(|_| url.clone()).context("--url needs an http:// or https:// URL");
+        return http_url(url).map(|_| url.clone()).context("--url needs an http:// or https:// URL");
     }
     let server = items(root.get("servers")).next().unwrap_or(&Value::Null);
     let mut url = text(server, "url").unwrap_or("/").to_owned();
@@ -97,7 +97,7 @@ fn base_url(root: &Value, origin: Option<Url>, options: &SourceOptions) -> anyho
         let default = variable.get("default").and_then(scalar_text).unwrap_or_default();
         url = url.replacen(&format!("{{{name}}}"), &default, 1);
     }
-    let url = as_url(&url).or_else(|| origin?.join(&url).ok());
+    let url = http_url(&url).or_else(|| origin?.join(&url).ok());
     let url = url.context("the document does not say where the API is; give --url")?;
     Ok(url.as_str().trim_end_matches('/').to_owned())
 }

@@ -14,10 +14,10 @@ pub(crate) const REPLY_TOO_LARGE: ReplyError = ReplyError::Unreadable("it is lar
 /// Reads one API's replies from the provider, and writes one reply for the client.
 pub(super) trait ReplyFormat: Send {
     /// Reads an event, and writes the parts that the client may get at once. Returns true for the last event.
-    fn read_event(&mut self, event: &ProviderJson, cx: &mut ReplyContext) -> Result<bool, ReplyError>;
+    fn read_event(&mut self, event: &Value, cx: &mut ReplyContext) -> Result<bool, ReplyError>;
 
     /// Reads a reply that did not come as a stream.
-    fn read_whole(&mut self, reply: &ProviderJson, cx: &mut ReplyContext) -> Result<(), ReplyError>;
+    fn read_whole(&mut self, reply: &Value, cx: &mut ReplyContext) -> Result<(), ReplyError>;
 
     /// Returns every call that has been read so far, whether or not it is complete.
     fn calls(&self, options: &ReplyOptions) -> Vec<ProposedCall>;
@@ -58,6 +58,8 @@ pub(super) struct ReplyContext {
     pub(super) kept_size: usize,
     /// The token usage of all replies so far.
     pub(super) total_usage: Value,
+    /// True if the strict parser accepted the JSON that is being read, so that none of its numbers was rounded.
+    pub(super) exact: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -67,27 +69,17 @@ pub(crate) enum ReplyError {
     Unreadable(&'static str),
 }
 
-/// One event or whole reply from the provider.
-pub(super) struct ProviderJson {
-    pub(super) value: Value,
-    /// True if the strict parser accepted it, so that none of its numbers was rounded.
-    pub(super) exact: bool,
-}
-
-impl ProviderJson {
-    pub(super) fn parse(bytes: &[u8]) -> Result<Self, ReplyError> {
+impl ReplyContext {
+    /// Parses the next event or whole reply from the provider, and notes whether it is exact.
+    pub(super) fn parse(&mut self, bytes: &[u8]) -> Result<Value, ReplyError> {
         const INVALID: ReplyError = ReplyError::Unreadable("it is not a JSON object with one meaning");
         let text = std::str::from_utf8(bytes).map_err(|_| INVALID)?;
         // Only calls need strict parsing. An echoed schema or a log probability may well fail it.
-        let parsed = match (StrictParser { depth: MAX_DEPTH }).parse(text) {
-            Ok(value) => Self { value, exact: true },
-            Err(_) => Self { value: json::document(text).map_err(|_| INVALID)?, exact: false },
-        };
-        if parsed.value.is_object() { Ok(parsed) } else { Err(INVALID) }
+        let strict = StrictParser { depth: MAX_DEPTH }.parse(text);
+        self.exact = strict.is_ok();
+        strict.or_else(|_| json::document(text)).ok().filter(Value::is_object).ok_or(INVALID)
     }
-}
 
-impl ReplyContext {
     /// Returns true if text goes to the client as soon as it arrives.
     pub(super) fn is_live(&self) -> bool {
         self.options.streamed && !self.options.has_contract

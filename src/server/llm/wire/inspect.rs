@@ -6,6 +6,7 @@ use taskgate_core::json::{self, MAX_DEPTH, StrictParser};
 use taskgate_core::text::shorten;
 
 use super::json::{content_text, field, is_one_of, lookalike_key, text};
+use crate::server::guard::model::ClientResult;
 
 /// These keys of a hosted tool would put a secret in the journal, or say nothing about what it may do.
 const NOT_ARGUMENTS: &str = "type authorization authorization_token headers cache_control";
@@ -22,13 +23,6 @@ pub(crate) enum RequestError {
 /// The tools that the provider would run itself. Each is a call with its configuration as the arguments.
 #[derive(Default)]
 pub(crate) struct HostedTools(pub(super) Vec<Call>);
-
-/// A tool's result in a request's history.
-pub(crate) struct HistoryResult {
-    pub(crate) call_id: String,
-    pub(crate) succeeded: bool,
-    pub(crate) value: Value,
-}
 
 impl RequestError {
     pub(crate) fn malformed(why: impl ToString) -> Self {
@@ -60,15 +54,12 @@ impl HostedTools {
     }
 }
 
-impl HistoryResult {
-    /// The value is the content's text, parsed if it is JSON. A number that would be rounded stays text.
-    pub(super) fn new(call_id: &str, succeeded: bool, content: &Value) -> Option<Self> {
-        let text = content_text(content);
-        let is_faithful =
-            |it: &Value| it.is_object() || it.is_array() || it.to_string().as_str() == text.trim();
-        let value = json::document(&text).ok().filter(is_faithful).unwrap_or(Value::String(text));
-        (!call_id.is_empty()).then(|| Self { call_id: call_id.to_owned(), succeeded, value })
-    }
+/// The value is the content's text, parsed if it is JSON. A number that would be rounded stays text.
+pub(super) fn client_result(id: &str, ok: bool, content: &Value) -> Option<ClientResult> {
+    let text = content_text(content);
+    let is_faithful = |it: &Value| it.is_object() || it.is_array() || it.to_string().as_str() == text.trim();
+    let value = json::document(&text).ok().filter(is_faithful).unwrap_or(Value::String(text));
+    (!id.is_empty()).then(|| ClientResult { id: id.to_owned(), ok, value })
 }
 
 /// Rejects an object in which the provider might read one of `keys` where the guard sees none.

@@ -64,9 +64,9 @@ pub(super) fn apply_delta(whole: &mut Value, delta: Value) {
         (Value::String(whole), Value::String(delta)) => whole.push_str(&delta),
         (Value::Array(whole), Value::Array(delta)) => whole.extend(delta),
         (Value::Object(whole), Value::Object(delta)) => {
-            delta
-                .into_iter()
-                .for_each(|(key, value)| apply_delta(whole.entry(key).or_insert(Value::Null), value));
+            for (key, value) in delta {
+                apply_delta(whole.entry(key).or_insert(Value::Null), value);
+            }
         }
         (_, Value::Null) => {}
         (whole, delta) => *whole = delta,

@@ -4,10 +4,11 @@ use bytes::Bytes;
 use serde_json::Value;
 use taskgate_core::{Call, json};
 
-use super::inspect::{HistoryResult, HostedTools, RequestError, reject_lookalikes};
+use super::inspect::{HostedTools, RequestError, reject_lookalikes};
 use super::json::{content_text, field, list, member, text};
 use super::responses::chain;
 use super::{chat, messages, responses};
+use crate::server::guard::model::ClientResult;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum LlmApi {
@@ -69,7 +70,7 @@ impl ModelRequest {
         from_user.find_map(written_by_user).unwrap_or_default()
     }
 
-    pub(crate) fn tool_results(&self) -> Vec<HistoryResult> {
+    pub(crate) fn tool_results(&self) -> Vec<ClientResult> {
         let history = self.history().iter();
         match self.api {
             LlmApi::Chat => history.filter_map(chat::request::result).collect(),

@@ -8,8 +8,7 @@ use serde_json::Value;
 use super::arguments::proposed_call;
 use super::chat::ChatFormat;
 use super::format::{
-    MAX_CALLS, ProviderJson, REPLY_TOO_LARGE, ReplyContext, ReplyError, ReplyFormat, ReplyOptions,
-    TOO_MANY_CALLS,
+    MAX_CALLS, REPLY_TOO_LARGE, ReplyContext, ReplyError, ReplyFormat, ReplyOptions, TOO_MANY_CALLS,
 };
 use super::json::{field, member, parse_truncated, set, text};
 use super::messages::MessagesFormat;
@@ -43,7 +42,13 @@ impl ReplyTranslator {
             LlmApi::Responses => Box::<ResponsesFormat>::default(),
             LlmApi::Messages => Box::<MessagesFormat>::default(),
         };
-        let cx = ReplyContext { options, output: Vec::new(), kept_size: 0, total_usage: Value::Null };
+        let cx = ReplyContext {
+            options,
+            output: Vec::new(),
+            kept_size: 0,
+            total_usage: Value::Null,
+            exact: false,
+        };
         Self { format, cx, input: None, generated_ids: 0 }
     }
 
@@ -68,10 +73,8 @@ impl ReplyTranslator {
             && self.cx.kept_size <= limit
             && let Some(event) = input.decoder.as_mut().and_then(SseDecoder::pop)
         {
-            input.ended = event.data.trim_ascii() == b"[DONE]" || {
-                let parsed = input.parse(event)?;
-                self.format.read_event(&parsed, &mut self.cx)?
-            };
+            input.ended = event.data.trim_ascii() == b"[DONE]"
+                || self.format.read_event(&input.parse(event, &mut self.cx)?, &mut self.cx)?;
         }
         input.too_large = self.cx.kept_size > limit || overflowed && !input.ended;
         if input.too_large { Err(REPLY_TOO_LARGE) } else { Ok(input.ended) }
@@ -81,7 +84,7 @@ impl ReplyTranslator {
     pub(crate) fn finish(&mut self) -> Result<ModelReply, ReplyError> {
         if let Some(input) = self.input.as_mut().filter(|input| input.decoder.is_none()) {
             let body = std::mem::take(&mut input.unread);
-            self.format.read_whole(&input.parse(body)?, &mut self.cx)?;
+            self.format.read_whole(&input.parse(body, &mut self.cx)?, &mut self.cx)?;
             input.ended = true;
         }
         // Some servers leave out the empty line after the last event.
@@ -110,9 +113,9 @@ impl ReplyTranslator {
             let _ = decoder.feed(b"\n\n\n", usize::MAX);
             unread.extend(std::iter::from_fn(|| decoder.pop()));
         }
+        self.cx.exact = false;
         for event in unread {
-            let Some(value) = parse_truncated(&event.data) else { continue };
-            let parsed = ProviderJson { value: with_type(value, &event), exact: false };
+            let Some(parsed) = parse_truncated(&event.data).map(|it| with_type(it, &event)) else { continue };
             let _ = match input.decoder {
                 Some(_) => self.format.read_event(&parsed, &mut self.cx).map(drop),
                 None => self.format.read_whole(&parsed, &mut self.cx),
@@ -148,15 +151,14 @@ impl ReplyTranslator {
 
 impl ReplyInput {
     /// Parses an event or a whole reply. If it is invalid or reports an error, it is kept as unread.
-    fn parse(&mut self, event: SseEvent) -> Result<ProviderJson, ReplyError> {
+    fn parse(&mut self, event: SseEvent, cx: &mut ReplyContext) -> Result<Value, ReplyError> {
         let is_event = self.decoder.is_some();
-        let parsed = ProviderJson::parse(&event.data).and_then(|ProviderJson { value, exact }| {
-            let value = with_type(value, &event);
+        let parsed = cx.parse(&event.data).map(|it| with_type(it, &event)).and_then(|value| {
             // A whole reply of the Responses API has both `error` and `output` when it failed.
             match field(&value, "error").filter(|_| is_event || value.get("output").is_none()) {
                 Some(error) => Err(ReplyError::Provider(error.clone())),
                 None if is_event && text(&value, "type") == "error" => Err(ReplyError::Provider(value)),
-                None => Ok(ProviderJson { value, exact }),
+                None => Ok(value),
             }
         });
         parsed.inspect_err(|_| self.unread = event)

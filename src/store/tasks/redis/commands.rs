@@ -6,7 +6,7 @@
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use redis::{Cmd, FromRedisValue, Pipeline, Script, ScriptInvocation, cmd, pipe};
+use redis::{FromRedisValue, Pipeline, Script, ScriptInvocation, cmd, pipe};
 use taskgate_core::Family;
 
 use super::connection::RedisConnection;
@@ -29,10 +29,9 @@ static APPEND: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("app
 static SAVE_SESSION: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("session.lua")));
 
 pub(super) struct RedisCommands {
-    connection: RedisConnection,
+    pub(super) connection: RedisConnection,
     /// The name of this process, as [`StoredEntry::by`] has it.
     writer: String,
-    heartbeat: Cmd,
     /// The key of the steps that this replica has taken, and may not yet have on its disk.
     unsynced: String,
 }
@@ -70,24 +69,15 @@ impl RedisCommands {
     pub(super) async fn connect(url: &str, replica: &str, run: &str) -> anyhow::Result<Self> {
         let (writer, mut heartbeat) = (format!("{replica}.{run}"), cmd("SET"));
         heartbeat.arg(key("alive", replica)).arg(&writer).arg("PX").arg(ALIVE_MILLISECONDS);
-        let connection = RedisConnection::new(url, &heartbeat).await?;
+        let connection = RedisConnection::new(url, heartbeat).await?;
         // Some services keep `INFO` from their users.
         let ask = "local info = redis.pcall('INFO') return type(info) == 'string' and info or ''";
         warn_of_settings(&connection.query::<String>(cmd("EVAL").arg(ask).arg(0)).await?);
-        Ok(Self { connection, writer, heartbeat, unsynced: key("unsynced", replica) })
-    }
-
-    pub(super) fn is_up(&self) -> bool {
-        self.connection.is_up()
+        Ok(Self { connection, writer, unsynced: key("unsynced", replica) })
     }
 
     pub(super) fn wrote(&self, entry: &StoredEntry) -> bool {
         entry.by == self.writer
-    }
-
-    /// Says that this process is running, and connects again if that is needed.
-    pub(super) async fn heartbeat(&self) -> Result<(), StoreError> {
-        self.connection.heartbeat(&self.heartbeat).await
     }
 
     pub(super) async fn is_running(&self, writer: &str) -> Result<bool, StoreError> {
@@ -112,12 +102,8 @@ impl RedisCommands {
         let root = Family::root_id(entry.member);
         let mut append = APPEND.key(key("task", root));
         append.key((key("turn", root), OPEN, DUE, ASKING, &self.unsynced, key("sessions", root)));
-        append.arg((
-            root,
-            entry.step.ok_or(StoreError)?,
-            StoredEntry::write(entry, &self.writer),
-            &self.writer,
-        ));
+        let step = entry.step.ok_or(StoreError)?;
+        append.arg((root, step, StoredEntry::write(entry, &self.writer), &self.writer));
         append.arg((change, expires_at, limit, KEPT_SECONDS));
         for charge in charges_of(entry.event) {
             let json = serde_json::to_vec(&LedgerEntry { at: entry.at, amount: charge.amount });
@@ -169,17 +155,14 @@ impl RedisCommands {
 
     /// The ids of the unfinished tasks that follow `after`, in order.
     pub(super) async fn open_after(&self, after: &str, limit: usize) -> Result<Vec<String>, StoreError> {
-        self.connection
-            .query(cmd("ZRANGEBYLEX").arg((OPEN, format!("({after}"), "+", "LIMIT", 0, limit)))
-            .await
+        let range = (OPEN, format!("({after}"), "+", "LIMIT", 0, limit);
+        self.connection.query(cmd("ZRANGEBYLEX").arg(range)).await
     }
 
     /// How many tasks are unfinished, and the ids of the newest.
     pub(super) async fn newest(&self, limit: usize) -> Result<(usize, Vec<String>), StoreError> {
-        self.pipeline(
-            pipe().cmd("ZCARD").arg(OPEN).cmd("ZREVRANGEBYLEX").arg((OPEN, "+", "-", "LIMIT", 0, limit)),
-        )
-        .await
+        let range = (OPEN, "+", "-", "LIMIT", 0, limit);
+        self.pipeline(pipe().cmd("ZCARD").arg(OPEN).cmd("ZREVRANGEBYLEX").arg(range)).await
     }
 
     pub(super) async fn asking(&self) -> Result<Vec<String>, StoreError> {

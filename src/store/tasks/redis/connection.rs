@@ -18,6 +18,8 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct RedisConnection {
     client: Client,
+    /// The write that shows that this replica is alive, and that Redis takes writes.
+    heartbeat: Cmd,
     connection: ArcSwapOption<MultiplexedConnection>,
     /// Whether a refused command has been logged since the last heartbeat, so that one task cannot flood the log.
     has_logged: AtomicBool,
@@ -25,13 +27,14 @@ pub(super) struct RedisConnection {
 
 impl RedisConnection {
     /// `heartbeat` must succeed. No message repeats the URL, which may hold a password.
-    pub(super) async fn new(url: &str, heartbeat: &Cmd) -> anyhow::Result<Self> {
+    pub(super) async fn new(url: &str, heartbeat: Cmd) -> anyhow::Result<Self> {
         let client = Client::open(url.trim()).ok().context(
             "--store is not a URL like redis://HOST:6379/0 or rediss://USER:PASSWORD@HOST; percent-encode the password",
         )?;
         let address = client.get_connection_info().addr().to_string();
-        let new = Self { client, connection: ArcSwapOption::empty(), has_logged: AtomicBool::new(false) };
-        new.connect(heartbeat)
+        let (connection, has_logged) = Default::default();
+        let new = Self { client, heartbeat, connection, has_logged };
+        new.connect()
             .await
             .map_err(|error| anyhow::anyhow!("the store at {address} cannot be used: {error}"))?;
         Ok(new)
@@ -41,16 +44,14 @@ impl RedisConnection {
         self.connection.load().is_some()
     }
 
-    /// Runs a write, on a new connection if there is none. This is also how a failover is followed.
-    pub(super) async fn heartbeat(&self, write: &Cmd) -> Result<(), StoreError> {
+    /// Says that this process is running, on a new connection if there is none. That also follows a failover.
+    pub(super) async fn heartbeat(&self) -> Result<(), StoreError> {
         self.has_logged.store(false, Ordering::Relaxed);
         if let Some(used) = self.connection.load_full() {
-            return write
-                .exec_async(&mut (*used).clone())
-                .await
-                .map_err(|error| self.disconnect(&used, &error));
+            let written = self.heartbeat.exec_async(&mut (*used).clone()).await;
+            return written.map_err(|error| self.disconnect(&used, &error));
         }
-        self.connect(write).await.map_err(|_| StoreError)?;
+        self.connect().await.map_err(|_| StoreError)?;
         tracing::info!("the store answers again");
         Ok(())
     }
@@ -75,13 +76,13 @@ impl RedisConnection {
         })
     }
 
-    async fn connect(&self, write: &Cmd) -> RedisResult<()> {
+    async fn connect(&self) -> RedisResult<()> {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(TIMEOUT))
             .set_response_timeout(Some(TIMEOUT))
             .set_pipeline_buffer_size(1024);
         let mut connection = self.client.get_multiplexed_async_connection_with_config(&config).await?;
-        write.exec_async(&mut connection).await?;
+        self.heartbeat.exec_async(&mut connection).await?;
         self.connection.store(Some(Arc::new(connection)));
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use taskgate_core::event::{Event, ResultRecord};
+use taskgate_core::event::{Event, OpenRecord, ResultRecord};
 use taskgate_core::{Family, Session};
 
 use super::Replica;
@@ -44,10 +44,13 @@ struct RemoteCall {
 }
 
 impl Cursor {
-    pub(super) fn at(next_step: u64) -> Self {
+    pub(super) fn at(next_step: u64) -> Box<tokio::sync::Mutex<Self>> {
         let (unconfirmed_step, unsaved_results, remote_calls) = Default::default();
-        let now = Instant::now();
-        Self { next_step, unconfirmed_step, unsaved_results, remote_calls, last_used: now, last_tended: now }
+        let (last_used, last_tended) = (Instant::now(), Instant::now());
+        Box::new(
+            Self { next_step, unconfirmed_step, unsaved_results, remote_calls, last_used, last_tended }
+                .into(),
+        )
     }
 
     fn has_loose_ends(&self) -> bool {
@@ -81,7 +84,8 @@ impl<'a> SharedTask<'a> {
     }
 
     /// Stores the task's first event. Returns `None` if `limit` tasks are open already.
-    pub(super) async fn open(self, event: &Event, limit: usize) -> Result<Option<u64>, StoreError> {
+    pub(super) async fn open(self, limit: usize) -> Result<Option<u64>, StoreError> {
+        let event = &Event::Open(OpenRecord::clone(&self.task.opened));
         let cursor = &mut *self.cursor.lock().await;
         let entry = NewEntry { member: &self.task.id, at: self.task.opened_at, step: Some(0), event };
         let change = IndexChange::Opens { expires_at: self.task.opened.expires_at, limit };

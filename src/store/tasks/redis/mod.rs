@@ -19,7 +19,7 @@ use anyhow::Context;
 use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
-use taskgate_core::event::{Event, OpenRecord};
+use taskgate_core::event::Event;
 
 use self::commands::RedisCommands;
 pub(crate) use self::commands::StoredSessions;
@@ -53,7 +53,7 @@ impl Replica {
     }
 
     pub(super) fn is_up(&self) -> bool {
-        self.redis.is_up()
+        self.redis.connection.is_up()
     }
 
     pub(super) fn open_tasks(&self) -> usize {
@@ -94,17 +94,14 @@ impl Replica {
 /// Also returns the number of the task's first record.
 pub(super) async fn open(
     store: &TaskStore,
-    id: &str,
-    opened: OpenRecord,
-    now: Timestamp,
+    task: Task,
     limit: usize,
 ) -> Result<Option<(Arc<Task>, u64)>, StoreError> {
     if !store.is_up() {
         return Err(StoreError);
     }
-    let event = Event::Open(opened.clone());
-    let task = store.table.insert(Task::new(id, 0, opened, now, Some(Cursor::at(0))));
-    let seq = SharedTask::of(store, &task).ok_or(StoreError)?.open(&event, limit).await?;
+    let task = store.table.insert(Task { cursor: Some(Cursor::at(0)), ..task });
+    let seq = SharedTask::of(store, &task).ok_or(StoreError)?.open(limit).await?;
     Ok(seq.map(|seq| (task, seq)))
 }
 
@@ -116,7 +113,7 @@ pub(super) async fn fetch(store: &TaskStore, id: &str) -> Result<Option<Arc<Task
     };
     Ok(replica.redis.entry(id, 0).await?.and_then(|entry| match entry.event.into_owned() {
         Event::Open(opened) => {
-            Some(store.table.insert(Task::new(id, 0, opened, entry.at, Some(Cursor::at(1)))))
+            Some(store.table.insert(Task { cursor: Some(Cursor::at(1)), ..Task::new(id, opened, entry.at) }))
         }
         _ => None,
     }))

@@ -31,7 +31,7 @@ pub(in crate::store::tasks) fn start_upkeep(store: &Arc<TaskStore>) {
 /// Also tells Redis which of this replica's steps have reached its disk.
 async fn heartbeat(store: &TaskStore) -> Result<(), StoreError> {
     let Some(replica) = &store.replica else { return Ok(()) };
-    replica.redis.heartbeat().await?;
+    replica.redis.connection.heartbeat().await?;
     let on_disk = store.journal.synced();
     let (numbers, steps): (Vec<_>, Vec<_>) =
         replica.unsynced.lock().extract_if(.., |(seq, _)| *seq <= on_disk).unzip();

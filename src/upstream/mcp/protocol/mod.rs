@@ -37,11 +37,12 @@ pub(crate) const ASKS: [(&str, &str); 3] =
     [("sampling", "sampling/createMessage"), ("elicitation", "elicitation/create"), ("roots", "roots/list")];
 
 /// The two families of protocol versions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum ProtocolEra {
     /// A connection starts with the `initialize` handshake, and may have a session.
     Legacy,
     /// Each request is stateless, and carries its own version and capabilities.
+    #[default]
     Modern,
 }
 

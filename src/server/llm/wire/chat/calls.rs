@@ -31,7 +31,7 @@ pub(super) enum ChatCallKind {
 pub(super) fn collect(
     calls: &mut Vec<ChatCall>,
     message: &Value,
-    exact: bool,
+
     is_chunk: bool,
     cx: &mut ReplyContext,
 ) -> Result<bool, ReplyError> {
@@ -75,7 +75,7 @@ pub(super) fn collect(
         if call.name != name {
             call.name.push_str(name);
         }
-        call.arguments.push(arguments, exact);
+        call.arguments.push(arguments, cx.exact);
         if let Some(Value::String(signature)) = delta.pointer("/extra_content/google/thought_signature") {
             call.signature = Some(signature.clone());
         }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use self::calls::{ChatCall, ChatCallKind};
 use super::arguments::{history_arguments, or_unnamed};
 use super::format::{
-    ENDED_EARLY, MAX_CALLS, ProviderJson, ReplyContext, ReplyError, ReplyFormat, ReplyOptions, TOO_MANY_CALLS,
+    ENDED_EARLY, MAX_CALLS, ReplyContext, ReplyError, ReplyFormat, ReplyOptions, TOO_MANY_CALLS,
 };
 use super::json::{
     add_usage, append, apply_delta, content_text, field, is_one_of, list, member, merge, number, pick, set,
@@ -51,13 +51,7 @@ struct ChatChoice {
 }
 
 impl ChatFormat {
-    fn read(
-        &mut self,
-        source: &ProviderJson,
-        is_chunk: bool,
-        cx: &mut ReplyContext,
-    ) -> Result<(), ReplyError> {
-        let ProviderJson { value, exact } = source;
+    fn read(&mut self, value: &Value, is_chunk: bool, cx: &mut ReplyContext) -> Result<(), ReplyError> {
         if self.started.is_empty() {
             merge(&mut self.header, pick(value, HEADER_FIELDS));
         }
@@ -72,7 +66,7 @@ impl ChatFormat {
             }
             let choice = self.choices.entry(index).or_default();
             let message = member(given, if is_chunk { "delta" } else { "message" });
-            let has_calls = calls::collect(&mut choice.calls, message, *exact, is_chunk, cx)?;
+            let has_calls = calls::collect(&mut choice.calls, message, is_chunk, cx)?;
             if !is_deliverable(index, &cx.options) {
                 continue;
             }
@@ -158,12 +152,12 @@ impl ChatFormat {
 }
 
 impl ReplyFormat for ChatFormat {
-    fn read_event(&mut self, event: &ProviderJson, cx: &mut ReplyContext) -> Result<bool, ReplyError> {
+    fn read_event(&mut self, event: &Value, cx: &mut ReplyContext) -> Result<bool, ReplyError> {
         // A call may come after `finish_reason`, so only `[DONE]` ends the reply.
         self.read(event, true, cx).map(|()| false)
     }
 
-    fn read_whole(&mut self, reply: &ProviderJson, cx: &mut ReplyContext) -> Result<(), ReplyError> {
+    fn read_whole(&mut self, reply: &Value, cx: &mut ReplyContext) -> Result<(), ReplyError> {
         self.read(reply, false, cx)
     }
 

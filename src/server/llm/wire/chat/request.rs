@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
+use crate::server::guard::model::ClientResult;
 use crate::server::llm::wire::inspect::{
-    HistoryResult, HostedTools, RequestError, reject_lookalikes, strict_list, tool_type,
+    HostedTools, RequestError, client_result, reject_lookalikes, strict_list, tool_type,
 };
 use crate::server::llm::wire::json::{field, member, text};
 
@@ -21,7 +22,7 @@ pub(crate) fn inspect(body: &Value, hosted: &mut HostedTools) -> Result<(), Requ
     Ok(())
 }
 
-pub(crate) fn result(message: &Value) -> Option<HistoryResult> {
+pub(crate) fn result(message: &Value) -> Option<ClientResult> {
     let call_id = (text(message, "role") == "tool").then(|| text(message, "tool_call_id"))?;
-    HistoryResult::new(call_id, true, member(message, "content"))
+    client_result(call_id, true, member(message, "content"))
 }

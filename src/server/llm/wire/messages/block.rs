@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::server::llm::reply::ProposedCall;
 use crate::server::llm::wire::arguments::{ArgumentText, or_unnamed, proposed_call, qualified_name};
-use crate::server::llm::wire::format::{ReplyContext, ReplyOptions};
+use crate::server::llm::wire::format::ReplyContext;
 use crate::server::llm::wire::json::{
     append, apply_delta, field, is_one_of, lookalike_key, member, merge, pick, set, text,
 };
@@ -39,8 +39,8 @@ pub(super) enum BlockKind {
 
 impl ContentBlock {
     /// Returns `None` for a type that is neither a call nor known to be harmless.
-    pub(super) fn new(start: &Value, exact: bool, options: &ReplyOptions) -> Option<Self> {
-        let may_be_hosted = || !options.hosted_tools.is_empty() && lookalike_key(start, "type").is_none();
+    pub(super) fn new(start: &Value, cx: &ReplyContext) -> Option<Self> {
+        let may_be_hosted = || !cx.options.hosted_tools.is_empty() && lookalike_key(start, "type").is_none();
         let (kind, value) = match text(start, "type") {
             "text" => (BlockKind::Text, pick(start, "type text citations")),
             "thinking" => (BlockKind::Thinking, pick(start, "type thinking signature")),
@@ -55,7 +55,7 @@ impl ContentBlock {
             _ => return None,
         };
         let (mut initial_input, streamed_input): (ArgumentText, _) = Default::default();
-        initial_input.push_value(member(start, "input"), exact);
+        initial_input.push_value(member(start, "input"), cx.exact);
         Some(Self { kind, value, initial_input, streamed_input, is_open: true, client_index: None })
     }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use self::block::{BlockKind, ContentBlock};
 use super::arguments::history_arguments;
-use super::format::{ENDED_EARLY, ProviderJson, ReplyContext, ReplyError, ReplyFormat, ReplyOptions};
+use super::format::{ENDED_EARLY, ReplyContext, ReplyError, ReplyFormat, ReplyOptions};
 use super::json::{add_usage, append, field, list, member, merge, number, pick, set, text};
 use crate::server::llm::reply::{
     ClientReply, DecidedCall, Feedback, ModelReply, ProposedCall, StopReason, refusal_notice,
@@ -35,18 +35,11 @@ pub(super) struct MessagesFormat {
 
 impl MessagesFormat {
     /// Reads a whole message, or the one in `message_start`, which may have content too.
-    fn read_message(
-        &mut self,
-        message: &Value,
-        exact: bool,
-        cx: &mut ReplyContext,
-    ) -> Result<(), ReplyError> {
-        let blocks =
-            list(message, "content").iter().filter_map(|it| ContentBlock::new(it, exact, &cx.options));
-        self.blocks.extend(blocks.map(|mut block| {
+    fn read_message(&mut self, message: &Value, cx: &mut ReplyContext) -> Result<(), ReplyError> {
+        for mut block in list(message, "content").iter().filter_map(|it| ContentBlock::new(it, cx)) {
             block.is_open = false;
-            block
-        }));
+            self.blocks.push(block);
+        }
         if !self.message.is_null() {
             return Err(ReplyError::Unreadable("it starts twice"));
         }
@@ -58,34 +51,33 @@ impl MessagesFormat {
         Ok(())
     }
 
-    fn start_block(&mut self, event: &Value, exact: bool, cx: &mut ReplyContext) {
+    fn start_block(&mut self, event: &Value, cx: &mut ReplyContext) {
         let provider_index = number(event, "index").unwrap_or(0);
         cx.count(event);
         self.positions.remove(&provider_index);
-        let Some(mut block) = ContentBlock::new(member(event, "content_block"), exact, &cx.options) else {
+        let Some(mut block) = ContentBlock::new(member(event, "content_block"), cx) else {
             return;
         };
         if cx.is_live() && matches!(block.kind, BlockKind::Text | BlockKind::Thinking) {
             let index = *block.client_index.insert(next_index(&mut self.sent_blocks));
-            cx.write_event(
-                &json!({ "type": "content_block_start", "index": index, "content_block": block.value }),
-            );
+            let start =
+                json!({ "type": "content_block_start", "index": index, "content_block": block.value });
+            cx.write_event(&start);
         }
         self.positions.insert(provider_index, self.blocks.len());
         self.blocks.push(block);
     }
 
     /// Reads `content_block_delta` or `content_block_stop`.
-    fn continue_block(&mut self, event: &Value, exact: bool, cx: &mut ReplyContext) {
+    fn continue_block(&mut self, event: &Value, cx: &mut ReplyContext) {
         let position = self.positions.get(&number(event, "index").unwrap_or(0));
         let Some(block) = position.and_then(|at| self.blocks.get_mut(*at)).filter(|it| it.is_open) else {
             return;
         };
         if text(event, "type") == "content_block_delta" {
-            cx.count(member(event, "delta"));
-            if let (Some(delta), Some(index)) =
-                (block.apply(member(event, "delta"), exact), block.client_index)
-            {
+            let delta = member(event, "delta");
+            cx.count(delta);
+            if let Some((delta, index)) = block.apply(delta, cx.exact).zip(block.client_index) {
                 cx.write_event(&json!({ "type": "content_block_delta", "index": index, "delta": delta }));
             }
             return;
@@ -132,27 +124,26 @@ impl MessagesFormat {
 }
 
 impl ReplyFormat for MessagesFormat {
-    fn read_event(&mut self, event: &ProviderJson, cx: &mut ReplyContext) -> Result<bool, ReplyError> {
-        let ProviderJson { value: event, exact } = event;
+    fn read_event(&mut self, event: &Value, cx: &mut ReplyContext) -> Result<bool, ReplyError> {
         match text(event, "type") {
             "message_start" => {
-                self.read_message(member(event, "message"), *exact, cx)?;
+                self.read_message(member(event, "message"), cx)?;
                 if cx.is_live() {
                     self.write_start(self.usage.clone(), cx);
-                    self.blocks
-                        .iter_mut()
-                        .for_each(|block| send_unless_call(block, &mut self.sent_blocks, cx));
+                    for block in &mut self.blocks {
+                        send_unless_call(block, &mut self.sent_blocks, cx);
+                    }
                 }
             }
             "ping" if self.sent_blocks.is_some() => cx.write_event(&json!({ "type": "ping" })),
             "ping" => {}
             _ if self.message.is_null() => {
                 // The block is kept only so that it is recorded if it is a call.
-                self.blocks.extend(ContentBlock::new(member(event, "content_block"), *exact, &cx.options));
+                self.blocks.extend(ContentBlock::new(member(event, "content_block"), cx));
                 return Err(ReplyError::Unreadable("it has no `message_start`"));
             }
-            "content_block_start" => self.start_block(event, *exact, cx),
-            "content_block_delta" | "content_block_stop" => self.continue_block(event, *exact, cx),
+            "content_block_start" => self.start_block(event, cx),
+            "content_block_delta" | "content_block_stop" => self.continue_block(event, cx),
             "message_delta" => {
                 cx.count(event);
                 merge(&mut self.message, pick(member(event, "delta"), STOP_FIELDS));
@@ -169,12 +160,12 @@ impl ReplyFormat for MessagesFormat {
         Ok(self.has_stopped)
     }
 
-    fn read_whole(&mut self, reply: &ProviderJson, cx: &mut ReplyContext) -> Result<(), ReplyError> {
-        if !member(&reply.value, "content").is_array() {
+    fn read_whole(&mut self, reply: &Value, cx: &mut ReplyContext) -> Result<(), ReplyError> {
+        if !member(reply, "content").is_array() {
             return Err(ReplyError::Unreadable("it has no content"));
         }
         self.has_stopped = true;
-        self.read_message(&reply.value, reply.exact, cx)
+        self.read_message(reply, cx)
     }
 
     fn calls(&self, options: &ReplyOptions) -> Vec<ProposedCall> {
@@ -242,15 +233,15 @@ impl ReplyFormat for MessagesFormat {
         if !cx.options.streamed {
             let mut message = json!({ "type": "message", "role": "assistant", "usage": usage });
             set(&mut message, "content", content);
-            [pick(&self.message, HEADER_FIELDS), stop, trailer]
-                .into_iter()
-                .for_each(|it| merge(&mut message, it));
+            for part in [pick(&self.message, HEADER_FIELDS), stop, trailer] {
+                merge(&mut message, part);
+            }
             return cx.write_json(&message);
         }
         self.write_start(usage.clone(), cx);
-        content
-            .into_iter()
-            .for_each(|block| block::write_events(block, next_index(&mut self.sent_blocks), cx));
+        for block in content {
+            block::write_events(block, next_index(&mut self.sent_blocks), cx);
+        }
         let mut last = json!({ "type": "message_delta", "delta": stop, "usage": usage });
         merge(&mut last, trailer);
         cx.write_event(&last);

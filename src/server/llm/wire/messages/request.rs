@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::server::guard::model::ClientResult;
 use crate::server::llm::wire::inspect::{
-    HistoryResult, HostedTools, RequestError, reject_lookalikes, strict_list, tool_type,
+    HostedTools, RequestError, client_result, reject_lookalikes, strict_list, tool_type,
 };
 use crate::server::llm::wire::json::{field, is_one_of, list, member, text};
 
@@ -61,9 +62,9 @@ pub(crate) fn result_blocks(message: &Value) -> impl Iterator<Item = &Value> {
     list(message, "content").iter().filter(|block| text(block, "type") == "tool_result")
 }
 
-pub(crate) fn result(block: &Value) -> Option<HistoryResult> {
+pub(crate) fn result(block: &Value) -> Option<ClientResult> {
     // A result that is still `running` is not the call's final one.
     let status = Some(text(block, "status")).filter(|status| *status != "running")?;
     let failed = field(block, "is_error").is_some_and(|it| it != false) || status == "failed";
-    HistoryResult::new(text(block, "tool_use_id"), !failed, member(block, "content"))
+    client_result(text(block, "tool_use_id"), !failed, member(block, "content"))
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::call::CallItemKind;
-use crate::server::llm::wire::format::ReplyOptions;
+use crate::server::llm::wire::format::{ReplyContext, ReplyOptions};
 use crate::server::llm::wire::json::{field, is_one_of, list, lookalike_key, pick, set, text};
 
 /// The items that report what the provider's own tools did.
@@ -43,7 +43,7 @@ pub(super) enum ItemKind {
 
 impl OutputItem {
     /// Returns `None` for a type that is neither a call nor known to be harmless.
-    pub(super) fn new(item: &Value, exact: bool, is_done: bool, options: &ReplyOptions) -> Option<Self> {
+    pub(super) fn new(item: &Value, is_done: bool, cx: &ReplyContext) -> Option<Self> {
         let with_parts = |keys, lists: &[&str]| {
             let mut kept = pick(item, keys);
             for key in lists.iter().filter(|key| field(item, key).is_some()) {
@@ -52,7 +52,7 @@ impl OutputItem {
             kept
         };
         let (kind, value) = match text(item, "type") {
-            _ if is_hosted(item, &options.hosted_tools) => (ItemKind::Other, item.clone()),
+            _ if is_hosted(item, &cx.options.hosted_tools) => (ItemKind::Other, item.clone()),
             "message" => (ItemKind::Message, with_parts("type id role status phase", &["content"])),
             "reasoning" => {
                 (ItemKind::Reasoning, with_parts("type id status encrypted_content", &["summary", "content"]))
@@ -63,7 +63,7 @@ impl OutputItem {
             ),
             other => (ItemKind::Call(CallItemKind::from_type(other)?), item.clone()),
         };
-        Some(Self { kind, value, exact, is_done, is_listed: false, client_index: None })
+        Some(Self { kind, value, exact: cx.exact, is_done, is_listed: false, client_index: None })
     }
 
     pub(super) fn is_call(&self) -> bool {

@@ -14,7 +14,7 @@ use self::item::{ItemKind, guard_message, message_text};
 use self::output::ResponseOutput;
 use self::writer::EventWriter;
 use super::arguments::history_arguments;
-use super::format::{ENDED_EARLY, ProviderJson, ReplyContext, ReplyError, ReplyFormat, ReplyOptions};
+use super::format::{ENDED_EARLY, ReplyContext, ReplyError, ReplyFormat, ReplyOptions};
 use super::json::{add_usage, field, member, merge, pick, set, text};
 use crate::server::llm::reply::{
     ClientReply, DecidedCall, Feedback, ModelReply, ProposedCall, StopReason, refusal_notice,
@@ -37,11 +37,11 @@ pub(super) struct ResponsesFormat {
 }
 
 impl ResponsesFormat {
-    fn read_final(&mut self, response: &Value, exact: bool, cx: &mut ReplyContext) -> Result<(), ReplyError> {
+    fn read_final(&mut self, response: &Value, cx: &mut ReplyContext) -> Result<(), ReplyError> {
         merge(&mut self.writer.header, pick(response, HEADER_FIELDS));
         add_usage(&mut cx.total_usage, member(response, "usage").clone());
         self.has_ended = true;
-        self.output.read_list(response, exact, &mut self.writer, cx)
+        self.output.read_list(response, &mut self.writer, cx)
     }
 
     fn stop_reason(&self) -> StopReason {
@@ -114,9 +114,9 @@ impl ResponsesFormat {
 }
 
 impl ReplyFormat for ResponsesFormat {
-    fn read_event(&mut self, event: &ProviderJson, cx: &mut ReplyContext) -> Result<bool, ReplyError> {
-        let response = member(&event.value, "response");
-        match text(&event.value, "type").strip_prefix("response.").unwrap_or_default() {
+    fn read_event(&mut self, event: &Value, cx: &mut ReplyContext) -> Result<bool, ReplyError> {
+        let response = member(event, "response");
+        match text(event, "type").strip_prefix("response.").unwrap_or_default() {
             "created" | "queued" | "in_progress" => {
                 merge(&mut self.writer.header, pick(response, HEADER_FIELDS))
             }
@@ -124,28 +124,28 @@ impl ReplyFormat for ResponsesFormat {
                 self.output.read_item_event(event, &mut self.writer, cx)?
             }
             status @ ("completed" | "incomplete" | "failed") => {
-                self.read_final(response, event.exact, cx)?;
+                self.read_final(response, cx)?;
                 // The response is unfinished if either the event's type or its `status` says so.
                 if status != "completed" || field(response, "status").is_none() {
                     set(&mut self.writer.header, "status", status);
                 }
                 for item in self.output.items.iter().filter(|item| !item.is_done) {
-                    item.client_index
-                        .into_iter()
-                        .for_each(|index| self.writer.close_item(index, &item.value, cx));
+                    if let Some(index) = item.client_index {
+                        self.writer.close_item(index, &item.value, cx);
+                    }
                 }
             }
-            _ => self.output.read_inner_event(&event.value, &mut self.writer, cx),
+            _ => self.output.read_inner_event(event, &mut self.writer, cx),
         }
         Ok(self.has_ended)
     }
 
-    fn read_whole(&mut self, reply: &ProviderJson, cx: &mut ReplyContext) -> Result<(), ReplyError> {
-        if !member(&reply.value, "output").is_array() {
+    fn read_whole(&mut self, reply: &Value, cx: &mut ReplyContext) -> Result<(), ReplyError> {
+        if !member(reply, "output").is_array() {
             return Err(ReplyError::Unreadable("it has no output"));
         }
         self.writer.header = json!({ "status": "completed" });
-        self.read_final(&reply.value, reply.exact, cx)
+        self.read_final(reply, cx)
     }
 
     fn calls(&self, options: &ReplyOptions) -> Vec<ProposedCall> {

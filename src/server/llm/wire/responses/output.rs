@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::item::{ItemKind, OutputItem};
 use super::writer::EventWriter;
-use crate::server::llm::wire::format::{ProviderJson, ReplyContext, ReplyError};
+use crate::server::llm::wire::format::{ReplyContext, ReplyError};
 use crate::server::llm::wire::json::{field, list, member, number, set, text};
 
 const MAX_ITEMS: usize = 1024;
@@ -22,14 +22,13 @@ impl ResponseOutput {
     /// Reads `response.output_item.added` or `response.output_item.done`.
     pub(super) fn read_item_event(
         &mut self,
-        event: &ProviderJson,
+        event: &Value,
         writer: &mut EventWriter,
         cx: &mut ReplyContext,
     ) -> Result<(), ReplyError> {
-        let index = number(&event.value, "output_index").unwrap_or(0);
-        let is_done = text(&event.value, "type").ends_with(".done");
-        let Some(item) = OutputItem::new(member(&event.value, "item"), event.exact, is_done, &cx.options)
-        else {
+        let index = number(event, "output_index").unwrap_or(0);
+        let is_done = text(event, "type").ends_with(".done");
+        let Some(item) = OutputItem::new(member(event, "item"), is_done, cx) else {
             self.positions.remove(&index);
             return Ok(());
         };
@@ -57,10 +56,8 @@ impl ResponseOutput {
         cx: &mut ReplyContext,
     ) {
         let at = number(event, "output_index").and_then(|index| self.position(index, |item| !item.is_done));
-        let Some((at, item)) = at.filter(|_| cx.is_live()).and_then(|at| Some((at, self.items.get(at)?)))
-        else {
-            return;
-        };
+        let Some(at) = at.filter(|_| cx.is_live()) else { return };
+        let Some(item) = self.items.get(at) else { return };
         let Some(mut kept) = item.filter_event(event) else { return };
         if item.client_index.is_none() {
             self.send_up_to(at, writer, cx);
@@ -73,12 +70,12 @@ impl ResponseOutput {
     pub(super) fn read_list(
         &mut self,
         response: &Value,
-        exact: bool,
+
         writer: &mut EventWriter,
         cx: &mut ReplyContext,
     ) -> Result<(), ReplyError> {
         for (index, given) in (0..).zip(list(response, "output")) {
-            let Some(item) = OutputItem::new(given, exact, true, &cx.options) else { continue };
+            let Some(item) = OutputItem::new(given, true, cx) else { continue };
             let fits = |earlier: &OutputItem| !earlier.is_listed && earlier.has_same_type(&item);
             let by_key = |key| {
                 let id = field(&item.value, key)?;

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
+use crate::server::guard::model::ClientResult;
 use crate::server::llm::wire::inspect::{
-    HistoryResult, HostedTools, RequestError, reject_lookalikes, strict_list, tool_type,
+    HostedTools, RequestError, client_result, reject_lookalikes, strict_list, tool_type,
 };
 use crate::server::llm::wire::json::{field, is_one_of, list, member, text};
 
@@ -73,7 +74,7 @@ fn inspect_tools(declared: &[Value], hosted: &mut HostedTools) -> Result<(), Req
     Ok(())
 }
 
-pub(crate) fn result(item: &Value) -> Option<HistoryResult> {
+pub(crate) fn result(item: &Value) -> Option<ClientResult> {
     let ok = text(item, "status") != "failed";
-    HistoryResult::new(super::call::answered_id(item)?, ok, member(item, "output"))
+    client_result(super::call::answered_id(item)?, ok, member(item, "output"))
 }
