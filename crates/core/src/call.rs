@@ -40,6 +40,10 @@ impl Call {
         Digest::of(exact.to_string())
     }
 
+    pub(crate) fn without_arguments(&self) -> Self {
+        Self { action: self.action.clone(), args: Value::Object(Map::new()) }
+    }
+
     pub fn from_json(body: &[u8], parser: StrictParser) -> Result<Self, ParseError> {
         Self::from_proposal(parser.parse(utf8(body)?)?)
     }

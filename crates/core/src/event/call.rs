@@ -69,6 +69,22 @@ impl CallRecord {
     pub fn is_pending(&self) -> bool {
         self.refusal.as_ref().is_some_and(|refusal| refusal.reason == Reason::ApprovalRequired)
     }
+
+    /// Whether it is the first call that asks a person about these arguments.
+    pub fn opens_request(&self) -> bool {
+        self.is_pending() && self.approval.as_ref().is_some_and(|request| request.n == self.n)
+    }
+
+    pub(super) fn without_evidence(&self) -> Self {
+        let mut record = Self { facts: FactReadings::default(), ..self.clone() };
+        record.refusal.iter_mut().for_each(|refusal| refusal.message.clear());
+        // The approver has to see the arguments, also after a restart.
+        if !self.opens_request() {
+            record.redacted.clear();
+            record.proposal = self.proposal.as_ref().map(|call| Arc::new(call.without_arguments()));
+        }
+        record
+    }
 }
 
 /// What an MCP server's list of tools says of a call. Like a fact, it is read before the decision.

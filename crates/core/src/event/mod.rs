@@ -38,6 +38,19 @@ pub enum Event {
     Close(CloseRecord),
 }
 
+impl Event {
+    /// The event without what is only evidence: facts, whole results, messages and most arguments. Applying
+    /// it gives the same state, so it is all that a shared store or a checkpoint has to keep.
+    pub fn without_evidence(&self) -> Self {
+        match self {
+            Self::Call(record) => Self::Call(record.without_evidence()),
+            Self::Result(record) => Self::Result(ResultRecord { result: None, ..record.clone() }),
+            Self::Report(record) => Self::Report(ResultRecord { result: None, ..record.clone() }),
+            other => other.clone(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SegmentRecord {
     /// The hash of the record before this one, which lets a file be verified alone.
