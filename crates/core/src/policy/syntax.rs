@@ -61,6 +61,7 @@ pub static UPSTREAM: Syntax = Syntax::new(
             "the variables that a `command` gets, beside PATH, HOME and the like",
         ),
         entry("cwd", TEXT, "the folder in which a `command` runs (default: the policy's)"),
+        entry("isolate", Words(&["task"]), "`task`: each task gets its own process of the `command`"),
         entry(
             "headers",
             MapOf(&Either(&[TEXT, NUMBER, FLAG])),
