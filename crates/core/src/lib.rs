@@ -50,6 +50,6 @@ pub use session::{
     AgentResult, AllowedCall, Decision, Family, Session, SessionContext, SessionError, TaskOutcome,
     TaskProgress, TaskRequest, ToolOutcome,
 };
-pub use state::{CallCounts, ExecutedCounts, KeyStatus, TaskState};
+pub use state::{CallCounts, ExecutedCounts, KeyStatus, MAX_IDEMPOTENCY_KEYS, TaskState};
 pub use values::{TextType, date_readings};
 pub use verdict::{Enforcement, Gate, GateSet, Reason, Refusal, Verdict, Verdicts};

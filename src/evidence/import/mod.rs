@@ -67,7 +67,7 @@ impl<'a, W: Write> Importer<'a, W> {
         };
         let (events, left_out) = conversation.finish();
         left_out.into_iter().for_each(|what| self.counts.leave_out(what));
-        let close = Event::Close(CloseRecord { expired: false, completed, status });
+        let close = Event::Close(CloseRecord { expired: false, completed, status, unrecorded: 0 });
         for event in [Event::Open(opened)].into_iter().chain(events).chain([close]) {
             self.counts.count(&event);
             self.trace.write(self.now, Some(&id), &event)?;

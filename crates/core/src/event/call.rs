@@ -52,6 +52,19 @@ pub struct CallRecord {
     pub idempotency: Option<IdempotencyKey>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<ModelCall>,
+    /// How many bytes a large call that did not run had, with the facts that were read for its arguments.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub size: u64,
+    /// The digest of the call, if its large arguments were left out of this record to save space.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
+    /// How many refusals before this one were only counted.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unrecorded: u64,
+}
+
+pub(super) fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl CallRecord {

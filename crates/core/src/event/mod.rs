@@ -103,6 +103,9 @@ pub struct CloseRecord {
     pub completed: Option<bool>,
     /// The status when the task closed, under the policy that was in force then.
     pub status: TaskStatus,
+    /// How many refusals were only counted, since the last record that has such a count.
+    #[serde(default, skip_serializing_if = "call::is_zero")]
+    pub unrecorded: u64,
 }
 
 named! {

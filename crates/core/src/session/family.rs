@@ -26,6 +26,11 @@ impl Family {
         if Self::root_id(task) == task { Some(&self.root) } else { self.children.get(task) }
     }
 
+    /// See [`crate::TaskState::memory`].
+    pub fn memory(&self) -> usize {
+        self.children.values().chain([&self.root]).map(|member| member.memory()).sum()
+    }
+
     /// Applies an event of the member `task`. The `open` event of a child adds that child.
     pub fn apply(&mut self, task: &str, at: Timestamp, event: &Event) {
         match (event, self.children.get_mut(task)) {

@@ -10,6 +10,7 @@
 //!
 //! Every other change works in the same way: one function returns an event, and `apply` makes it count.
 
+mod abridge;
 mod decide;
 mod family;
 mod open;
@@ -18,6 +19,7 @@ mod settle;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -32,8 +34,9 @@ pub use self::settle::{AgentResult, AllowedCall, ToolOutcome};
 use crate::call::Call;
 use crate::digest::Digest;
 use crate::event::{
-    ApprovalDecision, CloseRecord, Event, OpenRecord, PromptRecord, ReplyLines, ReplyRecord, ResultRecord,
+    ApprovalDecision, CallRecord, CloseRecord, Event, OpenRecord, PromptRecord, ReplyLines, ReplyRecord, ResultRecord,
 };
+use crate::json;
 use crate::policy::Policy;
 use crate::state::{PendingApproval, TaskState};
 use crate::verdict::Enforcement;
@@ -42,8 +45,9 @@ use crate::vpp;
 /// How many bytes all of a task's messages may have together.
 const MAX_MESSAGES: usize = 8 << 20;
 const MAX_APPROVER_NAME: usize = 256;
-/// The longest line of a reply that its record keeps, in bytes.
-const MAX_REPLY_LINE: usize = 1024;
+/// The longest line of a reply that its record keeps, in bytes of JSON with its quotes.
+const MAX_REPLY_LINE: u64 = 1026;
+const MAX_REPLY_LINE_AFTER_HANDOFF: u64 = 256;
 
 /// One task. Its state can be read through `Deref`, and changes only through [`Self::apply`].
 #[derive(Clone, Debug)]
@@ -96,8 +100,18 @@ impl Session {
     }
 
     /// Shows the approver the arguments of a waiting call that its record hides. No verdict depends on this.
-    pub fn reveal_arguments(&mut self, approval_key: Digest, call: &Arc<Call>) {
+    pub fn reveal_arguments(&mut self, approval_key: Digest, call: &Call) {
         self.state.approvals.reveal(approval_key, call);
+    }
+
+    /// Frees the arguments of the requests for approval that have expired. No verdict depends on this.
+    pub fn free_expired(&mut self, now: Timestamp) {
+        self.state.approvals.free_expired(now);
+    }
+
+    /// Counts a refusal whose record is not stored. A later record carries the count.
+    pub fn count_unrecorded(&mut self, record: &CallRecord) {
+        self.state.unrecorded += u64::from(!record.is_pending());
     }
 
     pub fn ensure_open(&self, now: Timestamp) -> Result<(), SessionError> {
@@ -170,7 +184,12 @@ impl Session {
     /// Reads the ids of the tool results in a model client's history. Returns an event if any is new, and
     /// for each new result that certainly belongs to a call, its place in `ids` and that call's number.
     pub fn read_history(&self, ids: &[Digest]) -> (Option<Event>, Vec<(usize, u64)>) {
-        let (history, matched) = self.model_calls.read(ids);
+        let (mut history, matched) = self.model_calls.read(ids);
+        if self.handed_off {
+            // No later call needs the other counts, and a client could change them without end.
+            let answered: HashSet<_> = matched.iter().filter_map(|(at, _)| ids.get(*at)).collect();
+            history.results.retain(|(id, _)| answered.contains(id));
+        }
         ((!history.results.is_empty()).then_some(Event::History(history)), matched)
     }
 
@@ -188,7 +207,8 @@ impl Session {
             (vpp::command_line(user_message), vpp::first_line(reply), vpp::last_line(reply));
         let breaches = contract.breaches(command, first, last);
         let kept = |name, line: &str| {
-            (line.len() <= MAX_REPLY_LINE && !policy.journal.hides(name, line)).then(|| line.to_owned())
+            let limit = if self.handed_off { MAX_REPLY_LINE_AFTER_HANDOFF } else { MAX_REPLY_LINE };
+            (json::text_length(&line) <= limit && !policy.journal.hides(name, line)).then(|| line.to_owned())
         };
         Some(ReplyRecord {
             n: self.replies.total() + 1,
@@ -205,9 +225,15 @@ impl Session {
         })
     }
 
+    /// Whether the record from [`Self::judge_reply`] is stored. A handed-off task has room for only so many.
+    pub fn records_replies(&self) -> bool {
+        !self.handed_off || self.allowance.records > 0
+    }
+
     /// Ends the task, on the host's word or because it has expired. Returns no event if it is already closed.
     pub fn close(&self, policy: &Policy, completed: Option<bool>, expired: bool) -> Option<Event> {
-        let record = || CloseRecord { expired, completed, status: self.status_given(policy, completed) };
+        let (status, unrecorded) = (self.status_given(policy, completed), self.unrecorded);
+        let record = || CloseRecord { expired, completed, status, unrecorded };
         self.closed.is_none().then(record).map(Event::Close)
     }
 }

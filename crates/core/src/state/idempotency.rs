@@ -4,7 +4,12 @@ use std::collections::HashMap;
 
 use crate::call::Call;
 use crate::digest::Digest;
-use crate::event::{CallRecord, IdempotencyKey, ResultRecord};
+use crate::event::{CallOutcome, CallRecord, IdempotencyKey, ResultRecord};
+
+/// How many keys one task may use. A key is never forgotten, because its call could then be sent twice.
+pub const MAX_IDEMPOTENCY_KEYS: usize = 50_000;
+/// About how much memory one key takes, with the table's spare room.
+const KEY_MEMORY: usize = 200;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct IdempotencyKeys {
@@ -18,9 +23,27 @@ pub enum KeyStatus {
     /// Nothing was sent under the key, so the call may be proposed.
     Free,
     UnderWay,
-    Ended(Box<ResultRecord>),
+    Ended(EndedCall),
     /// The key is bound to another call.
     Reused,
+    /// The key is new, and the task has used as many as it may.
+    TooMany,
+}
+
+/// What a repeated call is told of the first one's result.
+#[derive(Clone, Debug)]
+pub struct EndedCall {
+    n: u64,
+    outcome: CallOutcome,
+    ran: bool,
+    status: Option<u16>,
+    error: Option<Box<str>>,
+}
+
+impl From<EndedCall> for ResultRecord {
+    fn from(EndedCall { n, outcome, ran, status, error }: EndedCall) -> Self {
+        Self { status, error: error.map(String::from), ..Self::new(n, outcome, ran) }
+    }
 }
 
 impl IdempotencyKeys {
@@ -33,26 +56,27 @@ impl IdempotencyKeys {
     }
 
     pub(super) fn apply_result(&mut self, result: &ResultRecord) {
-        let Some((_, status)) = self.under_way.remove(&result.n).and_then(|key| self.by_key.get_mut(&key))
+        let Some((_, key_status)) = self.under_way.remove(&result.n).and_then(|key| self.by_key.get_mut(&key))
         else {
             return;
         };
-        let summary = ResultRecord {
-            status: result.status,
-            error: result.error.clone(),
-            ..ResultRecord::new(result.n, result.outcome, result.ran)
-        };
-        let was_sent = result.ran || result.status.is_some();
-        *status = if was_sent { KeyStatus::Ended(Box::new(summary)) } else { KeyStatus::Free };
+        let ResultRecord { n, outcome, ran, status, .. } = *result;
+        let ended = EndedCall { n, outcome, ran, status, error: result.error.as_deref().map(Box::from) };
+        *key_status = if ran || status.is_some() { KeyStatus::Ended(ended) } else { KeyStatus::Free };
     }
 
     pub(super) fn status(&self, key: IdempotencyKey, call: &Call) -> KeyStatus {
         match self.by_key.get(&key.key) {
+            None if self.by_key.len() >= MAX_IDEMPOTENCY_KEYS => KeyStatus::TooMany,
             None => KeyStatus::Free,
             Some((bound, status)) if *bound == key.call || *bound == call.digest_as_written() => {
                 status.clone()
             }
             Some(_) => KeyStatus::Reused,
         }
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        self.by_key.len() * KEY_MEMORY
     }
 }

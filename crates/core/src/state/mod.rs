@@ -1,5 +1,6 @@
 //! A task's state. It follows from the task's events alone, so a new policy cannot change the past.
 
+mod allowance;
 mod approvals;
 mod captures;
 mod idempotency;
@@ -13,12 +14,14 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use self::allowance::RecordAllowance;
+pub use self::allowance::SMALL_CALL_BYTES;
 use self::approvals::Approvals;
 pub use self::approvals::PendingApproval;
 use self::captures::Captures;
 pub use self::captures::{CapturedValues, Gap, MAX_CAPTURED_BYTES, MAX_CAPTURED_VALUES};
 use self::idempotency::IdempotencyKeys;
-pub use self::idempotency::KeyStatus;
+pub use self::idempotency::{KeyStatus, MAX_IDEMPOTENCY_KEYS};
 use self::model_calls::ModelCalls;
 use self::spending::Spending;
 use crate::call::Call;
@@ -30,6 +33,8 @@ use crate::verdict::{Reason, Verdict, Verdicts};
 
 /// How many calls of tools with no upstream stay open to the host's report.
 const MAX_REPORTABLE: usize = 256;
+/// About how much memory an entry of a small table takes, with the table's spare room.
+const ENTRY_MEMORY: usize = 160;
 
 #[derive(Clone, Debug)]
 pub struct TaskState {
@@ -45,6 +50,11 @@ pub struct TaskState {
     pub(crate) contradicted: bool,
     pub(crate) captures: Captures,
     pub(crate) model_calls: ModelCalls,
+    pub(crate) allowance: RecordAllowance,
+    /// The refusals that this process has counted and no record holds yet. No verdict depends on them.
+    pub(crate) unrecorded: u64,
+    /// The memory that `actions` takes. An agent chooses the names under a glob, and the keys of totals.
+    actions_memory: usize,
     calls: CallCounts,
     last_call: u64,
     actions: IndexMap<String, ActionUse, foldhash::fast::RandomState>,
@@ -102,6 +112,9 @@ impl TaskState {
             contradicted: false,
             captures: Captures::default(),
             model_calls: ModelCalls::default(),
+            allowance: RecordAllowance::default(),
+            unrecorded: 0,
+            actions_memory: 0,
             calls: CallCounts::default(),
             last_call: 0,
             actions: IndexMap::default(),
@@ -117,10 +130,18 @@ impl TaskState {
             Event::Call(record) => self.apply_call(record),
             Event::Result(result) => self.apply_result(result),
             Event::Report(report) => self.apply_report(report),
-            Event::Close(closed) => self.closed = Some(closed.clone()),
+            Event::Close(closed) => {
+                self.apply_count(closed.unrecorded);
+                self.closed = Some(closed.clone());
+            }
             Event::Approval(decision) => self.approvals.apply_decision(decision),
             Event::Prompt(prompt) => self.later_prompts.push(prompt.text.clone()),
-            Event::Reply(reply) => self.replies.count(reply.outcome, 1),
+            Event::Reply(reply) => {
+                self.replies.count(reply.outcome, 1);
+                if self.handed_off {
+                    self.allowance.use_record();
+                }
+            }
             Event::History(history) => self.model_calls.apply_history(history),
             Event::Segment(_) | Event::Policy(_) | Event::Open(_) => {}
         }
@@ -129,6 +150,8 @@ impl TaskState {
     fn apply_call(&mut self, record: &CallRecord) {
         self.last_call = record.n;
         self.handed_off |= record.hands_off;
+        self.allowance.apply_call(record);
+        self.apply_count(record.unrecorded);
         if let Some(key) = record.idempotency {
             self.keys.get_or_insert_default().apply_call(record, key);
         }
@@ -140,7 +163,7 @@ impl TaskState {
         }
         self.approvals.apply_call(record);
         if let Some(refusal) = &record.refusal {
-            self.calls.blocked += u64::from(!record.is_pending());
+            self.calls.blocked = self.calls.blocked.saturating_add(u64::from(!record.is_pending()));
             self.tries_used += u64::from(refusal.reason.costs_a_try() && !record.shadow);
         } else if let Some(call) = &record.proposal {
             if !self.actions.contains_key(&call.action) {
@@ -150,14 +173,22 @@ impl TaskState {
                     self.in_flight.reserve_exact(1);
                 }
                 self.actions.insert(call.action.clone(), ActionUse::default());
+                self.actions_memory += ENTRY_MEMORY + call.action.len();
             }
             if let (Some(used), Some(charge)) = (self.actions.get_mut(&call.action), &record.charge) {
+                let totals_before = used.spending.total_count();
                 used.spending.charge(charge);
+                self.actions_memory += (used.spending.total_count() - totals_before) * ENTRY_MEMORY;
             }
             self.calls.pending += 1;
             let (action, charge) = (call.action.clone(), record.charge.clone());
             self.in_flight.push(RunningCall { n: record.n, action, charge, verdicts: record.verdicts });
         }
+    }
+
+    fn apply_count(&mut self, refusals: u64) {
+        self.calls.blocked = self.calls.blocked.saturating_add(refusals);
+        self.unrecorded = self.unrecorded.saturating_sub(refusals);
     }
 
     fn apply_result(&mut self, result: &ResultRecord) {
@@ -216,7 +247,21 @@ impl TaskState {
     }
 
     pub(crate) fn call_counts(&self) -> CallCounts {
-        CallCounts { pending: self.calls.pending + self.approvals.unfinished(), ..self.calls }
+        let blocked = self.calls.blocked.saturating_add(self.unrecorded);
+        CallCounts { blocked, pending: self.calls.pending + self.approvals.unfinished(), ..self.calls }
+    }
+
+    pub(crate) fn recorded_refusals(&self) -> u64 {
+        self.calls.blocked
+    }
+
+    /// Estimates the memory that the task holds because of what its agent and its tools have sent.
+    pub fn memory(&self) -> usize {
+        self.captures.memory()
+            + self.approvals.memory()
+            + self.keys.as_ref().map_or(0, |keys| keys.memory())
+            + self.model_calls.id_count() * ENTRY_MEMORY
+            + self.actions_memory
     }
 
     pub fn was_blocked(&self) -> bool {

@@ -49,6 +49,10 @@ impl ModelCalls {
         }
     }
 
+    pub(super) fn id_count(&self) -> usize {
+        self.0.len()
+    }
+
     fn entry(&mut self, id: Digest) -> Option<&mut IdState> {
         if self.0.len() < MAX_IDS { Some(self.0.entry(id).or_default()) } else { self.0.get_mut(&id) }
     }

@@ -42,6 +42,11 @@ impl Spending {
         }
     }
 
+    /// How many totals are kept, over all meters.
+    pub(super) fn total_count(&self) -> usize {
+        self.meters.iter().map(|(_, totals)| totals.by_key.len()).sum()
+    }
+
     /// Returns `None` if some of the action's calls were made before the policy had this meter.
     pub fn total(&self, meter: &Meter, key: &str) -> Option<Decimal> {
         match self.meters.iter().find(|(known, _)| known == meter) {
