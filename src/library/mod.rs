@@ -10,6 +10,7 @@ use std::time::SystemTime;
 
 use jiff::Timestamp;
 use taskgate_core::json::{MAX_DEPTH, StrictParser};
+use taskgate_core::policy::Limits;
 use taskgate_core::{Gate, ParseError, Session, SessionContext, TaskRequest};
 
 pub use self::facts::{FactRequest, FactValue};
@@ -84,8 +85,11 @@ impl Policy {
 
     /// Reads the JSON that `POST /v1/propose` takes. A malformed proposal is refused when it is checked.
     pub fn parse(&self, proposal: &[u8]) -> Call {
-        let parser = StrictParser { depth: self.rules.limits.depth };
-        Call(taskgate_core::Call::from_json(proposal, parser).map(Arc::new))
+        let Limits { body, depth, .. } = self.rules.limits;
+        if proposal.len() > body {
+            return Call(Err(ParseError::too_large(format!("larger than the limit of {body} bytes"))));
+        }
+        Call(taskgate_core::Call::from_json(proposal, StrictParser { depth }).map(Arc::new))
     }
 
     fn context(&self) -> SessionContext<'_> {

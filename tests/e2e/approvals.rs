@@ -1,6 +1,7 @@
 //! Calls that need a person.
 
 mod doors;
+mod listing;
 mod waiting;
 
 use serde_json::{Value, json};

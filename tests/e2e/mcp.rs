@@ -2,6 +2,7 @@
 
 mod agent;
 mod children;
+mod globs;
 mod methods;
 mod names;
 mod parsing;

@@ -11,7 +11,7 @@ const TYPES: [&str; 10] =
 /// Every way to call a function or a macro.
 const USAGES: &str = "size(x) x.size() text.contains(part) text.startsWith(part) text.endsWith(part) \
     text.matches(pattern) matches(text,pattern) int(x) uint(x) double(x) string(x) bytes(x) bool(x) dyn(x) \
-    type(x) x.hasValue() x.value() x.or(other) x.orValue(other) has(field) list.all(item,test) \
+    type(x) has(field) list.all(item,test) \
     list.exists(item,test) list.exists_one(item,test) list.filter(item,test) list.map(item,result)";
 
 /// One use of a variable.
