@@ -35,6 +35,7 @@ mod top_level_domains;
 mod values;
 mod verdict;
 pub mod vpp;
+mod work;
 pub mod yaml;
 
 pub use call::{Call, ParseError, utf8};

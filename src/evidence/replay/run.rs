@@ -177,7 +177,8 @@ impl<'p> TaskRun<'p> {
         RecordedCall { record, at, .. }: &RecordedCall,
         summary: &mut RunSummary,
     ) -> Decision<'p> {
-        let context = SessionContext { policy: self.policy, enforcement: self.enforcement, now: *at };
+        let context =
+            SessionContext { policy: self.policy, enforcement: self.enforcement, now: *at, quick: false };
         let (mut proposal, mut uses_recorded_facts) =
             (inputs::proposal(record, self.policy, &mut summary.caveats), false);
         let Ok(()) = self.session.read_facts::<Infallible>(context, &mut proposal, |fact, query| {

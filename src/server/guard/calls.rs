@@ -170,7 +170,7 @@ impl Guard {
         proposal.model = source.model_call(&active.policy, proposal);
         let call = call?;
         let context = || self.context(&active.policy, Timestamp::now());
-        while let names @ [_, ..] = task.read(|session| session.facts_needed(context(), proposal)) {
+        while let Ok(names @ [_, ..]) = task.read(|session| session.facts_needed(context(), proposal)) {
             let query = task.opened.fact_query(task.opened_at, &call.args);
             active.readers.read(&active.policy, names, query, &mut proposal.facts).await;
         }

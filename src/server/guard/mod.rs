@@ -85,7 +85,7 @@ impl Guard {
     }
 
     fn context<'p>(&self, policy: &'p Policy, now: Timestamp) -> SessionContext<'p> {
-        SessionContext { policy, enforcement: self.enforcement(), now }
+        SessionContext { policy, enforcement: self.enforcement(), now, quick: false }
     }
 
     pub(crate) fn tools<'a>(&self, active: &'a ActivePolicy, task: &'a Task) -> TaskTools<'a> {

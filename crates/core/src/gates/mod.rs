@@ -19,6 +19,7 @@ use crate::matchers::{MatchContext, Matcher};
 use crate::policy::{ActionGrants, Grant, Policy, Tool};
 use crate::state::TaskState;
 use crate::verdict::{Enforcement, Gate, Reason, Refusal, Verdict};
+use crate::work::WorkBudget;
 
 /// A call as an agent proposed it, with every input that was gathered for its decision.
 #[derive(Clone)]
@@ -117,6 +118,7 @@ impl<'a, 'p> GateInput<'a, 'p> {
         proposal: &'a Proposal,
         lookup: Option<&'a ToolLookup>,
         now: Timestamp,
+        work: &'a WorkBudget,
     ) -> Self
     where
         'p: 'a,
@@ -128,7 +130,7 @@ impl<'a, 'p> GateInput<'a, 'p> {
             lookup,
             known: known.as_deref(),
             now,
-            matching: MatchContext::new(task, &call.args, unknown_arguments, &policy.facts, facts, now),
+            matching: MatchContext::new(task, &call.args, unknown_arguments, &policy.facts, facts, now, work),
             tool: policy.tool_for(&call.action, lookup),
             action: policy.action(&task.opened.kind, &call.action),
         }
@@ -140,14 +142,13 @@ impl<'a, 'p> GateInput<'a, 'p> {
         known: fn(&KnownFindings) -> &Option<GateResult<T>>,
         check: impl FnOnce() -> GateResult<T>,
     ) -> GateResult<T> {
-        let result = self.known.and_then(|it| known(it).clone()).unwrap_or_else(check);
-        if self.matching.take_ran_out() {
-            return Err(Objection::new(
+        let finding = || self.known.and_then(|it| known(it).clone()).unwrap_or_else(check);
+        self.matching.work.all_or_nothing(finding).unwrap_or_else(|_| {
+            Err(Objection::new(
                 Reason::TooLarge,
                 "This call takes too much work to check. Send less at once.",
-            ));
-        }
-        result
+            ))
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The inputs that matchers can read while one call is decided, and the work budget that they share.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::ptr;
 
 use foldhash::{HashMap, HashSet};
@@ -12,10 +12,8 @@ use crate::facts::{Fact, FactReadings};
 use crate::state::{CapturedValues, Gap, TaskState};
 use crate::values::{ListIndex, TextType, same};
 use crate::verdict::{Reason, Verdict};
+use crate::work::WorkBudget;
 use crate::yaml::Named;
-
-/// The work budget of one call. It counts steps and not time, so a replay reaches the same verdict.
-const MAX_STEPS: u64 = 1 << 32;
 
 pub struct MatchContext<'a> {
     pub task: &'a TaskState,
@@ -26,8 +24,7 @@ pub struct MatchContext<'a> {
     /// The addresses of the arguments whose values are unknown. A placeholder stands in each place, and
     /// it is known by its address because an agent could send the same text.
     unknown: HashSet<*const Value>,
-    steps_left: Cell<u64>,
-    ran_out: Cell<bool>,
+    pub work: &'a WorkBudget,
     /// Lists that are indexed once for all the items of a loop, by the address of the matcher that reads them.
     indexes: RefCell<Option<HashMap<usize, IndexedList<'a>>>>,
 }
@@ -43,22 +40,14 @@ impl<'a> MatchContext<'a> {
         facts: &'a Named<Fact>,
         readings: &'a FactReadings,
         now: Timestamp,
+        work: &'a WorkBudget,
     ) -> Self {
         let unknown = unknown.iter().filter_map(|pointer| args.pointer(pointer)).map(ptr::from_ref).collect();
-        let (steps_left, ran_out) = (Cell::new(MAX_STEPS), Cell::new(false));
-        Self { task, args, facts, readings, now, unknown, steps_left, ran_out, indexes: RefCell::default() }
+        Self { task, args, facts, readings, now, unknown, work, indexes: RefCell::default() }
     }
 
     pub(super) fn spend(&self, steps: u64) -> MatchResult {
-        let left = self.steps_left.get().checked_sub(steps);
-        self.steps_left.set(left.unwrap_or(0));
-        self.ran_out.set(self.ran_out.get() || left.is_none());
-        left.map(drop).ok_or(NoMatch::Unchecked(Verdict::Refuse(Reason::TooLarge)))
-    }
-
-    /// Whether some matcher has found the work budget used up, since this was last asked.
-    pub fn take_ran_out(&self) -> bool {
-        self.ran_out.take()
+        self.work.spend(steps).map_err(|_| NoMatch::Unchecked(Verdict::Refuse(Reason::TooLarge)))
     }
 
     pub(super) fn is_unknown(&self, value: &Value) -> bool {

@@ -8,6 +8,7 @@ use crate::gates::{Evaluation, GateInput, Proposal};
 use crate::matchers::Matcher;
 use crate::state::KeyStatus;
 use crate::verdict::Gate;
+use crate::work::WorkBudget;
 
 #[must_use]
 pub struct Decision<'p> {
@@ -24,20 +25,26 @@ impl Session {
     ///
     /// Facts that depend on the call's arguments come last, and only if the call is permitted, because the
     /// arguments of a refused call must reach no server.
-    pub fn facts_needed<'p>(&self, context: SessionContext<'p>, proposal: &Proposal) -> &'p [String] {
-        let Ok(call) = &proposal.call else { return &[] };
-        let Some(action) = context.policy.action(&self.opened.kind, &call.action) else { return &[] };
+    pub fn facts_needed<'p>(
+        &self,
+        context: SessionContext<'p>,
+        proposal: &Proposal,
+    ) -> Result<&'p [String], SessionError> {
+        let Ok(call) = &proposal.call else { return Ok(&[]) };
+        let Some(action) = context.policy.action(&self.opened.kind, &call.action) else { return Ok(&[]) };
         let read = proposal.facts.0.len();
         if read < action.facts.len() {
-            return action.facts.get(read..).unwrap_or_default();
+            return Ok(action.facts.get(read..).unwrap_or_default());
         }
         if read > action.facts.len() || action.grants.iter().all(|grant| grant.call_facts.is_empty()) {
-            return &[];
+            return Ok(&[]);
         }
-        let (evaluation, ()) = self.with_permission_checked(context, proposal, call, |_, _| ());
+        let (evaluation, ()) = with_budget(context, |work| {
+            self.with_permission_checked(context, proposal, call, work, |_, _| ())
+        })?;
         let is_refused =
             evaluation.record.refusal.is_some_and(|refusal| refusal.gate < Some(Gate::Reference));
-        evaluation.grant.filter(|_| !is_refused).map_or(&[], |grant| &grant.call_facts)
+        Ok(evaluation.grant.filter(|_| !is_refused).map_or(&[], |grant| &grant.call_facts))
     }
 
     /// Reads all the facts that the call needs, for a caller that has its files and upstreams at hand.
@@ -47,7 +54,8 @@ impl Session {
         proposal: &mut Proposal,
         mut read: impl FnMut(&Fact, FactQuery) -> Result<FactReading, E>,
     ) -> Result<(), E> {
-        while let (names @ [_, ..], Ok(call)) = (self.facts_needed(context, proposal), &proposal.call) {
+        let context = SessionContext { quick: false, ..context };
+        while let (Ok(names @ [_, ..]), Ok(call)) = (self.facts_needed(context, proposal), &proposal.call) {
             let query = self.opened.fact_query(self.opened_at, &call.args);
             for fact in names.iter().filter_map(|name| context.policy.facts.get(name)) {
                 proposal.facts.0.push(read(fact, query)?);
@@ -68,14 +76,24 @@ impl Session {
         {
             return Err(SessionError::KeyTaken);
         }
-        Ok(self.run_gates(context, proposal))
+        with_budget(context, |work| self.run_gates_within(context, proposal, work))
     }
 
-    /// Runs every gate, as [`Self::decide`] does, without asking whether the task still takes calls.
+    /// Runs every gate, as [`Self::decide`] does, without asking whether the task still takes calls. It is
+    /// never a quick try.
     pub fn run_gates<'p>(&self, context: SessionContext<'p>, proposal: Proposal) -> Decision<'p> {
+        self.run_gates_within(context, proposal, &WorkBudget::full())
+    }
+
+    fn run_gates_within<'p>(
+        &self,
+        context: SessionContext<'p>,
+        proposal: Proposal,
+        work: &WorkBudget,
+    ) -> Decision<'p> {
         let SessionContext { policy, enforcement, .. } = context;
         let (evaluation, tool) = match &proposal.call {
-            Ok(call) => self.with_permission_checked(context, &proposal, call, |evaluation, input| {
+            Ok(call) => self.with_permission_checked(context, &proposal, call, work, |evaluation, input| {
                 evaluation.check_grant(input);
                 input.tool
             }),
@@ -100,16 +118,24 @@ impl Session {
         context: SessionContext<'p>,
         proposal: &Proposal,
         call: &Call,
+        work: &WorkBudget,
         next: impl FnOnce(&mut Evaluation<'p>, &GateInput<'_, 'p>) -> T,
     ) -> (Evaluation<'p>, T) {
-        let SessionContext { policy, enforcement, now } = context;
+        let SessionContext { policy, enforcement, now, .. } = context;
         let asks_lock = proposal.lookup.is_none() && proposal.unknown_arguments.is_empty();
         let locked = asks_lock.then(|| policy.look_up_in_lock(call)).flatten();
-        let input =
-            GateInput::new(policy, self, call, proposal, proposal.lookup.as_ref().or(locked.as_ref()), now);
+        let lookup = proposal.lookup.as_ref().or(locked.as_ref());
+        let input = GateInput::new(policy, self, call, proposal, lookup, now, work);
         let mut evaluation = Evaluation::start(policy, self, proposal, enforcement);
         evaluation.check_permission(&input);
         let output = next(&mut evaluation, &input);
         (evaluation, output)
     }
+}
+
+/// Runs a step with the call's work budget. The output of a quick try that runs out is thrown away.
+fn with_budget<T>(context: SessionContext, step: impl FnOnce(&WorkBudget) -> T) -> Result<T, SessionError> {
+    let work = if context.quick { WorkBudget::quick() } else { WorkBudget::full() };
+    let output = step(&work);
+    if context.quick && work.has_run_out() { Err(SessionError::NeedsMoreWork) } else { Ok(output) }
 }

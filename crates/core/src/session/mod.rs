@@ -57,12 +57,15 @@ pub struct SessionContext<'p> {
     pub policy: &'p Policy,
     pub enforcement: Enforcement,
     pub now: Timestamp,
+    /// Whether to give up on a call with [`SessionError::NeedsMoreWork`] after about 200 microseconds' worth of
+    /// steps. A quick try that ends in a decision gives exactly the decision of a full one.
+    pub quick: bool,
 }
 
 impl<'p> SessionContext<'p> {
     /// A context in which every gate is enforced.
     pub fn new(policy: &'p Policy, now: Timestamp) -> Self {
-        Self { policy, enforcement: Enforcement::default(), now }
+        Self { policy, enforcement: Enforcement::default(), now, quick: false }
     }
 }
 
@@ -83,6 +86,9 @@ pub enum SessionError {
     NoApproval,
     #[error("this approval has already been decided otherwise")]
     AlreadyDecided,
+    /// Only a [quick](SessionContext::quick) try ends in this way.
+    #[error("this call takes more work than a quick try allows")]
+    NeedsMoreWork,
 }
 
 impl Session {

@@ -49,7 +49,7 @@ impl World {
         let now = Timestamp::UNIX_EPOCH;
         let opened = serde_json::from_value::<TaskRequest>(self.request(0)).unwrap().open(policy, now).unwrap();
         let mut driver = SessionDriver {
-            context: SessionContext { policy, enforcement, now },
+            context: SessionContext { policy, enforcement, now, quick: false },
             task: Session::new(opened.clone(), now),
             events: vec![TimedEvent { step: 0, at: now, event: Event::Open(opened) }],
             step: 0,
