@@ -170,7 +170,9 @@ impl Guard {
         proposal.model = source.model_call(&active.policy, proposal);
         let call = call?;
         let context = || self.context(&active.policy, Timestamp::now());
-        while let names @ [_, ..] = task.read(|session| session.facts_needed(context(), proposal)) {
+        while let names @ [_, ..] =
+            task.read_in_turn(|session| session.facts_needed(context(), proposal)).await
+        {
             let query = task.opened.fact_query(task.opened_at, &call.args);
             active.readers.read(&active.policy, names, query, &mut proposal.facts).await;
         }
@@ -198,7 +200,7 @@ impl Guard {
         warn_in_shadow_mode(task, &record);
         let request = record.approval.as_ref().filter(|_| record.is_pending());
         if let (Some(request), Ok(call)) = (request, &proposal.call) {
-            task.reveal_arguments(request.key, call);
+            task.reveal_arguments(request.key, call).await;
         }
         let n = record.n;
         if let Err(error) = self.store.journal.commit(seq).await {

@@ -71,7 +71,7 @@ impl Guard {
         let guard =
             Self { settings, store, metrics, stopping, active, reloading, reloaded, approval_decided, calls };
         guard.announce(&guard.active());
-        guard.store.end_interrupted();
+        guard.store.end_interrupted().await;
         guard.store.journal.checkpoint()?;
         Ok(Arc::new(guard))
     }

@@ -1,4 +1,4 @@
-//! Tasks that live in this process alone. A task's lock keeps its state current while an event is decided.
+//! Tasks that live in this process alone. A task's turn keeps its state current while an event is decided.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use taskgate_core::policy::Policy;
 
 use super::ledgers::{Ledgers, charges_of};
 use super::table::TaskTable;
-use super::task::{Task, TaskMemory};
+use super::task::Task;
 use super::{Appended, NewEntry, TaskStore, interrupted};
 use crate::store::JournalRecord;
 
@@ -18,42 +18,43 @@ pub(super) fn open(store: &TaskStore, task: Task, limit: usize) -> Option<(Arc<T
     (store.table.len() < limit).then(|| {
         let event = Event::Open(OpenRecord::clone(&task.opened));
         let first_seq = store.journal.append(task.opened_at, Some(&task.id), None, &event);
-        (store.table.insert(Task { first_seq, ..task }), first_seq)
+        (store.table.insert(task.recorded_at(first_seq)), first_seq)
     })
 }
 
-pub(super) fn append<T, E>(
+pub(super) async fn append<T, E>(
     store: &TaskStore,
     task: &Task,
     member: &str,
-    decide: impl Fn(&mut TaskMemory, Timestamp) -> Result<Appended<T>, E>,
+    decide: impl Fn(&Family, Timestamp) -> Result<Appended<T>, E>,
 ) -> Result<Appended<T>, E> {
-    let memory = &mut *task.memory.lock();
+    let _turn = task.take_turn().await;
     loop {
         let at = Timestamp::now();
-        let mut appended = decide(memory, at)?;
+        let mut appended = decide(&task.family(), at)?;
         let Some(event) = &appended.event else { return Ok(appended) };
         // Other tasks charge the same ledgers, so those may have changed in the meantime.
         let charges = charges_of(event);
         let mut ledgers = (!charges.is_empty()).then(|| store.ledgers.lock());
         if ledgers.as_ref().is_none_or(|ledgers| ledgers.are_current(charges)) {
             ledgers.iter_mut().for_each(|ledgers| ledgers.add(charges, at));
-            appended.seq = store.record(task, memory, NewEntry { member, at, step: None, event });
+            appended.seq = store.record(task, NewEntry { member, at, step: None, event });
             return Ok(appended);
         }
     }
 }
 
 /// Records an event of the root task that does not depend on the task's state.
-pub(super) fn record_now(store: &TaskStore, task: &Task, event: &Event) -> u64 {
-    let memory = &mut *task.memory.lock();
-    store.record(task, memory, NewEntry { member: &task.id, at: Timestamp::now(), step: None, event })
+pub(super) async fn record_now(store: &TaskStore, task: &Task, event: &Event) -> u64 {
+    let _turn = task.take_turn().await;
+    store.record(task, NewEntry { member: &task.id, at: Timestamp::now(), step: None, event })
 }
 
+/// A busy task is left for the next sweep. It takes no more calls, so it does not stay busy.
 pub(super) fn expire(store: &TaskStore, task: &Task) {
-    let memory = &mut *task.memory.lock();
-    if let Some(event) = &memory.family.root.close(&store.policy.load(), None, true) {
-        store.record(task, memory, NewEntry { member: &task.id, at: Timestamp::now(), step: None, event });
+    let Some(_turn) = task.try_take_turn() else { return store.table.note_expiry(task) };
+    if let Some(event) = &task.read(|session| session.close(&store.policy.load(), None, true)) {
+        store.record(task, NewEntry { member: &task.id, at: Timestamp::now(), step: None, event });
     }
 }
 
@@ -72,12 +73,12 @@ pub(super) fn restore(
     let (root, opens) = (Family::root_id(member), matches!(event, Event::Open(_)));
     match event {
         Event::Open(opened) if root == member => {
-            table.insert(Task { first_seq: seq, ..Task::new(root, opened, at) });
+            table.insert(Task::new(root, opened, at).recorded_at(seq));
         }
         // A task that was opened before the files being read has long been finished.
         event if let Some(task) = table.get(root) => {
             let entry = NewEntry { member, at, step, event: &event };
-            let finished = table.apply(&task, &mut task.memory.lock(), policy, entry);
+            let finished = table.apply(&task, policy, entry);
             return finished.map(|_| task.first_seq).or(opens.then_some(seq));
         }
         _ => {}
@@ -85,14 +86,14 @@ pub(super) fn restore(
     None
 }
 
-pub(super) fn end_interrupted(store: &TaskStore) {
+pub(super) async fn end_interrupted(store: &TaskStore) {
     for task in store.table.all().iter().filter(|task| task.is_local()) {
         // A task with no token belonged to the process itself, which is gone.
         if task.opened.token_hash.is_none() {
             expire(store, task);
         }
         for n in task.read(|session| session.in_flight().collect::<Vec<_>>()) {
-            record_now(store, task, &Event::Result(interrupted(&task.id, n)));
+            record_now(store, task, &Event::Result(interrupted(&task.id, n))).await;
         }
     }
 }

@@ -28,7 +28,6 @@ use self::ledgers::Ledgers;
 pub(crate) use self::redis::StoredSessions;
 use self::redis::{Replica, SharedTask};
 use self::table::TaskTable;
-use self::task::TaskMemory;
 pub(crate) use self::task::{Task, new_task_id};
 use super::DataFolder;
 use super::journal::{Fsync, Journal, StoreError};
@@ -53,10 +52,15 @@ pub(crate) struct StoreSettings {
     pub(crate) redis_url: Option<String>,
 }
 
-/// Is told of each event that this process records, but not of other replicas' events.
+/// Is told what happens to tasks. Its methods must be quick.
 pub(crate) trait StoreObserver: Send + Sync {
+    /// This process has recorded an event. Other replicas' events are not reported here.
     fn recorded(&self, event: &Event, before: ExecutedCounts, after: ExecutedCounts);
+    /// An event that this process recorded has finished a task.
     fn finished(&self, kind: &str, status: TaskStatus);
+    /// A task has been taken into memory, or an event has been applied to it. The event may be this
+    /// process's own, another replica's, or one that a restart reads from the journal.
+    fn applied(&self, _task: &Task, _family: &Family) {}
 }
 
 /// An event that has been appended, and whatever else was decided with it.
@@ -74,7 +78,7 @@ impl TaskStore {
         policy: Arc<Policy>,
         observer: Arc<dyn StoreObserver>,
     ) -> anyhow::Result<Arc<Self>> {
-        let (table, mut ledgers) = (TaskTable::default(), Ledgers::default());
+        let (table, mut ledgers) = (TaskTable::new(Arc::clone(&observer)), Ledgers::default());
         let restore = |record| local::restore(&table, &mut ledgers, &policy, record);
         let journal = Journal::open(settings.data.clone(), settings.fsync, settings.segment_size, restore)?;
         let replica = match &settings.redis_url {
@@ -141,7 +145,8 @@ impl TaskStore {
 
     /// Appends the event that `decide` makes for the task `member` of a family, if it makes one.
     ///
-    /// `decide` is called again whenever its inputs turn out to be stale, so it must have no effects.
+    /// `decide` runs during the task's turn, on the thread that polls this future. Readers do not wait for it.
+    /// It is called again whenever its inputs turn out to be stale, so it must have no effects.
     /// Nobody may act on the event until [`Journal::commit`] has returned for it.
     pub(crate) async fn append<T, E: From<StoreError>>(
         &self,
@@ -149,16 +154,13 @@ impl TaskStore {
         member: &str,
         decide: impl Fn(&Family, &Mutex<Ledgers>, Timestamp) -> Result<(Option<Event>, T), E>,
     ) -> Result<Appended<T>, E> {
-        let decide = |memory: &mut TaskMemory, now| {
-            let (mut event, output) = decide(&memory.family, &self.ledgers, now)?;
-            if let Some(Event::Call(record)) = &mut event {
-                memory.recorded_facts.abridge(&mut record.facts);
-            }
+        let decide = |family: &Family, now| {
+            let (event, output) = decide(family, &self.ledgers, now)?;
             Ok(Appended { event, output, seq: 0 })
         };
         match SharedTask::of(self, task) {
             Some(shared) => Box::pin(shared.append(member, decide)).await,
-            None => local::append(self, task, member, decide),
+            None => local::append(self, task, member, decide).await,
         }
     }
 
@@ -179,7 +181,7 @@ impl TaskStore {
     pub(crate) async fn record_result(&self, task: &Task, result: ResultRecord) {
         let seq = match SharedTask::of(self, task) {
             Some(shared) => Box::pin(shared.record_result(&task.id, result)).await,
-            None => local::record_now(self, task, &Event::Result(result)),
+            None => local::record_now(self, task, &Event::Result(result)).await,
         };
         let _ = self.journal.commit(seq).await;
     }
@@ -244,8 +246,8 @@ impl TaskStore {
     }
 
     /// Ends the calls and the tasks that did not outlive the process before this one.
-    pub(crate) fn end_interrupted(&self) {
-        local::end_interrupted(self);
+    pub(crate) async fn end_interrupted(&self) {
+        local::end_interrupted(self).await;
     }
 
     /// Closes the local tasks that have expired. The next checkpoint writes their records.
@@ -258,21 +260,19 @@ impl TaskStore {
         redis::tend_copies(self).await;
     }
 
-    /// Journals an event that this process decided, and applies it. The task's lock keeps both in one order.
-    fn record(&self, task: &Task, memory: &mut TaskMemory, entry: NewEntry) -> u64 {
+    /// Journals an event that this process decided, and applies it. The caller has the task's turn, which
+    /// keeps both in one order.
+    fn record(&self, task: &Task, entry: NewEntry) -> u64 {
         let NewEntry { member, at, step, event } = entry;
         let seq = self.journal.append(at, Some(member), step, event);
-        let executed =
-            |memory: &TaskMemory| memory.family.member(member).map(|it| it.executed).unwrap_or_default();
-        let before = executed(memory);
-        match event {
-            Event::Call(record) => memory.recorded_facts.note(&record.facts),
-            // A restart finds a child's records by way of its root's.
-            Event::Open(_) if member != &*task.id => self.journal.release(seq),
-            _ => {}
+        // A restart finds a child's records by way of its root's.
+        if matches!(event, Event::Open(_)) && member != &*task.id {
+            self.journal.release(seq);
         }
-        let finished = self.table.apply(task, memory, &self.policy.load(), entry);
-        self.observer.recorded(event, before, executed(memory));
+        let executed = || task.family().member(member).map(|it| it.executed).unwrap_or_default();
+        let before = executed();
+        let finished = self.table.apply(task, &self.policy.load(), entry);
+        self.observer.recorded(event, before, executed());
         if let Some(status) = finished {
             self.observer.finished(&task.opened.kind, status);
             self.journal.release(task.first_seq);

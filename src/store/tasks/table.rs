@@ -11,19 +11,19 @@ use taskgate_core::event::Event;
 use taskgate_core::policy::Policy;
 use taskgate_core::{TaskOutcome, TaskStatus};
 
-use super::NewEntry;
-use super::task::{Task, TaskMemory};
+use super::task::Task;
+use super::{NewEntry, StoreObserver};
 
 /// How many finished tasks' outcomes the control API can still give. Older ones are in the journal.
 const KEPT_OUTCOMES: usize = 10_000;
 
-#[derive(Default)]
 pub(super) struct TaskTable {
     open: DashMap<Arc<str>, Arc<Task>, foldhash::fast::RandomState>,
     asking: DashSet<Arc<str>>,
     finished: Mutex<FinishedTasks>,
     /// No local task expires before this millisecond.
     first_expiry: AtomicI64,
+    observer: Arc<dyn StoreObserver>,
 }
 
 #[derive(Default)]
@@ -33,10 +33,16 @@ struct FinishedTasks {
 }
 
 impl TaskTable {
+    pub(super) fn new(observer: Arc<dyn StoreObserver>) -> Self {
+        let (open, asking, finished, first_expiry) = Default::default();
+        Self { open, asking, finished, first_expiry, observer }
+    }
+
     /// Returns the task that the table holds under that id from now on.
     pub(super) fn insert(&self, task: Task) -> Arc<Task> {
         let task = Arc::clone(&self.open.entry(Arc::clone(&task.id)).or_insert_with(|| Arc::new(task)));
         self.note_expiry(&task);
+        self.observer.applied(&task, &task.family());
         task
     }
 
@@ -63,20 +69,16 @@ impl TaskTable {
     }
 
     /// Applies one event, whichever replica decided it. If it finishes the task, returns its last status.
-    pub(super) fn apply(
-        &self,
-        task: &Task,
-        memory: &mut TaskMemory,
-        policy: &Policy,
-        entry: NewEntry,
-    ) -> Option<TaskStatus> {
-        let was_finished = memory.family.root.is_finished();
-        memory.family.apply(entry.member, entry.at, entry.event);
-        let root = &memory.family.root;
+    /// The caller has the task's turn.
+    pub(super) fn apply(&self, task: &Task, policy: &Policy, entry: NewEntry) -> Option<TaskStatus> {
+        let was_finished = task.read(|session| session.is_finished());
+        task.apply(entry.member, entry.at, entry.event);
+        let family = task.family();
+        self.observer.applied(task, &family);
         if matches!(entry.event, Event::Call(record) if record.is_pending()) {
             self.asking.insert(Arc::clone(&task.id));
         }
-        memory.ended.iter().filter(|_| root.closed.is_some()).for_each(|ended| ended.cancel());
+        let root = &family.root;
         (root.is_finished() && !was_finished).then(|| {
             let status =
                 if let Event::Close(closed) = entry.event { closed.status } else { root.status(policy) };
@@ -111,7 +113,8 @@ impl TaskTable {
         }
     }
 
-    fn note_expiry(&self, task: &Task) {
+    /// Makes [`Self::due`] look for the task once it has expired.
+    pub(super) fn note_expiry(&self, task: &Task) {
         if task.is_local() {
             self.first_expiry.fetch_min(task.opened.expires_at.as_millisecond(), Ordering::SeqCst);
         }

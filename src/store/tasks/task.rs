@@ -1,13 +1,18 @@
 //! One open task, with its children, as this process holds it.
+//!
+//! Writers take turns. The one whose turn it is decides and serializes its event while others go on reading,
+//! and takes the write lock only to apply the event. So a reader never waits for a decision, and a writer
+//! waits for its turn without blocking a thread.
 
 use std::sync::Arc;
 
+use futures_util::future::Either;
 use hyper::http::Extensions;
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use taskgate_core::event::OpenRecord;
-use taskgate_core::facts::FactDeduplicator;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use taskgate_core::event::{Event, OpenRecord};
 use taskgate_core::{Call, Digest, Family, RateLimiter, Session};
+use tokio::sync::{Mutex as AsyncMutex, MutexGuard as AsyncMutexGuard};
 use tokio_util::sync::CancellationToken;
 
 use super::redis::Cursor;
@@ -18,72 +23,148 @@ pub(crate) struct Task {
     pub(crate) opened_at: Timestamp,
     /// The number of its `open` record in the journal, if it is a local task.
     pub(super) first_seq: u64,
-    /// Deciding, charging and appending happen under this lock. Reading a fact or calling a tool never does.
-    pub(super) memory: Mutex<TaskMemory>,
-    /// This is set if the task is a copy of one in Redis.
-    pub(super) cursor: Option<Box<tokio::sync::Mutex<Cursor>>>,
+    pub(super) turn: TurnLock,
+    /// INVARIANT: the write lock is taken only during a turn, and so is any read lock that is held for long.
+    family: RwLock<Family>,
+    unrecorded: Mutex<UnrecordedState>,
 }
 
-pub(super) struct TaskMemory {
-    pub(super) family: Family,
-    pub(super) recorded_facts: FactDeduplicator,
+/// Deciding, charging and appending happen under this lock. Reading a fact or calling a tool never does.
+pub(super) enum TurnLock {
+    Local(AsyncMutex<()>),
+    /// The task is a copy of one in Redis.
+    Shared(Box<AsyncMutex<Cursor>>),
+}
+
+/// While this exists, nobody else changes the task in this process.
+pub(super) type Turn<'a> = Either<AsyncMutexGuard<'a, ()>, AsyncMutexGuard<'a, Cursor>>;
+
+/// What this process keeps for a task, apart from the state that follows from its events.
+#[derive(Default)]
+struct UnrecordedState {
     rate: RateLimiter,
     /// This is made when it is first needed, as most tasks have nobody who waits for their end.
-    pub(super) ended: Option<CancellationToken>,
+    ended: Option<CancellationToken>,
     attachments: Extensions,
-    /// Whether something in this process depends on this very copy, so that it must not be evicted.
-    pub(super) is_pinned: bool,
+    is_pinned: bool,
 }
 
 impl Task {
-    /// The store sets `first_seq` or `cursor` before it takes the task in.
+    /// The store calls [`Self::recorded_at`] or [`Self::shared`] before it takes the task in.
     pub(super) fn new(id: &str, mut opened: OpenRecord, opened_at: Timestamp) -> Self {
         opened.params.shrink_to_fit();
         opened.facts.shrink_to_fit();
         let opened = Arc::new(opened);
-        let family = Family::new(Session::new(Arc::clone(&opened), opened_at));
-        let (recorded_facts, rate, ended, attachments, is_pinned) = Default::default();
-        let memory = Mutex::new(TaskMemory { family, recorded_facts, rate, ended, attachments, is_pinned });
-        Self { id: id.into(), opened, opened_at, first_seq: 0, memory, cursor: None }
+        let family = RwLock::new(Family::new(Session::new(Arc::clone(&opened), opened_at)));
+        let (turn, unrecorded) = (TurnLock::Local(AsyncMutex::new(())), Mutex::default());
+        Self { id: id.into(), opened, opened_at, first_seq: 0, turn, family, unrecorded }
+    }
+
+    pub(super) fn recorded_at(self, first_seq: u64) -> Self {
+        Self { first_seq, ..self }
+    }
+
+    pub(super) fn shared(self, cursor: Cursor) -> Self {
+        Self { turn: TurnLock::Shared(Box::new(cursor.into())), ..self }
     }
 
     pub(super) fn is_local(&self) -> bool {
-        self.cursor.is_none()
+        matches!(self.turn, TurnLock::Local(_))
     }
 
+    /// Reads the task's state at once. `read` must be quick, because a writer blocks its thread until it ends.
     pub(crate) fn read<T>(&self, read: impl FnOnce(&Session) -> T) -> T {
-        read(&self.memory.lock().family.root)
+        read(&self.family().root)
+    }
+
+    /// As [`Self::read`], for work that may take long, such as running matchers.
+    pub(crate) async fn read_in_turn<T>(&self, read: impl FnOnce(&Session) -> T) -> T {
+        let _turn = self.take_turn().await;
+        self.read(read)
+    }
+
+    /// Makes a change that no event records, so it holds in this process alone. `change` must be quick,
+    /// because readers block their threads until it ends.
+    pub(crate) async fn change<T>(&self, change: impl FnOnce(&mut Session) -> T) -> T {
+        let _turn = self.take_turn().await;
+        change(&mut self.family.write().root)
+    }
+
+    pub(super) async fn take_turn(&self) -> Turn<'_> {
+        match &self.turn {
+            TurnLock::Local(lock) => Either::Left(lock.lock().await),
+            TurnLock::Shared(lock) => Either::Right(lock.lock().await),
+        }
+    }
+
+    /// Returns `None` if the task is busy.
+    pub(super) fn try_take_turn(&self) -> Option<Turn<'_>> {
+        match &self.turn {
+            TurnLock::Local(lock) => lock.try_lock().ok().map(Either::Left),
+            TurnLock::Shared(lock) => lock.try_lock().ok().map(Either::Right),
+        }
+    }
+
+    /// A recursive read joins the readers that hold the lock, and does not queue behind a waiting writer.
+    pub(super) fn family(&self) -> RwLockReadGuard<'_, Family> {
+        self.family.read_recursive()
+    }
+
+    /// Applies an event of the task `member`. The caller has the turn.
+    pub(super) fn apply(&self, member: &str, at: Timestamp, event: &Event) {
+        self.family.write().apply(member, at, event);
+        if matches!(event, Event::Close(_)) && member == &*self.id {
+            self.announce_end();
+        }
     }
 
     /// Takes one call from the task's rate in this process. Returns `false` if it is over that rate.
     pub(crate) fn allows_call(&self, per_second: u32, now: Timestamp) -> bool {
-        self.memory.lock().rate.allows_call(per_second, now)
+        self.unrecorded.lock().rate.allows_call(per_second, now)
     }
 
-    /// See [`Session::reveal_arguments`].
-    pub(crate) fn reveal_arguments(&self, approval_key: Digest, call: &Arc<Call>) {
-        self.memory.lock().family.root.reveal_arguments(approval_key, call);
+    /// See [`Session::reveal_arguments`]. This takes a turn only if the call's record hides something.
+    pub(crate) async fn reveal_arguments(&self, approval_key: Digest, call: &Arc<Call>) {
+        let is_hidden = |session: &Session| {
+            session.approvals.pending(Timestamp::MIN).any(|it| it.redacted && it.request.key == approval_key)
+        };
+        if self.read(is_hidden) {
+            self.change(|session| session.reveal_arguments(approval_key, call)).await;
+        }
     }
 
     /// A token that is cancelled when the task is closed or expires.
     pub(crate) fn ended(&self) -> CancellationToken {
-        let memory = &mut *self.memory.lock();
-        memory.is_pinned = true;
-        let ended = memory.ended.get_or_insert_default();
-        if memory.family.root.closed.is_some() {
+        let ended = {
+            let unrecorded = &mut *self.unrecorded.lock();
+            unrecorded.is_pinned = true;
+            unrecorded.ended.get_or_insert_default().clone()
+        };
+        // The token is stored before this check, so a close cannot slip between the two.
+        if self.read(|session| session.closed.is_some()) {
             ended.cancel();
         }
-        ended.clone()
+        ended
+    }
+
+    /// Wakes everything that waits on [`Self::ended`].
+    pub(super) fn announce_end(&self) {
+        self.unrecorded.lock().ended.iter().for_each(CancellationToken::cancel);
+    }
+
+    /// Whether something in this process depends on this very copy, so that it must not be evicted.
+    pub(super) fn is_pinned(&self) -> bool {
+        self.unrecorded.lock().is_pinned
     }
 
     /// The task's one value of type `T`, which is made on first use and lives only in this process.
     pub(crate) fn attachment<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        Arc::clone(self.memory.lock().attachments.get_or_insert_default::<Arc<T>>())
+        Arc::clone(self.unrecorded.lock().attachments.get_or_insert_default::<Arc<T>>())
     }
 
     /// As [`Self::attachment`], for a value that must last as long as the task does.
     pub(crate) fn pinned_attachment<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        self.memory.lock().is_pinned = true;
+        self.unrecorded.lock().is_pinned = true;
         self.attachment()
     }
 }

@@ -4,6 +4,7 @@ use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use rust_decimal::Decimal;
 use taskgate_core::event::{CallRecord, LedgerCharge};
@@ -91,7 +92,7 @@ async fn assert_limits_held(store: &TaskStore, roots: &[String; 2]) {
     let mut calls = Vec::new();
     for root in roots {
         let task = store.find(root, |_| true).await.unwrap().unwrap();
-        calls.push(calls_of(&task.memory.lock().family));
+        calls.push(calls_of(&task.family()));
     }
     assert!(calls.iter().sum::<usize>() == 8 && calls.iter().all(|calls| *calls <= 5), "{calls:?}");
 }
@@ -107,6 +108,41 @@ async fn a_local_store_is_exact_and_stays_so_after_a_restart() {
     let store = start(&folder, None).await;
     assert_limits_held(&store, &roots).await;
     assert_eq!(["all", "ann"].map(|name| store.ledgers.lock().entries(name).len()), [8, 8]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn only_writers_wait_for_a_decision() {
+    let folder = TempDir::new().unwrap();
+    let store = start(&folder, None).await;
+    let [root, ..] = open_family(&store).await;
+    let task = store.find(&root, |_| true).await.unwrap().unwrap();
+    let barrier = Arc::new(std::sync::Barrier::new(2));
+    let deciding = tokio::spawn({
+        let (store, task, barrier) = (Arc::clone(&store), Arc::clone(&task), Arc::clone(&barrier));
+        let decide = move |_: &Session, _| {
+            barrier.wait();
+            barrier.wait();
+            Ok::<_, StoreError>((None, ()))
+        };
+        async move { store.update(&task, decide).await.unwrap().seq }
+    });
+    barrier.wait();
+
+    // The decision lasts until the second wait, so any of these would hang if it waited for the decision.
+    let mut change = Box::pin(task.change(|_| ()));
+    assert!((&mut change).now_or_never().is_none());
+    let (ended, later) = (task.ended(), task.opened.expires_at);
+    assert!(task.allows_call(1, Timestamp::now()));
+    assert_eq!(*task.attachment::<u8>(), 0);
+    assert_eq!(store.list("", 10).await.unwrap().len(), 1);
+    store.expire_due(later);
+    assert!(task.read(|session| session.closed.is_none()));
+
+    barrier.wait();
+    deciding.await.unwrap();
+    change.await;
+    store.expire_due(later);
+    assert!(ended.is_cancelled(), "the next sweep closes a task that was busy");
 }
 
 struct Valkey(Child);

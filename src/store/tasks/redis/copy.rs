@@ -11,7 +11,7 @@ use super::commands::{AppendReply, IndexChange, StoredSessions};
 use super::entry::StoredEntry;
 use crate::store::StoreError;
 use crate::store::tasks::ledgers::charges_of;
-use crate::store::tasks::task::{Task, TaskMemory};
+use crate::store::tasks::task::{Task, TurnLock};
 use crate::store::tasks::{Appended, NewEntry, TaskStore, interrupted};
 
 /// How long a writer waits for another replica whose turn it is.
@@ -44,13 +44,10 @@ struct RemoteCall {
 }
 
 impl Cursor {
-    pub(super) fn at(next_step: u64) -> Box<tokio::sync::Mutex<Self>> {
+    pub(super) fn at(next_step: u64) -> Self {
         let (unconfirmed_step, unsaved_results, remote_calls) = Default::default();
         let (last_used, last_tended) = (Instant::now(), Instant::now());
-        Box::new(
-            Self { next_step, unconfirmed_step, unsaved_results, remote_calls, last_used, last_tended }
-                .into(),
-        )
+        Self { next_step, unconfirmed_step, unsaved_results, remote_calls, last_used, last_tended }
     }
 
     fn has_loose_ends(&self) -> bool {
@@ -70,7 +67,8 @@ pub(in crate::store::tasks) struct SharedTask<'a> {
 impl<'a> SharedTask<'a> {
     /// Returns `None` for a local task.
     pub(in crate::store::tasks) fn of(store: &'a TaskStore, task: &'a Task) -> Option<Self> {
-        Some(Self { store, replica: store.replica.as_ref()?, task, cursor: task.cursor.as_deref()? })
+        let TurnLock::Shared(cursor) = &task.turn else { return None };
+        Some(Self { store, replica: store.replica.as_ref()?, task, cursor })
     }
 
     pub(in crate::store::tasks) fn mcp_sessions(self) -> StoredSessions<'a> {
@@ -93,26 +91,26 @@ impl<'a> SharedTask<'a> {
             self.discard();
             return Ok(None);
         }
-        Ok(Some(self.record(cursor, &mut self.task.memory.lock(), entry)))
+        Ok(Some(self.record(cursor, entry)))
     }
 
     /// See [`TaskStore::append`].
     pub(in crate::store::tasks) async fn append<T, E: From<StoreError>>(
         self,
         member: &str,
-        decide: impl Fn(&mut TaskMemory, Timestamp) -> Result<Appended<T>, E>,
+        decide: impl Fn(&Family, Timestamp) -> Result<Appended<T>, E>,
     ) -> Result<Appended<T>, E> {
         let cursor = &mut *self.cursor.lock().await;
         let started = Instant::now();
         while started.elapsed() < APPEND_TIMEOUT {
             let at = Timestamp::now();
-            let mut appended = decide(&mut self.task.memory.lock(), at)?;
+            let mut appended = decide(&self.task.family(), at)?;
             let Some(event) = &appended.event else { return Ok(appended) };
             let entry = NewEntry { member, at, step: Some(cursor.next_step), event };
-            let change = index_change(&self.task.memory.lock().family, entry);
+            let change = index_change(&self.task.family(), entry);
             match self.send(cursor, entry, change).await? {
                 AppendReply::Stored => {
-                    appended.seq = self.record(cursor, &mut self.task.memory.lock(), entry);
+                    appended.seq = self.record(cursor, entry);
                     return Ok(appended);
                 }
                 AppendReply::Wait => tokio::time::sleep(TURN_PAUSE).await,
@@ -130,9 +128,8 @@ impl<'a> SharedTask<'a> {
     /// Records a call's result now, or else once Redis answers. If this replica was taken for dead in the
     /// meantime, the call is already `unknown` and stays so.
     pub(in crate::store::tasks) async fn record_result(self, member: &str, result: ResultRecord) -> u64 {
-        let decide = |memory: &mut TaskMemory, _| {
-            let is_running =
-                memory.family.member(member).is_some_and(|it| it.in_flight().any(|n| n == result.n));
+        let decide = |family: &Family, _| {
+            let is_running = family.member(member).is_some_and(|it| it.in_flight().any(|n| n == result.n));
             Ok(Appended { event: is_running.then(|| Event::Result(result.clone())), output: (), seq: 0 })
         };
         match self.append(member, decide).await {
@@ -151,7 +148,7 @@ impl<'a> SharedTask<'a> {
     pub(super) async fn tend(self) -> Result<(), StoreError> {
         let (unsaved_results, remote_calls) = {
             let cursor = &mut *self.cursor.lock().await;
-            let is_pinned = self.task.memory.lock().is_pinned;
+            let is_pinned = self.task.is_pinned();
             cursor.last_tended = Instant::now();
             if cursor.has_loose_ends() || is_pinned {
                 self.catch_up(cursor).await?;
@@ -189,8 +186,8 @@ impl<'a> SharedTask<'a> {
     }
 
     /// Journals an event that this process has stored at the cursor's step.
-    fn record(self, cursor: &mut Cursor, memory: &mut TaskMemory, entry: NewEntry) -> u64 {
-        let seq = self.store.record(self.task, memory, entry);
+    fn record(self, cursor: &mut Cursor, entry: NewEntry) -> u64 {
+        let seq = self.store.record(self.task, entry);
         if let charges @ [_, ..] = charges_of(entry.event) {
             self.store.ledgers.lock().add(charges, entry.at);
         }
@@ -213,14 +210,14 @@ impl<'a> SharedTask<'a> {
                 self.discard();
                 return Err(StoreError);
             }
-            page.iter().for_each(|entry| self.apply(cursor, &mut self.task.memory.lock(), entry));
+            page.iter().for_each(|entry| self.apply(cursor, entry));
             if cursor.next_step >= length {
                 return Ok(());
             }
         }
     }
 
-    fn apply(self, cursor: &mut Cursor, memory: &mut TaskMemory, stored: &StoredEntry) {
+    fn apply(self, cursor: &mut Cursor, stored: &StoredEntry) {
         let (member, event) = (stored.member(&self.task.id), &*stored.event);
         let entry = NewEntry { member, at: stored.at, step: Some(cursor.next_step), event };
         let started_call = match event {
@@ -229,18 +226,14 @@ impl<'a> SharedTask<'a> {
         };
         if cursor.unconfirmed_step.take() == entry.step && self.replica.redis.wrote(stored) {
             // The event arrived after all, but its client was told that nothing was sent.
-            self.record(cursor, memory, entry);
+            self.record(cursor, entry);
             cursor.unsaved_results.extend(started_call.map(|n| (member.to_owned(), ResultRecord::unsent(n))));
             return;
         }
-        match event {
-            Event::Call(record) => memory.recorded_facts.note(&record.facts),
-            Event::Result(result) => {
-                cursor.remote_calls.retain(|call| call.n != result.n || call.task != member)
-            }
-            _ => {}
+        if let Event::Result(result) = event {
+            cursor.remote_calls.retain(|call| call.n != result.n || call.task != member);
         }
-        self.store.table.apply(self.task, memory, &self.store.policy.load(), entry);
+        self.store.table.apply(self.task, &self.store.policy.load(), entry);
         let remote_call = |n| RemoteCall { task: member.to_owned(), n, writer: stored.by.to_string() };
         cursor.remote_calls.extend(started_call.map(remote_call));
         cursor.next_step += 1;
@@ -249,7 +242,7 @@ impl<'a> SharedTask<'a> {
     /// Lets go of a copy whose task Redis does not have.
     fn discard(self) {
         self.store.table.remove(self.task);
-        self.task.memory.lock().ended.iter().for_each(|ended| ended.cancel());
+        self.task.announce_end();
     }
 }
 

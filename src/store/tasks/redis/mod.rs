@@ -100,7 +100,7 @@ pub(super) async fn open(
     if !store.is_up() {
         return Err(StoreError);
     }
-    let task = store.table.insert(Task { cursor: Some(Cursor::at(0)), ..task });
+    let task = store.table.insert(task.shared(Cursor::at(0)));
     let seq = SharedTask::of(store, &task).ok_or(StoreError)?.open(limit).await?;
     Ok(seq.map(|seq| (task, seq)))
 }
@@ -113,7 +113,7 @@ pub(super) async fn fetch(store: &TaskStore, id: &str) -> Result<Option<Arc<Task
     };
     Ok(replica.redis.entry(id, 0).await?.and_then(|entry| match entry.event.into_owned() {
         Event::Open(opened) => {
-            Some(store.table.insert(Task { cursor: Some(Cursor::at(1)), ..Task::new(id, opened, entry.at) }))
+            Some(store.table.insert(Task::new(id, opened, entry.at).shared(Cursor::at(1))))
         }
         _ => None,
     }))
