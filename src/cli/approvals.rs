@@ -87,7 +87,7 @@ fn describe(approval: &Approval) -> Vec<String> {
     let mut lines = vec![approval.id.clone(), row("task", &format!("{} ({})", approval.task, approval.kind))];
     lines.extend(approval.prompts.iter().map(|prompt| row("request", &json!(prompt).to_string())));
     lines.push(row("action", &json!(approval.action).to_string()));
-    for (index, line) in format!("{:#}", approval.args).split('\n').enumerate() {
+    for (index, line) in format!("{:#}", approval.args.to_value()).split('\n').enumerate() {
         lines.push(row(if index == 0 { "arguments" } else { "" }, line));
     }
     lines.extend(approval.redacted.then(|| row("warning", Approval::REDACTED)));

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use taskgate_core::event::{Event, OpenRecord, ResultRecord};
-use taskgate_core::facts::FactReadings;
 use taskgate_core::{AgentResult, AllowedCall, Proposal, Session, SessionContext, ToolOutcome};
 
 use super::{Call, Error, FactRequest, FactValue, Policy, Refusal, saved};
@@ -115,7 +114,14 @@ impl<'p> Task<'p> {
             decision.record.approval.clone().filter(|_| decision.record.is_pending()),
             decision.record.refusal.clone(),
         );
-        self.record(Event::Call(decision.record));
+        if decision.is_recorded {
+            self.record(Event::Call(decision.record));
+        } else {
+            self.session.count_unrecorded(&decision.record);
+        }
+        if self.session.approvals.has_expired_text(context.now) {
+            self.session.free_expired(context.now);
+        }
         Ok(match (decision.allowed, request, &call.0) {
             (Some(allowed), _, Ok(call)) => Admission::Allowed(Permit {
                 call: Arc::clone(call),
@@ -163,8 +169,8 @@ impl<'p> Task<'p> {
     pub fn pending_approvals(&self) -> Vec<WaitingCall> {
         let waiting = self.session.pending_approvals(self.policy.context().now).map(|pending| WaitingCall {
             id: ApprovalId(pending.request.n),
-            action: pending.call.action.clone(),
-            args: pending.call.args.clone(),
+            action: pending.action.clone(),
+            args: pending.args.to_value(),
             why: pending.request.why.clone(),
         });
         waiting.collect()
@@ -205,21 +211,9 @@ impl<'p> Task<'p> {
     }
 
     /// Applies an event, and keeps only as much of it as a restore needs.
-    fn record(&mut self, mut event: Event) {
+    fn record(&mut self, event: Event) {
         self.session.apply(&event);
-        match &mut event {
-            Event::Call(record) => {
-                record.facts = FactReadings::default();
-                if !record.is_pending()
-                    && let Some(call) = &mut record.proposal
-                {
-                    *call = Arc::new(taskgate_core::Call { action: call.action.clone(), args: Value::Null });
-                }
-            }
-            Event::Result(record) => record.result = None,
-            _ => {}
-        }
-        self.events.push(event);
+        self.events.push(event.without_evidence());
     }
 }
 

@@ -1,4 +1,4 @@
-//! Reads a request's body within three limits: its size, the client timeout, and the memory for all bodies.
+//! Reads a request's body within three limits: its size, the client timeout, and its task's share of memory.
 
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -9,8 +9,9 @@ use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use taskgate_core::ParseError;
 use tokio::time::timeout;
 
-use super::listener::{Overload, Request, RequestBody, RequestPermit};
-use super::{body_memory, http};
+use super::http;
+use super::listener::{Request, RequestBody};
+use crate::resources::{Lease, Overload, estimate};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum BodyError {
@@ -23,12 +24,14 @@ pub(super) enum BodyError {
     Overloaded(#[from] Overload),
 }
 
+/// If the body is large, the code that follows this runs on a worker thread.
 pub(super) async fn read_body(request: &mut Request, limit: usize) -> Result<Bytes, BodyError> {
     let source = request.body_mut();
+    let lease = &*source.permit.lease().ok_or(Overload::Connections)?;
     let announced = source.incoming.size_hint().exact();
     let length = usize::try_from(announced.unwrap_or(0)).unwrap_or(usize::MAX);
     // Polling the body sends `100 Continue` to a client that waits for it, so memory is reserved first.
-    reserve_for_length(&source.permit, length, limit)?;
+    reserve_for_length(lease, length, limit)?;
     // Most bodies arrive together with their headers, and then need no timer and no copy.
     let mut body = match announced.and_then(|_| source.incoming.frame().now_or_never()?) {
         Some(frame) => frame.map_err(|_| BodyError::Incomplete)?.into_data().unwrap_or_default(),
@@ -37,46 +40,47 @@ pub(super) async fn read_body(request: &mut Request, limit: usize) -> Result<Byt
     if announced != Some(body.len() as u64) {
         let mut buffer = Vec::with_capacity(length);
         buffer.extend_from_slice(&body);
-        let rest = timeout(source.permit.limits().client_timeout, read_rest(source, buffer, limit));
+        let rest = timeout(source.permit.limits().client_timeout, read_rest(source, lease, buffer, limit));
         body = Box::pin(rest).await.map_err(|_| BodyError::Incomplete)??;
     }
-    let mut memory = body_memory::upper_bound(&body);
-    if memory > body_memory::UNCOUNTED && is_json(request.headers()) {
-        memory = body_memory::for_json(&body);
+    lease.offload(estimate::upper_bound_beyond(&body)).await;
+    let mut memory = estimate::upper_bound(&body);
+    if memory > estimate::SMALL && is_json(request.headers()) {
+        memory = estimate::parsed_size(&body);
     }
-    reserve(&request.body().permit, memory, limit)?;
+    reserve(lease, memory)?;
     Ok(body)
 }
 
-async fn read_rest(source: &mut RequestBody, mut buffer: Vec<u8>, limit: usize) -> Result<Bytes, BodyError> {
+async fn read_rest(
+    source: &mut RequestBody,
+    lease: &Lease,
+    mut buffer: Vec<u8>,
+    limit: usize,
+) -> Result<Bytes, BodyError> {
     while let Some(frame) = source.incoming.frame().await {
         let chunk = frame.map_err(|_| BodyError::Incomplete)?.into_data().unwrap_or_default();
-        reserve_for_length(&source.permit, buffer.len() + chunk.len(), limit)?;
+        reserve_for_length(lease, buffer.len() + chunk.len(), limit)?;
         buffer.extend_from_slice(&chunk);
     }
     Ok(buffer.into())
 }
 
-fn reserve_for_length(permit: &RequestPermit, length: usize, limit: usize) -> Result<(), BodyError> {
+fn reserve_for_length(lease: &Lease, length: usize, limit: usize) -> Result<(), BodyError> {
     if length > limit {
         return Err(BodyError::TooLarge(format!("larger than the limit of {limit} bytes")));
     }
-    reserve(permit, body_memory::for_length(length), limit)
+    reserve(lease, estimate::for_length(length))
 }
 
-fn reserve(permit: &RequestPermit, memory: usize, body_limit: usize) -> Result<(), BodyError> {
-    if memory <= body_memory::UNCOUNTED {
-        return Ok(());
-    }
-    // A task's half of the total must have room for the largest body that the policy allows.
-    let total = permit.limits().body_memory.max(body_memory::for_length(body_limit).saturating_mul(5) / 2);
-    let per_task = total / 2;
-    if memory > per_task {
+fn reserve(lease: &Lease, memory: usize) -> Result<(), BodyError> {
+    let most = lease.largest_share();
+    if memory > most {
         return Err(BodyError::TooLarge(format!(
-            "made of so many values, or nested so deeply, that it would take over {per_task} bytes of memory"
+            "made of so many values, or nested so deeply, that it would take over {most} bytes of memory"
         )));
     }
-    Ok(permit.reserve_memory(memory, total)?)
+    Ok(lease.try_grow_to(memory)?)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

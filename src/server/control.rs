@@ -17,7 +17,9 @@ use super::body::{BodyError, read_body};
 use super::console;
 use super::http::{self, Response};
 use super::listener::Request;
+use crate::resources::{Overload, TaskShare, estimate};
 use crate::server::guard::{Guard, TaskError};
+use crate::store::StoreError;
 
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
@@ -26,6 +28,8 @@ pub(super) struct ControlApi {
     pub(super) guard: Arc<Guard>,
     pub(super) token: Digest,
     pub(super) stopping: CancellationToken,
+    /// The host has memory of its own, so that no agent can keep it from opening or closing a task.
+    pub(super) share: Arc<TaskShare>,
 }
 
 /// An error response of the control API.
@@ -117,7 +121,8 @@ impl ControlApi {
             ("GET", ["v1", "approvals"]) => {
                 let approvals =
                     guard.approvals(query.get("task").map(|id| id.trim())).await.map_err(TaskError::from)?;
-                http::json(ok, &json!({ "approvals": approvals }))
+                let listing = move || http::json(ok, &HashMap::from([("approvals", approvals)]));
+                tokio::task::spawn_blocking(listing).await.map_err(|_| TaskError::from(StoreError))?
             }
             ("POST", ["v1", "approvals", id]) => {
                 let DecisionRequest { approve, by } = self.read(request).await?;
@@ -171,16 +176,16 @@ impl ControlApi {
     /// A task's parameters grant permissions, so a body is parsed as strictly as a call. An empty one means
     /// `{}`.
     async fn read<T: DeserializeOwned>(&self, request: &mut Request) -> Result<T, ControlError> {
-        let body =
-            read_body(request, self.guard.active().policy.limits.body).await.map_err(
-                |error| match error {
-                    BodyError::TooLarge(_) => {
-                        refuse(StatusCode::PAYLOAD_TOO_LARGE, "too_large", format!("the body is {error}"))
-                    }
-                    BodyError::Incomplete => malformed(error),
-                    BodyError::Overloaded(overload) => ControlError(Box::new(overload.response())),
-                },
-            )?;
+        let limit = self.guard.active().policy.limits.body;
+        self.share.budget.require(estimate::for_length(limit).saturating_mul(5));
+        let body = read_body(request, limit).await.map_err(|error| match error {
+            BodyError::TooLarge(_) => {
+                refuse(StatusCode::PAYLOAD_TOO_LARGE, "too_large", format!("the body is {error}"))
+            }
+            BodyError::Incomplete => malformed(error),
+            // The host's requests all draw on one share, which is no task's.
+            BodyError::Overloaded(_) => ControlError(Box::new(Overload::GuardMemory.response())),
+        })?;
         let text = std::str::from_utf8(&body).map_err(|_| malformed("the body is not UTF-8"))?;
         let text =
             Some(text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty()).unwrap_or("{}");

@@ -1,16 +1,15 @@
 //! The steps that the agents' front doors share: find the task, read the body, and turn a request away.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use hyper::header::{HeaderName, RETRY_AFTER};
 use hyper::{HeaderMap, StatusCode};
 use taskgate_core::{Call, Digest, ParseError};
 
 use super::body::{self, BodyError};
-use super::guard::{Guard, Rejection, Task};
+use super::guard::{Caller, Guard, Rejection};
 use super::http::{self, Response};
-use super::listener::{Overload, Request};
+use super::listener::Request;
+use crate::resources::{Lease, Overload};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
@@ -20,16 +19,17 @@ pub(super) enum DoorError {
     Overloaded(Overload),
 }
 
-/// Finds the token's task. The request counts towards `limits.task_requests` until its response ends.
+/// Finds the token's task. The request counts towards `limits.task_requests` until its work and its response end.
 pub(super) async fn authenticate(
     guard: &Guard,
     request: &Request,
     token: Option<&str>,
-) -> Result<Arc<Task>, DoorError> {
+) -> Result<Caller, DoorError> {
     let task = guard.authenticate(token.ok_or(Rejection::Unauthorized)?).await?;
     let limit = guard.active().policy.limits.task_requests;
-    request.body().permit.take_task_slot(&task.id, limit).map_err(DoorError::Overloaded)?;
-    Ok(task)
+    let lease = Lease::for_request(guard.share_of(&task), limit).map_err(DoorError::Overloaded)?;
+    request.body().permit.hold(&lease).map_err(DoorError::Overloaded)?;
+    Ok(Caller { task, lease })
 }
 
 /// The inner error is the client's fault. Propose it to the guard, which records it as a refused call.
@@ -72,8 +72,8 @@ impl DoorError {
         let retry_later = |status| http::with_header(error(status), RETRY_AFTER, "1");
         match cause {
             Rejection::Unauthorized => http::unauthorized(cause.message()),
-            Rejection::KeyReused => error(StatusCode::UNPROCESSABLE_ENTITY),
-            Rejection::RateLimited => retry_later(StatusCode::TOO_MANY_REQUESTS),
+            Rejection::KeyReused | Rejection::TooManyKeys => error(StatusCode::UNPROCESSABLE_ENTITY),
+            Rejection::RateLimited | Rejection::NoMemory => retry_later(StatusCode::TOO_MANY_REQUESTS),
             Rejection::Unrecorded => retry_later(StatusCode::SERVICE_UNAVAILABLE),
         }
     }

@@ -1,7 +1,5 @@
 //! Helpers that read HTTP headers and build responses.
 
-use std::convert::Infallible;
-
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use http_body_util::combinators::UnsyncBoxBody;
@@ -12,7 +10,7 @@ use hyper::{HeaderMap, StatusCode};
 use serde::Serialize;
 
 /// A response whose body is either complete or streamed.
-pub(super) type Response = hyper::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, Infallible>>>;
+pub(super) type Response = hyper::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, std::io::Error>>>;
 
 /// Returns a header's value if it appears exactly once. A repeated header could be read in two ways.
 pub(super) fn single_header<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
@@ -42,10 +40,14 @@ pub(super) fn empty(status: StatusCode) -> Response {
     response
 }
 
+/// Sends each chunk as soon as it is ready. An error closes the connection, so the client sees that the body is cut.
+pub(super) fn stream(chunks: impl Stream<Item = std::io::Result<Bytes>> + Send + 'static) -> Response {
+    Response::new(Either::Right(StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data))).boxed_unsync()))
+}
+
 /// Sends each event as soon as it is ready. The stream is dropped when the client disconnects.
 pub(super) fn event_stream(events: impl Stream<Item = Bytes> + Send + 'static) -> Response {
-    let body = StreamBody::new(events.map(|bytes| Ok(Frame::data(bytes)))).boxed_unsync();
-    let response = with_header(Response::new(Either::Right(body)), header::CONTENT_TYPE, "text/event-stream");
+    let response = with_header(stream(events.map(Ok)), header::CONTENT_TYPE, "text/event-stream");
     let response = with_header(response, header::CACHE_CONTROL, "no-cache");
     with_header(response, HeaderName::from_static("x-accel-buffering"), "no")
 }

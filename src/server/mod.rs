@@ -5,7 +5,6 @@
 
 pub(crate) mod api_client;
 mod body;
-mod body_memory;
 mod console;
 mod control;
 mod door;

@@ -20,8 +20,8 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<R
     if request.method() != Method::POST {
         return Ok(http::wrong_method("POST"));
     }
-    let task = door::authenticate(guard, request, http::bearer_token(request.headers())).await?;
-    let active = guard.active();
+    let caller = door::authenticate(guard, request, http::bearer_token(request.headers())).await?;
+    let (active, task) = (guard.active(), Arc::clone(&caller.task));
     guard.check_rate(&active, &task)?;
     let limits = active.policy.limits;
     let mut proposal = match BodyFormat::of(request.headers()) {
@@ -36,7 +36,7 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<R
         Err(error) => Err(error),
     };
     let key = door::idempotency_key(request.headers(), &mut proposal);
-    let reply = Arc::clone(guard).propose(Arc::clone(&task), proposal, CallSource::Propose, key).await?;
+    let reply = Arc::clone(guard).propose(caller, proposal, CallSource::Propose, key).await?;
     Ok(respond(&active, &task, &reply))
 }
 
@@ -108,7 +108,7 @@ pub(super) fn respond(active: &ActivePolicy, task: &Task, reply: &CallReply) -> 
             ToolResult::Value(value) | ToolResult::Mcp(Ok(value) | Err(value)) => {
                 drop(serde_json::to_writer(&mut bytes, value))
             }
-            ToolResult::Nothing => {}
+            ToolResult::Nothing | ToolResult::Download(_) => bytes.extend_from_slice(b"null"),
         }
         bytes.push(b'}');
     }

@@ -14,6 +14,7 @@ use super::http::{self, Response};
 use super::listener::{Request, RequestHandler};
 use super::mcp::McpDoor;
 use super::{llm, propose, proxy};
+use crate::resources::Lease;
 
 pub(super) struct AgentRouter {
     guard: Arc<Guard>,
@@ -52,7 +53,7 @@ impl RequestHandler for ControlApi {
     async fn handle(&self, request: &mut Request) -> Response {
         // Health checks need no token, so they must not protect a connection from eviction.
         if http::bearer_token(request.headers()).map(Digest::of) == Some(self.token)
-            && let Err(overload) = request.body().permit.mark_authenticated()
+            && let Err(overload) = request.body().permit.hold(&Lease::new(Arc::clone(&self.share)))
         {
             return overload.response();
         }

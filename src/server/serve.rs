@@ -14,6 +14,7 @@ use super::control::ControlApi;
 use super::guard::{self, Guard, Settings};
 use super::listener::{Listener, ListenerLimits, TlsCertificate, open_files};
 use super::router::AgentRouter;
+use crate::resources::{MemoryBudget, TaskShare};
 use crate::store::{Addresses, DataFolder};
 
 /// The journal is synced twice a second, so a record reaches the disk within one second.
@@ -58,6 +59,7 @@ impl GuardServer {
         let ListenerSettings { agents, agents_tls, control, control_tls, control_token, limits } = listeners;
         let folder = settings.store.data.clone();
         let guard = Guard::start(settings).await?;
+        guard.memory.configure(limits.body_memory);
         let control_token = control_token.map_or_else(|| load_or_create_token(&folder), Ok)?;
         anyhow::ensure!(!control_token.trim().is_empty(), "the control token is empty");
         if control_token.len() < MIN_TOKEN_LEN {
@@ -77,7 +79,9 @@ impl GuardServer {
 
         let (stopping, stop_control) = (guard.stopping.clone(), CancellationToken::new());
         let token = Digest::of(control_token.trim());
-        let control_api = ControlApi { guard: Arc::clone(&guard), token, stopping: stopping.clone() };
+        // One share can take half of its budget.
+        let share = TaskShare::new(&MemoryBudget::new(limits.body_memory.saturating_mul(2)));
+        let control_api = ControlApi { guard: Arc::clone(&guard), token, stopping: stopping.clone(), share };
         let agent_task = agents.map(|listener| {
             let capacity = open_files::agent_capacity(files, guard.active().policy.limits.connections);
             tokio::spawn(listener.run(AgentRouter::new(&guard), limits, capacity, stopping.clone()))
@@ -124,6 +128,7 @@ fn load_or_create_token(folder: &DataFolder) -> anyhow::Result<String> {
 async fn run_maintenance(guard: Arc<Guard>) {
     loop {
         tokio::time::sleep(MAINTENANCE_INTERVAL).await;
+        guard.free_expired_approvals();
         let guard = Arc::clone(&guard);
         let _ = tokio::task::spawn_blocking(move || guard.tidy()).await;
     }

@@ -23,6 +23,8 @@ use super::response::{StreamingResponse, UpstreamResponse};
 use super::tls::TlsClient;
 
 const UNREACHABLE: SendError = SendError::NeverSent("the tool could not be reached");
+/// How much a connection reads ahead. A response's headers must fit in this.
+const MAX_BUFFER: usize = 128 << 10;
 
 pub(crate) struct HttpClient {
     host: String,
@@ -31,7 +33,7 @@ pub(crate) struct HttpClient {
     base_path: String,
     path_and_query: String,
     headers: HeaderMap,
-    timeout: Duration,
+    pub(crate) timeout: Duration,
     tls: Option<TlsClient>,
     pool: Arc<ConnectionPool>,
 }
@@ -59,7 +61,7 @@ impl HttpClient {
         })
     }
 
-    /// Builds a request and passes it to [`Self::exchange`].
+    /// Builds a request, passes it to [`Self::exchange`], and reads a response of at most `limit` bytes.
     pub(crate) async fn send(
         &self,
         method: Method,
@@ -67,20 +69,19 @@ impl HttpClient {
         json: Option<Vec<u8>>,
         limit: usize,
     ) -> Result<UpstreamResponse, SendError> {
-        self.exchange(self.request(method, target, HeaderMap::new(), json)?, limit).await
+        let request = self.request(method, target, HeaderMap::new(), json)?;
+        self.exchange(request, |response| response.read_to_end(limit, None)).await
     }
 
-    /// Sends a request at most once, and reads a response of at most `limit` bytes within the
-    /// upstream's timeout. Redirects are returned, not followed.
-    pub(crate) async fn exchange(
+    /// Sends a request at most once, and gives the response to `read`, all within the upstream's timeout.
+    /// Redirects are returned, not followed.
+    pub(crate) async fn exchange<T, F: Future<Output = Result<T, SendError>>>(
         &self,
         request: Request<Full<Bytes>>,
-        limit: usize,
-    ) -> Result<UpstreamResponse, SendError> {
+        read: impl FnOnce(StreamingResponse) -> F,
+    ) -> Result<T, SendError> {
         let was_sent = AtomicBool::new(false);
-        match timeout(self.timeout, async { self.open(request, &was_sent).await?.read_to_end(limit).await })
-            .await
-        {
+        match timeout(self.timeout, async { read(self.open(request, &was_sent).await?).await }).await {
             Ok(result) => result,
             Err(_) if was_sent.into_inner() => Err(SendError::Lost("the tool did not answer in time")),
             Err(_) => Err(SendError::NeverSent("the tool could not be reached in time")),
@@ -164,7 +165,8 @@ impl HttpClient {
 async fn handshake(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
 ) -> anyhow::Result<HttpConnection> {
-    let (connection, driver) = http1::handshake(TokioIo::new(stream)).await?;
+    let (connection, driver) =
+        http1::Builder::new().max_buf_size(MAX_BUFFER).handshake(TokioIo::new(stream)).await?;
     tokio::spawn(driver);
     Ok(connection)
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use taskgate_core::json::{self, JsonError};
 
 use super::response::UpstreamResponse;
+use crate::resources::estimate;
 
 #[derive(Clone)]
 pub(crate) enum Payload {
@@ -46,9 +47,34 @@ impl Payload {
         }
     }
 
+    /// Returns `None` if it does not parse, or has too many values for a result under this `limits.result`.
+    pub(crate) fn to_value_within(&self, result_limit: usize) -> Option<Value> {
+        (self.parsed_size() <= estimate::max_parsed(result_limit)).then(|| self.to_value().ok())?
+    }
+
+    /// About how much memory [`Self::to_value`] takes.
+    pub(crate) fn parsed_size(&self) -> usize {
+        match self {
+            Self::Verbatim(bytes) => estimate::parsed_size(bytes),
+            Self::Value(value) => estimate::of_value(value),
+        }
+    }
+
+    /// How much memory this takes beyond the response's body, once it has been written.
+    pub(crate) fn written_size(&self) -> usize {
+        match self {
+            Self::Verbatim(bytes) => bytes.len(),
+            Self::Value(value) => estimate::of_value(value) + json::text_length(value) as usize,
+        }
+    }
+
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Verbatim(bytes) => out.extend_from_slice(bytes),
+            Self::Verbatim(bytes) => {
+                // The caller has a closing brace to add, for which the buffer would otherwise double.
+                out.reserve_exact(bytes.len() + 1);
+                out.extend_from_slice(bytes);
+            }
             // Writing a `Value` to memory cannot fail.
             Self::Value(value) => drop(serde_json::to_writer(out, value)),
         }

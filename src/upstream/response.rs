@@ -12,6 +12,11 @@ use hyper::{HeaderMap, StatusCode};
 
 use super::error::{CONNECTION_BROKE, SendError, TOO_LARGE};
 use super::pool::{ConnectionPool, HttpConnection};
+use crate::resources::Lease;
+use crate::resources::estimate::SMALL;
+
+/// A body that is read whole is held this many times: as it came, as text, and in the agent's response.
+const COPIES: usize = 3;
 
 #[derive(Clone)]
 pub(crate) struct UpstreamResponse {
@@ -24,7 +29,11 @@ pub(crate) struct UpstreamResponse {
 pub(crate) struct StreamingResponse {
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
+    /// The length of the whole body, if the response states it.
+    pub(crate) length: Option<u64>,
     body: hyper::body::Incoming,
+    /// The start of the body, if [`Self::is_small`] has had to read it.
+    read_ahead: Vec<u8>,
     connection: Option<HttpConnection>,
     pool: Arc<ConnectionPool>,
 }
@@ -36,7 +45,8 @@ impl StreamingResponse {
         pool: Arc<ConnectionPool>,
     ) -> Self {
         let (head, body) = response.into_parts();
-        Self { status: head.status, headers: head.headers, body, connection: Some(connection), pool }
+        let (length, connection, read_ahead) = (body.size_hint().exact(), Some(connection), Vec::new());
+        Self { status: head.status, headers: head.headers, length, body, read_ahead, connection, pool }
     }
 
     pub(crate) fn is_event_stream(&self) -> bool {
@@ -46,7 +56,33 @@ impl StreamingResponse {
 
     /// Returns the next chunk of the body, or `None` at its end.
     pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, SendError> {
-        while !self.body.is_end_stream()
+        if self.read_ahead.is_empty() {
+            self.receive().await
+        } else {
+            Ok(Some(std::mem::take(&mut self.read_ahead).into()))
+        }
+    }
+
+    /// Whether the last chunk is known to have been returned. If so, the connection goes back to the pool.
+    pub(crate) fn has_ended(&mut self) -> bool {
+        self.read_ahead.is_empty() && self.body.is_end_stream() && self.receive().now_or_never().is_some()
+    }
+
+    /// Whether the body is small enough to read without reserving memory. This may read its start.
+    pub(crate) async fn is_small(&mut self) -> Result<bool, SendError> {
+        if let Some(length) = self.length {
+            return Ok(length <= SMALL as u64);
+        }
+        while self.read_ahead.len() <= SMALL {
+            let Some(chunk) = self.receive().await? else { return Ok(true) };
+            self.read_ahead.extend_from_slice(&chunk);
+        }
+        Ok(false)
+    }
+
+    async fn receive(&mut self) -> Result<Option<Bytes>, SendError> {
+        while self.connection.is_some()
+            && !self.body.is_end_stream()
             && let Some(frame) = self.body.frame().await
         {
             if let Ok(data) =
@@ -59,15 +95,38 @@ impl StreamingResponse {
         Ok(None)
     }
 
-    pub(crate) async fn read_to_end(mut self, limit: usize) -> Result<UpstreamResponse, SendError> {
+    /// With a lease, a large body is read only as fast as its task's share of memory has room for it.
+    pub(crate) async fn read_to_end(
+        mut self,
+        limit: usize,
+        lease: Option<&Lease>,
+    ) -> Result<UpstreamResponse, SendError> {
+        let length = self.length.map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+        if length.is_some_and(|length| length > limit) {
+            return Err(TOO_LARGE);
+        }
+        let lease = if self.is_small().await? { None } else { lease };
+        let mut _turn = None;
+        match (lease, length) {
+            (Some(lease), Some(length)) => lease.grow_to(length.saturating_mul(COPIES)).await,
+            (Some(lease), None) => _turn = Some(lease.reading_turn().await),
+            (None, _) => {}
+        }
         // Most bodies arrive in one chunk, which is kept without copying.
-        let (first, mut rest) = (self.chunk().await?.unwrap_or_default(), Vec::new());
-        while first.len() + rest.len() <= limit {
+        let (first, mut whole) = (self.chunk().await?.unwrap_or_default(), Vec::new());
+        while first.len().max(whole.len()) <= limit {
             let Some(chunk) = self.chunk().await? else {
-                let body = if rest.is_empty() { first } else { [&first[..], &rest].concat().into() };
+                let body = if whole.is_empty() { first } else { whole.into() };
                 return Ok(UpstreamResponse { status: self.status, headers: self.headers, body });
             };
-            rest.extend_from_slice(&chunk);
+            if whole.is_empty() {
+                whole.reserve_exact(length.unwrap_or(0));
+                whole.extend_from_slice(&first);
+            }
+            if let Some(lease) = lease {
+                lease.grow_to((whole.len() + chunk.len()).saturating_mul(COPIES)).await;
+            }
+            whole.extend_from_slice(&chunk);
         }
         Err(TOO_LARGE)
     }

@@ -46,6 +46,11 @@ impl SseDecoder {
         Ok(())
     }
 
+    /// How many bytes of an unfinished event have arrived.
+    pub(crate) fn buffered(&self) -> usize {
+        self.line.len() + self.event.data.len()
+    }
+
     /// Returns a decoder for a new stream that continues this one.
     pub(crate) fn resumed(&self) -> Self {
         Self { last_id: self.last_id.clone(), retry_ms: self.retry_ms, ..Self::default() }

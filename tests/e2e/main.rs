@@ -24,6 +24,7 @@ mod idempotency;
 mod import;
 mod init;
 mod invariants;
+mod isolation;
 mod journal;
 mod library;
 mod listeners;

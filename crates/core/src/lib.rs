@@ -39,7 +39,7 @@ mod work;
 pub mod yaml;
 
 pub use call::{Call, ParseError, utf8};
-pub use digest::Digest;
+pub use digest::{Digest, Hasher};
 pub use event::{
     ApprovalDecision, ApprovalRequest, Availability, Charge, Delivery, ReplyCounts, ReplyRecord, TaskStatus,
     ToolLookup,

@@ -32,7 +32,7 @@ impl Caveat {
         match self {
             Self::AssumedCompleted => "newly allowed call(s) never ran, and are assumed to complete",
             Self::Undecided => {
-                "check(s) are undecided: a fact was not read at the time, a result was not recorded, or an argument was redacted"
+                "check(s) are undecided: a fact was not read at the time, a result was not recorded, or an argument was redacted or left out"
             }
             Self::RecordedFacts => {
                 "call(s) used facts as read under another policy, whatever source this one names"

@@ -22,6 +22,7 @@ pub(super) fn proposal(record: &CallRecord, policy: &Policy, caveats: &mut Cavea
     Proposal {
         lookup: record.lookup.clone(),
         model: record.model.map(|model| ModelCall { check_only: model.check_only && came_back, ..model }),
+        size: record.refusal.as_ref().map(|_| record.size),
         unknown_arguments: record.redacted.clone(),
         known: known_findings(record, policy, caveats).map(Box::new),
         ..Proposal::new(record.proposal.clone().ok_or_else(unparsed))

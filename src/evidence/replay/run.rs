@@ -125,7 +125,7 @@ impl<'p> TaskRun<'p> {
             summary.totals.undecided += 1;
         } else {
             self.handed_off_by = if new_record.hands_off { now.gate } else { self.handed_off_by };
-            self.session.apply(&Event::Call(CallRecord { n, ..new_record }));
+            self.session.apply(&Event::Call(CallRecord { n, unrecorded: record.unrecorded, ..new_record }));
         }
         if was.outcome == FateKind::UnderWay {
             self.stopped_something |= now.outcome != FateKind::UnderWay;

@@ -8,7 +8,8 @@ use crate::html::untrusted;
 use crate::server::guard::Approval;
 
 pub(super) fn render(approval: &Approval) -> Markup {
-    let arguments = approval.args.as_object().filter(|arguments| !arguments.is_empty());
+    let args = approval.args.to_value();
+    let arguments = args.as_object().filter(|arguments| !arguments.is_empty());
     html! {
         article.card.approval {
             h3 { code { (mark_hidden(&quote_name(&approval.action))) } }
@@ -17,7 +18,7 @@ pub(super) fn render(approval: &Approval) -> Markup {
                 " · expires " (format!("{:.0}", approval.expires_at))
             }
             h4 { "The user asked" }
-            @for prompt in &approval.prompts { blockquote { (untrusted(prompt)) } }
+            @for prompt in approval.prompts.iter() { blockquote { (untrusted(prompt)) } }
             @if approval.prompts.is_empty() { p.muted { "The host gave no request with this task." } }
             h4 { "The agent's arguments" }
             @if let Some(arguments) = arguments {
@@ -28,7 +29,7 @@ pub(super) fn render(approval: &Approval) -> Markup {
                     }
                 }
             } @else {
-                p { code { (mark_hidden(&format!("{:#}", approval.args))) } }
+                p { code { (mark_hidden(&format!("{args:#}"))) } }
             }
             @if approval.redacted { p.bad { (Approval::REDACTED) } }
             h4 { "Why the guard asks" }

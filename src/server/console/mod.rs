@@ -27,6 +27,8 @@ const SECURITY_HEADERS: [(HeaderName, &str); 5] = [
 ];
 const STYLE: &str = concat!(include_str!("../../html/style.css"), include_str!("style.css"));
 const MAX_CARDS: usize = 100;
+/// The cards that do not fit in one view come with the next.
+const MAX_VIEW_BYTES: usize = 4 << 20;
 
 /// Serves the static files, which need no token. Links are relative, so a proxy may add a path prefix.
 pub(super) fn file(path: &str) -> Option<Response> {
@@ -52,10 +54,13 @@ pub(super) async fn view(guard: &Arc<Guard>, query: &str) -> Response {
 
 fn render(guard: &Guard, query: &str) -> Value {
     let approvals = pending_in(&guard.store.asking());
+    let mut rendered = 0;
     let cards = approvals.iter().take(MAX_CARDS).map(|approval| {
         let key = card::key(approval);
-        let is_new = !query.split('&').any(|known| known == key);
-        json!({ "id": approval.id, "key": key, "html": is_new.then(|| card::render(approval).into_string()) })
+        let is_due = rendered < MAX_VIEW_BYTES && !query.split('&').any(|known| known == key);
+        let html = is_due.then(|| card::render(approval).into_string());
+        rendered += html.as_ref().map_or(0, String::len);
+        json!({ "id": approval.id, "key": key, "html": html })
     });
     json!({
         "waiting": approvals.len(),

@@ -1,17 +1,16 @@
-//! Calls that wait for a person: how they are shown, announced and held open.
+//! Calls that wait for a person: how they are shown, held open and freed.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use taskgate_core::ApprovalRequest;
+use taskgate_core::json::JsonText;
 
-use super::{ActivePolicy, Guard, Task};
+use super::{Guard, Task};
 
-const WEBHOOK_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(10)];
-const MAX_WEBHOOK_REPLY: usize = 64 << 10;
 /// How often a held call looks for a decision that was made at another replica.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -22,10 +21,9 @@ pub(crate) struct Approval {
     pub(crate) task: Arc<str>,
     pub(crate) kind: String,
     /// The user's messages, in order.
-    pub(crate) prompts: Vec<String>,
+    pub(crate) prompts: Arc<[String]>,
     pub(crate) action: String,
-    #[serde(deserialize_with = "taskgate_core::json::verbatim")]
-    pub(crate) args: Value,
+    pub(crate) args: JsonText,
     /// Whether a restart has left only the journal's placeholders for some arguments.
     pub(crate) redacted: bool,
     pub(crate) why: String,
@@ -51,13 +49,14 @@ pub(crate) fn pending_in(tasks: &[Arc<Task>]) -> Vec<Approval> {
     let mut approvals = Vec::new();
     for task in tasks {
         task.read(|session| {
+            let prompts = LazyCell::new(|| session.prompts().map(str::to_owned).collect::<Arc<[_]>>());
             approvals.extend(session.pending_approvals(Timestamp::now()).map(|pending| Approval {
                 id: id(task, pending.request.n),
                 task: Arc::clone(&task.id),
                 kind: task.opened.kind.clone(),
-                prompts: session.prompts().map(str::to_owned).collect(),
-                action: pending.call.action.clone(),
-                args: pending.call.args.clone(),
+                prompts: Arc::clone(&prompts),
+                action: pending.action.clone(),
+                args: pending.args.clone(),
                 redacted: pending.redacted,
                 why: pending.request.why.clone(),
                 expires_at: pending.request.expires_at,
@@ -89,31 +88,15 @@ pub(super) async fn wait(guard: &Guard, task: &Task, n: u64, limit: Duration) ->
     matches!(waiting.await, Some(Some(Ok(()))))
 }
 
-/// Tells the webhook about a new approval. The call's arguments stay behind the control token.
-pub(super) fn announce(active: &Arc<ActivePolicy>, task: &Task, action: &str, request: &ApprovalRequest) {
-    let (id, ApprovalRequest { why, expires_at, .. }) = (id(task, request.n), request);
-    tracing::info!(approval = id, ?action, "a call waits for a person");
-    if active.policy.approvals.webhook.is_none() {
-        return;
-    }
-    let text = format!("taskgate: `{action}` waits for approval {id}. {why}");
-    let body = json!({
-        "id": id, "task": task.id, "kind": task.opened.kind, "action": action, "why": why,
-        "expires_at": expires_at, "text": text,
-    });
-    let active = Arc::clone(active);
-    tokio::spawn(async move {
-        let hook = active.policy.approvals.webhook.as_ref()?;
-        let (client, target) = (active.clients.get(&hook.upstream)?, hook.route.fill(|_| None).ok()?);
-        for pause in WEBHOOK_PAUSES {
-            tokio::time::sleep(pause).await;
-            let (method, body) = (hook.route.method.clone(), Some(body.to_string().into_bytes()));
-            let reply = client.send(method, target.clone(), body, MAX_WEBHOOK_REPLY).await;
-            if reply.is_ok_and(|it| it.status.is_success()) {
-                return Some(());
+impl Guard {
+    /// Frees the arguments of the requests that have expired.
+    pub(crate) fn free_expired_approvals(&self) {
+        let now = Timestamp::now();
+        for task in self.store.asking() {
+            if task.read(|session| session.approvals.has_expired_text(now)) {
+                // One task that is busy must not hold up the others.
+                tokio::spawn(async move { task.change(|session| session.free_expired(now)).await });
             }
         }
-        tracing::warn!(approval = id, "the webhook did not take the announcement; the approval still waits");
-        None
-    });
+    }
 }

@@ -1,31 +1,33 @@
 //! The path that every call takes, whichever front door it came through: read facts, decide, record,
 //! send, and record the result.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use taskgate_core::event::{CallOutcome, CallRecord, Event, IdempotencyKey, ResultRecord};
 use taskgate_core::{
-    AllowedCall, Call, Digest, KeyStatus, ParseError, Proposal, Refusal, SessionError, TaskProgress,
+    AllowedCall, Call, Decision, Digest, ParseError, Proposal, Refusal, SessionContext, SessionError,
+    TaskProgress,
 };
 
-use super::send::{self, CallSource, ToolResult};
-use super::{ActivePolicy, Guard, Rejection, Task, approvals};
+use super::send::{self, CallSource};
+use super::{ActivePolicy, Guard, Rejection, Task, ToolResult, approvals, idempotency};
+use crate::resources::{Lease, drive, estimate};
 use crate::server::run_to_completion::RunToCompletion;
-use crate::store::{Appended, StoreError};
+use crate::store::{Appended, StoreError, StoreObserver};
 use crate::upstream::mcp::ToolCatalog;
 
-/// How many bytes of results one task keeps for repeated calls. Past that, a repeat gets only the outcome.
-const MAX_KEPT_RESULTS: usize = 8 << 20;
-/// How often a repeated call looks whether the first one has ended.
-const REPEAT_POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// One request of a task's agent. Whatever works for the request holds a clone of this.
+#[derive(Clone)]
+pub(crate) struct Caller {
+    pub(crate) task: Arc<Task>,
+    pub(crate) lease: Arc<Lease>,
+}
 
 /// What became of one proposal.
 pub(crate) struct CallReply {
-    /// The call's number in its task.
+    /// The call's number in its task. It is 0 for a refusal that was only counted.
     pub(crate) n: u64,
     pub(crate) answer: CallAnswer,
     pub(crate) task: TaskProgress,
@@ -71,13 +73,8 @@ enum Undecided {
     Rejected(Rejection),
     /// Another request took the `Idempotency-Key` in the meantime.
     KeyTaken,
-}
-
-/// What the agent got of each call that this process sent under an `Idempotency-Key`.
-#[derive(Default)]
-struct KeptResults {
-    by_call: HashMap<u64, ToolResult>,
-    bytes: usize,
+    /// The decision is too much work for an I/O thread.
+    NeedsWorker,
 }
 
 impl Guard {
@@ -95,7 +92,7 @@ impl Guard {
     /// Under `approvals.wait`, a call that needs a person is held until they decide, and is then decided again.
     pub(crate) async fn propose(
         self: Arc<Self>,
-        task: Arc<Task>,
+        caller: Caller,
         call: Result<Call, ParseError>,
         source: CallSource,
         key: Option<Digest>,
@@ -105,96 +102,133 @@ impl Guard {
             .zip(proposal.call.as_ref().ok())
             .map(|(key, call)| IdempotencyKey { key, call: call.digest() });
         let wait = self.active.load().policy.approvals.wait;
-        let Some(wait) = wait else { return self.run_to_end(task, proposal, source).await };
-        let reply = Arc::clone(&self).run_to_end(Arc::clone(&task), proposal.clone(), source.clone()).await?;
-        let CallAnswer::Pending { asked_by, .. } = reply.answer else { return Ok(reply) };
+        let Some(wait) = wait else { return Ok(self.run_to_end(caller, proposal, source).await?.0) };
+        let (reply, pending) = Arc::clone(&self).run_to_end(caller.clone(), proposal, source.clone()).await?;
+        let (CallAnswer::Pending { asked_by, .. }, Some(proposal)) = (&reply.answer, pending) else {
+            return Ok(reply);
+        };
         // The wait ends with its client, so nothing runs for a client that has left.
         let cancel = if let CallSource::Mcp { caller, .. } = &source {
             caller.cancel.clone()
         } else {
             Default::default()
         };
-        match Box::pin(cancel.run_until_cancelled(approvals::wait(&self, &task, asked_by, wait))).await {
-            Some(true) => self.run_to_end(task, proposal, source).await,
+        let decided = cancel.run_until_cancelled(approvals::wait(&self, &caller.task, *asked_by, wait));
+        match Box::pin(decided).await {
+            Some(true) => Ok(self.run_to_end(caller, proposal, source).await?.0),
             _ => Ok(reply),
         }
     }
 
-    /// Once this is polled, it runs to its end even if the caller stops waiting.
+    /// Once this is polled, it runs to its end even if the caller stops waiting. It gives the proposal back
+    /// unless the call was sent.
     async fn run_to_end(
         self: Arc<Self>,
-        task: Arc<Task>,
+        caller: Caller,
         proposal: Proposal,
         source: CallSource,
-    ) -> Result<CallReply, Rejection> {
-        let under_way = self.calls.token();
-        RunToCompletion::new(async move {
-            let (_under_way, started) = (under_way, Instant::now());
-            loop {
+    ) -> Result<(CallReply, Option<Proposal>), Rejection> {
+        let (under_way, lease) = (self.calls.token(), Arc::clone(&caller.lease));
+        let work = async move {
+            let (_under_way, started, Caller { task, lease }) = (under_way, Instant::now(), &caller);
+            let ((n, answer), active, unsent) = loop {
                 if proposal.idempotency.is_some()
-                    && let Some(reply) = Box::pin(self.earlier_reply(&task, &proposal)).await?
+                    && let Some(earlier) =
+                        Box::pin(idempotency::earlier_answer(&self.store, task, lease, &proposal)).await?
                 {
-                    return Ok(reply);
+                    break (earlier, self.active(), None);
                 }
                 self.store.journal.ready()?;
-                let (active, mut proposal) = (self.active(), proposal.clone());
-                let catalog = self.gather_inputs(&active, &task, &source, &mut proposal).await;
+                let (active, mut gathered) = (self.active(), proposal.clone());
+                let catalog = self.gather_inputs(&active, &caller, &source, &mut gathered).await;
                 // A reload during a slow read may have taken the grant away.
                 if !Arc::ptr_eq(&active, &self.active.load()) {
                     continue;
                 }
-                let (n, answer) = match self.admit(&active, &task, proposal, catalog, started).await {
-                    Ok(Ok(cleared)) => self.carry_out(&active, &task, cleared, source).await,
-                    Ok(Err(answered)) => answered,
+                match self.admit(&active, &caller, gathered, catalog, started).await {
+                    Ok(Ok(cleared)) => {
+                        drop(proposal);
+                        break (
+                            self.carry_out(&active, &caller, cleared, source).await,
+                            Arc::clone(&active),
+                            None,
+                        );
+                    }
+                    Ok(Err(answered)) => break (answered, Arc::clone(&active), Some(proposal)),
                     Err(Undecided::Rejected(rejection)) => return Err(rejection),
-                    Err(Undecided::KeyTaken) => continue,
-                };
-                return Ok(CallReply { n, answer, task: self.progress(&active, &task) });
-            }
-        })
-        .await
+                    Err(Undecided::KeyTaken | Undecided::NeedsWorker) => {}
+                }
+            };
+            // The front door writes its response next, and frees the arguments.
+            lease.offload(lease.memory()).await;
+            Ok((CallReply { n, answer, task: self.progress(&active, task) }, unsent))
+        };
+        RunToCompletion::new(drive(move || Some(Arc::clone(&lease)), work)).await
     }
 
     /// Adds what the tool's MCP server says, and the facts that the session needs. No lock is held meanwhile.
     async fn gather_inputs(
         &self,
         active: &ActivePolicy,
-        task: &Task,
+        Caller { task, lease }: &Caller,
         source: &CallSource,
         proposal: &mut Proposal,
     ) -> Option<Arc<ToolCatalog>> {
-        let (call, mut catalog) = (proposal.call.as_ref().ok().cloned(), None);
+        let is_checked = task.read(|session| session.checks_calls(self.enforcement()));
+        let (call, mut catalog) = (proposal.call.as_ref().ok().filter(|_| is_checked).cloned(), None);
         if let Some(call) = &call {
-            (proposal.lookup, catalog) = self.tools(active, task).look_up(call, source).await;
+            (proposal.lookup, catalog) = self.tools(active, task).look_up(call, source, lease).await;
         }
         proposal.model = source.model_call(&active.policy, proposal);
-        let call = call?;
-        let context = || self.context(&active.policy, Timestamp::now());
-        while let names @ [_, ..] =
-            task.read_in_turn(|session| session.facts_needed(context(), proposal)).await
-        {
-            let query = task.opened.fact_query(task.opened_at, &call.args);
-            active.readers.read(&active.policy, names, query, &mut proposal.facts).await;
+        let (call, mut on_worker) = (call?, None);
+        loop {
+            let context = SessionContext {
+                quick: on_worker.is_none(),
+                ..self.context(&active.policy, Timestamp::now())
+            };
+            match task.read_in_turn(|session| session.facts_needed(context, proposal)).await {
+                Ok([]) => return catalog,
+                Ok(names) => {
+                    drop(on_worker.take());
+                    let query = task.opened.fact_query(task.opened_at, &call.args);
+                    active.readers.read(&active.policy, names, query, &mut proposal.facts).await;
+                }
+                Err(_) => on_worker = Some(lease.stay_on_worker().await),
+            }
         }
-        catalog
     }
 
     /// Decides and records a call. Returns permission to send it, or else its number and its answer.
     async fn admit<'p>(
         &self,
         active: &'p Arc<ActivePolicy>,
-        task: &Task,
+        Caller { task, lease }: &Caller,
         proposal: Proposal,
         catalog: Option<Arc<ToolCatalog>>,
         started: Instant,
     ) -> Result<Result<Cleared<'p>, (u64, CallAnswer)>, Undecided> {
+        let mut on_worker = if lease.is_large() { Some(lease.stay_on_worker().await) } else { None };
         // INVARIANT: the budget is charged before `Cleared` exists, so two calls cannot share its last unit.
-        let appending = self.store.append(task, &task.id, |family, _, now| {
-            let decision = family.root.decide(self.context(&active.policy, now), proposal.clone())?;
-            Ok::<_, Undecided>((Some(Event::Call(decision.record)), decision.allowed))
-        });
-        let Appended { event: Some(Event::Call(record)), output: allowed, seq } = appending.await? else {
-            return Err(StoreError.into());
+        let Appended { event, output: (allowed, unrecorded), seq } = loop {
+            let quick = on_worker.is_none();
+            let appending = self.store.append(task, &task.id, |family, _, now| {
+                let context = SessionContext { quick, ..self.context(&active.policy, now) };
+                let Decision { record, allowed, is_recorded, .. } =
+                    family.root.decide(context, proposal.clone())?;
+                Ok::<_, Undecided>(match is_recorded {
+                    true => (Some(Event::Call(record)), (allowed, None)),
+                    false => (None, (None, Some(Box::new(record)))),
+                })
+            });
+            match appending.await {
+                Err(Undecided::NeedsWorker) if quick => on_worker = Some(lease.stay_on_worker().await),
+                appended => break appended?,
+            }
+        };
+        let record = match (event, unrecorded) {
+            (Some(Event::Call(record)), _) => record,
+            (_, Some(record)) => self.count_unrecorded(task, *record).await,
+            _ => return Err(StoreError.into()),
         };
         self.metrics.decided(started.elapsed());
         warn_in_shadow_mode(task, &record);
@@ -202,8 +236,9 @@ impl Guard {
         if let (Some(request), Ok(call)) = (request, &proposal.call) {
             task.reveal_arguments(request.key, call).await;
         }
-        let n = record.n;
-        if let Err(error) = self.store.journal.commit(seq).await {
+        let (n, committed) = (record.n, self.store.journal.commit(seq).await);
+        drop(on_worker);
+        if let Err(error) = committed {
             if allowed.is_some() {
                 Box::pin(self.store.record_result(task, ResultRecord::unsent(n))).await;
             }
@@ -215,7 +250,7 @@ impl Guard {
             }
             (_, Ok(call), Some(refusal), Some(request)) => {
                 if request.n == n {
-                    approvals::announce(active, task, &call.action, request);
+                    self.webhook.announce(active, task, &call.action, request);
                 }
                 CallAnswer::Pending { refusal, approval: approvals::id(task, request.n), asked_by: request.n }
             }
@@ -229,48 +264,40 @@ impl Guard {
         Ok(Err((n, answer)))
     }
 
+    /// Counts a refusal for which the task has no room in the journal. Such a call gets no number.
+    async fn count_unrecorded(&self, task: &Task, record: CallRecord) -> CallRecord {
+        task.change(|session| session.count_unrecorded(&record)).await;
+        self.metrics.recorded(&Event::Call(record.clone()), Default::default(), Default::default());
+        CallRecord { n: 0, ..record }
+    }
+
     async fn carry_out(
-        &self,
+        self: &Arc<Self>,
         active: &ActivePolicy,
-        task: &Task,
+        caller @ Caller { task, lease }: &Caller,
         cleared: Cleared<'_>,
         source: CallSource,
     ) -> (u64, CallAnswer) {
         let has_key = cleared.0.record.idempotency.is_some();
-        let (record, result) = send::send(self.tools(active, task), &self.metrics, cleared, source).await;
-        if has_key && (record.ran || record.status.is_some()) {
-            let (kept, size) = (task.attachment::<Mutex<KeptResults>>(), result.size());
-            let mut kept = kept.lock();
-            if kept.bytes + size <= MAX_KEPT_RESULTS {
-                kept.bytes += size;
-                kept.by_call.insert(record.n, result.clone());
-            }
-        }
-        self.store.record_result(task, record.clone()).await;
-        (record.n, CallAnswer::Ended { record, result })
-    }
-
-    /// The reply to the call that was sent under this proposal's key, once that has ended, if one was sent.
-    async fn earlier_reply(&self, task: &Task, proposal: &Proposal) -> Result<Option<CallReply>, Rejection> {
-        let (Some(key), Ok(call)) = (proposal.idempotency, &proposal.call) else { return Ok(None) };
-        let record = loop {
-            match task.read(|session| session.key_status(key, call)) {
-                KeyStatus::Free => return Ok(None),
-                KeyStatus::Reused => return Err(Rejection::KeyReused),
-                KeyStatus::Ended(record) => break *record,
-                KeyStatus::UnderWay => tokio::time::sleep(REPEAT_POLL_INTERVAL).await,
-            }
-            self.store.refresh(task).await?;
-        };
+        let ((mut record, result), transfer) =
+            send::send(self.tools(active, task), &self.metrics, lease, cleared, source).await;
         let n = record.n;
-        let answer = match task.attachment::<Mutex<KeptResults>>().lock().by_call.get(&n).cloned() {
-            Some(result) => CallAnswer::Ended { record, result },
-            None => {
-                let record = record.because("this call was sent before, and its result is no longer held");
-                CallAnswer::Ended { record, result: ToolResult::Nothing }
-            }
-        };
-        Ok(Some(CallReply { n, answer, task: self.progress(&self.active(), task) }))
+        if let Some(transfer) = transfer {
+            let (guard, caller) = (Arc::clone(self), caller.clone());
+            self.calls.spawn(async move {
+                transfer.run(|record| guard.store.record_result(&caller.task, record)).await;
+                drop(caller);
+            });
+            return (n, CallAnswer::Ended { record, result });
+        }
+        if has_key && (record.ran || record.status.is_some()) {
+            idempotency::keep(task, self.share_of(task), n, &result);
+        }
+        let (captured, kept) = (std::mem::take(&mut record.captured), record.result.take());
+        let is_large = lease.memory() > estimate::SMALL && (kept.is_some() || !captured.is_empty());
+        let _on_worker = if is_large { Some(lease.stay_on_worker().await) } else { None };
+        self.store.record_result(task, ResultRecord { captured, result: kept, ..record.clone() }).await;
+        (n, CallAnswer::Ended { record, result })
     }
 }
 
@@ -292,6 +319,10 @@ impl From<StoreError> for Undecided {
 
 impl From<SessionError> for Undecided {
     fn from(error: SessionError) -> Self {
-        if error == SessionError::KeyTaken { Self::KeyTaken } else { Self::Rejected(error.into()) }
+        match error {
+            SessionError::KeyTaken => Self::KeyTaken,
+            SessionError::NeedsMoreWork => Self::NeedsWorker,
+            other => Self::Rejected(other.into()),
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Prometheus metrics. Every label value comes from a fixed list or from the policy, never from a call.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use prometheus::core::Collector;
@@ -10,9 +11,10 @@ use prometheus::{
 };
 use taskgate_core::event::{CallOutcome, Event};
 use taskgate_core::policy::Policy;
-use taskgate_core::{Delivery, Enforcement, ExecutedCounts, Gate, Reason, SessionError, TaskStatus};
+use taskgate_core::{Delivery, Enforcement, ExecutedCounts, Family, Gate, Reason, SessionError, TaskStatus};
 
-use crate::store::{StoreError, StoreObserver, TaskStore};
+use crate::resources::{MemoryBudget, TaskShare};
+use crate::store::{StoreError, StoreObserver, Task, TaskStore};
 
 const DECISION_BUCKETS: [f64; 14] =
     [2.5e-6, 5e-6, 1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 1e-3, 5e-3, 0.025, 0.1, 0.5, 2.5, 10.0];
@@ -25,11 +27,20 @@ pub(crate) enum Rejection {
     Unauthorized,
     RateLimited,
     KeyReused,
+    TooManyKeys,
+    NoMemory,
     Unrecorded,
 }
 
 impl Rejection {
-    const ALL: [Self; 4] = [Self::Unauthorized, Self::KeyReused, Self::RateLimited, Self::Unrecorded];
+    const ALL: [Self; 6] = [
+        Self::Unauthorized,
+        Self::KeyReused,
+        Self::TooManyKeys,
+        Self::NoMemory,
+        Self::RateLimited,
+        Self::Unrecorded,
+    ];
 
     pub(crate) fn message(self) -> &'static str {
         match self {
@@ -37,6 +48,10 @@ impl Rejection {
                 "send an open task's token as `Authorization: Bearer`; this one is unknown, expired or closed"
             }
             Self::KeyReused => "this Idempotency-Key was used for another call; nothing was sent",
+            Self::TooManyKeys => {
+                "this task has used as many Idempotency-Keys as one task may; nothing was sent"
+            }
+            Self::NoMemory => "this task has used its share of the guard's memory; nothing was sent",
             Self::RateLimited => "this task is over its rate of calls; nothing was sent",
             Self::Unrecorded => "the decision could not be recorded; nothing was sent",
         }
@@ -46,6 +61,8 @@ impl Rejection {
         match self {
             Self::Unauthorized => "unauthorized",
             Self::KeyReused => "key_reused",
+            Self::TooManyKeys => "too_many_keys",
+            Self::NoMemory => "too_many_requests",
             Self::RateLimited => "rate_limited",
             Self::Unrecorded => "unrecorded",
         }
@@ -85,10 +102,13 @@ pub(crate) struct Metrics {
     journal_up: IntGauge,
     store_up: IntGauge,
     journal_synced: IntGauge,
+    memory: Arc<MemoryBudget>,
+    memory_used: IntGauge,
+    memory_limit: IntGauge,
 }
 
 impl Metrics {
-    pub(super) fn new(enforcement: Enforcement) -> prometheus::Result<Self> {
+    pub(super) fn new(enforcement: Enforcement, memory: Arc<MemoryBudget>) -> prometheus::Result<Self> {
         let registry = Registry::new_custom(Some("taskgate".into()), None)?;
         let counters = |name, help, labels: &[&str]| {
             add_to(&registry, IntCounterVec::new(Opts::new(name, help), labels))
@@ -167,6 +187,9 @@ impl Metrics {
                 "journal_synced_records",
                 "The sequence number of the last record on the disk.",
             )?,
+            memory,
+            memory_used: gauge("memory_reserved_bytes", "The memory that is reserved for agents and tools.")?,
+            memory_limit: gauge("memory_limit_bytes", "The memory that may be reserved for them.")?,
             registry,
         };
         // Each series starts at zero, so that an alert can see its first increase.
@@ -228,6 +251,8 @@ impl Metrics {
         }
         self.journal_up.set(store.journal.ready().is_ok().into());
         self.store_up.set(store.is_up().into());
+        self.memory_used.set(self.memory.used().try_into().unwrap_or(i64::MAX));
+        self.memory_limit.set(self.memory.total().try_into().unwrap_or(i64::MAX));
         TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
     }
 }
@@ -267,6 +292,13 @@ impl StoreObserver for Metrics {
         if after != before {
             self.unauthorized.inc_by(after.unauthorized_executed - before.unauthorized_executed);
             self.unsupported.inc_by(after.unsupported_executed - before.unsupported_executed);
+        }
+    }
+
+    fn applied(&self, task: &Task, family: &Family) {
+        let memory = family.memory();
+        if task.share.get().is_some() || TaskShare::counts_state(memory) {
+            task.share.get_or_init(|| TaskShare::new(&self.memory)).set_state(memory);
         }
     }
 

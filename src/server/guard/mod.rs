@@ -5,11 +5,15 @@
 
 mod approvals;
 mod calls;
+mod download;
+mod idempotency;
 mod metrics;
 pub(crate) mod model;
+mod result;
 mod send;
 mod tasks;
 mod tools;
+mod webhook;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,18 +22,21 @@ use anyhow::Context;
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use taskgate_core::event::{Event, PolicyRecord};
-use taskgate_core::policy::Policy;
+use taskgate_core::policy::{Limits, Policy};
 use taskgate_core::{Digest, Enforcement, SessionContext};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::approvals::{Approval, pending_in};
-pub(crate) use self::calls::{CallAnswer, CallReply};
+pub(crate) use self::calls::{CallAnswer, CallReply, Caller};
 pub(crate) use self::metrics::{Metrics, Rejection};
-pub(crate) use self::send::{CallSource, Forward, ProxyRequest, ToolResult};
+pub(crate) use self::result::ToolResult;
+pub(crate) use self::send::{CallSource, Forward, ProxyRequest};
 pub(crate) use self::tasks::{IssuedTask, TaskError, new_secret};
 pub(crate) use self::tools::{TaskTools, allowed_actions};
+use self::webhook::Webhook;
+use crate::resources::{DEFAULT_MEMORY, Lease, MemoryBudget, TaskShare, estimate};
 pub(crate) use crate::store::Task;
 use crate::store::{StoreSettings, TaskStore};
 pub(crate) use crate::upstream::ActivePolicy;
@@ -39,6 +46,8 @@ pub(crate) struct Guard {
     pub(crate) settings: Arc<Settings>,
     pub(crate) store: Arc<TaskStore>,
     pub(crate) metrics: Arc<Metrics>,
+    pub(crate) memory: Arc<MemoryBudget>,
+    webhook: Webhook,
     /// This is cancelled when a shutdown begins.
     pub(crate) stopping: CancellationToken,
     active: ArcSwap<ActivePolicy>,
@@ -64,12 +73,24 @@ impl Guard {
     pub(crate) async fn start(settings: Settings) -> anyhow::Result<Arc<Self>> {
         let settings = Arc::new(settings);
         let active = Arc::new(load_policy(&settings, None).await?);
-        let metrics = Arc::new(Metrics::new(settings.enforcement)?);
+        let memory = MemoryBudget::new(DEFAULT_MEMORY);
+        let metrics = Arc::new(Metrics::new(settings.enforcement, Arc::clone(&memory))?);
         let store = TaskStore::start(&settings.store, Arc::clone(&active.policy), metrics.clone()).await?;
-        let (stopping, reloading, reloaded, approval_decided, calls) = Default::default();
+        let (stopping, reloading, reloaded, approval_decided, calls, webhook) = Default::default();
         let active = ArcSwap::new(active);
-        let guard =
-            Self { settings, store, metrics, stopping, active, reloading, reloaded, approval_decided, calls };
+        let guard = Self {
+            settings,
+            store,
+            metrics,
+            memory,
+            webhook,
+            stopping,
+            active,
+            reloading,
+            reloaded,
+            approval_decided,
+            calls,
+        };
         guard.announce(&guard.active());
         guard.store.end_interrupted().await;
         guard.store.journal.checkpoint()?;
@@ -90,6 +111,15 @@ impl Guard {
 
     pub(crate) fn tools<'a>(&self, active: &'a ActivePolicy, task: &'a Task) -> TaskTools<'a> {
         TaskTools { active, task, enforcement: self.enforcement() }
+    }
+
+    pub(crate) fn share_of(&self, task: &Task) -> Arc<TaskShare> {
+        Arc::clone(task.share.get_or_init(|| TaskShare::new(&self.memory)))
+    }
+
+    /// A caller for work that the task's agent did not request over HTTP, so that it takes no request slot.
+    pub(crate) fn caller(&self, task: &Arc<Task>) -> Caller {
+        Caller { task: Arc::clone(task), lease: Lease::new(self.share_of(task)) }
     }
 
     /// A receiver that changes at each reload.
@@ -124,6 +154,9 @@ impl Guard {
         };
         self.store.journal.append(Timestamp::now(), None, None, &Event::Policy(record));
         self.metrics.declare(active);
+        // A task's share must have room for the largest body and the largest result that the policy allows.
+        let Limits { body, result, .. } = active.policy.limits;
+        self.memory.require((estimate::for_length(body).saturating_mul(5) / 2).max(result.saturating_mul(4)));
     }
 
     /// Whether a call could be recorded now.

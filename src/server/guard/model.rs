@@ -7,7 +7,8 @@ use serde_json::Value;
 use taskgate_core::event::Event;
 use taskgate_core::{Call, Delivery, Digest, Gate, ParseError, Reason, Session};
 
-use super::{CallAnswer, CallReply, CallSource, Guard, Rejection, Task};
+use super::{CallAnswer, CallReply, CallSource, Caller, Guard, Rejection, Task};
+use crate::resources::estimate;
 
 /// The call as it was checked, or else what the model is told.
 pub(crate) type ModelCallVerdict = Result<Call, String>;
@@ -32,13 +33,13 @@ pub(crate) enum ReplyVerdict {
 /// Decides a call that a model made, for the client to run. `id` is the provider's id for it.
 pub(crate) async fn release(
     guard: &Arc<Guard>,
-    task: &Arc<Task>,
+    caller: &Caller,
     call: Result<Call, ParseError>,
     id: Option<&str>,
 ) -> Result<ModelCallVerdict, Rejection> {
     let (checked, source) = (call.as_ref().ok().cloned(), CallSource::Model { id: id.map(Digest::of) });
     let CallReply { answer, task: progress, .. } =
-        Arc::clone(guard).propose(Arc::clone(task), call, source, None).await?;
+        Arc::clone(guard).propose(caller.clone(), call, source, None).await?;
     Ok(match answer {
         CallAnswer::Ended { .. } => Ok(checked.ok_or(Rejection::Unrecorded)?),
         CallAnswer::Pending { refusal, approval, .. } => Err(format!(
@@ -47,7 +48,7 @@ pub(crate) async fn release(
         )),
         CallAnswer::Blocked(refusal) => {
             let allowed: Vec<_> =
-                guard.active().policy.allowed(&task.opened.kind).map(str::to_owned).collect();
+                guard.active().policy.allowed(&caller.task.opened.kind).map(str::to_owned).collect();
             Err(progress.explain(&refusal, &allowed))
         }
     })
@@ -57,7 +58,7 @@ pub(crate) async fn release(
 /// to a call that this task released.
 pub(crate) async fn client_results(
     guard: &Guard,
-    task: &Task,
+    Caller { task, lease }: &Caller,
     results: &[ClientResult],
 ) -> Result<(), Rejection> {
     let ids: Vec<_> = results.iter().map(|it| Digest::of(&it.id)).collect();
@@ -67,6 +68,8 @@ pub(crate) async fn client_results(
     };
     for (at, n) in guard.store.update(task, read).await?.output {
         let Some(ClientResult { ok, value, .. }) = results.get(at) else { continue };
+        let is_large = estimate::of_value_beyond(value) > estimate::SMALL;
+        let _on_worker = if is_large { Some(lease.stay_on_worker().await) } else { None };
         let report = |session: &Session, now| {
             Ok::<_, Rejection>((session.report(guard.context(policy, now), n, *ok, value).ok(), ()))
         };
@@ -87,9 +90,9 @@ pub(crate) async fn judge(
     let judging = guard.store.update(task, |session, now| {
         session.ensure_open(now)?;
         let record = session.judge_reply(guard.context(policy, now), user_message, reply, attempt);
-        Ok::<_, Rejection>((record.map(Event::Reply), ()))
+        Ok::<_, Rejection>((record.clone().filter(|_| session.records_replies()).map(Event::Reply), record))
     });
-    let Some(Event::Reply(record)) = judging.await?.event else { return Ok(ReplyVerdict::Kept) };
+    let Some(record) = judging.await?.output else { return Ok(ReplyVerdict::Kept) };
     if guard.enforcement().shadow && record.outcome.is_broken() {
         let (gate, reason) = (Gate::Format, Reason::ContractBroken);
         tracing::warn!(task = &*task.id, reply = record.n, %gate, %reason, "SHADOW MODE: would have blocked");

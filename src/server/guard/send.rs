@@ -8,17 +8,18 @@ use http_body_util::Full;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method};
 use serde_json::Value;
-use taskgate_core::event::{ModelCall, ResultRecord};
+use taskgate_core::event::ModelCall;
 use taskgate_core::policy::{Policy, Route, UpstreamRoute};
-use taskgate_core::{
-    AgentResult, AllowedCall, Availability, Call, Digest, Proposal, ToolLookup, ToolOutcome,
-};
+use taskgate_core::{AllowedCall, Availability, Call, Digest, Proposal, ToolLookup, ToolOutcome};
 
 use super::calls::{CheckedCall, Cleared};
+use super::download::{self, Transfer};
+use super::result::{Settled, Settler, ToolResult, run_by_caller};
 use super::{Metrics, TaskTools};
+use crate::resources::Lease;
 use crate::upstream::mcp::protocol::{self as mcp, Params};
 use crate::upstream::mcp::{McpCaller, McpResponse, ToolCatalog};
-use crate::upstream::{HttpClient, Payload, SendError, UpstreamResponse};
+use crate::upstream::{HttpClient, SendError, StreamingResponse};
 
 const NOT_CONNECTED: SendError = SendError::NeverSent("the tool's upstream is not connected");
 
@@ -64,17 +65,6 @@ pub(crate) enum Forward {
     Never,
 }
 
-/// What the agent gets of an allowed call.
-#[derive(Clone)]
-pub(crate) enum ToolResult {
-    Nothing,
-    /// The extracted fields, or null for a tool with no upstream.
-    Value(Value),
-    Http(UpstreamResponse, Payload),
-    /// An MCP server's result, or its JSON-RPC error.
-    Mcp(Result<Value, Value>),
-}
-
 impl CallSource {
     pub(super) fn model_call(&self, policy: &Policy, proposal: &Proposal) -> Option<ModelCall> {
         let Self::Model { id } = *self else { return None };
@@ -85,33 +75,36 @@ impl CallSource {
     }
 }
 
-impl ToolResult {
-    pub(super) fn size(&self) -> usize {
-        match self {
-            Self::Nothing => 0,
-            Self::Http(response, _) => response.body.len(),
-            Self::Value(value) | Self::Mcp(Ok(value) | Err(value)) => value.to_string().len(),
-        }
-    }
-}
-
+/// Returns the result, and the transfer that is still to run if the result is a download.
 pub(super) async fn send(
     tools: TaskTools<'_>,
     metrics: &Metrics,
+    lease: &Arc<Lease>,
     cleared: Cleared<'_>,
     source: CallSource,
-) -> (ResultRecord, ToolResult) {
+) -> (Settled, Option<Box<Transfer>>) {
+    lease.offload(lease.memory()).await;
     let CheckedCall { call, mut allowed, record, catalog } = cleared.into_checked();
-    let (active, started, lookup) = (tools.active, Instant::now(), record.lookup);
+    let (active, started, lookup, target) =
+        (tools.active, Instant::now(), record.lookup, allowed.target.take());
+    let (limit, allowed) = (active.policy.limits.result, &allowed);
+    let settler = Settler { allowed, lease, limit };
     drop(record.proposal);
     let (upstream, settled) = match (source, &lookup) {
-        (CallSource::Model { .. } | CallSource::ServerRequest { .. }, _) => return run_by_caller(&allowed),
+        (CallSource::Model { .. } | CallSource::ServerRequest { .. }, _) => {
+            return (run_by_caller(allowed), None);
+        }
         (source @ (CallSource::Propose | CallSource::Mcp { .. }), Some(lookup)) => {
             let is_method = mcp::is_method(&call.action);
-            let response = Box::pin(send_mcp(tools, call, &allowed, lookup, catalog, source)).await;
-            (lookup.upstream.as_deref(), response.map(|response| settle_mcp(&allowed, response, is_method)))
+            let exchange = async {
+                let response = send_mcp(tools, call, allowed, lookup, catalog, source).await?;
+                Ok((settler.mcp(response, is_method).await, None))
+            };
+            (lookup.upstream.as_deref(), Box::pin(exchange).await)
         }
         (source, _) => {
+            let (is_proxied, keeps_request) =
+                (matches!(source, CallSource::Proxy(_)), matches!(source, CallSource::Mcp { .. }));
             let (headers, forward) = match source {
                 CallSource::Proxy(request) => (request.headers, request.forward),
                 _ => (HeaderMap::new(), Forward::Json),
@@ -119,26 +112,34 @@ pub(super) async fn send(
             let request = allowed.tool.and_then(|tool| tool.request.as_ref());
             let upstream =
                 lookup.as_ref().and_then(|it| it.upstream.as_deref()).or(request.map(|it| &*it.upstream));
-            let Some(name) = upstream else { return run_by_caller(&allowed) };
-            let target = allowed.target.take();
+            let Some(name) = upstream else { return (run_by_caller(allowed), None) };
+            let has_key = record.idempotency.is_some();
             let exchange = async {
                 let client = active.clients.get(name).ok_or(NOT_CONNECTED)?;
-                let request = match (forward, request.zip(target)) {
-                    (Forward::Unlisted { method, target, body }, _) => {
-                        client.request(method, target, headers, None)?.map(|_| body.into())
+                let request = http_request(client, request.zip(target), forward, headers, call)?;
+                let read = |mut response: StreamingResponse| async move {
+                    // The arguments are gone by now. Keeping their memory while waiting for more could stall the task.
+                    if !keeps_request && lease.is_large() {
+                        lease.set_memory(0);
                     }
-                    (Forward::Form, Some((UpstreamRoute { route, .. }, target))) if route.has_body() => {
-                        form_request(client, route, target, headers, &call)?
+                    // A result is kept for a repeat of its key if it is known to be within the limit.
+                    let is_kept = has_key && response.length.is_none_or(|length| length <= limit as u64);
+                    let may_stream = is_proxied && !is_kept && !allowed.reads_result();
+                    if may_stream && (response.is_event_stream() || !response.is_small().await?) {
+                        lease.grow_to(download::MEMORY).await;
+                        return Ok(Err(response));
                     }
-                    (_, Some((UpstreamRoute { route, .. }, target))) => {
-                        client.request(route.method.clone(), target, headers, route.body(&call.args))?
-                    }
-                    (_, None) => return Err(NOT_CONNECTED),
+                    response.read_to_end(limit, Some(lease)).await.map(Ok)
                 };
-                drop(call);
-                client.exchange(request, active.policy.limits.result).await
+                Ok(match client.exchange(request, read).await? {
+                    Ok(whole) => (settler.http(whole, is_proxied).await, None),
+                    Err(unread) => {
+                        let (record, download, transfer) = download::start(allowed, unread, client.timeout);
+                        ((record, ToolResult::Download(download)), Some(Box::new(transfer)))
+                    }
+                })
             };
-            (upstream, exchange.await.map(|response| settle_http(&allowed, response)))
+            (upstream, exchange.await)
         }
     };
     metrics.called_upstream(upstream.unwrap_or_default(), started.elapsed());
@@ -147,8 +148,30 @@ pub(super) async fn send(
             SendError::NeverSent(why) => ToolOutcome::NeverSent(why),
             SendError::Lost(why) => ToolOutcome::Lost(why),
         };
-        (allowed.settle(outcome).0, ToolResult::Nothing)
+        ((allowed.settle(outcome).0, ToolResult::Nothing), None)
     })
+}
+
+/// `route` has the tool's route, and the path and query that were built from the checked arguments.
+fn http_request(
+    client: &HttpClient,
+    route: Option<(&UpstreamRoute, String)>,
+    forward: Forward,
+    headers: HeaderMap,
+    call: Arc<Call>,
+) -> Result<hyper::Request<Full<Bytes>>, SendError> {
+    match (forward, route) {
+        (Forward::Unlisted { method, target, body }, _) => {
+            Ok(client.request(method, target, headers, None)?.map(|_| body.into()))
+        }
+        (Forward::Form, Some((UpstreamRoute { route, .. }, target))) if route.has_body() => {
+            form_request(client, route, target, headers, &call)
+        }
+        (_, Some((UpstreamRoute { route, .. }, target))) => {
+            client.request(route.method.clone(), target, headers, route.body(&call.args))
+        }
+        (_, None) => Err(NOT_CONNECTED),
+    }
 }
 
 fn form_request(
@@ -196,36 +219,4 @@ async fn send_mcp(
         allowed.tool.and_then(|tool| tool.mcp.as_ref()).map_or(action.as_str(), |it| it.remote(&action));
     let params = Params::from_iter([("name".to_owned(), name.into()), ("arguments".to_owned(), args)]);
     server.call(mcp::CALL, params, catalog.tools.get(name).map(|tool| &**tool), &caller).await
-}
-
-fn run_by_caller(allowed: &AllowedCall) -> (ResultRecord, ToolResult) {
-    (allowed.settle(ToolOutcome::RunByCaller).0, ToolResult::Value(Value::Null))
-}
-
-fn settle_http(allowed: &AllowedCall, response: UpstreamResponse) -> (ResultRecord, ToolResult) {
-    let payload = Payload::of(&response);
-    let (status, body) = (response.status.as_u16(), &|| payload.to_value().ok());
-    let (mut record, for_agent) = allowed.settle(ToolOutcome::Http { status, body });
-    record.digest = Some(Digest::of(&response.body));
-    (record, select(for_agent, ToolResult::Http(response, payload)))
-}
-
-fn settle_mcp(allowed: &AllowedCall, response: McpResponse, is_method: bool) -> (ResultRecord, ToolResult) {
-    let (Ok(whole) | Err(whole)) = &response.answer;
-    let body = || Some(if is_method { whole.clone() } else { mcp::root(whole) });
-    let is_error = whole.get("isError").is_some_and(|it| !it.is_null() && *it != false);
-    let (mut record, for_agent) = allowed.settle(match response.answer {
-        Ok(_) => ToolOutcome::Result { is_error, body: &body },
-        Err(_) => ToolOutcome::McpError { status: response.status },
-    });
-    record.digest = Some(Digest::of(whole.to_string()));
-    (record, select(for_agent, ToolResult::Mcp(response.answer)))
-}
-
-fn select(for_agent: AgentResult, whole: ToolResult) -> ToolResult {
-    match for_agent {
-        AgentResult::Nothing => ToolResult::Nothing,
-        AgentResult::Whole => whole,
-        AgentResult::Value(value) => ToolResult::Value(value),
-    }
 }

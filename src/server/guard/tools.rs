@@ -11,6 +11,7 @@ use taskgate_core::{Availability, Call, Enforcement, Gate, ToolLookup};
 
 use super::send::{CallSource, Forward};
 use super::{ActivePolicy, Task};
+use crate::resources::Lease;
 use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra};
 use crate::upstream::mcp::{McpCaller, ToolCatalog};
 
@@ -30,6 +31,7 @@ impl<'a> TaskTools<'a> {
         self,
         call: &Call,
         source: &CallSource,
+        lease: &Lease,
     ) -> (Option<ToolLookup>, Option<Arc<ToolCatalog>>) {
         let (action, shadow) = (call.action.as_str(), self.enforcement.shadow);
         let tool = self.active.policy.tools.get(action);
@@ -60,7 +62,7 @@ impl<'a> TaskTools<'a> {
                 self.server_of_method(action).filter(|_| as_method && !mcp::is_ask(action))
             }
             _ if is_mcp && as_tool => {
-                let (lookup, catalog) = Box::pin(self.look_up_tool(call, era)).await;
+                let (lookup, catalog) = Box::pin(self.look_up_tool(call, era, lease)).await;
                 return (Some(lookup), catalog);
             }
             _ => None,
@@ -70,7 +72,12 @@ impl<'a> TaskTools<'a> {
         (Some(lookup), None)
     }
 
-    async fn look_up_tool(self, call: &Call, era: ProtocolEra) -> (ToolLookup, Option<Arc<ToolCatalog>>) {
+    async fn look_up_tool(
+        self,
+        call: &Call,
+        era: ProtocolEra,
+        lease: &Lease,
+    ) -> (ToolLookup, Option<Arc<ToolCatalog>>) {
         let (policy, action) = (&self.active.policy, call.action.as_str());
         let is_in_policy = policy.tools.contains_key(action);
         let (mut catalogs, mut unreachable) = (Vec::new(), Vec::new());
@@ -87,6 +94,7 @@ impl<'a> TaskTools<'a> {
             }
             catalogs.extend(catalog.map(|catalog| (name.as_str(), catalog)));
         }
+        lease.offload(lease.memory()).await;
         let catalog_of =
             |upstream: &str| catalogs.iter().find(|(name, _)| *name == upstream).map(|(_, it)| it);
         let listed = if is_in_policy {

@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Either, Limited};
+use futures_util::stream::unfold;
+use http_body_util::{BodyExt, Either, Limited, StreamBody};
 use hyper::body::{Body, Incoming};
 use hyper::header::EXPECT;
 use hyper::server::conn::http1;
@@ -19,10 +20,10 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use super::limits::Overload;
 use super::permit::RequestPermit;
 use super::socket::WatchedSocket;
 use super::state::{ConnectionPhase, ConnectionState, ListenerState};
+use crate::resources::{Overload, drive};
 use crate::server::http::Response;
 use crate::upstream::coalesced_writes::CoalescedWrites;
 
@@ -30,7 +31,7 @@ const MAX_HEADER_BYTES: usize = 64 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(1);
 /// A larger response keeps its permit until the client has read it.
-const SMALL_RESPONSE_BYTES: u64 = 64 << 10;
+const SMALL_RESPONSE_BYTES: usize = 64 << 10;
 const MAX_DISCARDED_BYTES: usize = 64 << 20;
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -58,8 +59,8 @@ pub(super) async fn serve(stream: TcpStream, state: Arc<ConnectionState>, handle
     let permit = Arc::new(RequestPermit::new(state));
     let _ = stream.set_nodelay(true);
     match &permit.connection.listener.tls {
-        Some(certificate) => Box::pin(serve_tls(certificate.acceptor(), stream, &permit, &*handler)).await,
-        None => serve_http(CoalescedWrites(stream), &permit, &*handler).await,
+        Some(certificate) => Box::pin(serve_tls(certificate.acceptor(), stream, &permit, &handler)).await,
+        None => serve_http(CoalescedWrites(stream), &permit, &handler).await,
     }
 }
 
@@ -67,7 +68,7 @@ async fn serve_tls(
     tls: TlsAcceptor,
     stream: TcpStream,
     permit: &Arc<RequestPermit>,
-    handler: &impl RequestHandler,
+    handler: &Arc<impl RequestHandler>,
 ) {
     let state = &permit.connection;
     let time_allowed = HANDSHAKE_TIMEOUT.min(permit.limits().client_timeout);
@@ -86,7 +87,11 @@ async fn serve_tls(
     }
 }
 
-async fn serve_http(mut stream: impl ClientIo, permit: &Arc<RequestPermit>, handler: &impl RequestHandler) {
+async fn serve_http(
+    mut stream: impl ClientIo,
+    permit: &Arc<RequestPermit>,
+    handler: &Arc<impl RequestHandler>,
+) {
     let state = &permit.connection;
     let (mut has_written, mut stopping) = (false, false);
     let evicted = {
@@ -117,12 +122,14 @@ async fn serve_http(mut stream: impl ClientIo, permit: &Arc<RequestPermit>, hand
 async fn respond(
     request: hyper::Request<Incoming>,
     permit: &Arc<RequestPermit>,
-    handler: &impl RequestHandler,
+    handler: &Arc<impl RequestHandler>,
 ) -> Result<Response, Infallible> {
     // A pipelined request can start before the previous response has been flushed.
     permit.finish_if_complete();
     let mut request = request.map(|incoming| RequestBody { incoming, permit: Arc::clone(permit) });
-    let response = handler.handle(&mut request).await;
+    let handler = Arc::clone(handler);
+    let handling = async move { (handler.handle(&mut request).await, request) };
+    let (response, request) = drive(|| permit.lease(), handling).await;
     // Most clients read no response until they have sent their whole body, so unread data is drained.
     if !request.body().incoming.is_end_stream() && !request.headers().contains_key(EXPECT) {
         let mut rest = Limited::new(request.into_body().incoming, MAX_DISCARDED_BYTES);
@@ -131,20 +138,22 @@ async fn respond(
     Ok(response.map(|body| match body {
         Either::Left(whole) => {
             // The slot is freed before the client sees the response, or its next request could be refused.
-            if whole.size_hint().lower() <= SMALL_RESPONSE_BYTES {
-                permit.release();
+            match usize::try_from(whole.size_hint().lower()).unwrap_or(usize::MAX) {
+                ..=SMALL_RESPONSE_BYTES => permit.release(),
+                size => permit.lease().iter().for_each(|lease| lease.set_memory(size)),
             }
             permit.response_complete.store(true, Relaxed);
             Either::Left(whole)
         }
         Either::Right(stream) => {
-            // The closure only owns `end`, so that it is dropped when `hyper` drops the stream.
-            let end = ReleaseOnDrop(Arc::clone(permit));
-            let stream = stream.map_err(move |never| {
-                let _ = &end;
-                never
-            });
-            Either::Right(stream.boxed_unsync())
+            // `hyper` drops the stream when it has ended or the client has gone.
+            let frames =
+                unfold((stream, ReleaseOnDrop(Arc::clone(permit))), |(mut stream, end)| async move {
+                    let next = async move { (stream.frame().await, stream) };
+                    let (frame, stream) = drive(|| end.0.lease(), next).await;
+                    Some((frame?, (stream, end)))
+                });
+            Either::Right(StreamBody::new(frames).boxed_unsync())
         }
     }))
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use hyper::StatusCode;
 use hyper::header::RETRY_AFTER;
 
+use crate::resources::{DEFAULT_MEMORY, Overload};
 use crate::server::http::{self, Response};
 
 /// The limits that come from the command line. The policy sets the others.
@@ -12,27 +13,14 @@ use crate::server::http::{self, Response};
 pub(crate) struct ListenerLimits {
     /// How long a client may take to finish a handshake, send a body or read more of a response.
     pub(crate) client_timeout: Duration,
-    /// How much memory the bodies of all requests in progress may take once they are parsed.
+    /// How much memory all agents and their tools may make the guard use. The host may use as much again.
     pub(crate) body_memory: usize,
 }
 
 impl Default for ListenerLimits {
     fn default() -> Self {
-        Self { client_timeout: Duration::from_secs(30), body_memory: 256 << 20 }
+        Self { client_timeout: Duration::from_secs(30), body_memory: DEFAULT_MEMORY }
     }
-}
-
-/// The limit that turned a request away. This is not a decision, so it costs the task none of its tries.
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-pub(in crate::server) enum Overload {
-    #[error("the guard is at its limit of connections; nothing was sent")]
-    Connections,
-    #[error("this task is at its limit of requests under way; nothing was sent")]
-    TaskRequests,
-    #[error("this task's requests under way take its share of the guard's memory; nothing was sent")]
-    TaskMemory,
-    #[error("the guard has no memory free for a body of this size; nothing was sent")]
-    ListenerMemory,
 }
 
 impl Overload {
@@ -45,7 +33,7 @@ impl Overload {
         let (status, code) = match self {
             Self::Connections => (StatusCode::SERVICE_UNAVAILABLE, "too_many_connections"),
             Self::TaskRequests | Self::TaskMemory => (StatusCode::TOO_MANY_REQUESTS, "too_many_requests"),
-            Self::ListenerMemory => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
+            Self::GuardMemory => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
         };
         (status, serde_json::json!({ "error": code, "message": self.to_string() }).to_string())
     }

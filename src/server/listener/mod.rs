@@ -24,9 +24,7 @@ use tokio_util::task::TaskTracker;
 
 pub(super) use self::connection::{Request, RequestBody, RequestHandler};
 pub(crate) use self::limits::ListenerLimits;
-pub(super) use self::limits::Overload;
 use self::open_files::ConnectionCapacity;
-pub(super) use self::permit::RequestPermit;
 use self::state::{ListenerState, TICK};
 use self::table::ConnectionTable;
 pub(crate) use self::tls::{TlsCertificate, read_pem};

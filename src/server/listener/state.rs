@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
-use dashmap::DashMap;
 use futures_util::task::AtomicWaker;
 use tokio::sync::Semaphore;
 
@@ -23,25 +22,14 @@ pub(super) struct ListenerState {
     /// A coarse clock that advances once every [`TICK`].
     pub(super) ticks: AtomicU64,
     pub(super) open_connections: AtomicUsize,
-    pub(super) body_memory: AtomicUsize,
-    /// Holds only the tasks that have a connection, so an idle task costs nothing here.
-    pub(super) tasks: DashMap<Arc<str>, Arc<TaskUsage>, foldhash::fast::RandomState>,
     pub(super) stopping: AtomicBool,
-}
-
-/// What one task's requests in progress are using.
-#[derive(Default)]
-pub(super) struct TaskUsage {
-    pub(super) task_id: Arc<str>,
-    pub(super) requests: AtomicUsize,
-    pub(super) body_memory: AtomicUsize,
 }
 
 impl ListenerState {
     pub(super) fn new(limits: ListenerLimits, tls: Option<Arc<TlsCertificate>>, max_refusals: usize) -> Self {
         let refusal_slots = Arc::new(Semaphore::new(max_refusals));
-        let (ticks, open_connections, body_memory, tasks, stopping) = Default::default();
-        Self { limits, tls, refusal_slots, ticks, open_connections, body_memory, tasks, stopping }
+        let (ticks, open_connections, stopping) = Default::default();
+        Self { limits, tls, refusal_slots, ticks, open_connections, stopping }
     }
 }
 

@@ -68,7 +68,6 @@ impl ConnectionTable {
         self.idle.sort_by_cached_key(|connection| connection.idle_time());
         self.all.retain(|connection| !connection.is(Closed));
         self.unauthenticated.retain(|connection| connection.is(Unauthenticated));
-        listener.tasks.retain(|_, usage| Arc::strong_count(usage) > 1);
         if self.refused_since_warning > 0 && tick.is_multiple_of(TICKS_BETWEEN_WARNINGS) {
             let count = std::mem::take(&mut self.refused_since_warning);
             tracing::warn!(count, "connections were refused, as the most that are allowed were at work");

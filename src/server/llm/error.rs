@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use taskgate_core::text::shorten;
 
 use super::wire::RequestError;
+use crate::resources::Overload;
 use crate::server::guard::{Guard, Rejection};
 use crate::server::http::{self, Response};
-use crate::server::listener::Overload;
 
 pub(super) type LlmResult<T> = Result<T, Box<LlmError>>;
 

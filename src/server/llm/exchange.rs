@@ -46,6 +46,7 @@ impl ModelExchange {
     }
 
     async fn send(&mut self) -> LlmResult<StreamingResponse> {
+        self.provider.lease.offload(self.provider.lease.memory()).await;
         self.provider.send(Method::POST, &self.target, Some(self.request.to_bytes())).await
     }
 
@@ -96,18 +97,18 @@ impl ModelExchange {
         mut response: StreamingResponse,
         stream: Option<&ClientStream>,
     ) -> LlmResult<ModelReply> {
-        let translator = &mut self.checker.translator;
-        translator.begin(response.is_event_stream());
+        let checker = &mut self.checker;
+        checker.translator.begin(response.is_event_stream());
         while let Some(chunk) = self.provider.next_chunk(&mut response).await? {
-            let ended = translator.feed(&chunk).map_err(|error| self.provider.bad_reply(error))?;
+            let ended = checker.feed(&chunk).await.map_err(|error| self.provider.bad_reply(error))?;
             if let Some(stream) = stream {
-                stream.send(translator.take_output()).await;
+                stream.send(checker.translator.take_output()).await;
             }
             if ended {
                 response.drain_in_background(DRAIN_TIMEOUT);
                 break;
             }
         }
-        translator.finish().map_err(|error| self.provider.bad_reply(error))
+        checker.finish().await.map_err(|error| self.provider.bad_reply(error))
     }
 }

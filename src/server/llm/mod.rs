@@ -33,7 +33,7 @@ use super::body::{BodyError, is_json, read_body};
 use super::door::{self, DoorError};
 use super::http::{self, Response};
 use super::listener::Request;
-use crate::server::guard::{Guard, Task};
+use crate::server::guard::{Caller, Guard};
 
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
 /// The methods that shadow mode forwards. `TRACE` is left out, as it would echo the provider's key.
@@ -46,14 +46,14 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Response
 async fn handle(guard: &Arc<Guard>, request: &mut Request) -> LlmResult<Response> {
     let token =
         http::single_header(request.headers(), &API_KEY).or_else(|| http::bearer_token(request.headers()));
-    let task = door::authenticate(guard, request, token).await.map_err(|error| match error {
+    let caller = door::authenticate(guard, request, token).await.map_err(|error| match error {
         DoorError::Rejected(cause) => LlmError::rejected(guard, cause),
         DoorError::Overloaded(overload) => LlmError::overloaded(overload),
     })?;
-    guard.check_rate(&guard.active(), &task).map_err(|cause| LlmError::rejected(guard, cause))?;
+    guard.check_rate(&guard.active(), &caller.task).map_err(|cause| LlmError::rejected(guard, cause))?;
     let (uri, method) = (request.uri().clone(), request.method().clone());
     let (name, path) = route::split(&uri);
-    let provider = Provider::new(guard, name, request.headers())?;
+    let provider = Provider::new(guard, &caller.lease, name, request.headers())?;
     let (mut route, path) = route::find(provider.model.endpoint.api, &method, path);
     if request.headers().contains_key(UPGRADE) && method == Method::GET {
         route = LlmRoute::Other;
@@ -61,13 +61,13 @@ async fn handle(guard: &Arc<Guard>, request: &mut Request) -> LlmResult<Response
     let is_safe_path = path.strip_prefix('/').is_some_and(route::is_safe_subpath);
     if guard.enforcement().shadow && SHADOW_METHODS.contains(&method) && is_safe_path {
         let target = format!("{path}{}", uri.query().map_or(String::new(), |query| format!("?{query}")));
-        return shadow(provider, task, route, &target, request).await;
+        return shadow(provider, caller, route, &target, request).await;
     }
     let target = format!("{path}{}", route::allowed_query(&uri));
     let body = match route {
         LlmRoute::Guarded(api) => {
             let request = ModelRequest::parse(api, &json_body(&provider, request).await?)?;
-            let checker = ReplyChecker::for_request(&provider, task, &request).await?;
+            let checker = ReplyChecker::for_request(&provider, caller, &request).await?;
             return ModelExchange { provider, target, request, checker }.respond().await;
         }
         LlmRoute::CountTokens(api) => {
@@ -95,7 +95,7 @@ async fn handle(guard: &Arc<Guard>, request: &mut Request) -> LlmResult<Response
 /// Forwards the request unchanged, and records what would have been decided.
 async fn shadow(
     mut provider: Provider,
-    task: Arc<Task>,
+    caller: Caller,
     route: LlmRoute,
     target: &str,
     request: &mut Request,
@@ -109,9 +109,13 @@ async fn shadow(
     };
     let mut checker = None;
     match parsed {
-        Some(Ok(parsed)) => checker = Some(ReplyChecker::for_request(&provider, task, &parsed).await?),
+        Some(Ok(parsed)) => checker = Some(ReplyChecker::for_request(&provider, caller, &parsed).await?),
         Some(Err(cause)) => {
-            tracing::warn!(task = &*task.id, ?cause, "SHADOW MODE: would have refused a request to a model")
+            tracing::warn!(
+                task = &*caller.task.id,
+                ?cause,
+                "SHADOW MODE: would have refused a request to a model"
+            )
         }
         None => {}
     }

@@ -63,16 +63,20 @@ impl Passthrough {
     /// Gives the checker the next chunk of the reply, or `None` at its end.
     async fn observe(&mut self, chunk: Option<&[u8]>) -> LlmResult<()> {
         let Some(checker) = &mut self.checker else { return Ok(()) };
-        let ended = chunk.map_or(Ok(true), |chunk| checker.translator.feed(chunk));
+        let ended = if let Some(chunk) = chunk { checker.feed(chunk).await } else { Ok(true) };
         if ended == Ok(false) {
             return Ok(());
         }
-        match ended.and_then(|_| checker.translator.finish()) {
+        let reply = match ended {
+            Ok(_) => checker.finish().await,
+            Err(error) => Err(error),
+        };
+        match reply {
             Ok(reply) => drop(checker.check(reply).await?),
             Err(error) => {
                 if let ReplyError::Unreadable(why) = error {
                     tracing::warn!(
-                        task = &*checker.task.id,
+                        task = &*checker.caller.task.id,
                         "SHADOW MODE: would have withheld a reply: {why}"
                     );
                 }

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use super::error::{LlmError, LlmResult};
 use super::wire::{REPLY_TOO_LARGE, ReplyError};
+use crate::resources::{Lease, estimate};
 use crate::server::guard::{ActivePolicy, Guard};
 use crate::server::http::select_headers;
 use crate::upstream::{ModelClient, SendError, StreamingResponse};
@@ -34,10 +35,13 @@ const NOT_SECRET: [&str; 5] =
     ["anthropic-version", "anthropic-beta", "openai-beta", "content-type", "user-agent"];
 /// A shorter value is a placeholder key for a local server, and hiding it would garble the text.
 const MIN_SECRET_LENGTH: usize = 6;
+pub(super) const NO_MEMORY: ReplyError =
+    ReplyError::Unreadable("this task's share of the guard's memory has no room for it");
 
 pub(super) struct Provider {
     pub(super) guard: Arc<Guard>,
     pub(super) active: Arc<ActivePolicy>,
+    pub(super) lease: Arc<Lease>,
     name: String,
     pub(super) model: Arc<ModelClient>,
     pub(super) headers: HeaderMap,
@@ -45,14 +49,19 @@ pub(super) struct Provider {
 
 impl Provider {
     /// `sent` holds the client's headers.
-    pub(super) fn new(guard: &Arc<Guard>, name: String, sent: &HeaderMap) -> LlmResult<Self> {
+    pub(super) fn new(
+        guard: &Arc<Guard>,
+        lease: &Arc<Lease>,
+        name: String,
+        sent: &HeaderMap,
+    ) -> LlmResult<Self> {
         let active = guard.active();
         let model = active.models.get(&name).cloned().ok_or_else(|| {
             LlmError::new(StatusCode::NOT_FOUND, "not_found", "the policy names no such model upstream")
         })?;
         let mut headers = select_headers(sent, |name| REQUEST_HEADERS.contains(&name));
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        Ok(Self { guard: Arc::clone(guard), active, name, model, headers })
+        Ok(Self { guard: Arc::clone(guard), active, lease: Arc::clone(lease), name, model, headers })
     }
 
     /// Sends a request, and returns when the headers of a successful response have arrived.
@@ -85,11 +94,15 @@ impl Provider {
         body: &mut Vec<u8>,
     ) -> LlmResult<()> {
         while let Some(chunk) = self.next_chunk(response).await? {
+            self.lease
+                .try_reserve(estimate::for_length(chunk.len()))
+                .map_err(|_| self.bad_reply(NO_MEMORY))?;
             body.extend_from_slice(&chunk);
             if body.len() > self.active.policy.limits.result {
                 return Err(self.bad_reply(REPLY_TOO_LARGE));
             }
         }
+        self.lease.offload(estimate::for_length(body.len())).await;
         Ok(())
     }
 

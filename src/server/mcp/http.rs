@@ -45,7 +45,7 @@ impl McpDoor {
             let message = "a web page of another origin may not use this endpoint";
             return Ok(rpc_error(StatusCode::FORBIDDEN, message));
         }
-        let task = door::authenticate(guard, request, http::bearer_token(request.headers())).await?;
+        let task = door::authenticate(guard, request, http::bearer_token(request.headers())).await?.task;
         let sessions = self.sessions_of(guard, &task);
         let id = request.headers().get(headers::SESSION).map(|id| id.to_str().unwrap_or_default().to_owned());
         let session = match &id {
@@ -123,7 +123,7 @@ async fn post(
     let sent = request.headers();
     let version = || http::single_header(sent, &headers::VERSION).unwrap_or_default().trim();
     let call = match McpRequest::new(id, method, params, sent.contains_key(headers::VERSION).then(version)) {
-        Ok(call) => call,
+        Ok(call) => McpRequest { lease: request.body().permit.lease(), ..call },
         Err(response) => return Ok(json(StatusCode::BAD_REQUEST, &response)),
     };
     if let Err(error) = check_headers(context, sent, &call) {

@@ -128,7 +128,7 @@ impl CallRelay {
         let is_extracted = |call: &Call| guard.tools(&guard.active(), task).may_extract(&call.action);
         let withhold_text = proposal.as_ref().is_ok_and(is_extracted);
         let via = CallSource::Mcp { caller: Box::new(caller), as_tool: request.method == mcp::CALL };
-        let reply = Box::pin(self.context.propose(proposal, via));
+        let reply = Box::pin(self.context.propose(request.lease.clone(), proposal, via));
         let _cancel_on_drop = (request.era == ProtocolEra::Modern).then(|| cancel.clone().drop_guard());
         RelayedCall { reply, events, cancel, _cancel_on_drop, withhold_text }
     }

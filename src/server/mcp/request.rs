@@ -1,11 +1,14 @@
 //! Parses a client's message strictly, and works out which protocol era it belongs to.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use serde_json::{Value, json};
 use taskgate_core::json::{StrictParser, same_folded};
 use taskgate_core::text::shorten;
 use taskgate_core::{Call, ParseError};
 
+use crate::resources::Lease;
 use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra, RpcMessage, code, error, meta};
 
 pub(super) struct McpRequest {
@@ -19,6 +22,8 @@ pub(super) struct McpRequest {
     pub(super) input_responses: Option<Value>,
     /// The client has cancelled the request and expects no response.
     pub(super) cancelled: bool,
+    /// This is set if the request came over HTTP.
+    pub(super) lease: Option<Arc<Lease>>,
 }
 
 /// A message that the `parse` gate refuses.
@@ -88,7 +93,9 @@ impl McpRequest {
         };
         let input_responses = params.shift_remove("inputResponses");
         match detect_era(&method, &meta, header) {
-            Ok(era) => Ok(Self { id, era, method, params, meta, input_responses, cancelled: false }),
+            Ok(era) => {
+                Ok(Self { id, era, method, params, meta, input_responses, cancelled: false, lease: None })
+            }
             Err(error) => Err(Box::new(RpcMessage::Response { id, answer: Err(error) })),
         }
     }

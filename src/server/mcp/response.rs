@@ -39,7 +39,7 @@ pub(super) fn from_reply(
     let failed = record.outcome != CallOutcome::Completed;
     match result {
         ToolResult::Mcp(answer) => answer,
-        ToolResult::Nothing => {
+        ToolResult::Nothing | ToolResult::Download(_) => {
             let may_have_run = record.outcome == CallOutcome::Unknown;
             let warning = if may_have_run { " It may have run; do not repeat it blindly." } else { "" };
             let text = format!("The call did not complete: {}.{warning}", record.error.unwrap_or_default());
@@ -51,9 +51,11 @@ pub(super) fn from_reply(
             let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             Ok(tool_result(text, Some(value), failed))
         }
-        ToolResult::Http(_, ref payload @ Payload::Verbatim(ref bytes)) => {
-            Ok(tool_result(String::from_utf8_lossy(bytes).into_owned(), payload.to_value().ok(), failed))
-        }
+        ToolResult::Http(_, ref payload @ Payload::Verbatim(ref bytes)) => Ok(tool_result(
+            String::from_utf8_lossy(bytes).into_owned(),
+            payload.to_value_within(bytes.len()),
+            failed,
+        )),
     }
 }
 

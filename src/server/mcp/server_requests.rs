@@ -22,8 +22,9 @@ pub(super) async fn authorize(
         let mut args = params.clone();
         args.shift_remove("_meta");
         let call = Call { action: method.clone(), args: args.into() };
-        let reply =
-            context.propose(Ok(call), CallSource::ServerRequest { upstream: ask.upstream.clone() }).await;
+        let reply = context
+            .propose(None, Ok(call), CallSource::ServerRequest { upstream: ask.upstream.clone() })
+            .await;
         let missing =
             mcp::ASKS.iter().find(|(name, asked)| asked == method && !capabilities.contains_key(*name));
         let mut refusal = match (response::from_reply(reply, false, Vec::new), missing) {

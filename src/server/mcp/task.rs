@@ -8,7 +8,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::request::{InvalidMessage, RequestEnvelope};
 use super::response;
-use crate::server::guard::{CallReply, CallSource, Guard, Rejection, Task, allowed_actions};
+use crate::resources::Lease;
+use crate::server::guard::{CallReply, CallSource, Caller, Guard, Rejection, Task, allowed_actions};
 use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, RpcMessage, error};
 
 #[derive(Clone)]
@@ -20,18 +21,22 @@ pub(super) struct TaskContext {
 }
 
 impl TaskContext {
+    /// `lease` is that of the HTTP request which brought the call, if one did.
     pub(super) fn propose(
         &self,
+        lease: Option<Arc<Lease>>,
         proposal: Result<Call, ParseError>,
         via: CallSource,
     ) -> impl Future<Output = Result<CallReply, Rejection>> + use<> {
-        Arc::clone(&self.guard).propose(Arc::clone(&self.task), proposal, via, None)
+        let with_lease = |lease| Caller { task: Arc::clone(&self.task), lease };
+        let caller = lease.map_or_else(|| self.guard.caller(&self.task), with_lease);
+        Arc::clone(&self.guard).propose(caller, proposal, via, None)
     }
 
     /// Records an invalid message as a refused call, and returns the response for it.
     pub(super) async fn refuse(&self, invalid: InvalidMessage) -> RpcMessage {
         let rpc_error = error(invalid.code, invalid.error.message.clone());
-        let reply = self.propose(Err(invalid.error), CallSource::Propose).await;
+        let reply = self.propose(None, Err(invalid.error), CallSource::Propose).await;
         let unknown = RequestEnvelope { id: Value::Null, era: ProtocolEra::Legacy, as_tool: false };
         let RequestEnvelope { id, era, as_tool } = invalid.envelope.unwrap_or(unknown);
         let mut answer = if as_tool {

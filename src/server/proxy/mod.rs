@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http_body_util::{Either, Full};
-use hyper::header::HeaderName;
+use hyper::header::{CONTENT_LENGTH, HeaderName};
 use hyper::{Method, StatusCode};
 use serde_json::json;
 use taskgate_core::json::StrictParser;
@@ -39,7 +39,8 @@ const SHADOW_METHODS: [Method; 7] =
 pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<Response, DoorError> {
     let headers = request.headers();
     let token = http::bearer_token(headers).or_else(|| http::single_header(headers, &API_KEY));
-    let task = door::authenticate(guard, request, token).await?;
+    let caller = door::authenticate(guard, request, token).await?;
+    let task = Arc::clone(&caller.task);
     let (active, shadow) = (guard.active(), guard.enforcement().shadow);
     guard.check_rate(&active, &task)?;
     let parsed = match RequestTarget::parse(request.uri()) {
@@ -55,7 +56,7 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<R
     };
     // In shadow mode a repeated request must reach the upstream, so its key is ignored.
     let key = if shadow { None } else { door::idempotency_key(request.headers(), &mut proposal) };
-    let reply = Arc::clone(guard).propose(Arc::clone(&task), proposal, via, key).await?;
+    let reply = Arc::clone(guard).propose(caller, proposal, via, key).await?;
     Ok(respond(&active, &task, reply))
 }
 
@@ -93,6 +94,13 @@ fn respond(active: &ActivePolicy, task: &Task, reply: CallReply) -> Response {
             let mut response = Response::new(Either::Left(Full::new(answer.body)));
             *response.headers_mut() = headers::for_client(&answer.headers);
             (Some(answer.status.as_u16()), response)
+        }
+        CallAnswer::Ended { result: ToolResult::Download(download), .. } => {
+            let (status, mut sent) = (download.status.as_u16(), headers::for_client(&download.headers));
+            sent.extend(download.length.map(|length| (CONTENT_LENGTH, length.into())));
+            let mut response = http::stream(download.into_chunks());
+            *response.headers_mut() = sent;
+            (Some(status), response)
         }
         CallAnswer::Ended { result: ToolResult::Value(fields), record } => {
             // The extracted fields need a body, which 204 and some later statuses do not allow.

@@ -4,7 +4,7 @@
 //! and takes the write lock only to apply the event. So a reader never waits for a decision, and a writer
 //! waits for its turn without blocking a thread.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::future::Either;
 use hyper::http::Extensions;
@@ -16,11 +16,14 @@ use tokio::sync::{Mutex as AsyncMutex, MutexGuard as AsyncMutexGuard};
 use tokio_util::sync::CancellationToken;
 
 use super::redis::Cursor;
+use crate::resources::TaskShare;
 
 pub(crate) struct Task {
     pub(crate) id: Arc<str>,
     pub(crate) opened: Arc<OpenRecord>,
     pub(crate) opened_at: Timestamp,
+    /// What the task is using of the guard's memory and threads. It is made at the task's first request.
+    pub(crate) share: OnceLock<Arc<TaskShare>>,
     /// The number of its `open` record in the journal, if it is a local task.
     pub(super) first_seq: u64,
     pub(super) turn: TurnLock,
@@ -57,7 +60,16 @@ impl Task {
         let opened = Arc::new(opened);
         let family = RwLock::new(Family::new(Session::new(Arc::clone(&opened), opened_at)));
         let (turn, unrecorded) = (TurnLock::Local(AsyncMutex::new(())), Mutex::default());
-        Self { id: id.into(), opened, opened_at, first_seq: 0, turn, family, unrecorded }
+        Self {
+            id: id.into(),
+            opened,
+            opened_at,
+            share: OnceLock::new(),
+            first_seq: 0,
+            turn,
+            family,
+            unrecorded,
+        }
     }
 
     pub(super) fn recorded_at(self, first_seq: u64) -> Self {
@@ -87,7 +99,10 @@ impl Task {
     /// because readers block their threads until it ends.
     pub(crate) async fn change<T>(&self, change: impl FnOnce(&mut Session) -> T) -> T {
         let _turn = self.take_turn().await;
-        change(&mut self.family.write().root)
+        let family = &mut *self.family.write();
+        let output = change(&mut family.root);
+        self.share.get().into_iter().for_each(|share| share.set_state(family.memory()));
+        output
     }
 
     pub(super) async fn take_turn(&self) -> Turn<'_> {

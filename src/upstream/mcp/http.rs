@@ -68,7 +68,7 @@ impl HttpTransport {
         }
         let status = (!reply.status.is_success()).then(|| reply.status.as_u16());
         if status.is_some() || !reply.is_event_stream() {
-            receive(&reply.read_to_end(self.max_message_size).await?.body);
+            receive(&reply.read_to_end(self.max_message_size, None).await?.body);
             let answer = response.try_recv().ok();
             let Some(status) = status else { return answer.map(McpResponse::new).ok_or(NO_RESPONSE) };
             let fallback = || error(code::INTERNAL, format!("the tool's server answered HTTP {status}"));

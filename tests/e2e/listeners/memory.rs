@@ -39,23 +39,27 @@ fn announce_to(listener: SocketAddr, path: &str, token: &str) -> Result<TcpStrea
 }
 
 #[test]
-fn one_task_gets_half_of_the_memory_and_small_calls_pass_when_it_is_all_taken() {
+fn a_task_leaves_as_much_memory_free_as_it_takes_and_small_calls_always_pass() {
     let rig = capped("").start();
     let tasks = [(); 3].map(|()| rig.open("notes"));
     let large = |task: &Task| task.proposal("note", json!("x".repeat(MIB)));
     let first = [(); 2].map(|()| announce(&rig, &tasks[0]).unwrap());
     large(&tasks[0]).send().busy(429, "too_many_requests");
-    let _second = [(); 2].map(|()| announce(&rig, &tasks[1]).unwrap());
-    large(&tasks[2]).send().busy(503, "overloaded");
-    large(&tasks[2]).chunked().send().busy(503, "overloaded");
+    let _second = announce(&rig, &tasks[1]).unwrap();
+    assert_eq!(announce(&rig, &tasks[1]).unwrap_err(), "HTTP/1.1 429 Too Many Requests");
+    // Two tasks have taken all that they can, and a third still has room for a large call.
+    large(&tasks[2]).send().completed();
+    let larger = |task: &Task| task.proposal("note", json!("x".repeat(3 * MIB)));
+    larger(&tasks[2]).send().busy(503, "overloaded");
+    larger(&tasks[2]).chunked().send().busy(503, "overloaded");
     assert_eq!(announce(&rig, &tasks[2]).unwrap_err(), "HTTP/1.1 503 Service Unavailable");
-    assert_eq!((rig.tool.count(), tasks[2].calls("blocked")), (0, 0));
+    assert_eq!((rig.tool.count(), tasks[2].calls("blocked")), (1, 0));
 
-    tasks[0].call("note", json!("small")).completed();
+    tasks[2].call("note", json!("small")).completed();
     rig.open_with(json!({ "kind": "notes", "prompt": "x".repeat(MIB) }));
     drop(first);
-    wait_for("memory", || Some(large(&tasks[2]).send()).filter(|it| it.status != 503)).completed();
-    assert_eq!(rig.tool.count(), 2);
+    wait_for("memory", || Some(larger(&tasks[2]).send()).filter(|it| it.status != 503)).completed();
+    assert_eq!(rig.tool.count(), 3);
 }
 
 #[test]
@@ -120,7 +124,7 @@ fn a_body_that_would_parse_into_a_huge_tree_is_refused_unparsed() {
 fn many_trees_that_each_fit_do_not_exhaust_memory() {
     let (rig, latch) = (capped("").start(), Latch::default());
     rig.tool.on("POST", Answer::empty(200).after(&latch));
-    let body = note(&format!("[{}0]", "[[[[[[0]]]]]],".repeat(8000)));
+    let body = note(&format!("[{}0]", "[[[[[[0]]]]]],".repeat(5000)));
     let tasks = [(); 60].map(|()| rig.open("notes"));
     let send = |task: &Task| task.propose().body("application/json", &body).begin();
     let held = [send(&tasks[0]), send(&tasks[1])];

@@ -33,12 +33,14 @@ pub struct Proposal {
     /// JSON Pointers to the arguments whose values are unknown. A check that needs one is undecided.
     pub unknown_arguments: Vec<String>,
     pub known: Option<Box<KnownFindings>>,
+    /// The [size](CallRecord::size) of the call, if that is known and some of its arguments are not.
+    pub size: Option<u64>,
 }
 
 impl Proposal {
     pub fn new(call: Result<impl Into<Arc<Call>>, ParseError>) -> Self {
-        let (facts, lookup, model, idempotency, unknown_arguments, known) = Default::default();
-        Self { call: call.map(Into::into), facts, lookup, model, idempotency, unknown_arguments, known }
+        let (facts, lookup, model, idempotency, unknown_arguments, known, size) = Default::default();
+        Self { call: call.map(Into::into), facts, lookup, model, idempotency, unknown_arguments, known, size }
     }
 }
 

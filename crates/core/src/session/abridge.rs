@@ -45,7 +45,8 @@ impl Session {
     /// Shortens the record of a refusal as far as the allowance requires. Returns `false` if it is only counted.
     pub(super) fn abridge(&self, policy: &Policy, record: &mut CallRecord) -> bool {
         let Some(refusal) = record.refusal.as_ref().filter(|_| !record.opens_request()) else { return true };
-        let uses_a_try = refusal.reason.costs_a_try() && self.tries_left(policy).is_some() && !self.handed_off;
+        let uses_a_try =
+            refusal.reason.costs_a_try() && self.tries_left(policy).is_some() && !self.handed_off;
         let is_blocked = !record.is_pending();
         // Later verdicts depend on these refusals, and the policy limits their number.
         let is_needed = uses_a_try && !record.shadow || is_blocked && !self.was_blocked();
@@ -81,7 +82,8 @@ fn omit_large_parts(policy: &Policy, record: &mut CallRecord) {
         .filter(|kept| text_length(kept) <= SMALL_CALL_BYTES)
         .unwrap_or_else(|| (REDACTED.into(), vec![String::new()]));
     record.redacted = hidden;
-    record.proposal = Some(Arc::new(Call { action: shorten(&call.action, MAX_ACTION_CHARS).into_owned(), args }));
+    record.proposal =
+        Some(Arc::new(Call { action: shorten(&call.action, MAX_ACTION_CHARS).into_owned(), args }));
 }
 
 /// The arguments with a placeholder for each long one, and the JSON Pointers to all the placeholders.

@@ -1,19 +1,23 @@
 //! From a proposal to the record of its decision.
 
-use super::{AllowedCall, Session, SessionContext, SessionError};
+use std::sync::Arc;
+
+use super::{AllowedCall, Session, SessionContext, SessionError, abridge};
 use crate::call::Call;
 use crate::event::CallRecord;
 use crate::facts::{Fact, FactQuery, FactReading};
 use crate::gates::{Evaluation, GateInput, Proposal};
 use crate::matchers::Matcher;
 use crate::state::KeyStatus;
-use crate::verdict::Gate;
+use crate::verdict::{Enforcement, Gate};
 use crate::work::WorkBudget;
 
 #[must_use]
 pub struct Decision<'p> {
     /// Applying this record is what charges the budget. It holds no argument that the journal hides.
     pub record: CallRecord,
+    /// This is false for a refusal that the task has no room to store. Give it to [`Session::count_unrecorded`].
+    pub is_recorded: bool,
     /// This is set if the call is to be run once the record is stored.
     pub allowed: Option<AllowedCall<'p>>,
     /// The matcher that refused the call, if one did. It is for the policy's author and not for the agent.
@@ -21,6 +25,11 @@ pub struct Decision<'p> {
 }
 
 impl Session {
+    /// Whether the task's calls go through the gates. After a handoff they are refused without that work.
+    pub fn checks_calls(&self, enforcement: Enforcement) -> bool {
+        !self.handed_off || enforcement.shadow
+    }
+
     /// The names of the facts that must be added to `proposal.facts` next. Ask again until there are none.
     ///
     /// Facts that depend on the call's arguments come last, and only if the call is permitted, because the
@@ -30,7 +39,9 @@ impl Session {
         context: SessionContext<'p>,
         proposal: &Proposal,
     ) -> Result<&'p [String], SessionError> {
-        let Ok(call) = &proposal.call else { return Ok(&[]) };
+        let (Ok(call), true) = (&proposal.call, self.checks_calls(context.enforcement)) else {
+            return Ok(&[]);
+        };
         let Some(action) = context.policy.action(&self.opened.kind, &call.action) else { return Ok(&[]) };
         let read = proposal.facts.0.len();
         if read < action.facts.len() {
@@ -93,23 +104,31 @@ impl Session {
     ) -> Decision<'p> {
         let SessionContext { policy, enforcement, .. } = context;
         let (evaluation, tool) = match &proposal.call {
-            Ok(call) => self.with_permission_checked(context, &proposal, call, work, |evaluation, input| {
-                evaluation.check_grant(input);
-                input.tool
-            }),
-            Err(_) => (Evaluation::start(policy, self, &proposal, enforcement), None),
+            Ok(call) if self.checks_calls(enforcement) => {
+                self.with_permission_checked(context, &proposal, call, work, |evaluation, input| {
+                    evaluation.check_grant(input);
+                    input.tool
+                })
+            }
+            _ => (Evaluation::start(policy, self, &proposal, enforcement), None),
         };
         let Evaluation { mut record, grant, target, failed_matcher, .. } = evaluation;
-        let costs_a_try = record.refusal.as_ref().is_some_and(|refusal| refusal.reason.costs_a_try());
-        record.hands_off = costs_a_try && !enforcement.shadow && self.tries_left(policy) == Some(1);
         record.facts = proposal.facts;
         record.redacted = proposal.unknown_arguments;
-        record.proposal =
-            proposal.call.ok().map(|call| policy.journal.redact_call(call, &mut record.redacted));
+        if let Ok(call) = proposal.call {
+            record.proposal = Some(policy.journal.redact_call(Arc::clone(&call), &mut record.redacted));
+            if record.refusal.is_some() {
+                record.size = proposal.size.unwrap_or_else(|| abridge::size(policy, &call, &record));
+            }
+        }
+        self.limit_request(&mut record, context.now);
+        let costs_a_try = record.refusal.as_ref().is_some_and(|refusal| refusal.reason.costs_a_try());
+        record.hands_off = costs_a_try && !enforcement.shadow && self.tries_left(policy) == Some(1);
+        let is_recorded = self.abridge(policy, &mut record);
         let extract = grant.and_then(|grant| grant.extract.as_ref());
         let extract = extract.filter(|it| !enforcement.shadow && (!it.after_block || self.was_blocked()));
         let allowed = AllowedCall { n: record.n, tool, target, extract, journal: &policy.journal };
-        Decision { allowed: record.goes_ahead().then_some(allowed), record, failed_matcher }
+        Decision { allowed: record.goes_ahead().then_some(allowed), record, is_recorded, failed_matcher }
     }
 
     /// Runs the gates up to `permission`, and then `next`.

@@ -34,7 +34,8 @@ pub use self::settle::{AgentResult, AllowedCall, ToolOutcome};
 use crate::call::Call;
 use crate::digest::Digest;
 use crate::event::{
-    ApprovalDecision, CallRecord, CloseRecord, Event, OpenRecord, PromptRecord, ReplyLines, ReplyRecord, ResultRecord,
+    ApprovalDecision, CallRecord, CloseRecord, Event, OpenRecord, PromptRecord, ReplyLines, ReplyRecord,
+    ResultRecord,
 };
 use crate::json;
 use crate::policy::Policy;

@@ -78,6 +78,13 @@ impl AllowedCall<'_> {
         }
     }
 
+    /// Whether some rule needs the body of the result.
+    pub fn reads_result(&self) -> bool {
+        self.journal.results
+            || self.extract.is_some()
+            || self.tool.is_some_and(|tool| !tool.trusts.is_empty())
+    }
+
     /// The names under which this call's result is captured.
     pub fn capture_names(&self) -> Vec<String> {
         self.tool.iter().flat_map(|tool| tool.trusts.keys().cloned()).collect()

@@ -107,7 +107,8 @@ impl Approvals {
         let nothing = JsonText::of(&serde_json::Value::Null);
         for expired in self.requests.values_mut().filter(|it| it.has_expired_text(now)) {
             self.text_bytes -= expired.text_bytes();
-            (expired.action, expired.request.why, expired.args) = (String::new(), String::new(), nothing.clone());
+            (expired.action, expired.request.why, expired.args) =
+                (String::new(), String::new(), nothing.clone());
             self.text_bytes += expired.text_bytes();
             // It must stay expired even if the clock is set back.
             expired.request.expires_at = Timestamp::UNIX_EPOCH;

@@ -67,6 +67,10 @@ impl Captures {
         }
     }
 
+    pub fn memory(&self) -> usize {
+        self.bytes * 2 + self.count * 200
+    }
+
     pub fn get(&self, name: &str) -> Option<&CapturedValues> {
         self.by_name.get(name)
     }

@@ -56,7 +56,8 @@ impl IdempotencyKeys {
     }
 
     pub(super) fn apply_result(&mut self, result: &ResultRecord) {
-        let Some((_, key_status)) = self.under_way.remove(&result.n).and_then(|key| self.by_key.get_mut(&key))
+        let Some((_, key_status)) =
+            self.under_way.remove(&result.n).and_then(|key| self.by_key.get_mut(&key))
         else {
             return;
         };

@@ -4,6 +4,7 @@ use serde_json::Value;
 use taskgate_core::json::{self, MAX_DEPTH, StrictParser};
 
 use super::json::{approximate_size, text};
+use crate::resources::estimate;
 use crate::server::llm::reply::{ClientReply, Feedback, ModelReply, ProposedCall};
 
 pub(super) const MAX_CALLS: usize = 128;
@@ -56,6 +57,8 @@ pub(super) struct ReplyContext {
     pub(super) output: Vec<u8>,
     /// Roughly how many bytes of the current reply are in memory.
     pub(super) kept_size: usize,
+    /// Roughly how much memory they take, once the JSON inside their texts has been parsed too.
+    pub(super) kept_memory: usize,
     /// The token usage of all replies so far.
     pub(super) total_usage: Value,
     /// True if the strict parser accepted the JSON that is being read, so that none of its numbers was rounded.
@@ -73,11 +76,19 @@ impl ReplyContext {
     /// Parses the next event or whole reply from the provider, and notes whether it is exact.
     pub(super) fn parse(&mut self, bytes: &[u8]) -> Result<Value, ReplyError> {
         const INVALID: ReplyError = ReplyError::Unreadable("it is not a JSON object with one meaning");
+        if !self.can_parse(bytes) {
+            return Err(REPLY_TOO_LARGE);
+        }
         let text = std::str::from_utf8(bytes).map_err(|_| INVALID)?;
         // Only calls need strict parsing. An echoed schema or a log probability may well fail it.
         let strict = StrictParser { depth: MAX_DEPTH }.parse(text);
         self.exact = strict.is_ok();
         strict.or_else(|_| json::document(text)).ok().filter(Value::is_object).ok_or(INVALID)
+    }
+
+    /// Whether the bytes have few enough values to be parsed.
+    pub(super) fn can_parse(&self, bytes: &[u8]) -> bool {
+        estimate::upper_bound(bytes) <= estimate::max_parsed(self.options.max_size)
     }
 
     /// Returns true if text goes to the client as soon as it arrives.
@@ -88,6 +99,7 @@ impl ReplyContext {
     /// Counts a value that is kept in memory towards the reply's size limit.
     pub(super) fn count(&mut self, kept: &Value) {
         self.kept_size += approximate_size(kept);
+        self.kept_memory += estimate::with_embedded_json(kept);
     }
 
     /// Writes an event without a name.

@@ -14,6 +14,7 @@ use super::json::{field, member, parse_truncated, set, text};
 use super::messages::MessagesFormat;
 use super::request::{LlmApi, ModelRequest};
 use super::responses::ResponsesFormat;
+use crate::resources::estimate;
 use crate::server::llm::reply::{ClientReply, Feedback, ModelReply, ProposedCall, WithholdCause};
 use crate::upstream::sse::{SseDecoder, SseEvent};
 
@@ -46,6 +47,7 @@ impl ReplyTranslator {
             options,
             output: Vec::new(),
             kept_size: 0,
+            kept_memory: 0,
             total_usage: Value::Null,
             exact: false,
         };
@@ -54,7 +56,7 @@ impl ReplyTranslator {
 
     /// Starts on a reply. The provider may stream it or not, whichever the client asked for.
     pub(crate) fn begin(&mut self, is_event_stream: bool) {
-        self.cx.kept_size = 0;
+        (self.cx.kept_size, self.cx.kept_memory) = (0, 0);
         self.input =
             Some(ReplyInput { decoder: is_event_stream.then(SseDecoder::default), ..ReplyInput::default() });
     }
@@ -67,6 +69,7 @@ impl ReplyTranslator {
         } else {
             let room = limit.saturating_sub(input.unread.data.len());
             input.unread.data.extend_from_slice(bytes.get(..room).unwrap_or(bytes));
+            self.cx.kept_memory += estimate::upper_bound(bytes);
             bytes.len() > room
         };
         while !input.ended
@@ -76,14 +79,28 @@ impl ReplyTranslator {
             input.ended = event.data.trim_ascii() == b"[DONE]"
                 || self.format.read_event(&input.parse(event, &mut self.cx)?, &mut self.cx)?;
         }
-        input.too_large = self.cx.kept_size > limit || overflowed && !input.ended;
+        let has_too_many_values = self.cx.kept_memory > estimate::max_parsed(limit);
+        input.too_large = self.cx.kept_size > limit || has_too_many_values || overflowed && !input.ended;
         if input.too_large { Err(REPLY_TOO_LARGE) } else { Ok(input.ended) }
+    }
+
+    /// Roughly how much memory the current reply takes.
+    pub(crate) fn memory(&self) -> usize {
+        self.cx.kept_memory.max(estimate::for_length(self.cx.kept_size)) + self.unread_memory()
+    }
+
+    /// The part of that which belongs to an event that is still arriving.
+    pub(crate) fn unread_memory(&self) -> usize {
+        let decoder = self.input.as_ref().and_then(|input| input.decoder.as_ref());
+        estimate::for_length(decoder.map_or(0, SseDecoder::buffered))
     }
 
     /// Call this once the last event has arrived, or the body has ended without an error.
     pub(crate) fn finish(&mut self) -> Result<ModelReply, ReplyError> {
         if let Some(input) = self.input.as_mut().filter(|input| input.decoder.is_none()) {
             let body = std::mem::take(&mut input.unread);
+            // The parts that are kept are counted again as they are read.
+            self.cx.kept_memory = 0;
             self.format.read_whole(&input.parse(body, &mut self.cx)?, &mut self.cx)?;
             input.ended = true;
         }
@@ -115,6 +132,10 @@ impl ReplyTranslator {
         }
         self.cx.exact = false;
         for event in unread {
+            if !self.cx.can_parse(&event.data) {
+                input.too_large = true;
+                continue;
+            }
             let Some(parsed) = parse_truncated(&event.data).map(|it| with_type(it, &event)) else { continue };
             let _ = match input.decoder {
                 Some(_) => self.format.read_event(&parsed, &mut self.cx).map(drop),
