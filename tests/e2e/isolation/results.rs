@@ -18,7 +18,7 @@ fn binary(length: usize) -> Vec<u8> {
 }
 
 fn last_result(rig: &Rig) -> Value {
-    let shown = rig.folder.run("log show data --json").exits(0).stdout;
+    let shown = rig.folder.run("log show data --json").exits(0).stdout.clone();
     let records = shown.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     records.filter_map(|record| record["event"].get("result").cloned()).next_back().unwrap()
 }
@@ -73,14 +73,13 @@ fn an_endless_download_takes_little_memory_and_ends_with_its_client() {
 
 #[test]
 fn many_large_results_at_once_wait_for_memory_and_are_all_answered() {
-    let setup = policy("limits: { result: 2MiB, body: 1MiB }").env("TASKGATE_BODY_MEMORY", "16MiB");
-    let rig = setup.start();
-    let (tasks, result) = ([(); 2].map(|()| rig.open("work")), json!(["x".repeat(MIB)]));
+    let rig = policy("limits: { result: 1MiB, body: 100KiB }").env("TASKGATE_BODY_MEMORY", "4MiB").start();
+    let (tasks, result) = ([(); 2].map(|()| rig.open("work")), json!(["x".repeat(MIB / 4)]));
     for answer in [Answer::json(result.clone()), Answer::json(result.clone()).chunked()] {
         rig.tool.on("GET", answer);
         in_parallel(24, |n| {
             assert!(tasks[n % 2].call("file", json!({})).completed()["result"] == result);
-            assert!(reserved(&rig) <= 16 * MIB);
+            assert!(reserved(&rig) <= 4 * MIB);
         });
     }
 }

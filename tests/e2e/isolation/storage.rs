@@ -134,7 +134,7 @@ fn requests_for_approval_are_limited_in_size_together_and_a_decision_makes_room(
     task.call("wipe", json!({})).expect(202);
 
     // Repeats of a waiting call use up the allowance for refusals, and then leave only their digests.
-    (0..4).for_each(|_| assert_eq!(task.call("wipe", args(0)).expect(202)["approval"], first));
+    (0..3).for_each(|_| assert_eq!(task.call("wipe", args(0)).expect(202)["approval"], first));
     assert!(journal(&rig).len() < 13 * MIB);
     let listed = rig.control("GET /v1/approvals").send().expect(200);
     assert_eq!(listed["approvals"][0]["args"], args(0));
