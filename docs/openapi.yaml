@@ -47,10 +47,10 @@ paths:
         "413": { $ref: "#/components/responses/TooLarge" }
         "422": { $ref: "#/components/responses/Invalid" }
         "429":
-          description: "`limits.open_tasks` is reached."
+          description: "`limits.open_tasks` is reached, or the task is too large for the shared store."
           content:
             application/json:
-              schema: { $ref: "#/components/schemas/Error", properties: { error: { const: too_many_tasks } } }
+              schema: { $ref: "#/components/schemas/Error", properties: { error: { enum: [too_many_tasks, over_store_share] } } }
         "503": { $ref: "#/components/responses/Unrecorded" }
     get:
       operationId: listTasks
@@ -543,7 +543,7 @@ components:
         Retry-After: { required: true, schema: { type: string, pattern: "^[0-9]+$" } }
       content:
         application/json:
-          schema: { $ref: "#/components/schemas/Error", properties: { error: { enum: [rate_limited, too_many_requests] } } }
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { enum: [rate_limited, too_many_requests, over_store_share] } } }
     Unrecorded:
       description: The request could not be recorded, or the guard is at a limit. Nothing was sent to a tool.
       content:

@@ -18,6 +18,7 @@ use super::console;
 use super::http::{self, Response};
 use super::listener::Request;
 use crate::server::guard::{Guard, TaskError};
+use crate::store::WriteError;
 
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
@@ -152,6 +153,8 @@ impl ControlApi {
         } else {
             let why = if self.guard.store.is_up() {
                 "the journal cannot be written"
+            } else if self.guard.store.is_full() {
+                "the shared store is full"
             } else {
                 "the shared store does not answer"
             };
@@ -230,7 +233,10 @@ impl From<TaskError> for ControlError {
             TaskError::Session(_) => (StatusCode::CONFLICT, "conflict"),
             TaskError::AlreadyClosed => (StatusCode::CONFLICT, "already_closed"),
             TaskError::TooMany(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_tasks"),
-            TaskError::Store(_) | TaskError::NoRandomness => (StatusCode::SERVICE_UNAVAILABLE, "unrecorded"),
+            TaskError::Write(WriteError::OverShare) => (StatusCode::TOO_MANY_REQUESTS, "over_store_share"),
+            TaskError::Store(_) | TaskError::Write(_) | TaskError::NoRandomness => {
+                (StatusCode::SERVICE_UNAVAILABLE, "unrecorded")
+            }
         };
         refuse(status, code, error)
     }

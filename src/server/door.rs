@@ -73,7 +73,7 @@ impl DoorError {
         match cause {
             Rejection::Unauthorized => http::unauthorized(cause.message()),
             Rejection::KeyReused => error(StatusCode::UNPROCESSABLE_ENTITY),
-            Rejection::RateLimited => retry_later(StatusCode::TOO_MANY_REQUESTS),
+            Rejection::RateLimited | Rejection::OverStoreShare => retry_later(StatusCode::TOO_MANY_REQUESTS),
             Rejection::Unrecorded => retry_later(StatusCode::SERVICE_UNAVAILABLE),
         }
     }

@@ -21,7 +21,7 @@ pub(crate) use prune::PrunePlan;
 pub(crate) use reader::{JournalError, JournalReader};
 pub(crate) use record::{ChainHead, JournalRecord};
 pub(crate) use tasks::{
-    Appended, StoreObserver, StoreSettings, StoredSessions, Task, TaskStore, new_task_id,
+    Appended, StoreObserver, StoreSettings, StoredSessions, Task, TaskStore, WriteError, new_task_id,
 };
 pub(crate) use trace::TraceWriter;
 pub(crate) use verify::{VerifiedJournal, Verifier};

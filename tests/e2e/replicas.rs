@@ -1,5 +1,6 @@
 //! Several guards on one real Valkey. Every test needs `valkey-server` on the `PATH`.
 
+mod capacity;
 mod outages;
 pub(crate) mod store;
 
@@ -44,6 +45,10 @@ fn at<'a>(rig: &'a Rig, task: &Task) -> Task<'a> {
 
 fn pay(task: &Task, to: &str, amount: f64) -> Request {
     task.proposal("pay", json!({ "to": to, "amount": amount }))
+}
+
+fn wait_until_ready(rig: &Rig) {
+    wait_until("the guard to be ready", || rig.control("GET /readyz").send().status == 200);
 }
 
 pub(crate) fn folders(rigs: &[&Rig]) -> String {
@@ -135,6 +140,32 @@ fn an_approval_is_seen_everywhere_and_used_once() {
     let mut statuses = in_parallel(8, |index| pay(&at([&a, &b][index % 2], &task), "eve", 2.0).send().status);
     statuses.sort_unstable();
     assert_eq!((statuses, a.tool.count()), (vec![200, 202, 202, 202, 202, 202, 202, 202], 2));
+}
+
+#[test]
+#[ignore = "needs valkey-server"]
+fn a_replica_lists_the_approvals_of_a_task_that_it_has_not_seen() {
+    let store = Store::start("");
+    let [a, b] = replicas(POLICY, [&store.url(); 2]);
+    let (task, other) = (a.open("bill"), a.open("bill"));
+    let approval = pay(&task, "eve", 1.0).send().expect(202)["approval"].take();
+    pay(&other, "mallory", 1.0).send().expect(202);
+    let listed = b.control(&format!("GET /v1/approvals?task={}", task.id)).send().expect(200);
+    let [only] = listed["approvals"].as_array().unwrap().as_slice() else { panic!("{listed}") };
+    assert_eq!((&only["id"], &only["args"]["to"]), (&approval, &json!("eve")));
+}
+
+#[test]
+fn an_unknown_query_key_on_a_control_route_is_refused() {
+    let rig = Rig::start(POLICY);
+    let task = rig.open("bill");
+    let (read, close) = (format!("GET /v1/tasks/{}", task.id), format!("POST /v1/tasks/{}/close", task.id));
+    for route in ["GET /v1/approvals", "GET /v1/tasks", &read, &close] {
+        let reply = rig.control(&format!("{route}?taks=1")).send().expect(400);
+        assert_eq!(reply["error"], "malformed");
+        assert!(reply["message"].as_str().unwrap().contains("unknown query key `taks`"), "{reply}");
+    }
+    pay(&task, "ann", 1.0).send().completed();
 }
 
 #[test]

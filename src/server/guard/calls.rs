@@ -15,7 +15,7 @@ use taskgate_core::{
 use super::send::{self, CallSource, ToolResult};
 use super::{ActivePolicy, Guard, Rejection, Task, approvals};
 use crate::server::run_to_completion::RunToCompletion;
-use crate::store::{Appended, StoreError};
+use crate::store::{Appended, StoreError, WriteError};
 use crate::upstream::mcp::ToolCatalog;
 
 /// How many bytes of results one task keeps for repeated calls. Past that, a repeat gets only the outcome.
@@ -286,6 +286,12 @@ fn warn_in_shadow_mode(task: &Task, record: &CallRecord) {
 
 impl From<StoreError> for Undecided {
     fn from(error: StoreError) -> Self {
+        Self::Rejected(error.into())
+    }
+}
+
+impl From<WriteError> for Undecided {
+    fn from(error: WriteError) -> Self {
         Self::Rejected(error.into())
     }
 }

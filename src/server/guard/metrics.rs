@@ -12,7 +12,7 @@ use taskgate_core::event::{CallOutcome, Event};
 use taskgate_core::policy::Policy;
 use taskgate_core::{Delivery, Enforcement, ExecutedCounts, Gate, Reason, SessionError, TaskStatus};
 
-use crate::store::{StoreError, StoreObserver, TaskStore};
+use crate::store::{StoreError, StoreObserver, TaskStore, WriteError};
 
 const DECISION_BUCKETS: [f64; 14] =
     [2.5e-6, 5e-6, 1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 1e-3, 5e-3, 0.025, 0.1, 0.5, 2.5, 10.0];
@@ -26,10 +26,12 @@ pub(crate) enum Rejection {
     RateLimited,
     KeyReused,
     Unrecorded,
+    OverStoreShare,
 }
 
 impl Rejection {
-    const ALL: [Self; 4] = [Self::Unauthorized, Self::KeyReused, Self::RateLimited, Self::Unrecorded];
+    const ALL: [Self; 5] =
+        [Self::Unauthorized, Self::KeyReused, Self::RateLimited, Self::Unrecorded, Self::OverStoreShare];
 
     pub(crate) fn message(self) -> &'static str {
         match self {
@@ -39,6 +41,9 @@ impl Rejection {
             Self::KeyReused => "this Idempotency-Key was used for another call; nothing was sent",
             Self::RateLimited => "this task is over its rate of calls; nothing was sent",
             Self::Unrecorded => "the decision could not be recorded; nothing was sent",
+            Self::OverStoreShare => {
+                "this task holds its share of the shared store's free memory; nothing was sent"
+            }
         }
     }
 
@@ -48,6 +53,7 @@ impl Rejection {
             Self::KeyReused => "key_reused",
             Self::RateLimited => "rate_limited",
             Self::Unrecorded => "unrecorded",
+            Self::OverStoreShare => "over_store_share",
         }
     }
 }
@@ -55,6 +61,12 @@ impl Rejection {
 impl From<StoreError> for Rejection {
     fn from(_: StoreError) -> Self {
         Self::Unrecorded
+    }
+}
+
+impl From<WriteError> for Rejection {
+    fn from(error: WriteError) -> Self {
+        if matches!(error, WriteError::OverShare) { Self::OverStoreShare } else { Self::Unrecorded }
     }
 }
 

@@ -9,7 +9,7 @@ use taskgate_core::event::{Event, OpenRecord};
 use taskgate_core::{Digest, Session, SessionContext, SessionError, TaskOutcome, TaskRequest};
 
 use super::{Approval, Guard, Rejection, Task, approvals};
-use crate::store::{StoreError, new_task_id};
+use crate::store::{StoreError, WriteError, new_task_id};
 
 /// A new task, with the only copy of its token.
 #[derive(Serialize, Deserialize)]
@@ -33,6 +33,8 @@ pub(crate) enum TaskError {
     Session(#[from] SessionError),
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    Write(#[from] WriteError),
     #[error("the system gives no random numbers")]
     NoRandomness,
 }

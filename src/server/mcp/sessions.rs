@@ -11,7 +11,7 @@ use super::server_requests;
 use super::session::{ClientSession, McpClient, QUEUE_SIZE};
 use super::task::TaskContext;
 use crate::server::guard;
-use crate::store::{StoreError, StoredSessions};
+use crate::store::{StoreError, StoredSessions, WriteError};
 use crate::upstream::mcp::protocol::{self as mcp, Params, RpcMessage};
 use crate::upstream::mcp::{ServerEvent, UpstreamSessions};
 
@@ -55,7 +55,7 @@ impl McpSessions {
     }
 
     /// Writes the session to the shared store, if there is one.
-    pub(super) async fn save(&self, id: &str, session: &ClientSession) -> Result<(), StoreError> {
+    pub(super) async fn save(&self, id: &str, session: &ClientSession) -> Result<(), WriteError> {
         let Some(store) = self.store() else { return Ok(()) };
         let mut stored = session.state.lock().settings.clone();
         stored.capabilities.retain(|name, _| mcp::ASKS.iter().any(|(capability, _)| capability == name));

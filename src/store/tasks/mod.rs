@@ -63,6 +63,24 @@ pub(crate) trait StoreObserver: Send + Sync {
     fn applied(&self, _task: &Task, _family: &Family) {}
 }
 
+/// Why an event was not recorded.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum WriteError {
+    #[error(transparent)]
+    Unavailable(#[from] StoreError),
+    #[error("the shared store is full; tasks can still be closed, which makes room")]
+    Full,
+    #[error("this task would hold more than its share of the shared store's free memory")]
+    OverShare,
+}
+
+/// This is for callers whose events are stored even when there is no room.
+impl From<WriteError> for StoreError {
+    fn from(_: WriteError) -> Self {
+        Self
+    }
+}
+
 /// An event that has been appended, and whatever else was decided with it.
 pub(crate) struct Appended<T> {
     pub(crate) event: Option<Event>,
@@ -95,8 +113,17 @@ impl TaskStore {
         self.policy.store(policy);
     }
 
-    /// Whether Redis answers. Without Redis, this is always true.
+    /// Whether Redis answers, and has room for new calls. Without Redis, this is always true.
     pub(crate) fn is_up(&self) -> bool {
+        self.answers() && !self.is_full()
+    }
+
+    /// Whether Redis answers, but takes only the events that bring a call or a task to its end.
+    pub(crate) fn is_full(&self) -> bool {
+        self.replica.as_ref().is_some_and(Replica::is_full)
+    }
+
+    fn answers(&self) -> bool {
         self.replica.as_ref().is_none_or(Replica::is_up)
     }
 
@@ -107,7 +134,7 @@ impl TaskStore {
         opened: OpenRecord,
         now: Timestamp,
         limit: usize,
-    ) -> Result<Option<Arc<Task>>, StoreError> {
+    ) -> Result<Option<Arc<Task>>, WriteError> {
         self.journal.ready()?;
         let task = Task::new(id, opened, now);
         let task = match &self.replica {
@@ -116,7 +143,8 @@ impl TaskStore {
         };
         let Some((task, seq)) = task else { return Ok(None) };
         // If this fails, the task's token is never given out, and the task expires unused.
-        self.journal.commit(seq).await.map(|()| Some(task))
+        self.journal.commit(seq).await?;
+        Ok(Some(task))
     }
 
     /// The task as it is now, unless it is unknown or finished. `admits` sees the task before any work is
@@ -126,14 +154,18 @@ impl TaskStore {
         id: &str,
         admits: impl Fn(&OpenRecord) -> bool,
     ) -> Result<Option<Arc<Task>>, StoreError> {
-        let found = match self.table.get(id) {
-            None if self.replica.is_some() => Box::pin(redis::fetch(self, id)).await?,
-            known => known,
-        };
+        let found = self.get_or_fetch(id).await?;
         let Some(task) = found.filter(|task| admits(&task.opened)) else { return Ok(None) };
         match self.refresh(&task).await {
-            Err(StoreError) if self.is_up() && self.table.get(id).is_none() => Ok(None),
+            Err(StoreError) if self.answers() && self.table.get(id).is_none() => Ok(None),
             refreshed => refreshed.map(|()| Some(task)),
+        }
+    }
+
+    async fn get_or_fetch(&self, id: &str) -> Result<Option<Arc<Task>>, StoreError> {
+        match self.table.get(id) {
+            None if self.replica.is_some() => Box::pin(redis::fetch(self, id)).await,
+            known => Ok(known),
         }
     }
 
@@ -148,7 +180,7 @@ impl TaskStore {
     /// `decide` runs during the task's turn, on the thread that polls this future. Readers do not wait for it.
     /// It is called again whenever its inputs turn out to be stale, so it must have no effects.
     /// Nobody may act on the event until [`Journal::commit`] has returned for it.
-    pub(crate) async fn append<T, E: From<StoreError>>(
+    pub(crate) async fn append<T, E: From<WriteError>>(
         &self,
         task: &Task,
         member: &str,
@@ -165,7 +197,7 @@ impl TaskStore {
     }
 
     /// [`Self::append`] for an event of the root task. It waits until the event is written.
-    pub(crate) async fn update<T, E: From<StoreError>>(
+    pub(crate) async fn update<T, E: From<StoreError> + From<WriteError>>(
         &self,
         task: &Task,
         decide: impl Fn(&Session, Timestamp) -> Result<(Option<Event>, T), E>,
@@ -193,7 +225,9 @@ impl TaskStore {
         completed: Option<bool>,
         expired: bool,
     ) -> Result<bool, StoreError> {
-        let close = |session: &Session, _| Ok((session.close(&self.policy.load(), completed, expired), ()));
+        let close = |session: &Session, _| {
+            Ok::<_, StoreError>((session.close(&self.policy.load(), completed, expired), ()))
+        };
         Ok(self.update(task, close).await?.event.is_some())
     }
 

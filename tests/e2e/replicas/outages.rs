@@ -3,12 +3,8 @@
 use serde_json::json;
 
 use super::store::{Line, Store};
-use super::{POLICY, at, pay, replay_as_one, replicas};
-use crate::rig::{Answer, Latch, Rig, wait_until};
-
-fn wait_until_ready(rig: &Rig) {
-    wait_until("the guard to be ready", || rig.control("GET /readyz").send().status == 200);
-}
+use super::{POLICY, at, pay, replay_as_one, replicas, wait_until_ready};
+use crate::rig::{Answer, Latch, wait_until};
 
 #[test]
 #[ignore = "needs valkey-server"]
@@ -70,6 +66,7 @@ fn a_call_whose_append_got_no_answer_is_never_sent_and_is_refunded() {
     wait_until("the charge", || there.calls("pending") == 1);
     line.mend();
     wait_until("the refund", || there.calls("failed") == 1 && a.folder.events("result").len() == 1);
+    assert_eq!(a.folder.events("call")[0]["proposal"]["args"]["to"], "ann", "the journal has the arguments");
     assert_eq!(a.tool.count(), 0);
     pay(&there, "ann", 100.0).send().completed();
     replay_as_one(&[&a, &b], &[&there]);
@@ -93,6 +90,7 @@ fn a_restart_adds_to_the_journal_what_only_the_store_has() {
     a.restart();
     a.restart();
     assert_eq!((a.folder.events("open").len(), a.folder.events("call").len()), (1, 1));
+    assert_eq!(a.folder.events("call")[0]["redacted"], json!([""]), "the store did not have the arguments");
     wait_until("the call to be given up", || there.calls("unknown") == 1);
     wait_until("its record", || a.folder.events("result").len() + b.folder.events("result").len() == 1);
     assert_eq!(a.tool.count(), 0);
@@ -125,4 +123,32 @@ fn an_event_of_a_later_format_stops_only_its_own_task() {
     pay(&newer, "ann", 1.0).send().expect(503);
     assert_eq!(rig.tool.count(), 0);
     pay(&plain, "ann", 1.0).send().completed();
+}
+
+#[test]
+#[ignore = "needs valkey-server"]
+fn an_error_on_one_key_fails_only_its_task() {
+    let store = Store::start("");
+    let [a, b] = replicas(POLICY, [&store.url(); 2]);
+    let brief = json!({ "kind": "bill", "ttl_seconds": 3 });
+    // The second broken task is due first, so expiry has to get past it.
+    let (broken, plain) = ([a.open("bill"), a.open_with(brief.clone())], a.open("bill"));
+    pay(&broken[0], "eve", 1.0).send().expect(202);
+    for task in &broken {
+        store.ask::<()>(&["SET", &format!("taskgate:v1:task:{}", task.id), "not a list"]);
+    }
+    let expiring = a.open_with(brief);
+    let is_closed = |rig: &crate::rig::Rig| !rig.folder.events("close").is_empty();
+    wait_until("a task to expire", || is_closed(&a) || is_closed(&b));
+    assert_eq!(expiring.status(), "incomplete");
+
+    for (served, rig) in [&a, &b].into_iter().enumerate() {
+        assert_eq!(pay(&at(rig, &broken[0]), "ann", 1.0).send().expect(503)["error"], "unrecorded");
+        assert_eq!(a.tool.count(), served);
+        rig.control("GET /readyz").send().expect(200);
+        assert_eq!(rig.control("GET /v1/tasks").send().expect(200)["tasks"], json!([plain.outcome()]));
+        rig.control("GET /v1/approvals").send().expect(200);
+        pay(&at(rig, &plain), "ann", 1.0).send().completed();
+        assert!(!rig.log().contains("the store is lost"));
+    }
 }

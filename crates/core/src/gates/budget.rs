@@ -99,7 +99,10 @@ fn key(meter: &Meter, args: &Value) -> Option<String> {
 }
 
 fn reads_unknown(input: &GateInput, meter: &Meter) -> bool {
-    let mut values = meter.of.iter().chain(&meter.per).filter_map(|argument| input.call.args.get(argument));
+    let args = &input.call.args;
+    // If the arguments are hidden as a whole, one that seems to be missing is unknown too.
+    let hidden_whole = json::children(args).next().is_none().then_some(args);
+    let mut values = meter.of.iter().chain(&meter.per).filter_map(|name| args.get(name).or(hidden_whole));
     values.any(|value| input.matching.has_unknown_part(value))
 }
 

@@ -1,4 +1,4 @@
-//! The keys in Redis and the commands on them.
+//! The keys in Redis and the commands on them. `lists` has those that append and read events.
 //!
 //! Each family and each ledger is a list, and an entry's place in its list is its step. Redis decides
 //! nothing. It only lets one writer take each step.
@@ -7,73 +7,74 @@ use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use redis::{FromRedisValue, Pipeline, Script, ScriptInvocation, cmd, pipe};
-use taskgate_core::Family;
+use tokio::sync::Semaphore;
 
 use super::connection::RedisConnection;
 use super::entry::StoredEntry;
 use crate::store::StoreError;
-use crate::store::tasks::NewEntry;
-use crate::store::tasks::ledgers::{LedgerEntry, charges_of};
+use crate::store::tasks::ledgers::LedgerEntry;
 
-const OPEN: &str = "taskgate:v1:open";
-const DUE: &str = "taskgate:v1:due";
-const ASKING: &str = "taskgate:v1:asking";
-/// How long a finished task can still be looked up.
-const KEPT_SECONDS: u64 = 3600;
+pub(super) const OPEN: &str = "taskgate:v1:open";
+pub(super) const DUE: &str = "taskgate:v1:due";
+pub(super) const ASKING: &str = "taskgate:v1:asking";
+pub(super) const FINISHED: &str = "taskgate:v1:finished";
+/// The most events, due tasks or keys in one reply.
+pub(super) const PAGE: u64 = 256;
 /// How long a replica counts as running after its last heartbeat.
 const ALIVE_MILLISECONDS: u64 = 10_000;
-/// The most events, or due tasks, in one reply.
-const PAGE: u64 = 256;
+/// How many pages of events may be on their way over the main connection.
+const MAX_READERS: usize = 256;
 
-static APPEND: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("append.lua")));
-static SAVE_SESSION: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("session.lua")));
+const PRELUDE: &str = include_str!("scripts/prelude.lua");
+static DROP_FINISHED: LazyLock<Script> = LazyLock::new(|| script(include_str!("scripts/drop_finished.lua")));
+static SET_EXPIRY: LazyLock<Script> = LazyLock::new(|| script(include_str!("scripts/set_expiry.lua")));
 
 pub(super) struct RedisCommands {
     pub(super) connection: RedisConnection,
     /// The name of this process, as [`StoredEntry::by`] has it.
-    writer: String,
+    pub(super) writer: String,
     /// The key of the steps that this replica has taken, and may not yet have on its disk.
-    unsynced: String,
-}
-
-/// What an event changes in the indexes of open, due and asking tasks.
-#[derive(Clone, Copy)]
-pub(super) enum IndexChange {
-    Nothing,
-    Opens {
-        expires_at: Timestamp,
-        limit: usize,
-    },
-    Asks,
-    /// After this event, no call waits for a person.
-    Answers,
-    Finishes,
+    pub(super) unsynced: String,
+    pub(super) readers: Semaphore,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum AppendReply {
-    Stored,
+pub(super) enum WriteReply {
     /// The family or a ledger has entries that the writer has not seen.
     Behind,
+    Stored,
     /// The next step is kept for another writer, which lost the last one.
     Wait,
+    /// The limit of open tasks is reached.
     TooMany,
+    Full,
+    OverShare,
 }
 
-fn key(kind: &str, name: &str) -> String {
+pub(super) fn key(kind: &str, name: &str) -> String {
     format!("taskgate:v1:{kind}:{name}")
+}
+
+pub(super) fn script(body: &str) -> Script {
+    Script::new(&[PRELUDE, body].concat())
 }
 
 impl RedisCommands {
     /// The name `replica` lasts as long as the data folder, and `run` as long as the process.
     pub(super) async fn connect(url: &str, replica: &str, run: &str) -> anyhow::Result<Self> {
-        let (writer, mut heartbeat) = (format!("{replica}.{run}"), cmd("SET"));
-        heartbeat.arg(key("alive", replica)).arg(&writer).arg("PX").arg(ALIVE_MILLISECONDS);
+        let (writer, mut heartbeat) = (format!("{replica}.{run}"), cmd("EVAL"));
+        heartbeat.arg([PRELUDE, include_str!("scripts/heartbeat.lua")].concat());
+        heartbeat.arg((2, key("alive", replica), FINISHED, &writer, ALIVE_MILLISECONDS));
         let connection = RedisConnection::new(url, heartbeat).await?;
         // Some services keep `INFO` from their users.
         let ask = "local info = redis.pcall('INFO') return type(info) == 'string' and info or ''";
         warn_of_settings(&connection.query::<String>(cmd("EVAL").arg(ask).arg(0)).await?);
-        Ok(Self { connection, writer, unsynced: key("unsynced", replica) })
+        Ok(Self {
+            connection,
+            writer,
+            unsynced: key("unsynced", replica),
+            readers: Semaphore::new(MAX_READERS),
+        })
     }
 
     pub(super) fn wrote(&self, entry: &StoredEntry) -> bool {
@@ -84,59 +85,6 @@ impl RedisCommands {
         let replica = writer.split('.').next().unwrap_or_default();
         let running: Option<String> = self.connection.query(cmd("GET").arg(key("alive", replica))).await?;
         Ok(running.as_deref() == Some(writer))
-    }
-
-    /// After an error, the event may or may not have been stored.
-    pub(super) async fn append(
-        &self,
-        entry: NewEntry<'_>,
-        change: IndexChange,
-    ) -> Result<AppendReply, StoreError> {
-        let (change, expires_at, limit) = match change {
-            IndexChange::Nothing => ("", 0, 0),
-            IndexChange::Opens { expires_at, limit } => ("opens", expires_at.as_millisecond(), limit),
-            IndexChange::Asks => ("asks", 0, 0),
-            IndexChange::Answers => ("answers", 0, 0),
-            IndexChange::Finishes => ("finishes", 0, 0),
-        };
-        let root = Family::root_id(entry.member);
-        let mut append = APPEND.key(key("task", root));
-        append.key((key("turn", root), OPEN, DUE, ASKING, &self.unsynced, key("sessions", root)));
-        let step = entry.step.ok_or(StoreError)?;
-        append.arg((root, step, StoredEntry::write(entry, &self.writer), &self.writer));
-        append.arg((change, expires_at, limit, KEPT_SECONDS));
-        for charge in charges_of(entry.event) {
-            let json = serde_json::to_vec(&LedgerEntry { at: entry.at, amount: charge.amount });
-            append.key(key("ledger", &charge.ledger)).arg((charge.step, json.map_err(|_| StoreError)?));
-        }
-        Ok(match self.script(&append).await? {
-            1 => AppendReply::Stored,
-            2 => AppendReply::Wait,
-            3 => AppendReply::TooMany,
-            _ => AppendReply::Behind,
-        })
-    }
-
-    /// How many events the family has, and a page of them from `step` on.
-    pub(super) async fn read(
-        &self,
-        root: &str,
-        step: u64,
-    ) -> Result<(u64, Vec<StoredEntry<'static>>), StoreError> {
-        let (list, mut read) = (key("task", root), pipe());
-        read.cmd("LRANGE").arg((&list, step, step + PAGE - 1)).cmd("LLEN").arg(&list);
-        let (page, length): (Vec<Vec<u8>>, u64) = self.pipeline(&read).await?;
-        Ok((length, page.iter().map(|bytes| StoredEntry::read(root, bytes)).collect::<Result<_, _>>()?))
-    }
-
-    pub(super) async fn entry(
-        &self,
-        root: &str,
-        step: u64,
-    ) -> Result<Option<StoredEntry<'static>>, StoreError> {
-        let bytes: Option<Vec<u8>> =
-            self.connection.query(cmd("LINDEX").arg((key("task", root), step))).await?;
-        bytes.map(|bytes| StoredEntry::read(root, &bytes)).transpose()
     }
 
     /// A ledger's entries from `step` on.
@@ -190,39 +138,53 @@ impl RedisCommands {
         Ok(())
     }
 
-    pub(super) fn sessions(&self, root: &str, expires_at: Timestamp) -> StoredSessions<'_> {
-        StoredSessions { redis: self, key: key("sessions", root), expires_at }
+    /// Deletes a few of the tasks that finished first. Returns `false` if there were none.
+    pub(super) async fn drop_finished(&self) -> Result<bool, StoreError> {
+        self.script::<u64>(&DROP_FINISHED.key(FINISHED)).await.map(|dropped| dropped > 0)
+    }
+
+    /// Goes through all of the guard's keys, and gives each the expiry that it should have.
+    pub(super) async fn set_expiry_of_all(&self, sets_expiry: bool) -> Result<(), StoreError> {
+        let mut position = 0;
+        loop {
+            let scan = (position, "MATCH", "taskgate:v1:*", "COUNT", PAGE);
+            let (next, keys): (u64, Vec<Vec<u8>>) = self.connection.query(cmd("SCAN").arg(scan)).await?;
+            self.write(SET_EXPIRY.key((DUE, FINISHED)).key(keys).arg(sets_expiry)).await?;
+            if next == 0 {
+                return Ok(());
+            }
+            position = next;
+        }
+    }
+
+    pub(super) async fn write(&self, script: &ScriptInvocation<'_>) -> Result<WriteReply, StoreError> {
+        self.script(script).await.map(|code| self.write_reply(code))
+    }
+
+    /// `scripts/prelude.lua` has the same numbers.
+    pub(super) fn write_reply(&self, code: u8) -> WriteReply {
+        match code {
+            1 => WriteReply::Stored,
+            2 => WriteReply::Wait,
+            3 => WriteReply::TooMany,
+            4 => {
+                self.connection.note_full();
+                WriteReply::Full
+            }
+            5 => WriteReply::OverShare,
+            _ => WriteReply::Behind,
+        }
     }
 
     async fn pipeline<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T, StoreError> {
         self.connection.run(|mut connection| async move { commands.query_async(&mut connection).await }).await
     }
 
-    async fn script(&self, script: &ScriptInvocation<'_>) -> Result<u8, StoreError> {
+    pub(super) async fn script<T: FromRedisValue>(
+        &self,
+        script: &ScriptInvocation<'_>,
+    ) -> Result<T, StoreError> {
         self.connection.run(|mut connection| async move { script.invoke_async(&mut connection).await }).await
-    }
-}
-
-/// One task's MCP sessions, kept so that any replica can take one up.
-pub(crate) struct StoredSessions<'a> {
-    redis: &'a RedisCommands,
-    key: String,
-    expires_at: Timestamp,
-}
-
-impl StoredSessions<'_> {
-    /// The task keeps only its newest `limit` sessions.
-    pub(crate) async fn save(&self, id: &str, state: &str, limit: usize) -> Result<(), StoreError> {
-        let arguments = (id, state, limit, self.expires_at.as_millisecond());
-        self.redis.script(SAVE_SESSION.key(&self.key).arg(arguments)).await.map(drop)
-    }
-
-    pub(crate) async fn get(&self, id: &str) -> Result<Option<String>, StoreError> {
-        self.redis.connection.query(cmd("HGET").arg((&self.key, id))).await
-    }
-
-    pub(crate) async fn remove(&self, id: &str) -> Result<(), StoreError> {
-        self.redis.connection.query(cmd("HDEL").arg((&self.key, id))).await
     }
 }
 
@@ -231,7 +193,13 @@ fn warn_of_settings(info: &str) {
     if setting("aof_enabled:") == Some("0") {
         tracing::warn!("the store has `appendonly no`: its restart could give spent budgets back");
     }
-    if setting("maxmemory_policy:").is_some_and(|policy| policy != "noeviction") {
-        tracing::warn!("the store may evict keys, and so lose open tasks; set `maxmemory-policy noeviction`");
+    match setting("maxmemory_policy:") {
+        Some("noeviction") => {}
+        Some(_) => tracing::warn!(
+            "the store may evict keys, and so lose open tasks; set `maxmemory-policy noeviction`"
+        ),
+        None => {
+            tracing::warn!("the store does not answer `INFO`, so the guard cannot see it run short of memory")
+        }
     }
 }

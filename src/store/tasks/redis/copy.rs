@@ -5,63 +5,35 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use taskgate_core::event::{Event, OpenRecord, ResultRecord};
 use taskgate_core::{Family, Session};
+use tokio::sync::{Mutex as AsyncMutex, MutexGuard as AsyncMutexGuard};
 
-use super::Replica;
-use super::commands::{AppendReply, IndexChange, StoredSessions};
+use super::commands::WriteReply;
+use super::cursor::{Cursor, RemoteCall};
 use super::entry::StoredEntry;
+use super::lists::{Append, IndexChange, Page};
+use super::results::UnsavedResult;
+use super::{Replica, StoredSessions};
 use crate::store::StoreError;
 use crate::store::tasks::ledgers::charges_of;
 use crate::store::tasks::task::{Task, TurnLock};
-use crate::store::tasks::{Appended, NewEntry, TaskStore, interrupted};
+use crate::store::tasks::{Appended, NewEntry, TaskStore, WriteError};
 
 /// How long a writer waits for another replica whose turn it is.
 const TURN_PAUSE: Duration = Duration::from_millis(1);
 /// How long a writer competes for a step before it gives up.
 const APPEND_TIMEOUT: Duration = Duration::from_secs(10);
-/// A copy that no request has used for this long is evicted, unless it is pinned.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
-/// How often an idle copy is looked after, so that a pinned one notices the end of its task.
-const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(5);
-
-/// How far a copy has come. Its lock is held across commands to Redis, and never across a call to a tool.
-pub(in crate::store::tasks) struct Cursor {
-    next_step: u64,
-    /// A step that was sent to Redis and got no answer, so it may or may not have been stored.
-    unconfirmed_step: Option<u64>,
-    /// Results that Redis has yet to take, each with the id of its task.
-    unsaved_results: Vec<(String, ResultRecord)>,
-    remote_calls: Vec<RemoteCall>,
-    last_used: Instant,
-    last_tended: Instant,
-}
-
-/// A call that another process has under way.
-#[derive(Clone, PartialEq)]
-struct RemoteCall {
-    task: String,
-    n: u64,
-    writer: String,
-}
-
-impl Cursor {
-    pub(super) fn at(next_step: u64) -> Self {
-        let (unconfirmed_step, unsaved_results, remote_calls) = Default::default();
-        let (last_used, last_tended) = (Instant::now(), Instant::now());
-        Self { next_step, unconfirmed_step, unsaved_results, remote_calls, last_used, last_tended }
-    }
-
-    fn has_loose_ends(&self) -> bool {
-        self.unconfirmed_step.is_some() || !self.unsaved_results.is_empty() || !self.remote_calls.is_empty()
-    }
-}
+/// How long work on many tasks waits for the turn of one.
+const BUSY_TIMEOUT: Duration = Duration::from_millis(250);
+/// The largest result that is stored whole even if there is no room for it.
+const MAX_ESSENTIAL_RESULT: usize = 4 << 10;
 
 /// A task that lives in Redis, with everything that changing it takes.
 #[derive(Clone, Copy)]
 pub(in crate::store::tasks) struct SharedTask<'a> {
-    store: &'a TaskStore,
-    replica: &'a Replica,
-    task: &'a Task,
-    cursor: &'a tokio::sync::Mutex<Cursor>,
+    pub(super) store: &'a TaskStore,
+    pub(super) replica: &'a Replica,
+    pub(super) task: &'a Task,
+    pub(super) cursor: &'a AsyncMutex<Cursor>,
 }
 
 impl<'a> SharedTask<'a> {
@@ -72,7 +44,7 @@ impl<'a> SharedTask<'a> {
     }
 
     pub(in crate::store::tasks) fn mcp_sessions(self) -> StoredSessions<'a> {
-        self.replica.redis.sessions(&self.task.id, self.task.opened.expires_at)
+        StoredSessions::new(&self.replica.redis, &self.task.id, self.task.opened.expires_at)
     }
 
     pub(in crate::store::tasks) async fn refresh(self) -> Result<(), StoreError> {
@@ -81,26 +53,51 @@ impl<'a> SharedTask<'a> {
         self.catch_up(cursor).await
     }
 
+    /// A busy copy is left as it is, since the requests that keep it busy also keep it up to date.
+    pub(super) async fn refresh_unless_busy(self) -> Result<(), StoreError> {
+        let Some(mut cursor) = self.turn_unless_busy().await else { return Ok(()) };
+        cursor.last_used = Instant::now();
+        self.catch_up(&mut cursor).await
+    }
+
+    pub(super) async fn turn_unless_busy(self) -> Option<AsyncMutexGuard<'a, Cursor>> {
+        tokio::time::timeout(BUSY_TIMEOUT, self.cursor.lock()).await.ok()
+    }
+
     /// Stores the task's first event. Returns `None` if `limit` tasks are open already.
-    pub(super) async fn open(self, limit: usize) -> Result<Option<u64>, StoreError> {
+    pub(super) async fn open(self, limit: usize) -> Result<Option<u64>, WriteError> {
         let event = &Event::Open(OpenRecord::clone(&self.task.opened));
         let cursor = &mut *self.cursor.lock().await;
         let entry = NewEntry { member: &self.task.id, at: self.task.opened_at, step: Some(0), event };
         let change = IndexChange::Opens { expires_at: self.task.opened.expires_at, limit };
-        if self.send(cursor, entry, change).await? != AppendReply::Stored {
-            self.discard();
-            return Ok(None);
-        }
-        Ok(Some(self.record(cursor, entry)))
+        let append = self.prepare(cursor, entry, change);
+        let refusal = match self.send(cursor, &append).await? {
+            WriteReply::Stored => return Ok(Some(self.record(cursor, entry, append.bytes.len()))),
+            WriteReply::Full => Err(WriteError::Full),
+            WriteReply::OverShare => Err(WriteError::OverShare),
+            WriteReply::Behind | WriteReply::Wait | WriteReply::TooMany => Ok(None),
+        };
+        self.discard();
+        refusal
     }
 
     /// See [`TaskStore::append`].
-    pub(in crate::store::tasks) async fn append<T, E: From<StoreError>>(
+    pub(in crate::store::tasks) async fn append<T, E: From<WriteError>>(
         self,
         member: &str,
         decide: impl Fn(&Family, Timestamp) -> Result<Appended<T>, E>,
     ) -> Result<Appended<T>, E> {
-        let cursor = &mut *self.cursor.lock().await;
+        self.append_in_turn(&mut *self.cursor.lock().await, member, false, decide).await
+    }
+
+    /// With `is_essential`, the event is stored even if there is no room for it.
+    pub(super) async fn append_in_turn<T, E: From<WriteError>>(
+        self,
+        cursor: &mut Cursor,
+        member: &str,
+        is_essential: bool,
+        decide: impl Fn(&Family, Timestamp) -> Result<Appended<T>, E>,
+    ) -> Result<Appended<T>, E> {
         let started = Instant::now();
         while started.elapsed() < APPEND_TIMEOUT {
             let at = Timestamp::now();
@@ -108,99 +105,68 @@ impl<'a> SharedTask<'a> {
             let Some(event) = &appended.event else { return Ok(appended) };
             let entry = NewEntry { member, at, step: Some(cursor.next_step), event };
             let change = index_change(&self.task.family(), entry);
-            match self.send(cursor, entry, change).await? {
-                AppendReply::Stored => {
-                    appended.seq = self.record(cursor, entry);
+            let mut append = self.prepare(cursor, entry, change);
+            append.is_essential |= is_essential;
+            match self.send(cursor, &append).await? {
+                WriteReply::Stored => {
+                    appended.seq = self.record(cursor, entry, append.bytes.len());
                     return Ok(appended);
                 }
-                AppendReply::Wait => tokio::time::sleep(TURN_PAUSE).await,
-                AppendReply::Behind | AppendReply::TooMany => {}
+                WriteReply::Full => return Err(WriteError::Full.into()),
+                WriteReply::OverShare => return Err(WriteError::OverShare.into()),
+                WriteReply::Wait => tokio::time::sleep(TURN_PAUSE).await,
+                WriteReply::Behind | WriteReply::TooMany => {}
             }
-            self.catch_up(cursor).await?;
+            self.catch_up(cursor).await.map_err(WriteError::from)?;
             for charge in charges_of(event) {
-                let missed = self.replica.redis.ledger(&charge.ledger, charge.step).await?;
-                self.store.ledgers.lock().extend(&charge.ledger, charge.step, missed);
+                let missed = self.replica.redis.ledger(&charge.ledger, charge.step).await;
+                self.store.ledgers.lock().extend(
+                    &charge.ledger,
+                    charge.step,
+                    missed.map_err(WriteError::from)?,
+                );
             }
         }
-        Err(StoreError.into())
+        Err(WriteError::from(StoreError).into())
     }
 
-    /// Records a call's result now, or else once Redis answers. If this replica was taken for dead in the
-    /// meantime, the call is already `unknown` and stays so.
-    pub(in crate::store::tasks) async fn record_result(self, member: &str, result: ResultRecord) -> u64 {
-        let decide = |family: &Family, _| {
-            let is_running = family.member(member).is_some_and(|it| it.in_flight().any(|n| n == result.n));
-            Ok(Appended { event: is_running.then(|| Event::Result(result.clone())), output: (), seq: 0 })
+    fn prepare<'e>(self, cursor: &Cursor, entry: NewEntry<'e>, change: IndexChange) -> Append<'e> {
+        let bytes = StoredEntry::write(entry, &self.replica.redis.writer);
+        // Each of these is small, and ends something that the store already holds. So their number is bounded.
+        let is_essential = match entry.event {
+            Event::Close(_) | Event::Approval(_) => true,
+            Event::Result(_) => bytes.len() <= MAX_ESSENTIAL_RESULT,
+            _ => false,
         };
-        match self.append(member, decide).await {
-            Ok(appended) => return appended.seq,
-            Err(StoreError) => self.cursor.lock().await.unsaved_results.push((member.to_owned(), result)),
-        }
-        0
+        Append { entry, bytes, change, held: cursor.stored_bytes, is_essential }
     }
 
-    pub(super) fn needs_tending(self) -> bool {
-        let is_idle = |it: &Cursor| it.last_used.max(it.last_tended).elapsed() > IDLE_CHECK_INTERVAL;
-        self.cursor.try_lock().map_or(true, |cursor| cursor.has_loose_ends() || is_idle(&cursor))
-    }
-
-    /// Saves late results, ends the calls of dead replicas, and evicts the copy if it is idle.
-    pub(super) async fn tend(self) -> Result<(), StoreError> {
-        let (unsaved_results, remote_calls) = {
-            let cursor = &mut *self.cursor.lock().await;
-            let is_pinned = self.task.is_pinned();
-            cursor.last_tended = Instant::now();
-            if cursor.has_loose_ends() || is_pinned {
-                self.catch_up(cursor).await?;
-            }
-            if cursor.last_used.elapsed() > IDLE_TIMEOUT && cursor.unsaved_results.is_empty() && !is_pinned {
-                self.store.table.evict(self.task);
-            }
-            (std::mem::take(&mut cursor.unsaved_results), cursor.remote_calls.clone())
-        };
-        for (member, result) in unsaved_results {
-            self.record_result(&member, result).await;
+    async fn send(self, cursor: &mut Cursor, append: &Append<'_>) -> Result<WriteReply, WriteError> {
+        // Nothing is sent to a store that is down, so there is no attempt to remember.
+        if !self.replica.is_up() {
+            return Err(StoreError.into());
         }
-        let mut running = Vec::new();
-        for call in remote_calls {
-            if running.contains(&call.writer) || self.replica.redis.is_running(&call.writer).await? {
-                running.push(call.writer);
-            } else {
-                self.record_result(&call.task, interrupted(&call.task, call.n)).await;
-                self.cursor.lock().await.remote_calls.retain(|other| *other != call);
-            }
-        }
-        Ok(())
-    }
-
-    async fn send(
-        self,
-        cursor: &mut Cursor,
-        entry: NewEntry<'_>,
-        change: IndexChange,
-    ) -> Result<AppendReply, StoreError> {
-        let earlier = cursor.unconfirmed_step.replace(cursor.next_step);
-        let reply = self.replica.redis.append(entry, change).await?;
-        cursor.unconfirmed_step = earlier;
+        let attempt = cursor.attempt(append.entry);
+        let reply = self.replica.redis.append(append).await?;
+        attempt.answered();
         Ok(reply)
     }
 
-    /// Journals an event that this process has stored at the cursor's step.
-    fn record(self, cursor: &mut Cursor, entry: NewEntry) -> u64 {
+    /// Journals an event that this process has stored at the cursor's step, in an entry of `size` bytes.
+    fn record(self, cursor: &mut Cursor, entry: NewEntry, size: usize) -> u64 {
         let seq = self.store.record(self.task, entry);
         if let charges @ [_, ..] = charges_of(entry.event) {
             self.store.ledgers.lock().add(charges, entry.at);
         }
         self.replica.unsynced.lock().push((seq, (self.task.id.to_string(), cursor.next_step)));
-        cursor.next_step += 1;
-        cursor.unconfirmed_step = None;
+        cursor.advance(size);
         seq
     }
 
-    async fn catch_up(self, cursor: &mut Cursor) -> Result<(), StoreError> {
+    pub(super) async fn catch_up(self, cursor: &mut Cursor) -> Result<(), StoreError> {
         let (redis, id) = (&self.replica.redis, &*self.task.id);
         loop {
-            let (length, page) = redis.read(id, cursor.next_step).await?;
+            let Page { length, entries } = redis.read(id, cursor.next_step).await?;
             if length < cursor.next_step {
                 if length > 0 {
                     tracing::error!(task = id, "the store has lost events of this task, so it is ended");
@@ -210,7 +176,7 @@ impl<'a> SharedTask<'a> {
                 self.discard();
                 return Err(StoreError);
             }
-            page.iter().for_each(|entry| self.apply(cursor, entry));
+            entries.iter().for_each(|entry| self.apply(cursor, entry));
             if cursor.next_step >= length {
                 return Ok(());
             }
@@ -218,16 +184,19 @@ impl<'a> SharedTask<'a> {
     }
 
     fn apply(self, cursor: &mut Cursor, stored: &StoredEntry) {
-        let (member, event) = (stored.member(&self.task.id), &*stored.event);
+        let (member, event) = (stored.member(&self.task.id), &stored.event);
         let entry = NewEntry { member, at: stored.at, step: Some(cursor.next_step), event };
         let started_call = match event {
             Event::Call(record) if record.goes_ahead() => Some(record.n),
             _ => None,
         };
-        if cursor.unconfirmed_step.take() == entry.step && self.replica.redis.wrote(stored) {
+        if !cursor.unconfirmed.is_empty() && self.replica.redis.wrote(stored) {
             // The event arrived after all, but its client was told that nothing was sent.
-            self.record(cursor, entry);
-            cursor.unsaved_results.extend(started_call.map(|n| (member.to_owned(), ResultRecord::unsent(n))));
+            let event = &cursor.unconfirmed_event(stored.at).unwrap_or_else(|| stored.event_for_journal());
+            self.record(cursor, NewEntry { event, ..entry }, stored.size);
+            let refund =
+                |n| UnsavedResult::new(&self.replica.unsaved_memory, member, ResultRecord::unsent(n));
+            cursor.unsaved_results.extend(started_call.map(refund));
             return;
         }
         if let Event::Result(result) = event {
@@ -236,7 +205,7 @@ impl<'a> SharedTask<'a> {
         self.store.table.apply(self.task, &self.store.policy.load(), entry);
         let remote_call = |n| RemoteCall { task: member.to_owned(), n, writer: stored.by.to_string() };
         cursor.remote_calls.extend(started_call.map(remote_call));
-        cursor.next_step += 1;
+        cursor.advance(stored.size);
     }
 
     /// Lets go of a copy whose task Redis does not have.

@@ -2,35 +2,40 @@
 //!
 //! Redis holds each family's events, and a replica holds a copy of the state that follows from them. An
 //! event goes to Redis first, at the step that the copy has reached. Then it goes to this replica's journal,
-//! and only then is it acted on. So each journal holds the events that its own replica decided.
+//! and only then is it acted on. So each journal holds the events that its own replica decided, and only the
+//! journal has their evidence.
 
 mod commands;
 mod connection;
 mod copy;
+mod cursor;
 mod entry;
+mod lists;
+mod repair;
+mod results;
+mod sessions;
 mod upkeep;
 
-use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Context;
 use futures_util::future::join_all;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use taskgate_core::event::Event;
+use tokio::sync::Semaphore;
 
 use self::commands::RedisCommands;
-pub(crate) use self::commands::StoredSessions;
-pub(super) use self::copy::{Cursor, SharedTask};
+pub(super) use self::copy::SharedTask;
+pub(super) use self::cursor::Cursor;
+use self::entry::StoredEntry;
+pub(crate) use self::sessions::StoredSessions;
 pub(super) use self::upkeep::{start_upkeep, tend_copies};
-use super::TaskStore;
 use super::task::{Task, is_task_id};
+use super::{TaskStore, WriteError};
 use crate::store::{DataFolder, Journal, StoreError};
 
-/// A record has the time of its decision, so a journal's records are only nearly in the order of their times.
-const MAX_DISORDER: SignedDuration = SignedDuration::from_mins(1);
 /// How many tasks are read from Redis side by side.
 const BATCH: usize = 256;
 
@@ -40,6 +45,8 @@ pub(super) struct Replica {
     unsynced: Mutex<Vec<(u64, (String, u64))>>,
     /// How many tasks Redis had open at the last look.
     open_tasks: AtomicUsize,
+    /// The bytes that results may still take while they wait for Redis to answer.
+    unsaved_memory: Arc<Semaphore>,
 }
 
 impl Replica {
@@ -47,13 +54,19 @@ impl Replica {
         let run = format!("{:016x}", getrandom::u64().map_err(anyhow::Error::msg)?);
         let name = folder.replica(&run).context("the replica's name cannot be kept in the data folder")?;
         let redis = RedisCommands::connect(url, &name, &run).await?;
-        let replica = Self { redis, unsynced: Mutex::default(), open_tasks: AtomicUsize::new(0) };
+        let unsaved_memory = Arc::new(Semaphore::new(results::MAX_UNSAVED_BYTES));
+        let replica =
+            Self { redis, unsynced: Mutex::default(), open_tasks: AtomicUsize::new(0), unsaved_memory };
         replica.repair_journal(folder, journal).await?;
         Ok(replica)
     }
 
     pub(super) fn is_up(&self) -> bool {
         self.redis.connection.is_up()
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.is_up() && self.redis.connection.health().is_full
     }
 
     pub(super) fn open_tasks(&self) -> usize {
@@ -64,31 +77,6 @@ impl Replica {
     fn skip_broken<T>(&self, result: Result<Option<T>, StoreError>) -> Result<Option<T>, StoreError> {
         result.or_else(|error| if self.is_up() { Ok(None) } else { Err(error) })
     }
-
-    /// Adds the events that Redis took from this replica, and that a crash kept from its journal.
-    async fn repair_journal(&self, folder: &DataFolder, journal: &Journal) -> anyhow::Result<()> {
-        let (steps, mut missing) = (self.redis.unsynced().await?, BTreeMap::new());
-        for (root, step) in &steps {
-            let entry = self.skip_broken(self.redis.entry(root, *step).await)?;
-            missing.extend(entry.map(|entry| ((entry.member(root).to_owned(), *step), entry)));
-        }
-        if let Some(oldest) = missing.values().map(|entry| entry.at).min() {
-            folder.newest_first(u64::MAX, |record| {
-                let is_past = record.step.is_some() && oldest.duration_since(record.at) > MAX_DISORDER;
-                record.task.zip(record.step).and_then(|key| missing.remove(&key));
-                if is_past || missing.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-            })?;
-        }
-        if !missing.is_empty() {
-            let records = missing.len();
-            tracing::warn!(records, "the journal lacked records that the store has; they are added");
-        }
-        for ((task, step), entry) in missing {
-            journal.append(entry.at, Some(&task), Some(step), &entry.event);
-        }
-        journal.checkpoint()?;
-        Ok(self.redis.mark_synced(&steps).await?)
-    }
 }
 
 /// Also returns the number of the task's first record.
@@ -96,11 +84,11 @@ pub(super) async fn open(
     store: &TaskStore,
     task: Task,
     limit: usize,
-) -> Result<Option<(Arc<Task>, u64)>, StoreError> {
-    if !store.is_up() {
-        return Err(StoreError);
+) -> Result<Option<(Arc<Task>, u64)>, WriteError> {
+    if !store.replica.as_ref().is_some_and(Replica::is_up) {
+        return Err(StoreError.into());
     }
-    let task = store.table.insert(task.shared(Cursor::at(0)));
+    let task = store.table.insert(task.shared(Cursor::at(0, 0)));
     let seq = SharedTask::of(store, &task).ok_or(StoreError)?.open(limit).await?;
     Ok(seq.map(|seq| (task, seq)))
 }
@@ -111,12 +99,11 @@ pub(super) async fn fetch(store: &TaskStore, id: &str) -> Result<Option<Arc<Task
     else {
         return Ok(None);
     };
-    Ok(replica.redis.entry(id, 0).await?.and_then(|entry| match entry.event.into_owned() {
-        Event::Open(opened) => {
-            Some(store.table.insert(Task::new(id, opened, entry.at).shared(Cursor::at(1))))
-        }
-        _ => None,
-    }))
+    let Some(StoredEntry { event: Event::Open(opened), at, size, .. }) = replica.redis.entry(id, 0).await?
+    else {
+        return Ok(None);
+    };
+    Ok(Some(store.table.insert(Task::new(id, opened, at).shared(Cursor::at(1, size)))))
 }
 
 /// At least the first `count` open tasks whose ids follow `after`, if there are that many.
@@ -154,9 +141,18 @@ async fn find_all(
 ) -> Result<Vec<Arc<Task>>, StoreError> {
     let mut found = Vec::new();
     for ids in ids.chunks(BATCH) {
-        for task in join_all(ids.iter().map(|id| store.find(id, |_| true))).await {
+        for task in join_all(ids.iter().map(|id| find_unless_busy(store, id))).await {
             found.extend(replica.skip_broken(task)?);
         }
     }
     Ok(found)
+}
+
+/// As [`TaskStore::find`], for work on many tasks, which one busy task must not hold up.
+async fn find_unless_busy(store: &TaskStore, id: &str) -> Result<Option<Arc<Task>>, StoreError> {
+    let Some(task) = store.get_or_fetch(id).await? else { return Ok(None) };
+    if let Some(shared) = SharedTask::of(store, &task) {
+        shared.refresh_unless_busy().await?;
+    }
+    Ok(Some(task))
 }

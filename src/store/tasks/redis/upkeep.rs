@@ -1,8 +1,8 @@
-//! What a replica does in the background: it shows that it is alive, looks after its copies, and closes
-//! the tasks that have expired.
+//! What a replica does in the background: it shows that it is alive, looks after its copies, closes
+//! the tasks that have expired, and keeps Redis from filling up.
 
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::{join_all, try_join_all};
 use jiff::Timestamp;
@@ -12,6 +12,8 @@ use crate::store::StoreError;
 use crate::store::tasks::TaskStore;
 
 const INTERVAL: Duration = Duration::from_millis(500);
+/// How often every key's expiry is checked, and that of indexes and ledgers renewed.
+const EXPIRY_INTERVAL: Duration = Duration::from_hours(1);
 
 /// Each chore has a loop of its own, so that a long sweep never makes this replica look dead.
 pub(in crate::store::tasks) fn start_upkeep(store: &Arc<TaskStore>) {
@@ -25,6 +27,8 @@ pub(in crate::store::tasks) fn start_upkeep(store: &Arc<TaskStore>) {
         tokio::spawn(repeat(Arc::downgrade(store), |store| async move { heartbeat(&store).await }));
         tokio::spawn(repeat(Arc::downgrade(store), |store| async move { tend_copies(&store).await }));
         tokio::spawn(repeat(Arc::downgrade(store), |store| async move { expire(&store).await }));
+        tokio::spawn(repeat(Arc::downgrade(store), |store| async move { make_room(&store).await }));
+        tokio::spawn(keep_keys_expiring(Arc::downgrade(store)));
     }
 }
 
@@ -37,6 +41,33 @@ async fn heartbeat(store: &TaskStore) -> Result<(), StoreError> {
         replica.unsynced.lock().extract_if(.., |(seq, _)| *seq <= on_disk).unzip();
     let marked = replica.redis.mark_synced(&steps).await;
     marked.inspect_err(|_| replica.unsynced.lock().extend(numbers.into_iter().zip(steps)))
+}
+
+/// Drops finished tasks, the oldest first, for as long as Redis is short of memory.
+async fn make_room(store: &TaskStore) -> Result<(), StoreError> {
+    let Some(Replica { redis, .. }) = &store.replica else { return Ok(()) };
+    redis.connection.keep_bulk_alive().await;
+    while redis.connection.is_up() && redis.connection.health().is_crowded && redis.drop_finished().await? {
+        redis.connection.heartbeat().await?;
+    }
+    Ok(())
+}
+
+/// Checks every key at the start, then at intervals, and whenever Redis changes its eviction policy.
+async fn keep_keys_expiring(store: Weak<TaskStore>) {
+    let mut last_check: Option<(Instant, bool)> = None;
+    while let Some(store) = store.upgrade() {
+        let Some(Replica { redis, .. }) = &store.replica else { return };
+        let sets_expiry = redis.connection.health().sets_expiry;
+        let is_due =
+            last_check.is_none_or(|(at, did_set)| did_set != sets_expiry || at.elapsed() > EXPIRY_INTERVAL);
+        // A store that refuses the check while it is up would refuse it again, so that counts as done.
+        if is_due && (redis.set_expiry_of_all(sets_expiry).await.is_ok() || redis.connection.is_up()) {
+            last_check = Some((Instant::now(), sets_expiry));
+        }
+        drop(store);
+        tokio::time::sleep(INTERVAL).await;
+    }
 }
 
 pub(in crate::store::tasks) async fn tend_copies(store: &TaskStore) {
