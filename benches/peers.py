@@ -46,7 +46,7 @@ def two_cores(*programs: str) -> list[int]:
 
 
 @contextmanager
-def serving(core: int, port: int, *command: object) -> Iterator[Server]:
+def serving(core: int | None, port: int, *command: object) -> Iterator[Server]:
     with harness.running(harness.pinned(core, command)) as pid:
         harness.wait_for(lambda: harness.is_listening(port), str(command[0]))
         yield Server(pid, port)
@@ -72,10 +72,10 @@ def opa(folder: Path, rules: Path, data: object, core: int) -> Iterator[Server]:
 
 
 @contextmanager
-def valkey(folder: Path, core: int) -> Iterator[Server]:
+def valkey(folder: Path, core: int | None, *more_flags: str) -> Iterator[Server]:
     """With the persistence that docs/reference/replicas.md asks for."""
     port = harness.free_port()
     durable = ["--appendonly", "yes", "--appendfsync", "always", "--save", "", "--dir", folder]
     flags = ["--bind", "127.0.0.1", "--port", port, "--logfile", "valkey.log", *durable]
-    with serving(core, port, "valkey-server", *flags) as server:
+    with serving(core, port, "valkey-server", *flags, *more_flags) as server:
         yield server
