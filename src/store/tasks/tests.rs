@@ -153,19 +153,38 @@ impl Drop for Valkey {
     }
 }
 
+impl Valkey {
+    /// Also returns its URL.
+    fn start(folder: &TempDir) -> (Self, Option<String>) {
+        let socket = folder.path().join("socket");
+        let mut command = Command::new("valkey-server");
+        command.args(["--port", "0", "--save", "", "--unixsocket"]).arg(&socket).stdout(Stdio::null());
+        let server = Self(command.spawn().unwrap());
+        assert!((0..1000).any(|_| {
+            UnixStream::connect(&socket).map_err(|_| std::thread::sleep(Duration::from_millis(10))).is_ok()
+        }));
+        (server, Some(format!("redis+unix://{}", socket.display())))
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn a_busy_shared_task_does_not_hold_up_a_listing() {
+    let folders = [(); 2].map(|()| TempDir::new().unwrap());
+    let (_server, url) = Valkey::start(&folders[0]);
+    let store = start(&folders[1], url).await;
+    let ([busy, ..], _) = (open_family(&store).await, open_family(&store).await);
+    let busy = store.find(&busy, |_| true).await.unwrap().unwrap();
+    let _turn = busy.take_turn().await;
+    assert_eq!(store.list("", 10).await.unwrap().len(), 2);
+    store.refresh_overview(10).await.unwrap();
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 #[ignore = "needs valkey-server"]
 async fn two_replicas_are_exact_together() {
     let folders = [(); 4].map(|()| TempDir::new().unwrap());
-    let socket = folders[3].path().join("socket");
-    let mut server = Command::new("valkey-server");
-    server.args(["--port", "0", "--save", "", "--unixsocket"]).arg(&socket).stdout(Stdio::null());
-    let _server = Valkey(server.spawn().unwrap());
-    assert!((0..1000).any(|_| {
-        UnixStream::connect(&socket).map_err(|_| std::thread::sleep(Duration::from_millis(10))).is_ok()
-    }));
-    let url = Some(format!("redis+unix://{}", socket.display()));
-
+    let (_server, url) = Valkey::start(&folders[3]);
     let roots = race([&start(&folders[0], url.clone()).await, &start(&folders[1], url.clone()).await]).await;
     let newcomer = start(&folders[2], url).await;
     assert_limits_held(&newcomer, &roots).await;

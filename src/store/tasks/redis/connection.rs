@@ -83,8 +83,10 @@ impl RedisConnection {
                 .await
                 .map_err(|error| self.disconnect(&used, &error));
         }
-        // Nobody can use the bulk connection while the store is down, so this waits for one command at most.
-        *self.bulk.lock().await = None;
+        // The bulk connection was probably lost too. One that is in use is dropped when its command fails.
+        if let Ok(mut bulk) = self.bulk.try_lock() {
+            *bulk = None;
+        }
         self.connect_main().await.map_err(|_| StoreError)?;
         tracing::info!("the store answers again");
         Ok(())

@@ -1,10 +1,11 @@
 //! Appends to a family's list in Redis, and reads it in pages of bounded size.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 use redis::{Script, ScriptInvocation, cmd};
 use taskgate_core::Family;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::commands::{ASKING, DUE, FINISHED, OPEN, PAGE, RedisCommands, WriteReply, key, script};
 use super::entry::StoredEntry;
@@ -46,6 +47,9 @@ pub(super) enum IndexChange {
     Finishes,
 }
 
+/// The length of a list, and some of its entries as Redis holds them.
+type RawPage = (u64, Vec<Vec<u8>>);
+
 pub(super) struct Page {
     /// How many entries the whole list has.
     pub(super) length: u64,
@@ -54,7 +58,7 @@ pub(super) struct Page {
 
 impl RedisCommands {
     /// After an error, the event may or may not have been stored.
-    pub(super) async fn append(&self, append: &Append<'_>) -> Result<WriteReply, StoreError> {
+    pub(super) async fn append(self: &Arc<Self>, append: &Append<'_>) -> Result<WriteReply, StoreError> {
         if !append.is_essential && self.connection.health().is_full {
             return Ok(WriteReply::Full);
         }
@@ -62,16 +66,20 @@ impl RedisCommands {
         if append.bytes.len() <= MAIN_BYTES {
             return self.write(&self.append_script(append, &append.bytes, size)?).await;
         }
-        // Redis is asked first, because merely receiving an entry that it will refuse could fill it.
-        let mut turn = self.connection.bulk_turn().await;
-        let reply = self.write(&self.append_script(append, &[], size)?).await?;
-        if reply != WriteReply::Stored {
-            return Ok(reply);
-        }
+        let question = self.append_script(append, &[], size)?;
         // A size of 0 skips the check of the share, which would count the entry's own buffer against it.
-        let script = &self.append_script(append, &append.bytes, 0)?;
-        let sent = self.connection.run_bulk(&mut turn, async |mut bulk| script.invoke_async(&mut bulk).await);
-        sent.await.map(|code| self.write_reply(code))
+        let (script, redis) = (self.append_script(append, &append.bytes, 0)?, Arc::clone(self));
+        spawn_bulk(async move {
+            let mut turn = redis.connection.bulk_turn().await;
+            // Redis is asked first, because merely receiving an entry that it will refuse could fill it.
+            let reply = redis.write(&question).await?;
+            if reply != WriteReply::Stored {
+                return Ok(reply);
+            }
+            let send = |mut bulk| async move { script.invoke_async(&mut bulk).await };
+            redis.connection.run_bulk(&mut turn, send).await.map(|code| redis.write_reply(code))
+        })
+        .await
     }
 
     fn append_script(
@@ -100,41 +108,45 @@ impl RedisCommands {
     }
 
     /// A page of the family's entries from `step` on. It is empty only if there are none.
-    pub(super) async fn read(&self, root: &str, step: u64) -> Result<Page, StoreError> {
+    pub(super) async fn read(self: &Arc<Self>, root: &str, step: u64) -> Result<Page, StoreError> {
         self.read_page(root, step, PAGE).await
     }
 
     pub(super) async fn entry(
-        &self,
+        self: &Arc<Self>,
         root: &str,
         step: u64,
     ) -> Result<Option<StoredEntry<'static>>, StoreError> {
         Ok(self.read_page(root, step, 1).await?.entries.pop())
     }
 
-    async fn read_page(&self, root: &str, step: u64, count: u64) -> Result<Page, StoreError> {
-        let list = &key("task", root);
-        let read = |bytes: usize| {
-            let mut script = READ.key(list);
-            script.arg((step, count, bytes));
-            script
-        };
-        let (length, page): (u64, Vec<Vec<u8>>) = {
+    async fn read_page(self: &Arc<Self>, root: &str, step: u64, count: u64) -> Result<Page, StoreError> {
+        let (length, page): RawPage = {
             let _permit = self.readers.acquire().await.map_err(|_| StoreError)?;
-            self.script(&read(MAIN_BYTES)).await?
+            self.script(READ.key(key("task", root)).arg((step, count, MAIN_BYTES))).await?
         };
         if !page.is_empty() || length <= step {
             return parse_page(root, length, &page);
         }
-        let mut turn = self.connection.bulk_turn().await;
-        let reading = self.connection.run_bulk(&mut turn, async |mut bulk| {
-            let (length, mut page): (u64, Vec<Vec<u8>>) = read(BULK_BYTES).invoke_async(&mut bulk).await?;
+        spawn_bulk(Arc::clone(self).read_large_page(root.to_owned(), step, count)).await
+    }
+
+    async fn read_large_page(
+        self: Arc<Self>,
+        root: String,
+        step: u64,
+        count: u64,
+    ) -> Result<Page, StoreError> {
+        let (list, mut turn) = (key("task", &root), self.connection.bulk_turn().await);
+        let read = |mut bulk| async move {
+            let (length, mut page): RawPage =
+                READ.key(&list).arg((step, count, BULK_BYTES)).invoke_async(&mut bulk).await?;
             if page.is_empty() && length > step {
-                page = cmd("LRANGE").arg((list, step, step)).query_async(&mut bulk).await?;
+                page = cmd("LRANGE").arg((&list, step, step)).query_async(&mut bulk).await?;
             }
             Ok((length, page))
-        });
-        let ((length, page), root) = (reading.await?, root.to_owned());
+        };
+        let (length, page) = self.connection.run_bulk(&mut turn, read).await?;
         // The turn lasts until the page is parsed, so that this process parses one large page at a time.
         let parsing = tokio::task::spawn_blocking(move || {
             let _turn = turn;
@@ -142,6 +154,14 @@ impl RedisCommands {
         });
         parsing.await.map_err(|_| StoreError)?
     }
+}
+
+/// Work on the bulk connection runs apart from its request, so a request that waits for a thread does not
+/// keep the connection from other tasks. It still ends if its request is dropped.
+async fn spawn_bulk<T: Send + 'static>(
+    work: impl Future<Output = Result<T, StoreError>> + Send + 'static,
+) -> Result<T, StoreError> {
+    AbortOnDropHandle::new(tokio::spawn(work)).await.map_err(|_| StoreError)?
 }
 
 fn parse_page(root: &str, length: u64, page: &[Vec<u8>]) -> Result<Page, StoreError> {

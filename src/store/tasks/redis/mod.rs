@@ -40,7 +40,7 @@ use crate::store::{DataFolder, Journal, StoreError};
 const BATCH: usize = 256;
 
 pub(super) struct Replica {
-    redis: RedisCommands,
+    redis: Arc<RedisCommands>,
     /// This replica's steps that Redis still lists as not on its disk, each with its number in the journal.
     unsynced: Mutex<Vec<(u64, (String, u64))>>,
     /// How many tasks Redis had open at the last look.
@@ -53,7 +53,7 @@ impl Replica {
     pub(super) async fn join(url: &str, folder: &DataFolder, journal: &Journal) -> anyhow::Result<Self> {
         let run = format!("{:016x}", getrandom::u64().map_err(anyhow::Error::msg)?);
         let name = folder.replica(&run).context("the replica's name cannot be kept in the data folder")?;
-        let redis = RedisCommands::connect(url, &name, &run).await?;
+        let redis = Arc::new(RedisCommands::connect(url, &name, &run).await?);
         let unsaved_memory = Arc::new(Semaphore::new(results::MAX_UNSAVED_BYTES));
         let replica =
             Self { redis, unsynced: Mutex::default(), open_tasks: AtomicUsize::new(0), unsaved_memory };
