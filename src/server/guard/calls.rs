@@ -15,7 +15,7 @@ use super::send::{self, CallSource};
 use super::{ActivePolicy, Guard, Rejection, Task, ToolResult, approvals, idempotency};
 use crate::resources::{Lease, drive, estimate};
 use crate::server::run_to_completion::RunToCompletion;
-use crate::store::{Appended, StoreError, StoreObserver};
+use crate::store::{Appended, StoreError, StoreObserver, WriteError};
 use crate::upstream::mcp::ToolCatalog;
 
 /// One request of a task's agent. Whatever works for the request holds a clone of this.
@@ -313,6 +313,12 @@ fn warn_in_shadow_mode(task: &Task, record: &CallRecord) {
 
 impl From<StoreError> for Undecided {
     fn from(error: StoreError) -> Self {
+        Self::Rejected(error.into())
+    }
+}
+
+impl From<WriteError> for Undecided {
+    fn from(error: WriteError) -> Self {
         Self::Rejected(error.into())
     }
 }

@@ -14,7 +14,7 @@ use taskgate_core::policy::Policy;
 use taskgate_core::{Delivery, Enforcement, ExecutedCounts, Family, Gate, Reason, SessionError, TaskStatus};
 
 use crate::resources::{MemoryBudget, TaskShare};
-use crate::store::{StoreError, StoreObserver, Task, TaskStore};
+use crate::store::{StoreError, StoreObserver, Task, TaskStore, WriteError};
 
 const DECISION_BUCKETS: [f64; 14] =
     [2.5e-6, 5e-6, 1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 1e-3, 5e-3, 0.025, 0.1, 0.5, 2.5, 10.0];
@@ -30,16 +30,18 @@ pub(crate) enum Rejection {
     TooManyKeys,
     NoMemory,
     Unrecorded,
+    OverStoreShare,
 }
 
 impl Rejection {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Unauthorized,
         Self::KeyReused,
         Self::TooManyKeys,
         Self::NoMemory,
         Self::RateLimited,
         Self::Unrecorded,
+        Self::OverStoreShare,
     ];
 
     pub(crate) fn message(self) -> &'static str {
@@ -54,6 +56,9 @@ impl Rejection {
             Self::NoMemory => "this task has used its share of the guard's memory; nothing was sent",
             Self::RateLimited => "this task is over its rate of calls; nothing was sent",
             Self::Unrecorded => "the decision could not be recorded; nothing was sent",
+            Self::OverStoreShare => {
+                "this task holds its share of the shared store's free memory; nothing was sent"
+            }
         }
     }
 
@@ -65,6 +70,7 @@ impl Rejection {
             Self::NoMemory => "too_many_requests",
             Self::RateLimited => "rate_limited",
             Self::Unrecorded => "unrecorded",
+            Self::OverStoreShare => "over_store_share",
         }
     }
 }
@@ -72,6 +78,12 @@ impl Rejection {
 impl From<StoreError> for Rejection {
     fn from(_: StoreError) -> Self {
         Self::Unrecorded
+    }
+}
+
+impl From<WriteError> for Rejection {
+    fn from(error: WriteError) -> Self {
+        if matches!(error, WriteError::OverShare) { Self::OverStoreShare } else { Self::Unrecorded }
     }
 }
 
