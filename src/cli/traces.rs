@@ -83,10 +83,13 @@ pub(super) fn read(
     Ok(())
 }
 
-/// Checks the end of a trace that has been read, and warns if its last line was incomplete.
+/// Checks the end of a trace that has been read, and warns of what it does not hold whole.
 pub(super) fn finish(trace: Verifier) -> Result<()> {
-    let path = trace.path.clone();
-    if trace.finish()?.has_partial_line {
+    let (path, verified) = (trace.path.clone(), trace.finish()?);
+    if let Some(tasks) = verified.describe_pruned_tasks() {
+        errln!("warning: {}: {tasks}", path.display())?;
+    }
+    if verified.has_partial_line {
         errln!("warning: {}: the last line is cut short, and is left out", path.display())?;
     }
     Ok(())

@@ -1,30 +1,33 @@
 //! The files of a data folder.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use taskgate_core::Digest;
-use taskgate_core::event::{Event, SegmentRecord};
 
-use super::{ChainHead, JournalError, JournalReader, JournalRecord};
+use super::lock::{FolderLock, LOCK};
+use super::reserve::{self, RESERVE};
+use super::segment::Segment;
+use super::{ChainHead, JournalError};
 
+pub(super) const CHECKPOINT: &str = "checkpoint.jsonl";
 const HEAD: &str = "head.json";
 const PRUNED: &str = "pruned.json";
 const PRUNED_VERSION: u64 = 1;
+const PRUNE_LOCK: &str = "prune.lock";
 const TOKEN: &str = "control-token";
 const REPLICA: &str = "replica";
-const LOCK: &str = "lock";
 const ADDRESSES: &str = "addresses.json";
 
 #[derive(Clone, Debug)]
 pub(crate) struct DataFolder {
     path: PathBuf,
-    lock: Option<std::sync::Arc<File>>,
+    lock: Option<Arc<FolderLock>>,
 }
 
 /// Where the running guard listens, so that commands can find it.
@@ -54,7 +57,8 @@ impl DataFolder {
     /// Whether this is the name of one of a data folder's own files.
     pub(crate) fn owns(file: &Path) -> bool {
         let name = file.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        [HEAD, PRUNED, TOKEN, ADDRESSES, REPLICA, LOCK].contains(&name) || segment_number(name).is_some()
+        [HEAD, PRUNED, TOKEN, ADDRESSES, REPLICA, LOCK, PRUNE_LOCK, CHECKPOINT, RESERVE].contains(&name)
+            || Segment::at(file.to_owned()).is_some()
     }
 
     /// Locks the folder for this process, until this value and all its clones are dropped.
@@ -68,61 +72,52 @@ impl DataFolder {
         if self.lock.is_some() {
             return Ok(true);
         }
-        let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.path);
-        let file = created.and_then(|()| File::create(self.path.join(LOCK)));
-        let file = file.map_err(|error| JournalError::new(&self.path, error))?;
-        match file.try_lock() {
-            Ok(()) => {
-                // Addresses left by a crash must not be mistaken for this process's.
-                let _ = self.set_addresses(None);
-                Ok(self.lock.replace(file.into()).is_none())
-            }
-            Err(TryLockError::WouldBlock) => Ok(false),
-            Err(TryLockError::Error(error)) => Err(JournalError::new(&self.path, error)),
+        let lock = FolderLock::take(&self.path).map_err(|error| JournalError::new(&self.path, error))?;
+        self.lock = lock.map(Arc::new);
+        if self.lock.is_some() {
+            // Addresses left by a crash must not be mistaken for this process's.
+            let _ = self.set_addresses(None);
         }
+        Ok(self.lock.is_some())
     }
 
     pub(crate) fn is_locked(&self) -> bool {
-        File::open(self.path.join(LOCK))
-            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        FolderLock::is_taken(&self.path)
     }
 
-    /// The journal's files, oldest first, each with the sequence number of its first record.
-    pub(crate) fn segments(&self) -> Result<Vec<(u64, PathBuf)>, JournalError> {
-        let entries = fs::read_dir(&self.path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-        let entries = entries.map_err(|error| JournalError::new(&self.path, error))?;
-        let numbered =
-            |entry: &fs::DirEntry| Some((segment_number(entry.file_name().to_str()?)?, entry.path()));
-        let mut segments: Vec<_> = entries.iter().filter_map(numbered).collect();
-        segments.sort();
-        Ok(segments)
+    /// Whether the lock file is still the one that this value locked.
+    pub(super) fn holds_lock(&self) -> io::Result<bool> {
+        self.lock.as_ref().map_or(Ok(false), |lock| lock.is_intact())
     }
 
-    /// The segments that a restart must read, starting with the one that opened the oldest unfinished task.
-    pub(super) fn live_segments(&self) -> Result<Vec<PathBuf>, JournalError> {
-        let segments = self.segments()?;
-        let Some((_, newest)) = segments.last() else { return Ok(Vec::new()) };
-        let since = Self::header(newest)?.1.open_since;
-        let gone = format!("the segment with record {since}, which an open task needs, is gone");
-        let start = segments.iter().rposition(|(first, _)| *first <= since);
-        let start = start.ok_or_else(|| JournalError::new(&self.path, gone))?;
-        Ok(segments.into_iter().skip(start).map(|(_, path)| path).collect())
+    /// Opens the file that is locked by whoever deletes segments or writes a checkpoint, and by a guard while
+    /// it reads them at its start.
+    pub(super) fn prune_lock(&self) -> io::Result<File> {
+        let path = self.path.join(PRUNE_LOCK);
+        File::open(&path).or_else(|_| File::create(&path).inspect(|file| self.give_to_guard(file)))
     }
 
-    /// The time and the contents of a segment's first record.
-    pub(super) fn header(segment: &Path) -> Result<(Timestamp, SegmentRecord), JournalError> {
-        match JournalReader::new([segment.to_owned()]).next().transpose()? {
-            Some(JournalRecord { at, event: Event::Segment(header), .. }) => Ok((at, header)),
-            _ => Err(JournalError::new(segment, "the file holds no record")),
+    /// Waits until nobody prunes, and keeps it so until the file is dropped. It creates nothing.
+    pub(super) fn pause_pruning(&self) -> Option<File> {
+        File::open(self.path.join(PRUNE_LOCK)).ok().filter(|file| file.lock_shared().is_ok())
+    }
+
+    /// If root prunes a folder, the guard's user must still be able to read the files that this creates.
+    pub(super) fn give_to_guard(&self, file: &File) {
+        if self.lock.is_none()
+            && let Ok(lock) = self.path.join(LOCK).metadata()
+        {
+            let _ = fchown(file, Some(lock.uid()), Some(lock.gid()));
         }
     }
 
-    /// Creates a segment atomically, so that it never exists without its first line.
-    pub(super) fn create_segment(&self, first_seq: u64, first_line: &[u8]) -> io::Result<File> {
-        let file = self.replace_file(&format!("journal-{first_seq:016}.jsonl"), first_line, true)?;
-        // The segment exists now, so it must be used even if its name could not be synced.
-        let _ = self.sync();
-        Ok(file)
+    /// The journal's files, oldest first.
+    pub(super) fn segments(&self) -> Result<Vec<Segment>, JournalError> {
+        let entries = fs::read_dir(&self.path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let entries = entries.map_err(|error| JournalError::new(&self.path, error))?;
+        let mut segments: Vec<_> = entries.iter().filter_map(|entry| Segment::at(entry.path())).collect();
+        segments.sort_by_key(|segment| segment.first);
+        Ok(segments)
     }
 
     /// The last record that is known to have reached the disk.
@@ -133,10 +128,10 @@ impl DataFolder {
     }
 
     pub(super) fn set_head(&self, head: ChainHead) -> io::Result<()> {
-        self.replace_file(HEAD, &serde_json::to_vec(&head)?, false).map(drop)
+        self.replace_file(HEAD, &serde_json::to_vec(&head)?, true)
     }
 
-    /// The last record that `log prune` deleted, or began to delete.
+    /// The last record that pruning deleted, or began to delete.
     pub(super) fn last_pruned(&self) -> Result<Option<ChainHead>, JournalError> {
         let Some(PruneMarker { v, seq, hash }) = self.read_json(PRUNED)? else { return Ok(None) };
         if v != PRUNED_VERSION {
@@ -157,6 +152,12 @@ impl DataFolder {
         File::open(&self.path)?.sync_all()
     }
 
+    /// As [`Self::sync`], for the guard. It needs no free file descriptor, and it cannot fail, because some file
+    /// systems cannot sync a folder at all.
+    pub(super) fn sync_names(&self) {
+        let _ = self.lock.as_ref().map(|lock| lock.folder.sync_all());
+    }
+
     pub(crate) fn token_path(&self) -> PathBuf {
         self.path.join(TOKEN)
     }
@@ -166,7 +167,7 @@ impl DataFolder {
     }
 
     pub(crate) fn set_control_token(&self, token: &str) -> io::Result<()> {
-        self.replace_file(TOKEN, token.as_bytes(), true).map(drop)
+        self.replace_file(TOKEN, token.as_bytes(), true)
     }
 
     /// This guard's name in the shared store. If the folder has none yet, `new` is saved and returned.
@@ -186,7 +187,7 @@ impl DataFolder {
 
     pub(crate) fn set_addresses(&self, addresses: Option<&Addresses>) -> io::Result<()> {
         match addresses {
-            Some(addresses) => self.replace_file(ADDRESSES, &serde_json::to_vec(addresses)?, false).map(drop),
+            Some(addresses) => self.replace_file(ADDRESSES, &serde_json::to_vec(addresses)?, false),
             None => fs::remove_file(self.path.join(ADDRESSES)),
         }
     }
@@ -201,16 +202,15 @@ impl DataFolder {
     }
 
     /// Replaces a file atomically. Only its owner can read it.
-    fn replace_file(&self, name: &str, bytes: &[u8], durable: bool) -> io::Result<File> {
-        let mut temp = tempfile::NamedTempFile::new_in(&self.path)?;
-        temp.write_all(bytes)?;
-        if durable {
-            temp.as_file().sync_data()?;
-        }
-        temp.persist(self.path.join(name)).map_err(|error| error.error)
+    fn replace_file(&self, name: &str, bytes: &[u8], durable: bool) -> io::Result<()> {
+        reserve::use_if_full(&self.path, || {
+            let mut temp = tempfile::NamedTempFile::new_in(&self.path)?;
+            self.give_to_guard(temp.as_file());
+            temp.write_all(bytes)?;
+            if durable {
+                temp.as_file().sync_data()?;
+            }
+            temp.persist(self.path.join(name)).map(drop).map_err(|error| error.error)
+        })
     }
-}
-
-fn segment_number(name: &str) -> Option<u64> {
-    name.strip_prefix("journal-")?.strip_suffix(".jsonl")?.parse().ok()
 }

@@ -1,16 +1,23 @@
 //! The data folder and its journal, which is append-only, hash-chained JSON Lines split into segment files.
 
+mod checkpoint;
+mod evidence;
 mod export;
 mod folder;
 mod journal;
+mod lock;
 mod merge;
 mod prune;
 mod reader;
 mod recent;
 mod record;
+mod reserve;
+mod restart;
+mod segment;
 mod tasks;
 mod trace;
 mod unfinished;
+mod values;
 mod verify;
 
 pub(crate) use export::{ExportSummary, Exporter};

@@ -2,13 +2,15 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use super::record::Detail;
+use super::values::ValueResolver;
 use super::{ChainHead, JournalRecord};
 
 /// A segment's first line is short, so this limit rejects other kinds of file quickly.
-const MAX_FIRST_LINE: u64 = 64 << 10;
+pub(super) const MAX_FIRST_LINE: u64 = 64 << 10;
 const MAX_LINE: u64 = 1 << 30;
 
 /// A journal is damaged or unreadable, at this file and line.
@@ -39,6 +41,8 @@ pub(crate) struct JournalReader {
     line: u64,
     text: Vec<u8>,
     records_in_file: u64,
+    detail: Detail,
+    values: ValueResolver,
     /// The last record that was read.
     pub(super) head: Option<ChainHead>,
     /// The length of the current file up to the end of its last complete record.
@@ -52,6 +56,11 @@ pub(crate) struct JournalReader {
 impl JournalReader {
     pub(crate) fn new(files: impl IntoIterator<Item = PathBuf>) -> Self {
         Self { remaining_files: files.into_iter().collect(), ..Self::default() }
+    }
+
+    /// A reader that is quicker and takes less memory, and whose events are good only for a task's state.
+    pub(super) fn for_state(files: impl IntoIterator<Item = PathBuf>) -> Self {
+        Self { detail: Detail::State, ..Self::new(files) }
     }
 
     /// The stored text of the last record that was read.
@@ -76,7 +85,13 @@ impl JournalReader {
         loop {
             let Some(reader) = &mut self.reader else {
                 let Some(file) = self.remaining_files.pop_front() else { return Ok(None) };
-                let opened = File::open(&file).map_err(|error| JournalError::new(&file, error))?;
+                let opened = File::open(&file).map_err(|error| match error.kind() {
+                    ErrorKind::NotFound => {
+                        JournalError::new(&file, "this file is gone; if it was just pruned, try again")
+                    }
+                    _ => JournalError::new(&file, error),
+                })?;
+                self.values = ValueResolver::default();
                 self.reader = Some(BufReader::with_capacity(256 << 10, opened));
                 (self.file, self.line, self.valid_len, self.records_in_file) = (file, 0, 0, 0);
                 continue;
@@ -100,8 +115,11 @@ impl JournalReader {
                 continue;
             }
             let may_be_partial = self.records_in_file > 0 && read < limit && self.remaining_files.is_empty();
-            match JournalRecord::read(line, self.head) {
-                Ok(record) => {
+            match JournalRecord::read(line, self.head, self.detail) {
+                Ok(mut record) => {
+                    if record.has_stored_values() && self.detail == Detail::Whole {
+                        self.values.resolve(line, &mut record.event).map_err(|why| self.error(why))?;
+                    }
                     self.head = Some(record.chain_head());
                     self.valid_len += read;
                     self.records_in_file += 1;

@@ -5,22 +5,29 @@ use std::io;
 use std::ops::ControlFlow;
 use std::os::unix::fs::FileExt;
 
+use super::segment::Segment;
 use super::{DataFolder, JournalError, JournalRecord};
 
 const BLOCK: u64 = 128 << 10;
 
 impl DataFolder {
     /// Visits the records in the last `bytes` of the journal, newest first. Nothing is verified: hashes are
-    /// not checked, and a line that is not a complete record is skipped.
+    /// not checked, and a line that is not a complete record is skipped. Large facts are left as
+    /// digests, because their values may lie much further back.
     pub(crate) fn newest_first(
         &self,
         mut bytes: u64,
         mut visit: impl FnMut(JournalRecord) -> ControlFlow<()>,
     ) -> Result<(), JournalError> {
-        for (_, path) in self.segments()?.iter().rev() {
+        for Segment { path, .. } in self.segments()?.iter().rev() {
             let read = File::open(path).and_then(|file| read_backwards(&file, &mut bytes, &mut visit));
-            if read.map_err(|error| JournalError::new(path, error))?.is_break() {
-                break;
+            match read {
+                Ok(ControlFlow::Continue(())) => {}
+                // A file that is gone has just been pruned, and so have the older ones.
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    return Err(JournalError::new(path, error));
+                }
+                _ => break,
             }
         }
         Ok(())

@@ -2,14 +2,22 @@
 //!
 //! A line is `{"v":1,"seq":…,"at":…,"task":…,"event":{…},"hash":"…"}`. Its hash is SHA-256 over
 //! the previous record's hash, in hexadecimal, and the line's own bytes before `,"hash"`.
+//! A call with [large facts](super::values) has version 2, and every other record has version 1.
+
+use std::io::{self, Write};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use taskgate_core::Digest;
 use taskgate_core::event::Event;
 
-const VERSION: u64 = 1;
-const LINE_START: &[u8] = br#"{"v":1,"seq":"#;
+use super::evidence::{LARGE_RECORD, parse_without_evidence};
+use super::values::{DigestCache, LargeValue, NewValues};
+
+const PLAIN_VERSION: u64 = 1;
+const VALUES_VERSION: u64 = 2;
+const PLAIN_START: &[u8] = br#"{"v":1,"seq":"#;
+const VALUES_START: &[u8] = br#"{"v":2,"seq":"#;
 const HASH_KEY: &[u8] = br#","hash":""#;
 const LINE_END: &[u8] = br#""}"#;
 
@@ -34,12 +42,25 @@ pub(crate) struct ChainHead {
     pub(crate) hash: Digest,
 }
 
-/// The part of a line that does not depend on its place in the chain. It can be serialized before the
-/// journal's lock is taken.
-pub(crate) struct UnlinkedRecord(Vec<u8>);
+/// How much of each record a reader parses.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Detail {
+    #[default]
+    Whole,
+    /// Enough to rebuild the state of its task. Arguments, facts and results may be left out.
+    State,
+}
+
+/// The part of a line that does not depend on its place in the chain, so that it can be serialized without a lock.
+pub(super) struct UnlinkedRecord {
+    /// A JSON object with `at`, `task`, `step` and `event`.
+    fields: Vec<u8>,
+    /// This is set if the event refers to large values. It has the ones that the file does not hold yet.
+    pub(super) values: Option<NewValues>,
+}
 
 impl UnlinkedRecord {
-    pub(crate) fn new(at: Timestamp, task: Option<&str>, step: Option<u64>, event: &Event) -> Self {
+    pub(super) fn new(at: Timestamp, task: Option<&str>, step: Option<u64>, event: &Event) -> Self {
         #[derive(Serialize)]
         struct RecordFields<'a> {
             at: Timestamp,
@@ -49,28 +70,87 @@ impl UnlinkedRecord {
             step: Option<u64>,
             event: &'a Event,
         }
-        let mut bytes = Vec::with_capacity(1000);
+        let mut fields = Vec::with_capacity(1000);
         // Events hold only string keys and finite numbers, so writing them to memory cannot fail.
-        let _ = serde_json::to_writer(&mut bytes, &RecordFields { at, task, step, event });
-        Self(bytes)
+        let _ = serde_json::to_writer(&mut fields, &RecordFields { at, task, step, event });
+        Self { fields, values: None }
+    }
+
+    /// As [`Self::new`], with digests in place of large facts. If any are returned, the caller sets `values`.
+    pub(super) fn with_digests(
+        at: Timestamp,
+        task: Option<&str>,
+        step: Option<u64>,
+        event: &Event,
+        digests: &DigestCache,
+    ) -> (Self, Vec<LargeValue>) {
+        match digests.extract(event) {
+            Some((event, values)) => (Self::new(at, task, step, &event), values),
+            None => (Self::new(at, task, step, event), Vec::new()),
+        }
+    }
+
+    pub(super) fn is_large(&self) -> bool {
+        self.fields.len() + self.value_bytes() > LARGE_RECORD
+    }
+
+    pub(super) fn value_bytes(&self) -> usize {
+        self.values.iter().flat_map(|new| &new.values).map(|(_, json)| json.len()).sum()
+    }
+
+    /// The same record without its evidence, if it is of a kind that has any. A call then says that all of
+    /// its arguments are hidden.
+    pub(super) fn without_evidence(&self) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct RecordFields {
+            at: Timestamp,
+            task: Option<String>,
+            step: Option<u64>,
+            event: Event,
+        }
+        let fields = parse_without_evidence(&self.fields, |it: &RecordFields| &it.event).ok()?;
+        let mut event = fields.event.without_evidence();
+        match &mut event {
+            Event::Call(call) if !call.opens_request() => call.redacted = vec![String::new()],
+            Event::Call(_) | Event::Result(_) | Event::Report(_) => {}
+            _ => return None,
+        }
+        Some(Self::new(fields.at, fields.task.as_deref(), fields.step, &event))
     }
 }
 
 impl ChainHead {
-    /// Writes the next record to `out`, and advances the head to it.
-    pub(crate) fn append(&mut self, record: &UnlinkedRecord, out: &mut Vec<u8>) {
-        let start = out.len();
-        self.seq += 1;
-        out.extend_from_slice(LINE_START);
-        out.extend_from_slice(itoa::Buffer::new().format(self.seq).as_bytes());
-        out.push(b',');
-        if let [b'{', fields @ .., b'}'] = record.0.as_slice() {
-            out.extend_from_slice(fields);
+    /// Writes the next record to `out`, and advances the head to it. Returns the length of its line.
+    pub(super) fn append(&mut self, record: &UnlinkedRecord, out: &mut impl Write) -> io::Result<u64> {
+        let mut seq = itoa::Buffer::new();
+        let seq = seq.format(self.seq + 1).as_bytes();
+        let fields = if let [b'{', fields @ .., b'}'] = record.fields.as_slice() { fields } else { &[] };
+        let Some(NewValues { forget_earlier, values }) = &record.values else {
+            return self.append_parts(&[PLAIN_START, seq, b",", fields], out);
+        };
+        let mut parts = vec![VALUES_START, seq];
+        if *forget_earlier {
+            parts.push(br#","forget_values":true"#);
         }
-        self.hash = self.hash.chain(out.get(start..).unwrap_or_default());
-        for part in [HASH_KEY, self.hash.hex().as_str().as_bytes(), LINE_END, b"\n"] {
-            out.extend_from_slice(part);
+        let digests: Vec<_> = values.iter().map(|(digest, _)| digest.hex()).collect();
+        for (index, (digest, (_, json))) in digests.iter().zip(values).enumerate() {
+            let before: &[u8] = if index == 0 { br#","values":{""# } else { br#",""# };
+            parts.extend([before, digest.as_str().as_bytes(), br#"":"#, json]);
         }
+        parts.extend([if values.is_empty() { &b","[..] } else { b"}," }, fields]);
+        self.append_parts(&parts, out)
+    }
+
+    /// The parts are hashed and written where they are, so a large one is never copied.
+    fn append_parts(&mut self, parts: &[&[u8]], out: &mut impl Write) -> io::Result<u64> {
+        let hash = self.hash.chain_parts(parts.iter().copied());
+        let (hex, mut length) = (hash.hex(), 0);
+        for part in parts.iter().chain(&[HASH_KEY, hex.as_str().as_bytes(), LINE_END, b"\n"]) {
+            out.write_all(part)?;
+            length += part.len() as u64;
+        }
+        *self = Self { seq: self.seq + 1, hash };
+        Ok(length)
     }
 }
 
@@ -79,9 +159,14 @@ impl JournalRecord {
         ChainHead { seq: self.seq, hash: self.hash }
     }
 
+    /// Whether the record's line has digests in place of large facts.
+    pub(crate) fn has_stored_values(&self) -> bool {
+        self.v == VALUES_VERSION
+    }
+
     /// Parses a line, and checks that it follows `last`. Without `last`, it must be a `segment` record.
-    pub(super) fn read(line: &[u8], last: Option<ChainHead>) -> Result<Self, String> {
-        let record = Self::parse(std::str::from_utf8(line).map_err(|_| "this is not UTF-8 text")?)?;
+    pub(super) fn read(line: &[u8], last: Option<ChainHead>, detail: Detail) -> Result<Self, String> {
+        let record = Self::parse(std::str::from_utf8(line).map_err(|_| "this is not UTF-8 text")?, detail)?;
         if !(1..u64::MAX).contains(&record.seq) {
             return Err(format!("no record can have the number {}", record.seq));
         }
@@ -108,20 +193,33 @@ impl JournalRecord {
         }
     }
 
-    fn parse(line: &str) -> Result<Self, String> {
+    fn parse(line: &str, detail: Detail) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Versioned {
             v: u64,
         }
-        let error = match serde_json::from_str::<Self>(line) {
-            Ok(record) if record.v == VERSION => return Ok(record),
+        let parsed = match detail {
+            Detail::Whole => serde_json::from_str::<Self>(line),
+            Detail::State => parse_without_evidence(line.as_bytes(), |record: &Self| &record.event),
+        };
+        let error = match parsed {
+            Ok(record) if record.v == PLAIN_VERSION => return Ok(record),
+            Ok(record @ Self { v: VALUES_VERSION, event: Event::Call(_), .. }) => return Ok(record),
+            Ok(Self { v: VALUES_VERSION, .. }) => {
+                return Err(format!(
+                    "this record has format version {VALUES_VERSION}, which only a call can have"
+                ));
+            }
             other => other.err(),
         };
+        let starts_well = [PLAIN_START, VALUES_START].iter().any(|start| line.as_bytes().starts_with(start));
         Err(match (serde_json::from_str::<Versioned>(line), error) {
-            (Ok(Versioned { v }), _) if v != VERSION => {
-                format!("this record has format version {v}, and this taskgate reads version {VERSION}")
+            (Ok(Versioned { v }), _) if !(PLAIN_VERSION..=VALUES_VERSION).contains(&v) => {
+                format!("this record has format version {v}, and this taskgate reads versions 1 and 2")
             }
-            (_, Some(error)) if line.as_bytes().starts_with(LINE_START) => {
+            (_, Some(error)) if starts_well => {
+                // Parts were cut out of the line before it was parsed, so the column is looked for again.
+                let error = serde_json::from_str::<Self>(line).err().unwrap_or(error);
                 format!("this record is damaged at column {}", error.column())
             }
             _ => "this is not a taskgate journal record".to_owned(),

@@ -2,29 +2,42 @@
 
 use std::collections::HashMap;
 
-use taskgate_core::TaskState;
 use taskgate_core::event::Event;
 
 use super::JournalRecord;
 
 /// Each unfinished task has a mark, which is any value that the caller wants to keep with it.
 #[derive(Default)]
-pub(super) struct UnfinishedTasks<T>(HashMap<String, (TaskState, T)>);
+pub(super) struct UnfinishedTasks<T>(HashMap<String, (Progress, T)>);
+
+/// The part of a task's state that says whether it is finished. The whole state can be very large.
+#[derive(Default)]
+struct Progress {
+    is_closed: bool,
+    calls_in_flight: Vec<u64>,
+}
 
 impl<T: Copy> UnfinishedTasks<T> {
     /// Takes the next record, and returns its task's mark. `mark` is called for an `open` record. Returns
     /// `None` if the record has no task, or its task's `open` record was not seen.
     pub(super) fn track(&mut self, record: &JournalRecord, mark: impl FnOnce(&str) -> T) -> Option<T> {
         let id = record.task.as_ref()?;
-        if let Event::Open(opened) = &record.event {
+        if let Event::Open(_) = &record.event {
             let mark = mark(id);
-            self.0.insert(id.clone(), (TaskState::new(opened.clone(), record.at), mark));
+            self.0.insert(id.clone(), (Progress::default(), mark));
             return Some(mark);
         }
-        let (state, mark) = self.0.get_mut(id)?;
+        let (progress, mark) = self.0.get_mut(id)?;
         let mark = *mark;
-        state.apply(&record.event);
-        if state.is_finished() {
+        match &record.event {
+            Event::Call(call) if call.goes_ahead() && call.proposal.is_some() => {
+                progress.calls_in_flight.push(call.n);
+            }
+            Event::Result(result) => progress.calls_in_flight.retain(|n| *n != result.n),
+            Event::Close(_) => progress.is_closed = true,
+            _ => {}
+        }
+        if progress.is_closed && progress.calls_in_flight.is_empty() {
             self.0.remove(id);
         }
         Some(mark)
@@ -32,6 +45,10 @@ impl<T: Copy> UnfinishedTasks<T> {
 
     pub(super) fn has(&self, task: &str) -> bool {
         self.0.contains_key(task)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub(super) fn marks(&self) -> impl Iterator<Item = T> {

@@ -1,5 +1,6 @@
 //! Reads a whole journal. Besides the hash chain, it checks where the journal starts and ends.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -8,6 +9,8 @@ use anyhow::{Context, anyhow, ensure};
 use taskgate_core::Digest;
 use taskgate_core::event::Event;
 
+use super::checkpoint::Checkpoint;
+use super::unfinished::UnfinishedTasks;
 use super::{ChainHead, DataFolder, JournalError, JournalReader, JournalRecord};
 
 /// Reads and checks the records of a data folder or of one journal file. It takes no lock, so a guard may
@@ -24,6 +27,9 @@ pub(crate) struct Verifier {
     required_hash: Option<Digest>,
     first: Option<u64>,
     total_bytes: u64,
+    /// These two are kept only for a folder that has been pruned.
+    tasks: UnfinishedTasks<()>,
+    pruned_tasks: BTreeSet<String>,
 }
 
 /// A journal that passed every check.
@@ -34,8 +40,10 @@ pub(crate) struct VerifiedJournal {
     pub(crate) has_partial_line: bool,
     /// Its end was compared with `head.json`.
     pub(crate) has_stored_head: bool,
-    /// Any records before the first were deleted by `log prune`.
+    /// Any records before the first were deleted by `log prune` or by retention.
     pub(crate) pruned: bool,
+    /// The tasks whose `open` record was pruned, and that have later records or are still unfinished.
+    pub(crate) pruned_tasks: BTreeSet<String>,
 }
 
 impl Verifier {
@@ -55,7 +63,7 @@ impl Verifier {
             let why = "this folder holds no journal; name the one given to `serve --data`";
             ensure!(!segments.is_empty() || verifier.stored_head.is_some(), "{}: {why}", name());
             verifier.last_pruned = folder.last_pruned()?;
-            files = segments.into_iter().map(|(_, file)| file).collect();
+            files = segments.into_iter().map(|segment| segment.path).collect();
         } else {
             let why = "this file holds no taskgate journal, or a reformatted one; `taskgate import` reads other tools' transcripts";
             ensure!(starts_like_a_journal(path).with_context(name)?, "{}:1: {why}", name());
@@ -86,6 +94,11 @@ impl Verifier {
         }
         self.reader.check_stored_head(self.stored_head.unwrap_or_default())?;
         self.required_hash.take_if(|hash| *hash == record.hash);
+        // A task in the shared store may have been opened in another replica's journal.
+        if self.last_pruned.is_some() && record.step.is_none() && self.tasks.track(&record, |_| ()).is_none()
+        {
+            self.pruned_tasks.extend(record.task.clone());
+        }
         Ok(Some(record))
     }
 
@@ -114,12 +127,35 @@ impl Verifier {
             let causes = "it was cut or rewritten, or is another journal";
             return fail(format!("and none has the hash {hash}: {causes}{pruned}"));
         }
+        if self.last_pruned.is_some() {
+            // The records do not depend on the checkpoint, so damage to it is left for `log verify` to report.
+            let _ = Checkpoint::open(&DataFolder::new(&self.path)).map(|checkpoint| {
+                let records = checkpoint.iter().flat_map(Checkpoint::records).map_while(Result::ok);
+                let openings =
+                    records.take_while(|it| it.seq < first).filter(|it| matches!(it.event, Event::Open(_)));
+                self.pruned_tasks.extend(openings.filter_map(|record| record.task));
+            });
+        }
         Ok(VerifiedJournal {
             first,
             head,
             has_partial_line: self.reader.has_partial_line,
             has_stored_head: self.stored_head.is_some(),
             pruned: self.last_pruned.is_some(),
+            pruned_tasks: self.pruned_tasks,
+        })
+    }
+}
+
+impl VerifiedJournal {
+    /// A sentence that names the first few tasks whose start was pruned, if there are any.
+    pub(crate) fn describe_pruned_tasks(&self) -> Option<String> {
+        const NAMED: usize = 5;
+        let count = self.pruned_tasks.len();
+        let named: Vec<_> = self.pruned_tasks.iter().take(NAMED).map(String::as_str).collect();
+        let (named, more) = (named.join(", "), if count > NAMED { ", …" } else { "" });
+        (count > 0).then(|| {
+            format!("the start of {count} task(s) was pruned, so they cannot be replayed or exported: {named}{more}")
         })
     }
 }

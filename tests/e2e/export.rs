@@ -140,22 +140,30 @@ fn the_demo_exports_every_case() {
 }
 
 #[test]
-fn prune_spares_open_tasks_beside_a_running_guard_which_then_restarts() {
+fn prune_passes_an_open_task_beside_a_running_guard_which_then_restarts() {
     let rig = segmented();
     finished_task(&rig, 5);
     let booking = rig.open_booking();
     booking.call("reserve", json!("Room A")).completed();
-    let later = finished_task(&rig, 5);
+    finished_task(&rig, 5);
     let (folder, all) = (&rig.folder, rig.folder.segments());
     folder.run("log prune data --before 1h").exits(0).says("nothing to delete");
     folder.run("log prune data --dry-run").exits(0).says(&format!("would delete {}", all[0]));
     assert_eq!(folder.segments(), all);
 
-    folder.run("log prune data").exits(0).says(&format!("deleted {}", all[0]));
+    folder.run("log prune data").exits(0).says(&format!("deleted {}", all[0])).says("1 open task(s) began");
+    assert_eq!(folder.segments(), all[all.len() - 1..]);
     folder.run("log prune data").exits(0).says("nothing to delete");
     folder.run("log verify data").exits(0).says("were pruned");
-    assert_eq!(replayed(folder, "data")["tasks"], json!([booking.outcome(), later]));
+    let (later, outcome) = (finished_task(&rig, 5), booking.outcome());
+    assert_eq!(replayed(folder, "data")["tasks"], json!([later]));
+    for command in ["log verify", "log show", "log export", "replay --policy policy.yaml"] {
+        let run = folder.run(&format!("{command} data"));
+        run.exits(0).says(&format!("was pruned, so they cannot be replayed or exported: {}", booking.id));
+    }
+    folder.run(&format!("log export data --task {}", booking.id)).exits(2).says("its start was pruned");
     rig.restart();
+    assert_eq!(booking.outcome(), outcome);
     booking.refused("reserve", json!("Room A"), "budget", "budget_spent");
     rig.stop();
 

@@ -1,5 +1,10 @@
 //! The journal: what it holds, what survives a crash, and what damage does.
 
+mod checkpoints;
+mod facts;
+mod interference;
+mod retention;
+
 use std::fs;
 
 use serde_json::json;

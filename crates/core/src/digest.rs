@@ -16,7 +16,14 @@ impl Digest {
 
     /// Returns the next link of a hash chain: the digest of this one's hexadecimal text followed by `bytes`.
     pub fn chain(&self, bytes: &[u8]) -> Self {
-        Self(Sha256::new().chain_update(self.hex().as_str()).chain_update(bytes).finalize().into())
+        self.chain_parts([bytes])
+    }
+
+    /// As [`Self::chain`], for bytes that are in several pieces.
+    pub fn chain_parts<'a>(&self, parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let mut hasher = Sha256::new().chain_update(self.hex().as_str());
+        parts.into_iter().for_each(|part| hasher.update(part));
+        Self(hasher.finalize().into())
     }
 
     pub fn hex(&self) -> const_hex::Buffer<32> {

@@ -72,7 +72,7 @@ fn export(journals: &[PathBuf], selection: &TaskSelection, mut output: OutputFil
     let exported = exporter.finish()?;
     let paths = journals.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ");
     if let Some(id) = missing.first() {
-        bail!("{paths}: no task `{id}` that fits was opened in this journal");
+        bail!("{paths}: no task `{id}` that fits was opened in this journal, or its start was pruned");
     }
     ensure!(exported.tasks > 0, "{paths}: no task that fits was opened in this journal");
     output.publish()?;

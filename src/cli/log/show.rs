@@ -26,7 +26,12 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let (mut journal, mut filter) = (Verifier::open(&args.journal)?, FilterState::new(&args.filter));
     let (mut out, mut formatter) = (io::BufWriter::new(io::stdout().lock()), RecordFormatter::default());
     let mut print = |(record, text): JournalLine| {
-        let line = if args.json { String::from_utf8_lossy(&text) } else { formatter.format(&record).into() };
+        let line = match (args.json, record.has_stored_values()) {
+            (false, _) => formatter.format(&record).into(),
+            (true, false) => String::from_utf8_lossy(&text),
+            // The stored line has digests in place of its large facts.
+            (true, true) => serde_json::to_string(&record)?.into(),
+        };
         terminal::write_line(&mut out, &line)
     };
     while let Some(record) = journal.read()? {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use taskgate_core::Digest;
 
-use crate::store::{VerifiedJournal, Verifier};
+use crate::store::{DataFolder, VerifiedJournal, Verifier};
 
 #[derive(clap::Args)]
 #[command(
@@ -21,14 +21,22 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
-    let VerifiedJournal { first, head, has_partial_line, has_stored_head, pruned } =
-        Verifier::open(&args.journal)?.require_hash(args.head).finish()?;
+    let verified = Verifier::open(&args.journal)?.require_hash(args.head).finish()?;
+    let VerifiedJournal { first, head, has_partial_line, has_stored_head, pruned, .. } = verified;
+    let is_folder = args.journal.is_dir();
+    let checkpoint = if is_folder { DataFolder::new(&args.journal).verify_checkpoint()? } else { None };
     let (path, count) = (args.journal.display(), head.seq - first + 1);
     outln!("{path}: ok (records: {count}, head: {} {})", head.seq, head.hash)?;
     if first > 1 && pruned {
         outln!("note: the records before {first} were pruned")?;
     } else if first > 1 {
         outln!("note: this file starts at record {first}; those before it were not checked")?;
+    }
+    if let Some(tasks) = verified.describe_pruned_tasks() {
+        outln!("note: {tasks}")?;
+    }
+    if let Some(seq) = checkpoint {
+        outln!("note: a restart reads the checkpoint in place of the records up to {seq}")?;
     }
     if has_partial_line {
         outln!("note: the last line is cut short, as a crash or a write under way leaves it")?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use taskgate_core::event::{Event, OpenRecord};
-use taskgate_core::facts::FactDeduplicator;
+use taskgate_core::facts::UnchangedFacts;
 use taskgate_core::{Gate, Session};
 
 use super::pair::Steps;
@@ -19,7 +19,7 @@ pub(super) struct TaskReplay<'p> {
     handed_off_by: Option<Gate>,
     /// Whether the task's last call was recorded under the policy of this replay.
     same_policy: bool,
-    deduplicator: FactDeduplicator,
+    unchanged_facts: UnchangedFacts,
     runs: Vec<TaskRun<'p>>,
     steps: Steps,
 }
@@ -54,7 +54,7 @@ impl<'p> TaskReplay<'p> {
             recorded,
             handed_off_by: None,
             same_policy: false,
-            deduplicator: FactDeduplicator::default(),
+            unchanged_facts: UnchangedFacts::default(),
             steps: Steps::default(),
         }
     }
@@ -74,7 +74,7 @@ impl<'p> TaskReplay<'p> {
                     return Err(ReplayError::OutOfPlace("this call does not follow its task's last one"));
                 }
                 self.same_policy = record.policy == self.setup.policy.hash;
-                self.deduplicator.restore(&mut record.facts);
+                self.unchanged_facts.restore(&mut record.facts);
                 let recorded = RecordedCall {
                     task: id,
                     at,

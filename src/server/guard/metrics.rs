@@ -226,7 +226,7 @@ impl Metrics {
         for ((kind, status), count) in counts {
             tasks_open.with_label_values(&[kind, status.name()]).set(count);
         }
-        self.journal_up.set(store.journal.ready().is_ok().into());
+        self.journal_up.set(store.journal.is_up().into());
         self.store_up.set(store.is_up().into());
         TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
     }

@@ -72,7 +72,9 @@ impl Guard {
             Self { settings, store, metrics, stopping, active, reloading, reloaded, approval_decided, calls };
         guard.announce(&guard.active());
         guard.store.end_interrupted();
-        guard.store.journal.checkpoint()?;
+        let (journal, retention) =
+            (Arc::clone(&guard.store.journal), guard.active().policy.journal.retention);
+        tokio::task::spawn_blocking(move || journal.flush_at_start(retention)).await??;
         Ok(Arc::new(guard))
     }
 
@@ -128,14 +130,17 @@ impl Guard {
 
     /// Whether a call could be recorded now.
     pub(crate) fn is_ready(&self) -> bool {
-        self.store.journal.ready().is_ok() && self.store.is_up()
+        self.store.journal.is_up() && self.store.is_up()
     }
 
-    /// Closes the tasks that have expired, and puts the journal on the disk. This blocks.
+    /// Closes the tasks that have expired, puts the journal on the disk, and applies its retention. This blocks.
     pub(crate) fn tidy(&self) {
         self.store.expire_due(Timestamp::now());
-        if let Ok(head) = self.store.journal.checkpoint() {
+        if let Ok(head) = self.store.journal.flush() {
             self.metrics.synced(head.seq);
+        }
+        if !self.stopping.is_cancelled() {
+            self.store.journal.maintain(self.active.load().policy.journal.retention);
         }
     }
 

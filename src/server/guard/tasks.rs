@@ -106,7 +106,7 @@ impl Guard {
 
     /// Ends a task. Closing it again changes nothing, so a host may safely repeat the request.
     pub(crate) async fn close(&self, id: &str, completed: Option<bool>) -> Result<TaskOutcome, TaskError> {
-        self.store.journal.ready()?;
+        self.store.journal.writable()?;
         if let Some(task) = self.store.find(id, |_| true).await?
             && self.store.close(&task, completed, false).await?
         {

@@ -150,10 +150,7 @@ impl TaskStore {
         decide: impl Fn(&Family, &Mutex<Ledgers>, Timestamp) -> Result<(Option<Event>, T), E>,
     ) -> Result<Appended<T>, E> {
         let decide = |memory: &mut TaskMemory, now| {
-            let (mut event, output) = decide(&memory.family, &self.ledgers, now)?;
-            if let Some(Event::Call(record)) = &mut event {
-                memory.recorded_facts.abridge(&mut record.facts);
-            }
+            let (event, output) = decide(&memory.family, &self.ledgers, now)?;
             Ok(Appended { event, output, seq: 0 })
         };
         match SharedTask::of(self, task) {
@@ -191,8 +188,11 @@ impl TaskStore {
         completed: Option<bool>,
         expired: bool,
     ) -> Result<bool, StoreError> {
-        let close = |session: &Session, _| Ok((session.close(&self.policy.load(), completed, expired), ()));
-        Ok(self.update(task, close).await?.event.is_some())
+        self.journal.writable()?;
+        let close = |root: &Session| Ok((root.close(&self.policy.load(), completed, expired), ()));
+        let appended = self.append::<_, StoreError>(task, &task.id, |it, _, _| close(&it.root)).await?;
+        self.journal.commit(appended.seq).await?;
+        Ok(appended.event.is_some())
     }
 
     /// The outcome of a task that has lately finished.
@@ -248,7 +248,7 @@ impl TaskStore {
         local::end_interrupted(self);
     }
 
-    /// Closes the local tasks that have expired. The next checkpoint writes their records.
+    /// Closes the local tasks that have expired. The next flush writes their records.
     pub(crate) fn expire_due(&self, now: Timestamp) {
         self.table.due(now).iter().for_each(|task| local::expire(self, task));
     }
@@ -265,11 +265,9 @@ impl TaskStore {
         let executed =
             |memory: &TaskMemory| memory.family.member(member).map(|it| it.executed).unwrap_or_default();
         let before = executed(memory);
-        match event {
-            Event::Call(record) => memory.recorded_facts.note(&record.facts),
-            // A restart finds a child's records by way of its root's.
-            Event::Open(_) if member != &*task.id => self.journal.release(seq),
-            _ => {}
+        // A restart finds a child's records by way of its root's.
+        if matches!(event, Event::Open(_)) && member != &*task.id {
+            self.journal.release(seq);
         }
         let finished = self.table.apply(task, memory, &self.policy.load(), entry);
         self.observer.recorded(event, before, executed(memory));

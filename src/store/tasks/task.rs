@@ -6,7 +6,6 @@ use hyper::http::Extensions;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use taskgate_core::event::OpenRecord;
-use taskgate_core::facts::FactDeduplicator;
 use taskgate_core::{Call, Digest, Family, RateLimiter, Session};
 use tokio_util::sync::CancellationToken;
 
@@ -26,7 +25,6 @@ pub(crate) struct Task {
 
 pub(super) struct TaskMemory {
     pub(super) family: Family,
-    pub(super) recorded_facts: FactDeduplicator,
     rate: RateLimiter,
     /// This is made when it is first needed, as most tasks have nobody who waits for their end.
     pub(super) ended: Option<CancellationToken>,
@@ -42,8 +40,8 @@ impl Task {
         opened.facts.shrink_to_fit();
         let opened = Arc::new(opened);
         let family = Family::new(Session::new(Arc::clone(&opened), opened_at));
-        let (recorded_facts, rate, ended, attachments, is_pinned) = Default::default();
-        let memory = Mutex::new(TaskMemory { family, recorded_facts, rate, ended, attachments, is_pinned });
+        let (rate, ended, attachments, is_pinned) = Default::default();
+        let memory = Mutex::new(TaskMemory { family, rate, ended, attachments, is_pinned });
         Self { id: id.into(), opened, opened_at, first_seq: 0, memory, cursor: None }
     }
 

@@ -59,7 +59,11 @@ fn steps() -> impl Strategy<Value = Vec<(usize, Step)>> {
         2 => select(&["yes", "yes", "no"][..]).prop_map(move |word| call("say", json!(word))),
         1 => select(vec![call("wipe", json!({})), call("fly", json!(1)), json!({ "action": 7 })]),
     ];
-    let all = r#"["ann", "refuses", "breaks", "hangs-up", "no-limit", "down"]"#;
+    // The list is long enough for the journal to store it apart from the calls.
+    let all = r#"["ann", "refuses", "breaks", "hangs-up", "no-limit", "down",
+        "a payee whom no call names, and whose long name only makes this list a large fact, the first of three",
+        "a payee whom no call names, and whose long name only makes this list a large fact, the second of three",
+        "a payee whom no call names, and whose long name only makes this list a large fact, the last of three"]"#;
     let step = prop_oneof![
         40 => (proposal, select(&[1, 1, 1, 1, 3][..])).prop_map(|(call, count)| Step::Propose(format!("PROPOSE {call}"), count)),
         3 => select(vec![(all, 0), (all, 0), (all, 0), (all, 2), (r#"["ann"]"#, 0), ("[", 0)])
@@ -127,7 +131,7 @@ fn the_same_policy_and_gates_give_the_live_outcomes() {
         "fact_unavailable",
         "budget_spent",
         "task_handed_off",
-        "unchanged",
+        r#"{"stored":"#,
         "redacted",
         "unknown",
         r#""ran":false"#,

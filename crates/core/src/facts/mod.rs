@@ -1,7 +1,7 @@
 //! The values that were read for each fact, and whether a check may rely on them at the time of a call.
 
-mod deduplicate;
 mod definition;
+mod unchanged;
 
 use std::sync::Arc;
 
@@ -10,8 +10,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::deduplicate::FactDeduplicator;
 pub use self::definition::*;
+pub use self::unchanged::UnchangedFacts;
+use crate::digest::Digest;
 use crate::json::{self, JsonSelector, SharedJson};
 use crate::values::{TextType, same};
 use crate::verdict::{Reason, Verdict};
@@ -76,7 +77,13 @@ pub enum SourceValue {
     },
     Missing,
     Unavailable,
-    /// The value is the last large one that the task recorded for this source. Only the journal has this.
+    /// A large value that a journal file holds once, under this digest. The file's reader puts it back.
+    Stored {
+        digest: Digest,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        as_of: Option<Timestamp>,
+    },
+    /// The last large value that the task recorded for this source. Only journals of version 1 have this.
     Unchanged,
     /// What the source said is unknown, so a check that needs it is undecided.
     Unknown,
@@ -101,11 +108,6 @@ impl SourceValue {
         };
         Self::Found { value: value.into(), as_of }
     }
-
-    fn is_large(&self) -> bool {
-        let Self::Found { value, .. } = self else { return false };
-        value.is_array() || value.is_object() || value.as_str().is_some_and(|text| text.len() > 256)
-    }
 }
 
 impl FactReadings {
@@ -129,7 +131,9 @@ impl FactReadings {
         let (mut first, mut reasons) = (None, Vec::new());
         for (source_value, source) in reading.ok_or(Verdict::Undecided)?.sources.iter().zip(&fact.sources) {
             match source_value {
-                SourceValue::Unchanged | SourceValue::Unknown => return Err(Verdict::Undecided),
+                SourceValue::Stored { .. } | SourceValue::Unchanged | SourceValue::Unknown => {
+                    return Err(Verdict::Undecided);
+                }
                 SourceValue::Unavailable => reasons.push(Reason::FactUnavailable),
                 SourceValue::Missing => reasons.push(Reason::FactMissing),
                 SourceValue::Found { value, as_of } => {

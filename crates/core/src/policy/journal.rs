@@ -1,7 +1,8 @@
-//! A policy's `journal` settings: which results are recorded, and which values are hidden.
+//! A policy's `journal` settings: which results are recorded, which values are hidden, and what is kept.
 
 use std::sync::Arc;
 
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use crate::call::Call;
@@ -14,6 +15,15 @@ pub const REDACTED: &str = "[redacted]";
 pub struct JournalSettings {
     pub results: bool,
     pub redact: Vec<JsonSelector>,
+    pub retention: Retention,
+}
+
+/// When the guard deletes the journal's oldest files. The default keeps them all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Retention {
+    pub max_age: Option<SignedDuration>,
+    /// This is in bytes, for all of the journal's files together.
+    pub max_size: Option<u64>,
 }
 
 impl JournalSettings {

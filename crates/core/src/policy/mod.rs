@@ -23,7 +23,7 @@ pub use self::contract::{ContractKind, ReplyContract};
 pub use self::extract::{Extract, ExtractedField};
 pub use self::glob_map::{Glob, GlobMap};
 pub use self::grant::{ActionGrants, ApprovalRule, BudgetLimit, Grant};
-pub use self::journal::{JournalSettings, REDACTED};
+pub use self::journal::{JournalSettings, REDACTED, Retention};
 pub use self::lock::{LOCK_VERSION, ToolDefinition, ToolList, ToolLists, parse_lock};
 pub use self::lookup::ListedTool;
 pub use self::methods::{is_grantable, is_method};

@@ -209,6 +209,15 @@ pub(super) static JOURNAL: Syntax = Syntax::new(
     &[
         entry("results", FLAG, "`true` records each result whole, beside its digest"),
         entry("redact", ListOf(&TEXT), "JSONPaths of the arguments and result fields to hide"),
+        entry("retention", Of(&RETENTION), "when the guard deletes old records (default never)"),
+    ],
+);
+
+pub(super) static RETENTION: Syntax = Syntax::new(
+    "retention setting",
+    &[
+        entry("max_age", TEXT, "how long a record is kept, as in `30d`"),
+        entry("max_size", SIZE, "how large the journal may grow, as in `10GiB`"),
     ],
 );
 

@@ -233,12 +233,8 @@ impl<'a> SharedTask<'a> {
             cursor.unsaved_results.extend(started_call.map(|n| (member.to_owned(), ResultRecord::unsent(n))));
             return;
         }
-        match event {
-            Event::Call(record) => memory.recorded_facts.note(&record.facts),
-            Event::Result(result) => {
-                cursor.remote_calls.retain(|call| call.n != result.n || call.task != member)
-            }
-            _ => {}
+        if let Event::Result(result) = event {
+            cursor.remote_calls.retain(|call| call.n != result.n || call.task != member);
         }
         self.store.table.apply(self.task, memory, &self.store.policy.load(), entry);
         let remote_call = |n| RemoteCall { task: member.to_owned(), n, writer: stored.by.to_string() };

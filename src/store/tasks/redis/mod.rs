@@ -86,7 +86,7 @@ impl Replica {
         for ((task, step), entry) in missing {
             journal.append(entry.at, Some(&task), Some(step), &entry.event);
         }
-        journal.checkpoint()?;
+        journal.flush()?;
         Ok(self.redis.mark_synced(&steps).await?)
     }
 }

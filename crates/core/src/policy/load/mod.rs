@@ -13,7 +13,7 @@ use indexmap::IndexSet;
 
 use self::tools::ToolNames;
 use super::{
-    CaptureRule, GlobMap, JournalSettings, Limits, Named, Policy, Route, RouteTree, ToolLists,
+    CaptureRule, GlobMap, JournalSettings, Limits, Named, Policy, Retention, Route, RouteTree, ToolLists,
     UnacceptableEffect, UpstreamRoute, syntax,
 };
 use crate::digest::Digest;
@@ -173,11 +173,15 @@ fn limits(node: &Node) -> Result<Limits, Problem> {
     })
 }
 
-fn size(node: &Node) -> Result<usize, Problem> {
-    let bytes = match &node.kind {
+fn byte_count(node: &Node) -> Option<u64> {
+    match &node.kind {
         NodeKind::Text(text) => text.trim().parse::<bytesize::ByteSize>().ok().map(|size| size.0),
         _ => node.whole(0..=u64::MAX).ok(),
-    };
+    }
+}
+
+fn size(node: &Node) -> Result<usize, Problem> {
+    let bytes = byte_count(node);
     let bytes = bytes.filter(|bytes| (1..=128 << 20).contains(bytes)).and_then(|bytes| bytes.try_into().ok());
     bytes.ok_or_else(|| {
         node.at.problem("expected a size of at most 128MiB").help("write it like `64KiB` or `4MiB`")
@@ -189,5 +193,20 @@ fn journal(node: &Node) -> Result<JournalSettings, Problem> {
     Ok(JournalSettings {
         results: section.read("results", Node::flag)?.unwrap_or(false),
         redact: section.list("redact")?.iter().map(Node::selector).collect::<Result<_, _>>()?,
+        retention: section.read("retention", retention)?.unwrap_or_default(),
+    })
+}
+
+fn retention(node: &Node) -> Result<Retention, Problem> {
+    let section = syntax::RETENTION.read(node)?;
+    // A smaller size is most likely a number whose unit was forgotten, and it would delete the whole journal.
+    let max_size = |node: &Node| {
+        byte_count(node).filter(|bytes| *bytes >= 16 << 10).ok_or_else(|| {
+            node.at.problem("expected a size of at least 16KiB").help("write it like `500MiB` or `10GiB`")
+        })
+    };
+    Ok(Retention {
+        max_age: section.read("max_age", Node::duration)?,
+        max_size: section.read("max_size", max_size)?,
     })
 }
