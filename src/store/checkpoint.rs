@@ -98,35 +98,31 @@ impl Checkpoint {
         lines.map(|line| line.map_err(|error| self.error(error)))
     }
 
-    /// Replaces the folder's checkpoint with one that covers `previous` and the `segments` after it, which end
-    /// at `head`. The segments must be on the disk, and the caller must hold the prune lock.
+    /// Replaces the folder's checkpoint with one that covers `previous` and the `segments` after it, except the
+    /// newest. Those must be on the disk, and the caller must hold the prune lock.
     ///
     /// The input is streamed twice: first to learn which tasks are unfinished, and then to copy their records.
     pub(super) fn write(
         folder: &DataFolder,
         previous: Option<&Self>,
         segments: &[Segment],
-        head: ChainHead,
     ) -> Result<(), JournalError> {
-        let records = || {
+        let Some((newest, closed @ [_, ..])) = segments.split_last() else { return Ok(()) };
+        let head = newest.header()?.previous;
+        let records = |segments| {
             let later = JournalReader::for_state(segment::paths(segments));
             previous.into_iter().flat_map(Self::records).chain(later)
         };
-        let (mut tasks, mut last) = (UnfinishedTasks::default(), None);
-        for record in records() {
+        let mut tasks = UnfinishedTasks::default();
+        for record in records(segments) {
             let record = record?;
-            last = Some(record.chain_head());
             if record.step.is_none() {
                 tasks.track(&record, |_| ());
             }
         }
-        if last != Some(head) {
-            let why = format!(
-                "the segment that starts at record {} does not continue the one before it",
-                head.seq + 1
-            );
-            return Err(JournalError::new(folder.path(), why));
-        }
+        // A task that has finished in the newest segment is left out too, so its end must not be lost.
+        let synced = File::open(&newest.path).and_then(|file| file.sync_data());
+        synced.map_err(|error| JournalError::new(&newest.path, error))?;
         let is_needed = |record: &JournalRecord| {
             let is_unfinished = record.task.as_deref().is_some_and(|task| tasks.has(Family::root_id(task)));
             record.step.is_none() && (is_unfinished || charges_a_ledger(&record.event))
@@ -137,7 +133,7 @@ impl Checkpoint {
             folder.give_to_guard(&file);
             let mut writer = LineWriter { out: BufWriter::new(&file), digest: Digest::default() };
             writer.write(&FirstLine { v: VERSION, seq: head.seq, hash: head.hash })?;
-            for record in records() {
+            for record in records(closed) {
                 let record = record.map_err(io::Error::other)?;
                 if is_needed(&record) {
                     writer.write(&JournalRecord {

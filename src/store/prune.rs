@@ -128,7 +128,7 @@ pub(super) fn prune(
     let unread = count.min(segments.len() - input.segments.len());
     delete(folder, segments, unread)?;
     if wants_checkpoint || count > unread {
-        input.write_checkpoint(folder)?;
+        Checkpoint::write(folder, input.checkpoint.as_ref(), input.segments)?;
         delete(folder, segments.get(unread..).unwrap_or_default(), count - unread)?;
     }
     Ok(())

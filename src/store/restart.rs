@@ -71,12 +71,6 @@ impl<'s> RestartInput<'s> {
     pub(super) fn closed_segments(&self) -> &'s [Segment] {
         self.segments.split_last().map_or(&[], |(_, closed)| closed)
     }
-
-    /// Writes a checkpoint that covers all the closed segments. The caller must hold the prune lock.
-    pub(super) fn write_checkpoint(&self, folder: &DataFolder) -> Result<(), JournalError> {
-        let Some((newest, closed @ [_, ..])) = self.segments.split_last() else { return Ok(()) };
-        Checkpoint::write(folder, self.checkpoint.as_ref(), closed, newest.header()?.previous)
-    }
 }
 
 impl DataFolder {

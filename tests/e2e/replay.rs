@@ -113,11 +113,14 @@ fn segments_continue_each_other_and_separate_traces_do_not() {
     rig.open("notes").close(json!({}));
     let task = rig.open("notes");
     (0..6).for_each(|n| drop(task.call("note", json!(n)).completed()));
+    // A task that finishes after this time is kept whole.
+    let before = rig.folder.records().pop().unwrap()["at"].as_str().unwrap().to_owned();
+    task.close(json!({}));
     rig.stop();
     let files = format!("replay {} --policy policy.yaml --json", rig.folder.segments().join(" "));
     assert_eq!(rig.folder.run(&files).json(), rig.replay(LIBRARY, ""));
 
-    rig.folder.run("log prune data").exits(0);
+    rig.folder.run(&format!("log prune data --before {before}")).exits(0);
     assert!(!fs::exists(rig.folder.path("data/journal-0000000000000001.jsonl")).unwrap());
     assert_eq!(rig.replay(LIBRARY, "data")["totals"]["calls"]["completed"], 12);
 }

@@ -66,7 +66,7 @@ impl Housekeeper {
     }
 }
 
-/// Returns the time at which the next segment becomes too old.
+/// Returns when to run again, which is at the latest when the next segment becomes too old.
 pub(super) fn run(
     folder: &DataFolder,
     conditions: Conditions,
@@ -91,11 +91,13 @@ pub(super) fn run(
     let count = too_old.max(room.map_or(0, |room| count_beyond(&segments, room)));
     if count > 0 || wants_checkpoint {
         prune(folder, &segments, count, wants_checkpoint)?;
+        if count > 0 {
+            tracing::info!(files = count, "retention deleted the journal's oldest files");
+        }
+        // A new checkpoint may be larger than the old one, so the sizes are looked at again.
+        return Ok(now);
     }
-    if count > 0 {
-        tracing::info!(files = count, "retention deleted the journal's oldest files");
-    }
-    match max_age.zip(segments.get(count + 1)) {
+    match max_age.zip(segments.get(1)) {
         Some((age, next)) => Ok(add(next.header()?.began, age)),
         None => Ok(Timestamp::MAX),
     }

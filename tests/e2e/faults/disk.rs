@@ -161,6 +161,10 @@ fn retention_frees_a_full_disk_with_no_operator() {
 fn pruning_and_a_start_work_with_no_room_and_no_reserve() {
     on_a_small_disk("pruning_and_a_start_work_with_no_room_and_no_reserve", "--segment-size 64KiB", |rig| {
         let stop_with_no_room = || {
+            // No restart needs this task's segment, so deleting it makes room for the checkpoint.
+            let finished = rig.open("notes");
+            finished.call("note", json!("x".repeat(70_000))).completed();
+            finished.close(json!({}));
             fill_with_calls(rig);
             rig.stop();
             fill_with_a_file(rig);

@@ -25,6 +25,8 @@ fn retention_by_size_is_not_blocked_by_an_old_open_task_and_follows_a_reload() {
 
     busy.close(json!({}));
     rig.adopt(&format!("{LIBRARY}journal: {{ retention: {{ max_size: 64KiB }} }}"));
+    // This starts a new segment, so that the checkpoint is written again without the task that was closed.
+    rig.open("notes").call("note", json!("x".repeat(10_000))).completed();
     wait_until("the journal to shrink further", || kept(&rig).len() <= 64 << 10);
     rig.restart();
     old.refused("reserve", json!("Room A"), "budget", "budget_spent");
