@@ -261,7 +261,7 @@ impl Metrics {
         for ((kind, status), count) in counts {
             tasks_open.with_label_values(&[kind, status.name()]).set(count);
         }
-        self.journal_up.set(store.journal.ready().is_ok().into());
+        self.journal_up.set(store.journal.is_up().into());
         self.store_up.set(store.is_up().into());
         self.memory_used.set(self.memory.used().try_into().unwrap_or(i64::MAX));
         self.memory_limit.set(self.memory.total().try_into().unwrap_or(i64::MAX));

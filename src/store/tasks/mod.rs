@@ -225,10 +225,11 @@ impl TaskStore {
         completed: Option<bool>,
         expired: bool,
     ) -> Result<bool, StoreError> {
-        let close = |session: &Session, _| {
-            Ok::<_, StoreError>((session.close(&self.policy.load(), completed, expired), ()))
-        };
-        Ok(self.update(task, close).await?.event.is_some())
+        self.journal.writable()?;
+        let close = |root: &Session| Ok((root.close(&self.policy.load(), completed, expired), ()));
+        let appended = self.append::<_, StoreError>(task, &task.id, |it, _, _| close(&it.root)).await?;
+        self.journal.commit(appended.seq).await?;
+        Ok(appended.event.is_some())
     }
 
     /// The outcome of a task that has lately finished.
@@ -284,7 +285,7 @@ impl TaskStore {
         local::end_interrupted(self).await;
     }
 
-    /// Closes the local tasks that have expired. The next checkpoint writes their records.
+    /// Closes the local tasks that have expired. The next flush writes their records.
     pub(crate) fn expire_due(&self, now: Timestamp) {
         self.table.due(now).iter().for_each(|task| local::expire(self, task));
     }

@@ -36,7 +36,7 @@ impl Replica {
                 journal.append(entry.at, Some(&task), Some(step), &entry.event_for_journal());
             }
         }
-        journal.checkpoint()?;
+        journal.flush()?;
         Ok(self.redis.mark_synced(&steps).await?)
     }
 }
