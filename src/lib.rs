@@ -24,6 +24,7 @@ mod fuzz;
 mod html;
 mod lab;
 mod library;
+mod memory;
 mod server;
 mod store;
 mod upstream;

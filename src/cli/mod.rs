@@ -29,6 +29,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 use taskgate_core::{Enforcement, Gate};
 
+use crate::upstream::mcp::watchdog;
+
 const DEFAULT_DATA: &str = "taskgate-data";
 /// This variable has no flag, because a command line is visible in the process list.
 const CONTROL_TOKEN: &str = "TASKGATE_CONTROL_TOKEN";
@@ -80,6 +82,9 @@ enum Cli {
         #[arg(long)]
         cases: bool,
     },
+    /// Stop a child process of the guard when the guard has gone
+    #[command(name = watchdog::SUBCOMMAND, hide = true)]
+    Watchdog,
 }
 
 /// The command did its work and has printed why a check failed. The exit status is 1.
@@ -108,6 +113,7 @@ pub fn main() -> ExitCode {
         Cli::Import(args) => import::run(&args),
         Cli::Vpp(command) => vpp::run(command),
         Cli::Completions { shell } => print_completions(shell),
+        Cli::Watchdog => watchdog::run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     if error.is::<CheckFailed>() {

@@ -8,6 +8,7 @@ mod error;
 pub(crate) mod facts;
 pub(crate) mod lines;
 pub(crate) mod mcp;
+mod parsing;
 mod payload;
 mod pool;
 mod response;

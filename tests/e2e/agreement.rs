@@ -14,7 +14,9 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 use taskgate_core::Enforcement;
-use taskgate_core::testing::{Driver, World, WorldRun, WorldStep, journal_settings, policy_text, seeded, worlds};
+use taskgate_core::testing::{
+    Driver, World, WorldRun, WorldStep, journal_settings, policy_text, seeded, worlds,
+};
 
 const WORLDS_PER_BATCH: usize = 40;
 
@@ -30,10 +32,12 @@ struct Batch {
 /// world has only steps that all the drivers can take.
 fn batches(can_take: fn(&WorldStep) -> bool) -> impl Iterator<Item = Batch> {
     let mut runner = TestRunner::new(seeded());
-    let generator = (prop::collection::vec(worlds(), WORLDS_PER_BATCH), prop::collection::btree_set(1..20_usize, 6));
+    let generator =
+        (prop::collection::vec(worlds(), WORLDS_PER_BATCH), prop::collection::btree_set(1..20_usize, 6));
     journal_settings().into_iter().map(move |journal| {
         let (worlds, restarts) = generator.new_tree(&mut runner).unwrap().current();
-        let is_common = |step: &WorldStep| live::can_take(step) && library::can_take(step) && cases::can_take(step);
+        let is_common =
+            |step: &WorldStep| live::can_take(step) && library::can_take(step) && cases::can_take(step);
         let prepare = |(index, world): (usize, World)| {
             let world = World { journal: journal.clone(), ..world };
             world.keeping_steps(if index % 2 == 0 { is_common } else { can_take })
@@ -53,7 +57,11 @@ impl Batch {
             }
             for ((world, expected), driver) in self.worlds.iter().zip(&self.expected).zip(&mut *drivers) {
                 let Some(step) = world.steps.get(round) else { continue };
-                assert_eq!(driver.play(step), expected.verdicts[round], "at step {round}, {step:?}, of {world:?}");
+                assert_eq!(
+                    driver.play(step),
+                    expected.verdicts[round],
+                    "at step {round}, {step:?}, of {world:?}"
+                );
             }
         }
     }

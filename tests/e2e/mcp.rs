@@ -1,7 +1,11 @@
 //! The MCP door and MCP upstreams, against a scripted server and a bash child.
 
 mod agent;
+mod child_faults;
+mod child_messages;
+mod child_server;
 mod children;
+mod isolation;
 mod methods;
 mod names;
 mod parsing;

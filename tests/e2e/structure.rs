@@ -17,7 +17,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("store", &[]),
 ];
 /// Any module may import these, and they import nothing.
-const LEAVES: &[&str] = &["case_result", "files", "html"];
+const LEAVES: &[&str] = &["case_result", "files", "html", "memory"];
 /// Code in a module with one of these names is test code, and may import anything.
 const TEST_MODULES: &[&str] = &["tests", "testing", "fuzz"];
 

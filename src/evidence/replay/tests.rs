@@ -8,7 +8,9 @@ use taskgate_core::testing::{
 };
 use taskgate_core::{Enforcement, Fate, FateKind, TaskOutcome};
 
-use super::{Caveat, Caveats, OutcomeChange, ReplayObserver, ReplayedTask, Replayer, ReplaySetup, ChangeSubject};
+use super::{
+    Caveat, Caveats, ChangeSubject, OutcomeChange, ReplayObserver, ReplaySetup, ReplayedTask, Replayer,
+};
 use crate::store::{JournalReader, TraceWriter};
 
 #[derive(Default)]
@@ -22,9 +24,10 @@ struct Seen {
 
 impl ReplayObserver for Seen {
     fn change(&mut self, _: usize, change: &OutcomeChange) -> std::io::Result<()> {
-        let fails_only_in_extraction = [change.was, change.now].map(|it| it.outcome).contains(&FateKind::Failed)
-            && !change.was.is_held_back()
-            && !change.now.is_held_back();
+        let fails_only_in_extraction =
+            [change.was, change.now].map(|it| it.outcome).contains(&FateKind::Failed)
+                && !change.was.is_held_back()
+                && !change.now.is_held_back();
         assert!(change.gate.is_some() || fails_only_in_extraction, "no gate is responsible for {change:?}");
         if let ChangeSubject::Call { call, .. } = change.subject {
             self.changed.push(call);
@@ -45,7 +48,8 @@ fn replay(recorded: &WorldRun, under: &World, now: Enforcement) -> Seen {
     recorded.events.iter().for_each(|timed| trace.write(timed.at, Some("t"), &timed.event).unwrap());
     let (file, _) = trace.finish().unwrap();
     let (policy, runs) = (under.policy(), [now]);
-    let mut replayer = Replayer::new(ReplaySetup { policy: &policy, runs: &runs, keep_steps: true }, Seen::default());
+    let mut replayer =
+        Replayer::new(ReplaySetup { policy: &policy, runs: &runs, keep_steps: true }, Seen::default());
     JournalReader::new([file.path().to_owned()]).for_each(|record| replayer.feed(record.unwrap()).unwrap());
     let (mut summary, seen) = replayer.finish().unwrap();
     Seen { caveats: summary.runs.remove(0).caveats, ..seen }
@@ -68,8 +72,9 @@ fn fates(run: &WorldRun, count: usize) -> Vec<Fate> {
 
 /// The same task under the other world's grants. No person is asked, since who is asked depends on the grants.
 fn under_two_policies(world: World, other: World) -> (World, World) {
-    let mut world = World { journal: json!({"results": true}), ..world }
-        .keeping_steps(|step| !matches!(step, WorldStep::Decide { .. } | WorldStep::Replies(_) | WorldStep::Report { .. }));
+    let mut world = World { journal: json!({"results": true}), ..world }.keeping_steps(|step| {
+        !matches!(step, WorldStep::Decide { .. } | WorldStep::Replies(_) | WorldStep::Report { .. })
+    });
     for step in &mut world.steps {
         if let WorldStep::Call(call) = step {
             call.approver = None;

@@ -12,7 +12,7 @@ use taskgate_core::{Availability, Call, Enforcement, Gate, ToolLookup};
 use super::send::{CallSource, Forward};
 use super::{ActivePolicy, Task};
 use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra};
-use crate::upstream::mcp::{McpCaller, ToolCatalog};
+use crate::upstream::mcp::{CallerTask, McpCaller, ToolCatalog};
 
 /// A server's list of tools that is at most this old is shown without asking the server again.
 const FRESH_LIST: Duration = Duration::from_millis(100);
@@ -77,6 +77,7 @@ impl<'a> TaskTools<'a> {
         for (name, server) in
             self.active.servers.iter().filter(|(name, _)| !is_in_policy || self.goes_to(action, name))
         {
+            let server = server.for_task(&self.task.id);
             // A call that will be refused anyway is no reason to ask the server for a new list.
             let last = server.last_catalog(era).filter(|_| !self.may_use(action));
             let mut catalog = if last.is_some() { last } else { server.catalog(era).await.ok() };
@@ -105,8 +106,9 @@ impl<'a> TaskTools<'a> {
         }
     }
 
-    /// Takes from an MCP client's request whatever the task does not let this server use.
+    /// Ties an MCP client's request to the task, and takes from it whatever the task does not let this server use.
     pub(super) fn restrict(self, caller: &mut McpCaller, upstream: &str) {
+        caller.task = Some(CallerTask { id: Arc::clone(&self.task.id), ended: self.task.ended() });
         let may_ask =
             |method| self.enforcement.shadow || (self.may_use(method) && self.goes_to(method, upstream));
         caller.capabilities.retain(|capability, _| {
@@ -132,6 +134,7 @@ impl<'a> TaskTools<'a> {
     /// because nobody has accepted its new description.
     pub(crate) async fn list(self, era: ProtocolEra) -> Vec<Value> {
         let asked = self.active.servers.iter().map(async |(name, server)| {
+            let server = server.for_task(&self.task.id);
             let catalog =
                 server.catalog_within(era, FRESH_LIST).await.ok().or_else(|| server.last_catalog(era))?;
             Some((name.clone(), catalog.tools.clone()))
@@ -193,7 +196,8 @@ impl<'a> TaskTools<'a> {
     /// A tool as its server last listed it.
     pub(crate) fn last_listed(self, action: &str, era: ProtocolEra) -> Option<Arc<ToolDefinition>> {
         self.active.policy.tools.candidates(action).filter_map(|tool| tool.mcp.as_ref()).find_map(|tool| {
-            let catalog = self.active.servers.get(&tool.upstream)?.last_catalog(era)?;
+            let catalog =
+                self.active.servers.get(&tool.upstream)?.for_task(&self.task.id).last_catalog(era)?;
             catalog.tools.get(tool.remote(action)).cloned()
         })
     }

@@ -21,7 +21,7 @@ use super::session::{ClientSession, McpClient, QUEUE_SIZE};
 use super::task::TaskContext;
 use crate::server::guard::{self, CallReply, CallSource, Rejection};
 use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra, RpcMessage, code, error, meta};
-use crate::upstream::mcp::{InputRequests, McpCaller, ServerEvent};
+use crate::upstream::mcp::{InputRequests, McpCaller, Notification, ServerEvent};
 
 const MAX_PAUSED_CALLS: usize = 256;
 /// This is a little longer than the guard keeps a server waiting.
@@ -81,9 +81,7 @@ impl CallRelay {
                 }
             };
             match event {
-                ServerEvent::Notice { method, params } => {
-                    self.notify(request, call.withhold_text, method, params, client).await
-                }
+                ServerEvent::Notice(notice) => self.notify(request, call.withhold_text, notice, client).await,
                 ServerEvent::Ask(ask) if request.era == ProtocolEra::Legacy => {
                     server_requests::forward(context, client, ask).await
                 }
@@ -96,8 +94,8 @@ impl CallRelay {
         };
         request.cancelled = call.cancel.is_cancelled() && !context.closing.is_cancelled();
         while let Ok(event) = call.events.try_recv() {
-            if let ServerEvent::Notice { method, params } = event {
-                self.notify(request, call.withhold_text, method, params, client).await;
+            if let ServerEvent::Notice(notice) = event {
+                self.notify(request, call.withhold_text, notice, client).await;
             }
         }
         response::from_reply(reply, request.method == mcp::CALL, || context.allowed_actions())
@@ -115,6 +113,7 @@ impl CallRelay {
         let ((sender, events), cancel) = (mpsc::channel(QUEUE_SIZE), CancellationToken::new());
         let caller = McpCaller {
             era: request.era,
+            task: None,
             capabilities,
             sessions: Arc::clone(&session.links),
             events: Some(sender),
@@ -138,10 +137,13 @@ impl CallRelay {
         &self,
         request: &McpRequest,
         withhold_text: bool,
-        method: String,
-        mut params: Params,
+        notice: Notification,
         client: &McpClient,
     ) {
+        if !notice.fits_in(&client.sender) {
+            return;
+        }
+        let Notification { method, mut params, .. } = notice;
         // A legacy server sends logs unasked, but a stateless client gets them only if it named a level.
         let is_unwanted_log = method == mcp::LOG
             && request.era == ProtocolEra::Modern

@@ -13,7 +13,7 @@ use super::task::TaskContext;
 use crate::server::guard;
 use crate::store::{StoreError, StoredSessions};
 use crate::upstream::mcp::protocol::{self as mcp, Params, RpcMessage};
-use crate::upstream::mcp::{ServerEvent, UpstreamSessions};
+use crate::upstream::mcp::{Notification, ServerEvent, UpstreamSessions};
 
 /// Beyond this many, the task's oldest session ends, and its client has to start another.
 const MAX_SESSIONS: usize = 64;
@@ -111,15 +111,17 @@ async fn forward_events(
     loop {
         let event = tokio::select! {
             Some(event) = events.recv() => event,
-            Ok(()) = reloads.changed() => ServerEvent::Notice { method: mcp::TOOLS_CHANGED.to_owned(), params: Params::new() },
+            Ok(()) = reloads.changed() => {
+                ServerEvent::Notice(Notification { method: mcp::TOOLS_CHANGED.to_owned(), params: Params::new(), size: 0 })
+            }
             else => return,
         };
         let Some(sender) = session.state.lock().stream.clone() else { continue };
         match event {
-            ServerEvent::Notice { method, params } if context.may_receive(&method) => {
-                let _ = sender.try_send(RpcMessage::Notice { method, params });
+            ServerEvent::Notice(notice) if notice.fits_in(&sender) && context.may_receive(&notice.method) => {
+                let _ = sender.try_send(RpcMessage::Notice { method: notice.method, params: notice.params });
             }
-            ServerEvent::Notice { .. } => {}
+            ServerEvent::Notice(_) => {}
             ServerEvent::Ask(ask) => {
                 server_requests::forward(&context, &McpClient { session: Arc::clone(&session), sender }, ask)
                     .await

@@ -4,11 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use futures_util::StreamExt;
 use taskgate_core::ParseError;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{Semaphore, mpsc};
-use tokio_util::codec::FramedRead;
 use tokio_util::sync::CancellationToken;
 
 use super::methods;
@@ -17,7 +15,7 @@ use super::session::{McpClient, QUEUE_SIZE};
 use super::sessions::McpSessions;
 use super::task::TaskContext;
 use crate::server::guard::{Guard, Task};
-use crate::upstream::lines::LineCodec;
+use crate::upstream::lines::LineReader;
 use crate::upstream::mcp::protocol::{RpcMessage, code, error};
 
 /// How long the requests in progress may take after the client has closed standard input.
@@ -37,12 +35,12 @@ pub(crate) async fn serve(guard: Arc<Guard>, task: Arc<Task>) -> anyhow::Result<
 
     let slots = Arc::new(Semaphore::new(MAX_CONCURRENT_REQUESTS));
     let too_large = || ParseError::too_large(format!("larger than the limit of {} bytes", limits.body));
-    let mut lines = FramedRead::new(tokio::io::stdin(), LineCodec::up_to(limits.body));
-    while let Some(line) = lines.next().await.transpose()? {
-        if line.as_ref().is_some_and(|line| line.trim_ascii().is_empty()) {
+    let mut lines = LineReader::new(tokio::io::stdin(), limits.body);
+    while let Some(line) = lines.next(|_| {}).await? {
+        if line.as_ref().is_ok_and(|line| line.trim_ascii().is_empty()) {
             continue;
         }
-        let request = match request::parse(line.ok_or_else(too_large), limits.depth) {
+        let request = match request::parse(line.map(Into::into).map_err(|_| too_large()), limits.depth) {
             Ok(RpcMessage::Request { id, method, params }) => McpRequest::new(id, method, params, None),
             Ok(message) => {
                 client.session.receive(message);

@@ -54,7 +54,7 @@ impl TaskContext {
             mcp::LOG => &[mcp::SET_LEVEL],
             "notifications/resources/list_changed" => &["resources/list"],
             "notifications/prompts/list_changed" => &["prompts/list"],
-            "notifications/resources/updated" => &["resources/subscribe", mcp::LISTEN],
+            mcp::RESOURCE_UPDATED => &["resources/subscribe", mcp::LISTEN],
             "notifications/subscriptions/acknowledged" => &[mcp::LISTEN],
             "notifications/elicitation/complete" => &["elicitation/create"],
             _ => &[],

@@ -14,6 +14,8 @@ pub(crate) struct ChildCommand {
     pub(crate) env: Vec<(String, String)>,
     pub(crate) cwd: PathBuf,
     pub(crate) timeout: Duration,
+    /// Whether each task gets a process of its own.
+    pub(crate) isolates_tasks: bool,
     /// Values that may be secrets. They are kept out of the log if the child prints them.
     pub(crate) hidden: Vec<String>,
 }
@@ -40,6 +42,8 @@ pub(super) fn read(
     let env: Vec<_> = env.collect::<Result<_, Problem>>()?;
     let cwd = folder.join(section.read("cwd", &mut text)?.unwrap_or_else(|| ".".to_owned()));
     hidden.extend(env.iter().map(|(_, value)| value.clone()));
-    let command = ChildCommand { argv, env, cwd, timeout: timeout(section, secrets)?, hidden };
+    let isolates_tasks = section.read("isolate", |node| node.choice(&[("task", true)]))?.unwrap_or(false);
+    let command =
+        ChildCommand { argv, env, cwd, timeout: timeout(section, secrets)?, isolates_tasks, hidden };
     Ok((!matches!(secrets, Secrets::Unneeded)).then_some(command))
 }

@@ -45,7 +45,7 @@ pub(super) fn read(node: &Node, folder: &Path, secrets: Secrets) -> Result<Optio
         return Err(section.at.problem(format!("an upstream needs exactly one of {}", names(KINDS))));
     };
     if kind != "command" {
-        section.forbid(&["env", "cwd"], "is for a `command`")?;
+        section.forbid(&["env", "cwd", "isolate"], "is for a `command`")?;
     }
     let endpoint = || http::read(&section, kind, folder, secrets);
     if matches!(kind, "openai" | "anthropic") {

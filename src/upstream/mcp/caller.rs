@@ -9,12 +9,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::connection::ConnectionSlot;
 use super::protocol::{Params, ProtocolEra};
-use super::request::{RequestOrigin, ServerEvent};
+use super::request::{CallerTask, RequestOrigin, ServerEvent};
 
 /// The default caller wants nothing but the result.
 #[derive(Clone, Default)]
 pub(crate) struct McpCaller {
     pub(crate) era: ProtocolEra,
+    /// This is `None` when the guard itself is the caller.
+    pub(crate) task: Option<CallerTask>,
     /// The client's capabilities, reduced to those that the task lets the server use.
     pub(crate) capabilities: Params,
     pub(crate) sessions: Arc<UpstreamSessions>,
@@ -38,6 +40,7 @@ pub(crate) struct UpstreamSessions {
 impl McpCaller {
     pub(super) fn origin(&self) -> RequestOrigin<'_> {
         RequestOrigin {
+            task: self.task.as_ref().map(|task| &task.id),
             client_id: Arc::as_ptr(&self.sessions).addr(),
             capabilities: Some(&self.capabilities),
             events: self.events.as_ref(),

@@ -19,6 +19,7 @@ use crate::upstream::error::SendError;
 const MAX_TOOLS: usize = 10_000;
 const NOT_LISTED: SendError = SendError::NeverSent("the tool's server did not list its tools");
 
+#[derive(Clone)]
 pub(crate) struct ToolCatalog {
     pub(crate) tools: ToolList,
     /// The server's capabilities, and the era in which it reported them.
@@ -44,6 +45,17 @@ impl CatalogCache {
         Self { pins: Arc::clone(&self.pins), ..Self::default() }
     }
 
+    /// Returns the cache for one task's own child process. It starts with a copy of the pins, so that what
+    /// one task makes its process list never affects another. Its catalog is out of date from the start.
+    pub(super) fn for_another_child(&self) -> Self {
+        let outdated = self
+            .legacy
+            .load_full()
+            .map(|catalog| Arc::new(ToolCatalog { tools_version: u64::MAX, ..ToolCatalog::clone(&catalog) }));
+        let pins = Arc::new(self.pins.lock().clone().into());
+        Self { legacy: outdated.into(), pins, ..Self::default() }
+    }
+
     pub(super) fn slot(&self, connector: &McpConnector, era: ProtocolEra) -> &ArcSwapOption<ToolCatalog> {
         if era == ProtocolEra::Modern && connector.is_url() { &self.modern } else { &self.legacy }
     }
@@ -64,6 +76,7 @@ impl CatalogCache {
         if let Some(catalog) = slot.load_full().filter(is_current) {
             return Ok(catalog);
         }
+        connector.server.wait_for_health_check().await?;
         let refresh = async {
             let _lock = self.refresh_lock.lock().await;
             if let Some(catalog) = slot.load_full().filter(is_current) {

@@ -6,15 +6,14 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use taskgate_core::policy::Policy;
-use tokio_util::task::TaskTracker;
 
 use super::caller::McpCaller;
-use super::child;
+use super::child::ChildLauncher;
 use super::connection::{ConnectionSlot, McpConnection, McpTransport, ServerInfo};
 use super::http::HttpTransport;
 use super::protocol::{self as mcp, Params, ProtocolEra};
 use crate::upstream::client::HttpClient;
-use crate::upstream::config::{ChildCommand, McpEndpoint};
+use crate::upstream::config::McpEndpoint;
 use crate::upstream::error::SendError;
 
 /// A child that exits at once is not restarted more often than this.
@@ -30,31 +29,42 @@ pub(super) struct McpConnector {
     /// All callers share the connection to a child process, or to a URL in the modern era.
     shared: ConnectionSlot,
     unsupported_era: Mutex<Option<ProtocolEra>>,
-    children: TaskTracker,
     last_start: Mutex<Option<Instant>>,
 }
 
+#[derive(Clone)]
 enum ServerAddress {
     Url(Arc<HttpClient>),
-    Command(ChildCommand),
+    Command(Arc<ChildLauncher>),
 }
 
 impl McpConnector {
     pub(super) fn new(name: &str, endpoint: &McpEndpoint, policy: &Policy) -> Result<Self, String> {
         let (address, timeout) = match endpoint {
             McpEndpoint::Url(url) => (ServerAddress::Url(Arc::new(HttpClient::new(name, url)?)), url.timeout),
-            McpEndpoint::Command(command) => (ServerAddress::Command(command.clone()), command.timeout),
+            McpEndpoint::Command(command) => {
+                (ServerAddress::Command(Arc::new(ChildLauncher::new(name, command))), command.timeout)
+            }
         };
-        let max_message_size = policy.limits.result;
-        let server = ServerInfo { name: name.to_owned(), timeout, max_message_size, tools_version: 0.into() };
-        let own = McpCaller { capabilities: may_ask(policy, name), ..McpCaller::default() };
-        let (shared, unsupported_era, children, last_start) = Default::default();
-        Ok(Self { server: server.into(), address, own, shared, unsupported_era, children, last_start })
+        let server = ServerInfo::new(name, timeout, policy.limits.result);
+        Ok(Self::unconnected(server, address, may_ask(policy, name)))
+    }
+
+    /// Returns a connector with the same settings, which starts a child process of its own.
+    pub(super) fn for_another_child(&self) -> Self {
+        let server = ServerInfo::new(&self.server.name, self.server.timeout, self.server.max_message_size);
+        Self::unconnected(server, self.address.clone(), self.own.capabilities.clone())
+    }
+
+    fn unconnected(server: Arc<ServerInfo>, address: ServerAddress, capabilities: Params) -> Self {
+        let own = McpCaller { capabilities, ..McpCaller::default() };
+        let (shared, unsupported_era, last_start) = Default::default();
+        Self { server, address, own, shared, unsupported_era, last_start }
     }
 
     /// Returns true if both would run the same command with the same settings.
     pub(super) fn runs_same_child(&self, other: &Self) -> bool {
-        matches!((&self.address, &other.address), (ServerAddress::Command(a), ServerAddress::Command(b)) if a == b)
+        matches!((&self.address, &other.address), (ServerAddress::Command(a), ServerAddress::Command(b)) if a.command == b.command)
             && self.own.capabilities == other.own.capabilities
             && self.server.max_message_size == other.server.max_message_size
     }
@@ -66,9 +76,10 @@ impl McpConnector {
 
     /// Returns a connection in the caller's era if the server supports it, and otherwise in the other era.
     pub(super) async fn connect(&self, caller: &McpCaller) -> Result<Arc<McpConnection>, SendError> {
+        self.server.wait_for_health_check().await?;
         let connect = async {
             let client = match &self.address {
-                ServerAddress::Command(command) => return self.connect_to_child(command).await,
+                ServerAddress::Command(launcher) => return self.connect_to_child(launcher).await,
                 ServerAddress::Url(client) => client,
             };
             let first = self.unsupported_era.lock().map_or(caller.era, ProtocolEra::other);
@@ -117,7 +128,7 @@ impl McpConnector {
     }
 
     /// The legacy handshake is tried first, as some servers exit on any request that comes before it.
-    async fn connect_to_child(&self, command: &ChildCommand) -> Result<Arc<McpConnection>, SendError> {
+    async fn connect_to_child(&self, launcher: &ChildLauncher) -> Result<Arc<McpConnection>, SendError> {
         let mut slot = self.shared.lock().await;
         if let Some(connection) = slot.as_ref().filter(|it| !it.closed.is_cancelled()) {
             return Ok(Arc::clone(connection));
@@ -126,7 +137,7 @@ impl McpConnector {
         tokio::time::sleep(pause.unwrap_or_default()).await;
         *self.last_start.lock() = Some(Instant::now());
         self.server.tools_version.fetch_add(1, Ordering::Relaxed);
-        let connection = child::start(command, &self.server, &self.children).map_err(|error| {
+        let connection = launcher.start(&self.server).await.map_err(|error| {
             let upstream = &self.server.name;
             tracing::warn!(upstream, "the `command` cannot be run, or its `cwd` entered: {error}");
             SendError::NeverSent("the tool's server could not be started")
@@ -137,6 +148,11 @@ impl McpConnector {
             }
         }
         Err(NO_COMMON_ERA)
+    }
+
+    /// Whether the upstream has `isolate: task`.
+    pub(super) fn isolates_tasks(&self) -> bool {
+        matches!(&self.address, ServerAddress::Command(launcher) if launcher.command.isolates_tasks)
     }
 
     pub(super) fn is_url(&self) -> bool {
@@ -161,12 +177,13 @@ impl McpConnector {
     }
 
     pub(super) async fn stop(&self) {
+        if let ServerAddress::Command(launcher) = &self.address {
+            return launcher.stop().await;
+        }
         if let Some(connection) = self.shared.lock().await.take() {
             connection.closed.cancel();
         }
         self.own.sessions.slot(&self.server.name).lock().await.take();
-        self.children.close();
-        self.children.wait().await;
     }
 }
 

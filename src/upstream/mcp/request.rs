@@ -1,10 +1,15 @@
 //! A request to an MCP server, and everything that the server can send back.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::protocol::{self as mcp, Params, ProtocolEra, meta};
+
+/// No notification that takes more memory than this is passed on. See [`Notification::fits_in`].
+const NOTIFICATION_MEMORY: usize = 2 << 20;
 
 pub(super) struct OutgoingRequest<'a> {
     pub(super) era: ProtocolEra,
@@ -18,6 +23,8 @@ pub(super) struct OutgoingRequest<'a> {
 /// What a connection needs to know about the client for which it sends a request.
 #[derive(Clone, Copy, Default)]
 pub(super) struct RequestOrigin<'a> {
+    /// The id of the task. The guard's own requests have none.
+    pub(super) task: Option<&'a Arc<str>>,
     /// Tells one client from another.
     pub(super) client_id: usize,
     pub(super) capabilities: Option<&'a Params>,
@@ -25,6 +32,14 @@ pub(super) struct RequestOrigin<'a> {
     pub(super) cancel: Option<&'a CancellationToken>,
     pub(super) wants_progress: bool,
     pub(super) log_level: Option<&'a Value>,
+}
+
+/// The task for which a request is sent.
+#[derive(Clone)]
+pub(crate) struct CallerTask {
+    pub(crate) id: Arc<str>,
+    /// This is cancelled when the task is closed or expires.
+    pub(crate) ended: CancellationToken,
 }
 
 pub(crate) struct McpResponse {
@@ -36,8 +51,16 @@ pub(crate) struct McpResponse {
 
 /// What a server sends besides a response. It has not been checked against the task's grants yet.
 pub(crate) enum ServerEvent {
-    Notice { method: String, params: Params },
+    Notice(Notification),
     Ask(InputRequests),
+}
+
+#[derive(Clone)]
+pub(crate) struct Notification {
+    pub(crate) method: String,
+    pub(crate) params: Params,
+    /// An estimate of the memory that it takes.
+    pub(crate) size: usize,
 }
 
 /// A server's requests to the client, such as for sampling or elicitation.
@@ -71,8 +94,35 @@ impl OutgoingRequest<'_> {
     }
 }
 
+impl Notification {
+    /// The longer a queue is, the smaller a notification must be to join it: the nth may take an nth of
+    /// [`NOTIFICATION_MEMORY`]. A queue of 256 therefore holds under 13 MiB.
+    pub(crate) fn fits_in<T>(&self, queue: &mpsc::Sender<T>) -> bool {
+        self.size <= NOTIFICATION_MEMORY / (queue.max_capacity() - queue.capacity() + 1)
+    }
+}
+
 impl McpResponse {
     pub(super) fn new(answer: Result<Value, Value>) -> Self {
         Self { answer, status: None }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_queue_that_nobody_reads_holds_a_bounded_amount() {
+        let (queue, _receiver) = mpsc::channel(256);
+        let mut held = 0;
+        // Each notification is the largest that still fits.
+        for size in (0..=4 * NOTIFICATION_MEMORY).rev().step_by(64) {
+            let notice = Notification { method: String::new(), params: Params::new(), size };
+            while notice.fits_in(&queue) && queue.try_send(()).is_ok() {
+                held += size;
+            }
+        }
+        assert!(queue.capacity() == 0 && held < 13 << 20, "{held}");
     }
 }

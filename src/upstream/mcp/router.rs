@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use taskgate_core::Digest;
 use tokio::sync::{mpsc, oneshot};
 
 use super::protocol::{self as mcp, Params, meta};
-use super::request::{RequestOrigin, ServerEvent};
+use super::request::{Notification, RequestOrigin, ServerEvent};
+use super::subscribers::Subscribers;
+use crate::upstream::error::SendError;
 
 /// Yields a request's result, or its JSON-RPC error object.
 pub(super) type ResponseReceiver = oneshot::Receiver<Result<Value, Value>>;
@@ -17,16 +20,29 @@ pub(super) type ResponseReceiver = oneshot::Receiver<Result<Value, Value>>;
 pub(super) struct MessageRouter {
     last_id: u64,
     pending: HashMap<u64, PendingRequest>,
-    /// The client of a connection that is not shared.
+    served: ServedTasks,
+    /// On a connection that belongs to one task, the client that gets what is sent outside any request.
     pub(super) only_client: Option<mpsc::WeakSender<ServerEvent>>,
-    /// Each client of a shared connection, and the resources that it subscribed to.
-    clients: Vec<(mpsc::WeakSender<ServerEvent>, Vec<Value>)>,
+    pub(super) subscribers: Subscribers,
+}
+
+/// The tasks that have ever sent a request on a connection.
+#[derive(Default)]
+enum ServedTasks {
+    #[default]
+    None,
+    One(Arc<str>),
+    Several,
 }
 
 struct PendingRequest {
-    client_id: usize,
+    /// This is `None` for the guard's own requests.
+    client_id: Option<usize>,
+    is_subscription: bool,
     recipient: Option<Recipient>,
     response: Option<oneshot::Sender<Result<Value, Value>>>,
+    /// Why the response that came could not be used.
+    failure: Option<SendError>,
 }
 
 #[derive(Clone)]
@@ -41,21 +57,29 @@ impl MessageRouter {
     pub(super) fn register(
         &mut self,
         origin: RequestOrigin,
+        is_subscription: bool,
         awaiting_input: &Arc<()>,
     ) -> (u64, ResponseReceiver) {
+        if let Some(task) = origin.task {
+            let is_alone = self.has_served_only(task);
+            self.served = if is_alone { ServedTasks::One(Arc::clone(task)) } else { ServedTasks::Several };
+        }
         let (sender, receiver) = oneshot::channel();
         let recipient = origin
             .events
             .cloned()
             .map(|events| Recipient { events, _awaiting_input: Arc::clone(awaiting_input) });
+        let client_id = origin.task.map(|_| origin.client_id);
+        let request =
+            PendingRequest { client_id, is_subscription, recipient, response: Some(sender), failure: None };
         self.last_id += 1;
-        let request = PendingRequest { client_id: origin.client_id, recipient, response: Some(sender) };
         self.pending.insert(self.last_id, request);
         (self.last_id, receiver)
     }
 
-    pub(super) fn unregister(&mut self, id: u64) {
-        self.pending.remove(&id);
+    /// Returns true if the server has not responded to the request.
+    pub(super) fn unregister(&mut self, id: u64) -> bool {
+        self.pending.remove(&id).is_some_and(|request| request.response.is_some())
     }
 
     pub(super) fn respond(&mut self, id: Option<u64>, answer: Result<Value, Value>) {
@@ -64,32 +88,48 @@ impl MessageRouter {
         }
     }
 
-    /// Remembers a client of a shared connection, and updates its resource subscriptions.
-    pub(super) fn track_client(
-        &mut self,
-        client: &mpsc::Sender<ServerEvent>,
-        method: &str,
-        uri: Option<&Value>,
-    ) {
-        self.clients.retain(|(known, _)| known.strong_count() > 0);
-        let is_client = |known: mpsc::Sender<ServerEvent>| known.same_channel(client);
-        let at = self.clients.iter().position(|(known, _)| known.upgrade().is_some_and(is_client));
-        let mut uris = at.map(|at| self.clients.swap_remove(at).1).unwrap_or_default();
-        if matches!(method, "resources/subscribe" | "resources/unsubscribe") {
-            uris.retain(|known| Some(known) != uri);
-            uris.extend(uri.filter(|_| method == "resources/subscribe").cloned());
+    /// Closes a request's channel without a response. Its receiver learns why from [`Self::take_failure`].
+    pub(super) fn fail(&mut self, id: u64, failure: SendError) {
+        if let Some(request) = self.pending.get_mut(&id) {
+            (request.response, request.failure) = (None, Some(failure));
         }
-        self.clients.push((client.downgrade(), uris));
     }
 
-    /// A message is for the request on whose stream it came, or else for the only client that it can be
-    /// meant for. If two clients have pending requests, it could be for either, so it goes to neither.
-    pub(super) fn recipient(&self, stream_of: Option<u64>) -> Option<Recipient> {
-        if let Some(id) = stream_of {
+    pub(super) fn take_failure(&mut self, id: u64) -> Option<SendError> {
+        self.pending.get_mut(&id)?.failure.take()
+    }
+
+    /// Whether some task waits for a response. A subscription expects none, so it does not count.
+    pub(super) fn has_calls(&self) -> bool {
+        self.pending.values().any(|request| request.client_id.is_some() && !request.is_subscription)
+    }
+
+    /// Whether no other task has ever sent a request on this connection.
+    pub(super) fn has_served_only(&self, task: &str) -> bool {
+        match &self.served {
+            ServedTasks::None => true,
+            ServedTasks::One(served) => **served == *task,
+            ServedTasks::Several => false,
+        }
+    }
+
+    pub(super) fn has_served_several_tasks(&self) -> bool {
+        matches!(self.served, ServedTasks::Several)
+    }
+
+    /// A message is for the request that it is tied to. Any other could be about any request that the server
+    /// has ever had, even a finished one, so it is delivered only if all of those came from one task. If
+    /// two clients of that task are waiting, it goes to neither.
+    pub(super) fn recipient(&self, request_id: Option<u64>) -> Option<Recipient> {
+        if let Some(id) = request_id {
             return self.pending.get(&id)?.recipient.clone();
         }
-        match self.pending.iter().max_by_key(|(id, _)| **id) {
-            Some((_, newest)) if self.pending.values().all(|it| it.client_id == newest.client_id) => {
+        if self.has_served_several_tasks() {
+            return None;
+        }
+        let mut waiting = self.pending.iter().filter(|(_, request)| request.client_id.is_some());
+        match waiting.clone().max_by_key(|(id, _)| **id) {
+            Some((_, newest)) if waiting.all(|(_, it)| it.client_id == newest.client_id) => {
                 newest.recipient.clone()
             }
             Some(_) => None,
@@ -100,26 +140,42 @@ impl MessageRouter {
         }
     }
 
-    pub(super) fn notify(&self, method: String, params: Params, stream_of: Option<u64>) {
-        let request_id = match method.as_str() {
-            mcp::PROGRESS => params.get(meta::PROGRESS),
-            _ => params.get("_meta").and_then(|it| it.get(meta::SUBSCRIPTION)),
+    /// `stream_of` is the request whose response stream carried the notification.
+    pub(super) fn notify(&self, mut notice: Notification, stream_of: Option<u64>) {
+        let request_id = match notice.method.as_str() {
+            mcp::PROGRESS => notice.params.get(meta::PROGRESS).cloned(),
+            _ => notice.params.get("_meta").and_then(|it| it.get(meta::SUBSCRIPTION)).cloned(),
         };
-        let is_update = method == "notifications/resources/updated";
-        let one = |recipient: Option<Recipient>| Vec::from_iter(recipient.map(|it| it.events));
-        let channels = match request_id {
-            Some(id) => one(id.as_u64().and_then(|id| self.recipient(Some(id)))),
-            None if stream_of.is_none() && (is_update || method.ends_with("/list_changed")) => {
-                let wants =
-                    |uris: &[Value]| !is_update || params.get("uri").is_some_and(|it| uris.contains(it));
-                let clients = self.clients.iter().filter(|(_, uris)| wants(uris)).map(|(client, _)| client);
-                clients.chain(&self.only_client).filter_map(mpsc::WeakSender::upgrade).collect()
-            }
-            None => one(self.recipient(stream_of)),
-        };
-        for events in channels {
-            // A slow client misses notifications, so that it never delays the others.
-            let _ = events.try_send(ServerEvent::Notice { method: method.clone(), params: params.clone() });
+        let is_list_change = notice.method.ends_with("/list_changed");
+        if is_list_change {
+            // Many tasks can receive this notification, so it must carry none of the server's text.
+            let kept = request_id.as_ref().map(|id| ("_meta".to_owned(), json!({ meta::SUBSCRIPTION: id })));
+            notice.params = Params::from_iter(kept);
         }
+        let one = |recipient: Option<Recipient>| Vec::from_iter(recipient.map(|it| it.events));
+        let channels = match (request_id, stream_of) {
+            (Some(id), _) => one(id.as_u64().and_then(|id| self.recipient(Some(id)))),
+            (None, None) if is_list_change => self.with_only_client(self.subscribers.all()),
+            (None, None) if notice.method == mcp::RESOURCE_UPDATED => {
+                // A subscriber learns that the resource changed, and nothing of the call that changed it.
+                notice.params.retain(|key, _| key == "uri" || self.only_client.is_some());
+                let uri = notice.params.get("uri").and_then(Value::as_str).map(Digest::of);
+                self.with_only_client(uri.map(|uri| self.subscribers.of_resource(uri)).unwrap_or_default())
+            }
+            (None, _) => one(self.recipient(stream_of)),
+        };
+        // A slow client misses notifications, so that it never delays the others.
+        for events in channels.iter().filter(|events| notice.fits_in(events)) {
+            let _ = events.try_send(ServerEvent::Notice(notice.clone()));
+        }
+    }
+
+    fn with_only_client(
+        &self,
+        mut clients: Vec<mpsc::Sender<ServerEvent>>,
+    ) -> Vec<mpsc::Sender<ServerEvent>> {
+        let only = self.only_client.as_ref().and_then(mpsc::WeakSender::upgrade);
+        clients.extend(only.filter(|only| !clients.iter().any(|client| client.same_channel(only))));
+        clients
     }
 }

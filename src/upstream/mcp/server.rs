@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
+use taskgate_core::Digest;
 use taskgate_core::policy::{Policy, ToolDefinition};
 
 use super::caller::McpCaller;
 use super::catalog::{CatalogCache, ToolCatalog};
-use super::connection::McpTransport;
+use super::connection::{McpConnection, McpTransport};
 use super::connector::McpConnector;
+use super::isolation::TaskServers;
 use super::protocol::{self as mcp, Params, ProtocolEra, code, error};
 use super::request::{McpResponse, OutgoingRequest};
 use crate::upstream::config::McpEndpoint;
@@ -25,11 +27,13 @@ const DEFERRED: SendError =
 pub(crate) struct McpServer {
     connector: McpConnector,
     catalogs: CatalogCache,
+    /// With `isolate: task`, calls go to these servers, and this one's process only lists the tools.
+    by_task: Option<TaskServers<Self>>,
 }
 
 impl McpServer {
     /// Does not contact the server. `previous` is this upstream before a reload. Its pinned tools are
-    /// kept, and so is its child process if the settings have not changed.
+    /// kept, and so are its child processes if the settings have not changed.
     pub(crate) fn new(
         name: &str,
         endpoint: &McpEndpoint,
@@ -41,7 +45,13 @@ impl McpServer {
             return Ok(Arc::clone(unchanged));
         }
         let catalogs = previous.map(|previous| previous.catalogs.after_reload()).unwrap_or_default();
-        Ok(Arc::new(Self { connector, catalogs }))
+        let by_task = connector.isolates_tasks().then(TaskServers::new);
+        Ok(Arc::new(Self { connector, catalogs, by_task }))
+    }
+
+    /// Returns the server whose list of tools applies to a task. That is the task's own, if it has one yet.
+    pub(crate) fn for_task(self: &Arc<Self>, task: &str) -> Arc<Self> {
+        self.by_task.as_ref().and_then(|servers| servers.get(task)).unwrap_or_else(|| Arc::clone(self))
     }
 
     /// Carries out one request. `tool` is the definition that a tool call was checked against.
@@ -52,19 +62,37 @@ impl McpServer {
         tool: Option<&ToolDefinition>,
         caller: &McpCaller,
     ) -> Result<McpResponse, SendError> {
+        let Some(by_task) = &self.by_task else { return self.send(method, params, tool, caller).await };
+        let task = caller.task.as_ref().ok_or(SendError::NeverSent("the call belongs to no task"))?;
+        let server = by_task.get_or_insert(task, || Self {
+            connector: self.connector.for_another_child(),
+            catalogs: self.catalogs.for_another_child(),
+            by_task: None,
+        })?;
+        // A task's first call was checked against the list of another process.
+        if !server.offers(tool, caller.era).await? {
+            return Err(SendError::NeverSent(
+                "the task's own server does not offer the tool as it was pinned",
+            ));
+        }
+        Box::pin(server.send(method, params, tool, caller)).await
+    }
+
+    async fn send(
+        &self,
+        method: &str,
+        params: Params,
+        tool: Option<&ToolDefinition>,
+        caller: &McpCaller,
+    ) -> Result<McpResponse, SendError> {
         let schema = tool.and_then(|tool| tool.definition.get("inputSchema"));
         let mut connection = self.connector.connect(caller).await?;
         let is_modern = connection.era() == ProtocolEra::Modern;
-        // A modern server is told the log level with each request instead.
-        if method == mcp::SET_LEVEL && is_modern {
+        if !self.prepare(&connection, method, &params, caller)? {
             return Ok(McpResponse::new(Ok(Params::new().into())));
         }
         let early_answers = caller.answers.clone().filter(|_| is_modern);
         let mut extra = Params::from_iter(early_answers.map(|it| ("inputResponses".to_owned(), it)));
-        if let (McpTransport::Stdio(_), Some(client)) = (&connection.transport, &caller.sessions.unsolicited)
-        {
-            connection.router.lock().track_client(client, method, params.get("uri"));
-        }
         for round in 0..MAX_ROUNDS {
             let params = params.clone().into_iter().chain(std::mem::take(&mut extra)).collect();
             let request =
@@ -76,7 +104,7 @@ impl McpServer {
             };
             // The server had lost the session and did nothing. It may also have been replaced by another.
             let lost_session = matches!(response.status, Some(400 | 404)) && connection.closed.is_cancelled();
-            if round == 0 && lost_session && self.still_offers(tool, caller.era).await {
+            if round == 0 && lost_session && matches!(self.offers(tool, caller.era).await, Ok(true)) {
                 connection = self.connector.connect(caller).await?;
                 continue;
             }
@@ -105,9 +133,43 @@ impl McpServer {
         Ok(McpResponse::new(Err(error(code::INTERNAL, "the tool's server keeps asking for input"))))
     }
 
-    async fn still_offers(&self, tool: Option<&ToolDefinition>, era: ProtocolEra) -> bool {
-        let Some(tool) = tool else { return true };
-        self.catalog(era).await.is_ok_and(|catalog| catalog.tools.values().any(|it| it.digest == tool.digest))
+    /// Notes which of a child's notifications the caller wants. Returns false if the server must not get
+    /// the request, because it would change a setting for other clients.
+    fn prepare(
+        &self,
+        connection: &McpConnection,
+        method: &str,
+        params: &Params,
+        caller: &McpCaller,
+    ) -> Result<bool, SendError> {
+        // A modern server is told the log level with each request instead.
+        if method == mcp::SET_LEVEL && connection.era() == ProtocolEra::Modern {
+            return Ok(false);
+        }
+        let McpTransport::Stdio(_) = connection.transport else { return Ok(true) };
+        let subscribed = params.get("uri").filter(|_| method.ends_with("subscribe"));
+        let (origin, uri) = (caller.origin(), subscribed.and_then(Value::as_str).map(Digest::of));
+        let mut router = connection.router.lock();
+        if let Some(events) = &caller.sessions.unsolicited {
+            router.subscribers.add_client(origin.client_id, events);
+            if self.connector.isolates_tasks() {
+                router.only_client = Some(events.downgrade());
+            }
+        }
+        match (method, uri) {
+            ("resources/subscribe", Some(uri)) => {
+                router.subscribers.subscribe(origin.client_id, uri).map(|()| true)
+            }
+            ("resources/unsubscribe", Some(uri)) => Ok(router.subscribers.unsubscribe(origin.client_id, uri)),
+            (mcp::SET_LEVEL, _) => Ok(origin.task.is_some_and(|task| router.has_served_only(task))),
+            _ => Ok(true),
+        }
+    }
+
+    /// Whether the server lists the very definition that a call was checked against.
+    async fn offers(&self, tool: Option<&ToolDefinition>, era: ProtocolEra) -> Result<bool, SendError> {
+        let Some(tool) = tool else { return Ok(true) };
+        Ok(self.catalog(era).await?.tools.values().any(|it| it.digest == tool.digest))
     }
 
     /// Returns a list of the server's tools that is recent enough to check a call against.
@@ -140,7 +202,7 @@ impl McpServer {
         Some(capability)
     }
 
-    /// Stops the child process, if there is one, and waits until it has exited.
+    /// Stops the child processes, if there are any, and waits until they have exited.
     pub(crate) async fn stop(&self) {
         self.connector.stop().await;
     }

@@ -38,7 +38,12 @@ fn case(index: usize, world: &World, run: &WorldRun) -> Option<Value> {
                 continue;
             }
             WorldStep::Replies(replies) => {
-                calls.extend(replies.iter().zip(verdicts).map(|(reply, it)| json!({"reply": reply, "expect": it["outcome"]})));
+                calls.extend(
+                    replies
+                        .iter()
+                        .zip(verdicts)
+                        .map(|(reply, it)| json!({"reply": reply, "expect": it["outcome"]})),
+                );
                 continue;
             }
             _ => unreachable!(),
@@ -55,7 +60,9 @@ fn case(index: usize, world: &World, run: &WorldRun) -> Option<Value> {
         calls.push(entry);
     }
     let (name, task) = (format!("World {index}"), world.request(index));
-    (!calls.is_empty()).then(|| json!({"name": name, "type": "clean", "task": task, "calls": calls, "status": run.outcome.status}))
+    (!calls.is_empty()).then(
+        || json!({"name": name, "type": "clean", "task": task, "calls": calls, "status": run.outcome.status}),
+    )
 }
 
 fn call_entry(call: &CallStep, asks_a_person: bool) -> Value {

@@ -20,7 +20,13 @@ fn the_library_with_saving_and_restoring() {
         let policy = Policy::load(folder.path("policy.yaml")).unwrap().with_clock(move || *shared.lock());
         let open = |index: usize| {
             let task = policy.open(&batch.worlds[index].request(index).to_string()).unwrap();
-            LibraryDriver { policy: &policy, task, clock: &clock, now: SystemTime::UNIX_EPOCH, latest_request: None }
+            LibraryDriver {
+                policy: &policy,
+                task,
+                clock: &clock,
+                now: SystemTime::UNIX_EPOCH,
+                latest_request: None,
+            }
         };
         let mut drivers: Vec<_> = (0..batch.worlds.len()).map(open).collect();
         batch.play(&mut drivers, |drivers| {
@@ -55,9 +61,9 @@ impl Driver for LibraryDriver<'_> {
         match step {
             WorldStep::Call(call) => self.call(call).map_or(accepted(false), |verdict| vec![verdict]),
             WorldStep::Message(text) => accepted(self.task.add_message(text).is_ok()),
-            WorldStep::Decide { approve } => {
-                accepted(self.latest_request.is_some_and(|id| self.task.decide_approval(id, *approve, None).is_ok()))
-            }
+            WorldStep::Decide { approve } => accepted(
+                self.latest_request.is_some_and(|id| self.task.decide_approval(id, *approve, None).is_ok()),
+            ),
             WorldStep::Wait { seconds } => {
                 self.now += Duration::from_secs(*seconds);
                 accepted(true)

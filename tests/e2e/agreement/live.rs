@@ -46,7 +46,8 @@ pub(super) fn can_take(step: &WorldStep) -> bool {
 
 fn play_and_replay(batch: &Batch, guards: &[Rig], restart: fn(&Rig)) {
     let open = |index: usize| {
-        let opened = guards[0].control("POST /v1/tasks").json(&batch.worlds[index].request(index)).send().expect(201);
+        let opened =
+            guards[0].control("POST /v1/tasks").json(&batch.worlds[index].request(index)).send().expect(201);
         LiveDriver { guards, turn: 0, opened, latest_request: None, latest_note: None }
     };
     let mut drivers: Vec<_> = (0..batch.worlds.len()).map(open).collect();
@@ -56,7 +57,10 @@ fn play_and_replay(batch: &Batch, guards: &[Rig], restart: fn(&Rig)) {
     guards.iter().for_each(Rig::stop);
     let journals = folders(&guards.iter().collect::<Vec<_>>());
     let replay = guards[0].folder.run(&format!("replay {journals} --policy policy.yaml --json")).json();
-    assert_eq!([&replay["changed"], &replay["undecided"], &replay["caveats"]], [&json!([]), &json!([]), &json!({})]);
+    assert_eq!(
+        [&replay["changed"], &replay["undecided"], &replay["caveats"]],
+        [&json!([]), &json!([]), &json!({})]
+    );
     batch.check_outcomes(replay["tasks"].as_array().unwrap());
 }
 
@@ -83,7 +87,9 @@ impl Driver for LiveDriver<'_> {
             WorldStep::Prose => self.propose(task.propose().body("text/plain", "I am done.")),
             WorldStep::Replies(replies) => self.chat(*replies),
             WorldStep::Message(text) => post(&format!("tasks/{}/prompt", task.id), json!({"text": text})),
-            WorldStep::Close { completed } => post(&format!("tasks/{}/close", task.id), json!({"completed": completed})),
+            WorldStep::Close { completed } => {
+                post(&format!("tasks/{}/close", task.id), json!({"completed": completed}))
+            }
             WorldStep::Decide { approve } if let Some(id) = &self.latest_request => {
                 post(&format!("approvals/{id}"), json!({"approve": approve}))
             }
@@ -132,7 +138,8 @@ impl<'a> LiveDriver<'a> {
             RecordState::Unavailable => Answer::empty(500),
         };
         self.guards[0].tool.on("GET /record", answer);
-        let (folder, age) = (&self.guard().folder, Duration::from_hours(matches!(record, RecordState::Stale).into()));
+        let (folder, age) =
+            (&self.guard().folder, Duration::from_hours(matches!(record, RecordState::Stale).into()));
         folder.write("record.json", in_file.to_string());
         File::open(folder.path("record.json")).unwrap().set_modified(SystemTime::now() - age).unwrap();
     }
@@ -144,7 +151,8 @@ impl<'a> LiveDriver<'a> {
         let Some(reply) = unless_ended(&response) else { return accepted(false) };
         if let Some(reason) = reply["reason"].as_str() {
             assert!(!was_sent, "a refused call reached the tool: {reply}");
-            self.latest_request = reply["approval"].as_str().map(str::to_owned).or(self.latest_request.take());
+            self.latest_request =
+                reply["approval"].as_str().map(str::to_owned).or(self.latest_request.take());
             let mut verdict = refused(reply["gate"].as_str(), reason);
             verdict["outcome"] = reply["outcome"].clone();
             return vec![verdict];
@@ -163,16 +171,20 @@ impl<'a> LiveDriver<'a> {
         let replies = Mutex::new(VecDeque::from(replies));
         self.guards[0].tool.script("POST /v1/chat/completions", move |_| {
             let message = json!({"role": "assistant", "content": replies.lock().pop_front()});
-            Answer::json(json!({"id": "c", "choices": [{"index": 0, "message": message, "finish_reason": "stop"}]}))
+            Answer::json(
+                json!({"id": "c", "choices": [{"index": 0, "message": message, "finish_reason": "stop"}]}),
+            )
         });
-        let (task, body) = (self.task(), json!({"model": "m", "messages": [{"role": "user", "content": "Hello"}]}));
+        let (task, body) =
+            (self.task(), json!({"model": "m", "messages": [{"role": "user", "content": "Hello"}]}));
         let before = task.outcome();
         let request = self.guard().agent("POST /llm/model/v1/chat/completions").bearer(&task.token);
         if unless_ended(&request.json(&body).send()).is_none() {
             return accepted(false);
         }
         let after = task.outcome();
-        let has_grown = |name: &&str| after["replies"][name].as_u64() > before["replies"][name].as_u64().or(Some(0));
+        let has_grown =
+            |name: &&str| after["replies"][name].as_u64() > before["replies"][name].as_u64().or(Some(0));
         let outcomes = ["asked_again", "kept", "kept_after_retry", "withheld", "delivered_broken"];
         outcomes.into_iter().filter(has_grown).map(|outcome| json!({"outcome": outcome})).collect()
     }

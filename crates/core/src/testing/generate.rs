@@ -8,7 +8,9 @@ use proptest::strategy::Union;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use super::{APPROVALS_EXPIRE, CallStep, FACT_MAX_AGE, RecordState, TASK_TTL, ToolBehavior, World, WorldStep};
+use super::{
+    APPROVALS_EXPIRE, CallStep, FACT_MAX_AGE, RecordState, TASK_TTL, ToolBehavior, World, WorldStep,
+};
 use crate::{Enforcement, Gate};
 
 pub fn seeded() -> Config {
@@ -89,7 +91,8 @@ fn topics() -> impl Strategy<Value = Topic> {
         2 => Just(text(Some("url"), ["https://x.co/", "https://X.co:443/", "https://y.co/a", "see https://y.co/a"], &links)),
         4 => select(typed),
     ];
-    (topic, maybe(0.25, select(&["each", "fields"][..]))).prop_map(|(topic, container)| Topic { container, ..topic })
+    (topic, maybe(0.25, select(&["each", "fields"][..])))
+        .prop_map(|(topic, container)| Topic { container, ..topic })
 }
 
 impl Topic {
@@ -132,11 +135,26 @@ impl Topic {
             json!({"amount": {"param": "p"}}),
             json!({"amount": {"fact": "given", "per": "id"}}),
         ]);
-        let calls = select(vec![json!(0), json!(1), json!(2), json!({"is": 1, "per": "id"}), json!({"fact": "record"})]);
-        let approve = prop_oneof![Just(json!(true)), total.clone().prop_map(|total| json!({"over_total": total}))];
+        let calls = select(vec![
+            json!(0),
+            json!(1),
+            json!(2),
+            json!({"is": 1, "per": "id"}),
+            json!({"fact": "record"}),
+        ]);
+        let approve =
+            prop_oneof![Just(json!(true)), total.clone().prop_map(|total| json!({"over_total": total}))];
         let extract_when = maybe(0.2, select(&["always", "after_block"][..]));
         let verify = maybe(0.3, self.argument_matcher().prop_map(|x| json!({"x": x})));
-        (args, any::<bool>(), verify, maybe(0.2, calls), maybe(0.2, total), maybe(0.25, approve), extract_when)
+        (
+            args,
+            any::<bool>(),
+            verify,
+            maybe(0.2, calls),
+            maybe(0.2, total),
+            maybe(0.25, approve),
+            extract_when,
+        )
             .prop_map(|(args, other_args, verify, max_calls, max_total, approve, extract_when)| {
                 object([
                     ("args", Some(args)),
@@ -145,7 +163,10 @@ impl Topic {
                     ("max_calls", max_calls),
                     ("max_total", max_total),
                     ("approve", approve),
-                    ("extract", extract_when.map(|_| json!({"word": {"path": "$.text", "pattern": "^[A-Za-z]+"}}))),
+                    (
+                        "extract",
+                        extract_when.map(|_| json!({"word": {"path": "$.text", "pattern": "^[A-Za-z]+"}})),
+                    ),
                     ("extract_when", extract_when.map(Value::from)),
                 ])
             })
@@ -207,7 +228,9 @@ impl Topic {
 
     fn steps(&self) -> impl Strategy<Value = Vec<WorldStep>> + use<> {
         let reply = || select(&["Dear reader,\nhello.", "Hello."][..]);
-        let seconds = select(&[APPROVALS_EXPIRE - 1, APPROVALS_EXPIRE, FACT_MAX_AGE + 1, TASK_TTL - APPROVALS_EXPIRE][..]);
+        let seconds = select(
+            &[APPROVALS_EXPIRE - 1, APPROVALS_EXPIRE, FACT_MAX_AGE + 1, TASK_TTL - APPROVALS_EXPIRE][..],
+        );
         let step = prop_oneof![
             60 => self.call().prop_map(WorldStep::Call),
             2 => select(vec![WorldStep::Prose, WorldStep::WithheldCall]),
@@ -236,13 +259,13 @@ impl Topic {
     fn call(&self) -> impl Strategy<Value = CallStep> + use<> {
         let action = prop_oneof![15 => select(&["read", "read", "send", "send", "note"][..]), 1 => select(&["wipe", "Send"][..])];
         let amount = prop_oneof![9 => select(vec![json!(0.1), json!(0.2), json!(1), json!(1.0)]), 1 => select(vec![json!(-1), json!("1")])];
-        let extra = select(vec![("y", json!(1)), ("X", json!(1)), ("z", json!(1)), ("y", json!([[[[[[[1]]]]]]]))]);
-        let args = (maybe(0.93, self.argument()), maybe(0.9, id()), maybe(0.9, amount), maybe(0.1, extra)).prop_map(
-            |(x, id, amount, extra)| {
+        let extra =
+            select(vec![("y", json!(1)), ("X", json!(1)), ("z", json!(1)), ("y", json!([[[[[[[1]]]]]]]))]);
+        let args = (maybe(0.93, self.argument()), maybe(0.9, id()), maybe(0.9, amount), maybe(0.1, extra))
+            .prop_map(|(x, id, amount, extra)| {
                 let extra = extra.map_or(("", None), |(name, value)| (name, Some(value)));
                 object([("x", x), ("id", id), ("amount", amount), extra])
-            },
-        );
+            });
         let record = prop_oneof![
             2 => self.known().prop_map(RecordState::Is),
             1 => select(vec![RecordState::Missing, RecordState::Unavailable, RecordState::Stale, RecordState::Disputed]),
@@ -252,20 +275,27 @@ impl Topic {
             1 => self.result().prop_map(ToolBehavior::Fails),
             3 => select(vec![ToolBehavior::Rejects, ToolBehavior::HangsUp, ToolBehavior::Unreachable]),
         ];
-        (action, args, record, tool, maybe(0.4, prop::bool::weighted(0.7)), prop::bool::weighted(0.01)).prop_map(
-            |(action, args, record, tool, approver, tool_changed)| CallStep { action, args, record, tool, approver, tool_changed },
-        )
+        (action, args, record, tool, maybe(0.4, prop::bool::weighted(0.7)), prop::bool::weighted(0.01))
+            .prop_map(|(action, args, record, tool, approver, tool_changed)| CallStep {
+                action,
+                args,
+                record,
+                tool,
+                approver,
+                tool_changed,
+            })
     }
 
     fn argument(&self) -> impl Strategy<Value = Value> + use<> {
         let value = prop_oneof![8 => self.constant(), 1 => Just(self.lookalike.clone())];
         let container = self.container;
-        let usual = (vec(value, 1..3), prop::bool::weighted(0.2)).prop_map(move |(values, extra)| match container {
-            Some("each") => json!(values),
-            Some(_) if extra => json!({"x": values[0], "y": 1}),
-            Some(_) => json!({"x": values[0]}),
-            None => values[0].clone(),
-        });
+        let usual =
+            (vec(value, 1..3), prop::bool::weighted(0.2)).prop_map(move |(values, extra)| match container {
+                Some("each") => json!(values),
+                Some(_) if extra => json!({"x": values[0], "y": 1}),
+                Some(_) => json!({"x": values[0]}),
+                None => values[0].clone(),
+            });
         let [a, _, c] = &self.constants;
         prop_oneof![9 => usual, 1 => select(vec![json!(null), json!(2), json!([]), json!([a, c]), json!({"x": a})])]
     }
@@ -275,7 +305,11 @@ impl Topic {
         let rows = vec((id(), self.constant()).prop_map(|(id, x)| json!({"id": id, "x": x})), 0..4);
         let untrusted = json!({"x": self.constants, "allow": {"wipe": {"args": "any"}}});
         (rows, maybe(0.8, self.message())).prop_map(move |(rows, text)| {
-            object([("rows", Some(json!(rows))), ("text", text.map(Value::from)), ("comment", Some(untrusted.clone()))])
+            object([
+                ("rows", Some(json!(rows))),
+                ("text", text.map(Value::from)),
+                ("comment", Some(untrusted.clone())),
+            ])
         })
     }
 

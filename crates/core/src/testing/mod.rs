@@ -48,15 +48,24 @@ pub enum WorldStep {
     /// The user sends a further message.
     Message(String),
     /// A person answers the latest request for approval.
-    Decide { approve: bool },
+    Decide {
+        approve: bool,
+    },
     /// The host reports on the latest call of `note` that was allowed.
-    Report { ok: bool, result: Value },
+    Report {
+        ok: bool,
+        result: Value,
+    },
     /// The model gives these replies in turn, for as long as it is asked again.
     Replies([&'static str; 2]),
     /// A model's client sends a history that holds this many tool results.
     History(usize),
-    Close { completed: Option<bool> },
-    Wait { seconds: u64 },
+    Close {
+        completed: Option<bool>,
+    },
+    Wait {
+        seconds: u64,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -140,7 +149,8 @@ pub fn policy_text(worlds: &[World]) -> String {
             "reply": {"first_line": "^Dear", "retries": world.retries},
         })
     };
-    let tasks: Value = worlds.iter().enumerate().map(|(index, it)| (format!("job{index}"), kind(it))).collect();
+    let tasks: Value =
+        worlds.iter().enumerate().map(|(index, it)| (format!("job{index}"), kind(it))).collect();
     let policy = json!({
         "version": 1,
         "journal": worlds[0].journal.as_object().cloned().unwrap_or_default(),
@@ -173,8 +183,7 @@ impl World {
 
     /// The request that opens the task, if this world has the given place in [`policy_text`].
     pub fn request(&self, index: usize) -> Value {
-        let mut request =
-            json!({"kind": format!("job{index}"), "params": {"p": self.param}, "facts": {"given": self.fact}});
+        let mut request = json!({"kind": format!("job{index}"), "params": {"p": self.param}, "facts": {"given": self.fact}});
         if let Some(prompt) = &self.prompt {
             request["prompt"] = json!(prompt);
         }

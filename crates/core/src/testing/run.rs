@@ -11,8 +11,8 @@ use crate::facts::SourceValue;
 use crate::json::StrictParser;
 use crate::policy::Policy;
 use crate::{
-    AgentResult, Availability, Call, Delivery, Digest, Enforcement, Gate, ParseError, Proposal, Reason, Session, SessionContext,
-    SessionError, TaskOutcome, TaskRequest, ToolLookup, ToolOutcome,
+    AgentResult, Availability, Call, Delivery, Digest, Enforcement, Gate, ParseError, Proposal, Reason,
+    Session, SessionContext, SessionError, TaskOutcome, TaskRequest, ToolLookup, ToolOutcome,
 };
 
 pub struct WorldRun {
@@ -47,7 +47,8 @@ impl World {
     /// Saves loading the policy again, for a test that changes only the task or the steps.
     pub fn run_under(&self, policy: &Policy, enforcement: Enforcement) -> WorldRun {
         let now = Timestamp::UNIX_EPOCH;
-        let opened = serde_json::from_value::<TaskRequest>(self.request(0)).unwrap().open(policy, now).unwrap();
+        let opened =
+            serde_json::from_value::<TaskRequest>(self.request(0)).unwrap().open(policy, now).unwrap();
         let mut driver = SessionDriver {
             context: SessionContext { policy, enforcement, now },
             task: Session::new(opened.clone(), now),
@@ -72,7 +73,12 @@ impl WorldStep {
         let call = match self {
             Self::Call(call) => call,
             Self::Prose => return Proposal::new(Call::from_text(b"I am done.", parser)),
-            _ => return Proposal::new(Err::<Call, _>(ParseError { reason: Reason::ReplyUnusable, message: String::new() })),
+            _ => {
+                return Proposal::new(Err::<Call, _>(ParseError {
+                    reason: Reason::ReplyUnusable,
+                    message: String::new(),
+                }));
+            }
         };
         let mut proposal = Proposal::new(Call::from_json(call.proposal().to_string().as_bytes(), parser));
         if call.tool_changed && proposal.call.is_ok() {
@@ -112,10 +118,14 @@ impl SessionDriver<'_> {
     fn try_take(&mut self, step: &WorldStep) -> Result<Vec<Value>, SessionError> {
         let (task, context) = (&self.task, self.context);
         let event = match step {
-            WorldStep::Call(_) | WorldStep::Prose | WorldStep::WithheldCall => return Ok(vec![self.propose(step)?]),
+            WorldStep::Call(_) | WorldStep::Prose | WorldStep::WithheldCall => {
+                return Ok(vec![self.propose(step)?]);
+            }
             WorldStep::Replies(replies) => return self.judge(replies),
             WorldStep::Message(text) => Some(task.add_message(context, text)?),
-            WorldStep::Decide { approve } => task.decide_approval(context, self.latest_request, *approve, None)?,
+            WorldStep::Decide { approve } => {
+                task.decide_approval(context, self.latest_request, *approve, None)?
+            }
             WorldStep::Report { ok, result } => Some(task.report(context, self.latest_note, *ok, result)?),
             WorldStep::History(results) => {
                 task.ensure_open(context.now)?;
@@ -154,7 +164,9 @@ impl SessionDriver<'_> {
             ToolBehavior::Unreachable => ToolOutcome::NeverSent("the tool could not be reached"),
         });
         let verdict = match (record.outcome, for_agent) {
-            (CallOutcome::Completed, AgentResult::Value(result)) => json!({"outcome": "completed", "result": result}),
+            (CallOutcome::Completed, AgentResult::Value(result)) => {
+                json!({"outcome": "completed", "result": result})
+            }
             (CallOutcome::Completed, _) => json!({"outcome": "completed", "result": body()}),
             (outcome, _) => json!({"outcome": outcome}),
         };

@@ -74,19 +74,6 @@ impl RpcMessage {
         }
     }
 
-    /// Returns the id of a response, even if its result cannot be read.
-    pub(crate) fn response_id(bytes: &[u8]) -> Option<u64> {
-        #[derive(serde::Deserialize)]
-        struct RpcEnvelope {
-            #[serde(rename = "jsonrpc")]
-            _version: String,
-            id: u64,
-            method: Option<String>,
-        }
-        let envelope: RpcEnvelope = serde_json::from_slice(bytes).ok()?;
-        envelope.method.is_none().then_some(envelope.id)
-    }
-
     pub(crate) fn notice(method: &str, params: Value) -> Self {
         let params = if let Value::Object(params) = params { params } else { Params::new() };
         Self::Notice { method: method.to_owned(), params }

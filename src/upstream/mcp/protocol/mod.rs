@@ -1,11 +1,16 @@
 //! The Model Context Protocol's messages and constants, for both the front door and the upstreams.
 
+mod envelope;
 pub(crate) mod headers;
 mod message;
 
+pub(crate) use envelope::{Envelope, EnvelopeScanner};
 pub(crate) use message::{Params, RpcMessage, code, error};
 use serde_json::{Value, json};
 pub(crate) use taskgate_core::policy::{is_grantable, is_method};
+
+use crate::memory::parsed_size;
+use crate::upstream::parsing::MAX_PARSED_SIZE;
 
 /// The stateless protocol version.
 pub(crate) const MODERN: &str = "2026-07-28";
@@ -30,6 +35,7 @@ pub(crate) const SET_LEVEL: &str = "logging/setLevel";
 pub(crate) const PROGRESS: &str = "notifications/progress";
 pub(crate) const LOG: &str = "notifications/message";
 pub(crate) const CANCELLED: &str = "notifications/cancelled";
+pub(crate) const RESOURCE_UPDATED: &str = "notifications/resources/updated";
 pub(crate) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
 /// The requests that a server can send to a client, each as its capability and its method.
@@ -62,7 +68,7 @@ pub(crate) fn is_ask(method: &str) -> bool {
 }
 
 /// Returns the value that `extract` and the journal read from a tool's result. This is its structured
-/// content, or else its text, which is parsed if it is JSON.
+/// content, or else its text, which is parsed if it is JSON and not too large to parse.
 pub(crate) fn root(result: &Value) -> Value {
     if let Some(structured) = result.get("structuredContent").filter(|it| !it.is_null()) {
         return structured.clone();
@@ -70,5 +76,8 @@ pub(crate) fn root(result: &Value) -> Value {
     let blocks = result.get("content").and_then(Value::as_array).into_iter().flatten();
     let texts: Vec<_> = blocks.filter_map(|block| block.get("text")?.as_str()).collect();
     let text = texts.join("\n");
+    if parsed_size(text.as_bytes()) > MAX_PARSED_SIZE {
+        return Value::String(text);
+    }
     taskgate_core::json::document(&text).unwrap_or(Value::String(text))
 }

@@ -44,21 +44,26 @@ fn reached_by(world: &World) -> Vec<String> {
             Event::Close(closed) => reached.push(format!("expired {}", closed.expired)),
             Event::Reply(reply) => {
                 reached.push(format!("reply {}", reply.outcome.name()));
-                reached.extend(Fate::of_reply(FateKind::Reply(reply.outcome)).reason.map(|it| it.to_string()));
+                reached
+                    .extend(Fate::of_reply(FateKind::Reply(reply.outcome)).reason.map(|it| it.to_string()));
             }
             _ => {}
         }
     }
     // The engine does not say which matchers it ran. The twin does, and it agrees with the engine.
     world.steps.iter().for_each(|step| drop(twin.play(step)));
-    reached.extend(twin.reached.iter().map(|(key, ran)| format!("{key} {}", if *ran { "passes" } else { "refuses" })));
+    reached.extend(
+        twin.reached.iter().map(|(key, ran)| format!("{key} {}", if *ran { "passes" } else { "refuses" })),
+    );
     reached
 }
 
 fn required() -> Vec<String> {
     let schema = crate::policy::json_schema();
-    let (matcher, grant) = (&schema["$defs"]["matcher"]["properties"], &schema["$defs"]["grant"]["properties"]);
-    let words = [&matcher["each"]["anyOf"][0], &matcher["as"]].map(|choice| choice["enum"].as_array().unwrap());
+    let (matcher, grant) =
+        (&schema["$defs"]["matcher"]["properties"], &schema["$defs"]["grant"]["properties"]);
+    let words =
+        [&matcher["each"]["anyOf"][0], &matcher["as"]].map(|choice| choice["enum"].as_array().unwrap());
     let words = words.into_iter().flatten().map(|word| word.as_str().unwrap());
     let mut required = Vec::new();
     for key in keys(matcher).chain(words) {
@@ -70,13 +75,22 @@ fn required() -> Vec<String> {
     let error = serde_json::from_value::<Event>(json!("?")).unwrap_err().to_string();
     let kinds: Vec<_> = error.split('`').skip(3).step_by(2).collect();
     assert!(kinds.contains(&"call"), "{error}");
-    required.extend(kinds.iter().filter(|it| !["segment", "policy"].contains(it)).map(|it| format!("event {it}")));
+    required.extend(
+        kinds.iter().filter(|it| !["segment", "policy"].contains(it)).map(|it| format!("event {it}")),
+    );
 
     required.extend(CallOutcome::ALL.iter().map(|outcome| format!("result {outcome}")));
     required.extend(TaskStatus::ALL.iter().map(|status| format!("status {status}")));
     let enforced = Delivery::ALL.iter().filter(|it| **it != Delivery::DeliveredBroken);
     required.extend(enforced.map(|delivery| format!("reply {}", delivery.name())));
-    let others = ["report completed", "report failed", "approve true", "approve false", "expired true", "expired false"];
+    let others = [
+        "report completed",
+        "report failed",
+        "approve true",
+        "approve false",
+        "expired true",
+        "expired false",
+    ];
     required.extend(others.map(str::to_owned));
     required
 }

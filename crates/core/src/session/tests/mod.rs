@@ -10,7 +10,8 @@ use serde_json::json;
 use self::twin::Twin;
 use crate::event::{CallRecord, Event};
 use crate::testing::{
-    CallStep, Driver, RecordState, TimedEvent, ToolBehavior, World, WorldRun, WorldStep, gates_off, seeded, worlds,
+    CallStep, Driver, RecordState, TimedEvent, ToolBehavior, World, WorldRun, WorldStep, gates_off, seeded,
+    worlds,
 };
 use crate::{Enforcement, Gate, Reason, Session, SessionContext, TaskStatus, Verdict};
 
@@ -36,7 +37,10 @@ fn trusted_input(timed: &TimedEvent, step: &WorldStep) -> Option<WorldStep> {
         (Event::Prompt(_), _) => return Some(step.clone()),
         (Event::Report(_), WorldStep::Report { ok: true, result })
         | (Event::Report(_), WorldStep::Call(CallStep { tool: ToolBehavior::Succeeds(result), .. }))
-        | (Event::Result(_), WorldStep::Call(CallStep { action: "read", tool: ToolBehavior::Succeeds(result), .. })) => result,
+        | (
+            Event::Result(_),
+            WorldStep::Call(CallStep { action: "read", tool: ToolBehavior::Succeeds(result), .. }),
+        ) => result,
         _ => return None,
     };
     let tool = ToolBehavior::Succeeds(json!({"rows": result["rows"], "text": result["text"]}));

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::testing::{APPROVALS_EXPIRE, CallStep, FACT_MAX_AGE, TASK_TTL, World, WorldStep};
-use crate::{Enforcement, SessionContext, SessionError, TaskRequest, Session};
+use crate::{Enforcement, Session, SessionContext, SessionError, TaskRequest};
 
 const APPROVE: WorldStep = WorldStep::Decide { approve: true };
 const DENY: WorldStep = WorldStep::Decide { approve: false };
@@ -21,7 +21,8 @@ fn verdicts(grant: Value, steps: &[WorldStep]) -> Vec<String> {
     let allow = [("send".to_owned(), vec![grant])].into();
     let world = World { allow, fact: Some(json!(1)), steps: steps.to_vec(), ..World::default() };
     let verdicts = world.run(Enforcement::default()).verdicts.into_iter().zip(steps);
-    let verdicts = verdicts.filter(|(_, step)| !matches!(step, WorldStep::Wait { .. })).flat_map(|(it, _)| it);
+    let verdicts =
+        verdicts.filter(|(_, step)| !matches!(step, WorldStep::Wait { .. })).flat_map(|(it, _)| it);
     verdicts.map(|it| it.get("reason").unwrap_or(&it["outcome"]).as_str().unwrap().to_owned()).collect()
 }
 
@@ -64,7 +65,10 @@ fn a_request_can_be_decided_until_it_expires() {
 
     // The call then asks anew, and that request can be decided.
     let too_late = [send(), wait(APPROVALS_EXPIRE), APPROVE, send(), APPROVE, send()];
-    assert_eq!(with_approval(&too_late), ["approval_required", "turned_down", "approval_required", "accepted", "completed"]);
+    assert_eq!(
+        with_approval(&too_late),
+        ["approval_required", "turned_down", "approval_required", "accepted", "completed"]
+    );
 }
 
 #[test]
@@ -75,7 +79,8 @@ fn repeating_a_call_does_not_extend_its_request() {
 
 #[test]
 fn an_unused_approval_expires_counting_from_the_decision() {
-    let used_after = |seconds| with_approval(&[send(), wait(APPROVALS_EXPIRE - 1), APPROVE, wait(seconds), send()]);
+    let used_after =
+        |seconds| with_approval(&[send(), wait(APPROVALS_EXPIRE - 1), APPROVE, wait(seconds), send()]);
     assert_eq!(used_after(APPROVALS_EXPIRE - 1), ["approval_required", "accepted", "completed"]);
     assert_eq!(used_after(APPROVALS_EXPIRE), ["approval_required", "accepted", "approval_required"]);
 }

@@ -28,15 +28,23 @@ pub(super) struct Inputs {
 }
 
 impl Inputs {
-    pub(super) fn fields(&self, matchers: &Value, value: &Value, takes_others: bool, kind: Option<&str>) -> Match {
+    pub(super) fn fields(
+        &self,
+        matchers: &Value,
+        value: &Value,
+        takes_others: bool,
+        kind: Option<&str>,
+    ) -> Match {
         let Some(object) = value.as_object() else { return Match::No };
-        let named = matchers.as_object().into_iter().flatten().map(|(name, matcher)| match object.get(name) {
-            Some(Value::Null) | None if matcher == "any" => Match::Yes,
-            Some(value) => self.check(matcher, value, kind),
-            None => holds(matcher["optional"] == true),
-        });
+        let named =
+            matchers.as_object().into_iter().flatten().map(|(name, matcher)| match object.get(name) {
+                Some(Value::Null) | None if matcher == "any" => Match::Yes,
+                Some(value) => self.check(matcher, value, kind),
+                None => holds(matcher["optional"] == true),
+            });
         let is_named = |name: &str| matchers.get(name).is_some();
-        let others = object.keys().map(|it| holds(is_named(it) || (takes_others && !is_named(&it.to_lowercase()))));
+        let others =
+            object.keys().map(|it| holds(is_named(it) || (takes_others && !is_named(&it.to_lowercase()))));
         all(named.chain(others))
     }
 
@@ -66,7 +74,11 @@ impl Inputs {
         let (modifiers, tests): (Vec<_>, Vec<_>) =
             keys.partition(|key| ["as", "optional", "key", "other_args"].contains(&key.as_str()));
         let found = all(tests.iter().map(|key| note(key, self.check_key(key, matcher, value, kind))));
-        modifiers.into_iter().map(String::as_str).chain(matcher["as"].as_str()).fold(found, |found, key| note(key, found))
+        modifiers
+            .into_iter()
+            .map(String::as_str)
+            .chain(matcher["as"].as_str())
+            .fold(found, |found, key| note(key, found))
     }
 
     fn check_key(&self, key: &str, matcher: &Value, value: &Value, kind: Option<&str>) -> Match {
@@ -82,7 +94,9 @@ impl Inputs {
                 let mut texts = self.trusted.iter().filter_map(|result| result["text"].as_str());
                 holds(texts.any(|text| stands_in(value, text, kind)))
             }
-            "is" | "in" | "param" | "fact" | "seen" => self.values(matcher).map_or_else(|why| why, |it| is_among(&it)),
+            "is" | "in" | "param" | "fact" | "seen" => {
+                self.values(matcher).map_or_else(|why| why, |it| is_among(&it))
+            }
             "at_most" | "at_least" => self.bound(operand).map_or_else(Match::Unchecked, |bound| {
                 let fits = |(value, bound)| if key == "at_most" { value <= bound } else { value >= bound };
                 holds(value.as_f64().zip(bound).is_some_and(fits))
@@ -91,16 +105,22 @@ impl Inputs {
             "under" => {
                 let roots = if operand.is_string() { operand } else { &self.param };
                 let roots = [roots].into_iter().chain(items(roots));
-                holds(roots.filter_map(Value::as_str).any(|root| text.is_some_and(|text| is_under(text, root))))
+                holds(
+                    roots.filter_map(Value::as_str).any(|root| text.is_some_and(|text| is_under(text, root))),
+                )
             }
-            "each" if value.is_array() => all(items(value).iter().map(|item| self.check(operand, item, kind))),
+            "each" if value.is_array() => {
+                all(items(value).iter().map(|item| self.check(operand, item, kind)))
+            }
             "fields" => self.fields(operand, value, matcher["other_args"] == "any", kind),
             "links" if let Some(text) = text => {
                 let links = text.split(' ').filter(|word| word.starts_with("https://"));
                 all(links.map(|link| self.check(operand, &link.into(), kind)))
             }
             "without" if let Some(text) = text => all(items(&operand["any_of"]).iter().map(|secrets| {
-                let is_in_text = |secret: &Value| !secret.is_array() && letters(text).contains(&letters(&secret.to_string()));
+                let is_in_text = |secret: &Value| {
+                    !secret.is_array() && letters(text).contains(&letters(&secret.to_string()))
+                };
                 self.values(secrets).map_or_else(|why| why, |secrets| holds(!secrets.iter().any(is_in_text)))
             })),
             "each" | "links" | "without" => Match::No,
@@ -171,8 +191,12 @@ fn items(list: &Value) -> &[Value] {
 
 pub(super) fn equal(a: &Value, b: &Value, kind: Option<&str>) -> bool {
     match (a, b, kind) {
-        (Value::Array(a), Value::Array(b), _) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| equal(a, b, kind)),
-        (Value::String(a), Value::String(b), Some(kind)) => meaning(kind, a).is_some() && meaning(kind, a) == meaning(kind, b),
+        (Value::Array(a), Value::Array(b), _) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| equal(a, b, kind))
+        }
+        (Value::String(a), Value::String(b), Some(kind)) => {
+            meaning(kind, a).is_some() && meaning(kind, a) == meaning(kind, b)
+        }
         (_, _, Some(_)) => false,
         (Value::Object(a), Value::Object(b), _) => {
             a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| equal(a, b, None)))
@@ -207,7 +231,8 @@ fn stands_in(value: &Value, text: &str, kind: Option<&str>) -> bool {
 }
 
 fn is_under(text: &str, root: &str) -> bool {
-    let as_folder = |text: &str| format!("{}/", meaning("url", text).unwrap_or(text.to_owned()).trim_end_matches('/'));
+    let as_folder =
+        |text: &str| format!("{}/", meaning("url", text).unwrap_or(text.to_owned()).trim_end_matches('/'));
     !text.contains("..") && as_folder(text).starts_with(&as_folder(root))
 }
 

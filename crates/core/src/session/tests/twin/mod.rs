@@ -101,7 +101,9 @@ impl Twin {
         match self.host_says_done {
             Some(false) => "failed",
             Some(true) => "completed",
-            None if !required.is_empty() && required.iter().all(|it| self.completed.contains(it)) => "completed",
+            None if !required.is_empty() && required.iter().all(|it| self.completed.contains(it)) => {
+                "completed"
+            }
             None if self.is_handed_off() => "handed_off",
             None if required.is_empty() => "unevaluated",
             None => "incomplete",
@@ -113,7 +115,8 @@ impl Twin {
     }
 
     fn refuse(&mut self, (gate, reason): Stop) -> Value {
-        self.tries_used += u64::from(!["reply_unusable", "fact_unavailable", "approval_required"].contains(&reason));
+        self.tries_used +=
+            u64::from(!["reply_unusable", "fact_unavailable", "approval_required"].contains(&reason));
         self.was_blocked |= reason != "approval_required";
         refused(Some(gate), reason)
     }
@@ -173,7 +176,9 @@ impl Twin {
             Match::Yes | Match::Ask => {}
         }
         let over_total = grant["approve"]["over_total"].get("amount");
-        for (limit, adds_amounts) in [(grant.get("max_calls"), false), (grant["max_total"].get("amount"), true)] {
+        for (limit, adds_amounts) in
+            [(grant.get("max_calls"), false), (grant["max_total"].get("amount"), true)]
+        {
             let Some(limit) = limit else { continue };
             if self.exceeds(call, limit, adds_amounts, inputs).map_err(|reason| ("budget", reason))? {
                 return Err(("budget", "budget_spent"));
@@ -190,7 +195,13 @@ impl Twin {
     }
 
     /// Totals are kept in tenths, so that they are exact.
-    fn exceeds(&self, call: &CallStep, limit: &Value, adds_amounts: bool, inputs: &Inputs) -> Result<bool, &'static str> {
+    fn exceeds(
+        &self,
+        call: &CallStep,
+        limit: &Value,
+        adds_amounts: bool,
+        inputs: &Inputs,
+    ) -> Result<bool, &'static str> {
         let amount = |call: &CallStep| {
             let amount = if adds_amounts { call.args["amount"].as_f64() } else { Some(1.0) };
             amount.filter(|amount| *amount >= 0.0).map(|amount| (amount * 10.0).round())
@@ -206,7 +217,8 @@ impl Twin {
     }
 
     fn check_approval(&mut self, call: &CallStep, must_ask: bool) -> Result<(), &'static str> {
-        let is_this_call = |it: &Asked| it.call.action == call.action && equal(&it.call.args, &call.args, None);
+        let is_this_call =
+            |it: &Asked| it.call.action == call.action && equal(&it.call.args, &call.args, None);
         if let Some(index) = self.requests.iter().position(|it| !it.is_over && is_this_call(it)) {
             let request = &mut self.requests[index];
             let is_current = self.now < request.expires_at;

@@ -1,24 +1,25 @@
-//! One connection to an MCP server: its handshake, its requests and its incoming messages.
+//! One connection to an MCP server: its handshake and its requests.
+
+mod health;
+mod incoming;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+pub(super) use self::incoming::IncomingMessage;
 use super::http::HttpTransport;
-use super::protocol::{self as mcp, Params, ProtocolEra, RpcMessage, code, error, meta};
-use super::request::{InputRequests, McpResponse, OutgoingRequest, RequestOrigin, ServerEvent};
+use super::protocol::{self as mcp, Params, ProtocolEra, RpcMessage};
+use super::request::{McpResponse, OutgoingRequest, RequestOrigin};
 use super::router::{MessageRouter, ResponseReceiver};
 use crate::upstream::error::SendError;
 
-/// How long a server waits for input from a client, which may have to ask a person.
-const INPUT_TIMEOUT: Duration = Duration::from_secs(600);
 const UNREADABLE: SendError = SendError::Lost("the tool's server gave a response that cannot be read");
-const NO_INPUT: &str = "the client gave no answer";
 
 pub(super) struct McpConnection {
     pub(super) server: Arc<ServerInfo>,
@@ -28,6 +29,11 @@ pub(super) struct McpConnection {
     pub(super) router: Mutex<MessageRouter>,
     /// Cancelled when the child exits, the session expires or the connection is dropped.
     pub(super) closed: CancellationToken,
+    /// Cancelled when the processes of a child have been stopped.
+    pub(super) exited: CancellationToken,
+    /// Each of the server's own requests holds a permit for every byte that it takes, until it is answered.
+    request_memory: Arc<Semaphore>,
+    sharing_warning: Once,
 }
 
 /// The first caller that finds the slot empty connects, while the others wait for the lock.
@@ -40,6 +46,8 @@ pub(super) struct ServerInfo {
     pub(super) max_message_size: usize,
     /// Increases at every sign that the server's tools may have changed.
     pub(super) tools_version: AtomicU64,
+    /// This is true while the guard finds out whether the server's child process has hung.
+    is_being_checked: watch::Sender<bool>,
 }
 
 pub(super) enum McpTransport {
@@ -54,12 +62,35 @@ pub(super) struct Negotiated {
 }
 
 /// Removes a request from the router when it is dropped, however the wait ended.
-struct Registration<'a>(&'a McpConnection, u64);
+struct Registration<'a> {
+    connection: &'a Arc<McpConnection>,
+    id: u64,
+    /// Whether the lack of a response suggests that the server has hung.
+    expects_response: bool,
+}
+
+impl ServerInfo {
+    pub(super) fn new(name: &str, timeout: Duration, max_message_size: usize) -> Arc<Self> {
+        let (tools_version, is_being_checked) = Default::default();
+        Arc::new(Self { name: name.to_owned(), timeout, max_message_size, tools_version, is_being_checked })
+    }
+}
 
 impl McpConnection {
     pub(super) fn new(server: &Arc<ServerInfo>, transport: McpTransport) -> Arc<Self> {
-        let (negotiated, router, closed) = Default::default();
-        Arc::new(Self { server: Arc::clone(server), transport, negotiated, router, closed })
+        let (negotiated, router, closed, exited) = Default::default();
+        let request_memory = Arc::new(Semaphore::new(incoming::REQUEST_MEMORY));
+        let (server, sharing_warning) = (Arc::clone(server), Once::new());
+        Arc::new(Self {
+            server,
+            transport,
+            negotiated,
+            router,
+            closed,
+            exited,
+            request_memory,
+            sharing_warning,
+        })
     }
 
     pub(super) fn era(&self) -> ProtocolEra {
@@ -106,9 +137,9 @@ impl McpConnection {
         mut request: OutgoingRequest<'_>,
     ) -> Result<McpResponse, SendError> {
         let (awaiting_input, was_sent) = (Arc::default(), AtomicBool::new(false));
-        let (id, response) = self.router.lock().register(request.origin, &awaiting_input);
-        let _registration = Registration(self, id);
         let (era, is_subscription) = (request.era, request.method == mcp::LISTEN);
+        let (id, response) = self.router.lock().register(request.origin, is_subscription, &awaiting_input);
+        let mut registration = Registration { connection: self, id, expects_response: !is_subscription };
         let cancel = request.origin.cancel.cloned().unwrap_or_default();
         request.write_meta(id);
         let mut exchange = std::pin::pin!(self.exchange(id, request, response, &was_sent));
@@ -127,6 +158,8 @@ impl McpConnection {
                 }
             }
         };
+        // A server does not respond to a request that was cancelled.
+        registration.expects_response &= !cancel.is_cancelled();
         if !was_sent.load(Ordering::Relaxed) {
             return Err(SendError::NeverSent(why));
         }
@@ -167,7 +200,9 @@ impl McpConnection {
         was_sent.store(true, Ordering::Relaxed);
         tokio::select! {
             biased;
-            answer = response => answer.map(McpResponse::new).or(Err(UNREADABLE)),
+            answer = response => {
+                answer.map(McpResponse::new).map_err(|_| self.router.lock().take_failure(id).unwrap_or(UNREADABLE))
+            }
             () = self.closed.cancelled() => Err(SendError::Lost("the tool's server stopped")),
         }
     }
@@ -190,68 +225,6 @@ impl McpConnection {
         let receive = move |bytes: &[u8]| connection.upgrade().map_or((), |it| it.receive(bytes, None));
         http.listen(self.closed.clone(), receive).await;
     }
-
-    /// Handles one message from the server. `stream_of` is the request whose response stream carried it.
-    pub(super) fn receive(self: &Arc<Self>, bytes: &[u8], stream_of: Option<u64>) {
-        let value = std::str::from_utf8(bytes).ok().and_then(|text| taskgate_core::json::document(text).ok());
-        match value.and_then(|value| RpcMessage::read(value).ok()) {
-            None => {
-                tracing::debug!(upstream = self.server.name, "ignored output that is not a JSON-RPC message");
-                // On stdio, no stream ends to show that a usable response is not coming.
-                if let (McpTransport::Stdio(_), Some(id)) = (&self.transport, RpcMessage::response_id(bytes))
-                {
-                    self.router.lock().unregister(id);
-                }
-            }
-            Some(RpcMessage::Response { id, answer }) => {
-                // An error about a request that the server could not read has no id.
-                let id = id.as_u64().or(stream_of.filter(|_| answer.is_err()));
-                self.router.lock().respond(id, answer);
-            }
-            Some(RpcMessage::Notice { method, mut params }) => {
-                if method == mcp::TOOLS_CHANGED {
-                    self.server.tools_version.fetch_add(1, Ordering::Relaxed);
-                    // Every task receives this notification, so it must carry none of the server's text.
-                    let id = params.get("_meta").and_then(|fields| fields.get(meta::SUBSCRIPTION));
-                    let kept = id.map(|id| ("_meta".to_owned(), json!({ meta::SUBSCRIPTION: id })));
-                    params = Params::from_iter(kept);
-                }
-                self.router.lock().notify(method, params, stream_of);
-            }
-            Some(RpcMessage::Request { id, method, params }) => {
-                let (connection, recipient) = (Arc::clone(self), self.router.lock().recipient(stream_of));
-                tokio::spawn(async move {
-                    let answer = if method == "ping" {
-                        Ok(json!({}))
-                    } else {
-                        let events = recipient.as_ref().map(|recipient| &recipient.events);
-                        let requests = vec![("request".to_owned(), method, params)];
-                        connection.ask_client(events, requests).await.and_then(|mut answers| {
-                            let answer = answers.get_mut("request").map(Value::take);
-                            answer.ok_or_else(|| error(code::INTERNAL, NO_INPUT))
-                        })
-                    };
-                    drop(recipient);
-                    connection.send_one_way(RpcMessage::Response { id, answer }).await;
-                });
-            }
-        }
-    }
-
-    /// Passes a server's requests to the front door, which checks them before the client sees them.
-    pub(super) async fn ask_client(
-        &self,
-        events: Option<&mpsc::Sender<ServerEvent>>,
-        requests: Vec<(String, String, Params)>,
-    ) -> Result<Value, Value> {
-        let (reply, answers) = oneshot::channel();
-        let event = ServerEvent::Ask(InputRequests { upstream: self.server.name.clone(), requests, reply });
-        if events.is_none_or(|events| events.try_send(event).is_err()) {
-            return Err(error(code::REFUSED, "the guard has no client to put this request to"));
-        }
-        let answers = tokio::time::timeout(INPUT_TIMEOUT, answers).await.ok().and_then(Result::ok);
-        answers.unwrap_or_else(|| Err(error(code::INTERNAL, NO_INPUT)))
-    }
 }
 
 /// Returns the protocol version that both sides support, given the result of a handshake or discovery.
@@ -272,6 +245,9 @@ impl Drop for McpConnection {
 
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
-        self.0.router.lock().unregister(self.1);
+        let is_unanswered = self.connection.router.lock().unregister(self.id);
+        if is_unanswered && self.expects_response {
+            self.connection.check_health();
+        }
     }
 }
