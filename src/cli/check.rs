@@ -11,7 +11,7 @@ use super::CheckFailed;
 use crate::authoring::cases::{self, CaseSuite};
 use crate::upstream::ActivePolicy;
 use crate::upstream::config::{PolicyFile, Secrets};
-use crate::upstream::facts::FactFileContents;
+use crate::upstream::facts::{FactFileContents, FactValues};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -102,15 +102,21 @@ fn check_fact_files(policy: &Policy, print: bool) -> io::Result<Vec<String>> {
     let sources = policy.facts.iter().flat_map(|(name, fact)| fact.sources.iter().map(move |it| (name, it)));
     for (name, source) in sources {
         let FactOrigin::File(file) = &source.from else { continue };
-        let readings = match FactFileContents::read(file, source.path.as_ref()) {
-            Ok(FactFileContents::Whole(reading)) => vec![(String::new(), reading)],
-            Ok(FactFileContents::Rows(rows)) => {
-                rows.into_iter().map(|(key, reading)| (format!("[{}]", key.join(", ")), reading)).collect()
-            }
+        let contents = match FactFileContents::read(file, source.path.as_ref()) {
+            Ok(contents) => contents,
             Err(why) => {
                 warnings.push(format!("the fact `{name}` is unavailable: {why}"));
                 continue;
             }
+        };
+        warnings.extend(contents.warnings.iter().map(|warning| format!("in the fact `{name}`: {warning}")));
+        let readings: Vec<_> = match contents.values {
+            FactValues::Whole(reading) => vec![(String::new(), reading)],
+            FactValues::Rows(index) => index
+                .values
+                .into_iter()
+                .map(|(key, reading)| (format!("[{}]", key.join(", ")), reading))
+                .collect(),
         };
         let mut found = Vec::new();
         for (key, reading) in &readings {
@@ -118,7 +124,7 @@ fn check_fact_files(policy: &Policy, print: bool) -> io::Result<Vec<String>> {
                 found.push((key, &**value));
             }
         }
-        if found.is_empty() {
+        if readings.iter().all(|(_, reading)| *reading == SourceValue::Missing) {
             let path = file.path.display();
             warnings.push(format!("the fact `{name}` is missing: nothing in {path} is selected"));
         } else if print {

@@ -26,9 +26,10 @@ pub fn files(bytes: &[u8]) -> bool {
 fn facts(text: &str) -> bool {
     let named = CsvLayout { names: vec!["amount".to_owned(), "day".to_owned()], ..CsvLayout::default() };
     [CsvLayout::default(), named].iter().all(|layout| {
-        let rows = table::read(text, layout).ok();
+        let key_count = layout.names.len().min(1);
+        let rows = table::read(text, layout, key_count).ok();
         if !text.contains(['\r', '"']) {
-            assert_eq!(table::read(&text.replace('\n', "\r\n"), layout).ok(), rows);
+            assert_eq!(table::read(&text.replace('\n', "\r\n"), layout, key_count).ok(), rows);
         }
         rows.is_some()
     })

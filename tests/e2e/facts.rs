@@ -1,5 +1,7 @@
 //! Facts from every source, and each reason why one cannot be used.
 
+mod tables;
+
 use std::fs;
 use std::time::{Duration, SystemTime};
 
@@ -316,4 +318,15 @@ fn a_fact_that_cannot_be_used_gives_its_reason_in_args_too() {
         "argument_not_allowed",
     );
     assert!(!refusal.to_string().contains("4321.5"), "{refusal}");
+}
+
+#[test]
+fn a_large_reply_is_read_unless_its_parsed_form_would_be_huge() {
+    let (rig, records) = with_records("{ upstream: records, request: GET /hours, path: $.closes }");
+    let padded = |zeros| Answer::json(json!({ "closes": "17:00", "padding": vec![0; zeros] }));
+    records.on("GET", padded(50_000));
+    holds(&open(&rig));
+    records.on("GET", padded(500_000));
+    unusable(&open(&rig), "fact_unavailable");
+    assert!(rig.log().contains("too many items"));
 }

@@ -80,7 +80,8 @@ impl FactFiles {
                 (None, Some(FactSource { from: FactOrigin::File(file), path, .. })) => {
                     let entry = self.0.entry((Arc::clone(&fact.name), index));
                     let contents = entry.or_insert_with(|| FactFileContents::read(file, path.as_ref()));
-                    Ok(match contents.as_ref().map_err(String::clone)?.sample(file, query) {
+                    let found = contents.as_ref().map_err(String::clone)?.find(file, query);
+                    Ok(match found.unwrap_or(SourceValue::Unavailable) {
                         // The day on which a file was checked out must not decide a test.
                         SourceValue::Found { value, .. } => SourceValue::Found { value, as_of: None },
                         other => other,

@@ -8,14 +8,20 @@ use anyhow::{Context, Result};
 use hyper::StatusCode;
 use jiff::SignedDuration;
 use parking_lot::Mutex;
+use serde_json::Value;
 use taskgate_core::facts::{FactQuery, SourceValue};
+use taskgate_core::json::{self, JsonSelector};
 use taskgate_core::policy::{FactOrigin, FactSource, UpstreamRoute};
 
+use crate::memory::parsed_size;
 use crate::upstream::client::HttpClient;
+use crate::upstream::parsing::{max_parsed_size, run_parser};
 use crate::upstream::payload::Payload;
+use crate::upstream::response::UpstreamResponse;
 
-/// When this many replies are cached for one source, the cache is cleared.
+/// When one source's cache has this many replies, or would take more memory than this, it is cleared.
 const MAX_CACHED: usize = 10_000;
+const MAX_CACHED_SIZE: usize = 32 << 20;
 
 pub(super) struct HttpReader {
     pub(super) client: Option<Arc<HttpClient>>,
@@ -23,7 +29,20 @@ pub(super) struct HttpReader {
     pub(super) limit: usize,
     /// How long a reply is cached. With `None`, each call sends a new request.
     pub(super) cache_time: Option<SignedDuration>,
-    pub(super) cache: Mutex<HashMap<String, (Instant, SourceValue)>>,
+    pub(super) cache: Mutex<ReplyCache>,
+}
+
+/// Only a fact that no argument affects is cached, so its keys come from the host and not from the agent.
+#[derive(Default)]
+pub(super) struct ReplyCache {
+    by_target: HashMap<String, CachedReply>,
+    size: usize,
+}
+
+struct CachedReply {
+    asked_at: Instant,
+    value: SourceValue,
+    size: usize,
 }
 
 impl HttpReader {
@@ -35,41 +54,97 @@ impl HttpReader {
         };
         let now = Instant::now();
         if let Some(cache_time) = self.cache_time
-            && let Some((_, value)) =
-                self.cache.lock().get(&target).filter(|(at, _)| now - *at <= cache_time.unsigned_abs())
+            && let Some(cached) = self.cache.lock().by_target.get(&target)
+            && now - cached.asked_at <= cache_time.unsigned_abs()
         {
-            return value.clone();
+            return cached.value.clone();
         }
-        let value = Box::pin(self.fetch(request, source, &target)).await.unwrap_or_else(|why| {
+        let (value, size) = Box::pin(self.fetch(request, source, &target)).await.unwrap_or_else(|why| {
             tracing::warn!(fact, "the fact is unavailable: {why}");
-            SourceValue::Unavailable
+            (SourceValue::Unavailable, 0)
         });
         if self.cache_time.is_some() && matches!(value, SourceValue::Found { .. }) {
-            let mut cache = self.cache.lock();
-            if cache.len() >= MAX_CACHED {
-                cache.clear();
-            }
-            cache.insert(target, (now, value.clone()));
+            let reply = CachedReply { asked_at: now, value: value.clone(), size: size + target.len() };
+            let evicted = self.cache.lock().insert(target, reply);
+            drop(evicted);
         }
         value
     }
 
-    async fn fetch(&self, request: &UpstreamRoute, source: &FactSource, target: &str) -> Result<SourceValue> {
+    /// Returns the value, with an estimate of the memory that it takes.
+    async fn fetch(
+        &self,
+        request: &UpstreamRoute,
+        source: &FactSource,
+        target: &str,
+    ) -> Result<(SourceValue, usize)> {
         let client = self.client.as_ref().context("its upstream is not connected")?;
-        let body = request.route.body(&serde_json::Value::Null);
+        let body = request.route.body(&Value::Null);
         let response = client.send(request.route.method.clone(), target.to_owned(), body, self.limit).await?;
         if response.status == StatusCode::NOT_FOUND {
-            return Ok(SourceValue::Missing);
+            return Ok((SourceValue::Missing, 0));
         }
         anyhow::ensure!(response.status.is_success(), "its upstream answered {}", response.status);
-        let root = match Payload::of(&response) {
-            // A login page or a cut-off reply does not show whether the record exists.
-            Payload::Value(serde_json::Value::String(_)) if source.path.is_some() => {
-                anyhow::bail!("the reply is not JSON")
+        let (path, max_size) = (source.path.clone(), max_parsed_size(self.limit));
+        let parsed = run_parser(response.body.len(), move || parse(&response, path.as_ref(), max_size));
+        parsed.await.context("the reply could not be parsed")?
+    }
+}
+
+impl ReplyCache {
+    /// Returns the replies that had to make room, so that they can be freed once the lock is released.
+    fn insert(&mut self, target: String, reply: CachedReply) -> Option<Self> {
+        self.size -= self.by_target.remove(&target).map_or(0, |old| old.size);
+        let is_full = self.by_target.len() >= MAX_CACHED || self.size + reply.size > MAX_CACHED_SIZE;
+        let evicted = is_full.then(|| std::mem::take(self));
+        self.size += reply.size;
+        self.by_target.insert(target, reply);
+        evicted
+    }
+}
+
+fn parse(
+    response: &UpstreamResponse,
+    path: Option<&JsonSelector>,
+    max_size: usize,
+) -> Result<(SourceValue, usize)> {
+    let root = match Payload::of(response) {
+        Payload::Verbatim(bytes) if parsed_size(&bytes) > max_size => {
+            anyhow::bail!("the reply has too many items to parse; raise `limits.result`")
+        }
+        // A login page or a cut-off reply does not show whether the record exists.
+        Payload::Value(Value::String(_)) if path.is_some() => anyhow::bail!("the reply is not JSON"),
+        Payload::Value(Value::String(text)) => text.trim().into(),
+        payload => payload.to_value()?,
+    };
+    let selected = SourceValue::select(&root.into(), path, None);
+    let size = if let SourceValue::Found { value, .. } = &selected { memory_of(value) } else { 0 };
+    Ok((selected, size))
+}
+
+/// Counts each value twice, as a container doubles when it grows.
+fn memory_of(value: &Value) -> usize {
+    let keys =
+        value.as_object().into_iter().flat_map(|it| it.keys()).map(|key| size_of::<Value>() + key.len());
+    let own = 2 * size_of::<Value>() + value.as_str().map_or(0, str::len);
+    own + keys.chain(json::children(value).map(memory_of)).sum::<usize>()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cache_is_bounded_in_bytes_and_keeps_the_newest_reply() {
+        let mut cache = ReplyCache::default();
+        let size = memory_of(&serde_json::json!({ "list": ["x".repeat(1 << 20)] }));
+        for n in 0..100 {
+            for _ in 0..2 {
+                let reply = CachedReply { asked_at: Instant::now(), value: SourceValue::Missing, size };
+                cache.insert(n.to_string(), reply);
             }
-            Payload::Value(serde_json::Value::String(text)) => text.trim().into(),
-            payload => payload.to_value()?,
-        };
-        Ok(SourceValue::select(&root.into(), source.path.as_ref(), None))
+            assert!(cache.by_target.len() < 32 && cache.by_target.contains_key(&n.to_string()));
+            assert_eq!(cache.size, cache.by_target.len() * size);
+        }
     }
 }

@@ -1,7 +1,9 @@
-//! Reads facts from where the policy says they are. What a reading is worth is for the engine.
+//! Reads facts from where the policy says they are. The core decides whether a check may rely on them.
 
+mod contents;
 mod file;
 mod http;
+mod index;
 pub(crate) mod table;
 
 use std::sync::Arc;
@@ -10,7 +12,7 @@ use futures_util::future::join_all;
 use taskgate_core::facts::{FactQuery, FactReadings, SourceValue};
 use taskgate_core::policy::{FactOrigin, Named, Policy};
 
-pub(crate) use self::file::FactFileContents;
+pub(crate) use self::contents::{FactFileContents, FactValues};
 use self::file::FileReader;
 use self::http::HttpReader;
 use crate::upstream::HttpClient;
@@ -48,7 +50,6 @@ impl FactReaders {
     pub(crate) async fn read(
         &self,
         policy: &Policy,
-
         names: &[String],
         query: FactQuery<'_>,
         readings: &mut FactReadings,

@@ -23,7 +23,13 @@ fn a_child_that_has_stopped_reading_is_restarted() {
     let rig = prepare(POLICY).env("TIMEOUT", "1s").start();
     let task = rig.open("work");
     let first = server_of(&task);
-    assert!(std::process::Command::new("kill").args(["-STOP", &first]).status().unwrap().success());
+    assert!(
+        std::process::Command::new("sh")
+            .args(["-c", &format!("kill -s STOP {first}")])
+            .status()
+            .unwrap()
+            .success()
+    );
     // Each of these is larger than a pipe holds. The queue has room for four, and one is being written.
     in_parallel(8, |_| task.call("pid", json!({ "text": "x".repeat(100_000) })));
     assert!(task.calls("unknown") <= 5 && task.calls("unknown") + task.calls("failed") == 8);

@@ -101,6 +101,9 @@ pub(super) fn pid_in(result: &Value) -> String {
 
 /// A process that has exited counts as gone, even if nobody has collected its status yet.
 pub(super) fn is_running(pid: &str) -> bool {
+    if cfg!(target_os = "linux") {
+        return std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
+    }
     let state = Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
     state.trim_ascii().first().is_some_and(|state| *state != b'Z')
 }

@@ -43,6 +43,8 @@ pub struct FactFile {
     pub format: FactFormat,
     /// Only the rows whose columns equal these values are kept.
     pub filter: Vec<(String, Template)>,
+    /// The columns of `filter` whose value the policy writes as a number, which keeps no spelling.
+    pub filtered_by_number: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -55,7 +57,8 @@ pub enum FactFormat {
 /// What the policy says about a CSV file.
 #[derive(Clone, Debug, Default)]
 pub struct CsvLayout {
-    /// The columns that the policy mentions, as it spells them. If there are none, all columns are used.
+    /// The columns that the policy mentions, as it spells them, starting with those of `where`. If there
+    /// are none, all columns are used.
     pub names: Vec<String>,
     /// The columns whose types are declared. The types of the others are inferred.
     pub columns: Vec<(String, ColumnType)>,

@@ -23,6 +23,12 @@ pub(super) fn number_readings(cell: &str, declared: bool) -> [Option<Value>; 2] 
     [('.', ','), (',', '.')].map(|(mark, group)| number(&cell, mark, group, declared))
 }
 
+/// Reads a cell that has only digits, a sign and a decimal point, and no leading zero.
+pub(in crate::upstream::facts) fn plain_number(cell: &str) -> Option<Value> {
+    let is_plain = cell.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    is_plain.then(|| number(cell, '.', ',', false))?
+}
+
 /// Reads a number exactly or not at all. Forms that are as often codes or phone numbers (`007`, `+49`,
 /// `555 123 456`, `12E3`) count only in a `declared` column.
 fn number(cell: &str, mark: char, group: char, declared: bool) -> Option<Value> {

@@ -97,7 +97,7 @@ impl<'a> CsvRows<'a> {
 }
 
 /// Shortens and escapes text from the file, so that it is safe to show in a terminal.
-pub(super) fn quote_for_message(text: &str) -> String {
+pub(in crate::upstream::facts) fn quote_for_message(text: &str) -> String {
     let start: String = text.chars().take(60).collect();
     format!("{start:?}{}", if start.len() < text.len() { "…" } else { "" })
 }

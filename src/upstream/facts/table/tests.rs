@@ -5,6 +5,13 @@ use taskgate_core::policy::{DateOrder, DecimalMark};
 
 use super::*;
 
+/// The rows of a table, or else the first cell of a used column that cannot be read.
+fn read(text: &str, layout: &CsvLayout) -> Result<Vec<Value>, String> {
+    let table = super::read(text, layout, 0)?;
+    let is_used = |cell: &BadCell| layout.names.is_empty() || layout.names.contains(&cell.column);
+    table.bad_cells.into_iter().find(is_used).map_or(Ok(table.rows), |cell| Err(cell.message))
+}
+
 fn using(names: &[&str]) -> CsvLayout {
     CsvLayout { names: names.iter().map(ToString::to_string).collect(), ..CsvLayout::default() }
 }
@@ -176,4 +183,60 @@ proptest! {
             prop_assert!(error.starts_with("line "), "{}", error);
         }
     }
+}
+
+/// The values of a file's one column, with `"bad"` for each cell that cannot be used, and the warnings.
+fn with_bad_cells(cells: &str) -> (Value, Vec<String>) {
+    let mut table = super::read(&format!("v\n{}", cells.replace('|', "\n")), &using(&["v"]), 0).unwrap();
+    table.bad_cells.iter().for_each(|cell| table.rows[cell.row]["v"] = "bad".into());
+    (table.rows.iter().map(|row| row["v"].clone()).collect(), table.warnings)
+}
+
+#[test]
+fn a_mistake_spoils_only_its_own_cell() {
+    for (cells, expected) in [
+        ("12.50|4OO.00", json!([12.5, "bad"])),
+        ("100|4OO|l5", json!([100, "bad", "bad"])),
+        ("1.5|2.5|400x", json!([1.5, 2.5, "bad"])),
+        ("1|2|3|400 EUR|n/a", json!([1, 2, 3, "bad", "bad"])),
+        ("$1|$2|3 €", json!([1, 2, "bad"])),
+        ("1.5|2.5|3,5|1.234|7", json!([1.5, 2.5, "bad", "bad", 7])),
+        ("true|false|ture", json!([true, false, "bad"])),
+        ("2026-03-01|2026-03-02|2026-02-30", json!(["2026-03-01", "2026-03-02", "bad"])),
+        ("2026-03-01|46106|46107.5", json!(["2026-03-01", "bad", "bad"])),
+        ("4111111111111111|4.11111E+15|4E+15", json!([4_111_111_111_111_111_u64, "bad", "bad"])),
+        ("4111 1111 1111 1111|6,01112E+18", json!(["4111 1111 1111 1111", "bad"])),
+        ("4.111111111111111E+15|1.5E+6", json!([4_111_111_111_111_111_u64, 1_500_000])),
+        ("10001|02134|90210", json!(["10001", "02134", "90210"])),
+    ] {
+        assert_eq!(with_bad_cells(cells), (expected, vec![]), "{cells}");
+    }
+}
+
+#[test]
+fn a_doubtful_column_is_read_as_it_stands_with_a_warning() {
+    for (cells, expected, part) in [
+        ("46106|46107", json!([46106, 46107]), "serial number for the date 2026-03-25"),
+        ("1|2|A3", json!(["1", "2", "A3"]), r#"line 4, column "v": "A3" makes text"#),
+        (
+            "4111111111111110|5555555555554440",
+            json!([4_111_111_111_111_110_u64, 5_555_555_555_554_440_u64]),
+            r#""4111…" and the other long numbers have only zeros"#,
+        ),
+    ] {
+        let (values, warnings) = with_bad_cells(cells);
+        assert!(values == expected && warnings.concat().contains(part), "{values} {warnings:?}");
+    }
+    assert_eq!(super::read("price\n46106", &using(&["price"]), 0).unwrap().warnings, [""; 0]);
+}
+
+#[test]
+fn a_declared_number_may_be_a_serial_or_a_short_scientific_form() {
+    let declared = CsvLayout { columns: vec![("date".into(), ColumnType::Number)], ..using(&["date"]) };
+    fails(read("date\n46106", &using(&["date"])), "serial number");
+    assert_eq!(
+        read("date\n46106\n1.5E+12", &declared),
+        Ok(vec![json!({"date": 46106}), json!({"date": 1_500_000_000_000_u64})])
+    );
+    fails(read("date\n4.11111E+15", &declared), "scientific notation");
 }

@@ -1,4 +1,4 @@
-//! Chooses one type for a column, and one convention for its numbers or dates.
+//! Reads a column's cells as one type, under one convention for its numbers or dates.
 
 use serde_json::Value;
 use taskgate_core::date_readings;
@@ -7,12 +7,16 @@ use taskgate_core::policy::{ColumnType, CsvLayout, DateOrder, DecimalMark};
 use super::number::{CURRENCIES, number_readings};
 use super::records::{CsvRow, quote_for_message};
 
+const MAX_SHOWN_DIGITS: usize = 11;
+
 /// A cell's value under each of two conventions: decimal point and comma, or day first and month first.
 type CellReadings = [Option<Value>; 2];
+/// A cell's value, or the message that says why it has none.
+pub(super) type CellValue = Result<Value, String>;
 
 /// One column's cells, each with its line.
 pub(super) struct CsvColumn<'a> {
-    name: &'a str,
+    pub(super) name: &'a str,
     cells: Vec<(usize, &'a str)>,
 }
 
@@ -22,121 +26,129 @@ impl<'a> CsvColumn<'a> {
         Self { name, cells: cells.collect() }
     }
 
-    pub(super) fn text(&self) -> Vec<Value> {
-        let value = |cell: &str| if cell.is_empty() { Value::Null } else { cell.into() };
-        self.cells.iter().map(|(_, cell)| value(cell)).collect()
+    pub(super) fn cells(&self) -> impl Iterator<Item = &'a str> {
+        self.cells.iter().map(|(_, cell)| *cell)
     }
 
-    /// Returns the values as the declared type, or else as the first type that fits them all.
+    pub(super) fn text(&self) -> Vec<CellValue> {
+        self.cells().map(|cell| Ok(if cell.is_empty() { Value::Null } else { cell.into() })).collect()
+    }
+
+    /// Reads the cells as one type. The outer error means that the file does not show which convention it uses.
     pub(super) fn typed(
         &self,
-        declared: Option<ColumnType>,
+        kind: ColumnType,
+        declared: bool,
         layout: &CsvLayout,
         usual: Option<DecimalMark>,
-    ) -> Result<Vec<Value>, String> {
-        let inferred = [ColumnType::Boolean, ColumnType::Number, ColumnType::Date];
-        for kind in inferred.into_iter().filter(|kind| declared.is_none_or(|declared| declared == *kind)) {
-            let (expected, options, set, usual) = match kind {
-                ColumnType::Number => (
-                    "a number in the column's currency that can be held exactly",
-                    "`decimal: point` or `decimal: comma`",
-                    layout.decimal.map(|mark| mark == DecimalMark::Comma),
-                    usual.map(|mark| mark == DecimalMark::Comma),
-                ),
-                ColumnType::Date => (
-                    "a date with a four-digit year",
-                    "`dates: day-first` or `dates: month-first`",
-                    layout.dates.map(|order| order == DateOrder::MonthFirst),
-                    None,
-                ),
-                _ => ("true or false", "", None, None),
-            };
-            let readings = match self.readings(kind, declared.is_some()) {
-                Ok(readings) => readings,
-                Err(_) if declared.is_none() => continue,
-                Err(at) => return Err(self.error_at(at, &format!("is not {expected}; correct it"))),
-            };
-            let first_unreadable =
-                |second| readings.iter().position(|[a, b]| if second { b } else { a }.is_none());
-            let second = match (set, first_unreadable(false), first_unreadable(true)) {
-                (Some(false), Some(at), _) | (Some(true), _, Some(at)) => {
-                    let problem = format!("goes against the fact's setting ({options}); correct one");
-                    return Err(self.error_at(at, &problem));
+    ) -> Result<Vec<CellValue>, String> {
+        let (plural, expected, options, set, usual) = match kind {
+            ColumnType::Text => return Ok(self.text()),
+            ColumnType::Number => (
+                "numbers",
+                "a number in the column's currency that can be held exactly",
+                "`decimal: point` or `decimal: comma`",
+                layout.decimal.map(|mark| mark == DecimalMark::Comma),
+                usual.map(|mark| mark == DecimalMark::Comma),
+            ),
+            ColumnType::Date => (
+                "dates",
+                "a date with a four-digit year",
+                "`dates: day-first` or `dates: month-first`",
+                layout.dates.map(|order| order == DateOrder::MonthFirst),
+                None,
+            ),
+            ColumnType::Boolean => ("booleans", "true or false", "", None, None),
+        };
+        let readings: Vec<_> = self.readings(kind, declared).collect();
+        // These are the cells that can be read under only the first convention, and under only the second.
+        let [first_only, second_only] = [[true, false], [false, true]].map(|only| {
+            let cells =
+                readings.iter().zip(0..).filter(|(both, _)| both.each_ref().map(Option::is_some) == only);
+            cells.map(|(_, at)| at).collect::<Vec<usize>>()
+        });
+        let unlike = |at: usize| {
+            let line = self.cells.get(at).map_or(0, |(line, _)| *line);
+            format!("is not written like line {line}; correct one")
+        };
+        let second = match (set, first_only.first().zip(second_only.first())) {
+            (Some(second), _) => second,
+            _ if first_only.len() != second_only.len() => second_only.len() > first_only.len(),
+            (None, Some((&one, &other))) => {
+                return Err(self.error_at(one.max(other), &unlike(one.min(other))));
+            }
+            (None, None) => match (usual, readings.iter().position(|[a, b]| a != b)) {
+                (None, Some(at)) => {
+                    return Err(
+                        self.error_at(at, &format!("can be read two ways; on the fact, set {options}"))
+                    );
                 }
-                (Some(second), ..) => second,
-                (None, Some(one), Some(other)) => {
-                    let line = self.cells.get(one.min(other)).map_or(0, |(line, _)| *line);
-                    let problem = format!("is not written like line {line}; correct one");
-                    return Err(self.error_at(one.max(other), &problem));
-                }
-                (None, None, None) => match (usual, readings.iter().position(|[a, b]| a != b)) {
-                    (None, Some(at)) => {
-                        let problem = format!("can be read two ways; on the fact, set {options}");
-                        return Err(self.error_at(at, &problem));
-                    }
-                    _ => usual == Some(true),
-                },
-                (None, first, _) => first.is_some(),
-            };
-            let chosen = readings.into_iter().map(|[a, b]| if second { b } else { a });
-            return Ok(chosen.map(Option::unwrap_or_default).collect());
-        }
-        match self.stray_word().filter(|_| declared.is_none()) {
-            Some(at) => Err(self.error_at(at, "stands among numbers or dates; correct or empty the cell")),
-            None => Ok(self.text()),
-        }
+                _ => usual == Some(true),
+            },
+        };
+        let (agreeing, opposed) = if second { (second_only, first_only) } else { (first_only, second_only) };
+        let against = match (set, agreeing.first()) {
+            (None, Some(&at)) => unlike(at),
+            _ => format!("goes against the fact's setting ({options}); correct one"),
+        };
+        let value = |(at, [a, b]): (usize, CellReadings)| match if second { (b, a) } else { (a, b) } {
+            (None, None) if declared => Err(self.error_at(at, &format!("is not {expected}; correct it"))),
+            (None, None) => {
+                let problem =
+                    format!("stands among {plural} but is not {expected}; correct or empty the cell");
+                Err(self.error_at(at, &problem))
+            }
+            (None, Some(_)) => Err(self.error_at(at, &against)),
+            (Some(chosen), Some(other)) if chosen != other && !opposed.is_empty() => {
+                Err(self.error_at(at, "can be read two ways, and its column uses both; correct the column"))
+            }
+            (Some(chosen), _) => Ok(chosen),
+        };
+        Ok(readings.into_iter().enumerate().map(value).collect())
     }
 
-    /// Finds a word such as `n/a` or `#DIV/0!` among numbers or dates, which would turn them all into text.
-    fn stray_word(&self) -> Option<usize> {
-        let is_word = |cell: &str| cell == "#DIV/0!" || !(cell.is_empty() || cell.contains(char::is_numeric));
-        let cells = || self.cells.iter().map(|(_, cell)| *cell);
-        let at = cells().position(is_word)?;
-        let mostly = cells().filter(|cell| is_number_or_date(cell)).count()
-            > cells().filter(|cell| is_word(cell)).count();
-        (mostly && cells().all(|cell| cell.is_empty() || is_word(cell) || is_number_or_date(cell)))
-            .then_some(at)
-    }
-
-    /// Returns every cell's readings, or the index of the first cell that has none.
-    fn readings(&self, kind: ColumnType, declared: bool) -> Result<Vec<CellReadings>, usize> {
+    pub(super) fn readings(&self, kind: ColumnType, declared: bool) -> impl Iterator<Item = CellReadings> {
         // Amounts in different currencies are not numbers that can be compared.
-        let cells = self.cells.iter().enumerate();
-        let mut signs = cells.filter_map(|(at, (_, cell))| Some((at, cell.matches(CURRENCIES).next()?)));
-        if let Some((_, first)) = signs.next()
-            && let Some((at, _)) = signs.find(|(_, sign)| *sign != first)
-        {
-            return Err(at);
-        }
-        let read = |cell: &str| match kind {
+        let signed = || self.cells().filter(|cell| kind == ColumnType::Number && cell.contains(CURRENCIES));
+        let is_usual =
+            |sign: &char| 2 * signed().filter(|cell| cell.contains(*sign)).count() > signed().count();
+        let currency = signed().next().and_then(|_| CURRENCIES.into_iter().find(is_usual));
+        self.cells().map(move |cell| match kind {
             _ if cell.is_empty() => [Some(Value::Null), Some(Value::Null)],
+            ColumnType::Number if cell.chars().any(|c| CURRENCIES.contains(&c) && Some(c) != currency) => {
+                [None, None]
+            }
             ColumnType::Number => number_readings(cell, declared),
             ColumnType::Date => date_readings(cell).map(|date| Some(date?.to_string().into())),
             _ => [cell.to_ascii_lowercase().parse().ok(); 2].map(|truth| truth.map(Value::Bool)),
-        };
-        let all = self.cells.iter().map(|(_, cell)| read(cell)).enumerate();
-        all.map(|(at, both)| if both == [None, None] { Err(at) } else { Ok(both) }).collect()
+        })
     }
 
-    fn error_at(&self, at: usize, problem: &str) -> String {
-        let (line, cell) = self.cells.get(at).copied().unwrap_or_default();
+    /// Describes a problem that would go away if the column were text.
+    pub(super) fn error_at(&self, at: usize, problem: &str) -> String {
         let name = quote_for_message(self.name);
-        format!(
-            "line {line}, column {name}: {} {problem}, or declare `columns: {{ {name}: text }}`",
-            quote_for_message(cell)
-        )
+        self.describe(at, &format!("{problem}, or declare `columns: {{ {name}: text }}`"))
+    }
+
+    pub(super) fn describe(&self, at: usize, problem: &str) -> String {
+        let (line, cell) = self.cells.get(at).copied().unwrap_or_default();
+        // A long number may be a card or an account, which must not reach a log.
+        let is_long = cell.chars().filter(char::is_ascii_digit).count() > MAX_SHOWN_DIGITS;
+        let cell = &if is_long { cell.chars().take(4).chain(['…']).collect() } else { cell.to_owned() };
+        format!("line {line}, column {}: {} {problem}", quote_for_message(self.name), quote_for_message(cell))
     }
 }
 
 /// Returns the decimal mark for ambiguous columns. A comma separator implies a point, unless a column
 /// shows otherwise. A semicolon is used with both marks, so it implies a comma only if a column shows one.
-pub(super) fn usual_decimal(separator: Option<char>, columns: &[CsvColumn]) -> Option<DecimalMark> {
+pub(super) fn usual_decimal<'a>(
+    separator: Option<char>,
+    number_columns: impl Iterator<Item = &'a CsvColumn<'a>>,
+) -> Option<DecimalMark> {
     let (mut points, mut commas) = (false, false);
-    for [point, comma] in
-        columns.iter().filter_map(|cells| cells.readings(ColumnType::Number, false).ok()).flatten()
-    {
-        points |= comma.is_none();
-        commas |= point.is_none();
+    for [point, comma] in number_columns.flat_map(|cells| cells.readings(ColumnType::Number, false)) {
+        points |= point.is_some() && comma.is_none();
+        commas |= comma.is_some() && point.is_none();
     }
     match separator? {
         ',' if !commas => Some(DecimalMark::Point),

@@ -96,13 +96,14 @@ fn file(
     folder: &Path,
     fact: &mut Fact,
 ) -> Result<FactFile, Problem> {
-    let mut filter = Vec::new();
+    let (mut filter, mut filtered_by_number) = (Vec::new(), Vec::new());
     for (column, node) in section.map("where")? {
         let value = node.to_value();
         let text =
             scalar_text(&value).ok_or_else(|| node.expected("a value, or a quoted \"{args.name}\""))?;
         let template = Template::parse(&text).map_err(|why| node.at.problem(why))?;
         note_placeholders(fact, template.0.iter().filter_map(TemplatePart::placeholder), node.at)?;
+        filtered_by_number.extend(value.is_number().then(|| column.name.clone()));
         filter.push((column.name.clone(), template));
     }
     let path = folder.join(name.text()?);
@@ -118,7 +119,7 @@ fn file(
     if !matches!(format, FactFormat::Csv(_)) {
         section.forbid(&CSV_KEYS, "is for a CSV file")?;
     }
-    Ok(FactFile { path, format, filter })
+    Ok(FactFile { path, format, filter, filtered_by_number })
 }
 
 fn layout(section: &Section, names: Vec<String>) -> Result<CsvLayout, Problem> {
