@@ -533,10 +533,10 @@ components:
         application/json:
           schema: { $ref: "#/components/schemas/Error", properties: { error: { const: invalid_task } } }
     KeyReused:
-      description: The `Idempotency-Key` was used for another call in this task.
+      description: The `Idempotency-Key` was used for another call in this task, or the task has used too many keys.
       content:
         application/json:
-          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: key_reused } } }
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { enum: [key_reused, too_many_keys] } } }
     RateLimited:
       description: The task is over one of its limits. No try is used.
       headers:

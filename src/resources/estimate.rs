@@ -19,6 +19,11 @@ pub(crate) fn max_parsed(result_limit: usize) -> usize {
     result_limit.saturating_mul(6).max(96 << 20)
 }
 
+/// Whether a JSON document has few enough values to be parsed, under this `limits.result`.
+pub(crate) fn can_parse(json: &[u8], result_limit: usize) -> bool {
+    upper_bound(json) <= max_parsed(result_limit) || parsed_size(json) <= max_parsed(result_limit)
+}
+
 /// The memory that a value takes.
 pub(crate) fn of_value(value: &Value) -> usize {
     of_value_up_to(value, usize::MAX)

@@ -92,16 +92,22 @@ impl Settler<'_> {
 
     pub(super) async fn mcp(&self, response: McpResponse, is_method: bool) -> Settled {
         let (Ok(whole) | Err(whole)) = &response.answer;
-        self.lease.offload(estimate::of_value_beyond(whole)).await;
-        let body = || Some(if is_method { whole.clone() } else { mcp::root(whole) });
+        // A child process does not wait for its results to be taken, so they must not pile up unreserved.
+        let parsed = estimate::of_value(whole);
+        let has_room = parsed <= estimate::SMALL || self.lease.try_grow_to(parsed).is_ok();
+        self.lease.offload(if has_room { parsed } else { 0 }).await;
+        let body = || has_room.then(|| if is_method { whole.clone() } else { mcp::root(whole) });
         let is_error = whole.get("isError").is_some_and(|it| !it.is_null() && *it != false);
         let (mut record, for_agent) = self.allowed.settle(match response.answer {
             Ok(_) => ToolOutcome::Result { is_error, body: &body },
             Err(_) => ToolOutcome::McpError { status: response.status },
         });
+        if !has_room {
+            return (record.because(NO_ROOM), ToolResult::Nothing);
+        }
         let text = whole.to_string();
         record.digest = Some(Digest::of(&text));
-        let memory = estimate::of_value(whole) + text.len();
+        let memory = parsed + text.len();
         self.select(record, for_agent, ToolResult::Mcp(response.answer), memory)
     }
 

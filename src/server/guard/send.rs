@@ -97,7 +97,7 @@ pub(super) async fn send(
         (source @ (CallSource::Propose | CallSource::Mcp { .. }), Some(lookup)) => {
             let is_method = mcp::is_method(&call.action);
             let exchange = async {
-                let response = send_mcp(tools, call, allowed, lookup, catalog, source).await?;
+                let response = send_mcp(tools, call, allowed, lookup, catalog, source, lease).await?;
                 Ok((settler.mcp(response, is_method).await, None))
             };
             (lookup.upstream.as_deref(), Box::pin(exchange).await)
@@ -195,6 +195,7 @@ async fn send_mcp(
     lookup: &ToolLookup,
     catalog: Option<Arc<ToolCatalog>>,
     source: CallSource,
+    lease: &Arc<Lease>,
 ) -> Result<McpResponse, SendError> {
     let upstream = lookup.upstream.as_deref().filter(|_| lookup.availability != Availability::Unreachable);
     let (upstream, server) = upstream
@@ -205,6 +206,7 @@ async fn send_mcp(
         _ => McpCaller { sessions: tools.task.pinned_attachment(), ..McpCaller::default() },
     };
     tools.restrict(&mut caller, upstream);
+    caller.lease = Some(Arc::clone(lease));
 
     let Call { action, args } = Arc::unwrap_or_clone(call);
     let Some(catalog) = catalog else {

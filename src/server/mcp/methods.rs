@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use taskgate_core::json::text_length;
 
 use super::request::McpRequest;
 use super::response;
@@ -24,6 +25,7 @@ const AUTOMATIC_METHODS: [&str; 7] = [
 ];
 const LEGACY_METHODS: [&str; 5] =
     ["initialize", "ping", mcp::SET_LEVEL, "resources/subscribe", "resources/unsubscribe"];
+const MAX_CAPABILITY_BYTES: u64 = 4 << 10;
 
 /// Returns the response, or `None` if the client cancelled the request.
 pub(super) async fn dispatch(
@@ -61,8 +63,10 @@ pub(super) async fn dispatch(
 }
 
 fn initialize(context: &TaskContext, session: &ClientSession, params: &Params) -> Value {
+    // A session keeps only the capabilities that a server could use, and only if they are of a sensible size.
+    let declared = |name| params.get("capabilities")?.get(name).filter(|it| text_length(it) <= MAX_CAPABILITY_BYTES);
     session.state.lock().settings.capabilities =
-        params.get("capabilities").and_then(Value::as_object).cloned().unwrap_or_default();
+        mcp::ASKS.iter().filter_map(|(name, _)| Some((name.to_string(), declared(name)?.clone()))).collect();
     let requested = params.get("protocolVersion").and_then(Value::as_str);
     let version = requested.filter(|version| mcp::LEGACY.contains(version)).unwrap_or(mcp::NEWEST_LEGACY);
     json!({ "protocolVersion": version, "capabilities": capabilities(context, ProtocolEra::Legacy), "serverInfo": mcp::identity() })

@@ -102,10 +102,12 @@ impl CallRelay {
     }
 
     fn start(&self, session: &ClientSession, request: &McpRequest, capabilities: Params) -> RelayedCall {
+        // No gate checks the level, so it may be no longer than the longest real one.
+        let is_level = |level: &&Value| level.as_str().is_some_and(|it| it.len() <= "emergency".len());
         let log_level = match request.era {
-            ProtocolEra::Modern => request.meta.get(meta::LOG_LEVEL).cloned(),
+            ProtocolEra::Modern => request.meta.get(meta::LOG_LEVEL).filter(is_level).cloned(),
             ProtocolEra::Legacy if request.method == mcp::SET_LEVEL => {
-                session.state.lock().settings.log_level = request.params.get("level").cloned();
+                session.state.lock().settings.log_level = request.params.get("level").filter(is_level).cloned();
                 None
             }
             ProtocolEra::Legacy => session.state.lock().settings.log_level.clone(),
@@ -119,8 +121,8 @@ impl CallRelay {
             events: Some(sender),
             cancel: cancel.clone(),
             wants_progress: request.meta.contains_key(meta::PROGRESS),
-            // No gate checks the level, so it may be no longer than the longest real one.
-            log_level: log_level.filter(|it| it.as_str().is_some_and(|it| it.len() <= "emergency".len())),
+            log_level,
+            lease: None,
             answers: request.input_responses.clone(),
         };
         let (TaskContext { guard, task, .. }, proposal) = (&self.context, request.to_call());

@@ -17,7 +17,6 @@ use crate::upstream::mcp::{Notification, ServerEvent, UpstreamSessions};
 
 /// Beyond this many, the task's oldest session ends, and its client has to start another.
 const MAX_SESSIONS: usize = 64;
-const MAX_STORED_BYTES: usize = 16 << 10;
 
 pub(super) struct McpSessions {
     pub(super) context: TaskContext,
@@ -57,9 +56,7 @@ impl McpSessions {
     /// Writes the session to the shared store, if there is one.
     pub(super) async fn save(&self, id: &str, session: &ClientSession) -> Result<(), WriteError> {
         let Some(store) = self.store() else { return Ok(()) };
-        let mut stored = session.state.lock().settings.clone();
-        stored.capabilities.retain(|name, _| mcp::ASKS.iter().any(|(capability, _)| capability == name));
-        let json = serde_json::to_string(&stored).ok().filter(|json| json.len() <= MAX_STORED_BYTES);
+        let json = serde_json::to_string(&session.state.lock().settings);
         store.save(id, &json.unwrap_or_default(), MAX_SESSIONS).await
     }
 

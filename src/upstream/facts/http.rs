@@ -13,9 +13,9 @@ use taskgate_core::facts::{FactQuery, SourceValue};
 use taskgate_core::json::{self, JsonSelector};
 use taskgate_core::policy::{FactOrigin, FactSource, UpstreamRoute};
 
-use crate::memory::parsed_size;
+use crate::resources::estimate::{max_parsed, parsed_size};
 use crate::upstream::client::HttpClient;
-use crate::upstream::parsing::{max_parsed_size, run_parser};
+use crate::upstream::parsing::run_parser;
 use crate::upstream::payload::Payload;
 use crate::upstream::response::UpstreamResponse;
 
@@ -85,7 +85,7 @@ impl HttpReader {
             return Ok((SourceValue::Missing, 0));
         }
         anyhow::ensure!(response.status.is_success(), "its upstream answered {}", response.status);
-        let (path, max_size) = (source.path.clone(), max_parsed_size(self.limit));
+        let (path, max_size) = (source.path.clone(), max_parsed(self.limit));
         let parsed = run_parser(response.body.len(), move || parse(&response, path.as_ref(), max_size));
         parsed.await.context("the reply could not be parsed")?
     }

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::connection::ConnectionSlot;
 use super::protocol::{Params, ProtocolEra};
 use super::request::{CallerTask, RequestOrigin, ServerEvent};
+use crate::resources::Lease;
 
 /// The default caller wants nothing but the result.
 #[derive(Clone, Default)]
@@ -17,6 +18,8 @@ pub(crate) struct McpCaller {
     pub(crate) era: ProtocolEra,
     /// This is `None` when the guard itself is the caller.
     pub(crate) task: Option<CallerTask>,
+    /// A large reply over HTTP is read within this lease.
+    pub(crate) lease: Option<Arc<Lease>>,
     /// The client's capabilities, reduced to those that the task lets the server use.
     pub(crate) capabilities: Params,
     pub(crate) sessions: Arc<UpstreamSessions>,
@@ -41,6 +44,7 @@ impl McpCaller {
     pub(super) fn origin(&self) -> RequestOrigin<'_> {
         RequestOrigin {
             task: self.task.as_ref().map(|task| &task.id),
+            lease: self.lease.as_deref(),
             client_id: Arc::as_ptr(&self.sessions).addr(),
             capabilities: Some(&self.capabilities),
             events: self.events.as_ref(),

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::protocol::{self as mcp, ProtocolEra, RpcMessage, code, error, headers};
 use super::request::{McpResponse, OutgoingRequest};
 use super::router::ResponseReceiver;
+use crate::resources::{Lease, estimate};
 use crate::upstream::client::HttpClient;
 use crate::upstream::error::{SendError, TOO_LARGE};
 use crate::upstream::response::StreamingResponse;
@@ -22,6 +23,8 @@ const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 const NO_RESPONSE: SendError = SendError::Lost("the tool's server ended its reply without a response");
 /// The time allowed for cleaning up, where a failure changes nothing.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(2);
+/// No request pays for the memory of a message on the standalone stream, so it must be small.
+const MAX_UNSOLICITED_MESSAGE: usize = 1 << 20;
 
 /// Dropping this ends the session, if the server opened one.
 pub(super) struct HttpTransport {
@@ -49,10 +52,10 @@ impl HttpTransport {
     pub(super) async fn exchange(
         &self,
         id: u64,
-        OutgoingRequest { era, method, params, schema, .. }: OutgoingRequest<'_>,
+        OutgoingRequest { era, method, params, schema, origin }: OutgoingRequest<'_>,
         mut response: ResponseReceiver,
         was_sent: &AtomicBool,
-        receive: impl Fn(&[u8]),
+        receive: impl Fn(&[u8]) + Sync,
     ) -> Result<McpResponse, SendError> {
         let mut sent_headers = self.headers();
         if era == ProtocolEra::Modern {
@@ -68,7 +71,8 @@ impl HttpTransport {
         }
         let status = (!reply.status.is_success()).then(|| reply.status.as_u16());
         if status.is_some() || !reply.is_event_stream() {
-            receive(&reply.read_to_end(self.max_message_size, None).await?.body);
+            let body = reply.read_to_end(self.max_message_size, origin.lease).await?.body;
+            deliver(&body, self.max_message_size, origin.lease, &receive).await.or(Err(TOO_LARGE))?;
             let answer = response.try_recv().ok();
             let Some(status) = status else { return answer.map(McpResponse::new).ok_or(NO_RESPONSE) };
             let fallback = || error(code::INTERNAL, format!("the tool's server answered HTTP {status}"));
@@ -80,7 +84,7 @@ impl HttpTransport {
             let ended = tokio::select! {
                 biased;
                 Ok(answer) = &mut response => break answer,
-                ended = read_events(&mut reply, &mut decoder, self.max_message_size, &receive) => ended,
+                ended = read_events(&mut reply, &mut decoder, self.max_message_size, origin.lease, &receive) => ended,
             };
             if let Ok(answer) = response.try_recv() {
                 break answer;
@@ -111,13 +115,13 @@ impl HttpTransport {
         closed: CancellationToken,
         receive: impl Fn(&[u8]) + Send + Sync + 'static,
     ) {
-        let (client, headers, limit) = (Arc::clone(&self.client), self.headers(), self.max_message_size);
+        let (client, headers, limit) = (Arc::clone(&self.client), self.headers(), self.max_message_size.min(MAX_UNSOLICITED_MESSAGE));
         let (opening, opened) = oneshot::channel::<()>();
         tokio::spawn(closed.run_until_cancelled_owned(async move {
             let (mut decoder, mut opening) = (SseDecoder::default(), Some(opening));
             while let Some(mut stream) = resume(&client, headers.clone(), &mut decoder).await {
                 opening.take();
-                let _ = read_events(&mut stream, &mut decoder, limit, &receive).await;
+                let _ = read_events(&mut stream, &mut decoder, limit, None, &receive).await;
                 sleep(Duration::from_millis(decoder.retry_ms.unwrap_or(0).max(1000))).await;
             }
         }));
@@ -172,13 +176,37 @@ async fn read_events(
     reply: &mut StreamingResponse,
     decoder: &mut SseDecoder,
     limit: usize,
-    receive: impl Fn(&[u8]),
+    lease: Option<&Lease>,
+    receive: &(impl Fn(&[u8]) + Sync),
 ) -> Result<(), EventTooLarge> {
+    let mut turn = None;
     while let Ok(Some(chunk)) = reply.chunk().await {
         decoder.feed(&chunk, limit)?;
         while let Some(event) = decoder.pop() {
-            receive(&event.data);
+            deliver(&event.data, limit, lease, receive).await?;
+        }
+        match lease.filter(|_| decoder.buffered() > estimate::SMALL) {
+            Some(lease) => {
+                if turn.is_none() {
+                    turn = Some(lease.reading_turn().await);
+                }
+                lease.grow_to(estimate::for_length(decoder.buffered())).await;
+            }
+            None => turn = None,
         }
     }
     Ok(())
+}
+
+/// Passes one message to `receive`, which parses it, unless it has too many values for that.
+async fn deliver(
+    message: &[u8],
+    limit: usize,
+    lease: Option<&Lease>,
+    receive: &(impl Fn(&[u8]) + Sync),
+) -> Result<(), EventTooLarge> {
+    if let Some(lease) = lease {
+        lease.offload(estimate::upper_bound_beyond(message)).await;
+    }
+    estimate::can_parse(message, limit).then(|| receive(message)).ok_or(EventTooLarge)
 }

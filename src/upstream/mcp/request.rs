@@ -7,6 +7,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::protocol::{self as mcp, Params, ProtocolEra, meta};
+use crate::resources::Lease;
 
 /// No notification that takes more memory than this is passed on. See [`Notification::fits_in`].
 const NOTIFICATION_MEMORY: usize = 2 << 20;
@@ -25,6 +26,7 @@ pub(super) struct OutgoingRequest<'a> {
 pub(super) struct RequestOrigin<'a> {
     /// The id of the task. The guard's own requests have none.
     pub(super) task: Option<&'a Arc<str>>,
+    pub(super) lease: Option<&'a Lease>,
     /// Tells one client from another.
     pub(super) client_id: usize,
     pub(super) capabilities: Option<&'a Params>,

@@ -17,10 +17,10 @@ use self::process::{ChildPipes, EXIT_TIMEOUT, ProcessGroup};
 use super::connection::{IncomingMessage, McpConnection, McpTransport, ServerInfo};
 use super::isolation::MAX_TASK_SERVERS;
 use super::protocol::EnvelopeScanner;
-use crate::memory::parsed_size;
+use crate::resources::estimate::{max_parsed, parsed_size};
 use crate::upstream::config::ChildCommand;
 use crate::upstream::lines::{LineReader, LineTooLong};
-use crate::upstream::parsing::{max_parsed_size, run_parser};
+use crate::upstream::parsing::run_parser;
 
 /// How many lines may be queued for a child's input. Further requests wait, and count as not sent.
 const INPUT_QUEUE_SIZE: usize = 4;
@@ -125,7 +125,7 @@ fn parse_line(line: &[u8], result_limit: usize) -> IncomingMessage {
         scanner.finish()
     };
     let size = parsed_size(line);
-    if size > max_parsed_size(result_limit) {
+    if size > max_parsed(result_limit) {
         return IncomingMessage::TooLarge(envelope());
     }
     IncomingMessage::parse(line, size).unwrap_or_else(|| IncomingMessage::Unreadable(envelope()))

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{McpConnection, UNREADABLE};
-use crate::memory::parsed_size;
+use crate::resources::estimate::parsed_size;
 use crate::upstream::error::TOO_LARGE;
 use crate::upstream::mcp::protocol::{self as mcp, Envelope, Params, RpcMessage, code, error};
 use crate::upstream::mcp::request::{InputRequests, Notification, ServerEvent};

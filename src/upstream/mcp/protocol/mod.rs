@@ -9,8 +9,7 @@ pub(crate) use message::{Params, RpcMessage, code, error};
 use serde_json::{Value, json};
 pub(crate) use taskgate_core::policy::{is_grantable, is_method};
 
-use crate::memory::parsed_size;
-use crate::upstream::parsing::MAX_PARSED_SIZE;
+use crate::resources::estimate::can_parse;
 
 /// The stateless protocol version.
 pub(crate) const MODERN: &str = "2026-07-28";
@@ -76,7 +75,7 @@ pub(crate) fn root(result: &Value) -> Value {
     let blocks = result.get("content").and_then(Value::as_array).into_iter().flatten();
     let texts: Vec<_> = blocks.filter_map(|block| block.get("text")?.as_str()).collect();
     let text = texts.join("\n");
-    if parsed_size(text.as_bytes()) > MAX_PARSED_SIZE {
+    if !can_parse(text.as_bytes(), text.len()) {
         return Value::String(text);
     }
     taskgate_core::json::document(&text).unwrap_or(Value::String(text))
