@@ -53,13 +53,16 @@ impl KeyColumn {
 
     /// Returns the key that `wanted` stands for. The error says why it could be one of several.
     fn resolve(&self, wanted: String, is_number: bool) -> Result<String, String> {
+        // `1,5` and `1.5` are one key in two notations, but `1.50` has another digit.
+        let digits = |text: &str| text.chars().filter(|c| c.is_numeric()).count();
+        let is_same_key = |key: &str| !self.has_other_than_whole_numbers || digits(key) == digits(&wanted);
         match self.by_number.get(&wanted) {
             Some((first, Some(second))) if is_number => Err(format!(
                 "the number {wanted} could be the key {} or the key {}; pass the key as a string",
                 quote_for_message(first),
                 quote_for_message(second),
             )),
-            Some((key, None)) if is_number || !self.has_other_than_whole_numbers => Ok(key.clone()),
+            Some((key, None)) if is_number || is_same_key(key) => Ok(key.clone()),
             _ if is_number => Ok(wanted),
             _ => Ok(self.by_spelling.get(&wanted).cloned().unwrap_or(wanted)),
         }

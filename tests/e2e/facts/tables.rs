@@ -60,6 +60,7 @@ fn dates_booleans_and_whole_or_declared_numbers_are_keys_by_value() {
         (BY_ID, "id,price\n25/03/2026,1\n", json!([["2026-03-25", 1], ["25/03/2026", 1]])),
         (BY_ID, "id,price\nTRUE,1\nFALSE,2\n", json!([[true, 1], ["false", 2], ["TRUE", 1]])),
         (BY_ID, "id,price\n1001.0,1\n\"1,002\",2\n", json!([["1001", 1], [1002, 2], ["1001.0", 1]])),
+        (BY_ID, "id;price\n1,5;1\n2,50;2\n", json!([["1.5", 1], ["2,50", 2], ["2.5", "fact_missing"]])),
         (&declared, "id,price\n1.10,1\n007,2\n", json!([["1.1", 1], [1.1, 1], [7, 2]])),
     ] {
         prices(&start(fact, table), expected);
