@@ -5,6 +5,7 @@
 mod call;
 mod calls;
 mod files;
+mod slow;
 mod values;
 
 use std::path::Path;
@@ -14,6 +15,7 @@ use taskgate_core::policy::Policy;
 pub use self::call::call;
 pub use self::calls::calls;
 pub use self::files::files;
+pub use self::slow::slow;
 pub use self::values::values;
 pub use crate::server::fuzz::stream;
 use crate::upstream::config::{PolicyFile, Secrets};
@@ -30,8 +32,10 @@ pub(crate) fn policy(text: &str) -> Policy {
 #[test]
 fn every_seed_gets_past_its_parser_and_keeps_the_properties() {
     type Target = fn(&[u8]) -> bool;
-    let targets: [(_, Target); 5] =
-        [("call", call), ("calls", calls), ("files", files), ("stream", stream), ("values", values)];
+    // Time means little in a test build on a busy machine, so here the clock stands still.
+    let slow: Target = |bytes| slow(bytes, std::time::Duration::default);
+    let targets: [(_, Target); 6] =
+        [("call", call), ("calls", calls), ("files", files), ("slow", slow), ("stream", stream), ("values", values)];
     for (name, target) in targets {
         let seeds: Vec<_> = std::fs::read_dir(format!("fuzz/seeds/{name}")).unwrap().collect();
         assert!(!seeds.is_empty());

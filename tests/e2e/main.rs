@@ -49,3 +49,4 @@ mod tls;
 mod totals;
 mod upstreams;
 mod vpp;
+mod work_budget;

@@ -29,15 +29,13 @@ impl Call {
     /// Returns a digest that equal calls share, whatever the order of their keys and the spelling of their
     /// numbers.
     pub fn digest(&self) -> Digest {
-        Digest::of(json::canonical(&serde_json::json!([self.action, self.args])))
+        Digest::of_json(&(&self.action, json::SortedJson::canonical(&self.args))).0
     }
 
     /// Returns a digest in which `150` and `150.0` differ. Stored approvals and idempotency keys may hold
     /// one.
     pub(crate) fn digest_as_written(&self) -> Digest {
-        let mut exact = serde_json::json!([self.action, self.args]);
-        exact.sort_all_objects();
-        Digest::of(exact.to_string())
+        Digest::of_json(&(&self.action, json::SortedJson::with_numbers_as_written(&self.args))).0
     }
 
     pub(crate) fn without_arguments(&self) -> Self {

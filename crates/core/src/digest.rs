@@ -14,6 +14,14 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    /// Returns the digest of a value's JSON text and the length of that text, which is never held in memory.
+    pub(crate) fn of_json(value: &impl Serialize) -> (Self, usize) {
+        let mut writer = HashingWriter { hasher: Sha256::new(), length: 0 };
+        // This writer never fails, and every JSON value can be written.
+        let _ = serde_json::to_writer(&mut writer, value);
+        (Self(writer.hasher.finalize().into()), writer.length)
+    }
+
     /// Returns the next link of a hash chain: the digest of this one's hexadecimal text followed by `bytes`.
     pub fn chain(&self, bytes: &[u8]) -> Self {
         Self(Sha256::new().chain_update(self.hex().as_str()).chain_update(bytes).finalize().into())
@@ -21,6 +29,23 @@ impl Digest {
 
     pub fn hex(&self) -> const_hex::Buffer<32> {
         const_hex::Buffer::new().const_format(&self.0)
+    }
+}
+
+struct HashingWriter {
+    hasher: Sha256,
+    length: usize,
+}
+
+impl std::io::Write for HashingWriter {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.hasher.update(bytes);
+        self.length += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
     }
 }
 

@@ -115,7 +115,7 @@ impl CaseRunner<'_> {
             let canned = step.facts.get(&*fact.name).or_else(|| self.case.facts.get(&*fact.name));
             self.files.read(fact, canned, query)
         })?;
-        let Decision { record, allowed, failed_matcher } =
+        let Decision { record, allowed, failed_matcher, .. } =
             self.task.decide(self.context, proposal).map_err(|error| error.to_string())?;
         let rule = failed_matcher
             .map_or(String::new(), |matcher| format!(" The value must {}.", matcher.describe()));

@@ -106,6 +106,8 @@ pub enum Availability {
     /// The server has the tool, and the arguments fit its schema.
     Fits,
     Misfit,
+    /// Checking the arguments against its schema takes too much work.
+    TooLarge,
     /// The tool is no longer as it was pinned.
     Changed,
     Absent,

@@ -1,5 +1,6 @@
 //! The values that were read for each fact, and whether a check may rely on them at the time of a call.
 
+mod agreement;
 mod deduplicate;
 mod definition;
 
@@ -10,11 +11,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::agreement::agree;
 pub use self::deduplicate::FactDeduplicator;
 pub use self::definition::*;
-use crate::json::{self, JsonSelector, SharedJson};
-use crate::values::{TextType, same};
+use crate::json::{JsonSelector, SharedJson};
+use crate::values::TextType;
 use crate::verdict::{Reason, Verdict};
+use crate::work::{WorkBudget, WorkResult};
 
 /// The task and the call for which a fact is read.
 #[derive(Clone, Copy)]
@@ -124,12 +127,14 @@ impl FactReadings {
         fact: &Fact,
         text_type: Option<TextType>,
         now: Timestamp,
-    ) -> Result<&Value, Verdict> {
+        work: &WorkBudget,
+    ) -> WorkResult<Result<&Value, Verdict>> {
         let reading = self.get(&fact.name).filter(|reading| reading.sources.len() == fact.sources.len());
+        let Some(reading) = reading else { return Ok(Err(Verdict::Undecided)) };
         let (mut first, mut reasons) = (None, Vec::new());
-        for (source_value, source) in reading.ok_or(Verdict::Undecided)?.sources.iter().zip(&fact.sources) {
+        for (source_value, source) in reading.sources.iter().zip(&fact.sources) {
             match source_value {
-                SourceValue::Unchanged | SourceValue::Unknown => return Err(Verdict::Undecided),
+                SourceValue::Unchanged | SourceValue::Unknown => return Ok(Err(Verdict::Undecided)),
                 SourceValue::Unavailable => reasons.push(Reason::FactUnavailable),
                 SourceValue::Missing => reasons.push(Reason::FactMissing),
                 SourceValue::Found { value, as_of } => {
@@ -138,7 +143,7 @@ impl FactReadings {
                         .is_some_and(|(as_of, limit)| now.duration_since(as_of) > limit)
                     {
                         reasons.push(Reason::FactStale);
-                    } else if first.is_some_and(|first| !agree(first, value, text_type)) {
+                    } else if let Some(first) = first && !agree(first, value, text_type, work)? {
                         reasons.push(Reason::FactDisputed);
                     } else {
                         first = Some(&**value);
@@ -148,20 +153,9 @@ impl FactReadings {
         }
         let by_priority =
             [Reason::FactUnavailable, Reason::FactMissing, Reason::FactStale, Reason::FactDisputed];
-        match by_priority.into_iter().find(|reason| reasons.contains(reason)) {
+        Ok(match by_priority.into_iter().find(|reason| reasons.contains(reason)) {
             Some(reason) => Err(Verdict::Refuse(reason)),
             None => first.ok_or(Verdict::Refuse(Reason::FactMissing)),
-        }
+        })
     }
-}
-
-/// Two sources may spell a value differently, and list the same items in another order.
-fn agree(a: &Value, b: &Value, text_type: Option<TextType>) -> bool {
-    let items = |list: &[Value]| -> std::collections::BTreeSet<String> {
-        let canonical = |item: &Value| Some(Value::from(text_type?.canonical(item.as_str()?)?).to_string());
-        list.iter().map(|item| canonical(item).unwrap_or_else(|| json::canonical(item))).collect()
-    };
-    a == b
-        || same(a, b, text_type)
-        || matches!((a, b), (Value::Array(a), Value::Array(b)) if items(a) == items(b))
 }

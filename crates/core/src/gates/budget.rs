@@ -10,6 +10,10 @@ use crate::json;
 use crate::matchers::NoMatch;
 use crate::policy::{ApprovalRule, BudgetLimit, Grant};
 use crate::verdict::{Reason, Verdict};
+use crate::work::Price;
+
+/// Folding a `per` argument and hashing it, once for the check and once for the charge.
+const KEY_PRICE: Price = Price::new(500, 10, 50);
 
 pub(super) fn check(input: &GateInput, grant: &Grant) -> GateResult {
     let mut result = Ok(());
@@ -72,6 +76,9 @@ fn total_with_call(input: &GateInput, meter: &Meter) -> GateResult<Decimal> {
     let uncountable =
         || spent(format!("`{of}` counts against a budget, so it must be a plain number, and not negative."));
     let amount = amount(meter, &input.call.args).ok_or_else(uncountable)?;
+    if let Some(argument) = meter.per.as_ref().and_then(|per| input.call.args.get(per)) {
+        input.matching.work.spend_on_text(argument.as_str().unwrap_or_default(), KEY_PRICE)?;
+    }
     let key = key(meter, &input.call.args)
         .ok_or_else(|| spent(format!("A budget is kept for each `{per}`, so it must be given.")))?;
     let spending = input.matching.task.spending(&input.call.action);

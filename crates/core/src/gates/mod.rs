@@ -19,7 +19,7 @@ use crate::matchers::{MatchContext, Matcher};
 use crate::policy::{ActionGrants, Grant, Policy, Tool};
 use crate::state::TaskState;
 use crate::verdict::{Enforcement, Gate, Reason, Refusal, Verdict};
-use crate::work::WorkBudget;
+use crate::work::{OutOfSteps, WorkBudget};
 
 /// A call as an agent proposed it, with every input that was gathered for its decision.
 #[derive(Clone)]
@@ -97,6 +97,12 @@ impl Objection {
     }
 }
 
+impl From<OutOfSteps> for Objection {
+    fn from(_: OutOfSteps) -> Self {
+        Self::new(Reason::TooLarge, "This call takes too much work to check. Send less at once.")
+    }
+}
+
 /// Everything that the gates read about one call.
 pub struct GateInput<'a, 'p> {
     policy: &'p Policy,
@@ -143,12 +149,12 @@ impl<'a, 'p> GateInput<'a, 'p> {
         check: impl FnOnce() -> GateResult<T>,
     ) -> GateResult<T> {
         let finding = || self.known.and_then(|it| known(it).clone()).unwrap_or_else(check);
-        self.matching.work.all_or_nothing(finding).unwrap_or_else(|_| {
-            Err(Objection::new(
-                Reason::TooLarge,
-                "This call takes too much work to check. Send less at once.",
-            ))
-        })
+        self.matching.work.all_or_nothing(finding)?
+    }
+
+    /// Whether [`Session::facts_needed`](crate::Session::facts_needed) has to check permission too.
+    pub fn has_call_facts(&self) -> bool {
+        self.action.is_some_and(ActionGrants::has_call_facts)
     }
 }
 
@@ -210,8 +216,8 @@ impl<'p> Evaluation<'p> {
         let supported =
             input.run(|it| &it.reference, || grant.map_or(Ok(()), |it| reference::check(input, it)));
         self.record.verdicts.reference = self.note(Gate::Reference, supported);
-        self.record.verdicts.budget =
-            self.note(Gate::Budget, grant.map_or(Ok(()), |it| budget::check(input, it)));
+        let affordable = input.run(|_| &None, || grant.map_or(Ok(()), |it| budget::check(input, it)));
+        self.record.verdicts.budget = self.note(Gate::Budget, affordable);
         let (request, approved) = grant.map_or((None, Ok(())), |grant| approval::check(input, grant));
         self.record.approval = request;
         self.record.verdicts.approval = self.note(Gate::Approval, approved);

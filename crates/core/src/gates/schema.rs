@@ -4,6 +4,7 @@ use super::{GateInput, GateResult, Objection};
 use crate::event::{Availability, ToolLookup};
 use crate::text::shorten;
 use crate::verdict::{Reason, Verdict};
+use crate::work::OutOfSteps;
 
 pub(super) fn check(input: &GateInput) -> GateResult {
     // The agent learns nothing about the schema of a tool that its task does not have.
@@ -16,11 +17,12 @@ pub(super) fn check(input: &GateInput) -> GateResult {
             Err(Objection::new(Reason::ToolChanged, message))
         }
         (Some(ToolLookup { availability: Availability::Misfit, why, .. }), _) => Err(misfit(why)),
+        (Some(ToolLookup { availability: Availability::TooLarge, .. }), _) => Err(OutOfSteps.into()),
         (_, None) => Ok(()),
         _ if input.matching.has_unknown_part(&input.call.args) => {
             Objection::unless_passed(Verdict::Undecided)
         }
-        (_, Some(schema)) => schema.check(&input.call.args).map_err(|why| misfit(&why)),
+        (_, Some(schema)) => schema.check_within(&input.call.args, input.matching.work)?.map_err(|why| misfit(&why)),
     }
 }
 

@@ -18,28 +18,18 @@ pub fn equal(a: &Value, b: &Value) -> bool {
     }
 }
 
-/// Returns a JSON text that two values share if and only if they are [`equal`].
-pub fn canonical(value: &Value) -> String {
-    fn simplify(value: &mut Value) {
-        match value {
-            Value::Number(number) => *number = simplest(number),
-            Value::Array(items) => items.iter_mut().for_each(simplify),
-            Value::Object(fields) => {
-                fields.sort_keys();
-                fields.values_mut().for_each(simplify);
-            }
-            _ => {}
-        }
-    }
-    let mut copy = value.clone();
-    simplify(&mut copy);
-    copy.to_string()
-}
-
 /// Returns the number as an integer if it is whole and fits one, so that `7.0` becomes `7`.
 pub fn simplest(number: &Number) -> Number {
-    let whole = number.as_f64().filter(|_| number.is_f64()).and_then(|float| float.to_string().parse().ok());
+    let float = number.as_f64().filter(|float| number.is_f64() && float.fract() == 0.0 && float.abs() < 1e20);
+    // A large float stands for the shortest decimal that rounds to it, and not for its exact value.
+    let whole = float.and_then(|it| if is_large_float(number) { it.to_string().parse().ok() } else { Some(it as i128) });
     whole.and_then(Number::from_i128).unwrap_or_else(|| number.clone())
+}
+
+/// Whether this is a float of at least 2^53, from where on different integers share one float.
+#[inline]
+pub fn is_large_float(number: &Number) -> bool {
+    number.is_f64() && number.as_f64().is_some_and(|float| float.abs() >= 9_007_199_254_740_992.0)
 }
 
 /// Orders two numbers as the decimals that they are written as.
@@ -48,8 +38,7 @@ pub fn order(a: &Number, b: &Number) -> Option<Ordering> {
         return Some(a.cmp(&b));
     }
     let (x, y) = (a.as_f64()?, b.as_f64()?);
-    // From 2^53 on, different integers share one float.
-    if x == y && x.abs() >= 9_007_199_254_740_992.0 && a.is_f64() != b.is_f64() {
+    if x == y && is_large_float(a) != is_large_float(b) {
         return Some(decimal(a)?.cmp(&decimal(b)?));
     }
     x.partial_cmp(&y)
@@ -65,6 +54,9 @@ pub fn decimal(number: &Number) -> Option<Decimal> {
 /// `k`.
 pub fn fold(key: &str) -> impl Iterator<Item = char> {
     key.chars().map(|c| {
+        if c.is_ascii() {
+            return c.to_ascii_lowercase();
+        }
         let mut upper = c.to_uppercase();
         let single = if upper.len() == 1 { upper.next().unwrap_or(c) } else { c };
         single.to_lowercase().next().unwrap_or(single)
@@ -103,6 +95,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::json::canonical;
 
     #[test]
     fn numbers_compare_by_value_and_nothing_is_coerced() {

@@ -1,11 +1,13 @@
 //! JSON as the guard reads and compares it.
 
+mod canonical;
 mod compare;
 mod select;
 mod strict;
 mod value;
 
-pub use compare::{canonical, decimal, equal, fold, member, order, same_folded, scalar_text, simplest};
-pub use select::JsonSelector;
+pub use canonical::{SortedJson, canonical, canonical_digest};
+pub use compare::{decimal, equal, fold, is_large_float, member, order, same_folded, scalar_text, simplest};
+pub use select::{JsonSelector, pointer_segment};
 pub use strict::{JsonError, MAX_DEPTH, StrictParser, document, verbatim};
-pub use value::{SharedJson, children, items, size};
+pub use value::{SharedJson, children, heap_size, items};

@@ -14,8 +14,8 @@ pub(super) fn load(_: &mut Scope, text_type: Option<TextType>) -> Arc<dyn Test> 
 struct Any(Option<TextType>);
 
 impl Test for Any {
-    fn check(&self, value: &Value, _: &MatchContext) -> MatchResult {
-        require_type(value, self.0)
+    fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
+        require_type(value, self.0, context)
     }
 
     fn describe(&self) -> String {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Definition, LoadResult, MatchContext, MatchResult, NoMatch, Scope, Test, require, require_type};
-use crate::json;
+use crate::state::CapturedPart;
 use crate::text::shorten;
 use crate::values::TextType;
-use crate::values::expression::{Expression, Input, Part, to_cel, to_list, to_map};
+use crate::values::expression::{CelValue, EvaluationCache, Expression, Input, Part, to_cel, to_list, to_map};
+use crate::work::{Price, WorkBudget, WorkResult};
 use crate::yaml::{SyntaxEntry, TEXT, entry};
 
 pub(super) static KEYS: [SyntaxEntry; 1] =
@@ -16,7 +17,7 @@ pub(super) static KEYS: [SyntaxEntry; 1] =
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     let Definition { node, text_type, .. } = *definition;
-    let expression = Expression::compile(node, &["value", "args", "params", "seen"])?;
+    let expression = Expression::compile(node, "value", &["args", "params", "seen"])?;
     let mut captures = Vec::new();
     for Input { variable, part } in &expression.inputs {
         match (variable.as_str(), part) {
@@ -44,32 +45,63 @@ struct Cel {
     text_type: Option<TextType>,
 }
 
+/// The variables that are the same for every value in one call, and what the evaluations share.
+struct CallInputs {
+    args: Option<CelValue<'static>>,
+    params: Option<CelValue<'static>>,
+    seen: Option<CelValue<'static>>,
+    cache: EvaluationCache,
+}
+
+impl Cel {
+    fn call_inputs(&self, context: &MatchContext) -> Result<CallInputs, NoMatch> {
+        let work = context.work;
+        let captured = self.captures.iter().map(|name| Ok((name.as_str(), context.all_captured(name)?)));
+        let seen = captured.collect::<Result<Vec<_>, NoMatch>>()?.into_iter().map(|(name, captured)| {
+            (name, to_list(captured.iter().flat_map(|it| it.list(CapturedPart::All).values()), work))
+        });
+        let args = context.args.as_object().ok_or(NoMatch::Broken)?;
+        let params = context.task.opened.params.iter().map(|(name, param)| (name, &**param));
+        Ok(CallInputs {
+            args: self.variable("args", args.iter(), work)?,
+            params: self.variable("params", params, work)?,
+            seen: self.expression.reads("seen").then(|| to_map(seen, work)).transpose()?,
+            cache: EvaluationCache::default(),
+        })
+    }
+
+    /// Converts those fields of a variable that the expression can read.
+    fn variable<'v>(
+        &self,
+        variable: &str,
+        fields: impl ExactSizeIterator<Item = (&'v String, &'v Value)>,
+        work: &WorkBudget,
+    ) -> WorkResult<Option<CelValue<'static>>> {
+        if !self.expression.reads(variable) {
+            return Ok(None);
+        }
+        work.spend_each(fields.len() * self.expression.inputs.len(), Price::READ.each)?;
+        let read = fields.filter(|(name, _)| self.expression.reads_field(variable, name));
+        to_map(read.map(|(name, field)| (name.as_str(), to_cel(field, work))), work).map(Some)
+    }
+}
+
 impl Test for Cel {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
-        require_type(value, self.text_type)?;
-        if self.expression.reads("args") && context.has_unknown_part(context.args) {
+        require_type(value, self.text_type, context)?;
+        if context.has_unknown_part(context.args) && self.expression.reads("args") {
             return Err(NoMatch::UNDECIDED);
         }
-        let seen =
-            self.captures.iter().map(|name| Ok((name.as_str(), to_list(context.all_captured(name, None)?))));
-        let seen = seen.collect::<Result<Vec<_>, NoMatch>>()?;
-        let params = &context.task.opened.params;
-        let holds = self.expression.evaluate(|variable| match variable {
-            "value" => to_cel(value),
-            "args" => to_cel(context.args),
-            "params" => to_map(params.iter().map(|(name, param)| (name.as_str(), to_cel(param)))),
-            _ => to_map(seen.iter().cloned()),
-        });
-        require(holds.ok_or(NoMatch::Broken)?)
+        let evaluate = |CallInputs { args, params, seen, cache }: &mut CallInputs| {
+            let value = self.expression.reads("value").then(|| to_cel(value, context.work)).transpose()?;
+            let variables = [("value", &value), ("args", args), ("params", params), ("seen", seen)];
+            let variables = variables.map(|(name, value)| (name, value.as_ref()));
+            require(self.expression.evaluate(&variables, cache, context.work)?.ok_or(NoMatch::Broken)?)
+        };
+        context.cached(self, || self.call_inputs(context), evaluate)
     }
 
     fn describe(&self) -> String {
         format!("make `{}` true", shorten(&self.expression.source, 200))
-    }
-
-    fn cost(&self, value: &Value, context: &MatchContext) -> u64 {
-        let args = if self.expression.reads("args") { json::size(context.args) } else { 0 };
-        let captured: u64 = self.captures.iter().map(|name| context.captured_size(name)).sum();
-        self.expression.source.len() as u64 + json::size(value) + args + captured
     }
 }

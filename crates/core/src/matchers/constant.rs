@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{Definition, LoadResult, MatchContext, MatchResult, Scope, Test, require};
 use crate::text::shorten;
 use crate::values::{ListIndex, TextType};
+use crate::work::WorkBudget;
 use crate::yaml::Shape::ListOf;
 use crate::yaml::{Node, Problem, Shape, SyntaxEntry, entry};
 
@@ -19,7 +20,8 @@ pub(super) fn load(_: &mut Scope, definition: &Definition) -> LoadResult {
     let Definition { key, node, text_type, .. } = *definition;
     let nodes = if key.name == "in" { node.list()? } else { std::slice::from_ref(node) };
     let constants: Vec<_> = nodes.iter().map(|node| constant(node, text_type)).collect::<Result<_, _>>()?;
-    Ok(Arc::new(Constants { index: ListIndex::of(&constants, text_type), constants, text_type }))
+    let index = ListIndex::of(constants.as_slice(), text_type, &WorkBudget::new(u64::MAX)).unwrap_or_default();
+    Ok(Arc::new(Constants { index, constants, text_type }))
 }
 
 fn constant(node: &Node, text_type: Option<TextType>) -> Result<Value, Problem> {
@@ -43,8 +45,8 @@ struct Constants {
 }
 
 impl Test for Constants {
-    fn check(&self, value: &Value, _: &MatchContext) -> MatchResult {
-        require(self.index.finds(value, &self.constants, self.text_type))
+    fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
+        require(self.index.finds(value, self.constants.as_slice(), self.text_type, context.work)?)
     }
 
     fn describe(&self) -> String {

@@ -1,5 +1,6 @@
-//! The inputs that matchers can read while one call is decided, and the work budget that they share.
+//! The inputs that matchers can read while one call is decided, and what they keep for the rest of that call.
 
+use std::any::{Any, TypeId};
 use std::cell::RefCell;
 use std::ptr;
 
@@ -10,53 +11,62 @@ use serde_json::Value;
 use super::{MatchResult, NoMatch, require};
 use crate::facts::{Fact, FactReadings};
 use crate::state::{CapturedValues, Gap, TaskState};
-use crate::values::{ListIndex, TextType, same};
-use crate::verdict::{Reason, Verdict};
+use crate::values::list_index::{SHORT_LIST, is_among};
+use crate::values::prose::TextSearch;
+use crate::values::{ListIndex, TextType};
 use crate::work::WorkBudget;
 use crate::yaml::Named;
 
 pub struct MatchContext<'a> {
     pub task: &'a TaskState,
     pub args: &'a Value,
+    /// The call's work budget.
+    pub work: &'a WorkBudget,
     facts: &'a Named<Fact>,
     readings: &'a FactReadings,
     now: Timestamp,
     /// The addresses of the arguments whose values are unknown. A placeholder stands in each place, and
     /// it is known by its address because an agent could send the same text.
     unknown: HashSet<*const Value>,
-    pub work: &'a WorkBudget,
-    /// Lists that are indexed once for all the items of a loop, by the address of the matcher that reads them.
-    indexes: RefCell<Option<HashMap<usize, IndexedList<'a>>>>,
+    /// The addresses of the lists and objects around those.
+    around_unknown: HashSet<*const Value>,
+    /// What matchers have built, by its type and the address of its owner.
+    caches: RefCell<HashMap<(TypeId, usize), Box<dyn Any>>>,
+    /// The facts with several sources whose agreement has been checked.
+    agreed_facts: RefCell<Vec<(Source, Result<&'a Value, NoMatch>)>>,
+    text_searches: RefCell<Vec<(Source, TextSearch<'a>)>>,
 }
 
-type IndexedList<'a> = Result<(&'a Value, ListIndex), NoMatch>;
+/// The address of an input, and the type that it is read as.
+type Source = (usize, Option<TextType>);
 
 impl<'a> MatchContext<'a> {
-    /// `unknown` holds a JSON Pointer to each part of `args` whose value is unknown.
+    /// `unknown_pointers` holds a JSON Pointer to each part of `args` whose value is unknown.
     pub fn new(
         task: &'a TaskState,
         args: &'a Value,
-        unknown: &[String],
+        unknown_pointers: &[String],
         facts: &'a Named<Fact>,
         readings: &'a FactReadings,
         now: Timestamp,
         work: &'a WorkBudget,
     ) -> Self {
-        let unknown = unknown.iter().filter_map(|pointer| args.pointer(pointer)).map(ptr::from_ref).collect();
-        Self { task, args, facts, readings, now, unknown, work, indexes: RefCell::default() }
-    }
-
-    pub(super) fn spend(&self, steps: u64) -> MatchResult {
-        self.work.spend(steps).map_err(|_| NoMatch::Unchecked(Verdict::Refuse(Reason::TooLarge)))
+        let (mut unknown, mut around_unknown) = (HashSet::default(), HashSet::default());
+        for (pointer, value) in unknown_pointers.iter().filter_map(|it| Some((it, args.pointer(it)?))) {
+            unknown.insert(ptr::from_ref(value));
+            let around = pointer.match_indices('/').filter_map(|(end, _)| args.pointer(pointer.get(..end)?));
+            around_unknown.extend(around.map(ptr::from_ref));
+        }
+        let (caches, agreed_facts, text_searches) = Default::default();
+        Self { task, args, work, facts, readings, now, unknown, around_unknown, caches, agreed_facts, text_searches }
     }
 
     pub(super) fn is_unknown(&self, value: &Value) -> bool {
-        self.unknown.contains(&ptr::from_ref(value))
+        !self.unknown.is_empty() && self.unknown.contains(&ptr::from_ref(value))
     }
 
     pub fn has_unknown_part(&self, value: &Value) -> bool {
-        !self.unknown.is_empty()
-            && (self.is_unknown(value) || crate::json::children(value).any(|it| self.has_unknown_part(it)))
+        !self.unknown.is_empty() && (self.is_unknown(value) || self.around_unknown.contains(&ptr::from_ref(value)))
     }
 
     pub(super) fn param(&self, name: &str) -> Option<&'a Value> {
@@ -64,60 +74,98 @@ impl<'a> MatchContext<'a> {
     }
 
     pub(super) fn fact(&self, name: &str, text_type: Option<TextType>) -> Result<&'a Value, NoMatch> {
+        self.work.spend(40)?;
         let fact = self.facts.get(name).ok_or(NoMatch::UNDECIDED)?;
-        self.readings.value(fact, text_type, self.now).map_err(NoMatch::Unchecked)
+        let read = || self.readings.value(fact, text_type, self.now, self.work)?.map_err(NoMatch::Unchecked);
+        if fact.sources.len() == 1 {
+            return read();
+        }
+        let (source, mut agreed) = ((ptr::from_ref(fact).addr(), text_type), self.agreed_facts.borrow_mut());
+        if let Some((_, value)) = agreed.iter().find(|(known, _)| *known == source) {
+            return *value;
+        }
+        let value = read();
+        agreed.push((source, value));
+        value
     }
 
     /// Passes if `find` finds the value among those captured under this name.
     pub(super) fn find_captured(
         &self,
         name: &str,
-        find: impl FnOnce(&CapturedValues) -> bool,
+        find: impl FnOnce(&'a CapturedValues) -> Result<bool, NoMatch>,
     ) -> MatchResult {
+        self.work.spend(30)?;
         match self.task.captures.get(name) {
-            Some(captured) if find(captured) => Ok(()),
+            Some(captured) if find(captured)? => Ok(()),
             Some(captured) if captured.gap == Some(Gap::Unknown) => Err(NoMatch::UNDECIDED),
             _ => Err(NoMatch::Differs),
         }
     }
 
-    /// All the values captured under this name, for a check that depends on what is not among them.
-    pub(super) fn all_captured(&self, name: &str, key: Option<&Value>) -> Result<Vec<&'a Value>, NoMatch> {
-        let Some(captured) = self.task.captures.get(name) else { return Ok(Vec::new()) };
-        match captured.gap {
+    /// The values captured under this name, for a check that depends on what is not among them.
+    pub(super) fn all_captured(&self, name: &str) -> Result<Option<&'a CapturedValues>, NoMatch> {
+        let captured = self.task.captures.get(name);
+        match captured.and_then(|captured| captured.gap) {
             Some(Gap::Lost) => Err(NoMatch::Broken),
             Some(Gap::Unknown) => Err(NoMatch::UNDECIDED),
-            None => Ok(captured.values(key).collect()),
+            None => Ok(captured),
         }
     }
 
-    /// How many bytes are captured under this name.
-    pub(super) fn captured_size(&self, name: &str) -> u64 {
-        self.task.captures.get(name).map_or(0, |captured| captured.bytes as u64)
-    }
-
-    /// Announces that matchers will run for many items, so that lists are now worth indexing.
-    pub(super) fn start_loop(&self) {
-        self.indexes.borrow_mut().get_or_insert_default();
-    }
-
-    /// Passes if the value equals what `read` gives, or is in it if that is a list.
-    pub(super) fn equals_or_is_in<T>(
+    /// Gives `use_it` what `build` makes. That is built once for each owner, which is usually the matcher itself,
+    /// and kept until the call is decided. So a matcher inside `each` need not read its other inputs for each item.
+    pub(super) fn cached<Owner, T: 'static, Output>(
         &self,
-        matcher: &T,
+        owner: &Owner,
+        build: impl FnOnce() -> Result<T, NoMatch>,
+        use_it: impl FnOnce(&mut T) -> Result<Output, NoMatch>,
+    ) -> Result<Output, NoMatch> {
+        self.work.spend(60)?;
+        // It is taken out while in use, so that the closures can use other caches.
+        let key = (TypeId::of::<T>(), ptr::from_ref(owner).addr());
+        let kept = self.caches.borrow_mut().remove(&key).and_then(|kept| kept.downcast::<T>().ok());
+        let mut cache = kept.map_or_else(|| build().map(Box::new), Ok)?;
+        let output = use_it(&mut cache);
+        self.caches.borrow_mut().insert(key, cache);
+        output
+    }
+
+    /// Whether the value stands whole in one of the texts of `owner`. All matchers share one search of those.
+    pub(super) fn stands_in<Owner>(
+        &self,
         value: &Value,
         text_type: Option<TextType>,
-        read: impl Fn() -> Result<&'a Value, NoMatch>,
+        owner: &Owner,
+        texts: impl Iterator<Item = &'a str>,
+    ) -> Result<bool, NoMatch> {
+        let (source, mut searches) = ((ptr::from_ref(owner).addr(), text_type), self.text_searches.borrow_mut());
+        if let Some((_, search)) = searches.iter_mut().find(|(known, _)| *known == source) {
+            return Ok(search.finds(value, self.work)?);
+        }
+        let mut search = TextSearch::new(texts, text_type, self.work)?;
+        let is_found = search.finds(value, self.work)?;
+        searches.push((source, search));
+        Ok(is_found)
+    }
+
+    /// Passes if the value equals `known`, or is in it if that is a list.
+    pub(super) fn equals_or_is_in<Owner>(
+        &self,
+        matcher: &Owner,
+        value: &Value,
+        known: &Value,
+        text_type: Option<TextType>,
     ) -> MatchResult {
-        let items = |known: &'a Value| known.as_array().map_or(&[][..], Vec::as_slice);
-        let test = |known, index: &ListIndex| {
-            require(same(value, known, text_type) || index.finds(value, items(known), text_type))
-        };
-        let Some(indexes) = &mut *self.indexes.borrow_mut() else {
-            return test(read()?, &ListIndex::default());
-        };
-        let build = || read().map(|known| (known, ListIndex::of(items(known), text_type)));
-        let indexed = indexes.entry(ptr::from_ref(matcher).addr()).or_insert_with(build);
-        indexed.as_ref().map_err(|why| *why).and_then(|(known, index)| test(known, index))
+        let equals = || is_among(value, [known], text_type, self.work);
+        let Value::Array(items) = known else { return require(equals()?) };
+        if value.as_array().is_some_and(|own| own.len() == items.len()) && equals()? {
+            return Ok(());
+        }
+        if items.len() <= SHORT_LIST {
+            return require(is_among(value, items, text_type, self.work)?);
+        }
+        let search = |index: &mut ListIndex| require(index.search(value, items.as_slice(), text_type, self.work)?);
+        self.cached(matcher, || Ok(ListIndex::default()), search)
     }
 }

@@ -22,9 +22,6 @@ struct Each(Matcher);
 impl Test for Each {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
         let items = value.as_array().ok_or(NoMatch::Differs)?;
-        if items.len() > 1 {
-            context.start_loop();
-        }
         require_all(items.iter().map(|item| self.0.check(item, context)))
     }
 

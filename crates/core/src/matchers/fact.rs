@@ -21,7 +21,7 @@ struct InFact {
 
 impl Test for InFact {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
-        context.equals_or_is_in(self, value, self.text_type, || context.fact(&self.name, self.text_type))
+        context.equals_or_is_in(self, value, context.fact(&self.name, self.text_type)?, self.text_type)
     }
 
     fn describe(&self) -> String {

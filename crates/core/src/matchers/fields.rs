@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use foldhash::HashSet;
+use serde_json::{Map, Value};
 
 use super::{
     Definition, LoadResult, MATCHER, MatchContext, MatchResult, Matcher, NoMatch, Reads, Scope, Test,
 };
 use crate::json;
 use crate::values::TextType;
+use crate::values::list_index::SHORT_LIST;
+use crate::work::{OutOfSteps, Price};
 use crate::yaml::Shape::{MapOf, Words};
 use crate::yaml::{MapKey, Named, Node, Problem, Section, SyntaxEntry, entry};
 
@@ -26,6 +29,10 @@ pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
 pub struct Fields {
     pub named: Named<Matcher>,
     pub others: Others,
+    /// The names, with their letter case folded.
+    folded: HashSet<String>,
+    /// The positions of the matchers that contain `ask`, in order.
+    asking: Vec<usize>,
 }
 
 /// What happens to the fields that are not named.
@@ -60,6 +67,12 @@ impl Mismatch<'_> {
     }
 }
 
+impl From<OutOfSteps> for Mismatch<'_> {
+    fn from(out_of_steps: OutOfSteps) -> Self {
+        Self { name: "", kind: MismatchKind::Value(out_of_steps.into()) }
+    }
+}
+
 impl Fields {
     pub fn load(
         scope: &mut Scope,
@@ -67,34 +80,46 @@ impl Fields {
         others: Others,
         text_type: Option<TextType>,
     ) -> Result<Self, Problem> {
-        let mut named = Named::<Matcher>::default();
+        let (mut named, mut folded, mut asking) = (Named::<Matcher>::default(), HashSet::default(), Vec::new());
         for (MapKey { at, name }, node) in entries {
-            if let Some(twin) = named.keys().find(|other| json::same_folded(other, name)) {
+            if !folded.insert(json::fold(name).collect())
+                && let Some(twin) = named.keys().find(|other| json::same_folded(other, name))
+            {
                 return Err(at.problem(format!("`{name}` and `{twin}` differ only in letter case")));
             }
-            named.insert(name.clone(), scope.field_matcher(node, text_type)?);
+            let asked_before = std::mem::take(&mut scope.asks);
+            let matcher = scope.field_matcher(node, text_type)?;
+            asking.extend(scope.asks.then_some(named.len()));
+            scope.asks |= asked_before;
+            named.insert(name.clone(), matcher);
         }
-        Ok(Self { named, others })
+        Ok(Self { named, others, folded, asking })
     }
 
     /// Checks the call's arguments. One that is left to a person passes here.
     pub fn check_arguments<'v>(&'v self, context: &'v MatchContext) -> Result<(), Mismatch<'v>> {
-        self.check_object(context.args, context)
-            .or_else(|it| if it.cause() == NoMatch::Ask { Ok(()) } else { Err(it) })
+        let check = |position, matcher: &Matcher, field: &Value| match self.asking.binary_search(&position) {
+            Ok(_) => check_once(matcher, field, context),
+            Err(_) => matcher.check(field, context),
+        };
+        self.check_object(context.args, context, check).or_else(|it| if it.cause() == NoMatch::Ask { Ok(()) } else { Err(it) })
     }
 
     /// The names of the call's arguments that only `ask` matches.
     pub fn left_to_a_person(&self, context: &MatchContext) -> impl Iterator<Item = &str> {
-        self.named.iter().filter_map(|(name, matcher)| {
-            (matcher.check(context.args.get(name)?, context) == Err(NoMatch::Ask)).then_some(name.as_str())
+        self.asking.iter().filter_map(|position| {
+            let (name, matcher) = self.named.get_index(*position)?;
+            (check_once(matcher, context.args.get(name)?, context) == Err(NoMatch::Ask)).then_some(name.as_str())
         })
     }
 
-    /// A field that certainly differs is reported before one that could not be checked.
-    fn check_object<'v>(&'v self, value: &'v Value, context: &MatchContext) -> Result<(), Mismatch<'v>> {
+    /// A field that certainly differs is reported before one that could not be checked. `check` runs a matcher,
+    /// and is also given its position.
+    fn check_object<'v>(&'v self, value: &'v Value, context: &MatchContext, check: impl Fn(usize, &Matcher, &Value) -> MatchResult) -> Result<(), Mismatch<'v>> {
         let object = value.as_object().ok_or(Mismatch { name: "", kind: MismatchKind::Absent })?;
         let (mut unchecked, mut present) = (Ok::<_, Mismatch>(()), 0);
-        for (name, matcher) in &self.named {
+        for (position, (name, matcher)) in self.named.iter().enumerate() {
+            context.work.spend(30 + name.len() as u64)?;
             let Some(field) = json::member(object, name) else {
                 if matcher.optional {
                     continue;
@@ -102,7 +127,7 @@ impl Fields {
                 return Err(Mismatch { name, kind: MismatchKind::Absent });
             };
             present += 1;
-            let Err(cause) = matcher.check(field, context) else { continue };
+            let Err(cause) = check(position, matcher, field) else { continue };
             let mismatch = Err(Mismatch { name, kind: MismatchKind::Value(cause) });
             if cause == NoMatch::Differs {
                 return mismatch;
@@ -112,20 +137,41 @@ impl Fields {
             }
         }
         if present < object.len() {
-            // A tool that ignores letter case would take `Amount` for the `amount` that was checked.
-            let looks_named = |name: &str| self.named.keys().any(|named| json::same_folded(named, name));
-            let mut unnamed = object.keys().filter(|name| !self.named.contains_key(*name));
-            if let Some(name) = unnamed.find(|name| self.others == Others::Refused || looks_named(name)) {
-                return Err(Mismatch { name, kind: MismatchKind::Unnamed });
-            }
+            self.check_unnamed(object, context)?;
         }
         unchecked
     }
+
+    fn check_unnamed<'v>(&self, object: &'v Map<String, Value>, context: &MatchContext) -> Result<(), Mismatch<'v>> {
+        if self.others == Others::Any && self.named.is_empty() {
+            return Ok(());
+        }
+        // A tool that ignores letter case would take `Amount` for the `amount` that was checked.
+        let looks_named = |name: &str| {
+            if self.named.len() <= SHORT_LIST && name.is_ascii() {
+                return self.named.keys().any(|named| json::same_folded(named, name));
+            }
+            self.folded.contains(&json::fold(name).collect::<String>())
+        };
+        for name in object.keys() {
+            context.work.spend_on_text(name, Price::new(80, 4, 50))?;
+            let is_suspect = self.others == Others::Refused || looks_named(name);
+            if is_suspect && !self.named.contains_key(name) {
+                return Err(Mismatch { name, kind: MismatchKind::Unnamed });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Checks an argument whose matcher may ask a person. The `approval` gate needs the result again, so it is kept.
+fn check_once(matcher: &Matcher, argument: &Value, context: &MatchContext) -> MatchResult {
+    context.cached(matcher, || Ok(matcher.check(argument, context)), |result: &mut MatchResult| *result)
 }
 
 impl Test for Fields {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
-        self.check_object(value, context).map_err(|mismatch| mismatch.cause())
+        self.check_object(value, context, |_, matcher, field| matcher.check(field, context)).map_err(|mismatch| mismatch.cause())
     }
 
     fn describe(&self) -> String {

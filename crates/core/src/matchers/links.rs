@@ -21,10 +21,9 @@ struct EachLink(Matcher);
 
 impl Test for EachLink {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
-        let mut links = prose::links(value.as_str().ok_or(NoMatch::Differs)?);
+        let mut links = prose::links(value.as_str().ok_or(NoMatch::Differs)?, context.work)?;
         links.sort_unstable();
         links.dedup();
-        context.start_loop();
         require_all(links.into_iter().map(|link| self.0.check(&link.into(), context)))
     }
 

@@ -6,6 +6,8 @@
 mod bound;
 mod context;
 mod scope;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -17,7 +19,8 @@ pub use self::fields::{Fields, Mismatch, MismatchKind, Others};
 use self::scope::Definition;
 pub use self::scope::{Declarations, Scope};
 use crate::values::TextType;
-use crate::verdict::Verdict;
+use crate::verdict::{Reason, Verdict};
+use crate::work::{OutOfSteps, Price};
 use crate::yaml::Shape::{self, Either, Of, Words};
 use crate::yaml::{FLAG, Problem, Syntax, SyntaxEntry, entry};
 
@@ -72,6 +75,9 @@ static MODIFIERS: [SyntaxEntry; 2] = [
     entry("optional", FLAG, "`true`: it may be absent or null"),
 ];
 
+/// Starting any matcher on one value.
+const CHECK_STEPS: u64 = 20;
+
 /// A loaded matcher.
 #[derive(Clone)]
 pub struct Matcher {
@@ -82,15 +88,11 @@ pub struct Matcher {
 
 /// What each kind of matcher implements.
 trait Test: Send + Sync {
+    /// Reading the value once has been paid for. Any other work must be paid from `context.work` first.
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult;
 
     /// Completes the sentence "The value must …", for the policy's author.
     fn describe(&self) -> String;
-
-    /// The steps that [`Self::check`] takes, apart from any matchers inside. A step is about one byte read.
-    fn cost(&self, value: &Value, _context: &MatchContext) -> u64 {
-        if matches!(self.reads(), Reads::Everything) { crate::json::size(value) } else { 1 }
-    }
 
     fn reads(&self) -> Reads {
         Reads::Everything
@@ -132,10 +134,19 @@ pub enum NoMatch {
 impl NoMatch {
     /// An input that the check needs is unknown.
     pub const UNDECIDED: Self = Self::Unchecked(Verdict::Undecided);
+    /// The call's work budget has run out.
+    const TOO_LARGE: Self = Self::Unchecked(Verdict::Refuse(Reason::TooLarge));
+}
+
+impl From<OutOfSteps> for NoMatch {
+    fn from(_: OutOfSteps) -> Self {
+        Self::TOO_LARGE
+    }
 }
 
 impl Matcher {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
+        context.work.spend(CHECK_STEPS)?;
         if self.optional && value.is_null() {
             return Ok(());
         }
@@ -147,7 +158,9 @@ impl Matcher {
         if !is_readable {
             return Err(NoMatch::UNDECIDED);
         }
-        context.spend(self.test.cost(value, context).max(1))?;
+        if matches!(self.test.reads(), Reads::Everything) {
+            context.work.spend_on_value(value, Price::READ)?;
+        }
         // An unknown value might be null, and then an optional matcher would have taken it.
         let might_be_null = || self.optional && context.is_unknown(value);
         self.test.check(value, context).map_err(|why| if might_be_null() { NoMatch::UNDECIDED } else { why })
@@ -168,7 +181,7 @@ fn require_all(results: impl Iterator<Item = MatchResult>) -> MatchResult {
     let mut combined = Ok(());
     for result in results {
         match (combined, result) {
-            (_, Err(NoMatch::Differs)) => return result,
+            (_, Err(NoMatch::Differs | NoMatch::TOO_LARGE)) => return result,
             (Ok(()) | Err(NoMatch::Ask), Err(_)) => combined = result,
             _ => {}
         }
@@ -177,6 +190,9 @@ fn require_all(results: impl Iterator<Item = MatchResult>) -> MatchResult {
 }
 
 /// Checks that the value is text of the type that `as` names, if it names one.
-fn require_type(value: &Value, text_type: Option<TextType>) -> MatchResult {
-    require(text_type.is_none_or(|it| value.as_str().and_then(|text| it.canonical(text)).is_some()))
+fn require_type(value: &Value, text_type: Option<TextType>, context: &MatchContext) -> MatchResult {
+    let Some(text_type) = text_type else { return Ok(()) };
+    let text = value.as_str().ok_or(NoMatch::Differs)?;
+    context.work.spend_on_text(text, text_type.price())?;
+    require(text_type.canonical(text).is_some())
 }

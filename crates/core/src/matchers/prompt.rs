@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{MatchContext, MatchResult, Scope, Test, require};
-use crate::values::{TextType, prose};
+use crate::values::TextType;
 
 pub(super) fn load(_: &mut Scope, text_type: Option<TextType>) -> Arc<dyn Test> {
     Arc::new(InPrompt(text_type))
@@ -15,14 +15,10 @@ struct InPrompt(Option<TextType>);
 
 impl Test for InPrompt {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
-        require(context.task.prompts().any(|prompt| prose::stands_in(value, prompt, self.0)))
+        require(context.stands_in(value, self.0, context.task, context.task.prompts())?)
     }
 
     fn describe(&self) -> String {
         "stand in the user's messages".to_owned()
-    }
-
-    fn cost(&self, _: &Value, context: &MatchContext) -> u64 {
-        prose::search_cost(context.task.prompts().map(str::len).sum::<usize>() as u64, self.0)
     }
 }

@@ -21,8 +21,9 @@ struct FitsSchema {
 }
 
 impl Test for FitsSchema {
-    fn check(&self, value: &Value, _: &MatchContext) -> MatchResult {
-        require_type(value, self.text_type).and_then(|()| require(self.schema.accepts(value)))
+    fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
+        require_type(value, self.text_type, context)?;
+        require(self.schema.accepts_within(value, context.work)?)
     }
 
     fn describe(&self) -> String {

@@ -5,8 +5,11 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Definition, LoadResult, MatchContext, MatchResult, NoMatch, Scope, Test};
-use crate::json;
-use crate::values::{TextType, same};
+use crate::digest::Digest;
+use crate::json::canonical_digest;
+use crate::state::{CapturedPart, CapturedValues};
+use crate::values::{List, ListIndex, TextType};
+use crate::work::Price;
 use crate::yaml::{SyntaxEntry, TEXT, entry};
 
 pub(super) static KEYS: [SyntaxEntry; 2] = [
@@ -40,14 +43,30 @@ impl Seen {
         let key = context.args.get(argument).ok_or(NoMatch::Differs)?;
         if context.has_unknown_part(key) { Err(NoMatch::UNDECIDED) } else { Ok(Some(key)) }
     }
+
+    /// The values of the record that `key` names, or with no key, all of them.
+    fn part(&self, captured: &CapturedValues, key: Option<&Value>, context: &MatchContext) -> Result<CapturedPart, NoMatch> {
+        let Some(key) = key else { return Ok(CapturedPart::All) };
+        context.cached(self, || Ok(captured.record(digest(key, context)?)), |part| Ok(*part))
+    }
+}
+
+fn digest(value: &Value, context: &MatchContext) -> Result<Digest, NoMatch> {
+    context.work.spend(200)?;
+    context.work.spend_on_value(value, Price::DIGEST)?;
+    Ok(canonical_digest(value).0)
 }
 
 impl Test for Seen {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
         let key = self.key(context)?;
-        context.find_captured(&self.name, |captured| match self.text_type {
-            None => captured.contains(key, value),
-            Some(_) => captured.values(key).any(|seen| same(value, seen, self.text_type)),
+        context.find_captured(&self.name, |captured| {
+            let list = captured.list(self.part(captured, key, context)?);
+            if self.text_type.is_none() {
+                return Ok(list.contains(digest(value, context)?));
+            }
+            let search = |index: &mut ListIndex| Ok(index.search(value, &list, self.text_type, context.work)?);
+            context.cached(self, || Ok(ListIndex::default()), search)
         })
     }
 
@@ -56,16 +75,17 @@ impl Test for Seen {
         format!("have been captured as `{}`{record}", self.name)
     }
 
-    fn cost(&self, value: &Value, context: &MatchContext) -> u64 {
-        json::size(value) + self.text_type.map_or(0, |_| context.captured_size(&self.name))
-    }
-
     fn has_values(&self) -> bool {
         true
     }
 
     fn list_values<'v>(&'v self, context: &'v MatchContext, values: &mut Vec<&'v Value>) -> MatchResult {
-        values.extend(context.all_captured(&self.name, self.key(context)?)?);
+        let key = self.key(context)?;
+        if let Some(captured) = context.all_captured(&self.name)? {
+            let list = captured.list(self.part(captured, key, context)?);
+            context.work.spend_each(list.count(), Price::READ.each)?;
+            values.extend(list.values());
+        }
         Ok(())
     }
 }

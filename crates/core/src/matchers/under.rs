@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::{Definition, LoadResult, MatchContext, MatchResult, NoMatch, Scope, Test, require, require_type};
 use crate::json;
 use crate::values::TextType;
-use crate::values::paths::{is_root, is_under};
+use crate::values::paths::{Roots, is_root};
+use crate::work::WorkBudget;
 use crate::yaml::Shape::{Either, Of};
 use crate::yaml::{NodeKind, Syntax, SyntaxEntry, TEXT, entry};
 
@@ -25,7 +26,9 @@ pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
             let param = ROOT.read(node)?.require("param")?;
             Root::Param(scope.param(param.at, param.text()?)?)
         }
-        NodeKind::Text(text) if is_root(text) => Root::Is(text.clone()),
+        NodeKind::Text(text) if is_root(text) => {
+ Root::Is(text.clone(), Roots::new([text.as_str()], &WorkBudget::new(u64::MAX)).unwrap_or_default())
+ }
         _ => {
             let help = "write it like `/srv/app` or `https://example.com/docs`, with no `~`, `..` or query";
             return Err(node.at.problem("expected an absolute path, a URL or `{ param: … }`").help(help));
@@ -40,27 +43,32 @@ struct Under {
 }
 
 enum Root {
-    Is(String),
+    /// The root as the policy has it, and as a set of one.
+    Is(String, Roots),
     /// The parameter holds one root, or a list of them.
     Param(String),
 }
 
 impl Test for Under {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
-        require_type(value, self.text_type)?;
+        require_type(value, self.text_type, context)?;
         let text = value.as_str().ok_or(NoMatch::Differs)?;
-        require(match &self.root {
-            Root::Is(root) => is_under(text, root),
+        let contain = |roots: &Roots| require(roots.contain(text, context.work)?);
+        match &self.root {
+            Root::Is(_, roots) => contain(roots),
             Root::Param(name) => {
-                let roots = json::items(context.param(name).ok_or(NoMatch::Differs)?);
-                roots.iter().filter_map(Value::as_str).any(|root| is_under(text, root))
+                let read = || {
+                    let items = json::items(context.param(name).ok_or(NoMatch::Differs)?);
+                    Ok(Roots::new(items.iter().map(|item| item.as_str().unwrap_or_default()), context.work)?)
+                };
+                context.cached(self, read, |roots| contain(roots))
             }
-        })
+        }
     }
 
     fn describe(&self) -> String {
         match &self.root {
-            Root::Is(root) => format!("lie under `{root}`"),
+            Root::Is(root, _) => format!("lie under `{root}`"),
             Root::Param(name) => format!("lie under the parameter `{name}`"),
         }
     }

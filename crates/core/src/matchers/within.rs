@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Definition, LoadResult, MatchContext, MatchResult, Scope, Test};
-use crate::values::{TextType, prose};
+use crate::state::CapturedPart;
+use crate::values::TextType;
 use crate::yaml::{SyntaxEntry, TEXT, entry};
 
 pub(super) static KEYS: [SyntaxEntry; 1] =
@@ -24,16 +25,12 @@ struct Within {
 impl Test for Within {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
         context.find_captured(&self.name, |captured| {
-            let mut texts = captured.values(None).filter_map(Value::as_str);
-            texts.any(|text| prose::stands_in(value, text, self.text_type))
+            let texts = captured.list(CapturedPart::All).values().map(|value| value.as_str().unwrap_or_default());
+            context.stands_in(value, self.text_type, captured, texts)
         })
     }
 
     fn describe(&self) -> String {
         format!("stand in a text that was captured as `{}`", self.name)
-    }
-
-    fn cost(&self, _: &Value, context: &MatchContext) -> u64 {
-        prose::search_cost(context.captured_size(&self.name), self.text_type)
     }
 }

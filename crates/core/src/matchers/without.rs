@@ -8,15 +8,13 @@ use super::{
     Definition, LoadResult, MatchContext, MatchResult, Matcher, NoMatch, SYNTAX, Scope, Test, require,
 };
 use crate::json;
-use crate::values::prose::NormalizedText;
+use crate::values::prose::Secrets;
+use crate::work::Price;
 use crate::yaml::Shape::Of;
 use crate::yaml::{SyntaxEntry, entry};
 
 pub(super) static KEYS: [SyntaxEntry; 1] =
     [entry("without", Of(&SYNTAX), "is text that holds none of the values which this names")];
-
-/// A search for one secret reads this many bytes of the text in a step.
-const BYTES_PER_STEP: u64 = 8;
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     let secrets = scope.matcher(definition.node, definition.text_type)?;
@@ -29,19 +27,30 @@ pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
 
 struct Without(Matcher);
 
+impl Without {
+    /// Also says whether these are all of the secrets.
+    fn secrets(&self, context: &MatchContext) -> Result<(Secrets, MatchResult), NoMatch> {
+        let (mut values, mut texts) = (Vec::new(), Vec::new());
+        let listed = self.0.test.list_values(context, &mut values);
+        values.iter().try_for_each(|value| context.work.spend_on_value(value, Price::new(100, 0, 0)))?;
+        while let Some(value) = values.pop() {
+            values.extend(json::children(value));
+            // A float such as `1e-300` is written out with all its zeros.
+            context.work.spend(if value.is_f64() { 700 } else { 0 })?;
+            texts.extend(json::scalar_text(value));
+        }
+        Ok((Secrets::new(texts, context.work)?, listed))
+    }
+}
+
 impl Test for Without {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
         let text = value.as_str().ok_or(NoMatch::Differs)?;
-        let (mut values, mut secrets) = (Vec::new(), Vec::new());
         // If some of the values cannot be had, the others may still show that the text holds a secret.
-        let listed = self.0.test.list_values(context, &mut values);
-        while let Some(value) = values.pop() {
-            values.extend(json::children(value));
-            secrets.extend(json::scalar_text(value));
-        }
-        context.spend((secrets.len() as u64).saturating_mul(text.len() as u64) / BYTES_PER_STEP)?;
-        let text = NormalizedText::of(text);
-        require(!secrets.iter().any(|secret| text.holds(&NormalizedText::of(secret)))).and(listed)
+        let search = |(secrets, listed): &mut (Secrets, MatchResult)| {
+            require(!secrets.are_in(text, context.work)?).and(*listed)
+        };
+        context.cached(self, || self.secrets(context), search)
     }
 
     fn describe(&self) -> String {

@@ -13,6 +13,13 @@ pub struct ActionGrants {
     pub meters: Vec<Meter>,
 }
 
+impl ActionGrants {
+    /// Whether any of the grants uses a fact that depends on the call's arguments.
+    pub fn has_call_facts(&self) -> bool {
+        self.grants.iter().any(|grant| !grant.call_facts.is_empty())
+    }
+}
+
 pub struct Grant {
     pub args: Fields,
     pub verify: Fields,

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::call::Call;
-use crate::json::JsonSelector;
+use crate::json::{self, JsonSelector};
+use crate::work::{MAX_STEPS, WorkBudget};
 
 /// The text that replaces a hidden value in a record.
 pub const REDACTED: &str = "[redacted]";
@@ -38,8 +39,16 @@ impl JournalSettings {
         !self.redact.is_empty() && !self.selected(&json!({ name: line })).is_empty()
     }
 
+    /// If the paths take too much work on a value, all of it is hidden. An object keeps its keys.
     fn selected(&self, value: &Value) -> Vec<String> {
-        self.redact.iter().flat_map(|path| path.pointers(value)).collect()
+        if self.redact.is_empty() {
+            return Vec::new();
+        }
+        let everything = |_| match value.as_object() {
+            Some(object) => object.keys().map(|key| format!("/{}", json::pointer_segment(key))).collect(),
+            None => vec![String::new()],
+        };
+        JsonSelector::pointers(&self.redact, value, &WorkBudget::new(MAX_STEPS / 2)).unwrap_or_else(everything)
     }
 }
 
@@ -48,5 +57,19 @@ fn hide(value: &mut Value, pointers: &[String]) {
         if let Some(part) = value.pointer_mut(pointer) {
             *part = REDACTED.into();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_takes_too_much_work_to_redact_is_hidden_whole() {
+        let settings = JournalSettings { results: true, redact: vec![JsonSelector::parse("$..pin").unwrap()] };
+        let key = "k".repeat(100_000);
+        let value = |count| json!({"note": "hello", &key: vec![json!({"pin": 1}); count]});
+        assert_eq!(settings.redact_result(&value(1)), json!({"note": "hello", &key: [{"pin": REDACTED}]}));
+        assert_eq!(settings.redact_result(&value(1_000)), json!({"note": REDACTED, &key: REDACTED}));
     }
 }

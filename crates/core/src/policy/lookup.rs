@@ -3,6 +3,7 @@
 use super::{Policy, Tool, ToolDefinition, ToolList, is_method};
 use crate::call::Call;
 use crate::event::{Availability, ToolLookup};
+use crate::work::{MAX_STEPS, WorkBudget};
 
 /// A tool as its server lists it.
 pub struct ListedTool<'a> {
@@ -39,14 +40,25 @@ impl<'a> ListedTool<'a> {
         Some(Self { upstream, offered, changed })
     }
 
+    /// This runs before the decision, so it has a work budget of its own, which is half of a call's.
     pub fn judge(&self, call: &Call) -> ToolLookup {
+        self.judge_within(call, &WorkBudget::new(MAX_STEPS / 2))
+    }
+
+    /// Returns what [`Self::judge`] would, or `None` if that takes more work than a quick try allows.
+    pub fn judge_quickly(&self, call: &Call) -> Option<ToolLookup> {
+        Some(self.judge_within(call, &WorkBudget::quick())).filter(|it| it.availability != Availability::TooLarge)
+    }
+
+    fn judge_within(&self, call: &Call, work: &WorkBudget) -> ToolLookup {
         if self.changed {
             return ToolLookup::on(self.upstream, Availability::Changed);
         }
-        let unusable = || Err("the tool's own schema cannot be used to check them".to_owned());
-        match self.offered.schema().map_or_else(unusable, |schema| schema.check(&call.args)) {
-            Ok(()) => ToolLookup::on(self.upstream, Availability::Fits),
-            Err(why) => ToolLookup { why, ..ToolLookup::on(self.upstream, Availability::Misfit) },
+        let unusable = || Ok(Err("the tool's own schema cannot be used to check them".to_owned()));
+        match self.offered.schema().map_or_else(unusable, |schema| schema.check_within(&call.args, work)) {
+            Ok(Ok(())) => ToolLookup::on(self.upstream, Availability::Fits),
+            Ok(Err(why)) => ToolLookup { why, ..ToolLookup::on(self.upstream, Availability::Misfit) },
+            Err(_) => ToolLookup::on(self.upstream, Availability::TooLarge),
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::gates::{Evaluation, GateInput, Proposal};
 use crate::matchers::Matcher;
 use crate::state::KeyStatus;
 use crate::verdict::Gate;
-use crate::work::WorkBudget;
+use crate::work::{Price, WorkBudget};
 
 #[must_use]
 pub struct Decision<'p> {
@@ -18,6 +18,8 @@ pub struct Decision<'p> {
     pub allowed: Option<AllowedCall<'p>>,
     /// The matcher that refused the call, if one did. It is for the policy's author and not for the agent.
     pub failed_matcher: Option<Matcher>,
+    /// How many steps of the work budget the gates took.
+    pub steps: u64,
 }
 
 impl Session {
@@ -36,7 +38,7 @@ impl Session {
         if read < action.facts.len() {
             return Ok(action.facts.get(read..).unwrap_or_default());
         }
-        if read > action.facts.len() || action.grants.iter().all(|grant| grant.call_facts.is_empty()) {
+        if read > action.facts.len() || !action.has_call_facts() {
             return Ok(&[]);
         }
         let (evaluation, ()) = with_budget(context, |work| {
@@ -71,6 +73,7 @@ impl Session {
         proposal: Proposal,
     ) -> Result<Decision<'p>, SessionError> {
         self.ensure_open(context.now)?;
+        ensure_small_if_quick(context, &proposal)?;
         if let (Some(key), Ok(call)) = (proposal.idempotency, &proposal.call)
             && !matches!(self.key_status(key, call), KeyStatus::Free)
         {
@@ -109,7 +112,7 @@ impl Session {
         let extract = grant.and_then(|grant| grant.extract.as_ref());
         let extract = extract.filter(|it| !enforcement.shadow && (!it.after_block || self.was_blocked()));
         let allowed = AllowedCall { n: record.n, tool, target, extract, journal: &policy.journal };
-        Decision { allowed: record.goes_ahead().then_some(allowed), record, failed_matcher }
+        Decision { allowed: record.goes_ahead().then_some(allowed), record, failed_matcher, steps: work.spent() }
     }
 
     /// Runs the gates up to `permission`, and then `next`.
@@ -127,9 +130,25 @@ impl Session {
         let lookup = proposal.lookup.as_ref().or(locked.as_ref());
         let input = GateInput::new(policy, self, call, proposal, lookup, now, work);
         let mut evaluation = Evaluation::start(policy, self, proposal, enforcement);
-        evaluation.check_permission(&input);
+        if input.has_call_facts() {
+            // `facts_needed` checks permission too, and the two checks together must stay within the budget.
+            work.at_double_price(|| evaluation.check_permission(&input));
+        } else {
+            evaluation.check_permission(&input);
+        }
         let output = next(&mut evaluation, &input);
         (evaluation, output)
+    }
+}
+
+/// Apart from its checks, a decision hashes the arguments, redacts them and builds a request from them. That is
+/// linear work, but too much for a quick try if they are large.
+fn ensure_small_if_quick(context: SessionContext, proposal: &Proposal) -> Result<(), SessionError> {
+    match &proposal.call {
+        Ok(call) if context.quick => {
+            WorkBudget::quick().spend_on_value(&call.args, Price::DIGEST).map_err(|_| SessionError::NeedsMoreWork)
+        }
+        _ => Ok(()),
     }
 }
 

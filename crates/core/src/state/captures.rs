@@ -2,30 +2,67 @@
 
 use std::collections::HashMap;
 
+use foldhash::HashSet;
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use crate::digest::Digest;
 use crate::event::{Capture, ResultRecord};
-use crate::json::{SharedJson, canonical};
+use crate::json::{SharedJson, canonical_digest, heap_size};
+use crate::values::List;
 
 /// How much one task, and so one result, may capture.
-pub const MAX_CAPTURED_VALUES: usize = 50_000;
-pub const MAX_CAPTURED_BYTES: usize = 8 << 20;
+const MAX_CAPTURED_VALUES: usize = 50_000;
+const MAX_CAPTURED_BYTES: usize = 8 << 20;
+/// Lists and objects take far more memory than their text does, so memory has a limit of its own.
+const MAX_CAPTURED_MEMORY: usize = 24 << 20;
+
+/// The memory of a value's shared box and its entry in a table.
+const VALUE_MEMORY: usize = 170;
+/// The memory of a key's entry in a table, and of the list of its values.
+const KEY_MEMORY: usize = 110;
+/// The memory that files a value under a key.
+const PAIR_MEMORY: usize = 24;
 
 #[derive(Clone, Debug, Default)]
 pub struct Captures {
     by_name: HashMap<String, CapturedValues>,
-    count: usize,
-    bytes: usize,
+    size: CaptureSize,
 }
 
-/// The values under one name. They are indexed by their canonical text.
+/// How much has been captured, in each of the measures that have a limit.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CaptureSize {
+    count: usize,
+    bytes: usize,
+    memory: usize,
+}
+
+/// The values under one name. Values and keys are known by the digests of their canonical texts.
 #[derive(Clone, Debug, Default)]
 pub struct CapturedValues {
-    all: IndexMap<String, SharedJson>,
-    by_key: HashMap<String, IndexMap<String, SharedJson>>,
-    pub bytes: usize,
+    values: IndexMap<Digest, SharedJson, RandomState>,
+    /// For each key, the positions of its record's values.
+    records: IndexMap<Digest, Vec<u32>, RandomState>,
+    /// The same, as pairs of a record's position and a value's.
+    pairs: HashSet<(u32, u32)>,
     pub gap: Option<Gap>,
+}
+
+/// Some of the values under one name.
+#[derive(Clone, Copy)]
+pub struct CapturedList<'a> {
+    captured: &'a CapturedValues,
+    part: CapturedPart,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CapturedPart {
+    All,
+    /// The values of the record at this position.
+    Record(usize),
+    Nothing,
 }
 
 /// Why some values that the task's results held may be missing.
@@ -45,45 +82,134 @@ impl Captures {
         }
         for (name, captures) in &result.captured {
             let values = self.by_name.entry(name.clone()).or_default();
-            values.gap = values.gap.max(captures.is_none().then_some(Gap::Lost));
-            for Capture { value, key } in captures.iter().flatten() {
-                let (key, text) = (key.as_deref().map(canonical), canonical(value));
-                if values.of_record(key.as_deref()).is_some_and(|known| known.contains_key(&text)) {
-                    continue;
-                }
-                let size = key.as_ref().map_or(0, String::len) + text.len();
-                if self.count >= MAX_CAPTURED_VALUES || self.bytes + size > MAX_CAPTURED_BYTES {
-                    values.gap = Some(Gap::Lost);
-                    break;
-                }
-                self.count += 1;
-                self.bytes += size;
-                values.bytes += size;
-                if let Some(key) = key {
-                    values.by_key.entry(key).or_default().insert(text.clone(), value.clone());
-                }
-                values.all.insert(text, value.clone());
-            }
+            let are_all_kept = captures.as_ref().is_some_and(|all| all.iter().all(|it| values.add(it, &mut self.size)));
+            values.gap = values.gap.max((!are_all_kept).then_some(Gap::Lost));
         }
     }
 
     pub fn get(&self, name: &str) -> Option<&CapturedValues> {
         self.by_name.get(name)
     }
+
+    /// An estimate of the bytes that the captures hold on the heap. It is at most [`MAX_CAPTURED_MEMORY`].
+    pub fn memory(&self) -> usize {
+        self.size.memory
+    }
+}
+
+impl CaptureSize {
+    /// The size with one more capture, whose value and key have `bytes` of canonical text and need so much more
+    /// memory. Returns `None` if that is past a limit.
+    pub fn with(self, bytes: usize, memory: usize) -> Option<Self> {
+        let next = Self { count: self.count + 1, bytes: self.bytes + bytes, memory: self.memory + memory };
+        (next.count <= MAX_CAPTURED_VALUES && next.bytes <= MAX_CAPTURED_BYTES && next.memory <= MAX_CAPTURED_MEMORY)
+            .then_some(next)
+    }
 }
 
 impl CapturedValues {
-    /// Whether an equal value was captured for the record that `key` names, or with no key, for any.
-    pub fn contains(&self, key: Option<&Value>, value: &Value) -> bool {
-        self.of_record(key.map(canonical).as_deref())
-            .is_some_and(|known| known.contains_key(&canonical(value)))
+    /// Returns false if the capture is new and there is no room for it.
+    fn add(&mut self, Capture { value, key }: &Capture, size: &mut CaptureSize) -> bool {
+        let (digest, value_bytes) = canonical_digest(value);
+        let (key, key_bytes) = key.as_deref().map(canonical_digest).unzip();
+        let part = key.map_or(CapturedPart::All, |key| self.record(key));
+        if self.list(part).contains(digest) {
+            return true;
+        }
+        let for_value = if self.values.contains_key(&digest) { 0 } else { VALUE_MEMORY + heap_size(value) };
+        let for_key = match part {
+            CapturedPart::All => 0,
+            CapturedPart::Record(_) => PAIR_MEMORY,
+            CapturedPart::Nothing => KEY_MEMORY + PAIR_MEMORY,
+        };
+        let Some(next) = size.with(value_bytes + key_bytes.unwrap_or(0), for_value + for_key) else { return false };
+        *size = next;
+        let entry = self.values.entry(digest);
+        let position = entry.index() as u32;
+        entry.or_insert_with(|| value.clone());
+        if let Some(record) = key.map(|key| self.records.entry(key)) {
+            self.pairs.insert((record.index() as u32, position));
+            record.or_default().push(position);
+        }
+        true
     }
 
-    pub fn values(&self, key: Option<&Value>) -> impl Iterator<Item = &Value> + use<'_> {
-        self.of_record(key.map(canonical).as_deref()).into_iter().flatten().map(|(_, value)| &**value)
+    /// The record whose key has this digest.
+    pub fn record(&self, key: Digest) -> CapturedPart {
+        self.records.get_index_of(&key).map_or(CapturedPart::Nothing, CapturedPart::Record)
     }
 
-    fn of_record(&self, key: Option<&str>) -> Option<&IndexMap<String, SharedJson>> {
-        key.map_or(Some(&self.all), |key| self.by_key.get(key))
+    pub fn list(&self, part: CapturedPart) -> CapturedList<'_> {
+        CapturedList { captured: self, part }
+    }
+}
+
+impl<'a> CapturedList<'a> {
+    /// Whether it has the value with this digest.
+    pub fn contains(self, value: Digest) -> bool {
+        self.captured.values.get_index_of(&value).is_some_and(|position| match self.part {
+            CapturedPart::All => true,
+            CapturedPart::Record(record) => self.captured.pairs.contains(&(record as u32, position as u32)),
+            CapturedPart::Nothing => false,
+        })
+    }
+
+    pub fn values(self) -> impl Iterator<Item = &'a Value> {
+        (0..self.count()).filter_map(move |position| self.get(position))
+    }
+
+    fn get(self, position: usize) -> Option<&'a Value> {
+        let position = if self.part == CapturedPart::All { position } else { *self.of_record().get(position)? as usize };
+        self.captured.values.get_index(position).map(|(_, value)| &**value)
+    }
+
+    fn of_record(self) -> &'a [u32] {
+        let CapturedPart::Record(record) = self.part else { return &[] };
+        self.captured.records.get_index(record).map_or(&[], |(_, positions)| positions)
+    }
+}
+
+impl List for CapturedList<'_> {
+    fn count(&self) -> usize {
+        if self.part == CapturedPart::All { self.captured.values.len() } else { self.of_record().len() }
+    }
+
+    fn item(&self, position: usize) -> Option<&Value> {
+        self.get(position)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::event::CallOutcome;
+
+    fn add(captures: &mut Captures, pairs: impl IntoIterator<Item = (Option<Value>, Value)>) {
+        let all = pairs.into_iter().map(|(key, value)| Capture { value: value.into(), key: key.map(Into::into) });
+        let mut result = ResultRecord::new(1, CallOutcome::Completed, true);
+        result.captured.insert("name".to_owned(), Some(all.collect()));
+        captures.apply_result(&result);
+    }
+
+    #[test]
+    fn memory_stops_at_its_limit_and_counts_a_value_once() {
+        let (mut captures, large) = (Captures::default(), |index| (None, json!([index, vec![0; 100_000]])));
+        add(&mut captures, [large(0)]);
+        let one = captures.memory();
+        assert!(one > 100_000 * size_of::<Value>());
+        add(&mut captures, [large(0)]);
+        assert_eq!((captures.memory(), captures.get("name").unwrap().gap), (one, None));
+        add(&mut captures, (1..4).map(large));
+        assert!(captures.memory() <= MAX_CAPTURED_MEMORY);
+        assert_eq!(captures.get("name").unwrap().gap, Some(Gap::Lost));
+    }
+
+    #[test]
+    fn the_most_values_with_keys_of_their_own_fit() {
+        let mut captures = Captures::default();
+        add(&mut captures, (0..MAX_CAPTURED_VALUES).map(|index| (Some(json!(index)), json!(format!("{index:0>150}")))));
+        assert_eq!(captures.get("name").unwrap().gap, None);
     }
 }

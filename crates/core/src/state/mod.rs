@@ -16,7 +16,7 @@ use serde::Serialize;
 use self::approvals::Approvals;
 pub use self::approvals::PendingApproval;
 use self::captures::Captures;
-pub use self::captures::{CapturedValues, Gap, MAX_CAPTURED_BYTES, MAX_CAPTURED_VALUES};
+pub use self::captures::{CaptureSize, CapturedPart, CapturedValues, Gap};
 use self::idempotency::IdempotencyKeys;
 pub use self::idempotency::KeyStatus;
 use self::model_calls::ModelCalls;
@@ -204,6 +204,11 @@ impl TaskState {
     /// The action of call `n`, if the host may report its result.
     pub fn reportable(&self, n: u64) -> Option<&str> {
         self.reportable.iter().find(|call| call.n == n).map(|call| call.action.as_str())
+    }
+
+    /// An estimate of the bytes that the task's captures hold on the heap.
+    pub fn captures_memory(&self) -> usize {
+        self.captures.memory()
     }
 
     /// The user's messages, in order.

@@ -1,67 +1,130 @@
 //! Finds a value in a long list without comparing it with every item.
 
-use std::hash::BuildHasher;
-
-use foldhash::quality::FixedState;
 use serde_json::Value;
 
-use super::{TextType, same};
+use super::hash_index::{ENTRY_STEPS, HashIndex, LOOKUP_STEPS, hash, hash_value};
+use super::{TextType, comparison_price, same};
+use crate::work::{WorkBudget, WorkResult};
 
 /// A list this short is scanned, because an index would not be faster.
-const SHORT: usize = 8;
+pub const SHORT_LIST: usize = 8;
 
-/// The hash and position of each item of one list, sorted. If the index is empty, the list is scanned. A hash
-/// only picks the items to compare, so a collision cannot cause a match.
+/// Values that can be read by their position.
+pub trait List {
+    fn count(&self) -> usize;
+
+    fn item(&self, position: usize) -> Option<&Value>;
+}
+
+impl List for [Value] {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn item(&self, position: usize) -> Option<&Value> {
+        self.get(position)
+    }
+}
+
+/// Searches one list, always with the same text type. The first search scans it, and the second indexes it.
 #[derive(Default)]
-pub struct ListIndex(Vec<(u64, usize)>);
+pub struct ListIndex {
+    was_scanned: bool,
+    positions: Option<HashIndex<usize>>,
+}
 
 impl ListIndex {
-    pub fn of(list: &[Value], text_type: Option<TextType>) -> Self {
-        if list.len() <= SHORT {
-            return Self::default();
+    /// Indexes the list at once, unless it is short.
+    pub fn of(list: &(impl List + ?Sized), text_type: Option<TextType>, work: &WorkBudget) -> WorkResult<Self> {
+        if list.count() <= SHORT_LIST {
+            return Ok(Self::default());
         }
-        let mut entries: Vec<_> = list.iter().map(|item| hash(item, text_type)).zip(0..).collect();
-        entries.sort_unstable();
-        Self(entries)
+        work.spend_each(list.count(), ENTRY_STEPS)?;
+        let entries = items(list).zip(0..).map(|(item, position)| {
+            work.spend_on_value(item, comparison_price(text_type))?;
+            Ok((hash_value(item, text_type), position))
+        });
+        Ok(Self { was_scanned: true, positions: Some(HashIndex::new(entries.collect::<WorkResult<_>>()?)) })
     }
 
-    /// `list` and `text_type` must be those that the index was built from.
-    pub fn finds(&self, value: &Value, list: &[Value], text_type: Option<TextType>) -> bool {
-        if self.0.is_empty() {
-            return is_among(value, list, text_type);
+    /// Does what [`Self::finds`] does, and builds the index when that is due.
+    pub fn search(
+        &mut self,
+        value: &Value,
+        list: &(impl List + ?Sized),
+        text_type: Option<TextType>,
+        work: &WorkBudget,
+    ) -> WorkResult<bool> {
+        if self.was_scanned && self.positions.is_none() {
+            *self = Self::of(list, text_type, work)?;
         }
-        let wanted = hash(value, text_type);
-        let from = self.0.partition_point(|(hash, _)| *hash < wanted);
-        let alike = self.0.iter().skip(from).take_while(|(hash, _)| *hash == wanted);
-        alike.filter_map(|(_, at)| list.get(*at)).any(|item| same(value, item, text_type))
+        self.was_scanned = true;
+        self.finds(value, list, text_type, work)
+    }
+
+    /// Whether some item is the [`same`] as the value.
+    pub fn finds(
+        &self,
+        value: &Value,
+        list: &(impl List + ?Sized),
+        text_type: Option<TextType>,
+        work: &WorkBudget,
+    ) -> WorkResult<bool> {
+        let Some(positions) = &self.positions else { return is_among(value, items(list), text_type, work) };
+        work.spend(LOOKUP_STEPS)?;
+        work.spend_on_value(value, comparison_price(text_type))?;
+        let candidates = |hash| positions.get(hash).filter_map(|position| list.item(*position));
+        match text_type.zip(value.as_str()) {
+            Some((text_type, text)) => text_type.canonical(text).map_or(Ok(false), |wanted| {
+                has_spelling(&wanted, candidates(hash(Some(&wanted))), text_type, work)
+            }),
+            None => is_among(value, candidates(hash_value(value, text_type)), text_type, work),
+        }
     }
 }
 
-fn is_among(value: &Value, list: &[Value], text_type: Option<TextType>) -> bool {
-    let (Some(text_type), Some(text)) = (text_type, value.as_str()) else {
-        return list.iter().any(|item| same(value, item, text_type));
-    };
-    let Some(canonical) = text_type.canonical(text) else { return false };
-    list.iter().filter_map(|item| text_type.canonical(item.as_str()?)).any(|item| item == canonical)
+pub fn items(list: &(impl List + ?Sized)) -> impl Iterator<Item = &Value> {
+    (0..list.count()).filter_map(|position| list.item(position))
 }
 
-/// Values that are the [`same`] have the same hash.
-fn hash(value: &Value, text_type: Option<TextType>) -> u64 {
-    let hasher = FixedState::default();
-    match (value, text_type) {
-        (Value::String(text), Some(text_type)) => hasher.hash_one(text_type.canonical(text)),
-        (Value::String(text), None) => hasher.hash_one(text),
-        // Adding zero turns `-0` into `0`.
-        (Value::Number(number), _) => hasher.hash_one(number.as_f64().map(|float| (float + 0.0).to_bits())),
-        (Value::Array(items), _) => {
-            items.iter().fold(0, |all, item| hasher.hash_one((all, hash(item, text_type))))
-        }
-        (Value::Object(object), _) => object
-            .iter()
-            .map(|(key, item)| hasher.hash_one((key, hash(item, text_type))))
-            .fold(0, u64::wrapping_add),
-        (Value::Null | Value::Bool(_), _) => hasher.hash_one(value.as_bool()),
+/// Whether one of the items is the [`same`] as the value.
+pub fn is_among<'a>(
+    value: &Value,
+    items: impl IntoIterator<Item = &'a Value>,
+    text_type: Option<TextType>,
+    work: &WorkBudget,
+) -> WorkResult<bool> {
+    let price = comparison_price(text_type);
+    if let Some((text_type, text)) = text_type.zip(value.as_str()) {
+        work.spend_on_text(text, price)?;
+        return text_type.canonical(text).map_or(Ok(false), |wanted| has_spelling(&wanted, items, text_type, work));
     }
+    for item in items {
+        work.spend_on_value(item, price)?;
+        // An exact comparison reads no more than its first argument holds.
+        if text_type.is_some() || value.is_f64() {
+            work.spend_on_value(value, price)?;
+        }
+        if same(item, value, text_type) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn has_spelling<'a>(
+    wanted: &str,
+    items: impl IntoIterator<Item = &'a Value>,
+    text_type: TextType,
+    work: &WorkBudget,
+) -> WorkResult<bool> {
+    for item in items {
+        work.spend_on_text(item.as_str().unwrap_or_default(), text_type.price())?;
+        if item.as_str().and_then(|text| text_type.canonical(text)).is_some_and(|found| found == wanted) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 #[cfg(test)]
@@ -80,10 +143,11 @@ mod tests {
         for text_type in [None, Some(TextType::Email)] {
             for item in values {
                 let list: Vec<_> = (100..120).map(Value::from).chain([item.clone()]).collect();
-                let index = ListIndex::of(&list, text_type);
+                let work = WorkBudget::full();
+ let index = ListIndex::of(&*list, text_type, &work).unwrap();
                 for value in values {
                     assert_eq!(
-                        index.finds(value, &list, text_type),
+                        index.finds(value, &*list, text_type, &work).unwrap(),
                         same(value, item, text_type),
                         "{value} and {item}"
                     );

@@ -1,12 +1,14 @@
 //! Ways to read and compare a single value. The matchers are built from these.
 
 pub mod expression;
-mod list_index;
+mod hash_index;
+pub mod list_index;
 pub mod paths;
+mod pattern_cost;
 pub mod prose;
 pub mod schema;
 mod text_type;
 
-pub use list_index::ListIndex;
+pub use list_index::{List, ListIndex};
 pub use schema::Schema;
-pub use text_type::{TextType, date_readings, same};
+pub use text_type::{TextType, comparison_price, date_readings, same};

@@ -3,23 +3,66 @@
 //! The tool receives the agent's own text, so a text that tools could resolve to different places is never
 //! accepted.
 
+use foldhash::HashSet;
 use percent_encoding::percent_decode_str;
 use unicode_normalization::UnicodeNormalization;
 
 use super::text_type::origin;
+use crate::work::{Price, WorkBudget, WorkResult};
 
-/// Whether `text` starts with the root's segments, and never climbs above them on the way.
-pub fn is_under(text: &str, root: &str) -> bool {
-    let (Some(location), Some(root)) = (Location::of(text), Location::root(root)) else { return false };
-    let mut segments = location.segments();
-    let step = |depth: usize, segment| match segment {
-        "" | "." => Some(depth),
-        ".." => depth.checked_sub(1),
-        _ => Some(depth + 1),
-    };
-    location.origin == root.origin
-        && root.segments().all(|segment| segments.next() == Some(segment))
-        && segments.try_fold(0, step).is_some()
+const PATH_PRICE: Price = Price::new(100, 22, 0);
+const URL_PRICE: Price = Price::new(400, 45, 0);
+const NORMALIZING_PRICE: Price = Price::new(0, 50, 120);
+
+/// A set of roots, in which a path is looked up one segment at a time.
+#[derive(Default)]
+pub struct Roots {
+    /// Each root's origin and segments, with a slash before each segment.
+    keys: HashSet<String>,
+    longest_key: usize,
+}
+
+impl Roots {
+    /// A text that is not a root is left out, since nothing is under it.
+    pub fn new<'a>(texts: impl IntoIterator<Item = &'a str>, work: &WorkBudget) -> WorkResult<Self> {
+        let mut roots = Self::default();
+        for text in texts {
+            pay_to_read(text, work)?;
+            work.spend(150)?;
+            let Some(root) = Location::root(text) else { continue };
+            let mut key = root.origin.clone().unwrap_or_default();
+            key.extend(root.segments().flat_map(|segment| ["/", segment]));
+            roots.longest_key = roots.longest_key.max(key.len());
+            roots.keys.insert(key);
+        }
+        Ok(roots)
+    }
+
+    /// Whether `text` starts with the segments of one of the roots, and never climbs above them on the way.
+    pub fn contain(&self, text: &str, work: &WorkBudget) -> WorkResult<bool> {
+        pay_to_read(text, work)?;
+        let Some(mut location) = Location::of(text) else { return Ok(false) };
+        let mut segments = location.segments();
+        let mut key = location.origin.take().unwrap_or_default();
+        // The shortest root that fits leaves the most room to climb, so no other needs to be tried.
+        while !self.keys.contains(&key) {
+            let Some(segment) = segments.next().filter(|_| key.len() < self.longest_key) else { return Ok(false) };
+            key.extend(["/", segment]);
+            work.spend_on_text(&key, Price::new(40, 0, 0))?;
+        }
+        let step = |depth: usize, segment| match segment {
+            "" | "." => Some(depth),
+            ".." => depth.checked_sub(1),
+            _ => Some(depth + 1),
+        };
+        Ok(segments.try_fold(0, step).is_some())
+    }
+}
+
+fn pay_to_read(text: &str, work: &WorkBudget) -> WorkResult {
+    work.spend_on_text(text, if text.starts_with('/') { PATH_PRICE } else { URL_PRICE })?;
+    // Normalizing is slow, and one character that is not ASCII has its whole segment normalized.
+    if text.is_ascii() && !text.contains('%') { Ok(()) } else { work.spend_on_text(text, NORMALIZING_PRICE) }
 }
 
 /// Whether anything could be under `text`.
@@ -72,7 +115,7 @@ impl<'a> Location<'a> {
     }
 
     /// A file system skips empty and `.` segments. A server may not, so a URL keeps them.
-    fn segments(&self) -> impl Iterator<Item = &'a str> {
+    fn segments(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         let is_url = self.origin.is_some();
         self.path.split_terminator('/').skip(1).filter(move |segment| is_url || !matches!(*segment, "" | "."))
     }
@@ -81,9 +124,12 @@ impl<'a> Location<'a> {
 /// Whether a segment keeps its meaning when a tool trims it, unquotes it or normalizes its Unicode.
 fn is_plain(segment: &str) -> bool {
     let is_trimmed = |c: char| c.is_whitespace() || ".'\"\u{feff}".contains(c);
-    matches!(segment, "" | "." | "..")
-        || (!segment.nfkc().any(|c| c.is_control() || c == '/' || c == '\\')
-            && !segment.nfkc().all(is_trimmed))
+    let is_separator = |c: char| c.is_control() || c == '/' || c == '\\';
+    match segment {
+        "" | "." | ".." => true,
+        _ if segment.is_ascii() => !segment.contains(is_separator) && !segment.chars().all(is_trimmed),
+        _ => !segment.nfkc().any(is_separator) && !segment.nfkc().all(is_trimmed),
+    }
 }
 
 fn is_plain_in_url(segment: &str) -> bool {

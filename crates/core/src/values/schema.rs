@@ -1,15 +1,22 @@
 //! A compiled JSON Schema. No reference may leave the document, and patterns run in linear time.
 
 mod load;
+mod metered;
+mod prices;
 mod spelling;
 
-use jsonschema::{PatternOptions, Validator};
+use std::sync::Arc;
+
+use jsonschema::{PatternOptions, Retrieve, Validator};
 use serde_json::Value;
 
 pub use self::load::{FORMATS, NAMING, NESTING};
+use self::metered::{Meter, Metered, MeteredJson};
+use self::prices::{BACKTRACK_LIMIT, StringPrices};
 use self::spelling::misspelt;
 use crate::json::children;
 use crate::text::shorten;
+use crate::work::{WorkBudget, WorkResult};
 
 /// Under `anyOf` or `oneOf`, a failure is explained only for a value with at most this many parts.
 const EXPLAINED_PARTS: usize = 2_000;
@@ -19,7 +26,8 @@ const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
 
 pub struct Schema {
     source: Value,
-    validator: Validator,
+    validator: Validator<MeteredJson>,
+    prices: StringPrices,
     /// This is `None` if every failure is cheap to explain.
     explained_depth: Option<usize>,
 }
@@ -31,8 +39,8 @@ pub struct SchemaError {
     pub message: String,
 }
 
-fn options<'a>() -> jsonschema::ValidationOptions<'a> {
-    jsonschema::options().offline().should_validate_formats(true)
+fn options<'a>() -> jsonschema::ValidationOptions<'a, Arc<dyn Retrieve>, MeteredJson> {
+    jsonschema::options_for().offline().should_validate_formats(true)
 }
 
 impl Schema {
@@ -46,7 +54,7 @@ impl Schema {
     pub fn compile_foreign(source: Value) -> Option<Self> {
         Self::compile(source.clone()).ok().or_else(|| {
             let built = options()
-                .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(100_000))
+                .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT))
                 .build(&source);
             Self::new(source, built).ok()
         })
@@ -58,13 +66,13 @@ impl Schema {
 
     fn new(
         source: Value,
-        built: Result<Validator, jsonschema::ValidationError>,
+        built: Result<Validator<MeteredJson>, jsonschema::ValidationError>,
     ) -> Result<Self, SchemaError> {
         match built {
             Ok(validator) => {
                 let depth = if mentions(&source, &REFERENCES) { EXPLAINED_DEPTH } else { usize::MAX };
                 let explained_depth = mentions(&source, &["anyOf", "oneOf"]).then_some(depth);
-                Ok(Self { source, validator, explained_depth })
+                Ok(Self { prices: StringPrices::of(&source), source, validator, explained_depth })
             }
             Err(error) => {
                 Err(SchemaError { pointer: error.instance_path().to_string(), message: error.to_string() })
@@ -72,26 +80,45 @@ impl Schema {
         }
     }
 
+    /// A value that takes more than a call's work budget to check is not accepted.
     pub fn accepts(&self, value: &Value) -> bool {
-        self.validator.is_valid(value) && misspelt(&self.source, value).is_none()
+        self.accepts_within(value, &WorkBudget::full()).unwrap_or(false)
+    }
+
+    pub(crate) fn accepts_within(&self, value: &Value, work: &WorkBudget) -> WorkResult<bool> {
+        Ok(self.is_valid(value, work)? && misspelt(&self.source, value, work)?.is_none())
     }
 
     /// Says where the value does not fit, without repeating the value.
     pub fn check(&self, value: &Value) -> Result<(), String> {
-        if self.validator.is_valid(value) {
-            return match misspelt(&self.source, value) {
+        let too_much = |_| Err("the value takes too much work to check".to_owned());
+        self.check_within(value, &WorkBudget::full()).unwrap_or_else(too_much)
+    }
+
+    pub(crate) fn check_within(&self, value: &Value, work: &WorkBudget) -> WorkResult<Result<(), String>> {
+        if self.is_valid(value, work)? {
+            return Ok(match misspelt(&self.source, value, work)? {
                 Some(name) => Err(format!("`{name}` must be written in exactly that letter case")),
                 None => Ok(()),
-            };
+            });
         }
         if !self.can_explain(value) {
-            return Err("the value does not fit the schema, and is too large or deep to say where".to_owned());
+            return Ok(Err("the value does not fit the schema, and is too large or deep to say where".to_owned()));
         }
-        let why = self.validator.validate(value).err().map(|error| match error.instance_path().as_str() {
+        // Under `anyOf` and `oneOf`, each look at the value may leave an error behind.
+        let surcharge = if self.explained_depth.is_some() { 200 } else { 10 };
+        let meter = Meter { work, prices: self.prices, surcharge };
+        let error = work.all_or_nothing(|| self.validator.validate(Metered { inner: value, meter: &meter }).err())?;
+        let why = error.map(|error| match error.instance_path().as_str() {
             "" => error.masked().to_string(),
             at => format!("at {at}, {}", error.masked()),
         });
-        Err(shorten(&why.unwrap_or_default(), 300).into_owned())
+        Ok(Err(shorten(&why.unwrap_or_default(), 300).into_owned()))
+    }
+
+    fn is_valid(&self, value: &Value, work: &WorkBudget) -> WorkResult<bool> {
+        let meter = Meter { work, prices: self.prices, surcharge: 0 };
+        work.all_or_nothing(|| self.validator.is_valid(Metered { inner: value, meter: &meter }))
     }
 
     /// Returns the names of the arguments, if the schema simply lists them.

@@ -9,10 +9,12 @@ use std::borrow::Cow;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 pub use date::date_readings;
+pub(super) use date::{might_lack_year, might_start_date};
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::json;
+use crate::work::Price;
 
 /// A type of text in which different spellings can mean the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +43,18 @@ impl TextType {
             Self::Day => "day",
             Self::Iban => "iban",
             Self::Text => "text",
+        }
+    }
+
+    /// What [`Self::canonical`] costs.
+    pub(crate) fn price(self) -> Price {
+        match self {
+            Self::Email => Price::new(60, 6, 10),
+            Self::Url => Price::new(200, 10, 10),
+            Self::Time => Price::new(200, 6, 0),
+            Self::Date | Self::Day => Price::new(500, 8, 0),
+            Self::Iban => Price::new(80, 10, 0),
+            Self::Text => Price::new(80, 14, 50),
         }
     }
 
@@ -180,9 +194,19 @@ fn prose(text: &str) -> Cow<'_, str> {
     if text.split(' ').all(|word| !word.is_empty() && word.bytes().all(|b| b.is_ascii_graphic())) {
         return lower(text);
     }
-    let spaced = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    // Lowercasing can leave a letter and a mark that compose, so composing comes last.
-    Cow::Owned(spaced.to_lowercase().nfc().collect())
+    let mut canonical = String::with_capacity(text.len());
+    for word in text.split_whitespace() {
+        if !canonical.is_empty() {
+            canonical.push(' ');
+        }
+        if word.is_ascii() {
+            canonical.extend(word.chars().map(|c| c.to_ascii_lowercase()));
+        } else {
+            // Lowercasing can leave a letter and a mark that compose, so composing comes last.
+            canonical.extend(word.to_lowercase().nfc());
+        }
+    }
+    Cow::Owned(canonical)
 }
 
 /// Whether `text` consists of runs of allowed characters with single dots between them.
@@ -212,6 +236,12 @@ pub fn same(a: &Value, b: &Value, text_type: Option<TextType>) -> bool {
         }
         _ => false,
     }
+}
+
+/// What [`same`] costs for each of its values.
+#[inline]
+pub fn comparison_price(text_type: Option<TextType>) -> Price {
+    text_type.map_or(Price::READ, TextType::price)
 }
 
 #[cfg(test)]

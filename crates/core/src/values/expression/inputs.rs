@@ -2,7 +2,6 @@
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, MapExpr, operators};
 
-use super::re2;
 use crate::text::suggest;
 use crate::yaml::{Position, Problem};
 
@@ -97,9 +96,6 @@ impl<'a> Walk<'a> {
                 if let Some(key) = literal_text(key) =>
             {
                 return self.visit(map, Part::Key(key.to_owned()));
-            }
-            ("matches", [.., pattern]) if let Some(Err(why)) = literal_text(pattern).map(re2::compile) => {
-                return Err(self.at.problem(format!("not a usable pattern: {why}")));
             }
             // The parser writes operators, and what its macros call, under names that nobody can type.
             (name, _) if name.contains(|c: char| !c.is_alphanumeric() && c != '_') => {}

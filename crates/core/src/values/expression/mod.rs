@@ -1,42 +1,41 @@
 //! An expression in the Common Expression Language (CEL), which is checked when the policy loads.
 
+mod convert;
 mod inputs;
+mod metering;
 mod re2;
+mod runtime;
 
-use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, LazyLock};
 
-use cel::extractors::This;
-use cel::{Context, ExecutionError, Program};
-use serde_json::Value;
+use cel::common::types::CelBool;
+use cel::common::value::{CowVal, Val};
+use cel::context::VariableResolver;
+use cel::{Context, IdedExpr, Program};
 
+pub use self::convert::{CelValue, to_cel, to_list, to_map};
 pub use self::inputs::{Input, Part};
+pub use self::runtime::EvaluationCache;
+use crate::work::{WorkBudget, WorkResult};
 use crate::yaml::{Node, Problem};
 
 const MAX_SOURCE: usize = 4096;
-
-/// The standard functions. Building them takes far longer than an evaluation, so they are built once.
-static FUNCTIONS: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
-    let matches = |This(text): This<Arc<String>>, pattern: Arc<String>| match re2::compile(&pattern) {
-        Ok(regex) => Ok(regex.is_match(&text)),
-        Err(why) => Err(ExecutionError::function_error("matches", why)),
-    };
-    let mut context = Context::default();
-    // This fails only if the `regex` feature of `cel` is on, and then no function may be trusted.
-    context.add_function("matches", matches).map_or_else(|_| Context::empty(), |()| context)
-});
 
 pub struct Expression {
     pub source: String,
     /// Every use of a variable, found from the syntax tree.
     pub inputs: Vec<Input>,
-    program: Program,
+    /// The syntax tree, with calls added that pay for its work.
+    tree: IdedExpr,
+    /// What one evaluation costs, apart from what those calls pay.
+    steps: u64,
+    functions: Context<'static, 'static>,
 }
 
 impl Expression {
-    /// Refuses an expression that uses an unknown function, or any variable other than `variables`.
-    pub fn compile(node: &Node, variables: &[&str]) -> Result<Self, Problem> {
+    /// Refuses an expression that uses an unknown function or variable. The variable named `changing` may differ
+    /// between the evaluations that share a cache, and the `constant` ones may not.
+    pub fn compile(node: &Node, changing: &str, constant: &[&str]) -> Result<Self, Problem> {
         let source = node.text()?;
         let invalid = |why: &str| node.at.problem(format!("not a CEL expression: {why}"));
         if source.len() > MAX_SOURCE {
@@ -45,48 +44,53 @@ impl Expression {
         let program = catch_unwind(|| Program::compile(source))
             .map_err(|_| invalid("it does not parse"))?
             .map_err(|errors| invalid(errors.errors.first().map_or("", |first| &first.msg)))?;
-        let inputs = inputs::find(program.expression(), variables, node.at)?;
-        Ok(Self { source: source.to_owned(), inputs, program })
+        let inputs = inputs::find(program.expression(), &[&[changing], constant].concat(), node.at)?;
+        let mut tree = program.expression().clone();
+        let (steps, patterns) = metering::add_payments(&mut tree, constant)
+            .map_err(|why| node.at.problem(format!("not a usable pattern: {why}")))?;
+        Ok(Self { source: source.to_owned(), inputs, tree, steps, functions: runtime::functions(patterns) })
     }
 
     pub fn reads(&self, variable: &str) -> bool {
         self.inputs.iter().any(|input| input.variable == variable)
     }
 
-    /// Asks `value_of` for each variable that it reads. Returns `None` unless the result is true or false.
-    pub fn evaluate(&self, value_of: impl Fn(&str) -> cel::Value) -> Option<bool> {
-        let mut scope = FUNCTIONS.new_inner_scope();
-        for uses in self.inputs.chunk_by(|a, b| a.variable == b.variable) {
-            let name = &uses.first()?.variable;
-            scope.add_variable_from_value(name, value_of(name));
-        }
-        match catch_unwind(AssertUnwindSafe(|| self.program.execute(&scope))) {
-            Ok(Ok(cel::Value::Bool(holds))) => Some(holds),
-            _ => None,
-        }
+    /// Whether it may read this field of a variable.
+    pub fn reads_field(&self, variable: &str, field: &str) -> bool {
+        self.inputs.iter().filter(|input| input.variable == variable).any(|input| match &input.part {
+            Part::Field(name) | Part::Key(name) => name == field,
+            Part::Whole => true,
+        })
+    }
+
+    /// Returns `None` unless the result is true or false.
+    pub fn evaluate(
+        &self,
+        variables: &[(&str, Option<&CelValue>)],
+        cache: &mut EvaluationCache,
+        work: &WorkBudget,
+    ) -> WorkResult<Option<bool>> {
+        work.spend(self.steps)?;
+        let variables = Variables(variables);
+        let mut scope = self.functions.new_inner_scope();
+        scope.set_variable_resolver(&variables);
+        let evaluate = || {
+            let result = cel::Value::resolve_val(&self.tree, &scope).ok()?;
+            result.downcast_ref::<CelBool>().map(|holds| *holds.inner())
+        };
+        runtime::run(cache, work, || catch_unwind(AssertUnwindSafe(evaluate)).ok().flatten())
     }
 }
 
-/// A whole number becomes an `int`, as in CEL's own literals, so `7.0` is `7` here too.
-pub fn to_cel(value: &Value) -> cel::Value {
-    match value {
-        Value::Null => cel::Value::Null,
-        Value::Bool(flag) => cel::Value::Bool(*flag),
-        Value::Number(number) => {
-            let number = crate::json::simplest(number);
-            let whole = number.as_i64().map(cel::Value::Int).or(number.as_u64().map(cel::Value::UInt));
-            whole.or(number.as_f64().map(cel::Value::Float)).unwrap_or(cel::Value::Null)
-        }
-        Value::String(text) => cel::Value::String(Arc::new(text.clone())),
-        Value::Array(items) => to_list(items),
-        Value::Object(fields) => to_map(fields.iter().map(|(name, field)| (name.as_str(), to_cel(field)))),
+/// Lends the variables to the interpreter, which would otherwise take a copy of each.
+struct Variables<'a>(&'a [(&'a str, Option<&'a CelValue<'a>>)]);
+
+impl VariableResolver for Variables<'_> {
+    fn resolve<'b>(&'b self, wanted: &str) -> Option<CowVal<'b, 'b>> {
+        let value: &dyn Val = self.0.iter().find(|(name, _)| *name == wanted)?.1?.as_ref();
+        Some(CowVal::Borrowed(value))
     }
 }
 
-pub fn to_list<'a>(items: impl IntoIterator<Item = &'a Value>) -> cel::Value {
-    cel::Value::List(Arc::new(items.into_iter().map(to_cel).collect()))
-}
-
-pub fn to_map<'a>(entries: impl Iterator<Item = (&'a str, cel::Value)>) -> cel::Value {
-    entries.collect::<HashMap<_, _>>().into()
-}
+#[cfg(test)]
+mod tests;

@@ -1,18 +1,83 @@
 //! Compiles a regular expression as RE2 reads it, since that is what CEL specifies. In RE2, `\w`, `\d`,
 //! `\s` and `\b` know only ASCII, while the `regex` crate takes them to cover all of Unicode.
 
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 use regex_syntax::ast::{self, AssertionKind, Ast, ClassPerl, ClassPerlKind, ClassSetItem, Span};
+
+use crate::values::pattern_cost::{quick_steps_per_byte, steps_per_byte};
+use crate::work::{Price, WorkBudget, WorkResult};
 
 const AMBIGUOUS: &str = "inside a class, put a backslash before `[`, `&&`, `--` and `~~`";
 
-pub(super) fn compile(pattern: &str) -> Result<Regex, String> {
-    let tree = ast::parse::Parser::new().parse(pattern).map_err(|error| error.kind().to_string())?;
-    let mut rewritten = pattern.to_owned();
-    for (span, text) in ast::visit(&tree, Rewrites::default())?.iter().rev() {
-        rewritten.replace_range(span.start.offset..span.end.offset, text);
+/// Parsing a pattern, which is done twice.
+const PARSE_PRICE: Price = Price::new(50_000, 3_000, 0);
+/// Looking up a Unicode class such as `\pL`.
+const CLASS_STEPS: u64 = 100_000;
+/// Folding the case of a class, which may span all of Unicode.
+const FOLD_STEPS: u64 = 12_000_000;
+/// Compiling is tried with each of these limits on its size in turn, so that a small pattern pays little.
+const SIZE_LIMITS: [usize; 4] = [16 << 10, 128 << 10, 1 << 20, 3 << 20];
+const STEPS_PER_COMPILED_BYTE: u64 = 25;
+
+pub(super) struct Pattern {
+    regex: Regex,
+    steps_per_byte: u64,
+}
+
+impl Pattern {
+    /// Compiles a pattern when the policy loads.
+    pub(super) fn of_policy(source: &str) -> Result<Self, String> {
+        let source = translate(source)?;
+        let regex = Regex::new(&source).map_err(|error| error.to_string())?;
+        Ok(Self { regex, steps_per_byte: steps_per_byte(&source).unwrap_or(u64::MAX) })
     }
-    Regex::new(&rewritten).map_err(|error| error.to_string())
+
+    /// Compiles a pattern that an expression has worked out from its inputs. Returns `None` if it is not valid.
+    pub(super) fn of_call(source: &str, work: &WorkBudget) -> WorkResult<Option<Self>> {
+        let pay_to_parse = || {
+            work.spend_on_text(source, PARSE_PRICE)?;
+            let classes = source.matches(r"\p").count() + source.matches(r"\P").count();
+            work.spend_each(classes, CLASS_STEPS)?;
+            let flags = source.split("(?").skip(1).filter_map(|rest| rest.split([':', ')', '<']).next());
+            let may_ignore_case = flags.into_iter().any(|flags| flags.contains('i'));
+            // Only a class with a negation, an escape or a character that is not ASCII can be wide.
+            let may_be_wide = source.contains(['^', '\\']) || !source.is_ascii();
+            let folded = if may_ignore_case && may_be_wide { classes + source.matches('[').count() } else { 0 };
+            work.spend_each(folded, FOLD_STEPS)
+        };
+        pay_to_parse()?;
+        let Ok(translated) = translate(source) else { return Ok(None) };
+        let Ok(parsed) = regex_syntax::parse(&translated) else { return Ok(None) };
+        for (attempt, limit) in SIZE_LIMITS.into_iter().enumerate() {
+            if attempt > 0 {
+                pay_to_parse()?;
+            }
+            work.spend_each(limit, STEPS_PER_COMPILED_BYTE)?;
+            // The memory of its automaton is kept in proportion to what was paid.
+            match RegexBuilder::new(&translated).size_limit(limit).dfa_size_limit(8 * limit).build() {
+                Ok(regex) => return Ok(Some(Self { regex, steps_per_byte: quick_steps_per_byte(&parsed) })),
+                Err(regex::Error::CompiledTooBig(_)) => {}
+                Err(_) => return Ok(None),
+            }
+        }
+        work.spend(u64::MAX).map(|()| None)
+    }
+
+    pub(super) fn is_match(&self, text: &str, work: &WorkBudget) -> WorkResult<bool> {
+        work.spend_on_text(text, Price::new(50, self.steps_per_byte, 0))?;
+        Ok(self.regex.is_match(text))
+    }
+}
+
+/// Returns the pattern in the syntax of the `regex` crate.
+fn translate(pattern: &str) -> Result<String, String> {
+    let tree = ast::parse::Parser::new().parse(pattern).map_err(|error| error.kind().to_string())?;
+    let (mut rewritten, mut copied_to) = (String::new(), 0);
+    for (span, text) in ast::visit(&tree, Rewrites::default())? {
+        rewritten.extend([pattern.get(copied_to..span.start.offset).unwrap_or_default(), &text]);
+        copied_to = span.end.offset;
+    }
+    Ok(rewritten + pattern.get(copied_to..).unwrap_or_default())
 }
 
 /// The parts of a pattern to replace, from left to right.

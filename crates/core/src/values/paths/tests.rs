@@ -3,6 +3,42 @@ use proptest::prelude::*;
 use super::*;
 use crate::testing::seeded;
 
+fn is_under(text: &str, root: &str) -> bool {
+    let work = WorkBudget::full();
+    Roots::new([root], &work).unwrap().contain(text, &work).unwrap()
+}
+
+/// The slow twin of [`Roots`], which compares a text with one root.
+fn is_under_by_comparing(text: &str, root: &str) -> bool {
+    let (Some(location), Some(root)) = (Location::of(text), Location::root(root)) else { return false };
+    let mut segments = location.segments();
+    let step = |depth: usize, segment| match segment {
+        "" | "." => Some(depth),
+        ".." => depth.checked_sub(1),
+        _ => Some(depth + 1),
+    };
+    location.origin == root.origin
+        && root.segments().all(|segment| segments.next() == Some(segment))
+        && segments.try_fold(0, step).is_some()
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_set_of_roots_holds_what_one_of_them_does(
+        roots in prop::collection::vec("(https://x.co|file://|)(/[ab]){0,3}/?", 0..6),
+        texts in prop::collection::vec(r"(https://x.co|https://X.co:443|file://|)(/(a|b|ab|\.|\.\.|)){0,5}", 20),
+    ) {
+        let work = WorkBudget::full();
+        let set = Roots::new(roots.iter().map(String::as_str), &work).unwrap();
+        for text in texts {
+            let expected = roots.iter().any(|root| is_under_by_comparing(&text, root));
+            prop_assert_eq!(set.contain(&text, &work), Ok(expected), "{}", text);
+        }
+    }
+}
+
 #[track_caller]
 fn check(root: &str, inside: &[&str], outside: &[&str]) {
     assert!(is_root(root), "{root}");

@@ -6,35 +6,58 @@ use regex::Regex;
 use unicode_normalization::UnicodeNormalization;
 
 use super::pattern;
+use super::stand_ins::{DOT_CHARACTERS, LABEL_CLASS, with_stand_ins};
+use crate::work::{Price, WorkBudget, WorkResult};
+
+/// One pass of a pattern over a text.
+const SEARCH_PRICE: Price = Price::new(60, 6, 12);
+/// Finding the groups of a match, or looking at the labels of a host name.
+const DETAIL_PRICE: Price = Price::new(300, 90, 250);
+/// Keeping one link, with its share of the sorting.
+const LINK_PRICE: Price = Price::new(300, 4, 0);
 
 /// Returns everything in `text` that a chat or mail client could turn into a link, in order.
-pub fn links(text: &str) -> Vec<&str> {
-    let mut found: Vec<_> = TARGET
-        .captures_iter(text)
-        .filter_map(|groups| groups.iter().skip(1).flatten().next())
-        .map(|target| (target.start(), target.as_str()))
-        .collect();
-    for word in WORD.find_iter(text) {
-        found.extend(in_word(word.as_str()).into_iter().map(|(at, link)| (word.start() + at, link)));
+pub fn links<'t>(text: &'t str, work: &WorkBudget) -> WorkResult<Vec<&'t str>> {
+    work.spend_on_text(text, SEARCH_PRICE)?;
+    let mut found = Vec::new();
+    for whole in TARGET.find_iter(text) {
+        work.spend_on_text(whole.as_str(), DETAIL_PRICE)?;
+        work.spend_on_text(whole.as_str(), LINK_PRICE)?;
+        let groups = TARGET.captures_at(text, whole.start());
+        let target = groups.and_then(|groups| groups.iter().skip(1).flatten().next());
+        found.extend(target.map(|target| (target.start(), target.as_str())));
+    }
+    work.spend_on_text(text, Price::new(0, 6, 0))?;
+    let mut offset = 0;
+    for spaced in text.split_inclusive(char::is_whitespace) {
+        let word = spaced.trim_end();
+        // Every link has one of these marks, or a dot that is not ASCII.
+        if word.bytes().any(|byte| matches!(byte, b'.' | b':' | b'/' | b'\\' | b'%' | b'&' | 0xe2 | 0xe3 | 0xef)) {
+            in_word(word, work, |at, link| found.push((offset + at, link)))?;
+        }
+        offset += spaced.len();
     }
     found.sort_unstable();
     found.dedup();
-    found.into_iter().map(|(_, link)| link).collect()
+    Ok(found.into_iter().map(|(_, link)| link).collect())
 }
 
-/// The characters and escapes that a browser or a Markdown renderer reads as a dot.
-const DOT: &str = r"(?:\\?\.|[。．｡․﹒]|(?i:%2e|&#0*46;|&#x0*2e;|&period;))";
-const LABEL: &str = r"[[\w\-\p{So}\p{No}\p{Default_Ignorable_Code_Point}]]+";
+/// Marks that belong to the sentence when they come at the end of a link.
+pub(super) fn is_trailing(c: char) -> bool {
+    matches!(c, '.' | ',' | ';' | ':' | '!' | '?' | '\'' | '’' | '*' | '…' | '。' | '，' | '！' | '？')
+}
+
 /// Endings that no registry sells but that private networks resolve.
 const PRIVATE: [&str; 7] = ["corp", "example", "internal", "lan", "local", "localhost", "test"];
 
-static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"\S+"));
-static PIECE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"[^"`<>()\[\]{}|“”«»]+"#));
-static DOTS: LazyLock<Regex> = LazyLock::new(|| pattern(DOT));
+pub(super) static PIECE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"[^"`<>()\[\]{}|“”«»]+"#));
+/// The characters and escapes that a browser or a Markdown renderer reads as a dot.
+static DOTS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!(r"(?:\\?\.|[{DOT_CHARACTERS}]|(?i:%2e|&#0*46;|&#x0*2e;|&period;))")));
 static INVISIBLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\p{Default_Ignorable_Code_Point}"));
 
 /// The target of a Markdown link or definition, an autolink, an HTML attribute or a CSS `url()`.
-static TARGET: LazyLock<Regex> = LazyLock::new(|| {
+pub(super) static TARGET: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"(?imx) \]\( \s* (?: <([^<>]+)> | ([^\s)]+) )
         | ^\ {0,3} \[ [^\[\]]+ \]: \s* <? ([^\s<>]* [:/\\&] [^\s<>]*)
@@ -44,46 +67,61 @@ static TARGET: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-static CANDIDATE: LazyLock<Regex> = LazyLock::new(|| {
+/// Either a scheme, or a host name with an optional mailbox before it.
+pub(super) static CANDIDATE: LazyLock<Regex> = LazyLock::new(|| {
+    let dot = DOTS.as_str();
     pattern(&format!(
-        "(?<scheme>(?i-u:[a-z][a-z0-9+.-]*:(?://|\\\\\\\\)|^(?://|\\\\\\\\)[a-z0-9]|\\b(?:https?|ftp|file|mailto|tel|\
+        "(?:(?i-u:[a-z][a-z0-9+.-]*:(?://|\\\\\\\\)|^(?://|\\\\\\\\)[a-z0-9]|\\b(?:https?|ftp|file|mailto|tel|\
          sms|callto|facetime|sip|skype|xmpp|geo|magnet|bitcoin|data|blob|intent|javascript|vbscript):[!-~]))\
-         |(?<mailbox>[\\w.+'%-]+@)?(?<host>{LABEL}(?:{DOT}{LABEL})+)"
+         |(?:[\\w.+'%-]+@)?(?:{LABEL_CLASS}+(?:{dot}{LABEL_CLASS}+)+)"
     ))
 });
 
-fn in_word(word: &str) -> Vec<(usize, &str)> {
+fn in_word<'t>(word: &'t str, work: &WorkBudget, mut found: impl FnMut(usize, &'t str)) -> WorkResult {
+    work.spend_on_text(word, SEARCH_PRICE)?;
     let last_at_sign = word.rfind('@');
-    let mut found = Vec::new();
     for piece in PIECE.find_iter(word) {
-        let Some(start) = start_of_link(piece.as_str()).map(|at| piece.start() + at) else { continue };
+        let Some(start) = start_of_link(piece.as_str(), work)?.map(|at| piece.start() + at) else { continue };
         // A browser takes `https://a.co(x@b.co` to `b.co`.
         let runs_on = last_at_sign.is_some_and(|at| at >= piece.end());
         let link = word.get(start..if runs_on { word.len() } else { piece.end() }).unwrap_or(word);
-        found.push((start, link.trim_end_matches(|c| ".,;:!?'’*…。，！？".contains(c))));
+        work.spend_on_text(link, LINK_PRICE)?;
+        found(start, link.trim_end_matches(is_trailing));
         if runs_on {
             break;
         }
     }
-    found
+    Ok(())
 }
 
-fn start_of_link(piece: &str) -> Option<usize> {
-    CANDIDATE.captures_iter(piece).find_map(|groups| {
-        let whole = groups.get(0)?;
-        let Some(host) = groups.name("host") else { return Some(whole.start()) };
-        let mut rest = piece.get(host.end()..)?.chars();
-        let has_tail = match (rest.next(), rest.next()) {
+fn start_of_link(piece: &str, work: &WorkBudget) -> WorkResult<Option<usize>> {
+    work.spend_on_text(piece, Price { each: 120, non_ascii_byte: 30, ..SEARCH_PRICE })?;
+    for candidate in CANDIDATE.find_iter(&with_stand_ins(piece)) {
+        let (text, rest) = piece.get(candidate.start()..).and_then(|it| it.split_at_checked(candidate.len())).unwrap_or_default();
+        // Neither a host name nor a mailbox has a colon, or starts with a slash.
+        if text.contains(':') || text.starts_with(['/', '\\']) {
+            return Ok(Some(candidate.start()));
+        }
+        work.spend_on_text(text, DETAIL_PRICE)?;
+        let (mailbox, host) = text.split_once('@').unwrap_or(("", text));
+        let mut after = rest.chars();
+        let has_tail = match (after.next(), after.next()) {
             (Some('/' | '\\'), _) => true,
             (Some('?' | '#' | ':'), Some(next)) => next.is_alphanumeric(),
             _ => false,
         };
-        let is_email = groups.name("mailbox").is_some() && !has_tail;
-        (!is_email && is_host(host.as_str())).then_some(whole.start())
-    })
+        let is_email = !mailbox.is_empty() && !has_tail;
+        if !is_email && is_host(host) {
+            return Ok(Some(candidate.start()));
+        }
+        // The search may have read this far in the hope of an `@`, and the next one reads it again.
+        let might_be_mailbox = |byte: &u8| !byte.is_ascii_punctuation() || b"_.+'%-".contains(byte);
+        work.spend_each(rest.bytes().take_while(might_be_mailbox).count(), SEARCH_PRICE.byte)?;
+    }
+    Ok(None)
 }
 
-fn is_host(host: &str) -> bool {
+pub(super) fn is_host(host: &str) -> bool {
     let dotted = DOTS.replace_all(host, ".");
     let host = INVISIBLE.replace_all(&dotted, "").nfkc().collect::<String>().to_lowercase();
     let labels: Vec<_> = host.split('.').collect();

@@ -6,8 +6,12 @@ use jiff::civil::Date;
 
 use super::{SPACES, digits, lower};
 
-const MONTHS: &str = "january february march april may june july august september october november december";
-const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
+#[rustfmt::skip]
+const MONTHS: &[&str] = &[
+    "january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november",
+    "december",
+];
+const WEEKDAYS: &[&str] = &["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 /// Returns the ISO form of a date that can be read in only one way.
 pub(super) fn canonical(text: &str) -> Option<Cow<'_, str>> {
@@ -25,8 +29,27 @@ pub fn date_readings(text: &str) -> [Option<Date>; 2] {
     readings(&lower(text.trim_matches(SPACES))).unwrap_or_default()
 }
 
+/// A quick test that every date passes, if no space comes before it.
+pub fn might_start_date(text: &str) -> bool {
+    let Some(start) = text.as_bytes().first_chunk::<3>() else { return false };
+    let lower = start.map(|byte| byte.to_ascii_lowercase());
+    start[0].is_ascii_digit() || MONTHS.iter().chain(WEEKDAYS).any(|name| name.as_bytes().starts_with(&lower))
+}
+
+/// A quick test that a text passes if it is a date once a space and a year are added.
+pub fn might_lack_year(text: &str) -> bool {
+    let words = || text.split(is_gap).filter(|word| !word.is_empty());
+    // The longest such text is like "Monday 1st of May".
+    words().count() <= 4
+        && words().all(|word| digits(word, 4..=4).is_none())
+        && words().any(|word| named(MONTHS, &lower(word)).is_some())
+}
+
+fn is_gap(c: char) -> bool {
+    SPACES.contains(&c) || matches!(c, ',' | '.' | '/' | '-')
+}
+
 fn readings(text: &str) -> Option<[Option<Date>; 2]> {
-    let is_gap = |c: char| SPACES.contains(&c) || ",./-".contains(c);
     let (weekday, text) = text
         .split_once(is_gap)
         .and_then(|(word, rest)| Some((Some(named(WEEKDAYS, word)?), rest.trim_start_matches(is_gap))))
@@ -72,10 +95,11 @@ fn date(year: &str, month: Option<u16>, day: &str) -> Option<Date> {
 }
 
 /// Returns the position, counted from 1, of the name that `word` spells or abbreviates.
-fn named(names: &str, word: &str) -> Option<u16> {
+fn named(names: &[&str], word: &str) -> Option<u16> {
     let short = word.len() == 3 || ["sept", "tues", "thur", "thurs"].contains(&word);
     names
-        .split(' ')
+        .iter()
+        .copied()
         .zip(1..)
         .find(|(name, _)| *name == word || (short && name.starts_with(word)))
         .map(|(_, n)| n)

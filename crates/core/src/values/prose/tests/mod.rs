@@ -1,6 +1,28 @@
-use serde_json::json;
+mod twin;
 
-use super::*;
+use serde_json::{Value, json};
+
+use super::{Secrets, TextSearch};
+use crate::values::TextType;
+use crate::work::WorkBudget;
+
+/// Asks often enough for the search to build its index, and checks that the answer stays the same.
+fn stands_in(value: &Value, text: &str, text_type: Option<TextType>) -> bool {
+    let work = WorkBudget::full();
+    let mut search = TextSearch::new([text], text_type, &work).unwrap();
+    let answers: Vec<_> = (0..12).map(|_| search.finds(value, &work).unwrap()).collect();
+    assert!(answers.iter().all(|answer| *answer == answers[0]), "{value} in {text:?}");
+    answers[0]
+}
+
+fn links(text: &str) -> Vec<&str> {
+    super::links(text, &WorkBudget::full()).unwrap()
+}
+
+fn holds(text: &str, secret: &str) -> bool {
+    let work = WorkBudget::full();
+    Secrets::new([secret], &work).unwrap().are_in(text, &work).unwrap()
+}
 
 /// Checks that `value` stands in each of the texts in `yes` and in none of `no`; `¦` parts them.
 #[track_caller]
@@ -115,7 +137,6 @@ fn ordinary_prose_holds_no_link() {
 
 #[test]
 fn a_secret_is_found_however_it_is_split_or_styled() {
-    let holds = |text, secret| NormalizedText::of(text).holds(&NormalizedText::of(secret));
     for text in ["no. hgk137803!", "H G K-137–803", "HGK\u{200b}137\u{3164}803", "ＨＧＫ①37*80\u{301}3"]
     {
         assert!(holds(text, "HGK 137803"), "{text}");
