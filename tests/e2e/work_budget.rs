@@ -12,6 +12,7 @@ tools:
   post: { upstream: mail, request: POST /post }
   check: { upstream: mail, request: POST /check }
   choose: { upstream: mail, request: POST /choose }
+  sort: { upstream: mail, request: POST /sort }
 tasks:
   work:
     max_blocked: none
@@ -21,6 +22,7 @@ tasks:
       post: { args: { text: { any_of: [{ without: { seen: secret } }, ask] } } }
       check: { args: any, verify: { text: { without: { seen: secret } } } }
       choose: [{ args: { text: { without: { seen: secret } } } }, { args: any }]
+      sort: { args: { numbers: { cel: "value.all(a, value.all(b, a + b >= 0)) || true" } } }
 "#;
 
 /// Opens a task that has captured 50,000 secrets.
@@ -31,9 +33,9 @@ fn open(rig: &Rig) -> Task<'_> {
     task
 }
 
-/// Searching this for every secret would take far longer than the rig waits for a response.
+/// Each of these characters stands for eighteen, which all have to be searched for secrets.
 fn long_text() -> Value {
-    json!({ "text": "key".repeat(1_000_000) })
+    json!({ "text": "\u{fdfa}".repeat(1_000_000) })
 }
 
 #[test]
@@ -60,4 +62,14 @@ fn a_call_that_uses_up_the_work_budget_does_not_slip_past_an_ask() {
     task.refused("post", long_text(), "approval", "too_large");
     let replay = rig.replay(POLICY, "--off permission");
     assert_eq!([&replay["changed"], &replay["tasks"]], [&json!([]), &json!([task.outcome()])]);
+}
+
+#[test]
+fn an_expression_whose_loops_multiply_is_refused() {
+    let rig = Rig::start(POLICY);
+    let task = rig.open("work");
+    let numbers = |count| json!({ "numbers": (0..count).collect::<Value>() });
+    task.refused("sort", numbers(5_000), "permission", "too_large");
+    task.call("sort", numbers(100)).completed();
+    rig.replays_as_it_ran(&[&task]);
 }

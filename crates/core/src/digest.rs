@@ -14,6 +14,14 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    /// Returns the digest of a value's JSON text and the length of that text, which is never held in memory.
+    pub(crate) fn of_json(value: &impl Serialize) -> (Self, usize) {
+        let mut writer = Hasher::default();
+        // This writer never fails, and every JSON value can be written.
+        let _ = serde_json::to_writer(&mut writer, value);
+        (Self(writer.hasher.finalize().into()), writer.length)
+    }
+
     /// Returns the next link of a hash chain: the digest of this one's hexadecimal text followed by `bytes`.
     pub fn chain(&self, bytes: &[u8]) -> Self {
         self.chain_parts([bytes])
@@ -33,15 +41,30 @@ impl Digest {
 
 /// Makes the digest of bytes that arrive in pieces.
 #[derive(Default)]
-pub struct Hasher(Sha256);
+pub struct Hasher {
+    hasher: Sha256,
+    length: usize,
+}
 
 impl Hasher {
     pub fn update(&mut self, bytes: &[u8]) {
-        self.0.update(bytes);
+        self.hasher.update(bytes);
+        self.length += bytes.len();
     }
 
     pub fn finish(self) -> Digest {
-        Digest(self.0.finalize().into())
+        Digest(self.hasher.finalize().into())
+    }
+}
+
+impl std::io::Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
     }
 }
 
