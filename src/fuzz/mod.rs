@@ -34,8 +34,14 @@ fn every_seed_gets_past_its_parser_and_keeps_the_properties() {
     type Target = fn(&[u8]) -> bool;
     // Time means little in a test build on a busy machine, so here the clock stands still.
     let slow: Target = |bytes| slow(bytes, std::time::Duration::default);
-    let targets: [(_, Target); 6] =
-        [("call", call), ("calls", calls), ("files", files), ("slow", slow), ("stream", stream), ("values", values)];
+    let targets: [(_, Target); 6] = [
+        ("call", call),
+        ("calls", calls),
+        ("files", files),
+        ("slow", slow),
+        ("stream", stream),
+        ("values", values),
+    ];
     for (name, target) in targets {
         let seeds: Vec<_> = std::fs::read_dir(format!("fuzz/seeds/{name}")).unwrap().collect();
         assert!(!seeds.is_empty());

@@ -18,7 +18,9 @@ use taskgate_core::event::Event;
 use taskgate_core::facts::SourceValue;
 use taskgate_core::policy::Policy;
 use taskgate_core::yaml::Node;
-use taskgate_core::{Call, Decision, Proposal, Session, SessionContext, SessionError, TaskRequest, ToolOutcome};
+use taskgate_core::{
+    Call, Decision, Proposal, Session, SessionContext, SessionError, TaskRequest, ToolOutcome,
+};
 
 const MAX_LINE: usize = 4 << 20;
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
@@ -35,7 +37,8 @@ pub fn slow(bytes: &[u8], cpu_time: impl Fn() -> Duration) -> bool {
     let start = cpu_time();
     let second = case.decide(false).unwrap();
     let time = cpu_time() - start;
-    let findings = |decision: &Decision| (decision.steps, decision.record.verdicts, decision.record.refusal.clone());
+    let findings =
+        |decision: &Decision| (decision.steps, decision.record.verdicts, decision.record.refusal.clone());
     assert_eq!(findings(&first), findings(&second));
     let allowed = TIME_BESIDES_STEPS + Duration::from_nanos(first.steps * NANOSECONDS_PER_STEP);
     assert!(time <= allowed, "{time:?} for {} steps", first.steps);
@@ -56,7 +59,8 @@ impl Case {
     fn parse(bytes: &[u8]) -> Option<Self> {
         let lines: Vec<_> = std::str::from_utf8(bytes).ok()?.lines().map(expand).collect::<Option<_>>()?;
         let [matcher, prompt, captured, data, value] = lines.as_slice() else { return None };
-        let [captured, data, value] = [captured, data, value].map(|it| taskgate_core::json::document(it).ok());
+        let [captured, data, value] =
+            [captured, data, value].map(|it| taskgate_core::json::document(it).ok());
         let (captured, data, value) = (captured?, data?, value?);
         let text = format!(
             "version: 1\n\
@@ -64,7 +68,8 @@ impl Case {
             facts: {{ f: {{ sources: [{{ given: true, path: $.a }}, {{ given: true, path: $.b }}] }} }}\n\
             tasks:\n  job:\n    params: {{ p: {{}} }}\n    allow:\n      read: {{}}\n      act:\n        args:\n          v: {matcher}\n"
         );
-        let policy = Policy::parse(&text, &Node::parse(&text).ok()?, Path::new(""), &Default::default()).ok()?;
+        let policy =
+            Policy::parse(&text, &Node::parse(&text).ok()?, Path::new(""), &Default::default()).ok()?;
         let reversed = data.as_array().map_or(data.clone(), |items| items.iter().rev().cloned().collect());
         let request = TaskRequest {
             kind: "job".to_owned(),
@@ -76,16 +81,21 @@ impl Case {
         let mut task = Session::new(request.open(&policy, NOW).ok()?, NOW);
         let context = SessionContext::new(&policy, NOW);
         let read = task.decide(context, propose("read", json!({}))).ok()?;
-        let (result, _) = read.allowed?.settle(ToolOutcome::Result { is_error: false, body: &|| Some(captured.clone()) });
+        let (result, _) =
+            read.allowed?.settle(ToolOutcome::Result { is_error: false, body: &|| Some(captured.clone()) });
         task.apply(&Event::Call(read.record));
         task.apply(&Event::Result(result));
         let mut proposal = propose("act", json!({ "v": value }));
-        task.read_facts(context, &mut proposal, |fact, query| query.read(fact, |_| Err::<SourceValue, _>(()))).ok()?;
+        task.read_facts(context, &mut proposal, |fact, query| {
+            query.read(fact, |_| Err::<SourceValue, _>(()))
+        })
+        .ok()?;
         Some(Self { policy, task, proposal })
     }
 
     fn decide(&self, quick: bool) -> Result<Decision<'_>, SessionError> {
-        self.task.decide(SessionContext { quick, ..SessionContext::new(&self.policy, NOW) }, self.proposal.clone())
+        self.task
+            .decide(SessionContext { quick, ..SessionContext::new(&self.policy, NOW) }, self.proposal.clone())
     }
 }
 

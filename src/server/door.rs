@@ -73,7 +73,9 @@ impl DoorError {
         match cause {
             Rejection::Unauthorized => http::unauthorized(cause.message()),
             Rejection::KeyReused | Rejection::TooManyKeys => error(StatusCode::UNPROCESSABLE_ENTITY),
-            Rejection::RateLimited | Rejection::NoMemory | Rejection::OverStoreShare => retry_later(StatusCode::TOO_MANY_REQUESTS),
+            Rejection::RateLimited | Rejection::NoMemory | Rejection::OverStoreShare => {
+                retry_later(StatusCode::TOO_MANY_REQUESTS)
+            }
             Rejection::Unrecorded => retry_later(StatusCode::SERVICE_UNAVAILABLE),
         }
     }

@@ -163,7 +163,10 @@ mod tests {
     #[test]
     fn a_budget_that_has_run_out_pays_for_nothing_more() {
         let work = WorkBudget::new(10);
-        assert_eq!([work.spend(10), work.spend(1), work.spend(0)], [Ok(()), Err(OutOfSteps), Err(OutOfSteps)]);
+        assert_eq!(
+            [work.spend(10), work.spend(1), work.spend(0)],
+            [Ok(()), Err(OutOfSteps), Err(OutOfSteps)]
+        );
         assert_eq!(work.all_or_nothing(|| work.spend(1).is_ok()), Err(OutOfSteps));
         assert_eq!(work.all_or_nothing(|| "free"), Ok("free"));
     }

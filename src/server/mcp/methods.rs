@@ -64,7 +64,8 @@ pub(super) async fn dispatch(
 
 fn initialize(context: &TaskContext, session: &ClientSession, params: &Params) -> Value {
     // A session keeps only the capabilities that a server could use, and only if they are of a sensible size.
-    let declared = |name| params.get("capabilities")?.get(name).filter(|it| text_length(it) <= MAX_CAPABILITY_BYTES);
+    let declared =
+        |name| params.get("capabilities")?.get(name).filter(|it| text_length(it) <= MAX_CAPABILITY_BYTES);
     session.state.lock().settings.capabilities =
         mcp::ASKS.iter().filter_map(|(name, _)| Some((name.to_string(), declared(name)?.clone()))).collect();
     let requested = params.get("protocolVersion").and_then(Value::as_str);

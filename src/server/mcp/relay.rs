@@ -107,7 +107,8 @@ impl CallRelay {
         let log_level = match request.era {
             ProtocolEra::Modern => request.meta.get(meta::LOG_LEVEL).filter(is_level).cloned(),
             ProtocolEra::Legacy if request.method == mcp::SET_LEVEL => {
-                session.state.lock().settings.log_level = request.params.get("level").filter(is_level).cloned();
+                session.state.lock().settings.log_level =
+                    request.params.get("level").filter(is_level).cloned();
                 None
             }
             ProtocolEra::Legacy => session.state.lock().settings.log_level.clone(),

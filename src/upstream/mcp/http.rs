@@ -115,7 +115,8 @@ impl HttpTransport {
         closed: CancellationToken,
         receive: impl Fn(&[u8]) + Send + Sync + 'static,
     ) {
-        let (client, headers, limit) = (Arc::clone(&self.client), self.headers(), self.max_message_size.min(MAX_UNSOLICITED_MESSAGE));
+        let (client, headers, limit) =
+            (Arc::clone(&self.client), self.headers(), self.max_message_size.min(MAX_UNSOLICITED_MESSAGE));
         let (opening, opened) = oneshot::channel::<()>();
         tokio::spawn(closed.run_until_cancelled_owned(async move {
             let (mut decoder, mut opening) = (SseDecoder::default(), Some(opening));

@@ -7,7 +7,12 @@ use crate::values::{ListIndex, TextType};
 use crate::work::{WorkBudget, WorkResult};
 
 /// Two sources may spell a value differently, and list the same items in another order.
-pub(super) fn agree(a: &Value, b: &Value, text_type: Option<TextType>, work: &WorkBudget) -> WorkResult<bool> {
+pub(super) fn agree(
+    a: &Value,
+    b: &Value,
+    text_type: Option<TextType>,
+    work: &WorkBudget,
+) -> WorkResult<bool> {
     if is_among(a, [b], None, work)? || (text_type.is_some() && is_among(a, [b], text_type, work)?) {
         return Ok(true);
     }
@@ -16,7 +21,12 @@ pub(super) fn agree(a: &Value, b: &Value, text_type: Option<TextType>, work: &Wo
 }
 
 /// A text is compared by its meaning if it has one, and any other item exactly.
-fn has_all(list: &[Value], items: &[Value], text_type: Option<TextType>, work: &WorkBudget) -> WorkResult<bool> {
+fn has_all(
+    list: &[Value],
+    items: &[Value],
+    text_type: Option<TextType>,
+    work: &WorkBudget,
+) -> WorkResult<bool> {
     let (mut exact, mut by_meaning) = (ListIndex::default(), ListIndex::default());
     for item in items {
         let is_found = exact.search(item, list, None, work)?

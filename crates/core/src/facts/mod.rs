@@ -147,7 +147,9 @@ impl FactReadings {
                         .is_some_and(|(as_of, limit)| now.duration_since(as_of) > limit)
                     {
                         reasons.push(Reason::FactStale);
-                    } else if let Some(first) = first && !agree(first, value, text_type, work)? {
+                    } else if let Some(first) = first
+                        && !agree(first, value, text_type, work)?
+                    {
                         reasons.push(Reason::FactDisputed);
                     } else {
                         first = Some(&**value);

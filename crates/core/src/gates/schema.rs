@@ -22,7 +22,9 @@ pub(super) fn check(input: &GateInput) -> GateResult {
         _ if input.matching.has_unknown_part(&input.call.args) => {
             Objection::unless_passed(Verdict::Undecided)
         }
-        (_, Some(schema)) => schema.check_within(&input.call.args, input.matching.work)?.map_err(|why| misfit(&why)),
+        (_, Some(schema)) => {
+            schema.check_within(&input.call.args, input.matching.work)?.map_err(|why| misfit(&why))
+        }
     }
 }
 

@@ -22,7 +22,8 @@ pub fn equal(a: &Value, b: &Value) -> bool {
 pub fn simplest(number: &Number) -> Number {
     let float = number.as_f64().filter(|float| number.is_f64() && float.fract() == 0.0 && float.abs() < 1e20);
     // A large float stands for the shortest decimal that rounds to it, and not for its exact value.
-    let whole = float.and_then(|it| if is_large_float(number) { it.to_string().parse().ok() } else { Some(it as i128) });
+    let whole = float
+        .and_then(|it| if is_large_float(number) { it.to_string().parse().ok() } else { Some(it as i128) });
     whole.and_then(Number::from_i128).unwrap_or_else(|| number.clone())
 }
 

@@ -8,7 +8,9 @@ use super::{Definition, LoadResult, MatchContext, MatchResult, NoMatch, Scope, T
 use crate::state::CapturedPart;
 use crate::text::shorten;
 use crate::values::TextType;
-use crate::values::expression::{CelValue, EvaluationCache, Expression, Input, Part, to_cel, to_list, to_map};
+use crate::values::expression::{
+    CelValue, EvaluationCache, Expression, Input, Part, to_cel, to_list, to_map,
+};
 use crate::work::{Price, WorkBudget, WorkResult};
 use crate::yaml::{SyntaxEntry, TEXT, entry};
 

@@ -20,7 +20,8 @@ pub(super) fn load(_: &mut Scope, definition: &Definition) -> LoadResult {
     let Definition { key, node, text_type, .. } = *definition;
     let nodes = if key.name == "in" { node.list()? } else { std::slice::from_ref(node) };
     let constants: Vec<_> = nodes.iter().map(|node| constant(node, text_type)).collect::<Result<_, _>>()?;
-    let index = ListIndex::of(constants.as_slice(), text_type, &WorkBudget::new(u64::MAX)).unwrap_or_default();
+    let index =
+        ListIndex::of(constants.as_slice(), text_type, &WorkBudget::new(u64::MAX)).unwrap_or_default();
     Ok(Arc::new(Constants { index, constants, text_type }))
 }
 

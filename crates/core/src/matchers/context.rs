@@ -58,7 +58,19 @@ impl<'a> MatchContext<'a> {
             around_unknown.extend(around.map(ptr::from_ref));
         }
         let (caches, agreed_facts, text_searches) = Default::default();
-        Self { task, args, work, facts, readings, now, unknown, around_unknown, caches, agreed_facts, text_searches }
+        Self {
+            task,
+            args,
+            work,
+            facts,
+            readings,
+            now,
+            unknown,
+            around_unknown,
+            caches,
+            agreed_facts,
+            text_searches,
+        }
     }
 
     pub(super) fn is_unknown(&self, value: &Value) -> bool {
@@ -66,7 +78,8 @@ impl<'a> MatchContext<'a> {
     }
 
     pub fn has_unknown_part(&self, value: &Value) -> bool {
-        !self.unknown.is_empty() && (self.is_unknown(value) || self.around_unknown.contains(&ptr::from_ref(value)))
+        !self.unknown.is_empty()
+            && (self.is_unknown(value) || self.around_unknown.contains(&ptr::from_ref(value)))
     }
 
     pub(super) fn param(&self, name: &str) -> Option<&'a Value> {
@@ -139,7 +152,8 @@ impl<'a> MatchContext<'a> {
         owner: &Owner,
         texts: impl Iterator<Item = &'a str>,
     ) -> Result<bool, NoMatch> {
-        let (source, mut searches) = ((ptr::from_ref(owner).addr(), text_type), self.text_searches.borrow_mut());
+        let (source, mut searches) =
+            ((ptr::from_ref(owner).addr(), text_type), self.text_searches.borrow_mut());
         if let Some((_, search)) = searches.iter_mut().find(|(known, _)| *known == source) {
             return Ok(search.finds(value, self.work)?);
         }
@@ -165,7 +179,8 @@ impl<'a> MatchContext<'a> {
         if items.len() <= SHORT_LIST {
             return require(is_among(value, items, text_type, self.work)?);
         }
-        let search = |index: &mut ListIndex| require(index.search(value, items.as_slice(), text_type, self.work)?);
+        let search =
+            |index: &mut ListIndex| require(index.search(value, items.as_slice(), text_type, self.work)?);
         self.cached(matcher, || Ok(ListIndex::default()), search)
     }
 }

@@ -80,7 +80,8 @@ impl Fields {
         others: Others,
         text_type: Option<TextType>,
     ) -> Result<Self, Problem> {
-        let (mut named, mut folded, mut asking) = (Named::<Matcher>::default(), HashSet::default(), Vec::new());
+        let (mut named, mut folded, mut asking) =
+            (Named::<Matcher>::default(), HashSet::default(), Vec::new());
         for (MapKey { at, name }, node) in entries {
             if !folded.insert(json::fold(name).collect())
                 && let Some(twin) = named.keys().find(|other| json::same_folded(other, name))
@@ -102,20 +103,27 @@ impl Fields {
             Ok(_) => check_once(matcher, field, context),
             Err(_) => matcher.check(field, context),
         };
-        self.check_object(context.args, context, check).or_else(|it| if it.cause() == NoMatch::Ask { Ok(()) } else { Err(it) })
+        self.check_object(context.args, context, check)
+            .or_else(|it| if it.cause() == NoMatch::Ask { Ok(()) } else { Err(it) })
     }
 
     /// The names of the call's arguments that only `ask` matches.
     pub fn left_to_a_person(&self, context: &MatchContext) -> impl Iterator<Item = &str> {
         self.asking.iter().filter_map(|position| {
             let (name, matcher) = self.named.get_index(*position)?;
-            (check_once(matcher, context.args.get(name)?, context) == Err(NoMatch::Ask)).then_some(name.as_str())
+            (check_once(matcher, context.args.get(name)?, context) == Err(NoMatch::Ask))
+                .then_some(name.as_str())
         })
     }
 
     /// A field that certainly differs is reported before one that could not be checked. `check` runs a matcher,
     /// and is also given its position.
-    fn check_object<'v>(&'v self, value: &'v Value, context: &MatchContext, check: impl Fn(usize, &Matcher, &Value) -> MatchResult) -> Result<(), Mismatch<'v>> {
+    fn check_object<'v>(
+        &'v self,
+        value: &'v Value,
+        context: &MatchContext,
+        check: impl Fn(usize, &Matcher, &Value) -> MatchResult,
+    ) -> Result<(), Mismatch<'v>> {
         let object = value.as_object().ok_or(Mismatch { name: "", kind: MismatchKind::Absent })?;
         let (mut unchecked, mut present) = (Ok::<_, Mismatch>(()), 0);
         for (position, (name, matcher)) in self.named.iter().enumerate() {
@@ -142,7 +150,11 @@ impl Fields {
         unchecked
     }
 
-    fn check_unnamed<'v>(&self, object: &'v Map<String, Value>, context: &MatchContext) -> Result<(), Mismatch<'v>> {
+    fn check_unnamed<'v>(
+        &self,
+        object: &'v Map<String, Value>,
+        context: &MatchContext,
+    ) -> Result<(), Mismatch<'v>> {
         if self.others == Others::Any && self.named.is_empty() {
             return Ok(());
         }
@@ -171,7 +183,8 @@ fn check_once(matcher: &Matcher, argument: &Value, context: &MatchContext) -> Ma
 
 impl Test for Fields {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
-        self.check_object(value, context, |_, matcher, field| matcher.check(field, context)).map_err(|mismatch| mismatch.cause())
+        self.check_object(value, context, |_, matcher, field| matcher.check(field, context))
+            .map_err(|mismatch| mismatch.cause())
     }
 
     fn describe(&self) -> String {

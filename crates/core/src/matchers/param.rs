@@ -22,7 +22,12 @@ struct InParam {
 
 impl Test for InParam {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
-        context.equals_or_is_in(self, value, context.param(&self.name).ok_or(NoMatch::Differs)?, self.text_type)
+        context.equals_or_is_in(
+            self,
+            value,
+            context.param(&self.name).ok_or(NoMatch::Differs)?,
+            self.text_type,
+        )
     }
 
     fn describe(&self) -> String {

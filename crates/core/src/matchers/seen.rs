@@ -45,7 +45,12 @@ impl Seen {
     }
 
     /// The values of the record that `key` names, or with no key, all of them.
-    fn part(&self, captured: &CapturedValues, key: Option<&Value>, context: &MatchContext) -> Result<CapturedPart, NoMatch> {
+    fn part(
+        &self,
+        captured: &CapturedValues,
+        key: Option<&Value>,
+        context: &MatchContext,
+    ) -> Result<CapturedPart, NoMatch> {
         let Some(key) = key else { return Ok(CapturedPart::All) };
         context.cached(self, || Ok(captured.record(digest(key, context)?)), |part| Ok(*part))
     }
@@ -65,7 +70,8 @@ impl Test for Seen {
             if self.text_type.is_none() {
                 return Ok(list.contains(digest(value, context)?));
             }
-            let search = |index: &mut ListIndex| Ok(index.search(value, &list, self.text_type, context.work)?);
+            let search =
+                |index: &mut ListIndex| Ok(index.search(value, &list, self.text_type, context.work)?);
             context.cached(self, || Ok(ListIndex::default()), search)
         })
     }

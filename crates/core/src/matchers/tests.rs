@@ -10,7 +10,9 @@ use crate::facts::SourceValue;
 use crate::policy::Policy;
 use crate::work::MAX_STEPS;
 use crate::yaml::Node;
-use crate::{Call, Decision, Proposal, Reason, Session, SessionContext, SessionError, TaskRequest, ToolOutcome};
+use crate::{
+    Call, Decision, Proposal, Reason, Session, SessionContext, SessionError, TaskRequest, ToolOutcome,
+};
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
@@ -37,12 +39,16 @@ impl Case {
             "tasks": {"job": {"params": {"p": {}}, "allow": {"read": {}, "act": grant}}},
         });
         let text = text.to_string();
-        let policy = Policy::parse(&text, &Node::parse(&text).unwrap(), Path::new(""), &Default::default()).unwrap();
+        let policy =
+            Policy::parse(&text, &Node::parse(&text).unwrap(), Path::new(""), &Default::default()).unwrap();
         let items = crate::json::items(&known);
         let words: Vec<_> = items.iter().filter_map(crate::json::scalar_text).collect();
         let fact = json!({"a": items, "b": items.iter().rev().collect::<Vec<_>>()});
         let request = json!({"kind": "job", "prompt": words.join(" and "), "params": {"p": known}, "facts": {"f": fact}});
-        let mut task = Session::new(serde_json::from_value::<TaskRequest>(request).unwrap().open(&policy, NOW).unwrap(), NOW);
+        let mut task = Session::new(
+            serde_json::from_value::<TaskRequest>(request).unwrap().open(&policy, NOW).unwrap(),
+            NOW,
+        );
         let context = SessionContext::new(&policy, NOW);
         let propose = |action: &str, args| Proposal::new(Ok(Call { action: action.to_owned(), args }));
         let read = task.decide(context, propose("read", json!({}))).unwrap();
@@ -92,7 +98,9 @@ fn ten_times_both_inputs_take_at_most_fifteen_times_the_steps() {
     let names: Inputs = |n| (list(n, "Room # East"), list(n, "Room # East"));
     let numbers: Inputs = |n| ((0..n).collect(), (0..n).collect());
     let dates: Inputs = |n| {
-        let days = |format: fn(usize, usize) -> String| (0..n).map(|it| format(1 + it % 28, 1990 + it % 30)).collect();
+        let days = |format: fn(usize, usize) -> String| {
+            (0..n).map(|it| format(1 + it % 28, 1990 + it % 30)).collect()
+        };
         (days(|day, year| format!("{day} May {year}")), days(|day, year| format!("{year}-05-{day:02}")))
     };
     let cases: [(Value, Inputs); 22] = [
@@ -107,7 +115,9 @@ fn ten_times_both_inputs_take_at_most_fifteen_times_the_steps() {
         (json!({"each": "prompt", "as": "text"}), names),
         (json!({"each": "prompt", "as": "date"}), dates),
         (json!({"each": "prompt", "as": "time"}), |n| (list(n, "# at 5 PM"), list(n, "17:00"))),
-        (json!({"each": "prompt", "as": "iban"}), |n| (list(n, "DE893704004405#"), list(n, "de893704004405#"))),
+        (json!({"each": "prompt", "as": "iban"}), |n| {
+            (list(n, "DE893704004405#"), list(n, "de893704004405#"))
+        }),
         (json!({"each": {"within": "c"}}), names),
         (json!({"each": {"within": "c"}, "as": "email"}), emails),
         (json!({"links": "prompt", "as": "url"}), |n| (list(n, "x.co/#"), text(n, "See https://x.co/#. "))),
@@ -117,10 +127,14 @@ fn ten_times_both_inputs_take_at_most_fifteen_times_the_steps() {
         (json!({"each": {"cel": "size(args.v) > 0 && size(params.p) > value"}}), numbers),
         (json!({"each": {"cel": "value in seen.c"}}), names),
         (json!({"cel": "value.map(it, it).all(it, it in params.p)"}), numbers),
-        (json!({"schema": {"uniqueItems": true}}), |n| (json!(0), (0..n).map(|it| json!([[it], []])).collect())),
+        (json!({"schema": {"uniqueItems": true}}), |n| {
+            (json!(0), (0..n).map(|it| json!([[it], []])).collect())
+        }),
     ];
     for (matcher, inputs) in cases {
-        let [small, large] = [200, 2_000].map(inputs).map(|(known, value)| Case::new(matcher.clone(), known, value).steps_to_pass());
+        let [small, large] = [200, 2_000]
+            .map(inputs)
+            .map(|(known, value)| Case::new(matcher.clone(), known, value).steps_to_pass());
         assert!(large <= 15 * small, "{matcher} takes {small} steps, and then {large}");
     }
 
@@ -134,19 +148,32 @@ fn ten_times_both_inputs_take_at_most_fifteen_times_the_steps() {
 
 #[test]
 fn large_honest_inputs_are_within_the_budget() {
-    let prose = |bytes: usize| "The team will meet at the office, and then go over the plan. ".repeat(bytes / 61);
+    let prose =
+        |bytes: usize| "The team will meet at the office, and then go over the plan. ".repeat(bytes / 61);
     let file = json!("x".repeat(4 << 20));
     let plain = json!({"type": "string", "maxLength": 5_000_000, "pattern": "^[a-z]*$"});
     for (matcher, known, value) in [
         (json!({"links": "prompt", "as": "url"}), list(3_000, "x.co/#"), text(3_000, "See https://x.co/#. ")),
-        (json!({"each": {"seen": "c"}, "as": "email"}), list(40_000, "User#@x.co"), list(40_000, "user#@X.co")),
+        (
+            json!({"each": {"seen": "c"}, "as": "email"}),
+            list(40_000, "User#@x.co"),
+            list(40_000, "user#@X.co"),
+        ),
         (json!({"without": {"seen": "c"}}), list(25_000, "secret-#"), json!(prose(1 << 20))),
         (json!({"each": {"cel": "value >= 0 && value < 1000000"}}), json!(0), (0..50_000).collect()),
-        (json!({"each": {"cel": "value.n >= 0 && value.id.startsWith('a')"}}), json!(0), json!(vec![json!({"n": 1, "id": "ab"}); 50_000])),
+        (
+            json!({"each": {"cel": "value.n >= 0 && value.id.startsWith('a')"}}),
+            json!(0),
+            json!(vec![json!({"n": 1, "id": "ab"}); 50_000]),
+        ),
         (json!("any"), json!(0), file.clone()),
         (json!({"schema": plain}), json!(0), file),
         (json!("prompt"), json!(prose(1 << 20) + "Bob"), json!("Bob")),
-        (json!({"any_of": ["prompt"], "as": "date"}), json!(prose(1 << 20) + "1 May 2025"), json!("2025-05-01")),
+        (
+            json!({"any_of": ["prompt"], "as": "date"}),
+            json!(prose(1 << 20) + "1 May 2025"),
+            json!("2025-05-01"),
+        ),
     ] {
         assert_eq!(Case::new(matcher.clone(), known, value).reason(), None, "{matcher}");
     }
@@ -165,7 +192,8 @@ fn a_schema_pays_for_its_patterns_in_the_gate_and_in_the_matcher() {
 #[test]
 fn a_matcher_that_may_ask_runs_only_once() {
     let steps = |matcher| Case::new(json!({"each": matcher}), list(500, "#"), list(500, "#")).steps_to_pass();
-    let (plain, asking) = (steps(json!({"any_of": [{"seen": "c"}]})), steps(json!({"any_of": [{"seen": "c"}, "ask"]})));
+    let (plain, asking) =
+        (steps(json!({"any_of": [{"seen": "c"}]})), steps(json!({"any_of": [{"seen": "c"}, "ask"]})));
     assert!(asking < plain + 1_000, "{plain} and {asking}");
 }
 
@@ -174,7 +202,10 @@ fn permission_counts_twice_if_it_is_checked_twice() {
     let args = json!({"v": {"cel": "value.all(a, value.all(b, a == b))"}});
     let decide = |grant, count| {
         let case = Case::with_grant(grant, json!({}), json!(0), json!(vec![1; count]));
-        let needs_more = case.task.facts_needed(case.context(true), &Proposal { facts: Default::default(), ..case.proposal.clone() });
+        let needs_more = case.task.facts_needed(
+            case.context(true),
+            &Proposal { facts: Default::default(), ..case.proposal.clone() },
+        );
         (case.decide().steps, needs_more.err())
     };
     let (once, _) = decide(json!({"args": args}), 50);

@@ -26,9 +26,10 @@ pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
             let param = ROOT.read(node)?.require("param")?;
             Root::Param(scope.param(param.at, param.text()?)?)
         }
-        NodeKind::Text(text) if is_root(text) => {
- Root::Is(text.clone(), Roots::new([text.as_str()], &WorkBudget::new(u64::MAX)).unwrap_or_default())
- }
+        NodeKind::Text(text) if is_root(text) => Root::Is(
+            text.clone(),
+            Roots::new([text.as_str()], &WorkBudget::new(u64::MAX)).unwrap_or_default(),
+        ),
         _ => {
             let help = "write it like `/srv/app` or `https://example.com/docs`, with no `~`, `..` or query";
             return Err(node.at.problem("expected an absolute path, a URL or `{ param: … }`").help(help));

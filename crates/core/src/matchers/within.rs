@@ -25,7 +25,8 @@ struct Within {
 impl Test for Within {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
         context.find_captured(&self.name, |captured| {
-            let texts = captured.list(CapturedPart::All).values().map(|value| value.as_str().unwrap_or_default());
+            let texts =
+                captured.list(CapturedPart::All).values().map(|value| value.as_str().unwrap_or_default());
             context.stands_in(value, self.text_type, captured, texts)
         })
     }

@@ -36,7 +36,8 @@ pub enum CaptureRule {
 pub fn capture(trusts: &TrustedFields, result: Option<&Value>) -> IndexMap<String, Option<Vec<Capture>>> {
     let (work, mut size) = (WorkBudget::full(), Some(CaptureSize::default()));
     let mut gather = |rules: &[CaptureRule]| {
-        let mut collector = Collector { work: &work, size: &mut size, known: HashSet::default(), captures: Vec::new() };
+        let mut collector =
+            Collector { work: &work, size: &mut size, known: HashSet::default(), captures: Vec::new() };
         rules.iter().try_for_each(|rule| collector.apply(rule, result?))?;
         Some(collector.captures)
     };
@@ -134,7 +135,8 @@ mod tests {
         assert_eq!(count(keyed(), &record("short".to_owned())), Some(1_000));
         assert_eq!(count(keyed(), &record("long".repeat(10_000))), None);
 
-        let nested = |depth| (0..depth).fold(json!({"b": "x".repeat(200_000)}), |inner, _| json!({"a": inner}));
+        let nested =
+            |depth| (0..depth).fold(json!({"b": "x".repeat(200_000)}), |inner, _| json!({"a": inner}));
         assert_eq!(count(CaptureRule::Values(path("$..a")), &nested(3)), Some(3));
         assert_eq!(count(CaptureRule::Values(path("$..a")), &nested(90)), None);
     }

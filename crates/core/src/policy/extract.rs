@@ -23,8 +23,10 @@ impl Extract {
     /// nodes can lie inside each other, so the work is bounded, and a field that goes past the bound is lacking.
     pub fn apply(&self, result: &Value) -> Result<Value, &str> {
         let work = WorkBudget::full();
-        let fields =
-            self.fields.iter().map(|(name, field)| Ok((name.clone(), field.take(result, &work).ok_or(&**name)?)));
+        let fields = self
+            .fields
+            .iter()
+            .map(|(name, field)| Ok((name.clone(), field.take(result, &work).ok_or(&**name)?)));
         fields.collect::<Result<_, _>>().map(Value::Object)
     }
 }
@@ -42,7 +44,9 @@ impl ExtractedField {
     }
 
     fn narrow(&self, node: &Value, work: &WorkBudget) -> Option<Value> {
-        let Some(pattern) = &self.pattern else { return work.spend_on_value(node, Price::COPY).ok().map(|()| node.clone()) };
+        let Some(pattern) = &self.pattern else {
+            return work.spend_on_value(node, Price::COPY).ok().map(|()| node.clone());
+        };
         let text = json::scalar_text(node)?;
         work.spend_on_text(&text, Price::new(300, 6, 0)).ok()?;
         let group = usize::from(pattern.captures_len() > 1);

@@ -58,7 +58,8 @@ impl JournalSettings {
             Some(object) => object.keys().map(|key| format!("/{}", json::pointer_segment(key))).collect(),
             None => vec![String::new()],
         };
-        JsonSelector::pointers(&self.redact, value, &WorkBudget::new(MAX_STEPS / 2)).unwrap_or_else(everything)
+        JsonSelector::pointers(&self.redact, value, &WorkBudget::new(MAX_STEPS / 2))
+            .unwrap_or_else(everything)
     }
 }
 
@@ -76,7 +77,11 @@ mod tests {
 
     #[test]
     fn a_value_that_takes_too_much_work_to_redact_is_hidden_whole() {
-        let settings = JournalSettings { results: true, redact: vec![JsonSelector::parse("$..pin").unwrap()], ..JournalSettings::default() };
+        let settings = JournalSettings {
+            results: true,
+            redact: vec![JsonSelector::parse("$..pin").unwrap()],
+            ..JournalSettings::default()
+        };
         let key = "k".repeat(100_000);
         let value = |count| json!({"note": "hello", &key: vec![json!({"pin": 1}); count]});
         assert_eq!(settings.redact_result(&value(1)), json!({"note": "hello", &key: [{"pin": REDACTED}]}));

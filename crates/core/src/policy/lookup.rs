@@ -47,7 +47,8 @@ impl<'a> ListedTool<'a> {
 
     /// Returns what [`Self::judge`] would, or `None` if that takes more work than a quick try allows.
     pub fn judge_quickly(&self, call: &Call) -> Option<ToolLookup> {
-        Some(self.judge_within(call, &WorkBudget::quick())).filter(|it| it.availability != Availability::TooLarge)
+        Some(self.judge_within(call, &WorkBudget::quick()))
+            .filter(|it| it.availability != Availability::TooLarge)
     }
 
     fn judge_within(&self, call: &Call, work: &WorkBudget) -> ToolLookup {

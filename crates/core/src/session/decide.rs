@@ -165,9 +165,9 @@ impl Session {
 /// linear work, but too much for a quick try if they are large.
 fn ensure_small_if_quick(context: SessionContext, proposal: &Proposal) -> Result<(), SessionError> {
     match &proposal.call {
-        Ok(call) if context.quick => {
-            WorkBudget::quick().spend_on_value(&call.args, Price::DIGEST).map_err(|_| SessionError::NeedsMoreWork)
-        }
+        Ok(call) if context.quick => WorkBudget::quick()
+            .spend_on_value(&call.args, Price::DIGEST)
+            .map_err(|_| SessionError::NeedsMoreWork),
         _ => Ok(()),
     }
 }

@@ -82,7 +82,8 @@ impl Captures {
         }
         for (name, captures) in &result.captured {
             let values = self.by_name.entry(name.clone()).or_default();
-            let are_all_kept = captures.as_ref().is_some_and(|all| all.iter().all(|it| values.add(it, &mut self.size)));
+            let are_all_kept =
+                captures.as_ref().is_some_and(|all| all.iter().all(|it| values.add(it, &mut self.size)));
             values.gap = values.gap.max((!are_all_kept).then_some(Gap::Lost));
         }
     }
@@ -102,7 +103,9 @@ impl CaptureSize {
     /// memory. Returns `None` if that is past a limit.
     pub fn with(self, bytes: usize, memory: usize) -> Option<Self> {
         let next = Self { count: self.count + 1, bytes: self.bytes + bytes, memory: self.memory + memory };
-        (next.count <= MAX_CAPTURED_VALUES && next.bytes <= MAX_CAPTURED_BYTES && next.memory <= MAX_CAPTURED_MEMORY)
+        (next.count <= MAX_CAPTURED_VALUES
+            && next.bytes <= MAX_CAPTURED_BYTES
+            && next.memory <= MAX_CAPTURED_MEMORY)
             .then_some(next)
     }
 }
@@ -122,7 +125,9 @@ impl CapturedValues {
             CapturedPart::Record(_) => PAIR_MEMORY,
             CapturedPart::Nothing => KEY_MEMORY + PAIR_MEMORY,
         };
-        let Some(next) = size.with(value_bytes + key_bytes.unwrap_or(0), for_value + for_key) else { return false };
+        let Some(next) = size.with(value_bytes + key_bytes.unwrap_or(0), for_value + for_key) else {
+            return false;
+        };
         *size = next;
         let entry = self.values.entry(digest);
         let position = entry.index() as u32;
@@ -159,7 +164,8 @@ impl<'a> CapturedList<'a> {
     }
 
     fn get(self, position: usize) -> Option<&'a Value> {
-        let position = if self.part == CapturedPart::All { position } else { *self.of_record().get(position)? as usize };
+        let position =
+            if self.part == CapturedPart::All { position } else { *self.of_record().get(position)? as usize };
         self.captured.values.get_index(position).map(|(_, value)| &**value)
     }
 
@@ -187,7 +193,8 @@ mod tests {
     use crate::event::CallOutcome;
 
     fn add(captures: &mut Captures, pairs: impl IntoIterator<Item = (Option<Value>, Value)>) {
-        let all = pairs.into_iter().map(|(key, value)| Capture { value: value.into(), key: key.map(Into::into) });
+        let all =
+            pairs.into_iter().map(|(key, value)| Capture { value: value.into(), key: key.map(Into::into) });
         let mut result = ResultRecord::new(1, CallOutcome::Completed, true);
         result.captured.insert("name".to_owned(), Some(all.collect()));
         captures.apply_result(&result);
@@ -209,7 +216,10 @@ mod tests {
     #[test]
     fn the_most_values_with_keys_of_their_own_fit() {
         let mut captures = Captures::default();
-        add(&mut captures, (0..MAX_CAPTURED_VALUES).map(|index| (Some(json!(index)), json!(format!("{index:0>150}")))));
+        add(
+            &mut captures,
+            (0..MAX_CAPTURED_VALUES).map(|index| (Some(json!(index)), json!(format!("{index:0>150}")))),
+        );
         assert_eq!(captures.get("name").unwrap().gap, None);
     }
 }

@@ -69,10 +69,13 @@ pub fn hash_value(value: &Value, text_type: Option<TextType>) -> u64 {
         (Value::String(text), Some(text_type)) => hash(text_type.canonical(text)),
         (Value::String(text), None) => hash(text),
         (Value::Number(number), _) => number.as_f64().map_or(0, hash_number),
-        (Value::Array(items), _) => items.iter().fold(1, |all, item| hash((all, hash_value(item, text_type)))),
-        (Value::Object(object), _) => {
-            object.iter().map(|(key, item)| hash((key, hash_value(item, text_type)))).fold(2, u64::wrapping_add)
+        (Value::Array(items), _) => {
+            items.iter().fold(1, |all, item| hash((all, hash_value(item, text_type))))
         }
+        (Value::Object(object), _) => object
+            .iter()
+            .map(|(key, item)| hash((key, hash_value(item, text_type))))
+            .fold(2, u64::wrapping_add),
         (Value::Null | Value::Bool(_), _) => hash(value.as_bool()),
     }
 }

@@ -35,7 +35,11 @@ pub struct ListIndex {
 
 impl ListIndex {
     /// Indexes the list at once, unless it is short.
-    pub fn of(list: &(impl List + ?Sized), text_type: Option<TextType>, work: &WorkBudget) -> WorkResult<Self> {
+    pub fn of(
+        list: &(impl List + ?Sized),
+        text_type: Option<TextType>,
+        work: &WorkBudget,
+    ) -> WorkResult<Self> {
         if list.count() <= SHORT_LIST {
             return Ok(Self::default());
         }
@@ -97,7 +101,9 @@ pub fn is_among<'a>(
     let price = comparison_price(text_type);
     if let Some((text_type, text)) = text_type.zip(value.as_str()) {
         work.spend_on_text(text, price)?;
-        return text_type.canonical(text).map_or(Ok(false), |wanted| has_spelling(&wanted, items, text_type, work));
+        return text_type
+            .canonical(text)
+            .map_or(Ok(false), |wanted| has_spelling(&wanted, items, text_type, work));
     }
     for item in items {
         work.spend_on_value(item, price)?;
@@ -144,7 +150,7 @@ mod tests {
             for item in values {
                 let list: Vec<_> = (100..120).map(Value::from).chain([item.clone()]).collect();
                 let work = WorkBudget::full();
- let index = ListIndex::of(&*list, text_type, &work).unwrap();
+                let index = ListIndex::of(&*list, text_type, &work).unwrap();
                 for value in values {
                     assert_eq!(
                         index.finds(value, &*list, text_type, &work).unwrap(),

@@ -46,7 +46,9 @@ impl Roots {
         let mut key = location.origin.take().unwrap_or_default();
         // The shortest root that fits leaves the most room to climb, so no other needs to be tried.
         while !self.keys.contains(&key) {
-            let Some(segment) = segments.next().filter(|_| key.len() < self.longest_key) else { return Ok(false) };
+            let Some(segment) = segments.next().filter(|_| key.len() < self.longest_key) else {
+                return Ok(false);
+            };
             key.extend(["/", segment]);
             work.spend_on_text(&key, Price::new(40, 0, 0))?;
         }

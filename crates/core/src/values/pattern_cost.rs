@@ -31,7 +31,11 @@ pub fn quick_steps_per_byte(pattern: &Hir) -> u64 {
 /// The price of a pattern that is compiled once. Returns `None` if the `regex` crate cannot read it.
 pub fn steps_per_byte(pattern: &str) -> Option<u64> {
     let bound = quick_steps_per_byte(&regex_syntax::parse(pattern).ok()?);
-    Some(if bound > AUTOMATON_STEPS && has_small_automaton(pattern).is_some() { AUTOMATON_STEPS } else { bound })
+    Some(if bound > AUTOMATON_STEPS && has_small_automaton(pattern).is_some() {
+        AUTOMATON_STEPS
+    } else {
+        bound
+    })
 }
 
 /// How many positions a search can be at together. `is_loose` says whether this part of the pattern can start at
@@ -46,7 +50,9 @@ fn positions_in_play(pattern: &Hir, is_loose: &mut bool) -> u64 {
         HirKind::Literal(literal) if *is_loose => literal.0.len() as u64,
         HirKind::Literal(_) | HirKind::Class(_) => 1,
         HirKind::Capture(group) => positions_in_play(&group.sub, is_loose),
-        HirKind::Concat(parts) => parts.iter().map(|it| positions_in_play(it, is_loose)).fold(0, u64::saturating_add),
+        HirKind::Concat(parts) => {
+            parts.iter().map(|it| positions_in_play(it, is_loose)).fold(0, u64::saturating_add)
+        }
         HirKind::Alternation(choices) => {
             let was_loose = std::mem::replace(is_loose, true);
             choices.iter().map(|it| positions_in_play(it, &mut { was_loose })).fold(0, u64::saturating_add)
@@ -65,9 +71,11 @@ fn positions_in_play(pattern: &Hir, is_loose: &mut bool) -> u64 {
 
 /// Builds the whole automaton, and gives up if it is large.
 fn has_small_automaton(pattern: &str) -> Option<()> {
-    let automaton = DFA::builder().configure(DFA::config().minimum_cache_clear_count(Some(0))).build(pattern).ok()?;
+    let automaton =
+        DFA::builder().configure(DFA::config().minimum_cache_clear_count(Some(0))).build(pattern).ok()?;
     let mut cache = automaton.create_cache();
-    let bytes: Vec<_> = automaton.byte_classes().representatives(..).filter_map(|unit| unit.as_u8()).collect();
+    let bytes: Vec<_> =
+        automaton.byte_classes().representatives(..).filter_map(|unit| unit.as_u8()).collect();
     let first = automaton.start_state(&mut cache, &start::Config::new()).ok()?;
     let (mut states, mut known, mut done) = (vec![first], HashSet::from_iter([first]), 0);
     while let Some(&state) = states.get(done) {
@@ -91,7 +99,9 @@ mod tests {
     #[test]
     fn only_a_pattern_with_very_many_states_is_dear() {
         let uuid = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$";
-        for pattern in ["^[A-Za-z0-9+/=]*$", "^.{1,5000}$", "^[^@]{1,64}@[a-z.]{1,255}$", "password|secret", uuid] {
+        for pattern in
+            ["^[A-Za-z0-9+/=]*$", "^.{1,5000}$", "^[^@]{1,64}@[a-z.]{1,255}$", "password|secret", uuid]
+        {
             assert_eq!(steps_per_byte(pattern), Some(AUTOMATON_STEPS), "{pattern}");
         }
         for pattern in ["a.{50}b", "^[ab]*a[ab]{50}$"] {

@@ -103,12 +103,15 @@ impl Schema {
             });
         }
         if !self.can_explain(value) {
-            return Ok(Err("the value does not fit the schema, and is too large or deep to say where".to_owned()));
+            return Ok(Err(
+                "the value does not fit the schema, and is too large or deep to say where".to_owned()
+            ));
         }
         // Under `anyOf` and `oneOf`, each look at the value may leave an error behind.
         let surcharge = if self.explained_depth.is_some() { 200 } else { 10 };
         let meter = Meter { work, prices: self.prices, surcharge };
-        let error = work.all_or_nothing(|| self.validator.validate(Metered { inner: value, meter: &meter }).err())?;
+        let error =
+            work.all_or_nothing(|| self.validator.validate(Metered { inner: value, meter: &meter }).err())?;
         let why = error.map(|error| match error.instance_path().as_str() {
             "" => error.masked().to_string(),
             at => format!("at {at}, {}", error.masked()),

@@ -97,7 +97,10 @@ impl Filter {
         let patterns = text.matches("match(").count() + text.matches("search(").count();
         Self {
             steps: 10 * text.len() as u64 + PATTERN_STEPS * patterns as u64,
-            loops: text.matches("..").count().max(usize::from(text.contains("[*") || text.contains(".*") || text.contains("[?"))),
+            loops: text
+                .matches("..")
+                .count()
+                .max(usize::from(text.contains("[*") || text.contains(".*") || text.contains("[?"))),
             reads_root: text.contains("$.") || text.contains("$["),
         }
     }

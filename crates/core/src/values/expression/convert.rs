@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use cel::common::types::{CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString, CelUInt};
+use cel::common::types::{
+    CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString, CelUInt,
+};
 use cel::common::value::Val;
 use serde_json::Value;
 
@@ -33,11 +35,16 @@ pub fn to_cel(value: &Value, work: &WorkBudget) -> WorkResult<CelValue<'static>>
         }
         Value::String(text) => Box::new(CelString::from(text.clone())),
         Value::Array(items) => to_list(items, work)?,
-        Value::Object(fields) => to_map(fields.iter().map(|(name, it)| (name.as_str(), to_cel(it, work))), work)?,
+        Value::Object(fields) => {
+            to_map(fields.iter().map(|(name, it)| (name.as_str(), to_cel(it, work))), work)?
+        }
     })
 }
 
-pub fn to_list<'a>(items: impl IntoIterator<Item = &'a Value>, work: &WorkBudget) -> WorkResult<CelValue<'static>> {
+pub fn to_list<'a>(
+    items: impl IntoIterator<Item = &'a Value>,
+    work: &WorkBudget,
+) -> WorkResult<CelValue<'static>> {
     work.spend(VALUE_PRICE.each)?;
     let items = items.into_iter().map(|item| to_cel(item, work)).collect::<WorkResult<Vec<_>>>()?;
     Ok(Box::new(CelList::from(items)))

@@ -48,7 +48,9 @@ impl Rewriter<'_> {
                 let own = (SELECT_STEPS + select.field.len() as u64) * (4 + self.bound.len() as u64) / 4;
                 own + self.visit(&mut select.operand)?
             }
-            Expr::List(list) => self.operands(&mut list.elements, COPY)? + LOGIC_STEPS * (2 + list.elements.len() as u64),
+            Expr::List(list) => {
+                self.operands(&mut list.elements, COPY)? + LOGIC_STEPS * (2 + list.elements.len() as u64)
+            }
             Expr::Map(map) => {
                 let mut steps = FUNCTION_STEPS;
                 for entry in &mut map.entries {
@@ -96,7 +98,9 @@ impl Rewriter<'_> {
             (operators::EQUALS | operators::NOT_EQUALS, operands) if operands.iter().any(is_paid_for) => {
                 (LOGIC_STEPS, None)
             }
-            (operators::LOGICAL_AND | operators::LOGICAL_OR | operators::CONDITIONAL, _) => (LOGIC_STEPS, None),
+            (operators::LOGICAL_AND | operators::LOGICAL_OR | operators::CONDITIONAL, _) => {
+                (LOGIC_STEPS, None)
+            }
             (operators::NOT_STRICTLY_FALSE, _) => (LITERAL_STEPS, None),
             (operators::LOGICAL_NOT | operators::NEGATE, _) => (OPERATOR_STEPS, None),
             (operators::ADD, _) => (OPERATOR_STEPS, Some(COPY)),
@@ -163,7 +167,8 @@ fn is_paid_for(node: &IdedExpr) -> bool {
         Expr::Ident(name) => name.starts_with('@'),
         Expr::Call(call) => {
             use operators::{DIVIDE, MODULO, MULTIPLY, SUBSTRACT};
-            [SUBSTRACT, MULTIPLY, DIVIDE, MODULO, "size", "int", "uint", "double"].contains(&call.func_name.as_str())
+            [SUBSTRACT, MULTIPLY, DIVIDE, MODULO, "size", "int", "uint", "double"]
+                .contains(&call.func_name.as_str())
         }
         _ => false,
     }

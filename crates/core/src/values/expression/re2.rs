@@ -42,7 +42,8 @@ impl Pattern {
             let may_ignore_case = flags.into_iter().any(|flags| flags.contains('i'));
             // Only a class with a negation, an escape or a character that is not ASCII can be wide.
             let may_be_wide = source.contains(['^', '\\']) || !source.is_ascii();
-            let folded = if may_ignore_case && may_be_wide { classes + source.matches('[').count() } else { 0 };
+            let folded =
+                if may_ignore_case && may_be_wide { classes + source.matches('[').count() } else { 0 };
             work.spend_each(folded, FOLD_STEPS)
         };
         pay_to_parse()?;

@@ -3,7 +3,9 @@
 use std::cell::RefCell;
 use std::sync::{Arc, LazyLock};
 
-use cel::common::types::{CelBool, CelBytes, CelDouble, CelInt, CelList, CelMap, CelNull, CelString, CelUInt};
+use cel::common::types::{
+    CelBool, CelBytes, CelDouble, CelInt, CelList, CelMap, CelNull, CelString, CelUInt,
+};
 use cel::common::value::{CowVal, Val};
 use cel::{Context, Env, ExecutionError, FunctionContext};
 use foldhash::HashMap;
@@ -43,7 +45,11 @@ thread_local! {
 }
 
 /// Runs an evaluation. It fails if the budget ran out, even if the expression went on to ignore that error.
-pub(super) fn run<T>(cache: &mut EvaluationCache, work: &WorkBudget, evaluate: impl FnOnce() -> T) -> WorkResult<T> {
+pub(super) fn run<T>(
+    cache: &mut EvaluationCache,
+    work: &WorkBudget,
+    evaluate: impl FnOnce() -> T,
+) -> WorkResult<T> {
     WORK.with(|lent| {
         lent.reset(work.left());
         CACHE.with_borrow_mut(|lent| std::mem::swap(lent, cache));
@@ -73,7 +79,12 @@ pub(super) fn functions(patterns: Vec<Pattern>) -> Context<'static, 'static> {
     let functions = [
         (READ, function(|value, _, work| Ok(pay(&*value, READ_PRICE, work).map(|()| value)?))),
         (COPY, function(|value, _, work| Ok(pay(&*value, COPY_PRICE, work).map(|()| value)?))),
-        (SIZE, function(|value, _, work| Ok(work.spend_on_text(text(&*value).unwrap_or_default(), Price::READ).map(|()| value)?))),
+        (
+            SIZE,
+            function(|value, _, work| {
+                Ok(work.spend_on_text(text(&*value).unwrap_or_default(), Price::READ).map(|()| value)?)
+            }),
+        ),
         (KEY, function(key)),
         (LOOP, function(start_loop)),
         (IN, function(contains)),
@@ -97,7 +108,10 @@ pub(super) fn functions(patterns: Vec<Pattern>) -> Context<'static, 'static> {
 /// `body` is given the first operand, and the others.
 fn function<F>(body: F) -> Function
 where
-    F: for<'b, 'v> Fn(CowVal<'b, 'v>, &[CowVal<'b, 'v>], &WorkBudget) -> Outcome<'b, 'v> + Send + Sync + 'static,
+    F: for<'b, 'v> Fn(CowVal<'b, 'v>, &[CowVal<'b, 'v>], &WorkBudget) -> Outcome<'b, 'v>
+        + Send
+        + Sync
+        + 'static,
 {
     Box::new(move |call| {
         let first = (!call.args.is_empty()).then(|| call.args.remove(0)).ok_or(Failure);
@@ -194,7 +208,8 @@ fn hash_of(value: &dyn Val) -> u64 {
         return list.iter().fold(1, |all, item| hash((all, hash_of(item.as_ref()))));
     }
     if let Some(map) = value.downcast_ref::<CelMap>() {
-        let entries = map.inner().iter().map(|(key, item)| hash((hash_of(key.inner()), hash_of(item.as_ref()))));
+        let entries =
+            map.inner().iter().map(|(key, item)| hash((hash_of(key.inner()), hash_of(item.as_ref()))));
         return entries.fold(2, u64::wrapping_add);
     }
     let number = (value.downcast_ref::<CelInt>().map(|number| *number.inner() as f64))

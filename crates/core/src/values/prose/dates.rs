@@ -23,7 +23,8 @@ impl DateSpans {
             }
             work.spend_each(span.len(), 3)?;
             // The wordiest date is like "Monday 1st of May 2025", apart from any marks between the words.
-            let mut words = span.split(' ').filter(|word| word.bytes().any(|byte| byte.is_ascii_alphanumeric()));
+            let mut words =
+                span.split(' ').filter(|word| word.bytes().any(|byte| byte.is_ascii_alphanumeric()));
             if words.nth(5).is_some() || !span.bytes().any(|byte| byte.is_ascii_digit()) {
                 return Ok(());
             }
@@ -39,7 +40,13 @@ impl DateSpans {
 
     /// Adds the text's dates in this year. A date with no year, as in "May 1st to May 5th 2025", takes a year
     /// from the text's other dates. If none of them has a year, it matches any year.
-    pub(super) fn read(&self, text: &str, year: &str, work: &WorkBudget, found: &mut HashSet<String>) -> WorkResult {
+    pub(super) fn read(
+        &self,
+        text: &str,
+        year: &str,
+        work: &WorkBudget,
+        found: &mut HashSet<String>,
+    ) -> WorkResult {
         work.spend_each(self.0.len(), 10)?;
         let (mut dates, mut read_to) = (Vec::new(), 0);
         let (mut names_a_year, mut names_this_year) = (false, false);

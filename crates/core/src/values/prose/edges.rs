@@ -16,7 +16,8 @@ pub(super) fn can_start(text: &str, at: usize) -> bool {
     let first = after.chars().next();
     // A value may follow the colon of a label, as in "IBAN:DE89…".
     let labelled = before.strip_suffix(':').is_some_and(|label| label.ends_with(char::is_alphabetic));
-    (labelled && first.is_some_and(char::is_alphabetic)) || is_boundary(first, before.chars().rev(), is_opener)
+    (labelled && first.is_some_and(char::is_alphabetic))
+        || is_boundary(first, before.chars().rev(), is_opener)
 }
 
 pub(super) fn can_end(text: &str, at: usize) -> bool {
@@ -75,7 +76,10 @@ fn is_closer(c: char) -> bool {
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let separates = |c: char| {
         !c.is_ascii_alphanumeric()
-            && (c.is_whitespace() || matches!(c, ',' | ';' | ':' | '\'' | '’') || is_delimiter(c) || is_unspaced(c))
+            && (c.is_whitespace()
+                || matches!(c, ',' | ';' | ':' | '\'' | '’')
+                || is_delimiter(c)
+                || is_unspaced(c))
     };
     let is_mark = |c| is_opener(c) || is_closer(c);
     let mut offset = 0;
@@ -84,7 +88,8 @@ pub(super) fn tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
         let (trimmed, word_end) = (word.trim_start_matches(is_mark), offset + word.len());
         offset += piece.len();
         let unspaced = separator.starts_with(is_unspaced).then_some((word_end, separator));
-        let word = (!trimmed.is_empty()).then(|| (word_end - trimmed.len(), trimmed.trim_end_matches(is_mark)));
+        let word =
+            (!trimmed.is_empty()).then(|| (word_end - trimmed.len(), trimmed.trim_end_matches(is_mark)));
         word.into_iter().chain(unspaced)
     })
 }

@@ -32,7 +32,10 @@ pub fn links<'t>(text: &'t str, work: &WorkBudget) -> WorkResult<Vec<&'t str>> {
     for spaced in text.split_inclusive(char::is_whitespace) {
         let word = spaced.trim_end();
         // Every link has one of these marks, or a dot that is not ASCII.
-        if word.bytes().any(|byte| matches!(byte, b'.' | b':' | b'/' | b'\\' | b'%' | b'&' | 0xe2 | 0xe3 | 0xef)) {
+        if word
+            .bytes()
+            .any(|byte| matches!(byte, b'.' | b':' | b'/' | b'\\' | b'%' | b'&' | 0xe2 | 0xe3 | 0xef))
+        {
             in_word(word, work, |at, link| found.push((offset + at, link)))?;
         }
         offset += spaced.len();
@@ -97,7 +100,10 @@ fn in_word<'t>(word: &'t str, work: &WorkBudget, mut found: impl FnMut(usize, &'
 fn start_of_link(piece: &str, work: &WorkBudget) -> WorkResult<Option<usize>> {
     work.spend_on_text(piece, Price { each: 120, non_ascii_byte: 30, ..SEARCH_PRICE })?;
     for candidate in CANDIDATE.find_iter(&with_stand_ins(piece)) {
-        let (text, rest) = piece.get(candidate.start()..).and_then(|it| it.split_at_checked(candidate.len())).unwrap_or_default();
+        let (text, rest) = piece
+            .get(candidate.start()..)
+            .and_then(|it| it.split_at_checked(candidate.len()))
+            .unwrap_or_default();
         // Neither a host name nor a mailbox has a colon, or starts with a slash.
         if text.contains(':') || text.starts_with(['/', '\\']) {
             return Ok(Some(candidate.start()));

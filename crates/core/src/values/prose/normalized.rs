@@ -27,8 +27,10 @@ impl NormalizedText {
         let (mut rest, mut decomposed) = (text, String::new());
         // Decomposing never changes an ASCII character or moves another past it, so each run is taken apart.
         while !rest.is_empty() {
-            let (ascii, other) = rest.split_at(rest.bytes().position(|it| !it.is_ascii()).unwrap_or(rest.len()));
-            let (other, after) = other.split_at(other.bytes().position(|it| it.is_ascii()).unwrap_or(other.len()));
+            let (ascii, other) =
+                rest.split_at(rest.bytes().position(|it| !it.is_ascii()).unwrap_or(rest.len()));
+            let (other, after) =
+                other.split_at(other.bytes().position(|it| it.is_ascii()).unwrap_or(other.len()));
             for c in ascii.bytes().map(char::from) {
                 if c.is_ascii_alphanumeric() {
                     normalized.letters.push(c.to_ascii_lowercase());
@@ -56,7 +58,9 @@ impl NormalizedText {
             return;
         }
         // Going through upper case makes `ß` into `ss`, and both small sigmas into one.
-        for c in UNSEEN.split(text).flat_map(str::chars).flat_map(char::to_uppercase).flat_map(char::to_lowercase) {
+        for c in
+            UNSEEN.split(text).flat_map(str::chars).flat_map(char::to_uppercase).flat_map(char::to_lowercase)
+        {
             if c.is_alphanumeric() { &mut self.letters } else { &mut self.marks }.push(c);
         }
     }

@@ -53,7 +53,8 @@ impl<'t> TextSearch<'t> {
             (Value::Number(number), None) => {
                 work.spend(200)?;
                 let Ok(wanted) = Decimal::from_str_exact(&number.to_string()) else { return Ok(false) };
-                self.numbers.has_any(&[wanted], &self.texts, work, |_, text, found| read_numbers(text, work, found))
+                self.numbers
+                    .has_any(&[wanted], &self.texts, work, |_, text, found| read_numbers(text, work, found))
             }
             (Value::String(words), None) => self.words.finds(words, &self.texts, work),
             (Value::String(spelling), Some(text_type)) => self.finds_spelling(spelling, text_type, work),

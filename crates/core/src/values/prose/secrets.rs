@@ -29,7 +29,8 @@ impl Secrets {
             return Ok(false);
         }
         let NormalizedText { letters, marks } = NormalizedText::of(text, work)?;
-        Ok(self.with_letters.are_in(letters.as_bytes(), work)? || self.of_marks.are_in(marks.as_bytes(), work)?)
+        Ok(self.with_letters.are_in(letters.as_bytes(), work)?
+            || self.of_marks.are_in(marks.as_bytes(), work)?)
     }
 }
 

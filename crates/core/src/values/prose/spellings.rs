@@ -81,7 +81,8 @@ pub(super) fn link_forms(link: &str, work: &WorkBudget) -> WorkResult<Vec<String
 }
 
 fn might_start_time(span: &str) -> bool {
-    let starts_with = |word: &str| span.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
+    let starts_with =
+        |word: &str| span.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
     span.starts_with(|c: char| c.is_ascii_digit()) || starts_with("noon") || starts_with("mid")
 }
 

@@ -85,7 +85,12 @@ fn index(texts: &[Cow<str>], work: &WorkBudget) -> WorkResult<HashIndex<(usize, 
 }
 
 /// Tries each place of the value's rarest token, and gives the answer that [`scan`] would.
-fn look_up(words: &str, texts: &[Cow<str>], places: &HashIndex<(usize, usize)>, work: &WorkBudget) -> WorkResult<bool> {
+fn look_up(
+    words: &str,
+    texts: &[Cow<str>],
+    places: &HashIndex<(usize, usize)>,
+    work: &WorkBudget,
+) -> WorkResult<bool> {
     work.spend_on_text(words, SCAN_PRICE)?;
     work.spend_each(tokens(words).count(), LOOKUP_STEPS)?;
     let choices = tokens(words).map(|(offset, token)| (offset, places.get(hash(token))));
@@ -102,7 +107,8 @@ fn look_up(words: &str, texts: &[Cow<str>], places: &HashIndex<(usize, usize)>, 
         // A scan passes over an occurrence that overlaps an earlier one, so only a scan can say if that one counts.
         let earlier = text.as_bytes().get(at.saturating_sub(words.len() - 1)..end - 1).unwrap_or_default();
         work.spend_on_text(words, NEEDLE_PRICE)?;
-        if memmem::find(earlier, words.as_bytes()).is_none() || scan(words, std::slice::from_ref(text), work)? {
+        if memmem::find(earlier, words.as_bytes()).is_none() || scan(words, std::slice::from_ref(text), work)?
+        {
             return Ok(true);
         }
     }

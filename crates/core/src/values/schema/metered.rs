@@ -158,7 +158,9 @@ impl<'a> Object<'a, MeteredJson> for Metered<'a, &'a Map<String, Value>> {
     }
 
     fn get(&self, key: &String) -> Option<MeteredValue<'a>> {
-        self.pays(VISIT_STEPS + key.len() as u64).then(|| member(self.inner, key))?.map(|field| self.with(field))
+        self.pays(VISIT_STEPS + key.len() as u64)
+            .then(|| member(self.inner, key))?
+            .map(|field| self.with(field))
     }
 
     fn members(&self) -> Self::MembersIter {

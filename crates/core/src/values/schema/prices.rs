@@ -52,8 +52,10 @@ impl StringPrices {
         });
         let of_content = text_of("contentMediaType").or(text_of("contentEncoding")).map(|_| 15);
         let of_pattern = text_of("pattern").map(|pattern| self.pattern(pattern));
-        self.string_byte = [of_format, of_content, of_pattern].into_iter().flatten().fold(self.string_byte, u64::max);
-        let keys = schema.get("patternProperties").and_then(Value::as_object).into_iter().flat_map(|it| it.keys());
+        self.string_byte =
+            [of_format, of_content, of_pattern].into_iter().flatten().fold(self.string_byte, u64::max);
+        let keys =
+            schema.get("patternProperties").and_then(Value::as_object).into_iter().flat_map(|it| it.keys());
         let of_keys = keys.map(|pattern| self.pattern(pattern)).fold(0, u64::saturating_add);
         self.key_byte = self.key_byte.max(of_keys);
         children(schema).for_each(|inner| self.add(inner));

@@ -11,8 +11,14 @@ use crate::json::{member, same_folded};
 use crate::work::{Price, WorkBudget, WorkResult};
 
 /// Returns the schema's spelling of the property. Any rule that might apply to a value is taken to apply.
-pub(super) fn misspelt<'s>(schema: &'s Value, value: &Value, work: &WorkBudget) -> WorkResult<Option<&'s str>> {
-    work.all_or_nothing(|| SpellingSearch { root: schema, followed: HashSet::default(), work }.find(schema, value))
+pub(super) fn misspelt<'s>(
+    schema: &'s Value,
+    value: &Value,
+    work: &WorkBudget,
+) -> WorkResult<Option<&'s str>> {
+    work.all_or_nothing(|| {
+        SpellingSearch { root: schema, followed: HashSet::default(), work }.find(schema, value)
+    })
 }
 
 /// When the budget runs out, the search ends as if it had found something.
@@ -47,7 +53,9 @@ impl<'s> SpellingSearch<'s, '_> {
             ("additionalProperties" | "unevaluatedProperties", Value::Object(object)) if rule.is_object() => {
                 let named =
                     |key: &String| schema.get("properties").is_some_and(|named| named.get(key).is_some());
-                object.iter().find_map(|(key, item)| self.pay_for_key(key, 2).or_else(|| if named(key) { None } else { self.find(rule, item) }))
+                object.iter().find_map(|(key, item)| {
+                    self.pay_for_key(key, 2).or_else(|| if named(key) { None } else { self.find(rule, item) })
+                })
             }
             ("patternProperties", Value::Object(object)) => {
                 children(rule).find_map(|inner| self.find_in_all(inner, object.values()))
@@ -68,7 +76,11 @@ impl<'s> SpellingSearch<'s, '_> {
         })
     }
 
-    fn find_in_all<'v>(&mut self, schema: &'s Value, mut items: impl ExactSizeIterator<Item = &'v Value>) -> Option<&'s str> {
+    fn find_in_all<'v>(
+        &mut self,
+        schema: &'s Value,
+        mut items: impl ExactSizeIterator<Item = &'v Value>,
+    ) -> Option<&'s str> {
         if self.work.spend_each(items.len(), 8).is_err() {
             return Some("");
         }

@@ -254,4 +254,3 @@ fn start_of_link(piece: &str) -> Option<usize> {
         (!is_email && is_host(host.as_str())).then_some(whole.start())
     })
 }
-
