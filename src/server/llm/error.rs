@@ -50,7 +50,7 @@ impl LlmError {
                     "the API key must be an open task's token; this one is unknown, expired or closed";
                 (StatusCode::UNAUTHORIZED, message, WWW_AUTHENTICATE, "Bearer")
             }
-            Rejection::RateLimited | Rejection::OverStoreShare => {
+            Rejection::RateLimited | Rejection::OverStoreShare | Rejection::NoMemory => {
                 (StatusCode::TOO_MANY_REQUESTS, cause.message(), RETRY_AFTER, "1")
             }
             _ => (StatusCode::SERVICE_UNAVAILABLE, cause.message(), RETRY_AFTER, "1"),

@@ -182,7 +182,12 @@ fn a_checkpoint_keeps_the_ledger_charges_of_finished_tasks_and_the_children_of_o
     let (folder, journal) = start(1);
     let ledgers = vec![LedgerCharge { ledger: "all".into(), step: 0, amount: Decimal::ONE }];
     let charge = Some(Charge { calls: 1, ledgers, ..Charge::default() });
-    let close = Event::Close(CloseRecord { expired: false, completed: None, status: TaskStatus::Incomplete });
+    let close = Event::Close(CloseRecord {
+        expired: false,
+        completed: None,
+        status: TaskStatus::Incomplete,
+        unrecorded: 0,
+    });
     let opened = write(&journal, "finished", opening());
     let charged = write(&journal, "finished", Event::Call(CallRecord { charge, ..call(json!({}), &[]) }));
     write(&journal, "finished", Event::Result(ResultRecord::interrupted(1)));

@@ -34,6 +34,9 @@ pub(super) fn request_target(input: &GateInput) -> GateResult<Option<String>> {
     if input.known.is_some_and(|known| known.unsendable) {
         return Err(invalid(input, "they make no request"));
     }
+    if input.matching.is_unknown(&input.call.args) {
+        return Ok(None);
+    }
     request.route.target(&input.call.args).map(Some).map_err(|why| invalid(input, &why))
 }
 

@@ -73,7 +73,7 @@ impl<'a> MatchContext<'a> {
         }
     }
 
-    pub(super) fn is_unknown(&self, value: &Value) -> bool {
+    pub fn is_unknown(&self, value: &Value) -> bool {
         !self.unknown.is_empty() && self.unknown.contains(&ptr::from_ref(value))
     }
 

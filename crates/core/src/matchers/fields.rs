@@ -99,6 +99,11 @@ impl Fields {
 
     /// Checks the call's arguments. One that is left to a person passes here.
     pub fn check_arguments<'v>(&'v self, context: &'v MatchContext) -> Result<(), Mismatch<'v>> {
+        if context.is_unknown(context.args) {
+            let takes_any = self.named.is_empty() && self.others == Others::Any;
+            let undecided = Mismatch { name: "", kind: MismatchKind::Value(NoMatch::UNDECIDED) };
+            return if takes_any { Ok(()) } else { Err(undecided) };
+        }
         let check = |position, matcher: &Matcher, field: &Value| match self.asking.binary_search(&position) {
             Ok(_) => check_once(matcher, field, context),
             Err(_) => matcher.check(field, context),

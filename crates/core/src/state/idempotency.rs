@@ -81,3 +81,21 @@ impl IdempotencyKeys {
         self.by_key.len() * KEY_MEMORY
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_task_that_has_used_all_its_keys_can_still_repeat_an_old_one() {
+        let call = Call { action: "pay".to_owned(), args: serde_json::json!({}) };
+        let key = |index: usize| IdempotencyKey { key: Digest::of(index.to_string()), call: call.digest() };
+        let mut keys = IdempotencyKeys::default();
+        for index in 0..MAX_IDEMPOTENCY_KEYS {
+            assert!(matches!(keys.status(key(index), &call), KeyStatus::Free));
+            keys.apply_call(&CallRecord::default(), key(index));
+        }
+        assert!(matches!(keys.status(key(MAX_IDEMPOTENCY_KEYS), &call), KeyStatus::TooMany));
+        assert!(matches!(keys.status(key(0), &call), KeyStatus::UnderWay));
+    }
+}
