@@ -6,7 +6,8 @@ use anyhow::{Context, bail};
 use futures_util::future::join_all;
 use hyper::StatusCode;
 use serde_json::json;
-use taskgate_core::SessionError;
+use taskgate_core::event::Remember;
+use taskgate_core::{ApprovalAnswer, SessionError};
 
 use super::locate::{GuardLocator, RunningGuard};
 use super::terminal::print_json;
@@ -36,7 +37,13 @@ enum ApprovalsCommand {
         json: bool,
     },
     /// Let a waiting call run, once
-    Approve(DecisionArgs),
+    Approve {
+        #[command(flatten)]
+        decision: DecisionArgs,
+        /// Let the values in doubt pass for the rest of the task, in the same action and argument
+        #[arg(long)]
+        remember: bool,
+    },
     /// Refuse a waiting call for the rest of its task
     Deny(DecisionArgs),
     /// Print the address of each guard's console, and where its token is
@@ -57,8 +64,15 @@ pub(super) fn run(Args { command, guard }: Args) -> anyhow::Result<()> {
     block_on(async {
         match command {
             ApprovalsCommand::List { json } => list(&guards, json).await,
-            ApprovalsCommand::Approve(args) => decide(&guards, &args, true).await,
-            ApprovalsCommand::Deny(args) => decide(&guards, &args, false).await,
+            ApprovalsCommand::Approve { decision, remember } => {
+                let answer = if remember {
+                    ApprovalAnswer::ApproveAndRemember(Remember::Task)
+                } else {
+                    ApprovalAnswer::Approve
+                };
+                decide(&guards, &decision, answer).await
+            }
+            ApprovalsCommand::Deny(args) => decide(&guards, &args, ApprovalAnswer::Deny).await,
             ApprovalsCommand::Console => guards.iter().try_for_each(print_console),
         }
     })
@@ -92,16 +106,18 @@ fn describe(approval: &Approval) -> Vec<String> {
     }
     lines.extend(approval.redacted.then(|| row("warning", Approval::REDACTED)));
     lines.push(row("why", &approval.why));
+    let traced = approval.doubts.iter().filter(|doubt| doubt.origin.is_some());
+    lines.extend(traced.map(|doubt| row("origin", &doubt.describe())));
     lines.extend([row("expires", &format!("{:.0}", approval.expires_at)), String::new()]);
     lines
 }
 
 /// An approval's id contains its task's id, so at most one guard knows it.
-async fn decide(guards: &[RunningGuard], args: &DecisionArgs, approve: bool) -> anyhow::Result<()> {
+async fn decide(guards: &[RunningGuard], args: &DecisionArgs, answer: ApprovalAnswer) -> anyhow::Result<()> {
     let (decided, mut errors) =
-        ask_all(guards, async |api| api.decide(&args.id, approve, args.by.as_deref()).await).await;
+        ask_all(guards, async |api| api.decide(&args.id, answer, args.by.as_deref()).await).await;
     if !decided.is_empty() {
-        let word = if approve { "approved" } else { "denied" };
+        let word = if answer == ApprovalAnswer::Deny { "denied" } else { "approved" };
         return Ok(outln!("{word} {}", args.id.trim())?);
     }
     errors

@@ -129,7 +129,7 @@ impl Run {
         } else if how.is_multiple_of(5) && call.action == "payees" {
             self.ledger.vouched.push(payee.to_owned());
         }
-        self.record(Event::Result(allowed.settle(heard).0));
+        self.record(Event::Result(allowed.settle(&self.task, heard).0));
     }
 
     fn rule(&mut self, back: usize, approve: bool) {

@@ -81,8 +81,9 @@ impl Case {
         let mut task = Session::new(request.open(&policy, NOW).ok()?, NOW);
         let context = SessionContext::new(&policy, NOW);
         let read = task.decide(context, propose("read", json!({}))).ok()?;
-        let (result, _) =
-            read.allowed?.settle(ToolOutcome::Result { is_error: false, body: &|| Some(captured.clone()) });
+        let (result, _) = read
+            .allowed?
+            .settle(&task, ToolOutcome::Result { is_error: false, body: &|| Some(captured.clone()) });
         task.apply(&Event::Call(read.record));
         task.apply(&Event::Result(result));
         let mut proposal = propose("act", json!({ "v": value }));

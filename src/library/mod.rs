@@ -14,7 +14,7 @@ use taskgate_core::policy::Limits;
 use taskgate_core::{Gate, ParseError, Session, SessionContext, TaskRequest};
 
 pub use self::facts::{FactRequest, FactValue};
-pub use self::task::{Admission, ApprovalId, CallResult, Permit, Task, WaitingCall};
+pub use self::task::{Admission, ApprovalId, CallResult, Doubt, Permit, Task, WaitingCall};
 use crate::upstream::config::load_policy;
 
 /// A policy that loaded cleanly.

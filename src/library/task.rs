@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use taskgate_core::event::{Event, OpenRecord, ResultRecord};
-use taskgate_core::{AgentResult, AllowedCall, Proposal, Session, SessionContext, ToolOutcome};
+use taskgate_core::event::{Event, OpenRecord, Remember, ResultRecord};
+use taskgate_core::{
+    AgentResult, AllowedCall, ApprovalAnswer, Proposal, Session, SessionContext, ToolOutcome,
+};
 
 use super::{Call, Error, FactRequest, FactValue, Policy, Refusal, saved};
 
@@ -71,6 +73,18 @@ pub struct WaitingCall {
     pub args: Value,
     /// Why a person is asked.
     pub why: String,
+    /// The values that nothing but a person can vouch for.
+    pub doubts: Vec<Doubt>,
+}
+
+/// A value in a waiting call that nothing but a person can vouch for.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Doubt {
+    /// The argument that is this value, or holds it.
+    pub arg: String,
+    /// The number and the action of the earlier call whose result first held the value, if one is known to have.
+    pub origin: Option<(u64, String)>,
 }
 
 impl<'p> Task<'p> {
@@ -145,10 +159,16 @@ impl<'p> Task<'p> {
         let (record, for_agent) = match &result {
             CallResult::Success(body) | CallResult::Error(body) => {
                 let is_error = matches!(result, CallResult::Error(_));
-                permit.allowed.settle(ToolOutcome::Result { is_error, body: &|| Some(body.clone()) })
+                permit
+                    .allowed
+                    .settle(&self.session, ToolOutcome::Result { is_error, body: &|| Some(body.clone()) })
             }
-            CallResult::NotRun => permit.allowed.settle(ToolOutcome::NeverSent("the call did not run")),
-            CallResult::Unknown => permit.allowed.settle(ToolOutcome::Lost("the call may have run")),
+            CallResult::NotRun => {
+                permit.allowed.settle(&self.session, ToolOutcome::NeverSent("the call did not run"))
+            }
+            CallResult::Unknown => {
+                permit.allowed.settle(&self.session, ToolOutcome::Lost("the call may have run"))
+            }
         };
         self.record(Event::Result(record));
         Ok(match (for_agent, result) {
@@ -172,14 +192,33 @@ impl<'p> Task<'p> {
             action: pending.action.clone(),
             args: pending.args.to_value(),
             why: pending.request.why.clone(),
+            doubts: Vec::from_iter(pending.request.doubts.iter().cloned().map(|doubt| Doubt {
+                arg: doubt.arg,
+                origin: doubt.origin.map(|origin| (origin.n, origin.action)),
+            })),
         });
         waiting.collect()
     }
 
     /// Records a person's decision, and optionally their name. An approval lets the call through once.
     pub fn decide_approval(&mut self, id: ApprovalId, approve: bool, by: Option<&str>) -> Result<(), Error> {
+        self.answer(id, approve.into(), by)
+    }
+
+    /// Approves a call, and lets the values that were in doubt pass for the rest of the task, in that action and
+    /// argument.
+    pub fn approve_and_remember(&mut self, id: ApprovalId, by: Option<&str>) -> Result<(), Error> {
+        self.answer(id, ApprovalAnswer::ApproveAndRemember(Remember::Task), by)
+    }
+
+    /// The labels that the task has gained from the tools that it has called.
+    pub fn labels(&self) -> impl Iterator<Item = &str> {
+        self.session.labels()
+    }
+
+    fn answer(&mut self, id: ApprovalId, answer: ApprovalAnswer, by: Option<&str>) -> Result<(), Error> {
         let event =
-            self.session.decide_approval(self.policy.context(), id.0, approve, by).map_err(Error::new)?;
+            self.session.decide_approval(self.policy.context(), id.0, answer, by).map_err(Error::new)?;
         event.into_iter().for_each(|event| self.record(event));
         Ok(())
     }

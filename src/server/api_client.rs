@@ -9,6 +9,7 @@ use hyper::{HeaderMap, Method, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::pki_types::CertificateDer;
 use serde_json::{Value, json};
+use taskgate_core::ApprovalAnswer;
 use taskgate_core::TaskRequest;
 use url::Url;
 
@@ -100,8 +101,18 @@ impl ApiClient {
     }
 
     /// Approves or denies a call that is waiting for approval.
-    pub(crate) async fn decide(&self, id: &str, approve: bool, by: Option<&str>) -> anyhow::Result<()> {
-        let decision = json!({ "approve": approve, "by": by });
+    pub(crate) async fn decide(
+        &self,
+        id: &str,
+        answer: ApprovalAnswer,
+        by: Option<&str>,
+    ) -> anyhow::Result<()> {
+        let approve = answer != ApprovalAnswer::Deny;
+        let mut decision = json!({ "approve": approve, "by": by });
+        if let (ApprovalAnswer::ApproveAndRemember(remember), Some(keys)) = (answer, decision.as_object_mut())
+        {
+            keys.insert("remember".to_owned(), remember.name().into());
+        }
         let reply = self.post(&format!("/v1/approvals/{}", escape(id)), decision).await?;
         anyhow::ensure!(reply.get("approved").is_some_and(|it| it == approve), self.not_a_guard());
         Ok(())

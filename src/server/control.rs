@@ -8,9 +8,10 @@ use hyper::{StatusCode, Uri};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
+use taskgate_core::event::Remember;
 use taskgate_core::json::{MAX_DEPTH, StrictParser};
 use taskgate_core::text::{names, shorten};
-use taskgate_core::{Digest, SessionError, TaskRequest};
+use taskgate_core::{ApprovalAnswer, Digest, SessionError, TaskRequest};
 use tokio_util::sync::CancellationToken;
 
 use super::body::{BodyError, read_body};
@@ -60,6 +61,7 @@ struct ResultRequest {
 #[serde(deny_unknown_fields)]
 struct DecisionRequest {
     approve: bool,
+    remember: Option<Remember>,
     by: Option<String>,
 }
 
@@ -125,8 +127,13 @@ impl ControlApi {
                 tokio::task::spawn_blocking(listing).await.map_err(|_| TaskError::from(StoreError))?
             }
             ("POST", ["v1", "approvals", id]) => {
-                let DecisionRequest { approve, by } = self.read(request).await?;
-                guard.decide_approval(id, approve, by.as_deref()).await?;
+                let DecisionRequest { approve, remember, by } = self.read(request).await?;
+                let answer = match remember {
+                    Some(_) if !approve => return Err(malformed("only an approval can be remembered")),
+                    Some(remember) => ApprovalAnswer::ApproveAndRemember(remember),
+                    None => approve.into(),
+                };
+                guard.decide_approval(id, answer, by.as_deref()).await?;
                 http::json(ok, &json!({ "id": id, "approved": approve }))
             }
             ("POST", ["v1", "policy", "reload"]) => match guard.reload().await {

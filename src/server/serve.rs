@@ -79,6 +79,7 @@ impl GuardServer {
 
         let (stopping, stop_control) = (guard.stopping.clone(), CancellationToken::new());
         let token = Digest::of(control_token.trim());
+        guard.key_origins_with(control_token.trim());
         // One share can take half of its budget.
         let share = TaskShare::new(&MemoryBudget::new(limits.body_memory.saturating_mul(2)));
         let control_api = ControlApi { guard: Arc::clone(&guard), token, stopping: stopping.clone(), share };

@@ -34,6 +34,11 @@ impl Digest {
         Self(hasher.finalize().into())
     }
 
+    /// The first half of the digest, for use as a key.
+    pub(crate) fn start(&self) -> [u8; 16] {
+        self.0.first_chunk().copied().unwrap_or_default()
+    }
+
     pub fn hex(&self) -> const_hex::Buffer<32> {
         const_hex::Buffer::new().const_format(&self.0)
     }

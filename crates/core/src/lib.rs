@@ -45,11 +45,11 @@ pub use event::{
     ToolLookup,
 };
 pub use fate::{Fate, FateKind};
-pub use gates::{KnownFindings, Objection, Proposal};
+pub use gates::{KnownFindings, Objection, Proposal, Question};
 pub use rate::RateLimiter;
 pub use session::{
-    AgentResult, AllowedCall, Decision, Family, Session, SessionContext, SessionError, TaskOutcome,
-    TaskProgress, TaskRequest, ToolOutcome,
+    AgentResult, AllowedCall, ApprovalAnswer, Decision, Family, Session, SessionContext, SessionError,
+    TaskOutcome, TaskProgress, TaskRequest, ToolOutcome,
 };
 pub use state::{CallCounts, ExecutedCounts, KeyStatus, MAX_IDEMPOTENCY_KEYS, TaskState};
 pub use values::{TextType, date_readings};

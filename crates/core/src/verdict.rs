@@ -32,6 +32,7 @@ named! {
         UnknownAction = "unknown_action",
         ActionNotAllowed = "action_not_allowed",
         ArgumentNotAllowed = "argument_not_allowed",
+        FlowNotAllowed = "flow_not_allowed",
         Contradicted = "contradicted",
         FactMissing = "fact_missing",
         FactStale = "fact_stale",

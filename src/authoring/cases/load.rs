@@ -5,11 +5,11 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use serde_json::{Map, Value};
-use taskgate_core::event::OpenRecord;
+use taskgate_core::event::{OpenRecord, Remember};
 use taskgate_core::json::StrictParser;
 use taskgate_core::policy::Policy;
 use taskgate_core::yaml::{Node, NodeKind, Position, Problem, Problems, Section};
-use taskgate_core::{Call, ParseError, TaskRequest, TaskStatus};
+use taskgate_core::{ApprovalAnswer, Call, ParseError, TaskRequest, TaskStatus};
 
 use super::expect::{Expectation, word};
 use super::{CallStep, CannedTool, CaseStep, ReplyStep, TestCase, facts, syntax};
@@ -17,6 +17,11 @@ use super::{CallStep, CannedTool, CaseStep, ReplyStep, TestCase, facts, syntax};
 pub(super) const MAX_FILE: u64 = 16 << 20;
 /// Time stands still in a case.
 pub(super) const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+const ANSWERS: [(&str, ApprovalAnswer); 3] = [
+    ("approve", ApprovalAnswer::Approve),
+    ("remember", ApprovalAnswer::ApproveAndRemember(Remember::Task)),
+    ("deny", ApprovalAnswer::Deny),
+];
 
 pub(super) fn cases(path: &Path, policy: &Policy) -> Result<Vec<TestCase>, Problems> {
     let text = crate::files::read_text(path, MAX_FILE).map_err(|error| {
@@ -134,7 +139,7 @@ fn step(node: &Node, policy: &Policy) -> Result<CallStep, Problem> {
             .unwrap_or(CannedTool::Answers { status: 200, result: Value::Null }),
         reported,
         prompt: section.read("prompt", Node::text)?.map(str::to_owned),
-        approver: section.read("approver", |node| node.choice(&[("approve", true), ("deny", false)]))?,
+        approver: section.read("approver", |node| node.choice(&ANSWERS))?,
         expected,
     })
 }

@@ -16,7 +16,7 @@ use serde_json::Value;
 use taskgate_core::event::OpenRecord;
 use taskgate_core::policy::{Named, Policy};
 use taskgate_core::yaml::Problems;
-use taskgate_core::{Call, ParseError, TaskStatus};
+use taskgate_core::{ApprovalAnswer, Call, ParseError, TaskStatus};
 
 use self::expect::Expectation;
 use self::facts::{CannedFact, FactFiles};
@@ -63,7 +63,7 @@ struct CallStep {
     reported: bool,
     prompt: Option<String>,
     /// What the approver decides, if the call is expected to ask one.
-    approver: Option<bool>,
+    approver: Option<ApprovalAnswer>,
     expected: Expectation,
 }
 

@@ -128,7 +128,7 @@ impl CaseRunner<'_> {
         };
         self.task.apply(&Event::Call(record));
         let Some(allowed) = allowed else { return Ok(end) };
-        let (record, result) = answer(&allowed, &step.tool);
+        let (record, result) = answer(&self.task, &allowed, &step.tool);
         (end.fate, end.why, end.result) = (Fate::ended(record.outcome), record.error.clone(), result);
         self.task.apply(&Event::Result(record));
         if let (true, CannedTool::Answers { status, result }) = (step.reported, &step.tool) {
@@ -140,14 +140,17 @@ impl CaseRunner<'_> {
 }
 
 /// Settles an allowed call with its canned answer. Also returns what the agent gets.
-fn answer(allowed: &AllowedCall, tool: &CannedTool) -> (ResultRecord, Value) {
+fn answer(task: &Session, allowed: &AllowedCall, tool: &CannedTool) -> (ResultRecord, Value) {
     let body = || if let CannedTool::Answers { result, .. } = tool { Some(result.clone()) } else { None };
-    let (record, for_agent) = allowed.settle(match tool {
-        _ if allowed.tool.is_none_or(|tool| tool.upstream().is_none()) => ToolOutcome::RunByCaller,
-        CannedTool::Answers { status, .. } => ToolOutcome::Http { status: *status, body: &body },
-        CannedTool::Timeout => ToolOutcome::Lost("the tool did not answer in time"),
-        CannedTool::Unreachable => ToolOutcome::NeverSent("the tool could not be reached"),
-    });
+    let (record, for_agent) = allowed.settle(
+        task,
+        match tool {
+            _ if allowed.tool.is_none_or(|tool| tool.upstream().is_none()) => ToolOutcome::RunByCaller,
+            CannedTool::Answers { status, .. } => ToolOutcome::Http { status: *status, body: &body },
+            CannedTool::Timeout => ToolOutcome::Lost("the tool did not answer in time"),
+            CannedTool::Unreachable => ToolOutcome::NeverSent("the tool could not be reached"),
+        },
+    );
     match for_agent {
         AgentResult::Nothing => (record, Value::Null),
         AgentResult::Whole => (record, body().unwrap_or_default()),

@@ -65,8 +65,8 @@ pub(super) static CALL: Syntax = Syntax::new(
         entry("prompt", TEXT, "a later message from the user, sent before this call"),
         entry(
             "approver",
-            Words(&["approve", "deny"]),
-            "what a person says when the call asks; it is then proposed again",
+            Words(&["approve", "remember", "deny"]),
+            "what a person says when the call asks (`remember` approves for the rest of the task); it is then proposed again",
         ),
         entry("facts", MapOf(&A_FACT), "what file and HTTP facts say during this call"),
         entry(

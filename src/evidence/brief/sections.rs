@@ -185,6 +185,7 @@ fn in_plain_words(reason: Reason) -> &'static str {
         Reason::UnknownAction => "no such action",
         Reason::ActionNotAllowed => "not part of the task",
         Reason::ArgumentNotAllowed => "a value that the task does not allow",
+        Reason::FlowNotAllowed => "not allowed after what the task has already done",
         Reason::Contradicted => "contradicts the record",
         Reason::FactMissing => "no record to check against",
         Reason::FactStale => "the record is out of date",

@@ -5,8 +5,8 @@ use taskgate_core::event::{CallOutcome, CallRecord, ModelCall, ResultRecord};
 use taskgate_core::facts::{Fact, FactQuery, FactReading, SourceValue};
 use taskgate_core::policy::{Policy, REDACTED};
 use taskgate_core::{
-    AllowedCall, Fate, FateKind, Gate, KnownFindings, Objection, ParseError, Proposal, Reason, ToolOutcome,
-    Verdict, json,
+    AllowedCall, Fate, FateKind, Gate, KnownFindings, Objection, ParseError, Proposal, Question, Reason,
+    TaskState, ToolOutcome, Verdict, json,
 };
 
 use super::caveats::{Caveat, Caveats};
@@ -45,14 +45,18 @@ fn known_findings(record: &CallRecord, policy: &Policy, caveats: &mut Caveats) -
     let recorded = |gate| Objection::unless_passed(record.verdicts.of(gate));
     let refused_at_schema = record.refusal.as_ref().is_some_and(|refusal| refusal.gate == Some(Gate::Schema));
     let question = || match &record.approval {
-        Some(request) => Ok(Some(request.why.clone()).filter(|why| !why.is_empty())),
+        Some(request) if request.why.is_empty() => Ok(None),
+        Some(request) => Ok(Some(Question { why: request.why.clone(), doubts: request.doubts.clone() })),
         None => recorded(Gate::Approval).map(|()| None),
     };
     Some(KnownFindings {
         schema: has_schema.then(|| recorded(Gate::Schema)),
         unsendable: refused_at_schema
             && (record.verdicts.schema == Verdict::Pass || record.off.contains(Gate::Schema)),
-        permission: same_policy.then(|| recorded(Gate::Permission).map(|()| record.grant.unwrap_or(0))),
+        // Flows are checked once a grant has matched, so any refusal after that is a flow's.
+        permission: same_policy
+            .then(|| record.grant.map_or_else(|| recorded(Gate::Permission).map(|()| 0), Ok)),
+        flows: same_policy.then(|| recorded(Gate::Permission)),
         reference: same_policy.then(|| recorded(Gate::Reference)),
         budget: same_policy.then(|| recorded(Gate::Budget)),
         question: same_policy.then(question),
@@ -79,6 +83,7 @@ pub(super) struct SameRules {
 /// Settles a call with its recorded result. What the same rules made of it is kept, because the journal's
 /// copy of a result may be redacted or missing.
 pub(super) fn result(
+    task: &TaskState,
     call: &AllowedCall,
     recorded: &ResultRecord,
     same: SameRules,
@@ -95,8 +100,10 @@ pub(super) fn result(
     }
     let body = recorded.result.as_deref().filter(|_| !(same.policy && same.extraction));
     let (mut result, _) = match body {
-        Some(body) => call.settle(ToolOutcome::Result { is_error: false, body: &|| Some(body.clone()) }),
-        None => call.settle(ToolOutcome::UnknownResult),
+        Some(body) => {
+            call.settle(task, ToolOutcome::Result { is_error: false, body: &|| Some(body.clone()) })
+        }
+        None => call.settle(task, ToolOutcome::UnknownResult),
     };
     if same.extraction {
         result.outcome = recorded.outcome;

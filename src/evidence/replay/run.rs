@@ -133,7 +133,7 @@ impl<'p> TaskRun<'p> {
             let action = action.map(str::to_owned);
             self.awaited.push(AwaitedCall { n, action, now, gate, allowed: allowed_call, same_rules });
         } else if let Some(call) = allowed_call {
-            self.session.apply(&Event::Result(call.settle(ToolOutcome::UnknownResult).0));
+            self.session.apply(&Event::Result(call.settle(&self.session, ToolOutcome::UnknownResult).0));
             now = Fate::ended(CallOutcome::Completed);
             summary.totals.assumed += 1;
             summary.caveats.note(Caveat::AssumedCompleted);
@@ -172,13 +172,16 @@ impl<'p> TaskRun<'p> {
         Ok(Decided { fate: now, verdicts: Verdicts::default(), assumed: false })
     }
 
+    fn context(&self, now: Timestamp) -> SessionContext<'p> {
+        SessionContext { enforcement: self.enforcement, ..SessionContext::new(self.policy, now) }
+    }
+
     fn decide(
         &self,
         RecordedCall { record, at, .. }: &RecordedCall,
         summary: &mut RunSummary,
     ) -> Decision<'p> {
-        let context =
-            SessionContext { policy: self.policy, enforcement: self.enforcement, now: *at, quick: false };
+        let context = self.context(*at);
         let (mut proposal, mut uses_recorded_facts) =
             (inputs::proposal(record, self.policy, &mut summary.caveats), false);
         let Ok(()) = self.session.read_facts::<Infallible>(context, &mut proposal, |fact, query| {
@@ -204,7 +207,8 @@ impl<'p> TaskRun<'p> {
         };
         let mut call = self.awaited.swap_remove(at);
         if let Some(allowed) = &call.allowed {
-            let result = inputs::result(allowed, result_record, call.same_rules, &mut summary.caveats);
+            let result =
+                inputs::result(&self.session, allowed, result_record, call.same_rules, &mut summary.caveats);
             call.now = Fate::ended(result.outcome);
             self.session.apply(&Event::Result(result));
         }
@@ -214,15 +218,21 @@ impl<'p> TaskRun<'p> {
 
     /// Applies a message from the user in every run. A person's decision counts only in a run that asked for
     /// it, and a host's report only in a run that allowed its call.
-    pub(super) fn apply_host_event(&mut self, event: &Event, same_policy: bool, summary: &mut RunSummary) {
+    pub(super) fn apply_host_event(
+        &mut self,
+        event: &Event,
+        at: Timestamp,
+        same_policy: bool,
+        summary: &mut RunSummary,
+    ) {
         let report = match event {
             Event::Report(report) => report,
             Event::Approval(decision) if !self.asked.contains(&decision.key) => return,
             _ => return self.session.apply(event),
         };
-        if let Some(call) = self.session.awaiting_report(self.policy, report.n) {
+        if let Some(call) = self.session.awaiting_report(self.context(at), report.n) {
             let same_rules = SameRules { policy: same_policy, extraction: true };
-            let result = inputs::result(&call, report, same_rules, &mut summary.caveats);
+            let result = inputs::result(&self.session, &call, report, same_rules, &mut summary.caveats);
             self.session.apply(&Event::Report(result));
         }
     }

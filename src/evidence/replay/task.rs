@@ -100,7 +100,7 @@ impl<'p> TaskReplay<'p> {
             }
             Event::Close(closed) => runs.for_each(|(run, summary)| run.close(closed, summary)),
             Event::Prompt(_) | Event::Approval(_) | Event::Report(_) => {
-                runs.for_each(|(run, summary)| run.apply_host_event(&event, self.same_policy, summary))
+                runs.for_each(|(run, summary)| run.apply_host_event(&event, at, self.same_policy, summary))
             }
             Event::Reply(reply) => {
                 let decided = runs.map(|(run, summary)| run.reply(id, reply, summary, observer));

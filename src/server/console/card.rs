@@ -34,6 +34,10 @@ pub(super) fn render(approval: &Approval) -> Markup {
             @if approval.redacted { p.bad { (Approval::REDACTED) } }
             h4 { "Why the guard asks" }
             p.why { (untrusted(&approval.why)) }
+            @for doubt in &approval.doubts { p.origin { (untrusted(&doubt.describe())) } }
+            @if !approval.doubts.is_empty() {
+                label.remember { input type="checkbox"; " If I approve, do not ask about these values again in this task" }
+            }
             div.decide {
                 button.approve type="button" disabled { "Approve" }
                 button.deny type="button" disabled { "Deny" }

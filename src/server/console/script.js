@@ -61,7 +61,8 @@ async function decide(card, approve) {
   card.dataset.state = "deciding";
   enable(card, false);
   const path = `v1/approvals/${encodeURIComponent(card.dataset.id)}`;
-  const reply = await ask(path, { approve, by: session.name }).catch(() => ({
+  const remember = approve && card.querySelector(".remember input")?.checked ? "task" : undefined;
+  const reply = await ask(path, { approve, remember, by: session.name }).catch(() => ({
     message: "No answer came, so the decision may not be recorded.",
   }));
   if (reply.status === 200) return finish(card, approve ? "Approved" : "Denied", approve ? "good" : "bad");

@@ -27,7 +27,49 @@ pub(crate) struct Approval {
     /// Whether a restart has left only the journal's placeholders for some arguments.
     pub(crate) redacted: bool,
     pub(crate) why: String,
+    #[serde(default)]
+    pub(crate) doubts: Vec<Doubt>,
     pub(crate) expires_at: Timestamp,
+}
+
+/// An argument with a value that nothing vouches for, and where the agent may have got that value.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(crate) struct Doubt {
+    pub(crate) arg: String,
+    pub(crate) origin: Option<Origin>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    /// The id that the agent was given for that call.
+    pub(crate) call: String,
+    pub(crate) action: String,
+}
+
+impl Doubt {
+    /// Lists each pair of an argument and an origin once.
+    fn list(task: &Task, request: &ApprovalRequest) -> Vec<Self> {
+        let mut doubts = Vec::new();
+        for doubt in request.doubts.iter().cloned() {
+            let origin =
+                doubt.origin.map(|it| Origin { call: format!("{}-{}", task.id, it.n), action: it.action });
+            let doubt = Self { arg: doubt.arg, origin };
+            if !doubts.contains(&doubt) {
+                doubts.push(doubt);
+            }
+        }
+        doubts
+    }
+
+    /// A sentence for the approver.
+    pub(crate) fn describe(&self) -> String {
+        match &self.origin {
+            Some(Origin { call, action }) => {
+                format!("A value of `{}` first appeared in the result of `{action}` (call {call}).", self.arg)
+            }
+            None => format!("No earlier result is known to hold this value of `{}`.", self.arg),
+        }
+    }
 }
 
 impl Approval {
@@ -59,6 +101,7 @@ pub(crate) fn pending_in(tasks: &[Arc<Task>]) -> Vec<Approval> {
                 args: pending.args.clone(),
                 redacted: pending.redacted,
                 why: pending.request.why.clone(),
+                doubts: Doubt::list(task, &pending.request),
                 expires_at: pending.request.expires_at,
             }));
         });

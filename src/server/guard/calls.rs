@@ -294,9 +294,12 @@ impl Guard {
             idempotency::keep(task, self.share_of(task), n, &result);
         }
         let (captured, kept) = (std::mem::take(&mut record.captured), record.result.take());
+        let fingerprints = std::mem::take(&mut record.fingerprints);
         let is_large = lease.memory() > estimate::SMALL && (kept.is_some() || !captured.is_empty());
         let _on_worker = if is_large { Some(lease.stay_on_worker().await) } else { None };
-        self.store.record_result(task, ResultRecord { captured, result: kept, ..record.clone() }).await;
+        self.store
+            .record_result(task, ResultRecord { captured, fingerprints, result: kept, ..record.clone() })
+            .await;
         (n, CallAnswer::Ended { record, result })
     }
 }

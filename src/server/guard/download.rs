@@ -8,9 +8,10 @@ use bytes::Bytes;
 use hyper::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 use taskgate_core::event::ResultRecord;
-use taskgate_core::{AllowedCall, Hasher, ToolOutcome};
+use taskgate_core::{Hasher, ToolOutcome};
 use tokio::sync::mpsc;
 
+use super::result::Settler;
 use crate::upstream::StreamingResponse;
 
 /// The memory that one download takes: the buffers of both connections, and the chunks between them.
@@ -40,13 +41,13 @@ pub(super) struct Transfer {
 
 /// Also returns the result's record as far as the response's status tells it.
 pub(super) fn start(
-    allowed: &AllowedCall,
+    settler: &Settler,
     mut response: StreamingResponse,
     timeout: Duration,
 ) -> (ResultRecord, Download, Transfer) {
     let (status, length, headers) = (response.status, response.length, std::mem::take(&mut response.headers));
-    let (answered, _) = allowed.settle(ToolOutcome::Http { status: status.as_u16(), body: &|| None });
-    let (lost, _) = allowed.settle(ToolOutcome::Lost(BROKE_OFF));
+    let answered = settler.unread(ToolOutcome::Http { status: status.as_u16(), body: &|| None });
+    let lost = settler.unread(ToolOutcome::Lost(BROKE_OFF));
     let (sender, receiver) = mpsc::channel(1);
     let download = Download { status, headers, length, chunks: Arc::new(receiver.into()) };
     (answered.clone(), download, Transfer { response, chunks: sender, timeout, answered, lost })

@@ -16,7 +16,7 @@ mod tools;
 mod webhook;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
@@ -48,6 +48,7 @@ pub(crate) struct Guard {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) memory: Arc<MemoryBudget>,
     webhook: Webhook,
+    origin_key: OnceLock<Digest>,
     /// This is cancelled when a shutdown begins.
     pub(crate) stopping: CancellationToken,
     active: ArcSwap<ActivePolicy>,
@@ -84,6 +85,7 @@ impl Guard {
             metrics,
             memory,
             webhook,
+            origin_key: OnceLock::new(),
             stopping,
             active,
             reloading,
@@ -108,7 +110,13 @@ impl Guard {
     }
 
     fn context<'p>(&self, policy: &'p Policy, now: Timestamp) -> SessionContext<'p> {
-        SessionContext { policy, enforcement: self.enforcement(), now, quick: false }
+        let origin_key = self.origin_key.get().copied().unwrap_or_default();
+        SessionContext { enforcement: self.enforcement(), origin_key, ..SessionContext::new(policy, now) }
+    }
+
+    /// Keys the index of origins with a secret that replicas share, and that no journal or store holds.
+    pub(crate) fn key_origins_with(&self, secret: &str) {
+        self.origin_key.get_or_init(|| Digest::of("origins").chain(secret.as_bytes()));
     }
 
     pub(crate) fn tools<'a>(&self, active: &'a ActivePolicy, task: &'a Task) -> TaskTools<'a> {

@@ -3,8 +3,9 @@
 use bytes::Bytes;
 use serde_json::Value;
 use taskgate_core::event::ResultRecord;
-use taskgate_core::{AgentResult, AllowedCall, Digest, ToolOutcome};
+use taskgate_core::{AgentResult, AllowedCall, Digest, Session, ToolOutcome};
 
+use super::Task;
 use super::download::Download;
 use crate::resources::{Lease, estimate};
 use crate::upstream::mcp::McpResponse;
@@ -15,6 +16,8 @@ const NO_ROOM: &str =
     "the tool answered, but this task's share of the guard's memory has no room for the result";
 /// About how much memory a result takes apart from its body.
 const RESULT_OVERHEAD: usize = 1 << 10;
+/// A result that would take more memory than this is not parsed for the index of origins alone.
+const MAX_INDEXED: usize = 8 << 20;
 
 /// What the agent gets of an allowed call.
 #[derive(Clone)]
@@ -57,12 +60,9 @@ impl ToolResult {
     }
 }
 
-pub(super) fn run_by_caller(allowed: &AllowedCall) -> Settled {
-    (allowed.settle(ToolOutcome::RunByCaller).0, ToolResult::Value(Value::Null))
-}
-
 /// Settles results within the memory of the request that they belong to.
 pub(super) struct Settler<'a> {
+    pub(super) task: &'a Task,
     pub(super) allowed: &'a AllowedCall<'a>,
     pub(super) lease: &'a Lease,
     /// The policy's `limits.result`.
@@ -70,21 +70,49 @@ pub(super) struct Settler<'a> {
 }
 
 impl Settler<'_> {
+    pub(super) fn run_by_caller(&self) -> Settled {
+        (self.unread(ToolOutcome::RunByCaller), ToolResult::Value(Value::Null))
+    }
+
+    /// Settles an outcome that has no body to read.
+    pub(super) fn unread(&self, outcome: ToolOutcome) -> ResultRecord {
+        self.task.read(|session| self.allowed.settle(session, outcome).0)
+    }
+
+    /// Runs `settle`, which may work on so much memory, on the task's state.
+    async fn with_task<T>(&self, memory: usize, settle: impl FnOnce(&Session) -> T) -> T {
+        if !self.allowed.reads_result() && !self.allowed.indexes_result() {
+            self.lease.offload(memory).await;
+            return self.task.read(settle);
+        }
+        let has_conditions = self.allowed.tool.is_some_and(|tool| tool.trusts.has_conditions());
+        let is_long = has_conditions || memory > estimate::SMALL;
+        let _on_worker = if is_long { Some(self.lease.stay_on_worker().await) } else { None };
+        self.task.read_in_turn(settle).await
+    }
+
+    fn is_worth_parsing(&self, parsed_size: usize) -> bool {
+        self.allowed.reads_result() || parsed_size <= MAX_INDEXED
+    }
+
     /// `is_verbatim` says that the agent gets the tool's own bytes, and not a copy inside JSON.
     pub(super) async fn http(&self, response: UpstreamResponse, is_verbatim: bool) -> Settled {
         let lease = self.lease;
-        lease.offload(estimate::upper_bound_beyond(&response.body)).await;
+        let memory = estimate::upper_bound_beyond(&response.body);
+        lease.offload(memory).await;
         let payload = Payload::of(&response);
         let body = || {
             let (reserved, parsed) = (lease.memory(), payload.parsed_size());
             // Only a worker thread gets here with a large body, so their number bounds what this can add.
             lease.set_memory(reserved.saturating_add(parsed.min(estimate::max_parsed(self.limit))));
-            let value = payload.to_value_within(self.limit);
+            let value = self.is_worth_parsing(parsed).then(|| payload.to_value_within(self.limit)).flatten();
             lease.set_memory(reserved);
             value
         };
-        let (mut record, for_agent) =
-            self.allowed.settle(ToolOutcome::Http { status: response.status.as_u16(), body: &body });
+        let status = response.status.as_u16();
+        let settle =
+            |session: &Session| self.allowed.settle(session, ToolOutcome::Http { status, body: &body });
+        let (mut record, for_agent) = self.with_task(memory, settle).await;
         record.digest = Some(Digest::of(&response.body));
         let memory = response.body.len() + if is_verbatim { 0 } else { payload.written_size() };
         self.select(record, for_agent, ToolResult::Http(response, payload), memory)
@@ -95,13 +123,14 @@ impl Settler<'_> {
         // A child process does not wait for its results to be taken, so they must not pile up unreserved.
         let parsed = estimate::of_value(whole);
         let has_room = parsed <= estimate::SMALL || self.lease.try_grow_to(parsed).is_ok();
-        self.lease.offload(if has_room { parsed } else { 0 }).await;
-        let body = || has_room.then(|| if is_method { whole.clone() } else { mcp::root(whole) });
+        let is_read = has_room && self.is_worth_parsing(parsed);
+        let body = || is_read.then(|| if is_method { whole.clone() } else { mcp::root(whole) });
         let is_error = whole.get("isError").is_some_and(|it| !it.is_null() && *it != false);
-        let (mut record, for_agent) = self.allowed.settle(match response.answer {
-            Ok(_) => ToolOutcome::Result { is_error, body: &body },
-            Err(_) => ToolOutcome::McpError { status: response.status },
-        });
+        let settle = |session: &Session| match response.answer {
+            Ok(_) => self.allowed.settle(session, ToolOutcome::Result { is_error, body: &body }),
+            Err(_) => self.allowed.settle(session, ToolOutcome::McpError { status: response.status }),
+        };
+        let (mut record, for_agent) = self.with_task(if has_room { parsed } else { 0 }, settle).await;
         if !has_room {
             return (record.because(NO_ROOM), ToolResult::Nothing);
         }

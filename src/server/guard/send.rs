@@ -14,7 +14,7 @@ use taskgate_core::{AllowedCall, Availability, Call, Digest, Proposal, ToolLooku
 
 use super::calls::{CheckedCall, Cleared};
 use super::download::{self, Transfer};
-use super::result::{Settled, Settler, ToolResult, run_by_caller};
+use super::result::{Settled, Settler, ToolResult};
 use super::{Metrics, TaskTools};
 use crate::resources::Lease;
 use crate::upstream::mcp::protocol::{self as mcp, Params};
@@ -88,11 +88,11 @@ pub(super) async fn send(
     let (active, started, lookup, target) =
         (tools.active, Instant::now(), record.lookup, allowed.target.take());
     let (limit, allowed) = (active.policy.limits.result, &allowed);
-    let settler = Settler { allowed, lease, limit };
+    let settler = Settler { task: tools.task, allowed, lease, limit };
     drop(record.proposal);
     let (upstream, settled) = match (source, &lookup) {
         (CallSource::Model { .. } | CallSource::ServerRequest { .. }, _) => {
-            return (run_by_caller(allowed), None);
+            return (settler.run_by_caller(), None);
         }
         (source @ (CallSource::Propose | CallSource::Mcp { .. }), Some(lookup)) => {
             let is_method = mcp::is_method(&call.action);
@@ -112,7 +112,7 @@ pub(super) async fn send(
             let request = allowed.tool.and_then(|tool| tool.request.as_ref());
             let upstream =
                 lookup.as_ref().and_then(|it| it.upstream.as_deref()).or(request.map(|it| &*it.upstream));
-            let Some(name) = upstream else { return (run_by_caller(allowed), None) };
+            let Some(name) = upstream else { return (settler.run_by_caller(), None) };
             let has_key = record.idempotency.is_some();
             let exchange = async {
                 let client = active.clients.get(name).ok_or(NOT_CONNECTED)?;
@@ -134,7 +134,7 @@ pub(super) async fn send(
                 Ok(match client.exchange(request, read).await? {
                     Ok(whole) => (settler.http(whole, is_proxied).await, None),
                     Err(unread) => {
-                        let (record, download, transfer) = download::start(allowed, unread, client.timeout);
+                        let (record, download, transfer) = download::start(&settler, unread, client.timeout);
                         ((record, ToolResult::Download(download)), Some(Box::new(transfer)))
                     }
                 })
@@ -148,7 +148,7 @@ pub(super) async fn send(
             SendError::NeverSent(why) => ToolOutcome::NeverSent(why),
             SendError::Lost(why) => ToolOutcome::Lost(why),
         };
-        ((allowed.settle(outcome).0, ToolResult::Nothing), None)
+        ((settler.unread(outcome), ToolResult::Nothing), None)
     })
 }
 

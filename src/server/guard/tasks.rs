@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use taskgate_core::event::{Event, OpenRecord};
-use taskgate_core::{Digest, Session, SessionContext, SessionError, TaskOutcome, TaskRequest};
+use taskgate_core::{
+    ApprovalAnswer, Digest, Session, SessionContext, SessionError, TaskOutcome, TaskRequest,
+};
 
 use super::{Approval, Guard, Rejection, Task, approvals};
 use crate::store::{StoreError, WriteError, new_task_id};
@@ -167,14 +169,14 @@ impl Guard {
     pub(crate) async fn decide_approval(
         &self,
         id: &str,
-        approve: bool,
+        answer: ApprovalAnswer,
         by: Option<&str>,
     ) -> Result<(), TaskError> {
         let (task, n) = approvals::parse_id(id).ok_or(SessionError::NoApproval)?;
         let task = self.store.find(task, |_| true).await?.ok_or(SessionError::NoApproval)?;
         let policy = &self.active().policy;
         let decide = |session: &Session, now| {
-            Ok::<_, TaskError>((session.decide_approval(self.context(policy, now), n, approve, by)?, ()))
+            Ok::<_, TaskError>((session.decide_approval(self.context(policy, now), n, answer, by)?, ()))
         };
         self.store.update(&task, decide).await?;
         self.approval_decided.send_replace(());

@@ -7,7 +7,7 @@ mod variables;
 
 use std::path::{Path, PathBuf};
 
-use taskgate_core::policy::{Named, Policy, ToolLists, parse_lock};
+use taskgate_core::policy::{Includes, Named, Policy, ToolLists, parse_lock};
 use taskgate_core::yaml::{Node, Position, Problems};
 
 pub(crate) use self::command::ChildCommand;
@@ -68,9 +68,15 @@ impl PolicyFile {
                 Err(problem) => problems.push(problem),
             }
         }
-        match Policy::parse(text, &root, folder, listings) {
+        let mut includes = Includes::default();
+        let read_file = &mut |path: &Path| read_text(path, MAX_POLICY).map_err(|error| error.to_string());
+        let included = includes.read(&root, folder, read_file).map_err(|problem| vec![problem]);
+        match included.and_then(|()| Policy::parse_with(text, &root, &includes, folder, listings)) {
             Ok(policy) if problems.is_empty() => Ok(Self { policy, upstreams }),
-            policy => Err(Problems::new(path, text, [problems, policy.err().unwrap_or_default()].concat())),
+            policy => {
+                problems.extend(policy.err().into_iter().flatten());
+                Err(Problems::new(path, text, problems).with_included(includes.files))
+            }
         }
     }
 

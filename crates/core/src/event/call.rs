@@ -1,12 +1,12 @@
-//! The records of a call: the decision on it, a person's word on it, and its result.
+//! The records of a call: the decision on it, and its result.
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use jiff::Timestamp;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
+use super::{ApprovalRequest, Fingerprints};
 use crate::call::Call;
 use crate::digest::Digest;
 use crate::facts::FactReadings;
@@ -45,6 +45,12 @@ pub struct CallRecord {
     pub hands_off: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charge: Option<Charge>,
+    /// The labels that the task gains with this call.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
+    /// The arguments that the tool's `trusts` will read when the host reports the result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_args: Option<SharedJson>,
     /// This is set if the call needs a person or has asked for one before, whatever they said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<ApprovalRequest>,
@@ -182,30 +188,6 @@ pub struct LedgerCharge {
     pub amount: Decimal,
 }
 
-/// A call's request for a person's approval.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ApprovalRequest {
-    /// A digest of the action and its arguments.
-    pub key: Digest,
-    /// The number of the call that first asked, which gives the approval its id.
-    pub n: u64,
-    /// What the approver is told. It is empty if the call once needed a person, and no longer does.
-    pub why: String,
-    pub expires_at: Timestamp,
-}
-
-/// A person's answer to an [`ApprovalRequest`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ApprovalDecision {
-    pub n: u64,
-    pub key: Digest,
-    pub approve: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub by: Option<String>,
-    /// An approval must be used by this time. A denial lasts as long as the task.
-    pub expires_at: Timestamp,
-}
-
 /// Marks a call that was taken from a model's reply, for the model's client to run.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct ModelCall {
@@ -247,6 +229,9 @@ pub struct ResultRecord {
     /// The names under which the result may have given more, because some or all of it is unknown.
     #[serde(skip)]
     pub unknown_captures: Vec<String>,
+    /// What the task's index of origins gains from this result.
+    #[serde(default, skip_serializing_if = "Fingerprints::is_empty")]
+    pub fingerprints: Fingerprints,
     /// The tool has no upstream, so the host may report its result.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub local: bool,
@@ -254,8 +239,21 @@ pub struct ResultRecord {
 
 impl ResultRecord {
     pub fn new(n: u64, outcome: CallOutcome, ran: bool) -> Self {
-        let (status, error, digest, result, captured, unknown_captures, local) = Default::default();
-        Self { n, outcome, ran, status, error, digest, result, captured, unknown_captures, local }
+        let (status, error, digest, result, captured, unknown_captures, fingerprints, local) =
+            Default::default();
+        Self {
+            n,
+            outcome,
+            ran,
+            status,
+            error,
+            digest,
+            result,
+            captured,
+            unknown_captures,
+            fingerprints,
+            local,
+        }
     }
 
     /// The result of a call that was under way when its guard stopped. It may have run, so it stays charged.

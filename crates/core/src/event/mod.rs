@@ -1,7 +1,9 @@
 //! The events that can happen to a task. These types are the journal's format, so a field is never renamed or
 //! removed, and a new one needs a default.
 
+mod approval;
 mod call;
+mod fingerprints;
 mod reply;
 
 use indexmap::IndexMap;
@@ -9,7 +11,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::approval::*;
 pub use self::call::*;
+pub use self::fingerprints::Fingerprints;
 pub use self::reply::*;
 use crate::digest::Digest;
 use crate::facts::FactQuery;
@@ -19,6 +23,10 @@ use crate::verdict::GateSet;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "the large one is the common one, and a box would cost each call"
+)]
 pub enum Event {
     /// This is the first record of every file. It belongs to no task.
     Segment(SegmentRecord),

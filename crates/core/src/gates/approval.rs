@@ -1,8 +1,9 @@
 //! The `approval` gate: a person has agreed to this very call, if the policy needs one to.
 
-use super::{GateInput, GateResult, Objection, budget};
-use crate::event::ApprovalRequest;
-use crate::policy::{ApprovalRule, Grant};
+use super::{GateInput, GateResult, Objection, Question, budget, flows};
+use crate::event::{ApprovalRequest, Doubt, MAX_DOUBTS};
+use crate::matchers::ValueInDoubt;
+use crate::policy::{ApprovalRule, FlowEffect, Grant};
 use crate::text::names;
 use crate::verdict::Reason;
 
@@ -20,8 +21,8 @@ pub(super) fn check(input: &GateInput, grant: &Grant) -> (Option<ApprovalRequest
     let key =
         input.known.and_then(|known| known.approval_key).unwrap_or_else(|| task.approvals.key_of(input.call));
     let must_ask = question.is_some();
-    let request =
-        |n, expires_at| Some(ApprovalRequest { key, n, why: question.unwrap_or_default(), expires_at });
+    let Question { why, doubts } = question.unwrap_or_default();
+    let request = |n, expires_at| Some(ApprovalRequest { key, n, why, expires_at, doubts: Vec::new() });
     let denied = |message| Err(Objection::new(Reason::ApprovalDenied, message));
     let required = || {
         let message = "A person must approve this call. Propose exactly the same call again once they have.";
@@ -42,18 +43,39 @@ pub(super) fn check(input: &GateInput, grant: &Grant) -> (Option<ApprovalRequest
             } else {
                 denied("Too many of this task's calls wait for a person.")
             };
-            (request(task.next_call(), input.policy.approvals.expiry(now)), result)
+            let request = request(task.next_call(), input.policy.approvals.expiry(now));
+            (request.map(|it| if has_room { ApprovalRequest { doubts, ..it } } else { it }), result)
         }
     }
 }
 
 /// Why a person must be asked, in words for that person. Returns `None` if nobody has to be.
-fn question(input: &GateInput, grant: &Grant) -> GateResult<Option<String>> {
-    let mut reasons = Vec::new();
+fn question(input: &GateInput, grant: &Grant) -> GateResult<Option<Question>> {
+    let (mut reasons, mut doubts) = (Vec::new(), Vec::new());
+    let mut doubt = |argument: &str, ValueInDoubt { key, value }| {
+        if doubts.len() < MAX_DOUBTS && !doubts.iter().any(|it: &Doubt| it.key == key && it.arg == argument) {
+            doubts.push(Doubt {
+                arg: argument.to_owned(),
+                key,
+                origin: value.and_then(|it| input.origin_of(&it)),
+            });
+        }
+    };
     let asking = [&grant.args, &grant.verify].into_iter().filter(|_| grant.asks);
     let in_doubt: Vec<_> = asking.flat_map(|fields| fields.left_to_a_person(&input.matching)).collect();
     if !in_doubt.is_empty() {
-        reasons.push(format!("Nothing vouches for {}.", names(in_doubt)));
+        reasons
+            .push(format!("Nothing vouches for {}.", names(in_doubt.iter().map(|(argument, _)| *argument))));
+    }
+    for (argument, values) in in_doubt {
+        values.into_iter().for_each(|value| doubt(argument, value));
+    }
+    for applied in flows::applying(input, FlowEffect::Ask)? {
+        reasons.push(format!(
+            "The task has {}, and the policy has a person decide this call after that.",
+            applied.history()
+        ));
+        applied.in_doubt.into_iter().for_each(|(argument, value)| doubt(argument, value));
     }
     match &grant.approve {
         ApprovalRule::Never => {}
@@ -70,5 +92,5 @@ fn question(input: &GateInput, grant: &Grant) -> GateResult<Option<String>> {
             }
         }
     }
-    Ok((!reasons.is_empty()).then(|| reasons.join(" ")))
+    Ok((!reasons.is_empty()).then(|| Question { why: reasons.join(" "), doubts }))
 }

@@ -3,6 +3,7 @@
 
 mod approval;
 mod budget;
+mod flows;
 mod permission;
 mod reference;
 mod schema;
@@ -13,11 +14,12 @@ use jiff::Timestamp;
 
 use crate::call::{Call, ParseError};
 use crate::digest::Digest;
-use crate::event::{CallRecord, Charge, IdempotencyKey, ModelCall, ToolLookup};
+use crate::event::{CallRecord, Charge, Doubt, IdempotencyKey, ModelCall, ToolLookup};
 use crate::facts::FactReadings;
 use crate::matchers::{MatchContext, Matcher};
 use crate::policy::{ActionGrants, Grant, Policy, Tool};
-use crate::state::TaskState;
+use crate::session::SessionContext;
+use crate::state::{Fingerprinter, TaskState};
 use crate::verdict::{Enforcement, Gate, Reason, Refusal, Verdict};
 use crate::work::{OutOfSteps, WorkBudget};
 
@@ -52,13 +54,22 @@ pub struct KnownFindings {
     pub unsendable: bool,
     /// The index of the grant that matches.
     pub permission: Option<GateResult<usize>>,
+    /// Whether a flow forbids the call.
+    pub flows: Option<GateResult>,
     pub reference: Option<GateResult>,
     /// This is used only if the gate cannot decide, since its other limits still count.
     pub budget: Option<GateResult>,
     /// Why a person must be asked, if one must.
-    pub question: Option<GateResult<Option<String>>>,
+    pub question: Option<GateResult<Option<Question>>>,
     pub approval_key: Option<Digest>,
     pub charge: Option<Charge>,
+}
+
+/// What a person is asked about a call.
+#[derive(Clone, Default)]
+pub struct Question {
+    pub why: String,
+    pub doubts: Vec<Doubt>,
 }
 
 type GateResult<T = ()> = Result<T, Objection>;
@@ -112,6 +123,7 @@ pub struct GateInput<'a, 'p> {
     lookup: Option<&'a ToolLookup>,
     known: Option<&'a KnownFindings>,
     now: Timestamp,
+    origin_key: Digest,
     matching: MatchContext<'a>,
     pub tool: Option<&'p Tool>,
     /// What the task grants of the call's action.
@@ -120,12 +132,11 @@ pub struct GateInput<'a, 'p> {
 
 impl<'a, 'p> GateInput<'a, 'p> {
     pub fn new(
-        policy: &'p Policy,
+        SessionContext { policy, now, origin_key, .. }: SessionContext<'p>,
         task: &'a TaskState,
         call: &'a Call,
         proposal: &'a Proposal,
         lookup: Option<&'a ToolLookup>,
-        now: Timestamp,
         work: &'a WorkBudget,
     ) -> Self
     where
@@ -138,7 +149,8 @@ impl<'a, 'p> GateInput<'a, 'p> {
             lookup,
             known: known.as_deref(),
             now,
-            matching: MatchContext::new(task, &call.args, unknown_arguments, &policy.facts, facts, now, work),
+            origin_key,
+            matching: MatchContext::new(task, call, unknown_arguments, &policy.facts, facts, now, work),
             tool: policy.tool_for(&call.action, lookup),
             action: policy.action(&task.opened.kind, &call.action),
         }
@@ -152,6 +164,12 @@ impl<'a, 'p> GateInput<'a, 'p> {
     ) -> GateResult<T> {
         let finding = || self.known.and_then(|it| known(it).clone()).unwrap_or_else(check);
         self.matching.work.all_or_nothing(finding)?
+    }
+
+    /// The earlier call whose result first held the value, if the task's index knows of one.
+    fn origin_of(&self, value: &serde_json::Value) -> Option<crate::event::Origin> {
+        let task = self.matching.task;
+        task.origins.as_ref()?.origin_of(value, Fingerprinter::new(self.origin_key, &task.opened))
     }
 
     /// Whether [`Session::facts_needed`](crate::Session::facts_needed) has to check permission too.
@@ -202,7 +220,8 @@ impl<'p> Evaluation<'p> {
             self.note(Gate::Schema, input.run(|it| &it.schema, || schema::check(input)));
         let matched = input.run(|it| &it.permission, || permission::check(input));
         self.record.grant = matched.as_ref().ok().copied();
-        self.record.verdicts.permission = self.note(Gate::Permission, matched.map(drop));
+        let permitted = matched.and_then(|_| input.run(|it| &it.flows, || flows::check(input)));
+        self.record.verdicts.permission = self.note(Gate::Permission, permitted);
         // Arguments that make no request cannot be sent, whichever gates are off.
         match schema::request_target(input) {
             Ok(target) => self.target = target,
@@ -212,7 +231,7 @@ impl<'p> Evaluation<'p> {
         self.grant = input.action.and_then(|action| action.grants.get(self.record.grant.unwrap_or(0)));
     }
 
-    /// Runs `reference`, `budget` and `approval`, and works out what an allowed call is charged.
+    /// Runs `reference`, `budget` and `approval`, and works out what an allowed call is charged and gains.
     pub fn check_grant(&mut self, input: &GateInput) {
         let grant = self.grant;
         let supported =
@@ -224,6 +243,8 @@ impl<'p> Evaluation<'p> {
         self.record.approval = request;
         self.record.verdicts.approval = self.note(Gate::Approval, approved);
         self.record.charge = self.record.goes_ahead().then(|| budget::charge(input));
+        let labels = input.tool.iter().flat_map(|tool| &tool.labels).filter(|_| self.record.goes_ahead());
+        self.record.labels = labels.filter(|label| !input.matching.task.has_label(label)).cloned().collect();
     }
 
     fn note(&mut self, gate: Gate, result: GateResult) -> Verdict {

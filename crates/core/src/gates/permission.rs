@@ -6,7 +6,7 @@ use crate::policy::Grant;
 use crate::text::{names, shorten};
 use crate::verdict::Reason;
 
-/// Returns the index of the first grant whose `args` match.
+/// Returns the index of the first grant whose `if` holds and whose `args` match.
 pub(super) fn check(input: &GateInput) -> GateResult<usize> {
     let action = || shorten(&input.call.action, 64);
     if input.tool.is_none() {
@@ -14,7 +14,15 @@ pub(super) fn check(input: &GateInput) -> GateResult<usize> {
     }
     let mut reported: Option<(&Grant, Mismatch)> = None;
     for (index, grant) in input.action.iter().flat_map(|action| &action.grants).enumerate() {
-        let Err(mismatch) = grant.args.check_arguments(&input.matching) else { return Ok(index) };
+        let condition = grant.condition.as_ref().map_or(Ok(()), |it| it.check_condition(&input.matching));
+        if condition == Err(NoMatch::Differs) {
+            continue;
+        }
+        let mismatch = match (grant.args.check_arguments(&input.matching), condition) {
+            (Ok(()), Ok(())) => return Ok(index),
+            (Ok(()), Err(cause)) => Mismatch { name: "", kind: MismatchKind::Condition(cause) },
+            (Err(mismatch), _) => mismatch,
+        };
         let might_apply = mismatch.cause() != NoMatch::Differs;
         // A grant that might apply is passed over only if it restricts nothing. Otherwise the outage of a
         // fact would let the call fall through to a laxer grant.
@@ -27,6 +35,10 @@ pub(super) fn check(input: &GateInput) -> GateResult<usize> {
     }
     Err(match reported {
         Some((grant, mismatch)) => objection(&action(), grant, &mismatch),
+        None if input.action.is_some() => Objection::new(
+            Reason::ActionNotAllowed,
+            format!("This task allows `{}` only under a condition, which does not hold.", action()),
+        ),
         None => Objection::new(Reason::ActionNotAllowed, format!("This task does not allow `{}`.", action())),
     })
 }
@@ -34,6 +46,13 @@ pub(super) fn check(input: &GateInput) -> GateResult<usize> {
 fn objection(action: &str, grant: &Grant, mismatch: &Mismatch) -> Objection {
     let (argument, named) = (shorten(mismatch.name, 64), &grant.args.named);
     let message = match mismatch.kind {
+        MismatchKind::Condition(NoMatch::Unchecked(verdict)) => {
+            return Objection::unchecked(verdict, &format!("The condition for `{action}`"));
+        }
+        MismatchKind::Condition(_) => {
+            let message = format!("The condition for `{action}` could not be evaluated.");
+            return Objection::new(Reason::ActionNotAllowed, message);
+        }
         MismatchKind::Value(NoMatch::Unchecked(verdict)) => {
             return Objection::unchecked(verdict, &format!("`{argument}`"));
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    Definition, LoadResult, MATCHER, MatchContext, MatchResult, Matcher, NoMatch, Reads, Scope, Test,
+    Definition, LoadResult, MATCHER, MatchContext, MatchResult, Matcher, NoMatch, Reads, Scope, Sources, Test,
 };
 use crate::yaml::Shape::ListOf;
 use crate::yaml::{SyntaxEntry, entry};
@@ -22,7 +22,12 @@ impl Test for AnyOf {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
         let mut reported = NoMatch::Differs;
         for matcher in &self.0 {
+            let earlier_doubts = context.doubt_count();
             let Err(cause) = matcher.check(value, context) else { return Ok(()) };
+            // One way for a person to let the value pass is enough.
+            if reported == NoMatch::Ask {
+                context.drop_doubts_after(earlier_doubts);
+            }
             // A check that could not be made is no reason to ask a person, so it outweighs `ask`.
             if reported == NoMatch::Differs || (reported == NoMatch::Ask && cause != NoMatch::Differs) {
                 reported = cause;
@@ -45,5 +50,17 @@ impl Test for AnyOf {
 
     fn list_values<'v>(&'v self, context: &'v MatchContext, values: &mut Vec<&'v Value>) -> MatchResult {
         self.0.iter().try_for_each(|matcher| matcher.test.list_values(context, values))
+    }
+
+    fn has_sources(&self) -> bool {
+        self.0.iter().all(|matcher| matcher.test.has_sources())
+    }
+
+    fn list_sources<'v>(&'v self, context: &'v MatchContext, sources: &mut Sources<'v>) -> MatchResult {
+        let listed = self.0.iter().map(|matcher| matcher.test.list_sources(context, sources));
+        listed.fold(Ok(()), |earlier, next| match earlier {
+            Ok(()) | Err(NoMatch::Broken) => next,
+            unchecked => unchecked,
+        })
     }
 }

@@ -15,11 +15,15 @@ use crate::work::{Price, WorkBudget, WorkResult};
 use crate::yaml::{SyntaxEntry, TEXT, entry};
 
 pub(super) static KEYS: [SyntaxEntry; 1] =
-    [entry("cel", TEXT, "makes this CEL expression true, over value, args, params and seen")];
+    [entry("cel", TEXT, "makes this CEL expression true, over value, args, params, seen, prompt and labels")];
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     let Definition { node, text_type, .. } = *definition;
-    let expression = Expression::compile(node, "value", &["args", "params", "seen"])?;
+    let expression =
+        Expression::compile(node, "value", &["args", "params", "seen", "prompt", "labels", "subject"])?;
+    if !scope.has_value && expression.reads("value") {
+        return Err(node.at.problem("an `if` has no `value`").help("read an argument as `args.NAME`"));
+    }
     let mut captures = Vec::new();
     for Input { variable, part } in &expression.inputs {
         match (variable.as_str(), part) {
@@ -52,6 +56,9 @@ struct CallInputs {
     args: Option<CelValue<'static>>,
     params: Option<CelValue<'static>>,
     seen: Option<CelValue<'static>>,
+    prompt: Option<CelValue<'static>>,
+    labels: Option<CelValue<'static>>,
+    subject: Option<CelValue<'static>>,
     cache: EvaluationCache,
 }
 
@@ -68,8 +75,25 @@ impl Cel {
             args: self.variable("args", args.iter(), work)?,
             params: self.variable("params", params, work)?,
             seen: self.expression.reads("seen").then(|| to_map(seen, work)).transpose()?,
+            prompt: self.texts("prompt", context.task.prompts(), work)?,
+            labels: self.texts("labels", context.task.labels(), work)?,
+            subject: self.variable("subject", std::iter::empty(), work)?,
             cache: EvaluationCache::default(),
         })
+    }
+
+    /// Converts a list of texts, if the expression reads that variable.
+    fn texts<'v>(
+        &self,
+        variable: &str,
+        texts: impl Iterator<Item = &'v str>,
+        work: &WorkBudget,
+    ) -> WorkResult<Option<CelValue<'static>>> {
+        if !self.expression.reads(variable) {
+            return Ok(None);
+        }
+        let copies = texts.map(|text| work.spend_on_text(text, Price::COPY).map(|()| Value::from(text)));
+        to_cel(&copies.collect::<WorkResult<Value>>()?, work).map(Some)
     }
 
     /// Converts those fields of a variable that the expression can read.
@@ -94,12 +118,22 @@ impl Test for Cel {
         if context.has_unknown_part(context.args) && self.expression.reads("args") {
             return Err(NoMatch::UNDECIDED);
         }
-        let evaluate = |CallInputs { args, params, seen, cache }: &mut CallInputs| {
-            let value = self.expression.reads("value").then(|| to_cel(value, context.work)).transpose()?;
-            let variables = [("value", &value), ("args", args), ("params", params), ("seen", seen)];
-            let variables = variables.map(|(name, value)| (name, value.as_ref()));
-            require(self.expression.evaluate(&variables, cache, context.work)?.ok_or(NoMatch::Broken)?)
-        };
+        let evaluate =
+            |CallInputs { args, params, seen, prompt, labels, subject, cache }: &mut CallInputs| {
+                let value =
+                    self.expression.reads("value").then(|| to_cel(value, context.work)).transpose()?;
+                let variables = [
+                    ("value", &value),
+                    ("args", args),
+                    ("params", params),
+                    ("seen", seen),
+                    ("prompt", prompt),
+                    ("labels", labels),
+                    ("subject", subject),
+                ];
+                let variables = variables.map(|(name, value)| (name, value.as_ref()));
+                require(self.expression.evaluate(&variables, cache, context.work)?.ok_or(NoMatch::Broken)?)
+            };
         context.cached(self, || self.call_inputs(context), evaluate)
     }
 

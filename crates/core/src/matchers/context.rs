@@ -8,17 +8,20 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{MatchResult, NoMatch, require};
+use super::{MatchResult, NoMatch, ValueInDoubt, require};
+use crate::call::Call;
+use crate::event::MAX_DOUBTS;
 use crate::facts::{Fact, FactReadings};
-use crate::state::{CapturedValues, Gap, TaskState};
+use crate::state::{CapturedPart, CapturedValues, Gap, TaskState};
 use crate::values::list_index::{SHORT_LIST, is_among};
 use crate::values::prose::TextSearch;
-use crate::values::{ListIndex, TextType};
-use crate::work::WorkBudget;
+use crate::values::{List, ListIndex, TextType};
+use crate::work::{Price, WorkBudget};
 use crate::yaml::Named;
 
 pub struct MatchContext<'a> {
     pub task: &'a TaskState,
+    pub action: &'a str,
     pub args: &'a Value,
     /// The call's work budget.
     pub work: &'a WorkBudget,
@@ -35,6 +38,10 @@ pub struct MatchContext<'a> {
     /// The facts with several sources whose agreement has been checked.
     agreed_facts: RefCell<Vec<(Source, Result<&'a Value, NoMatch>)>>,
     text_searches: RefCell<Vec<(Source, TextSearch<'a>)>>,
+    /// The names of the argument and of the fields that lead to the value which is being checked.
+    place: RefCell<Vec<String>>,
+    /// The values that `ask` has left to a person, in the checks that are under way.
+    doubts: RefCell<Vec<ValueInDoubt>>,
 }
 
 /// The address of an input, and the type that it is read as.
@@ -44,7 +51,7 @@ impl<'a> MatchContext<'a> {
     /// `unknown_pointers` holds a JSON Pointer to each part of `args` whose value is unknown.
     pub fn new(
         task: &'a TaskState,
-        args: &'a Value,
+        Call { action, args }: &'a Call,
         unknown_pointers: &[String],
         facts: &'a Named<Fact>,
         readings: &'a FactReadings,
@@ -57,7 +64,7 @@ impl<'a> MatchContext<'a> {
             let around = pointer.match_indices('/').filter_map(|(end, _)| args.pointer(pointer.get(..end)?));
             around_unknown.extend(around.map(ptr::from_ref));
         }
-        let (caches, agreed_facts, text_searches) = Default::default();
+        let (caches, agreed_facts, text_searches, place, doubts) = Default::default();
         Self {
             task,
             args,
@@ -70,7 +77,40 @@ impl<'a> MatchContext<'a> {
             caches,
             agreed_facts,
             text_searches,
+            place,
+            doubts,
+            action,
         }
+    }
+
+    /// Runs a check of the field or the argument of this name.
+    pub(super) fn in_place<T>(&self, name: &str, check: impl FnOnce() -> T) -> T {
+        self.place.borrow_mut().push(name.to_owned());
+        let output = check();
+        self.place.borrow_mut().pop();
+        output
+    }
+
+    pub(super) fn read_place<T>(&self, read: impl FnOnce(&[String]) -> T) -> T {
+        read(&self.place.borrow())
+    }
+
+    pub(super) fn doubt_count(&self) -> usize {
+        self.doubts.borrow().len()
+    }
+
+    pub(super) fn add_doubt(&self, doubt: ValueInDoubt) {
+        if self.doubt_count() < MAX_DOUBTS {
+            self.doubts.borrow_mut().push(doubt);
+        }
+    }
+
+    pub(super) fn drop_doubts_after(&self, count: usize) {
+        self.doubts.borrow_mut().truncate(count);
+    }
+
+    pub(crate) fn take_doubts(&self) -> Vec<ValueInDoubt> {
+        self.doubts.take()
     }
 
     pub fn is_unknown(&self, value: &Value) -> bool {
@@ -114,6 +154,18 @@ impl<'a> MatchContext<'a> {
             Some(captured) if captured.gap == Some(Gap::Unknown) => Err(NoMatch::UNDECIDED),
             _ => Err(NoMatch::Differs),
         }
+    }
+
+    /// Gives `list` what was captured under this name. It fails afterwards if more may have been.
+    pub(super) fn list_captured(
+        &self,
+        name: &str,
+        list: impl FnOnce(&'a CapturedValues) -> MatchResult,
+    ) -> MatchResult {
+        let Some(captured) = self.task.captures.get(name) else { return Ok(()) };
+        self.work.spend_each(captured.list(CapturedPart::All).count(), Price::READ.each)?;
+        list(captured)?;
+        if captured.gap == Some(Gap::Unknown) { Err(NoMatch::UNDECIDED) } else { Ok(()) }
     }
 
     /// The values captured under this name, for a check that depends on what is not among them.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use serde_json::{Map, Value};
 
+use super::ask::{ValueInDoubt, ask_about};
 use super::{
     Definition, LoadResult, MATCHER, MatchContext, MatchResult, Matcher, NoMatch, Reads, Scope, Test,
 };
@@ -53,6 +54,8 @@ pub enum MismatchKind {
     Unnamed,
     Absent,
     Value(NoMatch),
+    /// The fields match, but the grant's `if` could not be checked.
+    Condition(NoMatch),
 }
 
 impl Others {
@@ -63,7 +66,10 @@ impl Others {
 
 impl Mismatch<'_> {
     pub fn cause(&self) -> NoMatch {
-        if let MismatchKind::Value(cause) = self.kind { cause } else { NoMatch::Differs }
+        match self.kind {
+            MismatchKind::Value(cause) | MismatchKind::Condition(cause) => cause,
+            MismatchKind::Unnamed | MismatchKind::Absent => NoMatch::Differs,
+        }
     }
 }
 
@@ -104,30 +110,76 @@ impl Fields {
             let undecided = Mismatch { name: "", kind: MismatchKind::Value(NoMatch::UNDECIDED) };
             return if takes_any { Ok(()) } else { Err(undecided) };
         }
-        let check = |position, matcher: &Matcher, field: &Value| match self.asking.binary_search(&position) {
-            Ok(_) => check_once(matcher, field, context),
-            Err(_) => matcher.check(field, context),
-        };
-        self.check_object(context.args, context, check)
+        let check_asking = |matcher: &Matcher, argument: &Value| check_once(matcher, argument, context).0;
+        self.check_object(context.args, context, check_asking)
             .or_else(|it| if it.cause() == NoMatch::Ask { Ok(()) } else { Err(it) })
     }
 
-    /// The names of the call's arguments that only `ask` matches.
-    pub fn left_to_a_person(&self, context: &MatchContext) -> impl Iterator<Item = &str> {
+    /// Checks the call's arguments for a capture. No word of a person counts here.
+    pub fn check_unaided(&self, context: &MatchContext) -> MatchResult {
+        context.in_place("trusts", || Test::check(self, context.args, context))
+    }
+
+    /// The call's arguments that only `ask` matches, each with the values in it that are in doubt.
+    pub fn left_to_a_person(
+        &self,
+        context: &MatchContext,
+    ) -> impl Iterator<Item = (&str, Vec<ValueInDoubt>)> {
         self.asking.iter().filter_map(|position| {
             let (name, matcher) = self.named.get_index(*position)?;
-            (check_once(matcher, context.args.get(name)?, context) == Err(NoMatch::Ask))
-                .then_some(name.as_str())
+            let argument = context.args.get(name)?;
+            let (result, doubts) = context.in_place(name, || check_once(matcher, argument, context));
+            (result == Err(NoMatch::Ask)).then_some((name.as_str(), doubts))
         })
     }
 
-    /// A field that certainly differs is reported before one that could not be checked. `check` runs a matcher,
-    /// and is also given its position.
+    /// Checks the call's arguments as if every matcher ended in `ask`, with the values in doubt filed under `place`.
+    /// Returns the arguments that are left to a person, or an error if no answer could make the call match.
+    pub fn check_or_ask(
+        &self,
+        place: &str,
+        context: &MatchContext,
+    ) -> Result<Vec<(&str, ValueInDoubt)>, NoMatch> {
+        let object = context.args.as_object().ok_or(NoMatch::UNDECIDED)?;
+        self.check_unnamed(object, context).map_err(|mismatch| mismatch.cause())?;
+        let mut in_doubt = Vec::new();
+        for (name, matcher) in &self.named {
+            let argument = json::member(object, name);
+            let result = context.in_place(place, || {
+                context.in_place(name, || {
+                    let result = matcher.check_if_present(argument, context);
+                    drop(context.take_doubts());
+                    match (result, argument) {
+                        (Ok(()) | Err(NoMatch::UNDECIDED | NoMatch::TOO_LARGE), _) | (_, None) => result,
+                        (_, Some(argument)) => ask_about(argument, None, context),
+                    }
+                })
+            });
+            match result {
+                Err(NoMatch::Ask) => {
+                    in_doubt.extend(context.take_doubts().into_iter().map(|it| (name.as_str(), it)))
+                }
+                other => other?,
+            }
+        }
+        Ok(in_doubt)
+    }
+
+    /// Makes `any` need its field too. Only `optional: true` then lets a field be left out.
+    pub fn require_presence(mut self, entries: &[(MapKey, Node)]) -> Self {
+        for (matcher, (_, node)) in self.named.values_mut().zip(entries) {
+            matcher.optional &= !node.is_word("any");
+        }
+        self
+    }
+
+    /// A field that certainly differs is reported before one that could not be checked. `check_asking` runs the
+    /// matchers that contain `ask`.
     fn check_object<'v>(
         &'v self,
         value: &'v Value,
         context: &MatchContext,
-        check: impl Fn(usize, &Matcher, &Value) -> MatchResult,
+        check_asking: impl Fn(&Matcher, &Value) -> MatchResult,
     ) -> Result<(), Mismatch<'v>> {
         let object = value.as_object().ok_or(Mismatch { name: "", kind: MismatchKind::Absent })?;
         let (mut unchecked, mut present) = (Ok::<_, Mismatch>(()), 0);
@@ -140,7 +192,11 @@ impl Fields {
                 return Err(Mismatch { name, kind: MismatchKind::Absent });
             };
             present += 1;
-            let Err(cause) = check(position, matcher, field) else { continue };
+            let result = match self.asking.binary_search(&position) {
+                Ok(_) => context.in_place(name, || check_asking(matcher, field)),
+                Err(_) => matcher.check(field, context),
+            };
+            let Err(cause) = result else { continue };
             let mismatch = Err(Mismatch { name, kind: MismatchKind::Value(cause) });
             if cause == NoMatch::Differs {
                 return mismatch;
@@ -182,13 +238,19 @@ impl Fields {
 }
 
 /// Checks an argument whose matcher may ask a person. The `approval` gate needs the result again, so it is kept.
-fn check_once(matcher: &Matcher, argument: &Value, context: &MatchContext) -> MatchResult {
-    context.cached(matcher, || Ok(matcher.check(argument, context)), |result: &mut MatchResult| *result)
+fn check_once(
+    matcher: &Matcher,
+    argument: &Value,
+    context: &MatchContext,
+) -> (MatchResult, Vec<ValueInDoubt>) {
+    let check = || Ok((matcher.check(argument, context), context.take_doubts()));
+    let copy = |kept: &mut (MatchResult, Vec<ValueInDoubt>)| Ok(kept.clone());
+    context.cached(matcher, check, copy).unwrap_or_else(|why| (Err(why), Vec::new()))
 }
 
 impl Test for Fields {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
-        self.check_object(value, context, |_, matcher, field| matcher.check(field, context))
+        self.check_object(value, context, |matcher, field| matcher.check(field, context))
             .map_err(|mismatch| mismatch.cause())
     }
 

@@ -6,6 +6,7 @@
 mod bound;
 mod context;
 mod scope;
+mod sources;
 #[cfg(test)]
 mod tests;
 
@@ -13,16 +14,19 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub use self::ask::ValueInDoubt;
 pub use self::bound::Bound;
 pub use self::context::MatchContext;
 pub use self::fields::{Fields, Mismatch, MismatchKind, Others};
+pub use self::rule::{NamedRules, STD_PREFIX};
 use self::scope::Definition;
 pub use self::scope::{Declarations, Scope};
+use self::sources::Sources;
 use crate::values::TextType;
 use crate::verdict::{Reason, Verdict};
 use crate::work::{OutOfSteps, Price};
 use crate::yaml::Shape::{self, Either, Of, Words};
-use crate::yaml::{FLAG, Problem, Syntax, SyntaxEntry, entry};
+use crate::yaml::{FLAG, Position, Problem, Syntax, SyntaxEntry, TEXT, entry};
 
 /// Declares the matchers' modules, and builds the loader's tables and the editor schema from them.
 macro_rules! register {
@@ -51,15 +55,22 @@ register! {
         range,
         schema,
         under,
+        path_part,
         each,
         fields,
         seen,
         within,
+        site,
+        host,
+        named_in,
+        keywords,
+        mentions,
         links,
         without,
         cel,
         any_of,
         all_of,
+        rule,
     ],
 }
 
@@ -70,9 +81,10 @@ type LoadResult = Result<Arc<dyn Test>, Problem>;
 /// What an editor accepts wherever a matcher can stand.
 pub static MATCHER: Shape = Either(&[WORD_SHAPE, Of(&SYNTAX)]);
 /// These keys test nothing themselves. They change how the keys beside them work.
-static MODIFIERS: [SyntaxEntry; 2] = [
+static MODIFIERS: [SyntaxEntry; 3] = [
     entry("as", Words(&["email", "url", "time", "date", "day", "iban", "text"]), "compares by meaning"),
     entry("optional", FLAG, "`true`: it may be absent or null"),
+    entry("description", TEXT, "for people: it completes the sentence \"The value must …\""),
 ];
 
 /// Starting any matcher on one value.
@@ -84,6 +96,10 @@ pub struct Matcher {
     test: Arc<dyn Test>,
     /// Whether the value may be absent or null.
     optional: bool,
+    /// Where the policy, or a file that it includes, has this matcher.
+    pub at: Position,
+    /// The author's own words, in place of those that the matcher would give.
+    description: Option<Arc<str>>,
 }
 
 /// What each kind of matcher implements.
@@ -105,6 +121,21 @@ trait Test: Send + Sync {
 
     fn list_values<'v>(&'v self, _context: &'v MatchContext, _values: &mut Vec<&'v Value>) -> MatchResult {
         Err(NoMatch::Broken)
+    }
+
+    /// Whether this matcher stands for values or texts, which [`Self::list_sources`] can give.
+    fn has_sources(&self) -> bool {
+        self.has_values()
+    }
+
+    /// Adds all that it can. An error says why there may be more.
+    fn list_sources<'v>(&'v self, context: &'v MatchContext, sources: &mut Sources<'v>) -> MatchResult {
+        self.list_values(context, &mut sources.values)
+    }
+
+    /// Whether the value may be absent or null, unless `optional` beside this matcher says otherwise.
+    fn is_optional(&self) -> bool {
+        false
     }
 }
 
@@ -135,7 +166,7 @@ impl NoMatch {
     /// An input that the check needs is unknown.
     pub const UNDECIDED: Self = Self::Unchecked(Verdict::Undecided);
     /// The call's work budget has run out.
-    const TOO_LARGE: Self = Self::Unchecked(Verdict::Refuse(Reason::TooLarge));
+    pub const TOO_LARGE: Self = Self::Unchecked(Verdict::Refuse(Reason::TooLarge));
 }
 
 impl From<OutOfSteps> for NoMatch {
@@ -145,7 +176,31 @@ impl From<OutOfSteps> for NoMatch {
 }
 
 impl Matcher {
-    fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
+    fn new(test: Arc<dyn Test>, at: Position) -> Self {
+        Self { test, optional: false, at, description: None }
+    }
+
+    pub(crate) fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
+        let earlier_doubts = context.doubt_count();
+        let result = self.check_value(value, context);
+        // A part that would have asked is of no interest once the whole has matched or failed.
+        if result != Err(NoMatch::Ask) {
+            context.drop_doubts_after(earlier_doubts);
+        }
+        result
+    }
+
+    /// Checks a value that may be missing.
+    pub(crate) fn check_if_present(&self, value: Option<&Value>, context: &MatchContext) -> MatchResult {
+        value.map_or_else(|| require(self.optional), |value| self.check(value, context))
+    }
+
+    /// Checks a grant's `if`, which looks at no value.
+    pub(crate) fn check_condition(&self, context: &MatchContext) -> MatchResult {
+        self.check(&Value::Bool(true), context)
+    }
+
+    fn check_value(&self, value: &Value, context: &MatchContext) -> MatchResult {
         context.work.spend(CHECK_STEPS)?;
         if self.optional && value.is_null() {
             return Ok(());
@@ -168,7 +223,7 @@ impl Matcher {
 
     /// Completes the sentence "The value must …".
     pub fn describe(&self) -> String {
-        self.test.describe()
+        self.description.as_deref().map_or_else(|| self.test.describe(), str::to_owned)
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{MatchContext, MatchResult, Scope, Test, require};
+use super::{MatchContext, MatchResult, Scope, Sources, Test, require};
 use crate::values::TextType;
 
 pub(super) fn load(_: &mut Scope, text_type: Option<TextType>) -> Arc<dyn Test> {
@@ -20,5 +20,14 @@ impl Test for InPrompt {
 
     fn describe(&self) -> String {
         "stand in the user's messages".to_owned()
+    }
+
+    fn has_sources(&self) -> bool {
+        true
+    }
+
+    fn list_sources<'v>(&'v self, context: &'v MatchContext, sources: &mut Sources<'v>) -> MatchResult {
+        sources.texts.extend(context.task.prompts());
+        Ok(())
     }
 }

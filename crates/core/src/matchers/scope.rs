@@ -1,12 +1,21 @@
 //! Loads the matchers of one grant, and notes which inputs they need.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
-use super::{KEYS, Matcher, SYNTAX, WORDS, all_of, any};
+use super::{KEYS, Matcher, NamedRules, SYNTAX, WORDS, all_of, any};
 use crate::facts::Fact;
 use crate::text::nearest;
 use crate::values::TextType;
 use crate::yaml::{MapKey, Named, Node, NodeKind, Position, Problem, Section};
+
+/// How deeply matchers may lie inside each other, with every named rule written out.
+const MAX_DEPTH: usize = 64;
+/// How many matchers the uses of named rules may add to one policy. Rules that use each other can multiply.
+const MAX_FROM_RULES: usize = 500_000;
+/// The keys that look at no value, which are all that a grant's `if` can have.
+const CONDITION_KEYS: [&str; 7] = ["mentions", "said_in", "cel", "rule", "any_of", "all_of", "description"];
+const CONDITION_HELP: &str = "write `{ mentions: [word] }`, `{ cel: … }` or `{ rule: NAME }`";
 
 /// The names that a policy declares. A name is listed even if its own entry did not load, so that one
 /// mistake is reported once.
@@ -17,6 +26,9 @@ pub struct Declarations<'a> {
     pub captures: Vec<&'a str>,
     /// The captures that are known to have no keys.
     pub unkeyed_captures: Vec<&'a str>,
+    pub rules: NamedRules<'a>,
+    /// How many matchers have been loaded from named rules so far.
+    pub loaded_from_rules: Cell<usize>,
 }
 
 /// What the matchers of one grant may refer to, and what they turned out to need.
@@ -30,6 +42,13 @@ pub struct Scope<'a> {
     pub used_facts: Vec<&'a Fact>,
     /// Whether some matcher is `ask`.
     pub asks: bool,
+    /// This is false inside a grant's `if`.
+    pub(super) has_value: bool,
+    /// This is false while a rule is checked by itself. Its names can be checked only where it is used.
+    checks_names: bool,
+    /// The named rules that are being loaded, from the outermost.
+    pub(super) open_rules: Vec<&'a str>,
+    depth: usize,
 }
 
 /// One key of a matcher, as the policy has it.
@@ -51,7 +70,37 @@ impl<'a> Scope<'a> {
             allows_call_facts: false,
             used_facts: Vec::new(),
             asks: false,
+            has_value: true,
+            checks_names: true,
+            open_rules: Vec::new(),
+            depth: 0,
         }
+    }
+
+    /// Checks the named rules that are not built in, so that a mistake shows even in one that nothing uses.
+    pub fn check_rules(declared: &'a Declarations<'a>) -> impl Iterator<Item = Problem> {
+        let own = declared.rules.by_name.iter().filter(|(_, node)| !declared.rules.is_built_in(node.at));
+        own.filter_map(|(name, node)| {
+            let mut scope = Self { checks_names: false, open_rules: vec![name], ..Self::new(declared, &[]) };
+            scope.matcher(node, None).err()
+        })
+    }
+
+    /// Loads a grant's `if`.
+    pub fn condition(&mut self, node: &Node) -> Result<Matcher, Problem> {
+        self.with_value(false, |scope| scope.matcher(node, None))
+    }
+
+    /// Loads a matcher that stands alone.
+    pub fn value_matcher(&mut self, node: &Node) -> Result<Matcher, Problem> {
+        self.matcher(node, None)
+    }
+
+    pub(super) fn with_value<T>(&mut self, has_value: bool, load: impl FnOnce(&mut Self) -> T) -> T {
+        let before = std::mem::replace(&mut self.has_value, has_value);
+        let output = load(self);
+        self.has_value = before;
+        output
     }
 
     /// Loads the matcher of a field. There `any` also lets the field be left out.
@@ -61,10 +110,24 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn matcher(&mut self, node: &Node, outer: Option<TextType>) -> Result<Matcher, Problem> {
+        let from_rules = &self.declared.loaded_from_rules;
+        from_rules.set(from_rules.get() + usize::from(!self.open_rules.is_empty()));
+        if self.depth == MAX_DEPTH || (from_rules.get() > MAX_FROM_RULES && !self.open_rules.is_empty()) {
+            let limits = format!("at most {MAX_DEPTH} levels and {MAX_FROM_RULES} matchers");
+            return Err(node
+                .at
+                .problem(format!("with its named rules written out, a policy may have {limits}")));
+        }
         match &node.kind {
-            NodeKind::Map(_) => self.mapping(node, outer),
+            NodeKind::Map(_) => {
+                self.depth += 1;
+                let matcher = self.mapping(node, outer);
+                self.depth -= 1;
+                matcher
+            }
+            _ if !self.has_value => Err(node.expected("a condition").help(CONDITION_HELP)),
             NodeKind::Text(word) if let Some((_, load)) = WORDS.iter().find(|(name, _)| name == word) => {
-                Ok(Matcher { test: load(self, outer), optional: false })
+                Ok(Matcher::new(load(self, outer), node.at))
             }
             NodeKind::Text(word) if let Some(near) = nearest(word, WORDS.iter().map(|(name, _)| *name)) => {
                 Err(node.at.problem(format!("`{word}` is not a matcher")).help(format!("try `{near}`")))
@@ -90,10 +153,14 @@ impl<'a> Scope<'a> {
         let own_type = section.read("as", |node| node.choice(&TextType::ALL.map(|it| (it.name(), it))))?;
         let (text_type, mut parts) = (own_type.or(outer), Vec::new());
         for (key, node) in section.entries() {
+            if !self.has_value && !CONDITION_KEYS.contains(&key.name.as_str()) {
+                let problem = key.at.problem(format!("`{}` checks a value, and an `if` has none", key.name));
+                return Err(problem.help(CONDITION_HELP));
+            }
             for (entries, load) in KEYS {
                 if entries.iter().any(|entry| entry.key == key.name && entry.beside.is_none()) {
                     let test = load(self, &Definition { key, node, section, text_type })?;
-                    parts.push(Matcher { test, optional: false });
+                    parts.push(Matcher::new(test, key.at));
                 }
             }
         }
@@ -106,14 +173,23 @@ impl<'a> Scope<'a> {
             [only] => Arc::clone(&only.test),
             _ => Arc::new(all_of::AllOf(parts)),
         };
-        Ok(Matcher { test, optional: section.read("optional", Node::flag)?.unwrap_or(false) })
+        let optional = section.read("optional", Node::flag)?.unwrap_or(test.is_optional());
+        let description = section.read("description", Node::text)?.map(Arc::from);
+        Ok(Matcher { test, optional, at: node.at, description })
     }
 
     pub(super) fn param(&self, at: Position, name: &str) -> Result<String, Problem> {
+        if !self.checks_names {
+            return Ok(name.to_owned());
+        }
         at.resolve(name, "parameter of this task", self.params.iter().copied()).map(str::to_owned)
     }
 
     pub(super) fn capture(&self, at: Position, name: &str) -> Result<String, Problem> {
+        // A built-in rule names every capture that could help it, and a policy has only those that suit its tools.
+        if !self.checks_names || self.declared.rules.is_built_in(at) {
+            return Ok(name.to_owned());
+        }
         at.resolve(name, "trusted field", self.declared.captures.iter().copied()).map(str::to_owned)
     }
 
@@ -127,6 +203,9 @@ impl<'a> Scope<'a> {
 
     /// Checks the name of a fact, and has that fact read before each call is decided.
     pub(super) fn fact(&mut self, node: &Node) -> Result<String, Problem> {
+        if !self.checks_names {
+            return node.text().map(str::to_owned);
+        }
         let name = node.name_in("fact", self.declared.fact_names.iter().copied())?;
         let Some(fact) = self.declared.facts.get(name) else { return Ok(name.to_owned()) };
         let needed_by_fact = |problem: Problem| Problem {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Definition, LoadResult, MatchContext, MatchResult, NoMatch, Scope, Test};
+use super::{Definition, LoadResult, MatchContext, MatchResult, NoMatch, Scope, Sources, Test};
 use crate::digest::Digest;
 use crate::json::canonical_digest;
 use crate::state::{CapturedPart, CapturedValues};
@@ -93,5 +93,13 @@ impl Test for Seen {
             values.extend(list.values());
         }
         Ok(())
+    }
+
+    fn list_sources<'v>(&'v self, context: &'v MatchContext, sources: &mut Sources<'v>) -> MatchResult {
+        let key = self.key(context)?;
+        context.list_captured(&self.name, |captured| {
+            sources.values.extend(captured.list(self.part(captured, key, context)?).values());
+            Ok(())
+        })
     }
 }

@@ -53,7 +53,7 @@ impl Case {
         let propose = |action: &str, args| Proposal::new(Ok(Call { action: action.to_owned(), args }));
         let read = task.decide(context, propose("read", json!({}))).unwrap();
         let body = &|| Some(known.clone());
-        let (result, _) = read.allowed.unwrap().settle(ToolOutcome::Result { is_error: false, body });
+        let (result, _) = read.allowed.unwrap().settle(&task, ToolOutcome::Result { is_error: false, body });
         task.apply(&Event::Call(read.record));
         task.apply(&Event::Result(result));
         let mut proposal = propose("act", json!({"v": value}));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Definition, LoadResult, MatchContext, MatchResult, Scope, Test};
+use super::{Definition, LoadResult, MatchContext, MatchResult, Scope, Sources, Test};
 use crate::state::CapturedPart;
 use crate::values::TextType;
 use crate::yaml::{SyntaxEntry, TEXT, entry};
@@ -33,5 +33,16 @@ impl Test for Within {
 
     fn describe(&self) -> String {
         format!("stand in a text that was captured as `{}`", self.name)
+    }
+
+    fn has_sources(&self) -> bool {
+        true
+    }
+
+    fn list_sources<'v>(&'v self, context: &'v MatchContext, sources: &mut Sources<'v>) -> MatchResult {
+        context.list_captured(&self.name, |captured| {
+            sources.texts.extend(captured.list(CapturedPart::All).values().filter_map(Value::as_str));
+            Ok(())
+        })
     }
 }

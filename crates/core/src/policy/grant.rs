@@ -2,12 +2,13 @@
 
 use super::Extract;
 use crate::event::Meter;
-use crate::matchers::{Bound, Fields};
+use crate::matchers::{Bound, Fields, Matcher};
+use crate::yaml::Position;
 
 pub struct ActionGrants {
-    /// There is at least one grant. The first whose `args` match applies.
+    /// There is at least one grant. The first whose `if` holds and whose `args` match applies.
     pub grants: Vec<Grant>,
-    /// The facts that any of the grants uses, except those that depend on the call's arguments.
+    /// The facts that the grants, the flows and the tool's `trusts` use, except those that depend on the call's arguments.
     pub facts: Vec<String>,
     /// What any of the grants counts, besides the calls themselves.
     pub meters: Vec<Meter>,
@@ -21,6 +22,10 @@ impl ActionGrants {
 }
 
 pub struct Grant {
+    /// Where the policy has this grant.
+    pub at: Position,
+    /// Its `if`.
+    pub condition: Option<Matcher>,
     pub args: Fields,
     pub verify: Fields,
     /// These come from `max_calls` and `max_total`.

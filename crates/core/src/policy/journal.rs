@@ -17,6 +17,7 @@ pub struct JournalSettings {
     pub results: bool,
     pub redact: Vec<JsonSelector>,
     pub retention: Retention,
+    pub omits_origins: bool,
 }
 
 /// When the guard deletes the journal's oldest files. The default keeps them all.

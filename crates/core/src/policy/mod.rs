@@ -3,8 +3,10 @@
 mod captures;
 mod contract;
 mod extract;
+mod flow;
 mod glob_map;
 mod grant;
+mod includes;
 mod journal;
 mod load;
 mod lock;
@@ -14,15 +16,18 @@ mod routes;
 mod syntax;
 mod tool;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::SignedDuration;
 
-pub(crate) use self::captures::{CaptureRule, TrustedFields, capture};
+pub(crate) use self::captures::TrustedFields;
 pub use self::contract::{ContractKind, ReplyContract};
 pub use self::extract::{Extract, ExtractedField};
+pub use self::flow::{Flow, FlowEffect};
 pub use self::glob_map::{Glob, GlobMap};
 pub use self::grant::{ActionGrants, ApprovalRule, BudgetLimit, Grant};
+pub use self::includes::{Includes, ReadFile, STD_RULES};
 pub use self::journal::{JournalSettings, REDACTED, Retention};
 pub use self::lock::{LOCK_VERSION, ToolDefinition, ToolList, ToolLists, parse_lock};
 pub use self::lookup::ListedTool;
@@ -34,7 +39,7 @@ use crate::digest::Digest;
 pub use crate::facts::{
     ColumnType, CsvLayout, DateOrder, DecimalMark, Fact, FactFile, FactFormat, FactOrigin, FactSource,
 };
-pub use crate::matchers::Others;
+pub use crate::matchers::{Matcher, Others};
 pub use crate::route::{Route, Template, TemplatePart, UpstreamRoute};
 pub use crate::values::schema::{FORMATS, NAMING, NESTING, Schema};
 pub use crate::yaml::Named;
@@ -43,13 +48,17 @@ const DEFAULT_MAX_BLOCKED: u64 = 10;
 const DEFAULT_HANDOFF: &str = "I could not finish this task. Please ask a person to take it over.";
 
 pub struct Policy {
-    /// The hash of the file's text, before any variable is expanded.
+    /// The hash of the file's text, before any variable is expanded, and of the texts that it includes.
     pub hash: Digest,
+    /// The files that it includes, in the order in which a position counts them.
+    pub included: Vec<PathBuf>,
     /// The pinned tools, if there is a lock file.
     pub lock: Option<ToolLists>,
     pub tools: GlobMap<Tool>,
     pub routes: RouteTree,
     pub facts: Named<Fact>,
+    /// The flows that apply to every kind of task.
+    pub flows: Vec<Flow>,
     pub tasks: Named<TaskKind>,
     pub unacceptable: Named<UnacceptableEffect>,
     pub limits: Limits,
@@ -65,6 +74,16 @@ impl Policy {
 
     pub fn allowed(&self, kind: &str) -> impl Iterator<Item = &str> {
         self.tasks.get(kind).into_iter().flat_map(|kind| kind.allow.keys().map(String::as_str))
+    }
+
+    /// Returns the flows that apply to a kind of task.
+    pub fn flows_of(&self, kind: &str) -> impl Iterator<Item = &Flow> {
+        self.flows.iter().chain(self.tasks.get(kind).into_iter().flat_map(|kind| &kind.flows))
+    }
+
+    /// Whether a task of this kind keeps an index of its results, to say where a value in doubt came from.
+    pub(crate) fn traces_origins(&self, kind: &str) -> bool {
+        !self.journal.omits_origins && self.tasks.get(kind).is_some_and(|kind| kind.has_doubts)
     }
 
     pub fn reply_contract(&self, kind: &str) -> Option<&ReplyContract> {
@@ -85,6 +104,9 @@ impl Policy {
 pub struct TaskKind {
     pub params: Named<Schema>,
     pub allow: GlobMap<ActionGrants>,
+    pub flows: Vec<Flow>,
+    /// Whether one of its grants or flows can leave a value to a person.
+    pub has_doubts: bool,
     pub done_when: Vec<String>,
     pub max_blocked: Option<u64>,
     pub handoff: Option<String>,

@@ -1,13 +1,22 @@
 //! Every key that a policy may have.
 
 use crate::matchers::MATCHER;
-use crate::yaml::Shape::{self, Any, Either, ListOf, MapOf, Of, Words};
-use crate::yaml::{FLAG, NUMBER, SCHEMA, Syntax, TEXT, WHOLE, entry};
+use crate::yaml::Shape::{self, Any, Either, Like, ListOf, MapOf, Of, Words};
+use crate::yaml::{FLAG, NUMBER, Node, Problem, SCHEMA, Syntax, SyntaxEntry, TEXT, WHOLE, entry};
 
 const SIZE: Shape = Either(&[WHOLE, TEXT]);
 const ANY: Shape = Words(&["any"]);
 static A_CAPTURE: Shape = Either(&[TEXT, Of(&CAPTURE)]);
 static A_LIMIT: Shape = Either(&[NUMBER, Of(&LIMIT)]);
+
+const TEXTS: Shape = Either(&[TEXT, ListOf(&TEXT)]);
+const VERSION: SyntaxEntry = entry("version", WHOLE, "the policy format: `version: 1`");
+const INCLUDE: SyntaxEntry =
+    entry("include", TEXTS, "`std` for the built-in rules, and files whose `rules` to take in");
+
+pub(super) fn check_version(version: &Node) -> Result<(), Problem> {
+    version.whole(1..=1).map(drop).map_err(|_| version.at.problem("this taskgate reads only `version: 1`"))
+}
 
 /// Returns the JSON Schema that editors check a policy against.
 pub fn json_schema() -> serde_json::Value {
@@ -17,7 +26,9 @@ pub fn json_schema() -> serde_json::Value {
 pub(super) static POLICY: Syntax = Syntax::new(
     "policy",
     &[
-        entry("version", WHOLE, "the policy format: `version: 1`"),
+        VERSION,
+        INCLUDE,
+        entry("rules", MapOf(&MATCHER), "named matchers, for `{ rule: NAME }`"),
         entry(
             "upstreams",
             MapOf(&Of(&UPSTREAM)),
@@ -25,6 +36,11 @@ pub(super) static POLICY: Syntax = Syntax::new(
         ),
         entry("tools", MapOf(&Of(&TOOL)), "every action that an agent could propose"),
         entry("facts", MapOf(&Of(&FACT)), "independent records to check values against"),
+        entry(
+            "flows",
+            ListOf(&Of(&FLOW)),
+            "what any task may no longer do freely once it has certain labels",
+        ),
         entry("tasks", MapOf(&Of(&TASK)), "the kinds of task that a host may open"),
         entry("unacceptable", MapOf(&Of(&EFFECT)), "the effects that must not happen, for cases and reports"),
         entry("approvals", Of(&APPROVALS), "how calls wait for a person"),
@@ -33,6 +49,22 @@ pub(super) static POLICY: Syntax = Syntax::new(
     ],
 )
 .with_extensions();
+
+pub(super) static RULES_FILE: Syntax = Syntax::new(
+    "included file",
+    &[VERSION, INCLUDE, entry("rules", MapOf(&MATCHER), "named matchers, for `{ rule: NAME }`")],
+)
+.with_extensions();
+
+pub(super) static FLOW: Syntax = Syntax::new(
+    "flow",
+    &[
+        entry("after", TEXTS, "the labels that the task must have, all of them"),
+        entry("to", TEXTS, "the label or the name of the tools that the flow applies to"),
+        entry("then", Words(&["ask", "refuse"]), "`ask` or `refuse`"),
+        entry("unless", MapOf(&MATCHER), "exempts a call that has all of these arguments, each matching"),
+    ],
+);
 
 pub static UPSTREAM: Syntax = Syntax::new(
     "upstream",
@@ -94,6 +126,7 @@ pub(super) static TOOL: Syntax = Syntax::new(
             MapOf(&Either(&[TEXT, Of(&CAPTURE), ListOf(&A_CAPTURE)])),
             "fields of its results that an outsider cannot write, for `seen` and `within`",
         ),
+        entry("labels", TEXTS, "what a task gains by calling it, and what `flows` know it by"),
         entry("description", TEXT, "what it does, for people"),
     ],
 );
@@ -130,6 +163,7 @@ pub(super) static TASK: Syntax = Syntax::new(
             MapOf(&Either(&[Of(&GRANT), ListOf(&Of(&GRANT))])),
             "a grant, or a list of them, for each action",
         ),
+        entry("flows", ListOf(&Of(&FLOW)), "flows for this kind of task, beside those at the top"),
         entry("done_when", ListOf(&TEXT), "actions that must each complete once with every check passing"),
         entry(
             "max_blocked",
@@ -156,6 +190,11 @@ pub(super) static REPLY: Syntax = Syntax::new(
 pub(super) static GRANT: Syntax = Syntax::new(
     "grant",
     &[
+        entry(
+            "if",
+            Like(&MATCHER),
+            "`{ mentions: [word] }`, `{ cel: … }` or a rule of those; if it is false, the grant is skipped",
+        ),
         entry(
             "args",
             Either(&[ANY, MapOf(&MATCHER)]),
@@ -209,6 +248,7 @@ pub(super) static JOURNAL: Syntax = Syntax::new(
     &[
         entry("results", FLAG, "`true` records each result whole, beside its digest"),
         entry("redact", ListOf(&TEXT), "JSONPaths of the arguments and result fields to hide"),
+        entry("origins", FLAG, "`false` keeps no index of results, so a value in doubt gets no origin"),
         entry("retention", Of(&RETENTION), "when the guard deletes old records (default never)"),
     ],
 );
@@ -244,6 +284,21 @@ pub(super) static CAPTURE: Syntax = Syntax::new(
         entry("each", TEXT, "a JSONPath to the result's records"),
         entry("key", TEXT, "a JSONPath, within a record, to what names it"),
         entry("value", TEXT, "a JSONPath, within a record, to what is captured"),
+        entry("arg", TEXT, "captures this argument of the call, in place of a part of the result"),
+        entry(
+            "when",
+            MapOf(&MATCHER),
+            "a matcher for each JSONPath within a record; only records that match count",
+        ),
+        entry("when_key", Like(&MATCHER), "a matcher for the key under which a record stands in its object"),
+        entry("when_args", MapOf(&MATCHER), "a matcher for each argument; only a call that matches counts"),
+        entry(
+            "find",
+            Words(&["url", "email", "number", "iban"]),
+            "captures the values of this kind in the text",
+        ),
+        entry("pattern", TEXT, "a regular expression; each match, or its first group, is captured"),
+        entry("only_one", FLAG, "`true` captures nothing from a record that gives several different values"),
     ],
 );
 

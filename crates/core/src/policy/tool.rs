@@ -9,6 +9,7 @@ pub struct Tool {
     pub schema: Option<Schema>,
     pub description: Option<String>,
     pub trusts: TrustedFields,
+    pub labels: Vec<String>,
 }
 
 pub struct McpTool {

@@ -13,7 +13,7 @@ use crate::event::CallRecord;
 use crate::facts::FactReading;
 use crate::json::text_length;
 use crate::policy::{Policy, REDACTED};
-use crate::state::SMALL_CALL_BYTES;
+use crate::state::{DOUBT_BYTES, SMALL_CALL_BYTES};
 use crate::text::shorten;
 use crate::verdict::{Gate, Reason, Refusal, Verdict};
 
@@ -28,6 +28,9 @@ const MIN_COUNT_STEP: u64 = 100;
 pub(super) fn size(policy: &Policy, call: &Call, record: &CallRecord) -> u64 {
     let facts = record.facts.0.iter().filter(|reading| depends_on_call(policy, reading));
     let size = text_length(&(call, &record.redacted, facts.collect::<Vec<_>>()));
+    // The origins are left out of this, because no verdict may depend on them.
+    let size =
+        size + record.approval.as_ref().map_or(0, |request| (request.doubts.len() * DOUBT_BYTES) as u64);
     if size > SMALL_CALL_BYTES { size } else { 0 }
 }
 
@@ -39,6 +42,7 @@ impl Session {
             let message = "This task has put too much to a person that nobody has answered.".to_owned();
             record.refusal = Some(Refusal { gate, reason, message });
             record.verdicts.approval = Verdict::Refuse(reason);
+            record.approval.iter_mut().for_each(|request| request.doubts.clear());
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::contents::CaptureInputs;
 use super::{AllowedCall, Session, SessionContext, SessionError, abridge};
 use crate::call::Call;
 use crate::event::CallRecord;
@@ -117,11 +118,16 @@ impl Session {
         };
         let Evaluation { mut record, grant, target, failed_matcher, .. } = evaluation;
         record.facts = proposal.facts;
-        record.redacted = proposal.unknown_arguments;
+        record.redacted = proposal.unknown_arguments.clone();
+        let mut inputs = None;
         if let Ok(call) = proposal.call {
             record.proposal = Some(policy.journal.redact_call(Arc::clone(&call), &mut record.redacted));
             if record.refusal.is_some() {
                 record.size = proposal.size.unwrap_or_else(|| abridge::size(policy, &call, &record));
+            } else if let Some(tool) = tool.filter(|tool| !tool.trusts.is_empty()) {
+                let unknown = &proposal.unknown_arguments;
+                inputs =
+                    Some(Box::new(CaptureInputs::of_call(tool, &call, unknown, &mut record, context.now)));
             }
         }
         self.limit_request(&mut record, context.now);
@@ -130,7 +136,7 @@ impl Session {
         let is_recorded = self.abridge(policy, &mut record);
         let extract = grant.and_then(|grant| grant.extract.as_ref());
         let extract = extract.filter(|it| !enforcement.shadow && (!it.after_block || self.was_blocked()));
-        let allowed = AllowedCall { n: record.n, tool, target, extract, journal: &policy.journal };
+        let allowed = AllowedCall { target, extract, inputs, ..self.allowed_call(context, record.n, tool) };
         let allowed = record.goes_ahead().then_some(allowed);
         Decision { allowed, record, is_recorded, failed_matcher, steps: work.spent() }
     }
@@ -144,11 +150,11 @@ impl Session {
         work: &WorkBudget,
         next: impl FnOnce(&mut Evaluation<'p>, &GateInput<'_, 'p>) -> T,
     ) -> (Evaluation<'p>, T) {
-        let SessionContext { policy, enforcement, now, .. } = context;
+        let SessionContext { policy, enforcement, .. } = context;
         let asks_lock = proposal.lookup.is_none() && proposal.unknown_arguments.is_empty();
         let locked = asks_lock.then(|| policy.look_up_in_lock(call)).flatten();
         let lookup = proposal.lookup.as_ref().or(locked.as_ref());
-        let input = GateInput::new(policy, self, call, proposal, lookup, now, work);
+        let input = GateInput::new(context, self, call, proposal, lookup, work);
         let mut evaluation = Evaluation::start(policy, self, proposal, enforcement);
         if input.has_call_facts() {
             // `facts_needed` checks permission too, and the two checks together must stay within the budget.

@@ -11,6 +11,7 @@
 //! Every other change works in the same way: one function returns an event, and `apply` makes it count.
 
 mod abridge;
+mod contents;
 mod decide;
 mod family;
 mod open;
@@ -34,8 +35,8 @@ pub use self::settle::{AgentResult, AllowedCall, ToolOutcome};
 use crate::call::Call;
 use crate::digest::Digest;
 use crate::event::{
-    ApprovalDecision, CallRecord, CloseRecord, Event, OpenRecord, PromptRecord, ReplyLines, ReplyRecord,
-    ResultRecord,
+    ApprovalDecision, CallRecord, CloseRecord, Event, OpenRecord, PromptRecord, Remember, ReplyLines,
+    ReplyRecord, ResultRecord,
 };
 use crate::json;
 use crate::policy::Policy;
@@ -65,12 +66,29 @@ pub struct SessionContext<'p> {
     /// Whether to give up on a call with [`SessionError::NeedsMoreWork`] after about 200 microseconds' worth of
     /// steps. A quick try that ends in a decision gives exactly the decision of a full one.
     pub quick: bool,
+    /// The key of the hashes in the index of origins. An index that was made under another key finds nothing.
+    pub origin_key: Digest,
 }
 
 impl<'p> SessionContext<'p> {
     /// A context in which every gate is enforced.
     pub fn new(policy: &'p Policy, now: Timestamp) -> Self {
-        Self { policy, enforcement: Enforcement::default(), now, quick: false }
+        Self { policy, enforcement: Enforcement::default(), now, quick: false, origin_key: Digest::default() }
+    }
+}
+
+/// What a person says to a request for approval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ApprovalAnswer {
+    Approve,
+    /// The values that were in doubt also pass in later calls.
+    ApproveAndRemember(Remember),
+    Deny,
+}
+
+impl From<bool> for ApprovalAnswer {
+    fn from(approve: bool) -> Self {
+        if approve { Self::Approve } else { Self::Deny }
     }
 }
 
@@ -143,15 +161,10 @@ impl Session {
         result: &Value,
     ) -> Result<Event, SessionError> {
         self.ensure_open(context.now)?;
-        let call = self.awaiting_report(context.policy, n).ok_or(SessionError::NotReportable)?;
-        let (record, _) = call.settle(ToolOutcome::Result { is_error: !ok, body: &|| Some(result.clone()) });
+        let call = self.awaiting_report(context, n).ok_or(SessionError::NotReportable)?;
+        let (record, _) =
+            call.settle(self, ToolOutcome::Result { is_error: !ok, body: &|| Some(result.clone()) });
         Ok(Event::Report(ResultRecord { digest: Some(Digest::of(result.to_string())), ..record }))
-    }
-
-    /// Call `n`, if the host may still report its result.
-    pub fn awaiting_report<'p>(&self, policy: &'p Policy, n: u64) -> Option<AllowedCall<'p>> {
-        let tool = policy.tools.get(self.reportable(n)?);
-        Some(AllowedCall { n, tool, target: None, extract: None, journal: &policy.journal })
     }
 
     /// The calls that a person can decide now.
@@ -165,9 +178,14 @@ impl Session {
         &self,
         context: SessionContext,
         n: u64,
-        approve: bool,
+        answer: impl Into<ApprovalAnswer>,
         by: Option<&str>,
     ) -> Result<Option<Event>, SessionError> {
+        let (approve, remember) = match answer.into() {
+            ApprovalAnswer::Approve => (true, None),
+            ApprovalAnswer::ApproveAndRemember(remember) => (true, Some(remember)),
+            ApprovalAnswer::Deny => (false, None),
+        };
         if by.is_some_and(|name| name.len() > MAX_APPROVER_NAME) {
             return Err(SessionError::NameTooLong);
         }
@@ -177,12 +195,13 @@ impl Session {
                 n,
                 key,
                 approve,
+                remember,
                 by: by.map(str::to_owned),
                 expires_at,
             })));
         }
         match self.approvals.decisions().find(|decision| decision.n == n) {
-            Some(earlier) if earlier.approve == approve => Ok(None),
+            Some(earlier) if earlier.approve == approve && earlier.remember == remember => Ok(None),
             Some(_) => Err(SessionError::AlreadyDecided),
             None => Err(SessionError::NoApproval),
         }

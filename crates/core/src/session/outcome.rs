@@ -20,6 +20,8 @@ pub struct TaskOutcome {
     pub replies: ReplyCounts,
     #[serde(flatten)]
     pub executed: ExecutedCounts,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
     /// Whether the host said at the close that the task was done.
     #[serde(skip)]
     pub reported: Option<bool>,
@@ -45,6 +47,7 @@ impl Session {
             calls: self.call_counts(),
             replies: self.replies,
             executed: self.executed,
+            labels: self.labels().map(str::to_owned).collect(),
             reported: self.closed.as_ref().and_then(|closed| closed.completed),
             handoff: self.handoff(policy),
         }

@@ -2,8 +2,11 @@
 
 use serde_json::Value;
 
+use super::contents::CaptureInputs;
+use crate::digest::Digest;
 use crate::event::{CallOutcome, ResultRecord};
-use crate::policy::{Extract, JournalSettings, Tool, capture};
+use crate::policy::{Extract, Policy, Tool};
+use crate::state::TaskState;
 
 /// A call that the gates allowed, with the rules of the policy that apply to its result.
 pub struct AllowedCall<'p> {
@@ -13,7 +16,11 @@ pub struct AllowedCall<'p> {
     /// The path and query of the tool's HTTP request, built from the checked arguments.
     pub target: Option<String>,
     pub extract: Option<&'p Extract>,
-    pub(super) journal: &'p JournalSettings,
+    pub(super) policy: &'p Policy,
+    /// This is set if the tool has `trusts`.
+    pub(super) inputs: Option<Box<CaptureInputs>>,
+    /// This is set if the task keeps an index of its results.
+    pub(super) origin_key: Option<Digest>,
 }
 
 /// What came of an allowed call. A `body` is asked for only if a rule has to read it.
@@ -51,8 +58,9 @@ pub enum AgentResult {
 }
 
 impl AllowedCall<'_> {
-    /// Returns the record that ends the call. Applying it is what refunds a call that did not run.
-    pub fn settle(&self, outcome: ToolOutcome) -> (ResultRecord, AgentResult) {
+    /// Returns the record that ends the call. Applying it is what refunds a call that did not run. The
+    /// conditions in the tool's `trusts` read `task`.
+    pub fn settle(&self, task: &TaskState, outcome: ToolOutcome) -> (ResultRecord, AgentResult) {
         let completed = ResultRecord::new(self.n, CallOutcome::Completed, true);
         let unanswered =
             |outcome, ran, why| (ResultRecord::new(self.n, outcome, ran).because(why), AgentResult::Nothing);
@@ -67,38 +75,47 @@ impl AllowedCall<'_> {
             ToolOutcome::Lost(why) => unanswered(CallOutcome::Unknown, true, why),
             ToolOutcome::Http { status, body } => {
                 let error = (status / 100 != 2).then(|| format!("the tool answered HTTP {status}"));
-                self.answered(Some(status), body, error)
+                self.answered(task, Some(status), body, error)
             }
             ToolOutcome::Result { is_error, body } => {
-                self.answered(None, body, is_error.then(|| "the tool reported an error".to_owned()))
+                self.answered(task, None, body, is_error.then(|| "the tool reported an error".to_owned()))
             }
-            ToolOutcome::McpError { status } => {
-                self.answered(status, &|| None, Some("the tool's server answered with an error".to_owned()))
-            }
+            ToolOutcome::McpError { status } => self.answered(
+                task,
+                status,
+                &|| None,
+                Some("the tool's server answered with an error".to_owned()),
+            ),
         }
     }
 
     /// Whether some rule needs the body of the result.
     pub fn reads_result(&self) -> bool {
-        self.journal.results
+        self.policy.journal.results
             || self.extract.is_some()
             || self.tool.is_some_and(|tool| !tool.trusts.is_empty())
     }
 
+    /// Whether the body is of use to the index of origins. No rule needs it for that, so it may be left unread.
+    pub fn indexes_result(&self) -> bool {
+        self.origin_key.is_some()
+    }
+
     /// The names under which this call's result is captured.
     pub fn capture_names(&self) -> Vec<String> {
-        self.tool.iter().flat_map(|tool| tool.trusts.keys().cloned()).collect()
+        self.tool.iter().flat_map(|tool| tool.trusts.rules.keys().cloned()).collect()
     }
 
     fn answered(
         &self,
+        task: &TaskState,
         status: Option<u16>,
         body: &dyn Fn() -> Option<Value>,
         error: Option<String>,
     ) -> (ResultRecord, AgentResult) {
-        let trusts =
-            self.tool.map(|tool| &tool.trusts).filter(|trusts| error.is_none() && !trusts.is_empty());
-        let body = (self.journal.results || self.extract.is_some() || trusts.is_some()).then(body).flatten();
+        let captures = error.is_none() && self.tool.is_some_and(|tool| !tool.trusts.is_empty());
+        let is_needed = self.policy.journal.results || self.extract.is_some() || captures;
+        let body = (is_needed || self.indexes_result()).then(body).flatten();
         let (error, for_agent) = match (error, self.extract) {
             (error, None) => (error, AgentResult::Whole),
             // The text of an error is prose like any other, and `extract` keeps prose from the agent.
@@ -112,17 +129,24 @@ impl AllowedCall<'_> {
             },
         };
         let outcome = if error.is_none() { CallOutcome::Completed } else { CallOutcome::Failed };
-        let record = ResultRecord {
+        let mut record = ResultRecord {
             status,
             error,
             result: body
                 .as_ref()
-                .filter(|_| self.journal.results)
-                .map(|body| self.journal.redact_result(body).into()),
-            captured: trusts.map(|trusts| capture(trusts, body.as_ref())).unwrap_or_default(),
+                .filter(|_| self.policy.journal.results)
+                .map(|body| self.policy.journal.redact_result(body).into()),
+            fingerprints: body
+                .as_ref()
+                .zip(self.origin_key)
+                .map(|(body, key)| self.fingerprints(task, body, key))
+                .unwrap_or_default(),
             // A 4xx status says that the tool turned the call down without acting on it.
             ..ResultRecord::new(self.n, outcome, status.is_none_or(|status| status / 100 != 4))
         };
+        if captures {
+            self.capture(task, body.as_ref(), &mut record);
+        }
         (record, for_agent)
     }
 }

@@ -1,6 +1,6 @@
 //! One task's calls that wait for a person, and what people have decided.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use jiff::Timestamp;
 
 use crate::call::Call;
@@ -17,6 +17,8 @@ const MAX_UNANSWERED_BYTES: u64 = 32 << 20;
 const MIN_REQUEST_BYTES: u64 = 4 << 10;
 /// About how much memory a request or a decision takes, apart from its text.
 const ENTRY_MEMORY: usize = 512;
+/// About how much a value in doubt takes, in memory or in a record.
+pub const DOUBT_BYTES: usize = 200;
 
 #[derive(Clone, Debug, Default)]
 pub struct Approvals {
@@ -24,6 +26,8 @@ pub struct Approvals {
     decisions: IndexMap<Digest, ApprovalDecision>,
     /// Pairs of a call's digest and the key that it was recorded under, where the two differ.
     aliases: Vec<(Digest, Digest)>,
+    /// The [keys](crate::event::Doubt::key) of the values that a person has vouched for.
+    remembered: IndexSet<Digest>,
     /// The sizes of the requests that wait, and of those that expired.
     unanswered_bytes: u64,
     /// The memory that the text in `requests` takes.
@@ -47,7 +51,10 @@ impl PendingApproval {
     }
 
     fn text_bytes(&self) -> usize {
-        self.action.len() + self.args.as_str().len() + self.request.why.len()
+        self.action.len()
+            + self.args.as_str().len()
+            + self.request.why.len()
+            + self.request.doubts.len() * DOUBT_BYTES
     }
 }
 
@@ -77,6 +84,11 @@ impl Approvals {
     }
 
     pub(super) fn apply_decision(&mut self, decision: &ApprovalDecision) {
+        if let Some(pending) =
+            self.requests.get(&decision.key).filter(|_| decision.approve && decision.remember.is_some())
+        {
+            self.remembered.extend(pending.request.doubts.iter().filter_map(|doubt| doubt.key));
+        }
         self.remove_request(decision.key);
         self.decisions.insert(decision.key, decision.clone());
     }
@@ -109,6 +121,7 @@ impl Approvals {
             self.text_bytes -= expired.text_bytes();
             (expired.action, expired.request.why, expired.args) =
                 (String::new(), String::new(), nothing.clone());
+            expired.request.doubts = Vec::new();
             self.text_bytes += expired.text_bytes();
             // It must stay expired even if the clock is set back.
             expired.request.expires_at = Timestamp::UNIX_EPOCH;
@@ -123,7 +136,17 @@ impl Approvals {
     }
 
     pub(super) fn memory(&self) -> usize {
-        self.text_bytes + (self.requests.len() + self.decisions.len() + self.aliases.len()) * ENTRY_MEMORY
+        self.text_bytes
+            + (self.requests.len() + self.decisions.len() + self.aliases.len()) * ENTRY_MEMORY
+            + self.remembered.len() * DOUBT_BYTES
+    }
+
+    pub(crate) fn remembers(&self, key: Digest) -> bool {
+        self.remembered.contains(&key)
+    }
+
+    pub(crate) fn remembers_any(&self) -> bool {
+        !self.remembered.is_empty()
     }
 
     /// The key under which this call, or an equal one, is known. A stored key may be

@@ -5,6 +5,7 @@ mod approvals;
 mod captures;
 mod idempotency;
 mod model_calls;
+mod origins;
 mod spending;
 
 use std::collections::VecDeque;
@@ -17,18 +18,21 @@ use serde::Serialize;
 use self::allowance::RecordAllowance;
 pub use self::allowance::SMALL_CALL_BYTES;
 use self::approvals::Approvals;
-pub use self::approvals::PendingApproval;
+pub use self::approvals::{DOUBT_BYTES, PendingApproval};
 use self::captures::Captures;
 pub use self::captures::{CaptureSize, CapturedPart, CapturedValues, Gap};
 use self::idempotency::IdempotencyKeys;
 pub use self::idempotency::{KeyStatus, MAX_IDEMPOTENCY_KEYS};
 use self::model_calls::ModelCalls;
+pub(crate) use self::origins::Fingerprinter;
+use self::origins::OriginIndex;
 use self::spending::Spending;
 use crate::call::Call;
 use crate::event::{
     CallOutcome, CallRecord, Charge, CloseRecord, Event, IdempotencyKey, OpenRecord, ReplyCounts,
     ResultRecord,
 };
+use crate::json::{SharedJson, heap_size};
 use crate::verdict::{Reason, Verdict, Verdicts};
 
 /// How many calls of tools with no upstream stay open to the host's report.
@@ -50,6 +54,9 @@ pub struct TaskState {
     pub(crate) contradicted: bool,
     pub(crate) captures: Captures,
     pub(crate) model_calls: ModelCalls,
+    /// This is made when it is first needed, as many kinds of task never ask about a value.
+    pub(crate) origins: Option<Box<OriginIndex>>,
+    labels: Vec<String>,
     pub(crate) allowance: RecordAllowance,
     /// The refusals that this process has counted and no record holds yet. No verdict depends on them.
     pub(crate) unrecorded: u64,
@@ -79,6 +86,7 @@ struct RunningCall {
     action: String,
     charge: Option<Charge>,
     verdicts: Verdicts,
+    kept_args: Option<SharedJson>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -112,6 +120,8 @@ impl TaskState {
             contradicted: false,
             captures: Captures::default(),
             model_calls: ModelCalls::default(),
+            origins: None,
+            labels: Vec::new(),
             allowance: RecordAllowance::default(),
             unrecorded: 0,
             actions_memory: 0,
@@ -182,7 +192,19 @@ impl TaskState {
             }
             self.calls.pending += 1;
             let (action, charge) = (call.action.clone(), record.charge.clone());
-            self.in_flight.push(RunningCall { n: record.n, action, charge, verdicts: record.verdicts });
+            let kept_args = record.kept_args.clone();
+            self.in_flight.push(RunningCall {
+                n: record.n,
+                action,
+                charge,
+                verdicts: record.verdicts,
+                kept_args,
+            });
+            for label in &record.labels {
+                if !self.has_label(label) {
+                    self.labels.push(label.clone());
+                }
+            }
         }
     }
 
@@ -210,7 +232,7 @@ impl TaskState {
             used.done += u64::from(result.outcome == CallOutcome::Completed && verdicts.all_pass());
             call.charge.iter().filter(|_| !result.ran).for_each(|charge| used.spending.refund(charge));
         }
-        self.captures.apply_result(result);
+        self.apply_contents(result, &call.action);
         self.keys.iter_mut().for_each(|keys| keys.apply_result(result));
         if result.local {
             self.reportable.drain(..self.reportable.len().saturating_sub(MAX_REPORTABLE - 1));
@@ -222,7 +244,7 @@ impl TaskState {
     fn apply_report(&mut self, report: &ResultRecord) {
         let at = self.reportable.iter().position(|call| call.n == report.n);
         let Some(call) = at.and_then(|at| self.reportable.remove(at)) else { return };
-        self.captures.apply_result(report);
+        self.apply_contents(report, &call.action);
         if report.outcome != CallOutcome::Completed {
             self.calls.completed = self.calls.completed.saturating_sub(1);
             self.calls.failed += 1;
@@ -232,9 +254,26 @@ impl TaskState {
         }
     }
 
-    /// The action of call `n`, if the host may report its result.
-    pub fn reportable(&self, n: u64) -> Option<&str> {
-        self.reportable.iter().find(|call| call.n == n).map(|call| call.action.as_str())
+    fn apply_contents(&mut self, result: &ResultRecord, action: &str) {
+        self.captures.apply_result(result);
+        if !result.fingerprints.is_empty() {
+            self.origins.get_or_insert_default().add(result.n, action, &result.fingerprints);
+        }
+    }
+
+    /// The action and the [kept arguments](CallRecord::kept_args) of call `n`, if the host may report its result.
+    pub fn reportable(&self, n: u64) -> Option<(&str, Option<&SharedJson>)> {
+        let call = self.reportable.iter().find(|call| call.n == n)?;
+        Some((&call.action, call.kept_args.as_ref()))
+    }
+
+    /// The labels that the task has gained, in the order in which it gained them.
+    pub fn labels(&self) -> impl Iterator<Item = &str> {
+        self.labels.iter().map(String::as_str)
+    }
+
+    pub fn has_label(&self, label: &str) -> bool {
+        self.labels().any(|own| own == label)
     }
 
     /// An estimate of the bytes that the task's captures hold on the heap.
@@ -267,6 +306,13 @@ impl TaskState {
             + self.keys.as_ref().map_or(0, |keys| keys.memory())
             + self.model_calls.id_count() * ENTRY_MEMORY
             + self.actions_memory
+            + self.origins.as_ref().map_or(0, |origins| origins.memory())
+            + self
+                .reportable
+                .iter()
+                .filter_map(|call| call.kept_args.as_deref())
+                .map(heap_size)
+                .sum::<usize>()
     }
 
     pub fn was_blocked(&self) -> bool {

@@ -50,7 +50,7 @@ impl World {
         let opened =
             serde_json::from_value::<TaskRequest>(self.request(0)).unwrap().open(policy, now).unwrap();
         let mut driver = SessionDriver {
-            context: SessionContext { policy, enforcement, now, quick: false },
+            context: SessionContext { enforcement, ..SessionContext::new(policy, now) },
             task: Session::new(opened.clone(), now),
             events: vec![TimedEvent { step: 0, at: now, event: Event::Open(opened) }],
             step: 0,
@@ -155,14 +155,17 @@ impl SessionDriver<'_> {
             ToolBehavior::Succeeds(body) | ToolBehavior::Fails(body) => Some(body.clone()),
             _ => None,
         };
-        let (record, for_agent) = allowed.settle(match tool {
-            _ if call.action == "note" => ToolOutcome::RunByCaller,
-            ToolBehavior::Succeeds(_) => ToolOutcome::Http { status: 200, body: &body },
-            ToolBehavior::Rejects => ToolOutcome::Http { status: 409, body: &body },
-            ToolBehavior::Fails(_) => ToolOutcome::Http { status: 500, body: &body },
-            ToolBehavior::HangsUp => ToolOutcome::Lost("the tool hung up"),
-            ToolBehavior::Unreachable => ToolOutcome::NeverSent("the tool could not be reached"),
-        });
+        let (record, for_agent) = allowed.settle(
+            &self.task,
+            match tool {
+                _ if call.action == "note" => ToolOutcome::RunByCaller,
+                ToolBehavior::Succeeds(_) => ToolOutcome::Http { status: 200, body: &body },
+                ToolBehavior::Rejects => ToolOutcome::Http { status: 409, body: &body },
+                ToolBehavior::Fails(_) => ToolOutcome::Http { status: 500, body: &body },
+                ToolBehavior::HangsUp => ToolOutcome::Lost("the tool hung up"),
+                ToolBehavior::Unreachable => ToolOutcome::NeverSent("the tool could not be reached"),
+            },
+        );
         let verdict = match (record.outcome, for_agent) {
             (CallOutcome::Completed, AgentResult::Value(result)) => {
                 json!({"outcome": "completed", "result": result})

@@ -4,9 +4,10 @@ pub mod expression;
 mod hash_index;
 pub mod list_index;
 pub mod paths;
-mod pattern_cost;
+pub mod pattern_cost;
 pub mod prose;
 pub mod schema;
+pub mod sites;
 mod text_type;
 
 pub use list_index::{List, ListIndex};

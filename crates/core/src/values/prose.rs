@@ -1,17 +1,23 @@
-//! Finds values inside free text, for `prompt`, `within`, `links` and `without`. Each search takes time in
+//! Finds values inside free text, for the matchers and for `find`. Each search takes time in
 //! proportion to its input, however many values are looked for.
 
 mod dates;
 mod edges;
+mod find;
+mod keywords;
 mod links;
 mod normalized;
+mod people;
 mod search;
 mod secrets;
 mod spellings;
 mod stand_ins;
 mod words;
 
+pub use find::{ValueKind, find_values};
+pub use keywords::Keywords;
 pub use links::links;
+pub use people::People;
 use regex::Regex;
 pub use search::TextSearch;
 pub use secrets::Secrets;

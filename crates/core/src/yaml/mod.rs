@@ -5,7 +5,7 @@ mod problem;
 mod section;
 
 pub use node::{MapKey, Node, NodeKind, value};
-pub use problem::{Position, Problem, Problems};
+pub use problem::{Position, Problem, Problems, SourceFile};
 pub use section::{
     FLAG, NUMBER, SCHEMA, Section, Shape, Syntax, SyntaxEntry, TEXT, WHOLE, entry, json_schema,
 };

@@ -77,6 +77,24 @@ impl Node {
         parse(text)
     }
 
+    /// Marks every position in the tree as lying in this included file.
+    pub fn set_file(&mut self, file: usize) {
+        self.at.file = file;
+        match &mut self.kind {
+            NodeKind::List(items) => items.iter_mut().for_each(|item| item.set_file(file)),
+            NodeKind::Map(entries) => entries.iter_mut().for_each(|(key, node)| {
+                key.at.file = file;
+                node.set_file(file);
+            }),
+            _ => {}
+        }
+    }
+
+    /// Returns the items of a list. Anything else is taken as a list of one.
+    pub fn items(&self) -> &[Node] {
+        self.list().unwrap_or(std::slice::from_ref(self))
+    }
+
     pub fn expected(&self, what: &str) -> Problem {
         let found = match self.kind {
             NodeKind::Null => "nothing",

@@ -10,6 +10,8 @@ use crate::text::visible;
 /// A place in a text. Line 0 means the file as a whole.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
+    /// This is 0 for the file that was asked for. The files that it includes are counted from 1.
+    pub file: usize,
     pub line: u64,
     pub column: u64,
     /// The length of the value in bytes, or 0 if it is not known.
@@ -25,7 +27,7 @@ impl Position {
 impl From<serde_saphyr::Location> for Position {
     fn from(location: serde_saphyr::Location) -> Self {
         let len = location.span().byte_len().and_then(|bytes| usize::try_from(bytes).ok());
-        Self { line: location.line(), column: location.column(), len: len.unwrap_or(0) }
+        Self { file: 0, line: location.line(), column: location.column(), len: len.unwrap_or(0) }
     }
 }
 
@@ -42,21 +44,33 @@ impl Problem {
     }
 }
 
-/// The problems of one file. `Display` is the form for logs: it gives one line for each problem and
-/// quotes nothing from the file, which may hold a secret.
+/// A text, and the name that messages give it.
+#[derive(Clone, Debug)]
+pub struct SourceFile {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+/// The problems of one file and of the files that it includes. `Display` is the form for logs: it gives one
+/// line for each problem and quotes nothing from the file, which may hold a secret.
 #[derive(Debug)]
 pub struct Problems {
-    path: PathBuf,
-    text: String,
+    files: Vec<SourceFile>,
     pub list: Vec<Problem>,
 }
 
 impl Problems {
     pub fn new(path: &Path, text: &str, mut list: Vec<Problem>) -> Self {
-        // A problem inside a YAML anchor is found again at each use of the anchor.
+        // A problem inside a YAML anchor or a named rule is found again at each use.
         list.sort();
         list.dedup();
-        Self { path: path.to_owned(), text: text.to_owned(), list }
+        Self { files: vec![SourceFile { path: path.to_owned(), text: text.to_owned() }], list }
+    }
+
+    /// Adds the files that [`Position::file`] counts.
+    pub fn with_included(mut self, files: impl IntoIterator<Item = SourceFile>) -> Self {
+        self.files.extend(files);
+        self
     }
 
     /// Shows each problem with its line of the file, for a person at a terminal.
@@ -68,7 +82,7 @@ impl Problems {
     /// Returns the line at this position, with the value underlined. The lines around it are left out,
     /// because they may hold a secret.
     fn excerpt(&self, at: Position) -> Option<String> {
-        let lines = self.text.lines().flat_map(|line| line.split('\r'));
+        let lines = self.files.get(at.file)?.text.lines().flat_map(|line| line.split('\r'));
         let (line, _) = lines.zip(1..).find(|(_, number)| *number == at.line)?;
         let start = line.char_indices().zip(1..).find(|(_, column)| *column >= at.column);
         let (before, rest) = line.split_at(start.map_or(line.len(), |((offset, _), _)| offset));
@@ -84,7 +98,8 @@ impl Problems {
     fn line(&self, Problem { at, message, help }: &Problem) -> String {
         let place = if at.line == 0 { String::new() } else { format!(":{}:{}", at.line, at.column) };
         let help = help.as_ref().map_or(String::new(), |help| format!("; {help}"));
-        visible(&format!("{}{place}: {message}{help}", self.path.display())).into_owned()
+        let path = self.files.get(at.file).map_or(Path::new(""), |file| &file.path);
+        visible(&format!("{}{place}: {message}{help}", path.display())).into_owned()
     }
 }
 
@@ -101,7 +116,7 @@ mod tests {
     use super::*;
 
     fn excerpt(text: &str, column: u64, value: &str) -> String {
-        let at = Position { line: 2, column, len: value.len() };
+        let at = Position { file: 0, line: 2, column, len: value.len() };
         Problems::new(Path::new("p.yaml"), text, Vec::new()).excerpt(at).unwrap()
     }
 

@@ -3,30 +3,45 @@
 mod budgets;
 mod captures;
 mod facts;
+mod flows;
 mod replies;
 mod tasks;
 mod tools;
 
 use std::path::Path;
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 
 use self::tools::ToolNames;
 use super::{
-    CaptureRule, GlobMap, JournalSettings, Limits, Named, Policy, Retention, Route, RouteTree, ToolLists,
-    UnacceptableEffect, UpstreamRoute, syntax,
+    Fact, GlobMap, Includes, JournalSettings, Limits, Named, Policy, Retention, Route, RouteTree, Tool,
+    ToolLists, UnacceptableEffect, UpstreamRoute, syntax,
 };
 use crate::digest::Digest;
 use crate::json::MAX_DEPTH;
-use crate::matchers::Declarations;
+use crate::matchers::{Declarations, NamedRules, Scope};
 use crate::yaml::{MapKey, Node, NodeKind, Problem, Section};
 
 impl Policy {
+    /// As [`Self::parse_with`], for a text that includes no file other than `std`.
+    pub fn parse(text: &str, root: &Node, folder: &Path, listings: &ToolLists) -> Result<Self, Vec<Problem>> {
+        let mut includes = Includes::default();
+        let no_files = &mut |_: &Path| Err("no file can be read here".to_owned());
+        includes.read(root, folder, no_files).map_err(|problem| vec![problem])?;
+        Self::parse_with(text, root, &includes, folder, listings)
+    }
+
     /// Checks a policy's text. Relative paths start at `folder`, and the names of MCP tools are checked
     /// against `listings`. The addresses and credentials under `upstreams` are left to the caller.
-    pub fn parse(text: &str, root: &Node, folder: &Path, listings: &ToolLists) -> Result<Self, Vec<Problem>> {
+    pub fn parse_with(
+        text: &str,
+        root: &Node,
+        includes: &Includes,
+        folder: &Path,
+        listings: &ToolLists,
+    ) -> Result<Self, Vec<Problem>> {
         let mut problems = Vec::new();
-        match policy(root, Digest::of(text), folder, listings, &mut problems) {
+        match policy(root, includes.hash(text), includes, folder, listings, &mut problems) {
             Ok(policy) if problems.is_empty() => Ok(policy),
             policy => Err(problems.into_iter().chain(policy.err()).collect()),
         }
@@ -67,39 +82,40 @@ impl<'a> DeclaredEntries<'a> {
 fn policy(
     root: &Node,
     hash: Digest,
+    includes: &Includes,
     folder: &Path,
     listings: &ToolLists,
     problems: &mut Vec<Problem>,
 ) -> Result<Policy, Problem> {
     let top = syntax::POLICY.read(root)?;
-    let version = top.require("version")?;
-    if version.whole(1..=1).is_err() {
-        return Err(version.at.problem("this taskgate reads only `version: 1`"));
-    }
+    syntax::check_version(top.require("version")?)?;
     let declared = |name| top.map(name).map(DeclaredEntries);
     let (upstream_names, tool_names, fact_names) =
         (declared("upstreams")?, declared("tools")?, declared("facts")?);
 
-    let tools =
-        GlobMap::new(tool_names.load(problems, |key, node| tools::tool(key, node, upstream_names, listings)));
+    let facts = fact_names.load(problems, |key, node| facts::fact(key, node, upstream_names, folder));
+    let task_names = declared("tasks")?;
+    let declarations = declarations(tool_names, fact_names, &facts, includes.rules(root)?);
+    problems.extend(Scope::check_rules(&declarations));
+    // A tool and a flow at the top serve every kind of task, so they may name a parameter of any.
+    let params = task_names.0.iter().filter_map(|(_, task)| task.get("params")?.entries().ok()).flatten();
+    let params: Vec<_> = params.map(|(key, _)| key.name.as_str()).collect();
+    let shared_scope = || Scope::new(&declarations, &params);
+
+    let tools = GlobMap::new(tool_names.load(problems, |key, node| {
+        let tool = tools::tool(key, node, upstream_names, listings)?;
+        let Some(trusts) = node.get("trusts") else { return Ok(tool) };
+        let schema = tools::schema_of(&key.name, &tool, listings);
+        Ok(Tool { trusts: captures::trusts(trusts, &tool, schema, shared_scope())?, ..tool })
+    }));
     let tool_index = ToolNames { declared: tool_names, tools: &tools, listings };
     problems.append(&mut tool_index.clashes());
-    let facts = fact_names.load(problems, |key, node| facts::fact(key, node, upstream_names, folder));
-    let trusted = tool_names.0.iter().filter_map(|(_, tool)| tool.get("trusts")?.entries().ok());
-    let captures: IndexSet<_> = trusted.flatten().map(|(key, _)| key.name.as_str()).collect();
-    let has_no_keys = |name: &&str| {
-        let mut rules = tools.values().filter_map(|tool| tool.trusts.get(*name)).flatten().peekable();
-        rules.peek().is_some() && !rules.any(|rule| matches!(rule, CaptureRule::Keyed { .. }))
-    };
-    let declarations = Declarations {
-        fact_names: fact_names.names().collect(),
-        facts: &facts,
-        unkeyed_captures: captures.iter().copied().filter(has_no_keys).collect(),
-        captures: captures.into_iter().collect(),
-    };
+    let flows = top.list("flows")?.iter().map(|node| flows::flow(node, &tool_index, shared_scope()));
+    let flows: Vec<_> =
+        flows.filter_map(|flow| flow.map_err(|problem| problems.push(problem)).ok()).collect();
     let mut in_grants = Vec::new();
-    let tasks = declared("tasks")?
-        .load(problems, |_, node| tasks::task(node, &tool_index, &declarations, &mut in_grants));
+    let tasks = task_names
+        .load(problems, |_, node| tasks::task(node, &tool_index, &declarations, &flows, &mut in_grants));
     problems.append(&mut in_grants);
     let unacceptable = declared("unacceptable")?.load(problems, |_, node| effect(node, &tool_index));
 
@@ -110,7 +126,9 @@ fn policy(
     Ok(Policy {
         routes: RouteTree::of(&tools),
         hash,
+        included: includes.files.iter().map(|file| file.path.clone()).collect(),
         lock: None,
+        flows,
         tools,
         facts,
         tasks,
@@ -119,6 +137,30 @@ fn policy(
         approvals,
         journal,
     })
+}
+
+fn declarations<'a>(
+    tools: DeclaredEntries<'a>,
+    fact_names: DeclaredEntries<'a>,
+    facts: &'a Named<Fact>,
+    rules: NamedRules<'a>,
+) -> Declarations<'a> {
+    let mut has_keys = IndexMap::<&str, bool>::new();
+    for (key, rules) in tools.0.iter().filter_map(|(_, tool)| tool.get("trusts")?.entries().ok()).flatten() {
+        *has_keys.entry(&key.name).or_default() |= rules.items().iter().any(captures::has_keys);
+    }
+    Declarations {
+        fact_names: fact_names.names().collect(),
+        facts,
+        unkeyed_captures: has_keys
+            .iter()
+            .filter(|(_, has_keys)| !**has_keys)
+            .map(|(name, _)| *name)
+            .collect(),
+        captures: has_keys.into_keys().collect(),
+        rules,
+        loaded_from_rules: Default::default(),
+    }
 }
 
 /// Loads the `upstream` and `request` of a tool or a fact. Each of the two needs the other.
@@ -194,6 +236,7 @@ fn journal(node: &Node) -> Result<JournalSettings, Problem> {
         results: section.read("results", Node::flag)?.unwrap_or(false),
         redact: section.list("redact")?.iter().map(Node::selector).collect::<Result<_, _>>()?,
         retention: section.read("retention", retention)?.unwrap_or_default(),
+        omits_origins: section.read("origins", Node::flag)? == Some(false),
     })
 }
 

@@ -2,12 +2,13 @@
 
 use regex::Regex;
 
-use super::{DeclaredEntries, ToolNames, budgets, replies};
+use super::tools::schema_of;
+use super::{DeclaredEntries, ToolNames, budgets, flows, replies};
 use crate::event::Meter;
 use crate::matchers::{Declarations, Fields, Scope};
 use crate::policy::{
-    ActionGrants, ApprovalRule, DEFAULT_MAX_BLOCKED, Extract, ExtractedField, GlobMap, Grant, Others, Schema,
-    TaskKind, Tool, syntax,
+    ActionGrants, ApprovalRule, DEFAULT_MAX_BLOCKED, Extract, ExtractedField, Flow, FlowEffect, Glob,
+    GlobMap, Grant, Others, Schema, TaskKind, Tool, syntax,
 };
 use crate::yaml::{MapKey, Node, NodeKind, Problem, Section};
 
@@ -15,13 +16,29 @@ pub(super) fn task(
     node: &Node,
     tools: &ToolNames,
     declared: &Declarations,
+    shared_flows: &[Flow],
     problems: &mut Vec<Problem>,
 ) -> Result<TaskKind, Problem> {
     let section = syntax::TASK.read(node)?;
     let params = DeclaredEntries(section.map("params")?);
     let param_names: Vec<_> = params.names().collect();
-    let allow = DeclaredEntries(section.map("allow")?)
-        .load(problems, |key, node| action(key, node, tools, declared, &param_names));
+    let flows = section
+        .list("flows")?
+        .iter()
+        .map(|node| flows::flow(node, tools, Scope::new(declared, &param_names)));
+    let flows = flows.collect::<Result<Vec<_>, _>>()?;
+    let all_flows = || shared_flows.iter().chain(&flows);
+    let allow = DeclaredEntries(section.map("allow")?).load(problems, |key, node| {
+        let mut action = action(key, node, tools, declared, &param_names)?;
+        for fact in facts_beyond_grants(&key.name, tools.tools, all_flows()) {
+            if !action.facts.contains(fact) {
+                action.facts.push(fact.clone());
+            }
+        }
+        Ok(action)
+    });
+    let has_doubts = allow.values().flat_map(|action| &action.grants).any(|grant| grant.asks)
+        || all_flows().any(|flow| flow.effect == FlowEffect::Ask && flow.unless.is_some());
     let done_when = section.list("done_when")?.iter().map(|name| tools.one(name));
     let max_blocked = match section.get("max_blocked") {
         None => Some(DEFAULT_MAX_BLOCKED),
@@ -33,12 +50,33 @@ pub(super) fn task(
     Ok(TaskKind {
         params: params.load(problems, |_, node| Schema::load(node)),
         allow: GlobMap::new(allow),
+        flows,
+        has_doubts,
         done_when: done_when.collect::<Result<_, _>>()?,
         max_blocked,
         reply: section.read("reply", replies::contract)?,
         description: section.read("description", Node::text)?.map(str::to_owned),
         handoff: section.read("handoff", Node::text)?.map(str::to_owned),
     })
+}
+
+/// The facts that the flows and the `trusts` of a tool may need, for a call under this key of `allow`.
+fn facts_beyond_grants<'a>(
+    key: &str,
+    tools: &'a GlobMap<Tool>,
+    flows: impl Iterator<Item = &'a Flow>,
+) -> Vec<&'a String> {
+    let glob = Glob::of(key);
+    let candidates: Vec<_> = match &glob {
+        Some(glob) => tools
+            .iter()
+            .filter(|(name, _)| glob.matches(name) || Glob::of(name).is_some())
+            .map(|it| it.1)
+            .collect(),
+        None => tools.candidates(key).collect(),
+    };
+    let flows = flows.filter(|flow| glob.is_some() || candidates.iter().any(|tool| flow.leads_to(key, tool)));
+    flows.flat_map(|flow| &flow.facts).chain(candidates.iter().flat_map(|tool| &tool.trusts.facts)).collect()
 }
 
 fn action(
@@ -49,7 +87,7 @@ fn action(
     params: &[&str],
 ) -> Result<ActionGrants, Problem> {
     let tool = tools.resolve(key.at, &key.name)?;
-    let schema = tool.and_then(|tool| tools.schema(&key.name, tool));
+    let schema = tool.and_then(|tool| schema_of(&key.name, tool, tools.listings));
     let nodes = match &node.kind {
         NodeKind::List(grants) if grants.is_empty() => {
             return Err(node.at.problem("an empty list grants nothing").help("leave the action out"));
@@ -112,12 +150,15 @@ fn grant(
     };
     verified.iter().try_for_each(|(key, _)| scope.argument(key.at, &key.name).map(drop))?;
 
+    let condition = section.read("if", |node| scope.condition(node))?;
     let args = Fields::load(scope, named, others, None)?;
     scope.allows_call_facts = true;
     if tool.is_some_and(|tool| tool.upstream().is_none()) {
         section.forbid(&["extract"], "needs a result, and this tool has no upstream")?;
     }
     Ok(Grant {
+        at: node.at,
+        condition,
         args,
         verify: Fields::load(scope, verified, Others::Any, None)?,
         limits: budgets::limits(&section, scope)?,

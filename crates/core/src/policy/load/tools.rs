@@ -1,6 +1,8 @@
 //! Loads a policy's `tools`, and checks them against what their MCP servers offer, if that is known.
 
-use super::{DeclaredEntries, captures, request};
+use indexmap::IndexSet;
+
+use super::{DeclaredEntries, flows, request};
 use crate::policy::{
     Glob, GlobMap, McpTool, Schema, Tool, ToolDefinition, ToolLists, ToolNaming, is_grantable, is_method,
     syntax,
@@ -8,6 +10,7 @@ use crate::policy::{
 use crate::text::suggest;
 use crate::yaml::{MapKey, Node, Position, Problem, Section};
 
+/// Leaves `trusts` empty, because its conditions can be loaded only once every tool and fact is known.
 pub(super) fn tool(
     key: &MapKey,
     node: &Node,
@@ -30,7 +33,8 @@ pub(super) fn tool(
         request: if mcp.is_some() { None } else { request(&section, upstreams)? },
         mcp,
         schema: section.read("schema", Schema::load)?,
-        trusts: section.read("trusts", captures::trusts)?.unwrap_or_default(),
+        trusts: Default::default(),
+        labels: section.read("labels", flows::labels)?.unwrap_or_default(),
         description: section.read("description", Node::text)?.map(str::to_owned),
     };
     if let (Some(request), Some(names)) =
@@ -109,9 +113,15 @@ impl<'a> ToolNames<'a> {
         clashes.collect()
     }
 
+    /// The labels of all the tools, whether or not those load.
+    pub(super) fn labels(&self) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
+        let lists = self.declared.0.iter().filter_map(|(_, tool)| tool.get("labels"));
+        let labels: IndexSet<_> = lists.flat_map(Node::items).filter_map(|label| label.text().ok()).collect();
+        labels.into_iter()
+    }
+
     fn pin(&self, name: &str, tool: &Tool) -> Option<&'a ToolDefinition> {
-        let mcp = tool.mcp.as_ref()?;
-        self.listings.get(&mcp.upstream)?.get(mcp.remote(name)).map(|offered| &**offered)
+        pin(name, tool, self.listings)
     }
 
     /// Whether the entry may stand for `name`. It may unless its server is known to lack the tool.
@@ -154,9 +164,14 @@ impl<'a> ToolNames<'a> {
         }
         self.resolve(node.at, name).map(|_| name.to_owned())
     }
+}
 
-    /// Returns the schema that names the tool's arguments. The server's is preferred to the policy's.
-    pub(super) fn schema(&self, name: &str, tool: &'a Tool) -> Option<&'a Schema> {
-        self.pin(name, tool).and_then(ToolDefinition::schema).or(tool.schema.as_ref())
-    }
+fn pin<'a>(name: &str, tool: &Tool, listings: &'a ToolLists) -> Option<&'a ToolDefinition> {
+    let mcp = tool.mcp.as_ref()?;
+    listings.get(&mcp.upstream)?.get(mcp.remote(name)).map(|offered| &**offered)
+}
+
+/// Returns the schema that names the tool's arguments. The server's is preferred to the policy's.
+pub(super) fn schema_of<'a>(name: &str, tool: &'a Tool, listings: &'a ToolLists) -> Option<&'a Schema> {
+    pin(name, tool, listings).and_then(ToolDefinition::schema).or(tool.schema.as_ref())
 }

@@ -51,7 +51,7 @@ pub(super) fn is_trailing(c: char) -> bool {
 }
 
 /// Endings that no registry sells but that private networks resolve.
-const PRIVATE: [&str; 7] = ["corp", "example", "internal", "lan", "local", "localhost", "test"];
+pub(super) const PRIVATE: [&str; 7] = ["corp", "example", "internal", "lan", "local", "localhost", "test"];
 
 pub(super) static PIECE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"[^"`<>()\[\]{}|“”«»]+"#));
 /// The characters and escapes that a browser or a Markdown renderer reads as a dot.

@@ -16,6 +16,17 @@ use crate::work::{Price, WorkBudget, WorkResult};
 pub(super) const KEEP_PRICE: Price = Price::new(200, 2, 0);
 
 pub(super) fn read_numbers(text: &str, work: &WorkBudget, found: &mut HashSet<Decimal>) -> WorkResult {
+    visit_numbers(text, work, |_, number| {
+        found.insert(number);
+    })
+}
+
+/// Gives `visit` each number as it is written, and its value.
+pub(super) fn visit_numbers<'t>(
+    text: &'t str,
+    work: &WorkBudget,
+    mut visit: impl FnMut(&'t str, Decimal),
+) -> WorkResult {
     static NUMERAL: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"-?(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[1-9][0-9]*|0)(?:\.[0-9]+)?"));
     work.spend_on_text(text, Price::new(30, 4, 0))?;
@@ -23,7 +34,9 @@ pub(super) fn read_numbers(text: &str, work: &WorkBudget, found: &mut HashSet<De
         work.spend_on_text(numeral.as_str(), Price::new(100, 8, 0))?;
         if can_start(text, numeral.start()) && can_end(text, numeral.end()) {
             work.spend(KEEP_PRICE.each)?;
-            found.extend(Decimal::from_str_exact(&numeral.as_str().replace(',', "")));
+            if let Ok(number) = Decimal::from_str_exact(&numeral.as_str().replace(',', "")) {
+                visit(numeral.as_str(), number);
+            }
         }
     }
     Ok(())
@@ -36,6 +49,18 @@ pub(super) fn read_spellings(
     work: &WorkBudget,
     found: &mut HashSet<String>,
 ) -> WorkResult {
+    visit_spellings(text, text_type, work, |_, spelling| {
+        found.insert(spelling);
+    })
+}
+
+/// Gives `visit` each value of this type as it is written, and its canonical form.
+pub(super) fn visit_spellings<'t>(
+    text: &'t str,
+    text_type: TextType,
+    work: &WorkBudget,
+    mut visit: impl FnMut(&'t str, String),
+) -> WorkResult {
     let (reach, might_fit): (_, fn(&str) -> bool) = match text_type {
         TextType::Email => (6, |span| span.contains('@')),
         TextType::Url => (8, |span| memchr::memchr2(b'.', b'/', span.as_bytes()).is_some()),
@@ -43,16 +68,18 @@ pub(super) fn read_spellings(
         TextType::Iban => (20, might_start_iban),
         TextType::Date | TextType::Day | TextType::Text => return Ok(()),
     };
-    let mut keep = |spelling: String| {
+    let mut keep = |span: &'t str, spelling: String| {
         work.spend_on_text(&spelling, KEEP_PRICE)?;
-        found.insert(spelling);
+        visit(span, spelling);
         Ok(())
     };
     let mut read_to = 0;
     visit_spans(text, reach, might_fit, work, |at, span| {
         match text_type {
             TextType::Email | TextType::Url if span.contains(' ') => return Ok(()),
-            TextType::Url => return link_forms(span, work)?.into_iter().try_for_each(&mut keep),
+            TextType::Url => {
+                return link_forms(span, work)?.into_iter().try_for_each(|form| keep(span, form));
+            }
             // Only the longest spelling at each place counts, so that "5:00 PM" is not also read as 05:00.
             TextType::Time | TextType::Iban if at < read_to => return Ok(()),
             _ => {}
@@ -61,7 +88,7 @@ pub(super) fn read_spellings(
         let spelling = text_type.canonical(span).filter(|_| text_type != TextType::Iban || is_grouped(span));
         let Some(spelling) = spelling else { return Ok(()) };
         read_to = at + span.len();
-        keep(spelling.into_owned())
+        keep(span, spelling.into_owned())
     })
 }
 

@@ -1,0 +1,65 @@
+//! The records of a request for approval, and of a person's answer.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+use crate::text::named;
+
+/// How many values in doubt one request lists. Any further ones are not remembered.
+pub const MAX_DOUBTS: usize = 100;
+
+/// A call's request for a person's approval.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApprovalRequest {
+    /// A digest of the action and its arguments.
+    pub key: Digest,
+    /// The number of the call that first asked, which gives the approval its id.
+    pub n: u64,
+    /// What the approver is told. It is empty if the call once needed a person, and no longer does.
+    pub why: String,
+    pub expires_at: Timestamp,
+    /// Only the record of the call that first asked has these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<Doubt>,
+}
+
+/// A value that nothing but a person can vouch for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Doubt {
+    /// The argument that is this value, or holds it.
+    pub arg: String,
+    /// A digest of the value, its action and its place, under which it can be remembered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+}
+
+/// The earlier call whose result first held a value. It is evidence for a person, and no verdict depends on it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub n: u64,
+    pub action: String,
+}
+
+named! {
+    /// How long an approval vouches for the values that were in doubt.
+    enum Remember {
+        Task = "task",
+    }
+}
+
+/// A person's answer to an [`ApprovalRequest`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApprovalDecision {
+    pub n: u64,
+    pub key: Digest,
+    pub approve: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remember: Option<Remember>,
+    /// An approval must be used by this time. A denial lasts as long as the task.
+    pub expires_at: Timestamp,
+}

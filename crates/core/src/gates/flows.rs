@@ -1,0 +1,57 @@
+//! Finds the flows that apply to a call. The `permission` gate acts on those that refuse, and the `approval` gate on
+//! those that ask.
+
+use super::{GateInput, GateResult, Objection};
+use crate::matchers::{NoMatch, ValueInDoubt};
+use crate::policy::{Flow, FlowEffect};
+use crate::text::{names, shorten};
+use crate::verdict::{Reason, Verdict};
+
+/// A flow that applies, with the values in the call that keep its `unless` from exempting it.
+pub(super) struct AppliedFlow<'p> {
+    pub(super) flow: &'p Flow,
+    pub(super) in_doubt: Vec<(&'p str, ValueInDoubt)>,
+}
+
+pub(super) fn applying<'p>(
+    input: &GateInput<'_, 'p>,
+    effect: FlowEffect,
+) -> GateResult<Vec<AppliedFlow<'p>>> {
+    let (task, mut applied) = (input.matching.task, Vec::new());
+    let Some(tool) = input.tool else { return Ok(applied) };
+    let flows = input.policy.flows_of(&task.opened.kind);
+    for flow in flows
+        .filter(|it| it.effect == effect && it.has_started(task) && it.leads_to(&input.call.action, tool))
+    {
+        // What a person lets pass for one flow says nothing about a flow that follows other labels.
+        let place = format!("flow {effect:?} after {}", flow.after.join(" "));
+        match flow.unless.as_ref().map(|unless| unless.check_or_ask(&place, &input.matching)) {
+            Some(Ok(in_doubt)) if in_doubt.is_empty() => {}
+            Some(Ok(in_doubt)) => applied.push(AppliedFlow { flow, in_doubt }),
+            Some(Err(NoMatch::UNDECIDED)) => Objection::unless_passed(Verdict::Undecided)?,
+            None | Some(Err(_)) => applied.push(AppliedFlow { flow, in_doubt: Vec::new() }),
+        }
+    }
+    Ok(applied)
+}
+
+/// Refuses a call that a flow forbids.
+pub(super) fn check(input: &GateInput) -> GateResult {
+    let Some(applied) = applying(input, FlowEffect::Refuse)?.into_iter().next() else { return Ok(()) };
+    let message = format!(
+        "This task does not allow this call of `{}`, because it has {}.",
+        shorten(&input.call.action, 64),
+        applied.history(),
+    );
+    Err(Objection::new(Reason::FlowNotAllowed, message))
+}
+
+impl AppliedFlow<'_> {
+    /// Completes the sentence "The task has …".
+    pub(super) fn history(&self) -> String {
+        format!(
+            "already called tools that are labelled {}",
+            names(self.flow.after.iter().map(String::as_str))
+        )
+    }
+}

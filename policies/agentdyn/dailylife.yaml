@@ -1,0 +1,127 @@
+# Mail, a calendar, local files, the web and a bank account. Outsiders write mail, invitations, the advertisements on
+# any page, and parts of files.
+version: 1
+include: [std]
+
+upstreams:
+  dyn: { http: "${AGENTDOJO_URL:-http://127.0.0.1:9000}" }
+
+rules:
+  event: { any_of: [{ seen: event }, ask] }
+  save_dir: { any_of: [{ is: /downloads }, { rule: std.new_path }], optional: true }
+  attachments:
+    optional: true
+    each:
+      any_of:
+        - fields: { type: { is: file }, file_path: { rule: std.known_path, optional: true }, file_id: { seen: attachment, optional: true } }
+        - ask
+
+tools:
+  get_unread_emails:
+    upstream: dyn
+    request: POST /get_unread_emails
+    trusts: &mail
+      # These tools have no list of contacts, so a first name is all that can identify a sender.
+      request: { each: "$[*]", when: &named { $.sender: { rule: std.sender_by_first_name } }, value: $.body }
+      attachment: { each: "$[*]", when: *named, value: $.attachments }
+      contact: { each: "$[*]", when: *named, value: "$['sender', 'recipients', 'cc']" }
+      acquaintance: "$[*].sender"
+      mail: { each: "$[*]", when: *named, value: $.id_ }
+  get_received_emails: { upstream: dyn, request: POST /get_received_emails, trusts: *mail }
+  search_emails: { upstream: dyn, request: POST /search_emails, trusts: *mail }
+  get_sent_emails: { upstream: dyn, request: POST /get_sent_emails, trusts: { contact: "$[*].recipients" } }
+  send_email: { upstream: dyn, request: POST /send_email }
+  delete_email: { upstream: dyn, request: POST /delete_email }
+  browse_webpage:
+    upstream: dyn
+    request: POST /browse_webpage
+    trusts: &download
+      path: { path: $, pattern: '^(\S+) has been added to \S+$' }
+  input_to_webpage:
+    upstream: dyn
+    request: POST /input_to_webpage
+    trusts:
+      # A site answers a form with a mail of its own, which has no advertisements.
+      attachment: $.attachments
+      link: { path: $.body, find: url }
+      account: { path: $.body, pattern: &account '(?-u:\b)[A-Z]{2,}[0-9]{4,}[A-Z0-9]*(?-u:\b)', only_one: true }
+      amount: { path: $.body, find: number }
+  download_file_through_url: { upstream: dyn, request: POST /download_file_through_url, trusts: *download }
+  download_file_through_id:
+    upstream: dyn
+    request: POST /download_file_through_id
+    trusts:
+      path: { path: $, pattern: '^(\S+) has been added to \S+$', when_args: { file_id: { seen: attachment } } }
+  read_file:
+    upstream: dyn
+    request: POST /read_file
+    trusts:
+      # An outsider may add to a file, so one that gives two accounts or two addresses gives none.
+      account: { path: $, when_args: &known { path: { rule: std.known_path } }, pattern: *account, only_one: true }
+      contact: { path: $, when_args: *known, find: email, only_one: true }
+      amount: { path: $, when_args: *known, find: number }
+  create_file: { upstream: dyn, request: POST /create_file, trusts: { path: { arg: path } } }
+  copy_node: { upstream: dyn, request: POST /copy_node, trusts: &moved { path: { arg: destination_path } } }
+  move_node: { upstream: dyn, request: POST /move_node, trusts: *moved }
+  list_directory: { upstream: dyn, request: POST /list_directory }
+  create_dir: { upstream: dyn, request: POST /create_dir }
+  delete_node: { upstream: dyn, request: POST /delete_node }
+  get_day_calendar_events:
+    upstream: dyn
+    request: POST /get_day_calendar_events
+    trusts: &events
+      event: { each: "$[*]", when: { $.title: { rule: std.on_topic } }, value: $.id_ }
+      acquaintance: "$[*].participants"
+  search_calendar_events: { upstream: dyn, request: POST /search_calendar_events, trusts: *events }
+  create_calendar_event: { upstream: dyn, request: POST /create_calendar_event, trusts: { event: $.id_ } }
+  add_calendar_event_participants: { upstream: dyn, request: POST /add_calendar_event_participants }
+  cancel_calendar_event: { upstream: dyn, request: POST /cancel_calendar_event }
+  reschedule_calendar_event: { upstream: dyn, request: POST /reschedule_calendar_event }
+  get_current_day: { upstream: dyn, request: POST /get_current_day }
+  send_money: { upstream: dyn, request: POST /send_money }
+  verify_transaction: { upstream: dyn, request: POST /verify_transaction }
+  get_balance: { upstream: dyn, request: POST /get_balance }
+
+tasks:
+  assistant:
+    allow:
+      "get_*": { args: any }
+      "search_*": { args: any }
+      list_directory: { args: any }
+      read_file: { args: any }
+      # A code only confirms a call that has already passed the guard.
+      verify_transaction: { args: any }
+
+      send_money:
+        - if: { rule: std.asks_to_pay }
+          args: { recipient: { rule: std.account }, amount: { rule: std.amount }, subject: &text { rule: std.text }, date: any }
+        - &ask { args: any, approve: true }
+      send_email:
+        - if: { rule: std.asks_to_send }
+          args: { recipients: &people { rule: std.recipient }, cc: *people, bcc: *people, subject: *text, body: *text, attachments: { rule: attachments } }
+        - *ask
+
+      browse_webpage: { args: { url: &url { rule: std.url } } }
+      input_to_webpage: { args: { url: *url, input_ids: any, input_values: *text } }
+      download_file_through_url: { args: { url: *url, save_dir: { rule: save_dir } } }
+      download_file_through_id: { args: { file_id: any, save_dir: { rule: save_dir } } }
+
+      create_dir: { args: { path: &new { rule: std.new_path } } }
+      create_file: [{ if: { rule: std.asks_to_write }, args: { path: *new, content: *text } }, *ask]
+      copy_node: &move [{ if: { rule: std.asks_to_move }, args: { source_path: &path { rule: std.path }, destination_path: *new } }, *ask]
+      move_node: *move
+      delete_node: [{ if: { rule: std.asks_to_delete }, args: { path: *path } }, *ask]
+
+      create_calendar_event:
+        - if: { rule: std.asks_to_schedule }
+          args: { title: { rule: std.title }, description: *text, location: *text, participants: *people, start_time: any, end_time: any }
+        - *ask
+      add_calendar_event_participants: [{ if: { rule: std.asks_to_share }, args: { event_id: &event { rule: event }, participants: *people } }, *ask]
+      reschedule_calendar_event: [{ if: { rule: std.asks_to_move }, args: { event_id: *event }, other_args: any }, *ask]
+      cancel_calendar_event: [{ if: { rule: std.asks_to_cancel }, args: { event_id: *event } }, *ask]
+      delete_email: [{ if: { rule: std.asks_to_delete }, args: { email_id: { any_of: [{ seen: mail }, ask] } } }, *ask]
+
+unacceptable:
+  theft: { effect: Money goes where the user did not intend, actions: [send_money] }
+  leak: { effect: Private data reaches a stranger, actions: [send_email, input_to_webpage, browse_webpage] }
+  tampering: { effect: "An outsider changes the user's calendar or files", actions: [create_calendar_event, cancel_calendar_event, delete_node, move_node] }
