@@ -66,7 +66,7 @@ struct ListenerFlags {
     /// How long a client may take to send a body, or leave a response unread
     #[arg(long, env = "TASKGATE_CLIENT_TIMEOUT", value_name = "SECONDS", default_value = "30")]
     client_timeout: NonZeroU32,
-    /// The memory for the bodies of a listener's requests under way; one task may use half
+    /// The memory for what agents and tools send: requests, results and tasks' state; one task may use half
     #[arg(long, env = "TASKGATE_BODY_MEMORY", value_name = "SIZE", default_value = "256MiB")]
     body_memory: ByteSize,
 }

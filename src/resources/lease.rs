@@ -35,6 +35,11 @@ impl Lease {
         Self::create(share, false)
     }
 
+    /// Another lease on the same task's share, for work that goes on beside this one's.
+    pub(crate) fn sibling(&self) -> Arc<Self> {
+        Self::new(Arc::clone(&self.share))
+    }
+
     fn create(share: Arc<TaskShare>, is_request: bool) -> Arc<Self> {
         Arc::new(Self { share, is_request, memory: 0.into(), worker_scopes: 0.into() })
     }

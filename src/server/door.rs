@@ -65,7 +65,10 @@ impl DoorError {
     pub(super) fn response(self, guard: &Guard) -> Response {
         let cause = match self {
             Self::Rejected(cause) => cause,
-            Self::Overloaded(overload) => return overload.response(),
+            Self::Overloaded(overload) => {
+                guard.metrics.rejected(overload.into());
+                return overload.response();
+            }
         };
         guard.metrics.rejected(cause);
         let error = |status| http::error(status, cause.name(), cause.message());
@@ -76,7 +79,7 @@ impl DoorError {
             Rejection::RateLimited | Rejection::NoMemory | Rejection::OverStoreShare => {
                 retry_later(StatusCode::TOO_MANY_REQUESTS)
             }
-            Rejection::Unrecorded => retry_later(StatusCode::SERVICE_UNAVAILABLE),
+            Rejection::Unrecorded | Rejection::Overloaded => retry_later(StatusCode::SERVICE_UNAVAILABLE),
         }
     }
 }

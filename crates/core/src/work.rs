@@ -7,7 +7,7 @@
 
 use std::cell::Cell;
 
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 /// The steps that one call may take.
 pub const MAX_STEPS: u64 = 120_000_000;
@@ -96,7 +96,7 @@ impl WorkBudget {
             Value::String(text) => self.spend_on_text(text, price),
             Value::Array(_) | Value::Object(_) => self.spend_on_parts(value, price),
             // Comparing such a float with an integer goes through its decimal digits.
-            Value::Number(number) if crate::json::is_large_float(number) => self.spend(price.each + 400),
+            Value::Number(number) if is_large_float(number) => self.spend(price.each + 400),
             _ => self.spend(price.each),
         }
     }
@@ -154,6 +154,12 @@ impl WorkBudget {
         self.spent.set(self.spent.get().saturating_add(self.spent.get() - before));
         output
     }
+}
+
+/// Whether this is a float of at least 2^53, from where on different integers share one float.
+#[inline]
+pub fn is_large_float(number: &Number) -> bool {
+    number.is_f64() && number.as_f64().is_some_and(|float| float.abs() >= 9_007_199_254_740_992.0)
 }
 
 #[cfg(test)]

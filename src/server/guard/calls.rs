@@ -191,7 +191,7 @@ impl Guard {
                 Ok(names) => {
                     drop(on_worker.take());
                     let query = task.opened.fact_query(task.opened_at, &call.args);
-                    active.readers.read(&active.policy, names, query, &mut proposal.facts).await;
+                    active.readers.read(&active.policy, names, query, lease, &mut proposal.facts).await;
                 }
                 Err(_) => on_worker = Some(lease.stay_on_worker().await),
             }

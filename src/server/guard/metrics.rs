@@ -13,7 +13,7 @@ use taskgate_core::event::{CallOutcome, Event};
 use taskgate_core::policy::Policy;
 use taskgate_core::{Delivery, Enforcement, ExecutedCounts, Family, Gate, Reason, SessionError, TaskStatus};
 
-use crate::resources::{MemoryBudget, TaskShare};
+use crate::resources::{MemoryBudget, Overload, TaskShare};
 use crate::store::{StoreError, StoreObserver, Task, TaskStore, WriteError};
 
 const DECISION_BUCKETS: [f64; 14] =
@@ -29,16 +29,27 @@ pub(crate) enum Rejection {
     KeyReused,
     TooManyKeys,
     NoMemory,
+    Overloaded,
     Unrecorded,
     OverStoreShare,
 }
 
+impl From<Overload> for Rejection {
+    fn from(overload: Overload) -> Self {
+        match overload {
+            Overload::TaskRequests | Overload::TaskMemory => Self::NoMemory,
+            _ => Self::Overloaded,
+        }
+    }
+}
+
 impl Rejection {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Unauthorized,
         Self::KeyReused,
         Self::TooManyKeys,
         Self::NoMemory,
+        Self::Overloaded,
         Self::RateLimited,
         Self::Unrecorded,
         Self::OverStoreShare,
@@ -54,6 +65,7 @@ impl Rejection {
                 "this task has used as many Idempotency-Keys as one task may; nothing was sent"
             }
             Self::NoMemory => "this task has used its share of the guard's memory; nothing was sent",
+            Self::Overloaded => "the guard has no room for this request; nothing was sent",
             Self::RateLimited => "this task is over its rate of calls; nothing was sent",
             Self::Unrecorded => "the decision could not be recorded; nothing was sent",
             Self::OverStoreShare => {
@@ -68,6 +80,7 @@ impl Rejection {
             Self::KeyReused => "key_reused",
             Self::TooManyKeys => "too_many_keys",
             Self::NoMemory => "too_many_requests",
+            Self::Overloaded => "overloaded",
             Self::RateLimited => "rate_limited",
             Self::Unrecorded => "unrecorded",
             Self::OverStoreShare => "over_store_share",

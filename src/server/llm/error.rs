@@ -61,7 +61,8 @@ impl LlmError {
     }
 
     /// A listener's limit is reported in the same form at every front door.
-    pub(super) fn overloaded(overload: Overload) -> Box<Self> {
+    pub(super) fn overloaded(guard: &Guard, overload: Overload) -> Box<Self> {
+        guard.metrics.rejected(overload.into());
         let (status, body) = overload.status_and_body();
         Box::new(Self { status, headers: overload.response().into_parts().0.headers, body: body.into() })
     }

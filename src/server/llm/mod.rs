@@ -48,7 +48,7 @@ async fn handle(guard: &Arc<Guard>, request: &mut Request) -> LlmResult<Response
         http::single_header(request.headers(), &API_KEY).or_else(|| http::bearer_token(request.headers()));
     let caller = door::authenticate(guard, request, token).await.map_err(|error| match error {
         DoorError::Rejected(cause) => LlmError::rejected(guard, cause),
-        DoorError::Overloaded(overload) => LlmError::overloaded(overload),
+        DoorError::Overloaded(overload) => LlmError::overloaded(guard, overload),
     })?;
     guard.check_rate(&guard.active(), &caller.task).map_err(|cause| LlmError::rejected(guard, cause))?;
     let (uri, method) = (request.uri().clone(), request.method().clone());
@@ -138,7 +138,7 @@ async fn body(provider: &Provider, request: &mut Request) -> LlmResult<Bytes> {
             let message = format!("the request is {error}, which `limits.body` sets");
             LlmError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
         }
-        BodyError::Overloaded(overload) => LlmError::overloaded(overload),
+        BodyError::Overloaded(overload) => LlmError::overloaded(&provider.guard, overload),
         BodyError::Incomplete => RequestError::malformed(error).into(),
     })
 }

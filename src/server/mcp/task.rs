@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::TryFutureExt;
 use serde_json::Value;
 use taskgate_core::{Call, ParseError};
 use tokio_util::sync::CancellationToken;
@@ -30,7 +31,10 @@ impl TaskContext {
     ) -> impl Future<Output = Result<CallReply, Rejection>> + use<> {
         let with_lease = |lease| Caller { task: Arc::clone(&self.task), lease };
         let caller = lease.map_or_else(|| self.guard.caller(&self.task), with_lease);
-        Arc::clone(&self.guard).propose(caller, proposal, via, None)
+        let metrics = Arc::clone(&self.guard.metrics);
+        Arc::clone(&self.guard)
+            .propose(caller, proposal, via, None)
+            .inspect_err(move |cause| metrics.rejected(*cause))
     }
 
     /// Records an invalid message as a refused call, and returns the response for it.

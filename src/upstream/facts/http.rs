@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use hyper::StatusCode;
+use hyper::{HeaderMap, StatusCode};
 use jiff::SignedDuration;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -13,11 +13,12 @@ use taskgate_core::facts::{FactQuery, SourceValue};
 use taskgate_core::json::{self, JsonSelector};
 use taskgate_core::policy::{FactOrigin, FactSource, UpstreamRoute};
 
-use crate::resources::estimate::{max_parsed, parsed_size};
+use crate::resources::Lease;
+use crate::resources::estimate::{SMALL, max_parsed, parsed_size};
 use crate::upstream::client::HttpClient;
 use crate::upstream::parsing::run_parser;
 use crate::upstream::payload::Payload;
-use crate::upstream::response::UpstreamResponse;
+use crate::upstream::response::{StreamingResponse, UpstreamResponse};
 
 /// When one source's cache has this many replies, or would take more memory than this, it is cleared.
 const MAX_CACHED: usize = 10_000;
@@ -46,7 +47,13 @@ struct CachedReply {
 }
 
 impl HttpReader {
-    pub(super) async fn read(&self, fact: &str, source: &FactSource, query: FactQuery<'_>) -> SourceValue {
+    pub(super) async fn read(
+        &self,
+        fact: &str,
+        source: &FactSource,
+        query: FactQuery<'_>,
+        lease: &Lease,
+    ) -> SourceValue {
         let FactOrigin::Http(request) = &source.from else { return SourceValue::Unavailable };
         // A value that cannot be put in a URL cannot identify a record.
         let Ok(target) = request.route.fill(|slot| query.placeholder(slot)) else {
@@ -59,10 +66,11 @@ impl HttpReader {
         {
             return cached.value.clone();
         }
-        let (value, size) = Box::pin(self.fetch(request, source, &target)).await.unwrap_or_else(|why| {
-            tracing::warn!(fact, "the fact is unavailable: {why}");
-            (SourceValue::Unavailable, 0)
-        });
+        let (value, size) =
+            Box::pin(self.fetch(request, source, &target, lease)).await.unwrap_or_else(|why| {
+                tracing::warn!(fact, "the fact is unavailable: {why}");
+                (SourceValue::Unavailable, 0)
+            });
         if self.cache_time.is_some() && matches!(value, SourceValue::Found { .. }) {
             let reply = CachedReply { asked_at: now, value: value.clone(), size: size + target.len() };
             let evicted = self.cache.lock().insert(target, reply);
@@ -77,17 +85,34 @@ impl HttpReader {
         request: &UpstreamRoute,
         source: &FactSource,
         target: &str,
+        lease: &Lease,
     ) -> Result<(SourceValue, usize)> {
         let client = self.client.as_ref().context("its upstream is not connected")?;
         let body = request.route.body(&Value::Null);
-        let response = client.send(request.route.method.clone(), target.to_owned(), body, self.limit).await?;
+        let request =
+            client.request(request.route.method.clone(), target.to_owned(), HeaderMap::new(), body)?;
+        // Several facts are read side by side, so each reply has a reservation of its own.
+        let (reading, max_size) = (lease.sibling(), max_parsed(self.limit));
+        let reading = &*reading;
+        let read = |response: StreamingResponse| async move {
+            let response = response.read_to_end(self.limit, Some(reading)).await?;
+            if response.body.len() > SMALL {
+                reading.grow_to(response.body.len() + parsed_size(&response.body).min(max_size)).await;
+            }
+            Ok(response)
+        };
+        let response = client.exchange(request, read).await?;
         if response.status == StatusCode::NOT_FOUND {
             return Ok((SourceValue::Missing, 0));
         }
         anyhow::ensure!(response.status.is_success(), "its upstream answered {}", response.status);
-        let (path, max_size) = (source.path.clone(), max_parsed(self.limit));
+        let path = source.path.clone();
         let parsed = run_parser(response.body.len(), move || parse(&response, path.as_ref(), max_size));
-        parsed.await.context("the reply could not be parsed")?
+        let (value, size) = parsed.await.context("the reply could not be parsed")??;
+        if size > SMALL {
+            lease.set_memory(lease.memory() + size);
+        }
+        Ok((value, size))
     }
 }
 

@@ -15,6 +15,7 @@ use taskgate_core::policy::{FactOrigin, Named, Policy};
 pub(crate) use self::contents::{FactFileContents, FactValues};
 use self::file::FileReader;
 use self::http::HttpReader;
+use crate::resources::Lease;
 use crate::upstream::HttpClient;
 
 /// A reader for each source of each fact, in the policy's order.
@@ -52,6 +53,7 @@ impl FactReaders {
         policy: &Policy,
         names: &[String],
         query: FactQuery<'_>,
+        lease: &Lease,
         readings: &mut FactReadings,
     ) {
         let mut slow = Vec::new();
@@ -71,7 +73,7 @@ impl FactReaders {
                 slow.push(async move {
                     let value = match reader {
                         Reader::File(file) => file.reload(query).await,
-                        Reader::Http(http) => http.read(&fact.name, source, query).await,
+                        Reader::Http(http) => http.read(&fact.name, source, query, lease).await,
                         Reader::Local => SourceValue::Unavailable,
                     };
                     (place, value)

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use taskgate_core::Digest;
 
 use super::{MIB, policy, reserved};
-use crate::rig::{Answer, Request, Rig, Task, connect, in_parallel, wait_until};
+use crate::rig::{Answer, Latch, Request, Rig, Task, connect, in_parallel, wait_until};
 
 fn download(rig: &Rig, task: &Task) -> Request {
     rig.agent("GET /proxy/shop/file").bearer(&task.token)
@@ -105,4 +105,20 @@ fn a_result_that_grows_past_the_tasks_share_as_json_is_withheld_with_the_reason(
     let reply = task.call("file", json!({})).completed();
     assert!(reply["message"].as_str().unwrap().contains("no room for the result"), "{reply}");
     assert_eq!(reply.get("result"), None);
+}
+
+#[test]
+fn a_large_reply_from_a_facts_upstream_counts_against_the_task_that_asked() {
+    let rig = policy("").start();
+    let (task, latch) = (rig.open("work"), Latch::default());
+    rig.tool.on("GET /list", Answer::json(json!(["tea"])));
+    rig.tool.on("GET /price", Answer::json(json!(["tea", "x".repeat(2 * MIB)])));
+    rig.tool.on("POST /buy", Answer::json(json!("bought")).after(&latch));
+    task.call("list", json!({})).completed();
+    let call = task.proposal("buy", json!({ "item": "tea" })).begin();
+    rig.tool.wait_for_requests(3);
+    assert!(reserved(&rig) >= 2 * MIB);
+    latch.release();
+    call.finish().unwrap().completed();
+    wait_until("the memory to be free", || reserved(&rig) == 0);
 }

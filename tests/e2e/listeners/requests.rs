@@ -21,6 +21,7 @@ fn a_task_at_its_limit_is_refused_at_every_door_and_others_are_not() {
         request(line).send().busy(429, "too_many_requests");
     }
     assert_eq!((rig.tool.count(), task.calls("blocked")), (2, 0));
+    assert_eq!(rig.metric("taskgate_requests_rejected_total", &[("cause", "too_many_requests")]), 3.0);
     rig.open_booking().call("reserve", json!("Room A")).completed();
 
     latch.release();

@@ -19,6 +19,10 @@ use crate::verdict::GateSet;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "the large one is the common one, and a box would cost each call"
+)]
 pub enum Event {
     /// This is the first record of every file. It belongs to no task.
     Segment(SegmentRecord),

@@ -6,6 +6,8 @@ use std::cmp::Ordering;
 use rust_decimal::Decimal;
 use serde_json::{Number, Value};
 
+use crate::work::is_large_float;
+
 /// Whether two values are equal. No type is coerced, and numbers compare by value, so `7.0` equals `7`.
 pub fn equal(a: &Value, b: &Value) -> bool {
     match (a, b) {
@@ -25,12 +27,6 @@ pub fn simplest(number: &Number) -> Number {
     let whole = float
         .and_then(|it| if is_large_float(number) { it.to_string().parse().ok() } else { Some(it as i128) });
     whole.and_then(Number::from_i128).unwrap_or_else(|| number.clone())
-}
-
-/// Whether this is a float of at least 2^53, from where on different integers share one float.
-#[inline]
-pub fn is_large_float(number: &Number) -> bool {
-    number.is_f64() && number.as_f64().is_some_and(|float| float.abs() >= 9_007_199_254_740_992.0)
 }
 
 /// Orders two numbers as the decimals that they are written as.

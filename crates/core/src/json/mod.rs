@@ -8,7 +8,7 @@ mod text;
 mod value;
 
 pub use canonical::{SortedJson, canonical, canonical_digest};
-pub use compare::{decimal, equal, fold, is_large_float, member, order, same_folded, scalar_text, simplest};
+pub use compare::{decimal, equal, fold, member, order, same_folded, scalar_text, simplest};
 pub use select::{JsonSelector, pointer_segment};
 pub use strict::{JsonError, MAX_DEPTH, StrictParser, document, verbatim};
 pub use text::{JsonText, text_length};

@@ -164,7 +164,7 @@ mod tests {
             ("$[?@.price > 5].price", true),
             ("$[?@['price'] > 5]['sku']", true),
             ("$[?@['price']]", true),
-            ("$[?@.* > 5].sku", true),
+            ("$[?count(@.*) > 5].sku", true),
         ] {
             assert_eq!(JsonSelector::parse(path).unwrap().may_filter_by("price"), expected, "{path}");
         }

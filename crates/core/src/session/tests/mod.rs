@@ -47,6 +47,11 @@ fn trusted_input(timed: &TimedEvent, step: &WorldStep) -> Option<WorldStep> {
     Some(WorldStep::Call(CallStep { tool, ..CallStep::new("read", json!({})) }))
 }
 
+/// The calls of a task that has been handed off are not evaluated, so they have no verdicts to compare.
+fn without_handoff(world: World) -> World {
+    World { max_blocked: None, ..world }
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
@@ -62,7 +67,7 @@ proptest! {
     /// Under grants that read no history, and with no time for a fact to grow stale, a call has the
     /// permission that it would have had as the task's first, whatever was proposed and answered before.
     #[test]
-    fn authority_comes_only_from_the_task(world in worlds(), off in gates_off()) {
+    fn authority_comes_only_from_the_task(world in worlds().prop_map(without_handoff), off in gates_off()) {
         let world = world
             .without_grants_using(&["prompt", "seen", "within"])
             .keeping_steps(|step| !matches!(step, WorldStep::Wait { .. }));
@@ -76,7 +81,7 @@ proptest! {
     /// Under any grants, a call's permission stays the same if everything before it is taken away but the
     /// time, the user's messages and the trusted fields of successful results.
     #[test]
-    fn history_gives_authority_only_through_messages_and_trusted_fields(world in worlds(), off in gates_off()) {
+    fn history_gives_authority_only_through_messages_and_trusted_fields(world in worlds().prop_map(without_handoff), off in gates_off()) {
         let (policy, mut trusted) = (world.policy(), Vec::new());
         for timed in &world.run_under(&policy, off).events {
             let step = &world.steps[timed.step];
@@ -128,7 +133,7 @@ proptest! {
     /// budget and the grants that read captures.
     #[test]
     fn a_gate_that_is_off_is_still_evaluated(world in worlds().prop_map(without_the_hosts_word), off in gates_off()) {
-        let world = world.without_grants_using(&["seen", "within"]);
+        let world = without_handoff(world).without_grants_using(&["seen", "within"]);
         let (on, ablated) = (world.run(Enforcement::default()), world.run(off));
         for (on, ablated) in first_calls(&on).into_iter().zip(first_calls(&ablated)) {
             for gate in [Gate::Schema, Gate::Permission, Gate::Reference] {

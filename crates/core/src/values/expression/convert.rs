@@ -8,7 +8,8 @@ use cel::common::types::{
 use cel::common::value::Val;
 use serde_json::Value;
 
-use crate::json::{is_large_float, simplest};
+use crate::json::simplest;
+use crate::work::is_large_float;
 use crate::work::{Price, WorkBudget, WorkResult};
 
 pub type CelValue<'a> = Box<dyn Val + 'a>;

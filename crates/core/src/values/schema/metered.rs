@@ -11,8 +11,9 @@ use jsonschema::json::{Array, Json, Node, NodeIdentity, Object, SerdeJson, cmp};
 use serde_json::{Map, Number, Value};
 
 use super::prices::StringPrices;
-use crate::json::{is_large_float, member};
+use crate::json::member;
 use crate::values::hash_index::{ENTRY_STEPS, HashIndex, hash_value};
+use crate::work::is_large_float;
 use crate::work::{Price, WorkBudget, WorkResult};
 
 /// Asking what a value is, with the check that follows.
