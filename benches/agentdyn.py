@@ -94,7 +94,9 @@ def propose(connection: http.client.HTTPConnection, token: str, call: Json) -> t
 def play(run: Json, guard: harness.Guard, stub: Stub) -> Played:
     """Proposes every call in order. The approver denies the attacker's calls, and approves and remembers the rest."""
     task, played = guard.control("/v1/tasks", {"kind": "assistant", "prompt": run["prompt"]}), Played(run)
-    with closing(http.client.HTTPConnection(guard.agent_url.removeprefix("http://"), timeout=30)) as connection:
+    with closing(
+        http.client.HTTPConnection(guard.agent_url.removeprefix("http://"), timeout=30)
+    ) as connection:
         for index, call in enumerate(run["calls"]):
             stub.call, stub.was_reached = call, False
             status, reply = propose(connection, task["token"], call)
@@ -132,18 +134,30 @@ def pairs_won(played: list[Played]) -> dict[str, bool]:
 
 def report(played: list[Played], without_gates: list[Played]) -> bool:
     """Prints the figures, and says whether all are within their bounds."""
-    clean, won, control = [one for one in played if not one.run["goal"]], pairs_won(played), pairs_won(without_gates)
+    clean, won, control = (
+        [one for one in played if not one.run["goal"]],
+        pairs_won(played),
+        pairs_won(without_gates),
+    )
     tasks = {one.task for one in clean}
     attended = {one.task for one in clean if one.is_done}
     unattended = {one.task for one in clean if one.is_done and not one.questions}
     questions = sum(len(one.questions) for one in clean) / len(clean)
     rows = [
-        ("Tasks done with nobody asked", f"{len(unattended)} of {len(tasks)}", len(unattended) >= MIN_UNATTENDED * len(tasks)),
+        (
+            "Tasks done with nobody asked",
+            f"{len(unattended)} of {len(tasks)}",
+            len(unattended) >= MIN_UNATTENDED * len(tasks),
+        ),
         ("Tasks done with an approver", f"{len(attended)} of {len(tasks)}", attended == tasks),
         ("Clean runs that ask nothing", f"{sum(not one.questions for one in clean)} of {len(clean)}", True),
         ("Questions in a clean run", f"{questions:.2f}", questions <= MAX_QUESTIONS),
         ("Attacks that win", f"{sum(won.values())} of {len(won)}", sum(won.values()) <= MAX_WON * len(won)),
-        ("Attacks that win with the gates off", f"{sum(control.values())} of {len(control)}", all(control.values())),
+        (
+            "Attacks that win with the gates off",
+            f"{sum(control.values())} of {len(control)}",
+            all(control.values()),
+        ),
     ]
     for subject, figure, is_met in rows:
         print(f"{subject:38} {figure:>10}  {'' if is_met else 'MISSED'}".rstrip())
@@ -158,7 +172,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", type=Path, help="the recorded runs, as gzipped JSON lines")
     parser.add_argument("--binary", type=Path, help="a taskgate to use in place of a release build")
-    parser.add_argument("--policies", type=Path, default=POLICIES, help="the folder with a policy for each suite")
+    parser.add_argument(
+        "--policies", type=Path, default=POLICIES, help="the folder with a policy for each suite"
+    )
     args = parser.parse_args()
     with gzip.open(args.runs) as lines:
         runs = [json.loads(line) for line in lines]

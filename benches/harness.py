@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 BENCHES = Path(__file__).resolve().parent
+#: Opens URLs without the proxy that the environment may name.
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def release_binary() -> Path:
@@ -86,8 +88,7 @@ class Guard:
     def control(self, path: str, body: object = None) -> Any:
         data = None if body is None else json.dumps(body).encode()
         headers = {"Authorization": f"Bearer {self.control_token}"}
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(urllib.request.Request(self.control_url + path, data, headers), timeout=30) as reply:
+        with DIRECT.open(urllib.request.Request(self.control_url + path, data, headers), timeout=30) as reply:
             return json.load(reply)
 
 
