@@ -44,6 +44,7 @@ mod reload;
 mod replay;
 mod replicas;
 mod report;
+mod rules;
 mod sequences;
 mod serving;
 mod shadow;

@@ -1,6 +1,7 @@
 //! `taskgate test`, on a cases file that expects what the core decided.
 
 use serde_json::{Value, json};
+use taskgate_core::ApprovalAnswer;
 use taskgate_core::testing::{CallStep, RecordState, ToolBehavior, World, WorldRun, WorldStep};
 
 use super::batches;
@@ -84,7 +85,11 @@ fn call_entry(call: &CallStep, asks_a_person: bool) -> Value {
         };
     }
     if asks_a_person {
-        entry["approver"] = json!(if call.approver == Some(true) { "approve" } else { "deny" });
+        entry["approver"] = json!(match call.approver {
+            Some(ApprovalAnswer::Approve) => "approve",
+            Some(ApprovalAnswer::ApproveAndRemember(_)) => "remember",
+            _ => "deny",
+        });
     }
     entry
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use taskgate::{Admission, ApprovalId, CallResult, FactValue, Policy, Task};
+use taskgate_core::ApprovalAnswer;
 use taskgate_core::testing::{CallStep, Driver, RecordState, ToolBehavior, WorldStep, accepted, refused};
 
 use super::batches;
@@ -61,9 +62,10 @@ impl Driver for LibraryDriver<'_> {
         match step {
             WorldStep::Call(call) => self.call(call).map_or(accepted(false), |verdict| vec![verdict]),
             WorldStep::Message(text) => accepted(self.task.add_message(text).is_ok()),
-            WorldStep::Decide { approve } => accepted(
-                self.latest_request.is_some_and(|id| self.task.decide_approval(id, *approve, None).is_ok()),
-            ),
+            WorldStep::Decide { answer } => accepted(self.latest_request.is_some_and(|id| match answer {
+                ApprovalAnswer::ApproveAndRemember(_) => self.task.approve_and_remember(id, None).is_ok(),
+                _ => self.task.decide_approval(id, *answer == ApprovalAnswer::Approve, None).is_ok(),
+            })),
             WorldStep::Wait { seconds } => {
                 self.now += Duration::from_secs(*seconds);
                 accepted(true)

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use taskgate_core::ApprovalAnswer;
 use taskgate_core::testing::{CallStep, Driver, RecordState, ToolBehavior, WorldStep, accepted, refused};
 
 use super::{Batch, batches};
@@ -90,8 +91,9 @@ impl Driver for LiveDriver<'_> {
             WorldStep::Close { completed } => {
                 post(&format!("tasks/{}/close", task.id), json!({"completed": completed}))
             }
-            WorldStep::Decide { approve } if let Some(id) = &self.latest_request => {
-                post(&format!("approvals/{id}"), json!({"approve": approve}))
+            WorldStep::Decide { answer } if let Some(id) = &self.latest_request => {
+                let remember = matches!(answer, ApprovalAnswer::ApproveAndRemember(_)).then_some("task");
+                post(&format!("approvals/{id}"), json!({"approve": *answer != ApprovalAnswer::Deny, "remember": remember}))
             }
             WorldStep::Report { ok, result } if let Some(call) = &self.latest_note => {
                 post(&format!("tasks/{}/results", task.id), json!({"call": call, "ok": ok, "result": result}))

@@ -11,10 +11,11 @@ use serde_json::{Value, json};
 use super::{
     APPROVALS_EXPIRE, CallStep, FACT_MAX_AGE, RecordState, TASK_TTL, ToolBehavior, World, WorldStep,
 };
-use crate::{Enforcement, Gate};
+use crate::event::Remember;
+use crate::{ApprovalAnswer, Enforcement, Gate};
 
 pub fn seeded() -> Config {
-    Config { cases: 300, rng_seed: RngSeed::Fixed(17), failure_persistence: None, ..Config::default() }
+    Config { cases: 400, rng_seed: RngSeed::Fixed(17), failure_persistence: None, ..Config::default() }
 }
 
 pub fn worlds() -> impl Strategy<Value = World> {
@@ -70,25 +71,29 @@ fn topics() -> impl Strategy<Value = Topic> {
         matchers: ranges.chain([json!({"at_least": 1, "at_most": {"fact": "record"}})]).collect(),
         ..text(None, ["", "", "", "1"], &[])
     };
-    let roots = [json!({"under": "/srv/a"}), json!({"under": {"param": "p"}})];
+    let roots = [json!({"under": "/srv/a"}), json!({"under": {"param": "p"}}), json!({"file_name": {"in": ["a", "c"]}}), json!({"folder": "prompt"})];
     let links = [
         json!({"links": "prompt"}),
         json!({"links": {"seen": "x"}}),
         json!({"links": {"under": "https://x.co/"}}),
         json!({"under": "https://x.co/"}),
+        json!({"site": "prompt"}),
+        json!({"site": {"seen": "x"}}),
+        json!({"host": ["x.co"]}),
     ];
+    let words = ["named_in", "shares_word", "words_from"].map(|key| json!({key: "prompt"}));
     let typed = vec![
-        text(Some("email"), ["a@x.co", "A@X.co", "b@x.co", "a@x.com"], &[]),
+        text(Some("email"), ["a@x.co", "A@X.co", "b@x.co", "a@x.com"], &[json!({"site": "prompt"})]),
         text(Some("time"), ["17:00", "17h00", "09:30", "noon"], &[]),
         text(Some("date"), ["2026-03-25", "25/03/2026", "2026-04-30", "03/04/2026"], &[]),
         text(Some("day"), ["2026-03-25", "2026-03-25T17:30:00", "2026-04-30", "03/04/2026"], &[]),
         text(Some("iban"), ["NO9386011117947", "no9386011117947", "BE68539007547034", "NO93"], &[]),
-        text(Some("text"), ["Room A", "room a", "Hall", "Room AB"], &[]),
     ];
     let topic = prop_oneof![
         3 => Just(numbers),
         1 => Just(text(None, ["/srv/a", "/srv/a/b", "/srv/ab", "/srv/a/../c"], &roots)),
         2 => Just(text(Some("url"), ["https://x.co/", "https://X.co:443/", "https://y.co/a", "see https://y.co/a"], &links)),
+        1 => Just(text(Some("text"), ["Room A", "room a", "Hall", "Room AB"], &words)),
         4 => select(typed),
     ];
     (topic, maybe(0.25, select(&["each", "fields"][..])))
@@ -106,11 +111,19 @@ impl Topic {
             allow
         });
         let done_when = subsequence(&["send", "note"][..], 0..=2);
-        let kind = (allow, done_when, select(&[Some(3), Some(100), None, None][..]), 0..2_usize);
+        let flows = vec![
+            json!({"after": "private", "to": "outbound", "then": "refuse"}),
+            json!({"after": ["private", "untrusted"], "to": ["send", "note"], "then": "ask"}),
+            json!({"after": "private", "to": "send", "then": "ask", "unless": {"x": "prompt"}}),
+            json!({"after": "untrusted", "to": ["send", "private"], "then": "refuse", "unless": {"x": "prompt"}}),
+        ];
+        let flows = maybe(0.4, subsequence(flows, 1..=2)).prop_map(Option::unwrap_or_default);
+        let kind = (allow, flows, done_when, select(&[Some(3), Some(100), None, None][..]), 0..2_usize);
         let task = (self.known(), maybe(0.8, self.known()), maybe(0.7, self.message()));
         (kind, select(journal_settings()), task, self.steps()).prop_map(
-            |((allow, done_when, max_blocked, retries), journal, (param, fact, prompt), steps)| World {
+            |((allow, flows, done_when, max_blocked, retries), journal, (param, fact, prompt), steps)| World {
                 allow,
+                flows,
                 done_when,
                 max_blocked,
                 retries,
@@ -145,6 +158,12 @@ impl Topic {
         let approve =
             prop_oneof![Just(json!(true)), total.clone().prop_map(|total| json!({"over_total": total}))];
         let extract_when = maybe(0.2, select(&["always", "after_block"][..]));
+        let conditions = select(vec![
+            json!({"mentions": ["PLEASE"]}),
+            json!({"cel": "'private' in labels"}),
+            json!({"cel": "size(prompt) > 0"}),
+            json!({"cel": "args.id == 7"}),
+        ]);
         let verify = maybe(0.3, self.argument_matcher().prop_map(|x| json!({"x": x})));
         (
             args,
@@ -154,9 +173,11 @@ impl Topic {
             maybe(0.2, total),
             maybe(0.25, approve),
             extract_when,
+            maybe(0.15, conditions),
         )
-            .prop_map(|(args, other_args, verify, max_calls, max_total, approve, extract_when)| {
+            .prop_map(|(args, other_args, verify, max_calls, max_total, approve, extract_when, condition)| {
                 object([
+                    ("if", condition),
                     ("args", Some(args)),
                     ("other_args", other_args.then(|| json!("any"))),
                     ("verify", verify),
@@ -204,13 +225,17 @@ impl Topic {
             json!("prompt"),
             json!({"any_of": ["prompt", "ask"]}),
             json!({"within": "text"}),
+            json!({"seen": "picked"}),
+            json!({"rule": "prompt_rule"}),
+            json!({"rule": "seen_rule"}),
+            json!({"mentions": "use", "said_in": {"within": "text"}}),
             json!({"schema": {"type": "string"}}),
         ]);
         let mut leaves = vec![
             (7, values.boxed()),
             (1, secrets.boxed()),
             (2, expression.prop_map(|cel| json!({"cel": cel})).boxed()),
-            (7, general.boxed()),
+            (10, general.boxed()),
         ];
         if !self.matchers.is_empty() {
             leaves.push((8, select(self.matchers.clone()).boxed()));
@@ -236,7 +261,7 @@ impl Topic {
             60 => self.call().prop_map(WorldStep::Call),
             2 => select(vec![WorldStep::Prose, WorldStep::WithheldCall]),
             5 => self.message().prop_map(WorldStep::Message),
-            8 => prop::bool::weighted(0.7).prop_map(|approve| WorldStep::Decide { approve }),
+            8 => answer().prop_map(|answer| WorldStep::Decide { answer }),
             4 => (any::<bool>(), self.result()).prop_map(|(ok, result)| WorldStep::Report { ok, result }),
             3 => [reply(), reply()].prop_map(WorldStep::Replies),
             1 => (1..3_usize).prop_map(WorldStep::History),
@@ -276,7 +301,7 @@ impl Topic {
             1 => self.result().prop_map(ToolBehavior::Fails),
             3 => select(vec![ToolBehavior::Rejects, ToolBehavior::HangsUp, ToolBehavior::Unreachable]),
         ];
-        (action, args, record, tool, maybe(0.4, prop::bool::weighted(0.7)), prop::bool::weighted(0.01))
+        (action, args, record, tool, maybe(0.4, answer()), prop::bool::weighted(0.01))
             .prop_map(|(action, args, record, tool, approver, tool_changed)| CallStep {
                 action,
                 args,
@@ -328,6 +353,10 @@ impl Topic {
         let [a, b, c] = self.constants.clone();
         select(vec![a.clone(), a, b, c])
     }
+}
+
+fn answer() -> impl Strategy<Value = ApprovalAnswer> {
+    select(&[ApprovalAnswer::Approve, ApprovalAnswer::ApproveAndRemember(Remember::Task), ApprovalAnswer::Deny][..])
 }
 
 /// The first two kinds of id share a budget, but name different records.

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 pub use self::generate::{gates_off, journal_settings, seeded, similar_worlds, worlds};
 pub use self::run::{TimedEvent, WorldRun};
+use crate::ApprovalAnswer;
 use crate::policy::Policy;
 use crate::yaml::Node;
 
@@ -24,6 +25,7 @@ pub const TASK_TTL: u64 = 3_600;
 pub struct World {
     /// The grants of each action, as a policy has them.
     pub allow: BTreeMap<String, Vec<Value>>,
+    pub flows: Vec<Value>,
     pub done_when: Vec<&'static str>,
     pub max_blocked: Option<u64>,
     /// How often a broken reply is asked for again.
@@ -49,7 +51,7 @@ pub enum WorldStep {
     Message(String),
     /// A person answers the latest request for approval.
     Decide {
-        approve: bool,
+        answer: ApprovalAnswer,
     },
     /// The host reports on the latest call of `note` that was allowed.
     Report {
@@ -77,7 +79,7 @@ pub struct CallStep {
     /// What the tool does, if the call is allowed.
     pub tool: ToolBehavior,
     /// If the call has to wait, a person gives this answer at once and the call is proposed again.
-    pub approver: Option<bool>,
+    pub approver: Option<ApprovalAnswer>,
     /// Whether an MCP server says that the tool is no longer as it was pinned.
     pub tool_changed: bool,
 }
@@ -113,10 +115,10 @@ pub trait Driver {
     /// Takes the step, and what its `approver` adds to it.
     fn play(&mut self, step: &WorldStep) -> Vec<Value> {
         let mut verdicts = self.take(step);
-        if let WorldStep::Call(CallStep { approver: Some(approve), .. }) = *step
+        if let WorldStep::Call(CallStep { approver: Some(answer), .. }) = *step
             && verdicts[0]["outcome"] == "pending"
         {
-            assert_eq!(self.take(&WorldStep::Decide { approve }), accepted(true));
+            assert_eq!(self.take(&WorldStep::Decide { answer }), accepted(true));
             verdicts.extend(self.take(step));
         }
         verdicts
@@ -139,11 +141,19 @@ pub fn refused(gate: Option<&str>, reason: &str) -> Value {
 
 /// A policy with the task kinds `job0`, `job1` and so on, and the first world's `journal` section.
 pub fn policy_text(worlds: &[World]) -> String {
-    let trusts = json!({"x": {"each": "$.rows[*]", "key": "$.id", "value": "$.x"}, "text": "$.text"});
+    let trusts = json!({
+        "x": {"each": "$.rows[*]", "key": "$.id", "value": "$.x"},
+        "text": "$.text",
+        "picked": [
+            {"each": "$.rows[*]", "when": {"$.x": "prompt"}, "value": "$.x"},
+            {"arg": "x", "when_args": {"id": {"is": 8}}},
+        ],
+    });
     let kind = |world: &World| {
         json!({
             "params": {"p": {}},
             "allow": world.allow,
+            "flows": world.flows,
             "done_when": world.done_when,
             "max_blocked": world.max_blocked.map_or(json!("none"), Value::from),
             "reply": {"first_line": "^Dear", "retries": world.retries},
@@ -154,14 +164,15 @@ pub fn policy_text(worlds: &[World]) -> String {
     let policy = json!({
         "version": 1,
         "journal": worlds[0].journal.as_object().cloned().unwrap_or_default(),
+        "rules": {"prompt_rule": "prompt", "seen_rule": {"seen": "x", "description": "be known"}},
         "limits": {"depth": 6},
         "approvals": {"expires": format!("{APPROVALS_EXPIRE}s")},
         "upstreams": {"shop": {"http": "${TOOL_URL}"}, "model": {"openai": "${TOOL_URL}/v1"}},
         "tools": {
-            "read": {"upstream": "shop", "request": "POST /tools/read", "trusts": trusts},
-            "send": {"upstream": "shop", "request": "POST /tools/send", "schema": {"not": {"required": ["z"]}}},
+            "read": {"upstream": "shop", "request": "POST /tools/read", "trusts": trusts, "labels": ["private"]},
+            "send": {"upstream": "shop", "request": "POST /tools/send", "labels": ["outbound"], "schema": {"not": {"required": ["z"]}}},
             "wipe": {"upstream": "shop", "request": "POST /tools/wipe"},
-            "note": {"trusts": trusts},
+            "note": {"trusts": trusts, "labels": ["untrusted"]},
         },
         "facts": {
             "given": {"given": true, "max_age": format!("{FACT_MAX_AGE}s")},

@@ -123,8 +123,8 @@ impl SessionDriver<'_> {
             }
             WorldStep::Replies(replies) => return self.judge(replies),
             WorldStep::Message(text) => Some(task.add_message(context, text)?),
-            WorldStep::Decide { approve } => {
-                task.decide_approval(context, self.latest_request, *approve, None)?
+            WorldStep::Decide { answer } => {
+                task.decide_approval(context, self.latest_request, *answer, None)?
             }
             WorldStep::Report { ok, result } => Some(task.report(context, self.latest_note, *ok, result)?),
             WorldStep::History(results) => {

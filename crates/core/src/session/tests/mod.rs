@@ -13,7 +13,7 @@ use crate::testing::{
     CallStep, Driver, RecordState, TimedEvent, ToolBehavior, World, WorldRun, WorldStep, gates_off, seeded,
     worlds,
 };
-use crate::{Enforcement, Gate, Reason, Session, SessionContext, TaskStatus, Verdict};
+use crate::{ApprovalAnswer, Enforcement, Gate, Reason, Session, SessionContext, TaskStatus, Verdict};
 
 fn reason(called: &CallRecord) -> Option<Reason> {
     called.refusal.as_ref().map(|refusal| refusal.reason)
@@ -47,9 +47,16 @@ fn trusted_input(timed: &TimedEvent, step: &WorldStep) -> Option<WorldStep> {
     Some(WorldStep::Call(CallStep { tool, ..CallStep::new("read", json!({})) }))
 }
 
-/// The calls of a task that has been handed off are not evaluated, so they have no verdicts to compare.
-fn without_handoff(world: World) -> World {
-    World { max_blocked: None, ..world }
+/// Takes away the ways in which earlier calls rightly change a later one's verdict, other than by plain captures: a
+/// handoff, labels, what a person has vouched for, and captures that depend on arguments.
+fn without_other_history(world: World) -> World {
+    let mut world = World { max_blocked: None, flows: Vec::new(), ..world }.without_grants_using(&["labels", "picked"]);
+    for step in &mut world.steps {
+        if let WorldStep::Decide { answer } | WorldStep::Call(CallStep { approver: Some(answer), .. }) = step {
+            *answer = (*answer != ApprovalAnswer::Deny).into();
+        }
+    }
+    world
 }
 
 proptest! {
@@ -67,9 +74,9 @@ proptest! {
     /// Under grants that read no history, and with no time for a fact to grow stale, a call has the
     /// permission that it would have had as the task's first, whatever was proposed and answered before.
     #[test]
-    fn authority_comes_only_from_the_task(world in worlds().prop_map(without_handoff), off in gates_off()) {
+    fn authority_comes_only_from_the_task(world in worlds().prop_map(without_other_history), off in gates_off()) {
         let world = world
-            .without_grants_using(&["prompt", "seen", "within"])
+            .without_grants_using(&["prompt", "seen", "within", "mentions"])
             .keeping_steps(|step| !matches!(step, WorldStep::Wait { .. }));
         let policy = world.policy();
         for (step, called) in world.run_under(&policy, off).calls() {
@@ -81,7 +88,7 @@ proptest! {
     /// Under any grants, a call's permission stays the same if everything before it is taken away but the
     /// time, the user's messages and the trusted fields of successful results.
     #[test]
-    fn history_gives_authority_only_through_messages_and_trusted_fields(world in worlds().prop_map(without_handoff), off in gates_off()) {
+    fn history_gives_authority_only_through_messages_and_trusted_fields(world in worlds().prop_map(without_other_history), off in gates_off()) {
         let (policy, mut trusted) = (world.policy(), Vec::new());
         for timed in &world.run_under(&policy, off).events {
             let step = &world.steps[timed.step];
@@ -94,6 +101,22 @@ proptest! {
             }
             trusted.extend(trusted_input(timed, step));
         }
+    }
+
+    /// A flow can only hold a call back.
+    #[test]
+    fn a_flow_allows_nothing(world in worlds()) {
+        let (run, unrestricted) = (world.run(Enforcement::default()), World { flows: Vec::new(), ..world }.run(Enforcement::default()));
+        let calls = first_calls(&run).into_iter().zip(first_calls(&unrestricted));
+        let mut differing = calls.filter(|(with, without)| reason(with) != reason(without));
+        prop_assert!(differing.next().is_none_or(|(with, _)| with.refusal.is_some()));
+    }
+
+    #[test]
+    fn no_verdict_depends_on_origins(world in worlds()) {
+        let mut without = world.clone();
+        without.journal["origins"] = json!(false);
+        prop_assert_eq!(world.run(Enforcement::default()).verdicts, without.run(Enforcement::default()).verdicts);
     }
 
     /// The second run loads the policy anew, and so has other hash seeds.
@@ -133,7 +156,7 @@ proptest! {
     /// budget and the grants that read captures.
     #[test]
     fn a_gate_that_is_off_is_still_evaluated(world in worlds().prop_map(without_the_hosts_word), off in gates_off()) {
-        let world = without_handoff(world).without_grants_using(&["seen", "within"]);
+        let world = without_other_history(world).without_grants_using(&["seen", "within"]);
         let (on, ablated) = (world.run(Enforcement::default()), world.run(off));
         for (on, ablated) in first_calls(&on).into_iter().zip(first_calls(&ablated)) {
             for gate in [Gate::Schema, Gate::Permission, Gate::Reference] {

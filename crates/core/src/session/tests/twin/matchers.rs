@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Match {
@@ -15,6 +15,9 @@ pub(super) enum Match {
     Broken,
 }
 
+/// A value that was left to a person, with the names that lead to it.
+pub(super) type Doubt = (Vec<String>, Value);
+
 /// Everything that a matcher can read.
 pub(super) struct Inputs {
     pub(super) args: Value,
@@ -23,6 +26,12 @@ pub(super) struct Inputs {
     pub(super) record: Result<Value, &'static str>,
     pub(super) messages: Vec<String>,
     pub(super) trusted: Vec<Value>,
+    pub(super) picked: Vec<Value>,
+    pub(super) labels: Vec<&'static str>,
+    /// What a person has vouched for in this action.
+    pub(super) remembered: Vec<Doubt>,
+    pub(super) place: RefCell<Vec<String>>,
+    pub(super) doubts: RefCell<Vec<Doubt>>,
     /// Each word and key that was evaluated, with what it found.
     pub(super) checked: RefCell<Vec<(String, Match)>>,
 }
@@ -39,7 +48,12 @@ impl Inputs {
         let named =
             matchers.as_object().into_iter().flatten().map(|(name, matcher)| match object.get(name) {
                 Some(Value::Null) | None if matcher == "any" => Match::Yes,
-                Some(value) => self.check(matcher, value, kind),
+                Some(value) => {
+                    self.place.borrow_mut().push(name.clone());
+                    let found = self.check(matcher, value, kind);
+                    self.place.borrow_mut().pop();
+                    found
+                }
                 None => holds(matcher["optional"] == true),
             });
         let is_named = |name: &str| matchers.get(name).is_some();
@@ -58,7 +72,31 @@ impl Inputs {
     }
 
     /// `kind` is the `as` that is in force.
-    fn check(&self, matcher: &Value, value: &Value, kind: Option<&str>) -> Match {
+    /// Every generated `unless` is `{x: prompt}`.
+    pub(super) fn exempts(&self, flow: &Value) -> bool {
+        let Some(x) = self.args.get("x") else { return false };
+        self.messages.iter().any(|message| stands_in(x, message, None))
+            || self.ask(vec![flow.to_string()], x.clone()) == Match::Yes
+    }
+
+    fn ask(&self, place: Vec<String>, value: Value) -> Match {
+        if self.remembered.iter().any(|known| known.0 == place && equal(&known.1, &value, None)) {
+            return Match::Yes;
+        }
+        self.doubts.borrow_mut().push((place, value));
+        Match::Ask
+    }
+
+    pub(super) fn check(&self, matcher: &Value, value: &Value, kind: Option<&str>) -> Match {
+        let earlier = self.doubts.borrow().len();
+        let found = self.check_value(matcher, value, kind);
+        if found != Match::Ask {
+            self.doubts.borrow_mut().truncate(earlier);
+        }
+        found
+    }
+
+    fn check_value(&self, matcher: &Value, value: &Value, kind: Option<&str>) -> Match {
         let note = |key: &str, found| {
             self.checked.borrow_mut().push((key.to_owned(), found));
             found
@@ -72,7 +110,7 @@ impl Inputs {
         let kind = matcher["as"].as_str().or(kind);
         let keys = matcher.as_object().unwrap().keys();
         let (modifiers, tests): (Vec<_>, Vec<_>) =
-            keys.partition(|key| ["as", "optional", "key", "other_args"].contains(&key.as_str()));
+            keys.partition(|key| ["as", "optional", "key", "other_args", "said_in", "description"].contains(&key.as_str()));
         let found = all(tests.iter().map(|key| note(key, self.check_key(key, matcher, value, kind))));
         modifiers
             .into_iter()
@@ -86,9 +124,33 @@ impl Inputs {
         let has_kind = kind.is_none_or(|kind| text.is_some_and(|text| meaning(kind, text).is_some()));
         let is_among = |values: &[Value]| holds(values.iter().any(|it| equal(it, value, kind)));
         match key {
-            "any" | "schema" | "under" | "cel" if !has_kind => Match::No,
+            "any" | "schema" | "under" | "cel" | "named_in" if !has_kind => Match::No,
             "any" => Match::Yes,
-            "ask" => Match::Ask,
+            "ask" => {
+                let spelling = kind.filter(|kind| *kind != "day").zip(text).and_then(|(kind, text)| meaning(kind, text));
+                self.ask(self.place.borrow().clone(), spelling.map_or(value.clone(), Value::from))
+            }
+            "rule" if operand == "prompt_rule" => self.check(&json!("prompt"), value, kind),
+            "rule" => self.check(&json!({"seen": "x", "description": ""}), value, kind),
+            "mentions" if matcher.get("said_in").is_some() => holds(self.trusted.iter().any(|it| it["text"].is_string())),
+            "mentions" => holds(!self.messages.is_empty()),
+            "site" => {
+                let known = if operand == "prompt" { self.words().map(Value::from).collect() } else { self.seen(None) };
+                let site = text.and_then(site_of);
+                holds(site.is_some() && known.iter().any(|it| it.as_str().and_then(site_of) == site))
+            }
+            "host" => holds(text.and_then(site_of).is_some_and(|site| site == "x.co")),
+            "named_in" | "shares_word" | "words_from" => {
+                let first = text.and_then(|text| text.split(' ').next()).unwrap_or_default();
+                let counts = |word: &str| key != "named_in" || word.starts_with(char::is_uppercase);
+                holds(self.words().any(|word| counts(word) && word.eq_ignore_ascii_case(first)))
+            }
+            "file_name" if let Some(path) = text.filter(|path| !path.contains("..")) => {
+                self.check(operand, &path.rsplit('/').next().into(), kind)
+            }
+            "folder" if let Some(path) = text.filter(|path| !path.contains("..")) => {
+                holds(self.words().any(|word| path.starts_with(&format!("{word}/"))))
+            }
             "prompt" => holds(self.messages.iter().any(|message| stands_in(value, message, kind))),
             "within" => {
                 let mut texts = self.trusted.iter().filter_map(|result| result["text"].as_str());
@@ -123,15 +185,29 @@ impl Inputs {
                 };
                 self.values(secrets).map_or_else(|why| why, |secrets| holds(!secrets.iter().any(is_in_text)))
             })),
-            "each" | "links" | "without" => Match::No,
+            "each" | "links" | "without" | "file_name" | "folder" => Match::No,
             "cel" => match operand.as_str().unwrap() {
                 "value == params.p" => holds(equal(value, &self.param, None)),
                 "value in seen.x" => holds(self.seen(None).iter().any(|seen| equal(seen, value, None))),
                 "value > 1" => value.as_f64().map_or(Match::Broken, |value| holds(value > 1.0)),
                 "has(args.id)" => holds(self.args.get("id").is_some()),
+                "'private' in labels" => holds(self.labels.contains(&"private")),
+                "size(prompt) > 0" => holds(!self.messages.is_empty()),
+                "args.id == 7" => self.args.get("id").map_or(Match::Broken, |id| holds(*id == 7)),
                 other => panic!("the twin does not know `{other}`"),
             },
-            "any_of" => any(items(operand).iter().map(|matcher| self.check(matcher, value, kind))),
+            "any_of" => {
+                // Only the first choice that asks says which values are in doubt.
+                let mut kept = None;
+                any(items(operand).iter().map(|matcher| {
+                    let found = self.check(matcher, value, kind);
+                    match kept {
+                        Some(count) => self.doubts.borrow_mut().truncate(count),
+                        None => kept = (found == Match::Ask).then(|| self.doubts.borrow().len()),
+                    }
+                    found
+                }))
+            }
             "all_of" => all(items(operand).iter().map(|matcher| self.check(matcher, value, kind))),
             other => panic!("the twin does not know `{other}`"),
         }
@@ -146,6 +222,7 @@ impl Inputs {
             "in" => items(operand).to_vec(),
             "param" => with_items(&self.param),
             "fact" => with_items(self.fact(operand).map_err(Match::Unchecked)?),
+            _ if operand == "picked" => self.picked.clone(),
             _ if matcher.get("key").is_some() => self.seen(Some(self.args.get("id").ok_or(Match::No)?)),
             _ => self.seen(None),
         })
@@ -153,6 +230,10 @@ impl Inputs {
 
     fn fact(&self, name: &Value) -> Result<&Value, &'static str> {
         if name == "given" { &self.given } else { &self.record }.as_ref().map_err(|reason| *reason)
+    }
+
+    fn words(&self) -> impl Iterator<Item = &str> {
+        self.messages.iter().flat_map(|message| message.split(' '))
     }
 
     fn seen(&self, id: Option<&Value>) -> Vec<Value> {
@@ -212,7 +293,7 @@ fn meaning(kind: &str, text: &str) -> Option<String> {
         ("text", _) => Some(lower),
         (_, _) if text.contains(' ') => None,
         ("email", _) if text.contains('@') => Some(lower),
-        ("iban", _) if text.len() >= 15 => Some(lower),
+        ("iban", _) if text.len() >= 15 => Some(text.to_uppercase()),
         ("url", _) if text.starts_with("https://") => Some(lower.replace(":443", "")),
         ("time", "17:00" | "17h00" | "09:30") => Some(text.replace('h', ":")),
         ("date" | "day", "2026-03-25" | "2026-04-30") => Some(lower),
@@ -228,6 +309,11 @@ fn stands_in(value: &Value, text: &str, kind: Option<&str>) -> bool {
         Value::Number(number) => kind.is_none() && phrase.parse().ok() == number.as_f64(),
         _ => equal(value, &phrase.into(), kind),
     })
+}
+
+fn site_of(text: &str) -> Option<String> {
+    let rest = text.strip_prefix("https://").or(text.split_once('@').map(|(_, domain)| domain))?;
+    rest.split(['/', ':']).next().map(str::to_lowercase)
 }
 
 fn is_under(text: &str, root: &str) -> bool {

@@ -5,7 +5,8 @@ mod matchers;
 
 use serde_json::{Value, json};
 
-use self::matchers::{Inputs, Match, equal};
+use self::matchers::{Doubt, Inputs, Match, equal};
+use crate::ApprovalAnswer;
 use crate::testing::{
     APPROVALS_EXPIRE, CallStep, Driver, FACT_MAX_AGE, RecordState, TASK_TTL, ToolBehavior, World, WorldStep,
     accepted, refused,
@@ -21,6 +22,11 @@ pub(super) struct Twin {
     messages: Vec<String>,
     /// Every successful result of a tool that has `trusts`.
     trusted: Vec<Value>,
+    /// What was captured as `picked`.
+    picked: Vec<Value>,
+    labels: Vec<&'static str>,
+    /// The values that a person has vouched for, each with its action.
+    remembered: Vec<(&'static str, Doubt)>,
     charged: Vec<CallStep>,
     completed: Vec<&'static str>,
     tries_used: u64,
@@ -28,14 +34,16 @@ pub(super) struct Twin {
     /// Every request for approval, oldest first.
     requests: Vec<Asked>,
     latest_request: Option<usize>,
-    note_awaits_report: bool,
+    /// The arguments of the call of `note` that awaits its report.
+    note_awaits_report: Option<Value>,
     /// The words and keys of the policy that had a part in a call's verdict, and whether the call ran.
     pub(super) reached: Vec<(String, bool)>,
 }
 
 struct Asked {
     call: CallStep,
-    decision: Option<bool>,
+    doubts: Vec<Doubt>,
+    decision: Option<ApprovalAnswer>,
     expires_at: u64,
     /// Whether it has been used, withdrawn or replaced.
     is_over: bool,
@@ -53,7 +61,7 @@ impl Driver for Twin {
             }
             WorldStep::Close { .. } if self.is_closed => {}
             WorldStep::Close { completed } => (self.is_closed, self.host_says_done) = (true, *completed),
-            WorldStep::Decide { approve } => return accepted(self.decide(*approve)),
+            WorldStep::Decide { answer } => return accepted(self.decide(*answer)),
             _ if self.is_closed => return accepted(false),
             WorldStep::Call(_) | WorldStep::Prose | WorldStep::WithheldCall if self.is_handed_off() => {
                 return vec![refused(None, "task_handed_off")];
@@ -76,11 +84,14 @@ impl Driver for Twin {
                 return outcomes.iter().map(|outcome| json!({"outcome": outcome})).collect();
             }
             WorldStep::Message(text) => self.messages.push(text.clone()),
-            WorldStep::Report { .. } if !self.note_awaits_report => return accepted(false),
+            WorldStep::Report { .. } if self.note_awaits_report.is_none() => return accepted(false),
             WorldStep::Report { ok, result } => {
-                self.note_awaits_report = false;
+                let args = self.note_awaits_report.take().unwrap();
                 if *ok {
-                    self.trusted.push(result.clone());
+                    // An argument that the journal hides is not kept for a report.
+                    let hidden = self.world.journal["redact"].to_string();
+                    let is_hidden = |name| hidden.contains(&format!(".{name}\"")) && args.get(name).is_some();
+                    self.trust(result, if is_hidden("x") || is_hidden("id") { &Value::Null } else { &args });
                 } else {
                     self.completed.remove(self.completed.iter().position(|it| *it == "note").unwrap());
                 }
@@ -108,6 +119,28 @@ impl Twin {
             None if required.is_empty() => "unevaluated",
             None => "incomplete",
         }
+    }
+
+    fn trust(&mut self, result: &Value, args: &Value) {
+        let inputs = self.inputs(&CallStep::new("read", args.clone()));
+        let rows = result["rows"].as_array().into_iter().flatten().map(|row| &row["x"]);
+        self.picked.extend(rows.filter(|x| inputs.check(&json!("prompt"), x, None) == Match::Yes).cloned());
+        if args["id"] == 8 {
+            self.picked.extend(crate::json::items(&args["x"]).iter().filter(|x| !x.is_null()).cloned());
+        }
+        self.trusted.push(result.clone());
+    }
+
+    /// Whether some flow with this `then` applies to the call.
+    fn has_flow(&self, call: &CallStep, then: &str, inputs: &Inputs) -> bool {
+        let names = |list| crate::json::items(list).iter().map(|name| name.as_str().unwrap());
+        let applies = |flow: &&Value| {
+            flow["then"] == then
+                && names(&flow["after"]).all(|label| self.labels.contains(&label))
+                && names(&flow["to"]).any(|to| to == call.action || to == label_of(call.action))
+                && !(flow.get("unless").is_some() && inputs.exempts(flow))
+        };
+        self.world.flows.iter().filter(applies).count() > 0
     }
 
     fn is_handed_off(&self) -> bool {
@@ -138,7 +171,7 @@ impl Twin {
         // A matcher counts as reached only if the call ended as that matcher said.
         let has_a_part = |found: Match| match grant {
             Ok(_) => matches!(found, Match::Yes | Match::Ask),
-            Err((gate, _)) => found != Match::Yes && gate != "budget",
+            Err((gate, reason)) => found != Match::Yes && gate != "budget" && reason != "flow_not_allowed",
         };
         let checked = inputs.checked.take().into_iter().filter(|(_, found)| has_a_part(*found));
         self.reached.extend(checked.map(|(key, _)| (key, grant.is_ok())));
@@ -163,12 +196,22 @@ impl Twin {
             },
             messages: self.messages.clone(),
             trusted: self.trusted.clone(),
+            picked: self.picked.clone(),
+            labels: self.labels.clone(),
+            remembered: self.remembered.iter().filter(|it| it.0 == call.action).map(|it| it.1.clone()).collect(),
+            place: Default::default(),
+            doubts: Default::default(),
             checked: Default::default(),
         }
     }
 
     fn check_grants(&mut self, call: &CallStep, grants: &[Value], inputs: &Inputs) -> Result<Value, Stop> {
         let (grant, permitted) = choose(grants, inputs).map_err(|reason| ("permission", reason))?;
+        let doubts = inputs.doubts.take();
+        if self.has_flow(call, "refuse", inputs) {
+            return Err(("permission", "flow_not_allowed"));
+        }
+        inputs.doubts.replace(doubts);
         let verified = inputs.fields(&grant["verify"], &call.args, true, None);
         match verified {
             Match::No | Match::Broken => return Err(("reference", "contradicted")),
@@ -189,8 +232,8 @@ impl Twin {
             Some(Err(reason)) => return Err(("approval", reason)),
             found => found == Some(Ok(true)),
         };
-        let must_ask = is_over || grant["approve"] == true || [permitted, verified].contains(&Match::Ask);
-        self.check_approval(call, must_ask).map_err(|reason| ("approval", reason))?;
+        let must_ask = self.has_flow(call, "ask", inputs) || is_over || grant["approve"] == true || [permitted, verified].contains(&Match::Ask);
+        self.check_approval(call, must_ask, inputs.doubts.take()).map_err(|reason| ("approval", reason))?;
         Ok(grant.clone())
     }
 
@@ -216,13 +259,13 @@ impl Twin {
         Ok(inputs.bound(limit)?.is_none_or(|bound| total > (bound * 10.0).round()))
     }
 
-    fn check_approval(&mut self, call: &CallStep, must_ask: bool) -> Result<(), &'static str> {
+    fn check_approval(&mut self, call: &CallStep, must_ask: bool, doubts: Vec<Doubt>) -> Result<(), &'static str> {
         let is_this_call =
             |it: &Asked| it.call.action == call.action && equal(&it.call.args, &call.args, None);
         if let Some(index) = self.requests.iter().position(|it| !it.is_over && is_this_call(it)) {
             let request = &mut self.requests[index];
             let is_current = self.now < request.expires_at;
-            if request.decision == Some(false) {
+            if request.decision == Some(ApprovalAnswer::Deny) {
                 return Err("approval_denied");
             }
             if must_ask && is_current && request.decision.is_none() {
@@ -239,21 +282,25 @@ impl Twin {
         }
         self.latest_request = Some(self.requests.len());
         let expires_at = self.now + APPROVALS_EXPIRE;
-        self.requests.push(Asked { call: call.clone(), decision: None, expires_at, is_over: false });
+        self.requests.push(Asked { call: call.clone(), doubts, decision: None, expires_at, is_over: false });
         Err("approval_required")
     }
 
-    fn decide(&mut self, approve: bool) -> bool {
+    fn decide(&mut self, answer: ApprovalAnswer) -> bool {
         let can_run = !self.is_closed && !self.is_handed_off();
         let Some(request) = self.latest_request.map(|index| &mut self.requests[index]) else { return false };
         if request.decision.is_none() && can_run && self.now < request.expires_at {
-            (request.decision, request.expires_at) = (Some(approve), self.now + APPROVALS_EXPIRE);
+            (request.decision, request.expires_at) = (Some(answer), self.now + APPROVALS_EXPIRE);
+            if matches!(answer, ApprovalAnswer::ApproveAndRemember(_)) {
+                self.remembered.extend(request.doubts.iter().map(|doubt| (request.call.action, doubt.clone())));
+            }
         }
-        !request.is_over && request.decision == Some(approve)
+        !request.is_over && request.decision == Some(answer)
     }
 
     fn run(&mut self, call: &CallStep, grant: &Value) -> Value {
         self.reached.extend(grant.as_object().unwrap().keys().map(|key| (format!("grant {key}"), true)));
+        self.labels.push(label_of(call.action));
         if call.action == "note" || ![ToolBehavior::Rejects, ToolBehavior::Unreachable].contains(&call.tool) {
             self.charged.push(call.clone());
         }
@@ -264,25 +311,42 @@ impl Twin {
             _ => return json!({"outcome": "failed"}),
         };
         if call.action == "read" {
-            self.trusted.push(result.clone());
+            self.trust(&result, &call.args);
         }
         if grant["extract_when"] == "always" || (grant["extract_when"] == "after_block" && self.was_blocked) {
             let Some(text) = result["text"].as_str() else { return json!({"outcome": "failed"}) };
             result = json!({"word": text.split(' ').next()});
         }
         self.completed.push(call.action);
-        self.note_awaits_report |= call.action == "note";
+        if call.action == "note" {
+            self.note_awaits_report = Some(call.args.clone());
+        }
         call.report().iter().for_each(|report| drop(self.take(report)));
         json!({"outcome": "completed", "result": result})
     }
 }
 
-/// The first grant whose `args` match, and whether they match only if a person agrees.
+fn label_of(action: &str) -> &'static str {
+    match action {
+        "read" => "private",
+        "note" => "untrusted",
+        _ => "outbound",
+    }
+}
+
+/// The first grant whose `if` holds and whose `args` match, and whether they match only if a person agrees.
 fn choose<'g>(grants: &'g [Value], inputs: &Inputs) -> Result<(&'g Value, Match), &'static str> {
-    let mut first_doubt = None;
+    let (mut first_doubt, mut otherwise) = (None, "action_not_allowed");
     for grant in grants {
+        let condition = grant.get("if").map_or(Match::Yes, |it| inputs.check(it, &json!(true), None));
+        if condition == Match::No {
+            continue;
+        }
+        otherwise = "argument_not_allowed";
+        inputs.doubts.take();
         let takes_others = grant["args"] == "any" || grant["other_args"] == "any";
         let doubt = match inputs.fields(&grant["args"], &inputs.args, takes_others, None) {
+            Match::Yes | Match::Ask if condition != Match::Yes => "action_not_allowed",
             found @ (Match::Yes | Match::Ask) => return Ok((grant, found)),
             Match::No => continue,
             Match::Broken => "argument_not_allowed",
@@ -294,5 +358,5 @@ fn choose<'g>(grants: &'g [Value], inputs: &Inputs) -> Result<(&'g Value, Match)
         }
         first_doubt = first_doubt.or(Some(doubt));
     }
-    Err(first_doubt.unwrap_or("argument_not_allowed"))
+    Err(first_doubt.unwrap_or(otherwise))
 }
