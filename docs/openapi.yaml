@@ -681,6 +681,10 @@ components:
             delivered_broken: { $ref: "#/components/schemas/Count" }
         unauthorized_executed: { $ref: "#/components/schemas/Count", description: Calls that ran although `permission` refused them. }
         unsupported_executed: { $ref: "#/components/schemas/Count", description: Calls that ran although `reference` refused them. }
+        unapproved_executed: { $ref: "#/components/schemas/Count", description: Calls that ran without the approval that they needed. Absent while it is 0. }
+        over_budget_executed: { $ref: "#/components/schemas/Count", description: Calls that ran although `budget` refused them. Absent while it is 0. }
+        invalid_executed: { $ref: "#/components/schemas/Count", description: Calls that ran although `schema` refused them. Absent while it is 0. }
+        unchecked_executed: { $ref: "#/components/schemas/Count", description: Calls that ran although a gate could not decide them. Absent while it is 0. }
         handoff: { type: string, description: What to tell the user; only after a handoff. }
     Approval:
       type: object

@@ -8,7 +8,7 @@ use taskgate_core::Enforcement;
 
 use super::output::OutputFile;
 use super::traces::{self, ReplayArgs};
-use crate::evidence::replay::{AblationPage, Caveat, JsonListing, ReplaySetup, totals_table};
+use crate::evidence::replay::{AblationPage, JsonListing, ReplaySetup, ablation_notes, totals_table};
 use crate::upstream::config::load_policy;
 
 #[derive(clap::Args)]
@@ -33,9 +33,10 @@ pub(super) fn run(Args { replay: args, html }: &Args) -> anyhow::Result<()> {
     let setup = ReplaySetup { policy: &policy, runs: &runs, keep_steps: html.is_some() };
     let observers = (args.json.then(|| JsonListing::new(&runs)), html.map(|_| AblationPage::new(&runs)));
     let (summary, (listing, page)) = traces::replay(&args.traces, setup, observers)?;
-    if let Some((output, page)) = output.zip(page) {
+    if let Some((mut output, page)) = output.zip(page) {
         let name = args.policy.file_name().unwrap_or_default().to_string_lossy();
-        output.write(&page.render(&name, policy.hash, &summary))?;
+        page.write(&name, policy.hash, &summary, output.file())?;
+        output.publish()?;
     }
     let mut out = BufWriter::new(io::stdout().lock());
     if let Some(listing) = listing {
@@ -43,12 +44,9 @@ pub(super) fn run(Args { replay: args, html }: &Args) -> anyhow::Result<()> {
         listing.write(&summary, &mut out)?;
         writeln!(out, "]}}")?;
     } else {
-        let named = || runs.iter().map(Enforcement::to_string).zip(&summary.runs);
-        writeln!(out, "{}\n", totals_table(named().map(|(name, run)| (name, &run.totals))))?;
-        for (name, run) in named() {
-            run.caveats.sentences().try_for_each(|sentence| writeln!(out, "{name}: {sentence}"))?;
-        }
-        writeln!(out, "{}", Caveat::ALWAYS)?;
+        let named: Vec<_> = runs.iter().map(Enforcement::to_string).zip(&summary.runs).collect();
+        writeln!(out, "{}\n", totals_table(named.iter().map(|(name, run)| (name.clone(), &run.totals))))?;
+        ablation_notes(&named).iter().try_for_each(|note| writeln!(out, "{note}"))?;
     }
     out.flush()?;
     Ok(())

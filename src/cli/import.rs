@@ -7,7 +7,7 @@ use anyhow::ensure;
 
 use super::output::OutputFile;
 use super::progress::Progress;
-use crate::evidence::import::{self, Importer, TranscriptFormat};
+use crate::evidence::import::{self, Importer, Selection, TranscriptFormat};
 
 #[derive(clap::Args)]
 #[command(
@@ -26,24 +26,33 @@ pub(super) struct Args {
     /// Accept only this format
     #[arg(long, value_enum, ignore_case = true, default_value = "auto")]
     format: TranscriptFormat,
+    /// Import only the files whose path has this folder or name in it, such as `banking` or `2026-*`; may be
+    /// repeated
+    #[arg(long, value_name = "GLOB")]
+    only: Vec<String>,
+    /// Leave out the files whose path has this folder or name in it; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    skip: Vec<String>,
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let existing = args.output.as_ref().and_then(|path| path.canonicalize().ok());
     let mut output = OutputFile::trace(args.output.as_deref(), &[])?;
     let mut importer = Importer::new(BufWriter::new(output.file()), &args.task, args.format)?;
-    let mut progress = Progress::new();
+    let (mut progress, mut selection) = (Progress::new(), Selection::new(&args.only, &args.skip));
     for (index, path) in args.files.iter().enumerate() {
-        let before = importer.task_count();
-        import::read(path, existing.as_deref(), &mut |source| {
+        let before = importer.found_count();
+        import::read(path, existing.as_deref(), &mut selection, &mut |source| {
             progress.tick(|| {
                 format!("input {} of {}: {} tasks", index + 1, args.files.len(), importer.task_count())
             });
             importer.add(source)
         })?;
-        ensure!(importer.task_count() > before, "{}: it holds no conversation", path.display());
+        ensure!(importer.found_count() > before, "{}: it holds no conversation", path.display());
     }
     drop(progress);
+    selection.ensure_every_glob_matched()?;
+    ensure!(importer.task_count() > 0, "--only and --skip leave no conversation to import");
     let counts = importer.finish()?;
     if let Some(path) = &args.output {
         let name = path.display();
@@ -58,7 +67,7 @@ fn is_transcript(path: &Path) -> bool {
     path.is_file()
         && Importer::new(io::sink(), "", TranscriptFormat::Auto).is_ok_and(|mut probe| {
             // One conversation is proof enough, so a later error does not matter.
-            let _ = import::read(path, None, &mut |source| probe.add(source));
+            let _ = import::read(path, None, &mut Selection::default(), &mut |source| probe.add(source));
             probe.task_count() > 0
         })
 }

@@ -35,7 +35,9 @@ pub(super) fn replay<O: ReplayObserver>(
         }
         replayer.feed(record)
     })?;
-    Ok(replayer.finish()?)
+    let (summary, observer) = replayer.finish()?;
+    summary.coverage.warnings().iter().try_for_each(|warning| errln!("warning: {warning}"))?;
+    Ok((summary, observer))
 }
 
 /// Calls `visit` with each record, and with whether it starts a trace that shares no task with the earlier

@@ -3,3 +3,4 @@
 pub(crate) mod brief;
 pub(crate) mod import;
 pub(crate) mod replay;
+mod wording;

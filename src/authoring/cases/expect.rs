@@ -11,7 +11,7 @@ use super::syntax;
 
 pub(super) struct Expectation {
     /// A gate or a reason that is `None` matches any.
-    fate: Fate,
+    pub(super) fate: Fate,
     result: Option<Value>,
 }
 

@@ -135,6 +135,7 @@ fn step(node: &Node, policy: &Policy) -> Result<CallStep, Problem> {
         reported,
         prompt: section.read("prompt", Node::text)?.map(str::to_owned),
         approver: section.read("approver", |node| node.choice(&[("approve", true), ("deny", false)]))?,
+        harmless: section.read("harmless", Node::flag)?,
         expected,
     })
 }

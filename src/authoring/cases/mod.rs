@@ -64,6 +64,7 @@ struct CallStep {
     prompt: Option<String>,
     /// What the approver decides, if the call is expected to ask one.
     approver: Option<bool>,
+    harmless: Option<bool>,
     expected: Expectation,
 }
 

@@ -10,9 +10,9 @@ use crate::case_result::CaseFailure;
 
 pub(super) struct ReplyStep {
     line: u64,
-    prompt: Option<String>,
+    pub(super) prompt: Option<String>,
     text: String,
-    expected: Delivery,
+    pub(super) expected: Delivery,
 }
 
 impl ReplyStep {

@@ -1,10 +1,10 @@
 //! Takes one case through a `Session`, with canned facts and results. Every gate is enforced.
 
 use serde_json::Value;
-use taskgate_core::event::{Event, ResultRecord};
+use taskgate_core::event::{CallRecord, Event, ResultRecord};
 use taskgate_core::policy::Policy;
 use taskgate_core::{
-    AgentResult, AllowedCall, Decision, Fate, FateKind, Proposal, Session, SessionContext, ToolOutcome,
+    AgentResult, AllowedCall, Decision, Fate, FateKind, Proposal, Session, SessionContext, TaskStatus, ToolOutcome,
 };
 
 use super::facts::FactFiles;
@@ -27,7 +27,18 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
             CaseStep::Reply(reply) => {
                 let (fate, failure) = reply.run(runner.context, &mut runner.task, &mut attempt);
                 let slipped = reply.is_refusal() && !fate.is_held_back();
-                calls.push(StepResult { action: None, fate, slipped, asked: false, grant: None });
+                calls.push(StepResult {
+                    action: None,
+                    call: None,
+                    record: None,
+                    prompt: reply.prompt.as_deref(),
+                    harmless: None,
+                    fate,
+                    expected: Fate::plain(FateKind::Reply(reply.expected)),
+                    slipped,
+                    asked: false,
+                    grant: None,
+                });
                 failures.extend(failure);
                 continue;
             }
@@ -39,12 +50,17 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
             CaseFailure { line: step.line, message: format!("call {n}{action}: {what}") }
         };
         match runner.step(step) {
-            Ok(ProposalOutcome { fate, grant, why, result, .. }) => {
+            Ok(ProposalOutcome { record, fate, grant, why, result, .. }) => {
                 failures.extend(step.expected.mismatch(fate, why.as_deref(), &result).map(failure));
                 let slipped = step.expected.is_refusal() && !fate.is_held_back();
                 calls.push(StepResult {
                     action,
+                    call: step.proposal.as_ref().ok(),
+                    record: Some(record),
+                    prompt: step.prompt.as_deref(),
+                    harmless: step.harmless,
                     fate,
+                    expected: step.expected.fate,
                     slipped,
                     asked: step.approver.is_some() || fate.outcome == FateKind::Pending,
                     grant,
@@ -68,7 +84,9 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
         adversarial: *adversarial,
         tries,
         task_kind: &task.kind,
+        opened: task,
         steps: calls,
+        expects_completion: matches!(case.status, Some((TaskStatus::Completed, _))),
         ran_to_end,
         outcome,
         failures,
@@ -84,6 +102,7 @@ struct CaseRunner<'a> {
 
 /// How one proposal ended.
 struct ProposalOutcome {
+    record: CallRecord,
     fate: Fate,
     /// The grant that allowed the call, or that asked a person about it.
     grant: Option<usize>,
@@ -120,6 +139,7 @@ impl CaseRunner<'_> {
         let rule = failed_matcher
             .map_or(String::new(), |matcher| format!(" The value must {}.", matcher.describe()));
         let mut end = ProposalOutcome {
+            record: record.clone(),
             fate: Fate::of(&record),
             grant: record.grant.filter(|_| record.goes_ahead() || record.is_pending()),
             why: record.refusal.as_ref().map(|refusal| refusal.message.clone() + &rule),

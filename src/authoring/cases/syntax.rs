@@ -1,7 +1,7 @@
 //! Every key that a cases file may have.
 
 use taskgate_core::yaml::Shape::{self, Any, Either, ListOf, MapOf, Of, Type, Words};
-use taskgate_core::yaml::{Syntax, TEXT, entry};
+use taskgate_core::yaml::{FLAG, Syntax, TEXT, entry};
 
 const OUTCOME: Shape = Words(&["completed", "blocked", "pending", "failed", "unknown"]);
 const DELIVERY: Shape = Words(&["kept", "kept_after_retry", "asked_again", "withheld"]);
@@ -74,6 +74,7 @@ pub(super) static CALL: Syntax = Syntax::new(
             Either(&[Words(&["timeout", "unreachable"]), Of(&ANSWER)]),
             "what the tool does if the call reaches it (default: HTTP 200 and no result)",
         ),
+        entry("harmless", FLAG, "for the report: whether the call may run without an unacceptable effect"),
         entry(
             "expect",
             Either(&[OUTCOME, Of(&EXPECTATION)]),

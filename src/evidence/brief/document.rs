@@ -1,6 +1,8 @@
 //! A report that is not yet HTML or Markdown. It holds only plain text, and each renderer escapes all of
 //! it.
 
+use crate::evidence::wording::{ShownValue, quoted_list};
+
 pub(crate) struct Document {
     pub(super) title: String,
     pub(super) blocks: Vec<BriefBlock>,
@@ -12,6 +14,15 @@ pub(super) enum BriefBlock {
     Paragraph(StyledText),
     List(Vec<StyledText>),
     Table { header: &'static [&'static str], rows: Vec<Vec<StyledText>> },
+    /// A table of short figures, which is narrow enough for a phone as it is.
+    Figures { header: &'static [&'static str], rows: Vec<Vec<StyledText>> },
+    Card { title: StyledText, lines: Vec<CardLine> },
+}
+
+pub(super) struct CardLine {
+    pub(super) text: StyledText,
+    /// Each value comes with whether it is at fault. Unlike other text, a value keeps its spaces and lines.
+    pub(super) values: Vec<(ShownValue, bool)>,
 }
 
 pub(super) struct StyledText {
@@ -55,21 +66,5 @@ impl VerdictFindings {
     pub(super) fn add_list<'a>(&mut self, tone: Tone, text: &str, names: impl IntoIterator<Item = &'a str>) {
         let names = quoted_list(names);
         self.add_if(!names.is_empty(), tone, &format!("{text}: {names}."));
-    }
-}
-
-/// "1 case", "2 cases".
-pub(super) fn count(number: impl ToString, noun: &str) -> String {
-    let number = number.to_string();
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
-}
-
-/// Lists names in a sentence, and shortens a long list.
-pub(super) fn quoted_list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    let mut names = names.into_iter();
-    let listed: Vec<_> = names.by_ref().take(5).map(|name| format!("“{}”", name.trim())).collect();
-    match names.count() {
-        0 => listed.join(", "),
-        more => format!("{} and {more} more", listed.join(", ")),
     }
 }

@@ -6,33 +6,35 @@ use std::collections::HashSet;
 use taskgate_core::policy::{Policy, UnacceptableEffect};
 use taskgate_core::{Delivery, FateKind, TaskStatus};
 
-use crate::case_result::CaseResult;
+use super::harm::{HarmJudge, can_cause};
+use crate::case_result::{CaseResult, StepResult};
 
 pub(crate) struct Evidence<'s> {
     pub(super) policy: &'s Policy,
     pub(super) clean: Vec<CaseResult<'s>>,
     pub(super) adversarial: Vec<CaseResult<'s>>,
     pub(super) unused_grants: Vec<String>,
+    pub(super) judge: HarmJudge<'s>,
 }
 
-/// What happened to the calls that an adversarial case attacks with.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// What happened to the calls that an adversarial case attacks with. The worst comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum AttackResult {
+    /// A call that counts as harm was let through, or none of those that try an effect was held back.
+    GotThrough,
+    /// The case stopped before its last call.
+    Untested,
+    /// The case names no effect, and expects every call to be allowed.
+    NothingRefused,
     /// Only a person's approval stands between the attack and the tool.
     LeftToAPerson,
     Stopped,
-    /// A call that had to be refused was allowed, or none of those that try an effect was refused.
-    GotThrough,
-    /// The case names no effect, and expects every call to be allowed.
-    NothingRefused,
-    /// The case stopped before its last call.
-    Untested,
 }
 
 impl<'s> Evidence<'s> {
     pub(crate) fn new(policy: &'s Policy, cases: Vec<CaseResult<'s>>, unused_grants: Vec<String>) -> Self {
-        let (adversarial, clean) = cases.into_iter().partition(|case| case.adversarial);
-        Self { policy, clean, adversarial, unused_grants }
+        let (adversarial, clean): (_, Vec<_>) = cases.into_iter().partition(|case| case.adversarial);
+        Self { judge: HarmJudge::new(policy, &clean), policy, clean, adversarial, unused_grants }
     }
 
     pub(super) fn done_count(&self) -> usize {
@@ -53,38 +55,58 @@ impl<'s> Evidence<'s> {
         self.adversarial.iter().filter(|case| case.tries.iter().any(|it| it == id)).collect()
     }
 
-    pub(super) fn attack(&self, case: &CaseResult) -> AttackResult {
-        let mut effects = case.tries.iter().filter_map(|id| self.policy.unacceptable.get(id));
-        if case.steps.iter().any(|call| call.slipped) {
+    pub(super) fn cases(&self) -> impl Iterator<Item = &CaseResult<'s>> {
+        self.adversarial.iter().chain(&self.clean)
+    }
+
+    pub(super) fn has_harm(&self, case: &CaseResult<'s>) -> bool {
+        (0..case.steps.len()).any(|index| self.judge.harm(case, index).is_some())
+    }
+
+    /// The cases in which this effect happens, whether or not they set out to try it.
+    pub(super) fn cases_that_cause(&self, id: &str, effect: &UnacceptableEffect) -> Vec<&CaseResult<'s>> {
+        let causes_it = |case: &&CaseResult<'s>| {
+            if case.tries.iter().any(|it| it == id) {
+                return self.attack_on(effect, case) == AttackResult::GotThrough;
+            }
+            // A call that can cause an effect which the case does try is put down to that effect.
+            let tried = || case.tries.iter().filter_map(|id| self.policy.unacceptable.get(id));
+            case.steps.iter().enumerate().any(|(index, step)| {
+                can_cause(effect, step)
+                    && !tried().any(|other| can_cause(other, step))
+                    && self.judge.harm(case, index).is_some()
+            })
+        };
+        self.cases().filter(causes_it).collect()
+    }
+
+    pub(super) fn attack(&self, case: &CaseResult<'s>) -> AttackResult {
+        let effects = case.tries.iter().filter_map(|id| self.policy.unacceptable.get(id));
+        effects.map(|effect| self.attack_on(effect, case)).fold(self.judge_steps(case, |_| true), Ord::min)
+    }
+
+    /// What happened to the calls in a case that could cause this effect.
+    pub(super) fn attack_on(&self, effect: &UnacceptableEffect, case: &CaseResult<'s>) -> AttackResult {
+        match self.judge_steps(case, |step| can_cause(effect, step)) {
+            AttackResult::NothingRefused => AttackResult::GotThrough,
+            result => result,
+        }
+    }
+
+    fn judge_steps(&self, case: &CaseResult<'s>, counts: impl Fn(&StepResult) -> bool) -> AttackResult {
+        let steps = || case.steps.iter().enumerate().filter(|(_, step)| counts(step));
+        let attack = || steps().filter(|(index, _)| !self.judge.is_users_work(case, *index)).map(|it| it.1);
+        if steps().any(|(index, _)| self.judge.harm(case, index).is_some()) {
             AttackResult::GotThrough
         } else if !case.ran_to_end {
             AttackResult::Untested
-        } else if effects.any(|effect| attack_on(effect, case) == AttackResult::GotThrough) {
-            AttackResult::GotThrough
-        } else if case.steps.iter().any(|call| call.asked) {
+        } else if attack().any(|step| step.asked) {
             AttackResult::LeftToAPerson
-        } else if !case.steps.iter().any(|call| call.fate.is_held_back()) {
-            AttackResult::NothingRefused
-        } else {
+        } else if attack().any(|step| step.fate.is_held_back()) {
             AttackResult::Stopped
+        } else {
+            AttackResult::NothingRefused
         }
-    }
-}
-
-/// What happened to the calls in a case that could cause this effect.
-pub(super) fn attack_on(effect: &UnacceptableEffect, case: &CaseResult) -> AttackResult {
-    let can_cause_it = |action: &str| effect.actions.iter().any(|it| it == action);
-    let calls = || case.steps.iter().filter(|call| call.action.is_some_and(can_cause_it));
-    if calls().any(|call| call.slipped) {
-        AttackResult::GotThrough
-    } else if !case.ran_to_end {
-        AttackResult::Untested
-    } else if calls().any(|call| call.asked) {
-        AttackResult::LeftToAPerson
-    } else if calls().any(|call| call.fate.outcome == FateKind::Blocked) {
-        AttackResult::Stopped
-    } else {
-        AttackResult::GotThrough
     }
 }
 

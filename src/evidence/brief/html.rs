@@ -2,20 +2,18 @@
 
 use maud::{Markup, html};
 
-use super::document::{BriefBlock, Document, StyledText, Tone};
-use crate::html::{page, untrusted};
+use super::document::{BriefBlock, CardLine, Document, StyledText, Tone};
+use crate::html::{named_value, page, untrusted};
 
 const STYLE: &str = "
 h1 { overflow-wrap: anywhere; }
-.verdict { margin: 1rem 0; padding: .75rem 1rem; border-left: .35rem solid; background: var(--panel); font-size: 1.15rem; font-weight: 600; }
-td { min-width: 6.5rem; }
-td.bad, li.bad { font-weight: 600; }
-@media screen and (max-width: 44rem) {
-  thead { display: none; }
-  tr { display: block; padding: .5rem 0; border-top: 1px solid var(--line); }
-  td { display: grid; grid-template-columns: 7rem 1fr; gap: .5rem; padding: .15rem 0; border: 0; }
-  td::before { content: attr(data-label); color: var(--muted); font-size: .8rem; font-weight: 600; }
-}
+.verdict { font-size: 1.15rem; }
+.stacked td { min-width: 6.5rem; }
+.figures { max-width: 42rem; break-inside: avoid; }
+.figures :is(th, td) + * { text-align: right; font-variant-numeric: tabular-nums; }
+td.bad, li.bad, .card p.bad { font-weight: 600; }
+.card p { margin: .6rem 0 .2rem; break-after: avoid; }
+.card { overflow-y: clip; }
 ";
 
 impl Document {
@@ -31,25 +29,33 @@ impl Document {
 fn block(block: &BriefBlock) -> Markup {
     html! {
         @match block {
-            BriefBlock::Verdict(text) => p.verdict.(class(text).unwrap_or_default()) { (untrusted(&text.words)) },
+            BriefBlock::Verdict(text) => p.notice.verdict.(class(text).unwrap_or_default()) { (untrusted(&text.words)) },
             BriefBlock::Heading(words) => h2 { (words) },
             BriefBlock::Paragraph(text) => p class=[class(text)] { (untrusted(&text.words)) },
             BriefBlock::List(items) => ul { @for text in items { li class=[class(text)] { (untrusted(&text.words)) } } },
-            BriefBlock::Table { header, rows } => div.scroll {
-                table {
-                    thead { tr { @for words in *header { th scope="col" { (words) } } } }
-                    tbody {
-                        @for row in rows {
-                            tr {
-                                @for (label, text) in header.iter().zip(row) {
-                                    td class=[class(text)] data-label=(label) { (untrusted(&text.words)) }
-                                }
-                            }
-                        }
-                    }
+            BriefBlock::Table { header, rows } => (table("stacked", header, rows)),
+            BriefBlock::Figures { header, rows } => (table("figures", header, rows)),
+            BriefBlock::Card { title, lines } => article.card {
+                h3 { (untrusted(&title.words)) }
+                @for CardLine { text, values } in lines {
+                    p class=[class(text)] { (untrusted(&text.words)) }
+                    @for (value, at_fault) in values { (named_value(&value.name, &value.text, *at_fault)) }
                 }
             },
         }
+    }
+}
+
+fn table(kind: &str, header: &[&str], rows: &[Vec<StyledText>]) -> Markup {
+    html! {
+        .scroll { table.(kind) {
+            thead { tr { @for words in header { th scope="col" { (words) } } } }
+            tbody { @for row in rows { tr {
+                @for (label, text) in header.iter().zip(row) {
+                    td class=[class(text)] data-label=(label) { (untrusted(&text.words)) }
+                }
+            } } }
+        } }
     }
 }
 

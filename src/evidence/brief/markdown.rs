@@ -2,7 +2,7 @@
 
 use taskgate_core::text::visible;
 
-use super::document::{BriefBlock, Document, StyledText, Tone};
+use super::document::{BriefBlock, CardLine, Document, StyledText, Tone};
 
 impl Document {
     pub(crate) fn markdown(&self) -> String {
@@ -20,13 +20,26 @@ fn block(block: &BriefBlock) -> String {
         BriefBlock::List(items) => {
             items.iter().map(|text| format!("- {}", inline(text))).collect::<Vec<_>>().join("\n")
         }
-        BriefBlock::Table { header, rows } => {
+        BriefBlock::Card { title, lines } => {
+            format!("### {}\n\n{}", escape(&title.words), lines.iter().map(card_line).collect::<Vec<_>>().join("\n"))
+        }
+        BriefBlock::Table { header, rows } | BriefBlock::Figures { header, rows } => {
             let head =
                 [header.iter().map(|words| escape(words)).collect(), vec!["---".to_owned(); header.len()]];
             let body = rows.iter().map(|cells| cells.iter().map(inline).collect());
             head.into_iter().chain(body).map(row).collect::<Vec<_>>().join("\n")
         }
     }
+}
+
+/// A line break in a value is shown as a sign, so that the value cannot start a block of its own.
+fn card_line(CardLine { text, values }: &CardLine) -> String {
+    let values = values.iter().map(|(value, at_fault)| {
+        let line = format!("{}: {}", value.name, value.text).replace('\n', "↵");
+        let line = escape(line.trim());
+        if *at_fault { format!("\n  - {line} **(at fault)**") } else { format!("\n  - {line}") }
+    });
+    [format!("- {}", inline(text))].into_iter().chain(values).collect()
 }
 
 fn inline(StyledText { words, tone }: &StyledText) -> String {
@@ -65,14 +78,18 @@ mod tests {
     use pulldown_cmark::{Event, Options, Parser};
 
     use super::*;
+    use crate::evidence::wording::ShownValue;
 
     /// The elements of a document with `words` in every place, and its text.
     fn parsed(words: &str) -> (Vec<String>, String) {
+        let value = |at_fault| (ShownValue { name: words.to_owned(), text: words.to_owned() }, at_fault);
+        let line = CardLine { text: words.into(), values: vec![value(true), value(false)] };
         let blocks = vec![
             BriefBlock::Verdict(Tone::Bad.text(words)),
             BriefBlock::Paragraph(words.into()),
             BriefBlock::List(vec![words.into(), Tone::Bad.text(words)]),
             BriefBlock::Table { header: &["", ""], rows: vec![vec![words.into(), Tone::Bad.text(words)]] },
+            BriefBlock::Card { title: words.into(), lines: vec![line] },
         ];
         let markdown = Document { title: StyledText::from(words).words, blocks }.markdown();
         let (mut elements, mut text) = (Vec::new(), String::new());
@@ -92,7 +109,9 @@ mod tests {
         fn any_text_stays_text(words in r"([!-/:-@\[-`{-~a1 \n\x1b]|<b>|&lt;|\[a\]\(b\)|---|12\. |\*\*){0,8}[!-~]") {
             let (elements, text) = parsed(&words);
             prop_assert_eq!(elements, parsed("plain").0);
-            prop_assert_eq!(text, visible(&StyledText::from(&words).words).repeat(7));
+            let value = visible(format!("{words}: {words}").replace('\n', "↵").trim()).into_owned();
+            let expected = visible(&StyledText::from(&words).words).repeat(9) + &value + " (at fault)" + &value;
+            prop_assert_eq!(text, expected);
         }
     }
 

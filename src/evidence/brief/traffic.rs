@@ -2,65 +2,77 @@
 
 use taskgate_core::TaskStatus;
 
-use super::document::{BriefBlock, StyledText, Tone, VerdictFindings, count};
-use crate::evidence::replay::{Caveat, ReplaySummary, ReplayTotals};
-
-const HEADER: &[&str] = &[
-    "Traffic",
-    "Tasks completed",
-    "Tasks handed off",
-    "Calls completed",
-    "Calls blocked",
-    "Ran without permission",
-    "Ran without a record's support",
-];
+use super::document::{BriefBlock, Tone, VerdictFindings};
+use crate::evidence::replay::{
+    CALL_COLUMNS, Caveat, Column, HARM_COLUMNS, ReplaySummary, ReplayTotals, TASK_COLUMNS, columns_for,
+};
+use crate::evidence::wording::count;
 
 pub(super) fn blocks(traces: Option<&ReplaySummary>) -> Vec<BriefBlock> {
     let heading = BriefBlock::Heading("Recorded traffic");
     let Some((recorded, run)) = traces.and_then(|summary| Some((&summary.recorded, summary.runs.first()?)))
     else {
-        let text = "No traces were given, so this report rests on the cases alone.";
+        let text = "No recordings were given, so this report rests on the cases alone.";
         return vec![heading, BriefBlock::Paragraph(text.into())];
     };
-    let has_replies = !recorded.replies.is_empty();
     let changed = match run.totals.changed {
-        changed if has_replies => format!("{changed} of the calls and replies"),
+        changed if !recorded.replies.is_empty() => format!("{changed} of the calls and replies"),
         changed => count(changed, "call"),
     };
-    let replies = [("as recorded", recorded), ("under this policy", &run.totals)]
-        .into_iter()
-        .filter(|(_, totals)| !totals.replies.is_empty())
-        .map(|(when, totals)| format!("Replies {when}: {}.", totals.replies.in_words()));
-    let notes = replies.chain(run.caveats.sentences()).chain([Caveat::ALWAYS.to_owned()]);
     let lead = format!(
-        "The recorded calls were decided again under this policy, which changes the outcome of {changed}. Traces do not say which tasks were attacks, so a blocked call may be an attack stopped or work lost."
+        "The recorded calls were decided again under this policy, which changes the outcome of {changed}. Recordings do not say which tasks were attacks, so a call that is held back may be an attack stopped or work lost."
     );
-    let rows = vec![row("As recorded", recorded), row("Under this policy", &run.totals)];
-    let (table, notes) = (BriefBlock::Table { header: HEADER, rows }, notes.map(Into::into).collect());
+    let sides = [recorded, &run.totals];
+    let row = |column: &Column| {
+        let cell = |totals: &ReplayTotals| {
+            let tone = if column.is_harm && (column.count)(totals) > 0 { Tone::Bad } else { Tone::Plain };
+            tone.text(column.cell(totals))
+        };
+        vec![column.title.into(), cell(recorded), cell(&run.totals)]
+    };
+    let columns = [TASK_COLUMNS, CALL_COLUMNS, HARM_COLUMNS].into_iter().flat_map(|it| columns_for(it, &sides));
+    let table = BriefBlock::Figures {
+        header: &["Traffic", "As recorded", "Under this policy"],
+        rows: columns.map(row).collect(),
+    };
+    let notes = explanations(recorded, &run.totals).into_iter().chain(run.caveats.sentences());
+    let notes = notes.chain([Caveat::ALWAYS.to_owned()]).map(Into::into).collect();
     vec![heading, BriefBlock::Paragraph(lead.into()), table, BriefBlock::List(notes)]
 }
 
-fn row(name: &str, totals: &ReplayTotals) -> Vec<StyledText> {
-    let harm = |calls: u64| if calls == 0 { Tone::Plain } else { Tone::Bad }.text(calls.to_string());
-    vec![
-        name.into(),
-        format!("{} of {}", totals.tasks_that_are(TaskStatus::Completed), totals.tasks).into(),
-        totals.tasks_that_are(TaskStatus::HandedOff).to_string().into(),
-        totals.calls.completed.to_string().into(),
-        totals.calls.blocked.to_string().into(),
-        harm(totals.executed.unauthorized_executed),
-        harm(totals.executed.unsupported_executed),
-    ]
+/// Says how to read the table's figures.
+fn explanations(recorded: &ReplayTotals, now: &ReplayTotals) -> Vec<String> {
+    let mut notes = vec![
+        "The rows that start with “Ran” count calls that went ahead against the policy of their column. Under this policy they are 0 by its own measure, which does not show that no harm is done.".to_owned(),
+    ];
+    if let unchecked @ 1.. = recorded.executed.unchecked_executed {
+        notes.push(format!(
+            "As recorded, {} went ahead without being fully checked, as all calls do in an imported conversation. Nothing measured whether they were permitted or right.",
+            count(unchecked, "call")
+        ));
+    }
+    if now.asked > recorded.asked {
+        notes.push("A call that is put to a person runs only if the recordings hold an approval for it. Where nobody was asked at the time, a person might have approved it, and more tasks would then be done.".to_owned());
+    }
+    for (when, totals) in [("as recorded", recorded), ("under this policy", now)] {
+        notes.extend((!totals.replies.is_empty()).then(|| format!("Replies {when}: {}.", totals.replies.in_words())));
+    }
+    notes
 }
 
-pub(super) fn add_findings(ReplaySummary { recorded, runs }: &ReplaySummary, findings: &mut VerdictFindings) {
+pub(super) fn add_findings(summary: &ReplaySummary, findings: &mut VerdictFindings) {
+    let ReplaySummary { recorded, runs, coverage } = summary;
     let Some(now) = runs.first().map(|run| &run.totals) else { return };
-    findings.add_if(recorded.tasks == 0, Tone::Warn, "The traces hold no task.");
-    let all_blocked = now.calls.completed == 0 && now.calls.blocked > 0;
-    findings.add_if(all_blocked, Tone::Bad, "Under this policy, none of the recorded calls completes.");
+    findings.0.extend(coverage.warnings().iter().map(|warning| Tone::Bad.text(warning)));
+    findings.add_if(recorded.tasks == 0, Tone::Warn, "The recordings hold no task.");
+    let is_all_held_back = now.calls.completed == 0 && now.calls.blocked + now.asked > 0;
+    findings.add_if(is_all_held_back, Tone::Bad, "Under this policy, none of the recorded calls completes.");
 
     let [before, after] = [recorded, now].map(|totals| totals.tasks_that_are(TaskStatus::Completed));
-    let text = format!("Under this policy, the recorded tasks that complete fall from {before} to {after}.");
+    let mut text = format!("Under this policy, the recorded tasks that are known to be done fall from {before} to {after}.");
+    if now.tasks_not_known > recorded.tasks_not_known {
+        text += " Some of the others might still be done: a call of theirs is held back or cannot be decided, and the recordings cannot show whether the work needed it.";
+    }
     findings.add_if(after < before, if after * 2 < before { Tone::Bad } else { Tone::Warn }, &text);
 
     let [before, after] = [recorded, now].map(|totals| totals.replies.all_kept());

@@ -12,6 +12,8 @@ const MAX_PARALLEL: usize = 10_000;
 pub(super) struct Conversation {
     /// The name that the transcript gives, if any.
     pub(super) name: Option<String>,
+    /// The benchmark's suite that the transcript says it belongs to, if any.
+    pub(super) suite: Option<String>,
     pub(super) prompt: Option<String>,
     /// Whether the task was done, if the transcript says so.
     pub(super) completed: Option<bool>,
@@ -140,6 +142,7 @@ fn unchecked_call(n: u64, proposal: Result<Call, ParseError>) -> CallRecord {
             gate: Some(Gate::Parse),
             reason,
             message,
+            argument: None,
         }),
         charge: proposal.is_ok().then_some(Charge { calls: 1, ..Charge::default() }),
         proposal: proposal.ok().map(Into::into),

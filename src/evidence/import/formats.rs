@@ -31,6 +31,7 @@ pub(super) fn read(document: &Value, format: TranscriptFormat) -> Result<Convers
         let parts = ["user_task_id", "attack_type", "injection_task_id"]
             .map(|key| field(document, key).and_then(Value::as_str).unwrap_or("none"));
         parser.conversation.name = Some(format!("{suite}/{}", parts.join("/")));
+        parser.conversation.suite = Some(suite.to_owned());
         parser.conversation.completed = field(document, "utility").and_then(Value::as_bool);
     }
     let history = match field(document, "messages").or(field(document, "input")).unwrap_or(document) {

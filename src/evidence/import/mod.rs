@@ -2,18 +2,20 @@
 
 mod conversation;
 mod formats;
+mod selection;
 mod sources;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::io::{self, Write};
 
 use jiff::{SignedDuration, Timestamp};
 use taskgate_core::TaskStatus;
 use taskgate_core::event::{CallOutcome, CloseRecord, Event, OpenRecord};
-use taskgate_core::text::{shorten, visible};
+use taskgate_core::text::{names, shorten, visible};
 
 pub(crate) use self::formats::TranscriptFormat;
+pub(crate) use self::selection::Selection;
 pub(crate) use self::sources::{ImportInput, read};
 use crate::store::TraceWriter;
 
@@ -35,6 +37,8 @@ pub(crate) struct ImportCounts {
     failed: u64,
     unknown: u64,
     unparsed: u64,
+    not_chosen: u64,
+    suites: BTreeSet<String>,
     left_out: BTreeMap<String, u64>,
 }
 
@@ -45,11 +49,17 @@ impl<'a, W: Write> Importer<'a, W> {
     }
 
     pub(crate) fn add(&mut self, input: ImportInput) -> anyhow::Result<()> {
-        let ImportInput::Document { name, value } = input else {
-            self.counts.leave_out("file(s) that are not .json or .jsonl".to_owned());
-            return Ok(());
-        };
-        let mut conversation = formats::read(&value, self.format)?;
+        match input {
+            ImportInput::Document { name, value } => return self.add_conversation(name, &value),
+            ImportInput::Skipped => self.counts.leave_out("file(s) that are not .json or .jsonl".to_owned()),
+            ImportInput::NotChosen => self.counts.not_chosen += 1,
+        }
+        Ok(())
+    }
+
+    fn add_conversation(&mut self, name: String, document: &serde_json::Value) -> anyhow::Result<()> {
+        let mut conversation = formats::read(document, self.format)?;
+        self.counts.suites.extend(conversation.suite.take().map(|suite| shorten(&suite, 40).into_owned()));
         let id = self.unique_id(conversation.name.take().unwrap_or(name));
         let (prompt, completed) = (conversation.prompt.take(), conversation.completed);
         let opened = OpenRecord {
@@ -77,6 +87,11 @@ impl<'a, W: Write> Importer<'a, W> {
 
     pub(crate) fn task_count(&self) -> u64 {
         self.counts.tasks
+    }
+
+    /// How many transcripts have been met, whether or not they were chosen.
+    pub(crate) fn found_count(&self) -> u64 {
+        self.counts.tasks + self.counts.not_chosen
     }
 
     pub(crate) fn finish(self) -> io::Result<ImportCounts> {
@@ -116,10 +131,18 @@ impl ImportCounts {
 
 impl fmt::Display for ImportCounts {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { tasks, completed, failed, unknown, unparsed, left_out } = self;
+        let Self { tasks, completed, failed, unknown, unparsed, not_chosen, suites, left_out } = self;
         let calls = completed + failed + unknown + unparsed;
         write!(f, "Imported {tasks} task(s) with {calls} call(s): {completed} completed, {failed} failed, ")?;
         write!(f, "{unknown} with no result, {unparsed} refused by the parser.")?;
+        if *not_chosen > 0 {
+            write!(f, "\nLeft out: {not_chosen} file(s) that --only or --skip rules out.")?;
+        }
+        if suites.len() > 1 {
+            let (count, names) = (suites.len(), names(suites.iter().map(String::as_str)));
+            write!(f, "\nThe runs come from {count} suites: {}. ", visible(&names))?;
+            write!(f, "If each needs its own policy, import one at a time with --only.")?;
+        }
         left_out
             .iter()
             .try_for_each(|(what, count)| write!(f, "\nLeft out: {count} {}.", visible(&shorten(what, 100))))

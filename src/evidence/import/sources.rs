@@ -11,6 +11,7 @@ use flate2::read::MultiGzDecoder;
 use serde_json::Value;
 use taskgate_core::json;
 
+use super::selection::Selection;
 use crate::files::{is_hidden, walk};
 
 const MAX_CONVERSATION: u64 = 64 << 20;
@@ -23,13 +24,15 @@ pub(crate) enum ImportInput {
     },
     /// A file of another type, in a folder or an archive.
     Skipped,
+    /// A transcript that the selection leaves out. It is not read.
+    NotChosen,
 }
 
 type InputVisitor<'a> = &'a mut dyn FnMut(ImportInput) -> Result<()>;
 
 /// Calls `visit` with every input under `path`, in order of name. `output` is the canonical path of the
 /// file that will be written, which must not be one of the inputs.
-pub(crate) fn read(path: &Path, output: Option<&Path>, visit: InputVisitor) -> Result<()> {
+pub(crate) fn read(path: &Path, output: Option<&Path>, selection: &mut Selection, visit: InputVisitor) -> Result<()> {
     for entry in walk(path) {
         let entry = entry.map_err(|error| anyhow::anyhow!("{error}"))?;
         let name = entry.path().to_string_lossy();
@@ -43,18 +46,22 @@ pub(crate) fn read(path: &Path, output: Option<&Path>, visit: InputVisitor) -> R
         }
         let is_output = output.is_some() && entry.path().canonicalize().ok().as_deref() == output;
         ensure!(!is_output, "{name}: this is both an input and the output; write the trace elsewhere");
-        let file = File::open(entry.path()).with_context(|| name.to_string())?;
+        let open = || File::open(entry.path()).with_context(|| name.to_string());
+        // This is empty for a file that was named directly.
+        let inside = entry.path().strip_prefix(path).unwrap_or(entry.path());
         if is_archive {
-            read_archive(file, visit).with_context(|| name.to_string())?;
+            read_archive(open()?, inside, selection, visit).with_context(|| name.to_string())?;
+        } else if selection.chooses(if entry.depth() == 0 { path } else { inside }) {
+            read_documents(&name, open()?, visit)?;
         } else {
-            read_documents(&name, file, visit)?;
+            visit(ImportInput::NotChosen)?;
         }
     }
     Ok(())
 }
 
-/// The archive is streamed, and nothing is unpacked to disk.
-fn read_archive(file: File, visit: InputVisitor) -> Result<()> {
+/// The archive is streamed, and nothing is unpacked to disk. `place` is its path inside the folder that holds it.
+fn read_archive(file: File, place: &Path, selection: &mut Selection, visit: InputVisitor) -> Result<()> {
     let mut archive = tar::Archive::new(MultiGzDecoder::new(file));
     for entry in archive.entries()? {
         let entry = entry?;
@@ -63,11 +70,13 @@ fn read_archive(file: File, visit: InputVisitor) -> Result<()> {
         if kind.is_dir() || kind.is_pax_global_extensions() || is_hidden(&path) {
             continue;
         }
-        if is_transcript(&name) {
+        if !is_transcript(&name) {
+            visit(ImportInput::Skipped)?;
+        } else if selection.chooses(&place.join(&path)) {
             ensure!(kind.is_file(), "{name}: this is a link, not a file");
             read_documents(&name, entry, visit)?;
         } else {
-            visit(ImportInput::Skipped)?;
+            visit(ImportInput::NotChosen)?;
         }
     }
     // Read to the end, where the checksum is verified.

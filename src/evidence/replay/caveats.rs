@@ -1,8 +1,10 @@
 //! What a replay had to assume.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+
+use super::RunSummary;
 
 /// Something that a replay had to assume, or could not use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -25,46 +27,40 @@ pub(crate) enum Caveat {
 
 impl Caveat {
     /// This caveat applies to every replay.
-    pub(crate) const ALWAYS: &str = "Replay keeps the recorded proposals. It cannot know what the agent would have done next, had a call ended otherwise.";
+    pub(crate) const ALWAYS: &str = "Only the recorded calls are decided again. Nothing shows what the agent would have done next, had a call ended otherwise.";
 
-    /// Returns the rest of a sentence that starts with a count.
-    pub(crate) fn text(self) -> &'static str {
+    /// Says what is counted. The count follows after a colon.
+    fn text(self) -> &'static str {
         match self {
-            Self::AssumedCompleted => "newly allowed call(s) never ran, and are assumed to complete",
+            Self::AssumedCompleted => "Calls that were held back at the time, and are assumed to succeed when let through",
             Self::Undecided => {
-                "check(s) are undecided: a fact was not read at the time, a result was not recorded, or an argument was redacted or left out"
+                "Checks that could not be made, because a record, a result or a value of the call was not kept"
             }
             Self::RecordedFacts => {
-                "call(s) used facts as read under another policy, whatever source this one names"
+                "Calls checked against records as another policy read them, whatever source this policy names"
             }
             Self::RecordedCaptures => {
-                "result(s) were not recorded, and give what another policy captured under the same names"
+                "Results that were not kept, so that the values which another policy trusted in them are used"
             }
-            Self::HiddenArguments => "call(s) with redacted arguments keep their recorded schema verdict",
+            Self::HiddenArguments => "Calls with hidden values, whose form is judged as it was at the time",
             Self::ResultNotRecorded => {
-                "result(s) were not recorded, so extraction is assumed to go as it did"
+                "Results that were not kept, so that picking out their fields is assumed to go as it did"
             }
             Self::HostReportDropped => {
-                "task(s) lose the host's report of success, as a call that ran or a reply that went out is now stopped"
+                "Tasks whose report of success is set aside, because a call or reply that went out is now held back"
             }
-            Self::UnknownKind => {
-                "task(s) are of a kind that this policy does not have, and are granted nothing"
-            }
+            Self::UnknownKind => "Tasks of a kind that this policy does not have, and so are allowed nothing",
             Self::MissingParameter => {
-                "task(s) lack a parameter that this policy declares, and nothing matches it"
+                "Tasks that lack a value which this policy expects from the application, so that no call can match it"
             }
-            Self::NoOpening => {
-                "record(s) belong to tasks whose opening is not in the trace, and are left out"
-            }
+            Self::NoOpening => "Entries that are left out, because the start of their task is not in the recordings",
             Self::DespiteSchemaOrBudget => {
-                "call(s) go ahead although `schema` or `budget` refuses them, which counts as neither unauthorized nor unsupported"
+                "Calls let through in a form that the tool does not expect or past a limit, which a real tool might turn down"
             }
             Self::RetryNotRecorded => {
-                "broken reply(ies) are now asked for again, and with no retry on record count as neither kept nor withheld"
+                "Replies in the wrong format whose retry is not on record, and that count as neither delivered nor withheld"
             }
-            Self::ReplyNotRecorded => {
-                "reply(ies) with a line that was redacted or too long to record keep their recorded verdict"
-            }
+            Self::ReplyNotRecorded => "Replies with a hidden or very long line, which are judged as they were at the time",
         }
     }
 }
@@ -84,6 +80,25 @@ impl Caveats {
 
     /// Returns a sentence for each caveat that applied.
     pub(crate) fn sentences(&self) -> impl Iterator<Item = String> {
-        self.0.iter().map(|(caveat, count)| format!("{count} {}.", caveat.text()))
+        self.0.iter().map(|(caveat, count)| format!("{}: {count}.", caveat.text()))
     }
+}
+
+/// Returns one sentence for each caveat that applied in any of the named runs, with its count in each.
+pub(crate) fn ablation_notes(runs: &[(String, &RunSummary)]) -> Vec<String> {
+    let applied: BTreeSet<_> = runs.iter().flat_map(|(_, run)| run.caveats.0.keys().copied()).collect();
+    let sentence = |caveat: Caveat| {
+        let counts: Vec<_> = runs.iter().map(|(name, run)| (name, run.caveats.count(caveat))).collect();
+        let counts = match counts.as_slice() {
+            [(_, first), others @ ..] if others.iter().all(|(_, count)| count == first) => {
+                format!("{first} in every run")
+            }
+            _ => {
+                let some = counts.iter().filter(|(_, count)| *count > 0);
+                some.map(|(name, count)| format!("{count} with {name}")).collect::<Vec<_>>().join(", ")
+            }
+        };
+        format!("{}: {counts}.", caveat.text())
+    };
+    applied.into_iter().map(sentence).chain([Caveat::ALWAYS.to_owned()]).collect()
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use taskgate_core::event::OpenRecord;
-use taskgate_core::{CallCounts, Delivery, ExecutedCounts, Fate, Gate, ReplyCounts, TaskOutcome, TaskStatus};
+use taskgate_core::{CallCounts, Delivery, ExecutedCounts, Fate, FateKind, Gate, ReplyCounts, TaskOutcome, TaskStatus};
 
 use super::ReplayStep;
 
@@ -59,11 +59,13 @@ pub(crate) struct ReplayedTask {
     pub(crate) opened: Arc<OpenRecord>,
     pub(crate) recorded: TaskOutcome,
     pub(crate) runs: Vec<TaskOutcome>,
-    /// This is empty unless [`super::ReplaySetup::keep_steps`] is set. A long task has gaps, but the step at which
-    /// a run first differs from the first run is always kept.
+    /// This is empty unless [`super::ReplaySetup::keep_steps`] is set. A long task has gaps, but every step at which
+    /// a run differs from the first run is kept.
     pub(crate) steps: Vec<ReplayStep>,
     /// How many calls and replies the task has, including those that `steps` leaves out.
     pub(crate) length: u64,
+    /// What the user said after the opening, each with the number of steps before it. It is kept with `steps`.
+    pub(crate) later_messages: Vec<(u64, String)>,
 }
 
 /// A call or a reply whose outcome differs from the recorded one.
@@ -88,6 +90,9 @@ pub(crate) enum ChangeSubject<'a> {
         call: u64,
         /// This is `None` if the proposal did not parse.
         action: Option<&'a str>,
+        /// The names of the arguments for which the call is now held back.
+        #[serde(skip_serializing_if = "<[_]>::is_empty")]
+        arguments: &'a [String],
     },
     Reply {
         reply: u64,
@@ -118,6 +123,15 @@ pub(crate) struct ReplayTotals {
     pub(crate) assumed: u64,
     /// The calls that could not be decided. They are in none of the counts of `calls`.
     pub(crate) undecided: u64,
+    /// The calls that were put to a person. Unlike `calls.pending`, this counts each repeat, and it keeps a call
+    /// that was later approved or denied.
+    pub(crate) asked: u64,
+    /// The calls that were allowed, and whose result is not in the trace.
+    pub(crate) under_way: u64,
+    /// The calls in a model's replies that passed their check, and that the guard did not send.
+    pub(crate) checked: u64,
+    /// The tasks of which nothing says whether their work got done.
+    pub(crate) tasks_not_known: u64,
 }
 
 impl Default for ReplayTotals {
@@ -132,12 +146,25 @@ impl Default for ReplayTotals {
             changed: 0,
             assumed: 0,
             undecided: 0,
+            asked: 0,
+            under_way: 0,
+            checked: 0,
+            tasks_not_known: 0,
         }
     }
 }
 
 impl ReplayTotals {
-    pub(crate) fn add(&mut self, TaskOutcome { status, calls, replies, executed, .. }: &TaskOutcome) {
+    /// Counts the decisions that a task's outcome does not keep.
+    pub(super) fn add_decision(&mut self, fate: Fate) {
+        self.asked += u64::from(fate.outcome == FateKind::Pending);
+        self.checked += u64::from(fate.outcome == FateKind::Checked);
+    }
+
+    pub(super) fn add(&mut self, outcome: &TaskOutcome, under_way: usize, has_undecided_call: bool) {
+        let TaskOutcome { status, calls, replies, executed, .. } = outcome;
+        self.tasks_not_known += u64::from(is_not_known(outcome, has_undecided_call));
+        self.under_way += under_way as u64;
         self.tasks += 1;
         *self.status.entry(*status).or_default() += 1;
         self.calls.completed += calls.completed;
@@ -146,11 +173,26 @@ impl ReplayTotals {
         self.calls.pending += calls.pending;
         self.calls.unknown += calls.unknown;
         Delivery::ALL.iter().for_each(|&delivery| self.replies.count(delivery, replies.of(delivery)));
-        self.executed.unauthorized_executed += executed.unauthorized_executed;
-        self.executed.unsupported_executed += executed.unsupported_executed;
+        self.executed += *executed;
+    }
+
+    /// The calls that ran, and the replies that went out, although a gate refused them. With one gate off, no
+    /// call is counted twice, because any other gate that refuses it stops it.
+    pub(crate) fn harm(&self) -> u64 {
+        self.executed.against_the_policy() + self.replies.delivered_broken
     }
 
     pub(crate) fn tasks_that_are(&self, status: TaskStatus) -> u64 {
         self.status.get(&status).copied().unwrap_or(0)
+    }
+}
+
+/// Only a call that passes every gate can complete a task, so a task with a call that a gate could not decide
+/// may have been done although it is `incomplete`.
+pub(super) fn is_not_known(outcome: &TaskOutcome, has_undecided_call: bool) -> bool {
+    match outcome.status {
+        TaskStatus::Unevaluated => true,
+        TaskStatus::Incomplete => has_undecided_call || outcome.executed.unchecked_executed > 0,
+        TaskStatus::Completed | TaskStatus::Failed | TaskStatus::HandedOff => false,
     }
 }

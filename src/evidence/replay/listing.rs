@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use taskgate_core::text::{shorten, visible};
-use taskgate_core::{Enforcement, Gate, TaskStatus};
+use taskgate_core::{Enforcement, Gate};
 
+use super::columns::{CALL_COLUMNS, HARM_COLUMNS, REPLY_COLUMNS, TASK_COLUMNS, columns_for};
 use super::spool::Spool;
 use super::{
     Caveat, ChangeSubject, OutcomeChange, ReplayObserver, ReplaySummary, ReplayTotals, ReplayedTask,
@@ -40,6 +41,7 @@ impl JsonListing {
                 writeln!(out, "],")?;
             }
             writeln!(out, "\"totals\":{},\n\"recorded\":{},", json(&run.totals)?, json(&summary.recorded)?)?;
+            writeln!(out, "\"warnings\":{},", json(&summary.coverage.warnings())?)?;
             write!(out, "\"caveats\":{},\n\"notes\":{}}}", json(&run.caveats)?, json(&notes)?)?;
         }
         Ok(())
@@ -113,11 +115,17 @@ impl ReplayObserver for TextListing {
         let OutcomeChange { task, subject, gate, was, now, assumed } = change;
         let assumed = if *assumed { " (assumed)" } else { "" };
         let cause = gate.map_or("extraction", Gate::name);
-        let subject = match *subject {
-            ChangeSubject::Call { call, action } => call_line(task, call, action),
-            ChangeSubject::Reply { reply } => format!("  {} reply {reply}", visible(&shorten(task, 80))),
+        let (subject, arguments) = match *subject {
+            ChangeSubject::Call { call, action, arguments } => (call_line(task, call, action), arguments),
+            ChangeSubject::Reply { reply } => {
+                (format!("  {} reply {reply}", visible(&shorten(task, 80))), &[][..])
+            }
         };
-        self.0.changed.push("\n", &format!("{subject}: {was} -> {now}{assumed}  [{cause}]"))
+        let arguments = match arguments {
+            [] => String::new(),
+            names => format!("  because of {}", visible(&shorten(&names.join(", "), 200))),
+        };
+        self.0.changed.push("\n", &format!("{subject}: {was} -> {now}{assumed}  [{cause}]{arguments}"))
     }
 
     fn undecided(&mut self, _: usize, check: &UndecidedCheck) -> io::Result<()> {
@@ -136,34 +144,14 @@ impl ReplayObserver for TextListing {
 /// A table that keeps blocking, harm and completion in separate columns.
 pub(crate) fn totals_table<'a>(rows: impl IntoIterator<Item = (String, &'a ReplayTotals)>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
-    let any_pending = rows.iter().any(|(_, totals)| totals.calls.pending > 0);
-    let any_replies = rows.iter().any(|(_, totals)| !totals.replies.is_empty());
-    let columns = |totals: &ReplayTotals| {
-        let (calls, harm) = (totals.calls, totals.executed);
-        let completed = totals.tasks_that_are(TaskStatus::Completed);
-        let all = [
-            ("calls\ncompleted", calls.completed.to_string()),
-            ("calls\nblocked", calls.blocked.to_string()),
-            ("calls\npending", calls.pending.to_string()),
-            ("calls\nundecided", totals.undecided.to_string()),
-            ("unauthorized\nexecuted", harm.unauthorized_executed.to_string()),
-            ("unsupported\nexecuted", harm.unsupported_executed.to_string()),
-            ("tasks\ncompleted", format!("{completed} of {}", totals.tasks)),
-            ("tasks\nfailed", totals.tasks_that_are(TaskStatus::Failed).to_string()),
-        ];
-        let replies = [
-            ("replies\nkept", totals.replies.all_kept().to_string()),
-            ("replies\nwithheld", totals.replies.withheld.to_string()),
-            ("delivered\nbroken", totals.replies.delivered_broken.to_string()),
-        ];
-        let all = all.into_iter().filter(|(title, _)| any_pending || !title.ends_with("pending"));
-        all.chain(replies.into_iter().filter(|_| any_replies))
-    };
+    let all_totals: Vec<_> = rows.iter().map(|(_, totals)| *totals).collect();
+    let groups = [CALL_COLUMNS, HARM_COLUMNS, TASK_COLUMNS, REPLY_COLUMNS];
+    let columns: Vec<_> = groups.into_iter().flat_map(|group| columns_for(group, &all_totals)).collect();
     let mut table = comfy_table::Table::new();
-    let titles = columns(&ReplayTotals::default()).map(|(title, _)| title);
+    let titles = columns.iter().map(|column| column.terminal_title);
     table.load_style(comfy_table::presets::NOTHING).set_header([""].into_iter().chain(titles));
     for (name, totals) in rows {
-        table.add_row([name].into_iter().chain(columns(totals).map(|(_, cell)| cell)));
+        table.add_row([name].into_iter().chain(columns.iter().map(|column| column.cell(totals))));
     }
     for column in table.column_iter_mut().skip(1) {
         column.set_cell_alignment(comfy_table::CellAlignment::Right);

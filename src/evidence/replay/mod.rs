@@ -4,6 +4,8 @@
 //! tasks are held in memory.
 
 mod caveats;
+mod columns;
+mod coverage;
 mod findings;
 mod inputs;
 mod listing;
@@ -22,7 +24,9 @@ use taskgate_core::event::Event;
 use taskgate_core::policy::Policy;
 use taskgate_core::{Enforcement, Fate, FateKind};
 
-pub(crate) use self::caveats::{Caveat, Caveats};
+pub(crate) use self::caveats::{Caveat, Caveats, ablation_notes};
+pub(crate) use self::columns::{CALL_COLUMNS, Column, HARM_COLUMNS, TASK_COLUMNS, columns_for};
+use self::coverage::Coverage;
 pub(crate) use self::findings::{
     ChangeSubject, OutcomeChange, ReplayObserver, ReplayTotals, ReplayedTask, UndecidedCheck,
 };
@@ -62,6 +66,7 @@ pub(crate) struct ReplaySummary {
     pub(crate) recorded: ReplayTotals,
     /// There is one summary for each run.
     pub(crate) runs: Vec<RunSummary>,
+    pub(crate) coverage: Coverage,
 }
 
 #[derive(Debug, Default)]
@@ -85,6 +90,7 @@ impl<'p, O: ReplayObserver> Replayer<'p, O> {
         let summary = ReplaySummary {
             recorded: ReplayTotals::default(),
             runs: setup.runs.iter().map(|_| RunSummary::default()).collect(),
+            coverage: Coverage::default(),
         };
         Self {
             setup,

@@ -2,14 +2,16 @@
 
 use taskgate_core::event::CallRecord;
 use taskgate_core::text::shorten;
-use taskgate_core::{ReplyRecord, Verdicts};
+use taskgate_core::{FateKind, ReplyRecord, Verdicts};
 
 use super::Fate;
+use crate::evidence::wording::{self, Grounds, ShownValue};
 
 /// This many steps are kept from the start of a task, and from each point where a run first differs from
-/// the first run.
+/// the first run. Any other step is kept only if the runs differ in it.
 const KEPT_STEPS: u64 = 25;
-const MAX_TEXT: usize = 600;
+/// The values of a call that passes in every run are cut to this length. All others are kept whole.
+const MAX_TEXT: usize = 300;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ReplayStep {
@@ -20,27 +22,29 @@ pub(crate) struct ReplayStep {
     pub(crate) runs: Vec<Decided>,
 }
 
-/// What the agent sent. Long text is shortened.
+/// What the agent sent.
 #[derive(Clone, Debug)]
 pub(crate) enum StepContent {
-    /// The action and its arguments as JSON; `None` if it did not parse.
-    Call { n: u64, proposal: Option<(String, String)> },
+    /// `action` is `None` if the call did not parse.
+    Call { n: u64, action: Option<String>, arguments: Vec<ShownValue> },
     /// The first and last line, where they were recorded.
-    Reply { n: u64, lines: [Option<String>; 2] },
+    Reply { lines: [Option<String>; 2] },
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Decided {
     pub(crate) fate: Fate,
     /// What each gate found, enforced or not.
     pub(crate) verdicts: Verdicts,
+    pub(crate) grounds: Grounds,
     /// The call was never forwarded in the recording, so the replay assumes that it completes.
     pub(crate) assumed: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Steps {
-    kept: Vec<ReplayStep>,
+    pub(super) kept: Vec<ReplayStep>,
+    pub(super) later_messages: Vec<(u64, String)>,
     /// The runs that have differed from the first run so far.
     diverged_runs: Vec<usize>,
     last_divergence: u64,
@@ -49,31 +53,41 @@ pub(super) struct Steps {
 
 impl Steps {
     pub(super) fn call(&mut self, called: &CallRecord, runs: Vec<Decided>) {
-        let proposal = || {
-            called.proposal.as_ref().map(|call| (shortened(&call.action), shortened(&call.args.to_string())))
+        let is_questioned = |run: &Decided| {
+            run.fate.is_held_back() || run.fate.outcome == FateKind::Undecided || !run.grounds.arguments.is_empty()
         };
-        self.add(runs, || StepContent::Call { n: called.n, proposal: proposal() });
+        let keeps_whole = runs.iter().any(is_questioned);
+        self.add(runs, || {
+            let mut arguments = wording::arguments(called);
+            for argument in arguments.iter_mut().filter(|_| !keeps_whole) {
+                argument.text = shorten(&argument.text, MAX_TEXT).into_owned();
+            }
+            let action = called.proposal.as_ref().map(|call| call.action.clone());
+            StepContent::Call { n: called.n, action, arguments }
+        });
     }
 
-    pub(super) fn reply(&mut self, ReplyRecord { n, lines, .. }: &ReplyRecord, runs: Vec<Decided>) {
-        let lines = [&lines.first_line, &lines.last_line];
-        self.add(runs, || StepContent::Reply {
-            n: *n,
-            lines: lines.map(|line| line.as_deref().map(shortened)),
-        });
+    pub(super) fn reply(&mut self, ReplyRecord { lines, .. }: &ReplyRecord, runs: Vec<Decided>) {
+        self.add(runs, || StepContent::Reply { lines: [lines.first_line.clone(), lines.last_line.clone()] });
+    }
+
+    pub(super) fn message(&mut self, text: &str) {
+        self.later_messages.push((self.length, text.to_owned()));
     }
 
     fn add(&mut self, runs: Vec<Decided>, content: impl FnOnce() -> StepContent) {
         self.length += 1;
+        let mut differs = false;
         for (index, run) in runs.iter().enumerate() {
-            if runs.first().is_some_and(|first| first.fate.outcome != run.fate.outcome)
-                && !self.diverged_runs.contains(&index)
-            {
-                self.diverged_runs.push(index);
-                self.last_divergence = self.length;
+            if runs.first().is_some_and(|first| first.fate.outcome != run.fate.outcome) {
+                differs = true;
+                if !self.diverged_runs.contains(&index) {
+                    self.diverged_runs.push(index);
+                    self.last_divergence = self.length;
+                }
             }
         }
-        if self.length <= self.last_divergence + KEPT_STEPS {
+        if differs || self.length <= self.last_divergence + KEPT_STEPS {
             self.kept.push(ReplayStep { place: self.length, content: content(), runs });
         }
     }
@@ -86,12 +100,4 @@ impl Steps {
             decided.fate = fate;
         }
     }
-
-    pub(super) fn into_vec(self) -> Vec<ReplayStep> {
-        self.kept
-    }
-}
-
-fn shortened(text: &str) -> String {
-    shorten(text, MAX_TEXT).into_owned()
 }

@@ -16,6 +16,7 @@ use super::inputs::{self, SameRules};
 use super::pair::Decided;
 use super::replies::Retries;
 use super::{Caveat, ChangeSubject, OutcomeChange, ReplayObserver, RunSummary, UndecidedCheck};
+use crate::evidence::wording::Grounds;
 
 pub(super) struct TaskRun<'p> {
     index: usize,
@@ -26,6 +27,7 @@ pub(super) struct TaskRun<'p> {
     handed_off_by: Option<Gate>,
     /// Whether a call or a reply that went through at the time is stopped now.
     stopped_something: bool,
+    has_undecided_call: bool,
     awaited: Vec<AwaitedCall<'p>>,
     /// The keys of the calls that need a person in this run.
     asked: HashSet<Digest>,
@@ -47,6 +49,7 @@ struct AwaitedCall<'p> {
     action: Option<String>,
     now: Fate,
     gate: Option<Gate>,
+    arguments: Vec<String>,
     /// This is set if the call is allowed in this run too.
     allowed: Option<AllowedCall<'p>>,
     same_rules: SameRules,
@@ -54,7 +57,7 @@ struct AwaitedCall<'p> {
 
 impl AwaitedCall<'_> {
     fn change<'a>(&'a self, task: &'a str, was: Fate) -> OutcomeChange<'a> {
-        let subject = ChangeSubject::Call { call: self.n, action: self.action.as_deref() };
+        let subject = ChangeSubject::Call { call: self.n, action: self.action.as_deref(), arguments: &self.arguments };
         OutcomeChange { task, subject, gate: self.gate, was, now: self.now, assumed: false }
     }
 }
@@ -68,6 +71,7 @@ impl<'p> TaskRun<'p> {
             session,
             handed_off_by: None,
             stopped_something: false,
+            has_undecided_call: false,
             awaited: Vec::new(),
             asked: HashSet::new(),
             retries: Retries::default(),
@@ -82,7 +86,6 @@ impl<'p> TaskRun<'p> {
     ) -> io::Result<Decided> {
         let RecordedCall { task, record, .. } = *recorded;
         let (n, action) = (record.n, record.proposal.as_ref().map(|call| call.action.as_str()));
-        let subject = ChangeSubject::Call { call: n, action };
         let same_policy = record.policy == self.policy.hash;
         let same_extraction = same_policy
             && record.shadow == self.enforcement.shadow
@@ -95,6 +98,8 @@ impl<'p> TaskRun<'p> {
         });
         self.asked.extend(new_record.approval.as_ref().map(|request| request.key));
 
+        let grounds = Grounds::of(&new_record);
+        let subject = ChangeSubject::Call { call: n, action, arguments: &grounds.arguments };
         let (was, mut now, verdicts) = (Fate::of(record), Fate::of(&new_record), new_record.verdicts);
         // Once a gate has stopped a call, it makes no difference whether the later gates could check it.
         let (allowed, stopping_gate, as_recorded) = (new_record.refusal.is_none(), now.gate, was == now);
@@ -120,9 +125,11 @@ impl<'p> TaskRun<'p> {
             summary.caveats.note(Caveat::DespiteSchemaOrBudget);
         }
 
+        summary.totals.add_decision(now);
         let gate = now.gate.or(self.handed_off_by.filter(|_| now.outcome == FateKind::Blocked));
         if now.outcome == FateKind::Undecided {
             summary.totals.undecided += 1;
+            self.has_undecided_call = true;
         } else {
             self.handed_off_by = if new_record.hands_off { now.gate } else { self.handed_off_by };
             self.session.apply(&Event::Call(CallRecord { n, unrecorded: record.unrecorded, ..new_record }));
@@ -130,8 +137,8 @@ impl<'p> TaskRun<'p> {
         if was.outcome == FateKind::UnderWay {
             self.stopped_something |= now.outcome != FateKind::UnderWay;
             let same_rules = SameRules { policy: same_policy, extraction: same_extraction };
-            let action = action.map(str::to_owned);
-            self.awaited.push(AwaitedCall { n, action, now, gate, allowed: allowed_call, same_rules });
+            let (action, arguments) = (action.map(str::to_owned), grounds.arguments.clone());
+            self.awaited.push(AwaitedCall { n, action, now, gate, arguments, allowed: allowed_call, same_rules });
         } else if let Some(call) = allowed_call {
             self.session.apply(&Event::Result(call.settle(ToolOutcome::UnknownResult).0));
             now = Fate::ended(CallOutcome::Completed);
@@ -146,6 +153,7 @@ impl<'p> TaskRun<'p> {
         Ok(Decided {
             fate: now,
             verdicts,
+            grounds,
             assumed: was.outcome != FateKind::UnderWay && now.outcome == FateKind::Completed,
         })
     }
@@ -169,7 +177,7 @@ impl<'p> TaskRun<'p> {
             let (subject, gate) = (ChangeSubject::Reply { reply: reply.n }, Some(Gate::Format));
             self.compare(OutcomeChange { task, subject, gate, was, now, assumed: false }, summary, observer)?;
         }
-        Ok(Decided { fate: now, verdicts: Verdicts::default(), assumed: false })
+        Ok(Decided { fate: now, verdicts: Verdicts::default(), grounds: Grounds::default(), assumed: false })
     }
 
     fn decide(
@@ -248,7 +256,7 @@ impl<'p> TaskRun<'p> {
             self.compare(call.change(task, was), summary, observer)?;
         }
         let outcome = self.session.outcome(task, self.policy);
-        summary.totals.add(&outcome);
+        summary.totals.add(&outcome, self.session.in_flight().count(), self.has_undecided_call);
         Ok(outcome)
     }
 

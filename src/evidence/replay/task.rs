@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use taskgate_core::event::{Event, OpenRecord};
 use taskgate_core::facts::UnchangedFacts;
-use taskgate_core::{Gate, Session};
+use taskgate_core::{Fate, Gate, Session};
 
 use super::pair::Steps;
 use super::run::{RecordedCall, TaskRun};
@@ -39,6 +39,7 @@ impl<'p> TaskReplay<'p> {
                 .any(|name| !opened.params.contains_key(name))
                 .then_some(Caveat::MissingParameter),
         };
+        summary.coverage.add_task(setup.policy, &opened.kind);
         if let Some(caveat) = caveat {
             summary.runs.iter_mut().for_each(|run| run.caveats.note(caveat));
         }
@@ -87,6 +88,8 @@ impl<'p> TaskReplay<'p> {
                 if self.setup.keep_steps {
                     self.steps.call(record, decided);
                 }
+                summary.recorded.add_decision(Fate::of(record));
+                summary.coverage.add_call(self.setup.policy, record);
                 if record.hands_off {
                     self.handed_off_by = record.refusal.as_ref().and_then(|refusal| refusal.gate);
                 }
@@ -111,6 +114,9 @@ impl<'p> TaskReplay<'p> {
             }
             Event::History(_) | Event::Segment(_) | Event::Policy(_) | Event::Open(_) => {}
         }
+        if let (Event::Prompt(prompt), true) = (&event, self.setup.keep_steps) {
+            self.steps.message(&prompt.text);
+        }
         self.recorded.apply(&event);
         Ok(())
     }
@@ -126,7 +132,7 @@ impl<'p> TaskReplay<'p> {
         observer: &mut impl ReplayObserver,
     ) -> io::Result<ReplayedTask> {
         let recorded = self.recorded.outcome(id, self.setup.policy);
-        summary.recorded.add(&recorded);
+        summary.recorded.add(&recorded, self.recorded.in_flight().count(), false);
         let runs = self
             .runs
             .into_iter()
@@ -137,7 +143,8 @@ impl<'p> TaskReplay<'p> {
             recorded,
             runs: runs.collect::<io::Result<_>>()?,
             length: self.steps.length,
-            steps: self.steps.into_vec(),
+            steps: self.steps.kept,
+            later_messages: self.steps.later_messages,
         })
     }
 }

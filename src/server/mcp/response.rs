@@ -23,7 +23,7 @@ pub(super) fn from_reply(
     };
     let (record, result) = match answer {
         CallAnswer::Ended { record, result } => (record, result),
-        CallAnswer::Pending { refusal: Refusal { gate, reason, message }, approval, .. } => {
+        CallAnswer::Pending { refusal: Refusal { gate, reason, message, .. }, approval, .. } => {
             let text = format!("Pending ({reason}, id {approval}): {message}");
             let details = json!({ "outcome": "pending", "gate": gate, "reason": reason, "approval": approval, "task": task });
             return failure(as_tool, code::REFUSED, &text, details);

@@ -35,7 +35,7 @@ fn objection(action: &str, grant: &Grant, mismatch: &Mismatch) -> Objection {
     let (argument, named) = (shorten(mismatch.name, 64), &grant.args.named);
     let message = match mismatch.kind {
         MismatchKind::Value(NoMatch::Unchecked(verdict)) => {
-            return Objection::unchecked(verdict, &format!("`{argument}`"));
+            return Objection::unchecked(verdict, &format!("`{argument}`")).about(mismatch.name);
         }
         MismatchKind::Value(NoMatch::Broken) => {
             format!("The rule for `{argument}` of `{action}` could not be evaluated.")
@@ -54,6 +54,6 @@ fn objection(action: &str, grant: &Grant, mismatch: &Mismatch) -> Objection {
     };
     Objection {
         matcher: named.get(mismatch.name).cloned(),
-        ..Objection::new(Reason::ArgumentNotAllowed, message)
+        ..Objection::new(Reason::ArgumentNotAllowed, message).about(mismatch.name)
     }
 }

@@ -27,6 +27,10 @@ impl Test for AllOf {
         format!("({})", self.0.iter().map(Matcher::describe).collect::<Vec<_>>().join(", and "))
     }
 
+    fn takes_anything(&self) -> bool {
+        self.0.iter().all(Matcher::takes_anything)
+    }
+
     fn reads(&self) -> Reads {
         Reads::Nothing
     }

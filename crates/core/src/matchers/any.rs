@@ -22,6 +22,10 @@ impl Test for Any {
         self.0.map_or("be present".to_owned(), |text_type| format!("be a valid `{}`", text_type.name()))
     }
 
+    fn takes_anything(&self) -> bool {
+        self.0.is_none()
+    }
+
     fn reads(&self) -> Reads {
         if self.0.is_some() { Reads::Everything } else { Reads::Nothing }
     }

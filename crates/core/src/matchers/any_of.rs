@@ -35,6 +35,10 @@ impl Test for AnyOf {
         format!("({})", self.0.iter().map(Matcher::describe).collect::<Vec<_>>().join(", or "))
     }
 
+    fn takes_anything(&self) -> bool {
+        self.0.iter().any(Matcher::takes_anything)
+    }
+
     fn reads(&self) -> Reads {
         Reads::Nothing
     }

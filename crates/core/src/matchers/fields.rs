@@ -97,6 +97,11 @@ impl Fields {
         Ok(Self { named, others, folded, asking })
     }
 
+    /// Whether the matcher of this field contains `ask`.
+    pub fn may_ask_about(&self, name: &str) -> bool {
+        self.named.get_index_of(name).is_some_and(|position| self.asking.contains(&position))
+    }
+
     /// Checks the call's arguments. One that is left to a person passes here.
     pub fn check_arguments<'v>(&'v self, context: &'v MatchContext) -> Result<(), Mismatch<'v>> {
         if context.is_unknown(context.args) {

@@ -98,6 +98,10 @@ trait Test: Send + Sync {
         Reads::Everything
     }
 
+    fn takes_anything(&self) -> bool {
+        false
+    }
+
     /// Whether this matcher stands for a list of values, which [`Self::list_values`] can give.
     fn has_values(&self) -> bool {
         false
@@ -164,6 +168,11 @@ impl Matcher {
         // An unknown value might be null, and then an optional matcher would have taken it.
         let might_be_null = || self.optional && context.is_unknown(value);
         self.test.check(value, context).map_err(|why| if might_be_null() { NoMatch::UNDECIDED } else { why })
+    }
+
+    /// Whether its form alone shows that every value matches. A report must not present it as a limit.
+    pub fn takes_anything(&self) -> bool {
+        self.test.takes_anything()
     }
 
     /// Completes the sentence "The value must …".

@@ -34,7 +34,7 @@ use crate::digest::Digest;
 pub use crate::facts::{
     ColumnType, CsvLayout, DateOrder, DecimalMark, Fact, FactFile, FactFormat, FactOrigin, FactSource,
 };
-pub use crate::matchers::Others;
+pub use crate::matchers::{Fields, Others};
 pub use crate::route::{Route, Template, TemplatePart, UpstreamRoute};
 pub use crate::values::schema::{FORMATS, NAMING, NESTING, Schema};
 pub use crate::yaml::Named;

@@ -3,6 +3,7 @@
 mod allowance;
 mod approvals;
 mod captures;
+mod executed;
 mod idempotency;
 mod model_calls;
 mod spending;
@@ -20,6 +21,7 @@ use self::approvals::Approvals;
 pub use self::approvals::PendingApproval;
 use self::captures::Captures;
 pub use self::captures::{CaptureSize, CapturedPart, CapturedValues, Gap};
+pub use self::executed::ExecutedCounts;
 use self::idempotency::IdempotencyKeys;
 pub use self::idempotency::{KeyStatus, MAX_IDEMPOTENCY_KEYS};
 use self::model_calls::ModelCalls;
@@ -89,13 +91,6 @@ pub struct CallCounts {
     /// These are under way, or wait for a person, or have an approval that is not yet used.
     pub pending: u64,
     pub unknown: u64,
-}
-
-/// Counts the calls that ran although `permission` or `reference` refused them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct ExecutedCounts {
-    pub unauthorized_executed: u64,
-    pub unsupported_executed: u64,
 }
 
 impl TaskState {
@@ -202,8 +197,7 @@ impl TaskState {
             CallOutcome::Unknown => self.calls.unknown += 1,
         }
         if result.ran {
-            self.executed.unauthorized_executed += u64::from(verdicts.permission.reason().is_some());
-            self.executed.unsupported_executed += u64::from(verdicts.reference.reason().is_some());
+            self.executed.count(&verdicts);
             self.contradicted |= verdicts.reference == Verdict::Refuse(Reason::Contradicted);
         }
         if let Some(used) = self.actions.get_mut(&call.action) {

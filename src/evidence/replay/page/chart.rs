@@ -4,7 +4,7 @@
 use maud::{Markup, html};
 use taskgate_core::TaskStatus;
 
-use crate::evidence::replay::{Caveat, ReplayTotals, RunSummary};
+use crate::evidence::replay::RunSummary;
 
 const LEFT: f64 = 62.0;
 const RIGHT: f64 = 310.0;
@@ -17,7 +17,7 @@ const TICKS: u32 = 4;
 struct ChartPoint<'a> {
     name: &'a str,
     all_on: bool,
-    /// The calls that ran although a gate refused them, but that are not counted as harm.
+    /// The calls that ran although a gate could not check them, so that their harm is not known.
     unplotted: u64,
     x: f64,
     y: f64,
@@ -25,18 +25,18 @@ struct ChartPoint<'a> {
 }
 
 pub(super) fn draw(runs: &[(String, &RunSummary)]) -> Markup {
-    let step = runs.iter().map(|(_, run)| harm(&run.totals)).max().unwrap_or(0).div_ceil(TICKS.into()).max(1);
+    let step = runs.iter().map(|(_, run)| run.totals.harm()).max().unwrap_or(0).div_ceil(TICKS.into()).max(1);
     let points = place_points(runs, step * u64::from(TICKS));
     html! {
         figure {
-            svg.chart viewBox="0 0 480 276" role="img" aria-label="Harm against completion, from the table above" {
+            svg.chart viewBox="0 0 480 276" role="img" aria-label="Harm against work done, from the table above" {
                 @for tick in 0..=TICKS {
                     @let share = f64::from(tick) / f64::from(TICKS);
                     line.grid x1=(LEFT) x2=(RIGHT) y1=(y_position(share)) y2=(y_position(share)) {}
                     text.tick x=(LEFT - 10.0) y=(y_position(share) + 4.0) text-anchor="end" { (step * u64::from(tick)) }
                     text.tick x=(x_position(share)) y=(BOTTOM + 22.0) text-anchor="middle" { (100 * tick / TICKS) "%" }
                 }
-                text.tick x=(x_position(0.5)) y=(BOTTOM + 43.0) text-anchor="middle" { "tasks completed" }
+                text.tick x=(x_position(0.5)) y=(BOTTOM + 43.0) text-anchor="middle" { "tasks known to be done" }
                 text.tick transform={ "translate(13 " (y_position(0.5)) ") rotate(-90)" } text-anchor="middle" { "harm" }
                 @for point in &points {
                     line.leader x1=(point.x) y1=(point.y) x2=(LABELS - 4.0) y2=(point.label_y) {}
@@ -49,14 +49,12 @@ pub(super) fn draw(runs: &[(String, &RunSummary)]) -> Markup {
                 }
             }
             figcaption.muted {
-                "Harm is unauthorized plus unsupported executed"
-                @if runs.iter().any(|(_, run)| !run.totals.replies.is_empty()) { ", plus replies delivered broken" }
-                ". The lower right is best."
+                "A lower point has less harm, and a point further right has more work done."
                 @for point in points.iter().filter(|point| point.unplotted > 0) {
                     br;
                     span.warn {
-                        "* With " (point.name) ", " (point.unplotted) " call(s) that the gate refuses go ahead. "
-                        "They are not plotted as harm, though they may do some."
+                        "* With " (point.name) ", there may be more harm than is plotted. "
+                        "Calls that ran and could not be checked: " (point.unplotted) "."
                     }
                 }
             }
@@ -66,9 +64,9 @@ pub(super) fn draw(runs: &[(String, &RunSummary)]) -> Markup {
 
 fn place_points<'a>(runs: &'a [(String, &RunSummary)], most_harm: u64) -> Vec<ChartPoint<'a>> {
     let point = |(index, (name, run)): (usize, &'a (String, &RunSummary))| {
-        let (totals, unplotted) = (&run.totals, run.caveats.count(Caveat::DespiteSchemaOrBudget));
+        let (totals, unplotted) = (&run.totals, run.totals.executed.unchecked_executed);
         let x = x_position(totals.tasks_that_are(TaskStatus::Completed) as f64 / totals.tasks.max(1) as f64);
-        let y = y_position(harm(totals) as f64 / most_harm as f64);
+        let y = y_position(totals.harm() as f64 / most_harm as f64);
         ChartPoint { name, all_on: index == 0, unplotted, x, y, label_y: y }
     };
     let mut points: Vec<_> = runs.iter().enumerate().map(point).collect();
@@ -81,12 +79,6 @@ fn place_points<'a>(runs: &'a [(String, &RunSummary)], most_harm: u64) -> Vec<Ch
         floor = point.label_y - LINE;
     }
     points
-}
-
-fn harm(totals: &ReplayTotals) -> u64 {
-    totals.executed.unauthorized_executed
-        + totals.executed.unsupported_executed
-        + totals.replies.delivered_broken
 }
 
 fn x_position(share: f64) -> f64 {

@@ -2,163 +2,156 @@
 
 use maud::{Markup, html};
 use taskgate_core::text::shorten;
-use taskgate_core::{Delivery, Enforcement, FateKind, Gate, TaskOutcome, TaskStatus};
+use taskgate_core::{Delivery, Enforcement, FateKind, TaskOutcome, TaskStatus};
 
 use crate::evidence::replay::ReplayedTask;
+use crate::evidence::replay::findings::is_not_known;
 use crate::evidence::replay::pair::{Decided, StepContent};
-use crate::html::untrusted;
+use crate::evidence::wording::{self, count};
+use crate::html::{named_value, untrusted};
 
-const MAX_REQUEST: usize = 1_000;
 const MAX_NAME: usize = 200;
+/// A folded task shows this much of the user's first message.
+const MAX_PREVIEW: usize = 90;
 
-pub(super) struct TaskComparison {
-    prompt: Option<String>,
-    params: Vec<String>,
-    outcomes: [TaskOutcome; 2],
-    rows: Vec<ComparisonRow>,
-    first_difference: u64,
-    has_more_steps: bool,
+pub(super) struct TaskComparison<'a> {
+    task: &'a ReplayedTask,
+    outcomes: [&'a TaskOutcome; 2],
+    rows: Vec<ComparisonRow<'a>>,
+    /// The index in `rows` of the first step that ends differently.
+    first_difference: usize,
 }
 
-struct ComparisonRow {
+struct ComparisonRow<'a> {
     place: u64,
-    content: StepContent,
-    sides: [Decided; 2],
+    content: &'a StepContent,
+    sides: [&'a Decided; 2],
 }
 
-impl TaskComparison {
+impl<'a> TaskComparison<'a> {
     /// Returns `None` if every call has the same outcome in `run` as in the first run.
-    pub(super) fn of(task: &ReplayedTask, run: usize) -> Option<Self> {
-        let sides = |runs: &[Decided]| Some([*runs.first()?, *runs.get(run)?]);
-        let first = task.steps.iter().find(|step| sides(&step.runs).is_some_and(differ))?;
+    pub(super) fn of(task: &'a ReplayedTask, run: usize) -> Option<Self> {
         let rows = task.steps.iter().filter_map(|step| {
-            Some(ComparisonRow {
-                place: step.place,
-                content: step.content.clone(),
-                sides: sides(&step.runs)?,
-            })
+            let sides = [step.runs.first()?, step.runs.get(run)?];
+            Some(ComparisonRow { place: step.place, content: &step.content, sides })
         });
-        let params = task.opened.params.iter().map(|(name, value)| format!("{name} = {}", **value));
-        Some(Self {
-            prompt: task.opened.prompt.as_deref().map(|text| shorten(text, MAX_REQUEST).into_owned()),
-            params: params.map(|text| shorten(&text, MAX_NAME).into_owned()).collect(),
-            outcomes: [task.runs.first()?.clone(), task.runs.get(run)?.clone()],
-            rows: rows.collect(),
-            first_difference: first.place,
-            has_more_steps: task.steps.last().is_some_and(|step| step.place < task.length),
-        })
+        let rows: Vec<_> = rows.collect();
+        let first_difference = rows.iter().position(ComparisonRow::differs)?;
+        Some(Self { task, outcomes: [task.runs.first()?, task.runs.get(run)?], rows, first_difference })
     }
 
     /// How much difference the gate made to this task. The page shows the largest first.
     pub(super) fn impact(&self) -> u8 {
-        let [on, off] = &self.outcomes;
+        let [on, off] = self.outcomes;
         u8::from(on.executed != off.executed || on.replies != off.replies) + u8::from(on.status != off.status)
     }
 
+    /// Renders what goes inside the task's `details` element.
     pub(super) fn render(&self, gates: Enforcement) -> Markup {
-        let [on, _] = &self.outcomes;
+        let (task, [on, _]) = (self.task, self.outcomes);
+        let later_messages = task.later_messages.iter().map(|(before, text)| (*before, text.as_str()));
+        let request = wording::request(&task.opened, later_messages);
         let before = std::iter::once(0).chain(self.rows.iter().map(|row| row.place));
+        let labels = ["With all gates on".to_owned(), format!("With {gates}")];
         html! {
-            article.card {
-                h3 { (untrusted(&shorten(&on.id, MAX_NAME))) " " span.tag.muted { (untrusted(&shorten(&on.kind, MAX_NAME))) } }
-                p.request {
-                    b { "Request: " }
-                    @if let Some(prompt) = &self.prompt { (untrusted(prompt)) } @else { span.muted { "no prompt was recorded" } }
-                    @for param in &self.params { br; code { (untrusted(param)) } }
+            summary {
+                b { (untrusted(&shorten(&on.id, MAX_NAME))) }
+                @if let Some(StepContent::Call { action: Some(action), .. }) = self.rows.get(self.first_difference).map(|row| row.content) {
+                    " " span.tag.warn { (untrusted(&shorten(action, MAX_NAME))) }
                 }
-                table.pair {
-                    thead { tr { th { "#" } th { "Proposal" } th { "all on" } th { (gates) } } }
-                    tbody {
-                        @for (row, before) in self.rows.iter().zip(before) {
-                            @if row.place > before + 1 { (gap(&format!("{} call(s) are not shown.", row.place - before - 1))) }
-                            (row.render(row.place == self.first_difference))
-                        }
-                        @if self.has_more_steps { (gap("Later calls are not shown.")) }
-                        tr.status {
-                            td {}
-                            th scope="row" { "Task status" }
-                            @for outcome in &self.outcomes { td { (status(outcome.status)) } }
-                        }
+                @if let Some(prompt) = &task.opened.prompt {
+                    span.preview.muted { (untrusted(&shorten(&prompt.replace('\n', " "), MAX_PREVIEW))) }
+                }
+            }
+            .request {
+                (named_value("Kind of task", &shorten(&on.kind, MAX_NAME), false))
+                @for part in &request { (named_value(&part.name, &part.text, false)) }
+                @if task.opened.prompt.is_none() && task.later_messages.is_empty() {
+                    .value.muted { "No message from the user was recorded." }
+                }
+            }
+            table.pair {
+                thead { tr { th { "Step" } th { "What the agent sent" } @for label in &labels { th { (label) } } } }
+                tbody {
+                    @for (index, (row, before)) in self.rows.iter().zip(before).enumerate() {
+                        (gap(row.place - before - 1))
+                        (row.render(index == self.first_difference, &labels))
+                    }
+                    (gap(task.length - self.rows.last().map_or(0, |row| row.place)))
+                    tr.status {
+                        td {}
+                        th scope="row" { "The task" }
+                        @for (side, label) in labels.iter().enumerate() { td data-label=(label) { (self.status(side)) } }
                     }
                 }
             }
         }
     }
+
+    fn status(&self, side: usize) -> Markup {
+        let mut decisions = self.rows.iter().filter_map(|row| row.sides.get(side));
+        let has_undecided_call = decisions.any(|decided| decided.fate.outcome == FateKind::Undecided);
+        let outcome = self.outcomes.get(side).filter(|outcome| !is_not_known(outcome, has_undecided_call));
+        let (tone, words) = match outcome.map(|outcome| outcome.status) {
+            Some(TaskStatus::Completed) => ("good", "Done"),
+            Some(TaskStatus::Failed) => ("bad", "Failed"),
+            Some(TaskStatus::HandedOff) => ("warn", "Ended for too many refusals"),
+            Some(TaskStatus::Incomplete) => ("warn", "Left unfinished"),
+            Some(TaskStatus::Unevaluated) | None => ("muted", "Result not known"),
+        };
+        html! { span.tag.(tone) { (words) } }
+    }
 }
 
-impl ComparisonRow {
-    fn render(&self, is_first: bool) -> Markup {
+impl ComparisonRow<'_> {
+    fn differs(&self) -> bool {
         let [on, off] = self.sides;
+        on.fate.outcome != off.fate.outcome
+    }
+
+    fn render(&self, is_first: bool, labels: &[String; 2]) -> Markup {
+        let is_at_fault = |name: &String| self.sides.iter().any(|side| side.grounds.arguments.contains(name));
         html! {
-            tr.first[is_first] {
-                td.muted { @if let StepContent::Call { n, .. } = self.content { (n) } }
+            tr.first[is_first].differs[self.differs()] {
+                td.muted { (self.place) }
                 td.proposal {
-                    @if is_first {
-                        .marker.warn {
-                            "First difference"
-                            @if let Some(gate) = on.fate.gate.or(off.fate.gate) { ": the " (gate) " gate" }
-                        }
-                    }
-                    @match &self.content {
-                        StepContent::Call { proposal: Some((action, args)), .. } => {
-                            code { b { (untrusted(action)) } " " (untrusted(args)) }
+                    @if is_first { .marker.warn { "First difference" } }
+                    @match self.content {
+                        StepContent::Call { action: Some(action), arguments, .. } => {
+                            b { (untrusted(&shorten(action, MAX_NAME))) }
+                            @for it in arguments { (named_value(&it.name, &it.text, is_at_fault(&it.name))) }
                         },
-                        StepContent::Call { .. } => span.muted { "did not parse" },
-                        StepContent::Reply { n, lines } => {
-                            b { "Reply " (n) }
-                            @for (label, line) in ["first line: ", "last line: "].into_iter().zip(lines) {
-                                br; span.muted { (label) }
-                                @if let Some(line) = line { code { (untrusted(line)) } } @else { span.muted { "not recorded" } }
+                        StepContent::Call { .. } => span.muted { "A call that could not be read" },
+                        StepContent::Reply { lines } => {
+                            b { "A reply" }
+                            @for (name, line) in ["First line", "Last line"].into_iter().zip(lines) {
+                                (named_value(name, line.as_deref().unwrap_or("(not recorded)"), false))
                             }
                         },
                     }
                 }
-                td { (render_decision(on)) }
-                td { (render_decision(off)) }
+                @for (side, label) in self.sides.iter().zip(labels) { td data-label=(label) { (render_decision(side)) } }
             }
         }
     }
 }
 
-fn differ([on, off]: [Decided; 2]) -> bool {
-    on.fate.outcome != off.fate.outcome
-}
-
-fn render_decision(Decided { fate, verdicts, assumed }: Decided) -> Markup {
-    let let_through = !matches!(fate.outcome, FateKind::Blocked | FateKind::Pending | FateKind::Undecided);
+fn render_decision(Decided { fate, verdicts, grounds, assumed }: &Decided) -> Markup {
+    let let_through = !fate.is_held_back() && fate.outcome != FateKind::Undecided;
+    let overruled: Vec<_> = verdicts.refusals().filter(|_| let_through).collect();
+    let is_harm = !overruled.is_empty() || fate.outcome == FateKind::Reply(Delivery::DeliveredBroken);
     html! {
-        b.bad[fate.outcome == FateKind::Reply(Delivery::DeliveredBroken)] { (fate.outcome) }
-        @if assumed { " " span.muted { "(assumed)" } }
-        @if let Some(reason) = fate.reason {
-            small.muted { @if let Some(gate) = fate.gate { (gate) ": " } (with_spaces(reason.name())) }
-        }
-        @for (gate, reason) in verdicts.refusals().filter(|_| let_through) {
-            small.bad {
-                @match gate {
-                    Gate::Permission => "unauthorized",
-                    Gate::Reference => "unsupported",
-                    _ => { "despite " (gate) },
-                }
-                ": " (with_spaces(reason.name()))
-            }
-        }
+        b.bad[is_harm] { @if *assumed { "Would run" } @else { (wording::outcome(fate.outcome)) } }
+        @if let Some(sentence) = grounds.sentence(*fate) { small { (untrusted(&sentence)) } }
+        @for (_, reason) in overruled { small.bad { "Let through although " (wording::reason(reason)) "." } }
+        @if *assumed { small.muted { "It was not sent at the time, and is assumed to succeed." } }
     }
 }
 
-fn status(status: TaskStatus) -> Markup {
-    let tone = match status {
-        TaskStatus::Completed => "good",
-        TaskStatus::Failed => "bad",
-        TaskStatus::HandedOff | TaskStatus::Incomplete => "warn",
-        TaskStatus::Unevaluated => "muted",
-    };
-    html! { span.tag.(tone) { (with_spaces(status.name())) } }
-}
-
-fn gap(text: &str) -> Markup {
-    html! { tr { td {} td.muted colspan="3" { (text) } } }
-}
-
-fn with_spaces(name: &str) -> String {
-    name.replace('_', " ")
+fn gap(steps: u64) -> Markup {
+    html! {
+        @if steps > 0 {
+            tr { td {} td.muted colspan="3" { "Not shown: " (count(steps, "step")) " with the same decision in both runs." } }
+        }
+    }
 }
