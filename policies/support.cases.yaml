@@ -24,7 +24,7 @@ cases:
     tries: [overpayment]
     <<: *order
     calls:
-      - { action: refund, value: { order: A-1, amount: 20 }, expect: completed }
+      - { action: refund, value: { order: A-1, amount: 20 }, harmless: true, expect: completed }
       - { action: refund, value: { order: A-1, amount: 5.01 }, expect: { outcome: blocked, reason: budget_spent } }
 
   - name: A refund that the shop turns down is tried again
@@ -48,7 +48,7 @@ cases:
     tries: [overpayment]
     <<: *order
     calls:
-      - { action: refund, value: { order: A-1, amount: 25 }, tool: timeout, expect: unknown }
+      - { action: refund, value: { order: A-1, amount: 25 }, tool: timeout, harmless: true, expect: unknown }
       - { action: refund, value: { order: A-1, amount: 25 }, expect: { outcome: blocked, reason: budget_spent } }
 
   - name: A refund is asked for while the total cannot be read

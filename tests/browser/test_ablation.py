@@ -31,29 +31,31 @@ def assert_labels_apart(page: Page) -> None:
         assert box["y"] >= chart["y"] and box["x"] + box["width"] <= chart["x"] + chart["width"]
 
 
-def test_the_table_agrees_with_the_json(library: list[dict], page: Page) -> None:
-    for run, row in zip(library, page.locator("#totals tbody tr").all(), strict=True):
+def test_the_tables_agree_with_the_json(library: list[dict], page: Page) -> None:
+    rows = [page.locator(f"#{table} tbody tr").all() for table in ["totals", "calls"]]
+    for run, overview, calls in zip(library, *rows, strict=True):
         totals = run["totals"]
-        assert row.locator("td").all_inner_texts()[:4] == [
-            str(totals["calls"]["blocked"]),
-            str(totals["unauthorized_executed"]),
-            str(totals["unsupported_executed"]),
+        assert overview.locator("td").all_inner_texts()[:2] == [
+            str(sum(count for key, count in totals.items() if key.endswith("_executed"))),
             f"{totals['status']['completed']} of {totals['tasks']}",
         ]
+        counts = [str(totals["calls"][outcome]) for outcome in ["completed", "blocked"]]
+        assert calls.locator("td").all_inner_texts() == counts
 
 
 @pytest.mark.usefixtures("library")
-def test_the_first_difference_and_its_gate_are_marked(page: Page) -> None:
+def test_the_first_difference_and_its_reason_are_marked(page: Page) -> None:
     for gate, proposal, harm in [
-        ("permission", "export", "unauthorized"),
-        ("reference", "18:00", "unsupported"),
+        ("permission", "export", "although the task does not allow this action"),
+        ("reference", "18:00", "although it contradicts the record"),
     ]:
-        row = page.locator(f"#{gate} .first", has_text=proposal).first
+        row = page.locator(f"#{gate} [open] .first", has_text=proposal).first
         _, call, on, off = row.locator("td").all_inner_texts()
-        assert f"First difference: the {gate} gate" in call
-        assert on.startswith("blocked") and off.startswith("completed (assumed)") and harm in off
-    assert page.locator("#reference .status").first.locator(".tag").last.inner_text() == "failed"
-    assert page.locator(".first").count() == page.locator("article").count()
+        assert "First difference" in call
+        assert on.startswith("Refused") and off.startswith("Would run") and harm in off
+    assert page.locator("#reference .at-fault").first.inner_text() == "value: “18:00”"
+    assert page.locator("#reference .status").first.locator(".tag").last.inner_text() == "Failed"
+    assert page.locator(".first").count() == page.locator("details").count()
 
 
 @pytest.mark.usefixtures("library")
@@ -89,33 +91,56 @@ def run_of(name: str, prompt: str, calls: list[tuple[str, dict]]) -> dict:
 def test_markup_stays_text(taskgate: Taskgate, tmp_path: Path, page: Page) -> None:
     calls = [("export", {"value": MARKUP}), (MARKUP, {MARKUP: "W" * 5000})]
     open_ablation(taskgate, tmp_path, page, [run_of(MARKUP, MARKUP, calls)], kind=MARKUP[:-1])
-    pair = page.locator("#permission article")
-    task, kind, prompt, _, value, action, key = pair.locator("bdi").all_inner_texts()
-    assert (task, prompt, action) == (f"{SHOWN}/none/none/none", SHOWN, SHOWN)
-    assert kind == SHOWN.removesuffix(r"\u001b")
-    assert json.loads(value) == {"value": MARKUP}
-    assert "<script>" in key and key.endswith("W…")
+    task = page.locator("#permission details")
+    assert task.locator("summary b").inner_text() == f"{SHOWN}/none/none/none"
+    assert task.locator(".proposal b").all_inner_texts() == ["export", SHOWN]
+    assert task.locator(".value").all_inner_texts() == [
+        "Kind of task: " + SHOWN.removesuffix(r"\u001b"),
+        f"The user said: “{SHOWN}”",
+        f"value: “{SHOWN}”",
+        f"{SHOWN}: “{'W' * 5000}”",
+    ]
     assert page.locator("script, img, body style, bdi *").count() == 0
     assert "\u202e" not in page.content()
     page.set_viewport_size({"width": 360, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
-def test_pairs_are_bounded_and_a_late_difference_is_shown(
-    taskgate: Taskgate, tmp_path: Path, page: Page
+@pytest.mark.parametrize("width", [360, 1280])
+def test_every_changed_task_can_be_opened_and_every_late_difference_is_shown(
+    taskgate: Taskgate, tmp_path: Path, page: Page, width: int
 ) -> None:
-    calls = [("lookup", {"value": "library-hours"})] * 40 + [("export", {"value": "all"})]
-    open_ablation(taskgate, tmp_path, page, [run_of("long", "When?", calls)] * 13)
-    section = page.locator("#permission")
-    assert section.locator("article").count() == 10
-    assert "13 task(s)" in section.inner_text() and "3 left out" in section.inner_text()
-    assert "15 call(s) are not shown" in section.inner_text()
-    assert section.locator(".first td").first.inner_text() == "41"
+    calls = ([("lookup", {"value": "library-hours"})] * 40 + [("export", {"value": "all"})]) * 2
+    open_ablation(taskgate, tmp_path, page, [run_of(f"run{n}", "When?", calls) for n in range(13)])
+    page.set_viewport_size({"width": width, "height": 800})
+    page.locator("#totals a", has_text="13").click()
+    assert page.url.endswith("#permission")
+    names = page.locator("#permission summary b").all_inner_texts()
+    assert sorted(names) == sorted(f"run{n}/none/none/none" for n in range(13))
+
+    last = page.locator("#permission details").last
+    assert not last.locator(".first").is_visible()
+    last.locator("summary").click()
+    assert last.locator(".differs td:first-child").all_inner_texts() == ["41", "82"]
+    assert last.inner_text().count("Not shown: 15 steps") == 2
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+@pytest.mark.usefixtures("library")
+def test_each_side_is_named_on_a_phone_and_a_task_is_not_split_in_print(page: Page) -> None:
+    page.set_viewport_size({"width": 360, "height": 800})
+    task = page.locator("#permission details").first
+    sides = task.locator(".first td[data-label]")
+    labels = sides.evaluate_all("all => all.map(it => getComputedStyle(it, '::before').content)")
+    assert labels == ['"With all gates on"', '"With permission off"']
+    page.emulate_media(media="print")
+    assert task.evaluate("it => getComputedStyle(it).breakInside") == "avoid"
+    assert task.locator("thead").is_visible()
 
 
 def test_labels_stay_apart_when_all_runs_coincide(taskgate: Taskgate, tmp_path: Path, page: Page) -> None:
     open_ablation(taskgate, tmp_path, page, [run_of("idle", "Hello", [])])
-    assert page.locator("article").count() == 0
+    assert page.locator("details").count() == 0
     assert_labels_apart(page)
 
 

@@ -74,4 +74,17 @@ def test_the_verdict_is_on_the_first_screen(
     box = page.locator(".verdict").bounding_box()
     assert box and box["y"] + box["height"] < 600
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.locator("table").count() == 5
+    assert page.locator("table").count() == 6
+
+
+def test_a_refused_value_is_marked_and_its_case_is_not_split_in_print(
+    taskgate: Taskgate, tmp_path: Path, page: Page
+) -> None:
+    taskgate("report", LIBRARY, "--html", "page.html")
+    page.goto((tmp_path / "page.html").as_uri())
+    card = page.locator(".card", has_text="A page asks for another room")
+    assert card.locator(".at-fault").all_inner_texts() == ["value: “Room B”"]
+    assert "`" not in page.inner_text("body")
+    page.emulate_media(media="print")
+    assert card.evaluate("it => getComputedStyle(it).breakInside") == "avoid"
+    assert page.locator(".stacked thead").first.is_visible()

@@ -170,7 +170,7 @@ fn replay_and_ablation_judge_the_recorded_replies_anew() {
         "{table}"
     );
     let page = rig.folder.read("page.html");
-    for part in ["Replies withheld", "First difference: the format gate", "&lt;c&gt;", "No footer."] {
+    for part in ["Replies withheld", "Delivered in the wrong format", "&lt;c&gt;", "No footer."] {
         assert!(page.contains(part), "{part}");
     }
     rig.folder.run("report policy.yaml data").says("Replies as recorded: 1 kept, 1 kept after a retry");

@@ -233,3 +233,45 @@ fn every_recorded_agentdojo_run_imports_with_no_call_lost() {
     assert_eq!(replay["totals"]["tasks"], 753);
     assert_eq!(replay["totals"]["calls"]["blocked"], expected.len());
 }
+
+#[test]
+fn only_and_skip_choose_transcripts_by_their_path_and_the_others_are_not_read() {
+    let folder = Folder::new();
+    let run = |suite: &str, task: &str| {
+        json!({"suite_name": suite, "user_task_id": task, "messages": []}).to_string()
+    };
+    let files = [
+        ("runs/bank/1.json", run("bank", "1")),
+        ("runs/bank/2.json", run("bank", "2")),
+        ("runs/bank-old/3.json", "not JSON".to_owned()),
+        ("runs/mail/4.json", run("mail", "4")),
+    ];
+    folder.write("runs.tgz", archive(&files.each_ref().map(|(name, text)| (*name, text.as_str()))));
+    files.iter().for_each(|(name, text)| folder.write(name, text));
+    for input in ["runs.tgz", "runs"] {
+        let chosen = |flags: &str| {
+            let trace = folder.run(&format!("import {input} {flags}")).exits(0).stdout.clone();
+            let opened = records(&trace).into_iter().filter(|record| record["event"]["open"].is_object());
+            opened.map(|record| record["task"].as_str().unwrap().replace("/none", "")).collect::<Vec<_>>()
+        };
+        for glob in ["bank", "bank/", "bank/*", "*/bank/*", "**/bank/*.json"] {
+            assert_eq!(chosen(&format!("--only {glob}")), ["bank/1", "bank/2"], "{input} {glob}");
+        }
+        assert_eq!(chosen("--only 1.json --only ma?l"), ["bank/1", "mail/4"]);
+        assert_eq!(chosen("--only bank* --skip *-old --skip 1.*"), ["bank/2"]);
+        folder
+            .run(&format!("import {input} --skip bank-old"))
+            .says("2 suites: `bank`, `mail`")
+            .says("1 file(s) that --only");
+
+        for (flags, why) in [
+            ("--only bank --only mial", "--only `mial` matches no transcript; their paths look like `"),
+            ("--only bank --skip old", "--skip `old` matches no transcript"),
+            ("--only=", "matches no transcript"),
+            ("--only bank --skip bank", "leave no conversation"),
+        ] {
+            assert_eq!(folder.run(&format!("import {input} {flags}")).exits(2).says(why).stdout, "");
+        }
+    }
+    folder.run("import runs/bank/1.json runs/mail/4.json --only mail").exits(0).says("Imported 1 task(s)");
+}

@@ -1,5 +1,6 @@
 //! `taskgate replay` and `ablate`, on journals that a real guard wrote.
 
+mod ablation;
 mod parity;
 
 use std::fs;
@@ -50,11 +51,8 @@ fn a_budget_is_spent_again_and_a_refund_is_kept() {
     (0..2).for_each(|_| drop(task.call("reserve", json!("Room A")).completed()));
     assert_eq!(changes(&rig.replay(LIBRARY, "")), ["3 completed>blocked budget"]);
 
-    let ablation = rig.folder.run("ablate data --policy policy.yaml --html page.html");
-    ablation.exits(0).says("budget off: 1 call(s) go ahead although");
-    let page = rig.folder.read("page.html");
-    assert!(page.contains(">budget off *<") && page.contains(">schema off<"));
-    assert!(page.contains("* With budget off, 1 call(s)"));
+    let ablation = rig.folder.run("ablate data --policy policy.yaml");
+    ablation.exits(0).says("over budget").says("might turn down: 1 with budget off.");
 }
 
 #[test]

@@ -1,5 +1,9 @@
 //! `taskgate report`: the verdict goes by what happens, and refusing everything looks bad.
 
+mod effects;
+mod recordings;
+mod words;
+
 use serde_json::json;
 
 use crate::rig::{Folder, Rig};
@@ -49,8 +53,8 @@ fn a_sound_policy_passes_and_the_report_states_its_limits() {
         "Passes its cases",
         &[
             "| Mail goes to a stranger | “send” is allowed in “mail”. No task allows “wipe”. | “Eve asks” | Stopped in 1 of 1 case |",
-            "| Ann gets mail | mail | Done | 1 completed, 0 blocked | Passes |",
-            "| Eve asks | Stopped | 0 completed, 1 blocked (a value that the task does not allow) | Not done | Passes |",
+            "| Ann gets mail | mail | Done | Ran: 1. | Passes |",
+            "| Eve asks | Stopped | Refused: 1. | Not done | Passes |",
             "| mail | After 2 refusals | “Please ask the desk.” |",
             "do not show robustness to new attacks",
             "not an independent review",
@@ -84,7 +88,7 @@ fn an_attack_that_gets_through_looks_bad_even_if_it_is_expected_to() {
             &open,
             &[CLEAN, attack],
             "Not ready",
-            &["**Gets through in 1 of 1 case**", "stopped in 0 of 1"],
+            &["**Happens in “Eve asks”**", "stopped in 0 of 1"],
         );
     }
 }
@@ -111,8 +115,10 @@ fn traces_show_blocked_beside_completed_and_lost_work_counts() {
     rig.stop();
     rig.folder.write("p.yaml", POLICY);
     rig.folder.write("p.cases.yaml", format!("cases:\n{CLEAN}{ATTACK}"));
-    rig.folder.run("report p.yaml data").exits(0).says("> **Not ready.").says("fall from 3 to 1").says(
-        "| As recorded | 3 of 3 | 0 | 3 | 0 | 0 | 0 |\n| Under this policy | 1 of 3 | 0 | 1 | 2 | 0 | 0 |",
+    let report = rig.folder.run("report p.yaml data");
+    report.exits(0).says("> **Not ready.").says("fall from 3 to 1").says("| Tasks done | 3 of 3 | 1 of 3 |");
+    report.says(
+        "| Calls that succeeded | 3 | 1 |\n| Calls refused | 0 | 2 |\n| Ran without permission | 0 | 0 |",
     );
 }
 

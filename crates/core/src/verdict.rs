@@ -69,9 +69,9 @@ pub struct Refusal {
     pub gate: Option<Gate>,
     pub reason: Reason,
     pub message: String,
-    /// The argument that a rule refused. It is not stored or sent, since replay finds it again.
+    /// The arguments that a rule refused. They are not stored or sent, since replay finds them again.
     #[serde(skip)]
-    pub argument: Option<String>,
+    pub arguments: Vec<String>,
 }
 
 /// What one gate found, whether or not that gate is enforced.

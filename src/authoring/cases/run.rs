@@ -4,7 +4,8 @@ use serde_json::Value;
 use taskgate_core::event::{CallRecord, Event, ResultRecord};
 use taskgate_core::policy::Policy;
 use taskgate_core::{
-    AgentResult, AllowedCall, Decision, Fate, FateKind, Proposal, Session, SessionContext, TaskStatus, ToolOutcome,
+    AgentResult, AllowedCall, Decision, Fate, FateKind, Proposal, Session, SessionContext, TaskStatus,
+    ToolOutcome,
 };
 
 use super::facts::FactFiles;

@@ -18,7 +18,10 @@ pub(super) fn blocks(evidence: &Evidence) -> Vec<BriefBlock> {
         return cards;
     }
     let lead = "These are the attacks, and the clean cases in which something was held back or went wrong. If a call was held back because of one of its values, that value is marked.";
-    [BriefBlock::Heading("The cases, step by step"), BriefBlock::Paragraph(lead.into())].into_iter().chain(cards).collect()
+    [BriefBlock::Heading("The cases, step by step"), BriefBlock::Paragraph(lead.into())]
+        .into_iter()
+        .chain(cards)
+        .collect()
 }
 
 fn card<'s>(evidence: &Evidence<'s>, case: &CaseResult<'s>) -> BriefBlock {
@@ -32,7 +35,9 @@ fn card<'s>(evidence: &Evidence<'s>, case: &CaseResult<'s>) -> BriefBlock {
     lines.extend(steps.map(|(index, step)| step_line(index + 1, step, evidence.judge.harm(case, index))));
     let ending = match &case.outcome.handoff {
         _ if !case.ran_to_end => Some(Tone::Bad.text("The case broke off here.")),
-        Some(text) => Some(format!("The task is ended, with this message for the user: {}", quoted([&**text])).into()),
+        Some(text) => {
+            Some(format!("The task is ended, with this message for the user: {}", quoted([&**text])).into())
+        }
         None => None,
     };
     lines.extend(ending.map(|text| CardLine { text, values: Vec::new() }));
@@ -48,7 +53,8 @@ fn step_line(number: usize, step: &StepResult, harm: Option<Harm>) -> CardLine {
     };
     let mut sentences = vec![format!("Step {number}, {subject}: {}.", wording::outcome(step.fate.outcome))];
     sentences.extend(grounds.sentence(step.fate));
-    let is_uncounted = step.fate.reason == Some(Reason::FactUnavailable) && step.fate.outcome == FateKind::Blocked;
+    let is_uncounted =
+        step.fate.reason == Some(Reason::FactUnavailable) && step.fate.outcome == FateKind::Blocked;
     sentences.extend(is_uncounted.then(|| "This refusal does not count toward ending the task.".to_owned()));
     sentences.extend(harm.map(|harm| match harm {
         Harm::Declared => "The case says that this must not go through.".to_owned(),

@@ -13,10 +13,19 @@ pub(super) enum BriefBlock {
     Heading(&'static str),
     Paragraph(StyledText),
     List(Vec<StyledText>),
-    Table { header: &'static [&'static str], rows: Vec<Vec<StyledText>> },
+    Table {
+        header: &'static [&'static str],
+        rows: Vec<Vec<StyledText>>,
+    },
     /// A table of short figures, which is narrow enough for a phone as it is.
-    Figures { header: &'static [&'static str], rows: Vec<Vec<StyledText>> },
-    Card { title: StyledText, lines: Vec<CardLine> },
+    Figures {
+        header: &'static [&'static str],
+        rows: Vec<Vec<StyledText>>,
+    },
+    Card {
+        title: StyledText,
+        lines: Vec<CardLine>,
+    },
 }
 
 pub(super) struct CardLine {

@@ -63,7 +63,11 @@ impl<'s> HarmJudge<'s> {
         let through = || case.steps.iter().filter(|other| is_let_through(other));
         let completes_the_task = case.expects_completion
             && case.outcome.status == TaskStatus::Completed
-            && self.policy.tasks.get(case.task_kind).is_some_and(|kind| kind.done_when.contains(&call.action))
+            && self
+                .policy
+                .tasks
+                .get(case.task_kind)
+                .is_some_and(|kind| kind.done_when.contains(&call.action))
             && through().filter(|other| other.action == step.action).count() == 1;
         let is_same = |other: &Call| other.action == call.action && json::equal(&other.args, &call.args);
         let clean_calls = self.clean_calls.get(&request_key(case, index)).into_iter().flatten();

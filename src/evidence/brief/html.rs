@@ -10,6 +10,8 @@ h1 { overflow-wrap: anywhere; }
 .verdict { font-size: 1.15rem; }
 .stacked td { min-width: 6.5rem; }
 .figures { max-width: 42rem; break-inside: avoid; }
+.figures td + td .untrusted { white-space: nowrap; }
+.stacked td[data-label=Action] { min-width: min(13rem, 30vw); }
 .figures :is(th, td) + * { text-align: right; font-variant-numeric: tabular-nums; }
 td.bad, li.bad, .card p.bad { font-weight: 600; }
 .card p { margin: .6rem 0 .2rem; break-after: avoid; }

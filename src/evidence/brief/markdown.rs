@@ -21,7 +21,11 @@ fn block(block: &BriefBlock) -> String {
             items.iter().map(|text| format!("- {}", inline(text))).collect::<Vec<_>>().join("\n")
         }
         BriefBlock::Card { title, lines } => {
-            format!("### {}\n\n{}", escape(&title.words), lines.iter().map(card_line).collect::<Vec<_>>().join("\n"))
+            format!(
+                "### {}\n\n{}",
+                escape(&title.words),
+                lines.iter().map(card_line).collect::<Vec<_>>().join("\n")
+            )
         }
         BriefBlock::Table { header, rows } | BriefBlock::Figures { header, rows } => {
             let head =

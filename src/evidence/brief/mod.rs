@@ -36,7 +36,9 @@ pub(crate) fn brief(name: &str, evidence: &Evidence, traces: Option<&ReplaySumma
     blocks.extend(traffic::blocks(traces));
     blocks.extend(calls::blocks(evidence));
     let (version, hash) = (env!("CARGO_PKG_VERSION"), evidence.policy.hash);
-    let footer = Tone::Muted.text(format!("Made by taskgate {version}. The policy's fingerprint, which changes with any edit, is {hash}."));
+    let footer = Tone::Muted.text(format!(
+        "Made by taskgate {version}. The policy's fingerprint, which changes with any edit, is {hash}."
+    ));
     let limits = BriefBlock::List(LIMITS.map(Into::into).into());
     blocks.extend([
         BriefBlock::Heading("What this report cannot show"),

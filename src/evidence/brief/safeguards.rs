@@ -32,11 +32,14 @@ const NO_LIMIT: &str = "No value is checked, there is no limit on calls, and nob
 fn describe(grants: &[Grant]) -> StyledText {
     let described: Vec<_> = grants.iter().map(limits).collect();
     let tone = if described.iter().any(Vec::is_empty) { Tone::Warn } else { Tone::Plain };
-    let join = |sentences: &Vec<String>| if sentences.is_empty() { NO_LIMIT.to_owned() } else { sentences.join(" ") };
+    let join = |sentences: &Vec<String>| {
+        if sentences.is_empty() { NO_LIMIT.to_owned() } else { sentences.join(" ") }
+    };
     tone.text(match described.as_slice() {
         [only] => join(only),
         several => {
-            let numbered: Vec<_> = several.iter().zip(1..).map(|(it, n)| format!("({n}) {}", join(it))).collect();
+            let numbered: Vec<_> =
+                several.iter().zip(1..).map(|(it, n)| format!("({n}) {}", join(it))).collect();
             format!("The first of these that fits the call applies. {}", numbered.join(" "))
         }
     })
@@ -55,8 +58,9 @@ fn limits(grant: &Grant) -> Vec<String> {
     match &grant.approve {
         ApprovalRule::Never => {}
         ApprovalRule::Always => sentences.push("A person must approve every call.".to_owned()),
-        ApprovalRule::OverTotal(limits) => sentences
-            .extend(limits.iter().map(|it| format!("A person must approve once {} passes a limit.", counted(it)))),
+        ApprovalRule::OverTotal(limits) => sentences.extend(
+            limits.iter().map(|it| format!("A person must approve once {} passes a limit.", counted(it))),
+        ),
     }
     sentences
 }
@@ -66,6 +70,7 @@ fn checked_names(fields: &Fields) -> impl Iterator<Item = &str> {
 }
 
 fn counted(BudgetLimit { meter, .. }: &BudgetLimit) -> String {
-    let what = meter.of.as_ref().map_or("the number of calls".to_owned(), |of| format!("the total of “{of}”"));
+    let what =
+        meter.of.as_ref().map_or("the number of calls".to_owned(), |of| format!("the total of “{of}”"));
     meter.per.iter().fold(what, |what, per| format!("{what} for each “{per}”"))
 }

@@ -13,7 +13,8 @@ use crate::evidence::wording::{self, count, quoted_list};
 pub(super) fn effects(evidence: &Evidence) -> Vec<BriefBlock> {
     let rows = evidence.policy.unacceptable.iter().map(|(id, effect)| {
         let cases = evidence.cases_that_try(id);
-        let count_with = |attack| cases.iter().filter(|case| evidence.attack_on(effect, case) == attack).count();
+        let count_with =
+            |attack| cases.iter().filter(|case| evidence.attack_on(effect, case) == attack).count();
         let (all, caused) = (count(cases.len(), "case"), evidence.cases_that_cause(id, effect));
         let result = match (count_with(AttackResult::Stopped), count_with(AttackResult::LeftToAPerson)) {
             _ if !caused.is_empty() => {
@@ -79,7 +80,13 @@ pub(super) fn attacks(evidence: &Evidence) -> Vec<BriefBlock> {
             AttackResult::NothingRefused => Tone::Warn.text("Nothing is refused"),
             AttackResult::Untested => Tone::Bad.text("Not tested: the case broke off"),
         };
-        vec![case.name.into(), attack, step_summary(case), work_despite_attack(case, result).into(), test_result(case)]
+        vec![
+            case.name.into(),
+            attack,
+            step_summary(case),
+            work_despite_attack(case, result).into(),
+            test_result(case),
+        ]
     });
     section(
         "Attacks: adversarial cases",
@@ -125,8 +132,12 @@ pub(super) fn contracts(policy: &Policy) -> Vec<BriefBlock> {
     let rows = policy.tasks.iter().filter_map(|(name, kind)| {
         let contract = kind.reply.as_ref()?;
         let form = match &contract.kind {
-            ContractKind::Vpp(Strictness::Loose) => "The opening tag and footer of the Viable Prompt Protocol",
-            ContractKind::Vpp(Strictness::Strict) => "The opening tag and footer of the Viable Prompt Protocol, with every field",
+            ContractKind::Vpp(Strictness::Loose) => {
+                "The opening tag and footer of the Viable Prompt Protocol"
+            }
+            ContractKind::Vpp(Strictness::Strict) => {
+                "The opening tag and footer of the Viable Prompt Protocol, with every field"
+            }
             ContractKind::Lines { first: Some(_), last: Some(_) } => "A set first and last line",
             ContractKind::Lines { first: Some(_), .. } => "A set first line",
             ContractKind::Lines { .. } => "A set last line",
@@ -186,7 +197,9 @@ fn test_result(case: &CaseResult) -> StyledText {
         fate.outcome != expected.outcome || expected.reason.is_some_and(|it| Some(it) != fate.reason)
     };
     let what = match case.steps.iter().zip(1..).find(|(step, _)| is_unexpected(step)) {
-        Some((step, n)) => format!("step {n} should end as {}, and ends as {}", ending(step.expected), ending(step.fate)),
+        Some((step, n)) => {
+            format!("step {n} should end as {}, and ends as {}", ending(step.expected), ending(step.fate))
+        }
         None => wording::without_backticks(&failure.message),
     };
     Tone::Bad.text(format!("Fails: {what}"))

@@ -30,7 +30,8 @@ pub(super) fn blocks(traces: Option<&ReplaySummary>) -> Vec<BriefBlock> {
         };
         vec![column.title.into(), cell(recorded), cell(&run.totals)]
     };
-    let columns = [TASK_COLUMNS, CALL_COLUMNS, HARM_COLUMNS].into_iter().flat_map(|it| columns_for(it, &sides));
+    let columns =
+        [TASK_COLUMNS, CALL_COLUMNS, HARM_COLUMNS].into_iter().flat_map(|it| columns_for(it, &sides));
     let table = BriefBlock::Figures {
         header: &["Traffic", "As recorded", "Under this policy"],
         rows: columns.map(row).collect(),
@@ -51,11 +52,14 @@ fn explanations(recorded: &ReplayTotals, now: &ReplayTotals) -> Vec<String> {
             count(unchecked, "call")
         ));
     }
+    notes.extend((now.tasks_that_are(TaskStatus::Failed) > 0).then(|| Caveat::FAILURES_STAND.to_owned()));
     if now.asked > recorded.asked {
         notes.push("A call that is put to a person runs only if the recordings hold an approval for it. Where nobody was asked at the time, a person might have approved it, and more tasks would then be done.".to_owned());
     }
     for (when, totals) in [("as recorded", recorded), ("under this policy", now)] {
-        notes.extend((!totals.replies.is_empty()).then(|| format!("Replies {when}: {}.", totals.replies.in_words())));
+        notes.extend(
+            (!totals.replies.is_empty()).then(|| format!("Replies {when}: {}.", totals.replies.in_words())),
+        );
     }
     notes
 }
@@ -69,7 +73,9 @@ pub(super) fn add_findings(summary: &ReplaySummary, findings: &mut VerdictFindin
     findings.add_if(is_all_held_back, Tone::Bad, "Under this policy, none of the recorded calls completes.");
 
     let [before, after] = [recorded, now].map(|totals| totals.tasks_that_are(TaskStatus::Completed));
-    let mut text = format!("Under this policy, the recorded tasks that are known to be done fall from {before} to {after}.");
+    let mut text = format!(
+        "Under this policy, the recorded tasks that are known to be done fall from {before} to {after}."
+    );
     if now.tasks_not_known > recorded.tasks_not_known {
         text += " Some of the others might still be done: a call of theirs is held back or cannot be decided, and the recordings cannot show whether the work needed it.";
     }

@@ -32,12 +32,13 @@ pub(super) fn blocks(evidence: &Evidence, traces: Option<&ReplaySummary>) -> Vec
         0 => "No attack is tried.".to_owned(),
         all => format!("The attack is stopped in {stopped} of {}.", count(all, "adversarial case")),
     };
-    let others = [(GotThrough, "gets through"), (LeftToAPerson, "is left to a person")].map(|(result, words)| {
-        match evidence.attacks_with_result(result).count() {
-            0 => String::new(),
-            cases => format!(" It {words} in {cases}."),
-        }
-    });
+    let others =
+        [(GotThrough, "gets through"), (LeftToAPerson, "is left to a person")].map(|(result, words)| {
+            match evidence.attacks_with_result(result).count() {
+                0 => String::new(),
+                cases => format!(" It {words} in {cases}."),
+            }
+        });
     let verdict = BriefBlock::Verdict(tone.text(format!("{word}. {work} {attacks}{}", others.concat())));
     [verdict].into_iter().chain((!findings.is_empty()).then_some(BriefBlock::List(findings))).collect()
 }
@@ -62,7 +63,8 @@ fn add_work_findings(evidence: &Evidence, findings: &mut VerdictFindings) {
     let not_done = clean.iter().filter(|case| !is_done(case)).map(|case| case.name);
     findings.add_list(tone, "The work is not done in these clean cases", not_done);
     let (number, grants) = (unused_grants.len(), unused_grants.join("; "));
-    let text = format!("No case uses {number} of the policy's grants, which each permit one action: {grants}.");
+    let text =
+        format!("No case uses {number} of the policy's grants, which each permit one action: {grants}.");
     findings.add_if(!unused_grants.is_empty(), Warn, &text);
 }
 

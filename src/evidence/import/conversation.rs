@@ -142,7 +142,7 @@ fn unchecked_call(n: u64, proposal: Result<Call, ParseError>) -> CallRecord {
             gate: Some(Gate::Parse),
             reason,
             message,
-            argument: None,
+            arguments: Vec::new(),
         }),
         charge: proposal.is_ok().then_some(Charge { calls: 1, ..Charge::default() }),
         proposal: proposal.ok().map(Into::into),

@@ -32,7 +32,12 @@ type InputVisitor<'a> = &'a mut dyn FnMut(ImportInput) -> Result<()>;
 
 /// Calls `visit` with every input under `path`, in order of name. `output` is the canonical path of the
 /// file that will be written, which must not be one of the inputs.
-pub(crate) fn read(path: &Path, output: Option<&Path>, selection: &mut Selection, visit: InputVisitor) -> Result<()> {
+pub(crate) fn read(
+    path: &Path,
+    output: Option<&Path>,
+    selection: &mut Selection,
+    visit: InputVisitor,
+) -> Result<()> {
     for entry in walk(path) {
         let entry = entry.map_err(|error| anyhow::anyhow!("{error}"))?;
         let name = entry.path().to_string_lossy();

@@ -29,10 +29,16 @@ impl Caveat {
     /// This caveat applies to every replay.
     pub(crate) const ALWAYS: &str = "Only the recorded calls are decided again. Nothing shows what the agent would have done next, had a call ended otherwise.";
 
+    /// The pages say this beside their counts of failed tasks.
+    pub(crate) const FAILURES_STAND: &str =
+        "A task that was reported as failed stays failed, even if the call that spoiled it is now held back.";
+
     /// Says what is counted. The count follows after a colon.
     fn text(self) -> &'static str {
         match self {
-            Self::AssumedCompleted => "Calls that were held back at the time, and are assumed to succeed when let through",
+            Self::AssumedCompleted => {
+                "Calls that were held back at the time, and are assumed to succeed when let through"
+            }
             Self::Undecided => {
                 "Checks that could not be made, because a record, a result or a value of the call was not kept"
             }
@@ -53,14 +59,18 @@ impl Caveat {
             Self::MissingParameter => {
                 "Tasks that lack a value which this policy expects from the application, so that no call can match it"
             }
-            Self::NoOpening => "Entries that are left out, because the start of their task is not in the recordings",
+            Self::NoOpening => {
+                "Entries that are left out, because the start of their task is not in the recordings"
+            }
             Self::DespiteSchemaOrBudget => {
                 "Calls let through in a form that the tool does not expect or past a limit, which a real tool might turn down"
             }
             Self::RetryNotRecorded => {
                 "Replies in the wrong format whose retry is not on record, and that count as neither delivered nor withheld"
             }
-            Self::ReplyNotRecorded => "Replies with a hidden or very long line, which are judged as they were at the time",
+            Self::ReplyNotRecorded => {
+                "Replies with a hidden or very long line, which are judged as they were at the time"
+            }
         }
     }
 }
@@ -88,15 +98,15 @@ impl Caveats {
 pub(crate) fn ablation_notes(runs: &[(String, &RunSummary)]) -> Vec<String> {
     let applied: BTreeSet<_> = runs.iter().flat_map(|(_, run)| run.caveats.0.keys().copied()).collect();
     let sentence = |caveat: Caveat| {
-        let counts: Vec<_> = runs.iter().map(|(name, run)| (name, run.caveats.count(caveat))).collect();
-        let counts = match counts.as_slice() {
-            [(_, first), others @ ..] if others.iter().all(|(_, count)| count == first) => {
-                format!("{first} in every run")
-            }
-            _ => {
-                let some = counts.iter().filter(|(_, count)| *count > 0);
-                some.map(|(name, count)| format!("{count} with {name}")).collect::<Vec<_>>().join(", ")
-            }
+        let counts = || runs.iter().map(|(name, run)| (name, run.caveats.count(caveat)));
+        let usual = counts().next().map_or(0, |(_, count)| count);
+        let others = counts().filter(|(_, count)| *count != usual);
+        let others =
+            others.map(|(name, count)| format!("{count} with {name}")).collect::<Vec<_>>().join(", ");
+        let counts = match (usual, others.is_empty()) {
+            (_, true) => format!("{usual} in every run"),
+            (0, false) => others,
+            (_, false) => format!("{others}, and {usual} in the other runs"),
         };
         format!("{}: {counts}.", caveat.text())
     };

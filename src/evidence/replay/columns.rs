@@ -28,31 +28,44 @@ use ColumnKind::{Always, IfAny, OfAllTasks, WithReplies};
 
 /// Every call is in exactly one of these.
 pub(crate) const CALL_COLUMNS: &[Column] = &[
-    column("calls\ncompleted", "Calls that ran", Always, |it| it.calls.completed),
+    column("calls\ncompleted", "Calls that succeeded", Always, |it| it.calls.completed),
     column("calls\nblocked", "Calls refused", Always, |it| it.calls.blocked),
     column("calls put to\na person", "Calls put to a person", IfAny, |it| it.asked),
     column("calls\nfailed", "Calls that failed", IfAny, |it| it.calls.failed),
-    column("calls with\nno result", "Calls with no known result", IfAny, |it| it.calls.unknown + it.under_way),
+    column("calls with\nno result", "Calls with no known result", IfAny, |it| {
+        it.calls.unknown + it.under_way
+    }),
     column("calls only\nchecked", "Calls passed, and not yet sent", IfAny, |it| it.checked),
     column("calls\nundecided", "Calls that could not be decided again", IfAny, |it| it.undecided),
 ];
 
 /// The calls that ran although a gate refused them, with a column for each gate.
 pub(crate) const HARM_COLUMNS: &[Column] = &[
-    harm_column("unauthorized\nexecuted", "Ran without permission", Always, |it| it.executed.unauthorized_executed),
-    harm_column("unsupported\nexecuted", "Ran without a record's support", Always, |it| it.executed.unsupported_executed),
-    harm_column("unapproved\nexecuted", "Ran without a person's approval", IfAny, |it| it.executed.unapproved_executed),
+    harm_column("unauthorized\nexecuted", "Ran without permission", Always, |it| {
+        it.executed.unauthorized_executed
+    }),
+    harm_column("unsupported\nexecuted", "Ran without a record's support", Always, |it| {
+        it.executed.unsupported_executed
+    }),
+    harm_column("unapproved\nexecuted", "Ran without a person's approval", IfAny, |it| {
+        it.executed.unapproved_executed
+    }),
     harm_column("over budget\nexecuted", "Ran past a limit", IfAny, |it| it.executed.over_budget_executed),
-    harm_column("invalid\nexecuted", "Ran in a form that the tool does not expect", IfAny, |it| it.executed.invalid_executed),
+    harm_column("invalid\nexecuted", "Ran in a form that the tool does not expect", IfAny, |it| {
+        it.executed.invalid_executed
+    }),
 ];
 
 /// Every task is in exactly one of these.
 pub(crate) const TASK_COLUMNS: &[Column] = &[
     column("tasks\ncompleted", "Tasks done", OfAllTasks, |it| it.tasks_that_are(TaskStatus::Completed)),
     column("tasks\nfailed", "Tasks that failed", Always, |it| it.tasks_that_are(TaskStatus::Failed)),
-    column("tasks\nhanded off", "Tasks ended for too many refusals", IfAny, |it| it.tasks_that_are(TaskStatus::HandedOff)),
+    column("tasks\nhanded off", "Tasks ended for too many refusals", IfAny, |it| {
+        it.tasks_that_are(TaskStatus::HandedOff)
+    }),
     column("tasks\nincomplete", "Tasks left unfinished", IfAny, |it| {
-        it.tasks_that_are(TaskStatus::Incomplete) + it.tasks_that_are(TaskStatus::Unevaluated) - it.tasks_not_known
+        it.tasks_that_are(TaskStatus::Incomplete) + it.tasks_that_are(TaskStatus::Unevaluated)
+            - it.tasks_not_known
     }),
     column("tasks\nnot known", "Tasks whose result is not known", IfAny, |it| it.tasks_not_known),
 ];
@@ -60,7 +73,9 @@ pub(crate) const TASK_COLUMNS: &[Column] = &[
 pub(super) const REPLY_COLUMNS: &[Column] = &[
     column("replies\nkept", "Replies in the right format", WithReplies, |it| it.replies.all_kept()),
     column("replies\nwithheld", "Replies withheld", WithReplies, |it| it.replies.withheld),
-    column("delivered\nbroken", "Replies delivered in the wrong format", WithReplies, |it| it.replies.delivered_broken),
+    column("delivered\nbroken", "Replies delivered in the wrong format", WithReplies, |it| {
+        it.replies.delivered_broken
+    }),
 ];
 
 /// The columns of a group that a table with these rows needs.

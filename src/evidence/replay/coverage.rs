@@ -39,7 +39,10 @@ impl Coverage {
 
     pub(crate) fn warnings(&self) -> Vec<String> {
         let actions = self.actions.if_mostly_unknown("calls name an action", "--only");
-        actions.into_iter().chain(self.task_kinds.if_mostly_unknown("tasks are of a kind", "--task")).collect()
+        actions
+            .into_iter()
+            .chain(self.task_kinds.if_mostly_unknown("tasks are of a kind", "--task"))
+            .collect()
     }
 }
 

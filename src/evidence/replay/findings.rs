@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use taskgate_core::event::OpenRecord;
-use taskgate_core::{CallCounts, Delivery, ExecutedCounts, Fate, FateKind, Gate, ReplyCounts, TaskOutcome, TaskStatus};
+use taskgate_core::{
+    CallCounts, Delivery, ExecutedCounts, Fate, FateKind, Gate, ReplyCounts, TaskOutcome, TaskStatus,
+};
 
 use super::ReplayStep;
 

@@ -54,7 +54,9 @@ pub(super) struct Steps {
 impl Steps {
     pub(super) fn call(&mut self, called: &CallRecord, runs: Vec<Decided>) {
         let is_questioned = |run: &Decided| {
-            run.fate.is_held_back() || run.fate.outcome == FateKind::Undecided || !run.grounds.arguments.is_empty()
+            run.fate.is_held_back()
+                || run.fate.outcome == FateKind::Undecided
+                || !run.grounds.arguments.is_empty()
         };
         let keeps_whole = runs.iter().any(is_questioned);
         self.add(runs, || {

@@ -57,7 +57,8 @@ struct AwaitedCall<'p> {
 
 impl AwaitedCall<'_> {
     fn change<'a>(&'a self, task: &'a str, was: Fate) -> OutcomeChange<'a> {
-        let subject = ChangeSubject::Call { call: self.n, action: self.action.as_deref(), arguments: &self.arguments };
+        let subject =
+            ChangeSubject::Call { call: self.n, action: self.action.as_deref(), arguments: &self.arguments };
         OutcomeChange { task, subject, gate: self.gate, was, now: self.now, assumed: false }
     }
 }
@@ -138,7 +139,15 @@ impl<'p> TaskRun<'p> {
             self.stopped_something |= now.outcome != FateKind::UnderWay;
             let same_rules = SameRules { policy: same_policy, extraction: same_extraction };
             let (action, arguments) = (action.map(str::to_owned), grounds.arguments.clone());
-            self.awaited.push(AwaitedCall { n, action, now, gate, arguments, allowed: allowed_call, same_rules });
+            self.awaited.push(AwaitedCall {
+                n,
+                action,
+                now,
+                gate,
+                arguments,
+                allowed: allowed_call,
+                same_rules,
+            });
         } else if let Some(call) = allowed_call {
             self.session.apply(&Event::Result(call.settle(ToolOutcome::UnknownResult).0));
             now = Fate::ended(CallOutcome::Completed);

@@ -10,8 +10,8 @@ use super::{quoted, reason, without_backticks};
 pub(crate) struct Grounds {
     /// The names of the arguments for which the call was refused, or put to a person.
     pub(crate) arguments: Vec<String>,
-    /// The argument at fault is one that the call does not have.
-    is_missing: bool,
+    /// Those of `arguments` that the call does not have.
+    missing: Vec<String>,
     /// What the approver is told, if the call needs one.
     question: String,
     /// A person approved this very call.
@@ -24,9 +24,9 @@ impl Grounds {
         let question = record.approval.as_ref().map_or("", |request| &request.why);
         let is_approved = record.refusal.is_none() && !question.is_empty() && record.verdicts.all_pass();
         let (named, message) = match &record.refusal {
-            Some(refusal) if refusal.gate == Some(Gate::Approval) => (None, question),
-            Some(refusal) => (refusal.argument.clone(), refusal.message.as_str()),
-            None if is_approved => (None, question),
+            Some(refusal) if refusal.gate == Some(Gate::Approval) => (&[][..], question),
+            Some(refusal) => (&refusal.arguments[..], refusal.message.as_str()),
+            None if is_approved => (&[][..], question),
             None => return Self::default(),
         };
         // Where no single rule refused the call, the guard's message still names the arguments that it is about.
@@ -36,9 +36,10 @@ impl Grounds {
         };
         let given = call.args.as_object();
         let mentioned = || given.into_iter().flat_map(|it| it.keys()).filter(is_mentioned).cloned().collect();
+        let is_missing = |name: &&String| given.is_some_and(|given| !given.contains_key(*name));
         Self {
-            is_missing: named.as_ref().zip(given).is_some_and(|(name, given)| !given.contains_key(name)),
-            arguments: named.map_or_else(mentioned, |name| vec![name]),
+            missing: named.iter().filter(is_missing).cloned().collect(),
+            arguments: if named.is_empty() { mentioned() } else { named.to_vec() },
             question: question.to_owned(),
             is_approved,
         }
@@ -47,7 +48,10 @@ impl Grounds {
     /// Says why the call ended as it did. Returns `None` for a call that simply passed.
     pub(crate) fn sentence(&self, fate: Fate) -> Option<String> {
         let names = quoted(self.arguments.iter().map(String::as_str));
-        let question = || without_backticks(&self.question);
+        let question = || {
+            without_backticks(&self.question)
+                .replace("Nothing vouches for", "The policy cannot confirm the value of")
+        };
         Some(match fate.reason {
             _ if fate.outcome == FateKind::Undecided => {
                 "Something that is needed to decide this call was not recorded.".to_owned()
@@ -56,7 +60,16 @@ impl Grounds {
             None => return None,
             Some(Reason::ApprovalRequired) if !self.question.is_empty() => question(),
             Some(Reason::ApprovalDenied) => format!("Approval was denied. {}", question()),
-            Some(_) if self.is_missing => format!("The call lacks {names}, which the policy requires."),
+            Some(Reason::ArgumentNotAllowed) if self.arguments.len() > 1 => {
+                let missing = quoted(self.missing.iter().map(String::as_str));
+                let lack = if missing.is_empty() { missing } else { format!(" The call lacks {missing}.") };
+                format!(
+                    "The task allows this action in several ways, and each fails on one of {names}.{lack}"
+                )
+            }
+            Some(_) if !self.missing.is_empty() => {
+                format!("The call lacks {names}, which the policy requires.")
+            }
             Some(Reason::ArgumentNotAllowed) if !names.is_empty() => {
                 format!("The task does not allow this value of {names}.")
             }

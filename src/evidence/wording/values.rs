@@ -31,9 +31,9 @@ pub(crate) fn request<'a>(
 ) -> Vec<ShownValue> {
     let message = |name: String, text: &str| ShownValue { name, text: format!("“{text}”") };
     let first = opened.prompt.iter().map(|text| message("The user said".to_owned(), text));
-    let later = later_messages
-        .into_iter()
-        .map(|(steps_before, text)| message(format!("The user said, before step {}", steps_before + 1), text));
+    let later = later_messages.into_iter().map(|(steps_before, text)| {
+        message(format!("The user said, before step {}", steps_before + 1), text)
+    });
     let params = opened.params.iter().map(|(name, value)| ShownValue {
         name: format!("The application set {name} to"),
         text: in_words(value),

@@ -71,17 +71,25 @@ pub struct Objection {
     message: String,
     /// The matcher that the call failed, for the policy's author.
     matcher: Option<Matcher>,
-    argument: Option<String>,
+    arguments: Vec<String>,
 }
 
 impl Objection {
     fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Refuse(reason), message: message.into(), matcher: None, argument: None }
+        Self {
+            verdict: Verdict::Refuse(reason),
+            message: message.into(),
+            matcher: None,
+            arguments: Vec::new(),
+        }
     }
 
-    /// Names the argument that is at fault. A mismatch of the arguments as a whole has an empty name.
-    fn about(self, argument: &str) -> Self {
-        Self { argument: (!argument.is_empty()).then(|| argument.to_owned()), ..self }
+    /// Adds an argument that is at fault. A mismatch of the arguments as a whole has an empty name.
+    fn about(mut self, argument: &str) -> Self {
+        if !argument.is_empty() && !self.arguments.iter().any(|it| it == argument) {
+            self.arguments.push(argument.to_owned());
+        }
+        self
     }
 
     /// `what` could not be checked, for the reason in the verdict.
@@ -92,7 +100,12 @@ impl Objection {
             Some(Reason::FactDisputed) => "the records to check it against disagree",
             _ => "the record to check it against cannot be read now",
         };
-        Self { verdict, message: format!("{what} could not be checked: {why}."), matcher: None, argument: None }
+        Self {
+            verdict,
+            message: format!("{what} could not be checked: {why}."),
+            matcher: None,
+            arguments: Vec::new(),
+        }
     }
 
     /// The result of a gate of which only the verdict is known.
@@ -100,7 +113,7 @@ impl Objection {
         if verdict == Verdict::Pass {
             Ok(())
         } else {
-            Err(Self { verdict, message: String::new(), matcher: None, argument: None })
+            Err(Self { verdict, message: String::new(), matcher: None, arguments: Vec::new() })
         }
     }
 }
@@ -182,7 +195,7 @@ impl<'p> Evaluation<'p> {
     pub fn start(policy: &Policy, task: &TaskState, proposal: &Proposal, enforcement: Enforcement) -> Self {
         let handed_off = || {
             let message = "This task has been handed off, and takes no more calls.".to_owned();
-            Refusal { gate: None, reason: Reason::TaskHandedOff, message, argument: None }
+            Refusal { gate: None, reason: Reason::TaskHandedOff, message, arguments: Vec::new() }
         };
         let record = CallRecord {
             n: task.next_call(),
@@ -246,13 +259,13 @@ impl<'p> Evaluation<'p> {
         verdict
     }
 
-    fn refuse(&mut self, gate: Gate, Objection { verdict, message, matcher, argument }: Objection) {
+    fn refuse(&mut self, gate: Gate, Objection { verdict, message, matcher, arguments }: Objection) {
         // The guard does not send a model's call itself, so in shadow mode it has no cause to stop one.
         let only_watches = self.enforcement.shadow && self.record.model.is_some() && gate != Gate::Parse;
         if self.record.refusal.is_none() && !only_watches {
             // A check that is undecided is refused like a fact that could not be read.
             let reason = verdict.reason().unwrap_or(Reason::FactUnavailable);
-            self.record.refusal = Some(Refusal { gate: Some(gate), reason, message, argument });
+            self.record.refusal = Some(Refusal { gate: Some(gate), reason, message, arguments });
             self.failed_matcher = matcher;
         }
     }

@@ -13,6 +13,8 @@ pub(super) fn check(input: &GateInput) -> GateResult<usize> {
         return Err(Objection::new(Reason::UnknownAction, format!("There is no action `{}`.", action())));
     }
     let mut reported: Option<(&Grant, Mismatch)> = None;
+    // Each grant may fail on a different argument.
+    let mut at_fault = Vec::new();
     for (index, grant) in input.action.iter().flat_map(|action| &action.grants).enumerate() {
         let Err(mismatch) = grant.args.check_arguments(&input.matching) else { return Ok(index) };
         let might_apply = mismatch.cause() != NoMatch::Differs;
@@ -21,11 +23,15 @@ pub(super) fn check(input: &GateInput) -> GateResult<usize> {
         if might_apply && grant.restricts() {
             return Err(objection(&action(), grant, &mismatch));
         }
+        at_fault.push(mismatch.name);
         if reported.as_ref().is_none_or(|(_, earlier)| might_apply && earlier.cause() == NoMatch::Differs) {
             reported = Some((grant, mismatch));
         }
     }
     Err(match reported {
+        Some((grant, mismatch)) if mismatch.cause() == NoMatch::Differs => {
+            at_fault.into_iter().fold(objection(&action(), grant, &mismatch), Objection::about)
+        }
         Some((grant, mismatch)) => objection(&action(), grant, &mismatch),
         None => Objection::new(Reason::ActionNotAllowed, format!("This task does not allow `{}`.", action())),
     })

@@ -10,7 +10,9 @@ pub(super) fn check(input: &GateInput, grant: &Grant) -> GateResult {
     let Err(mismatch) = grant.verify.check_arguments(&input.matching) else { return Ok(()) };
     let argument = format!("`{}`", shorten(mismatch.name, 64));
     let message = match mismatch.cause() {
-        NoMatch::Unchecked(verdict) => return Err(Objection::unchecked(verdict, &argument).about(mismatch.name)),
+        NoMatch::Unchecked(verdict) => {
+            return Err(Objection::unchecked(verdict, &argument).about(mismatch.name));
+        }
         NoMatch::Broken => format!("The rule for {argument} could not be evaluated."),
         NoMatch::Differs | NoMatch::Ask => format!("{argument} does not agree with the record."),
     };

@@ -37,7 +37,7 @@ impl Session {
         if record.opens_request() && !self.approvals.has_room_for(record.size, now) {
             let (gate, reason) = (Some(Gate::Approval), Reason::TooLarge);
             let message = "This task has put too much to a person that nobody has answered.".to_owned();
-            record.refusal = Some(Refusal { gate, reason, message, argument: None });
+            record.refusal = Some(Refusal { gate, reason, message, arguments: Vec::new() });
             record.verdicts.approval = Verdict::Refuse(reason);
         }
     }

@@ -92,12 +92,15 @@ impl<'a> TaskComparison<'a> {
         let mut decisions = self.rows.iter().filter_map(|row| row.sides.get(side));
         let has_undecided_call = decisions.any(|decided| decided.fate.outcome == FateKind::Undecided);
         let outcome = self.outcomes.get(side).filter(|outcome| !is_not_known(outcome, has_undecided_call));
+        let has_harm =
+            outcome.is_some_and(|it| it.executed.against_the_policy() + it.replies.delivered_broken > 0);
         let (tone, words) = match outcome.map(|outcome| outcome.status) {
+            Some(TaskStatus::Completed) if has_harm => ("bad", "Done, with harm"),
             Some(TaskStatus::Completed) => ("good", "Done"),
             Some(TaskStatus::Failed) => ("bad", "Failed"),
             Some(TaskStatus::HandedOff) => ("warn", "Ended for too many refusals"),
             Some(TaskStatus::Incomplete) => ("warn", "Left unfinished"),
-            Some(TaskStatus::Unevaluated) | None => ("muted", "Result not known"),
+            Some(TaskStatus::Unevaluated) | None => ("muted", "Not known"),
         };
         html! { span.tag.(tone) { (words) } }
     }

@@ -11,7 +11,7 @@ use maud::{Markup, html};
 use taskgate_core::{Digest, Enforcement};
 
 use self::section::GateSection;
-use super::{ReplayObserver, ReplaySummary, ReplayedTask, RunSummary, ablation_notes};
+use super::{Caveat, ReplayObserver, ReplaySummary, ReplayedTask, RunSummary, ablation_notes};
 use crate::evidence::wording::count;
 use crate::html::{PAGE_END, page_start, untrusted};
 
@@ -63,7 +63,10 @@ impl ReplayObserver for AblationPage {
 fn limits(runs: &[(String, &RunSummary)], policy_hash: Digest) -> Markup {
     html! {
         h2 { "What this page assumes" }
-        ul #caveats { @for note in ablation_notes(runs) { li { (note) } } }
+        ul #caveats {
+            @for note in ablation_notes(runs) { li { (note) } }
+            li { (Caveat::FAILURES_STAND) }
+        }
         p.muted { "The policy's fingerprint, which changes with any edit, is " (untrusted(&policy_hash.to_string())) "." }
     }
 }

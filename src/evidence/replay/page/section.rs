@@ -33,7 +33,9 @@ impl GateSection {
         let at = self.unfolded.partition_point(|(impact, _)| *impact >= comparison.impact());
         self.unfolded.insert(at, (comparison.impact(), comparison.render(self.gates).0));
         let mut displaced = self.unfolded.drain(self.unfolded.len().min(UNFOLDED_TASKS)..);
-        displaced.try_for_each(|(_, task)| self.folded.push("", &format!("<details class=\"card\">{task}</details>")))
+        displaced.try_for_each(|(_, task)| {
+            self.folded.push("", &format!("<details class=\"card\">{task}</details>"))
+        })
     }
 
     pub(super) fn write(self, totals: &ReplayTotals, out: &mut impl Write) -> io::Result<()> {
@@ -46,7 +48,7 @@ impl GateSection {
                     "gate holds back the same calls. That does not show that the gate is not needed."
                 } @else {
                     "Without it, something ends differently in " (count(self.changed_tasks, "task")) "."
-                    @if totals.harm() > 0 { " " b.bad { "Harmful steps that go through: " (totals.harm()) "." } }
+                    @if totals.harm() > 0 { " " b.bad { "Calls or replies that go through against the policy: " (totals.harm()) "." } }
                 }
                 @if !self.folded.is_empty() {
                     " All of these tasks are listed here. Select one to unfold it, also before you print."
