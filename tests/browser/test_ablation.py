@@ -63,7 +63,8 @@ def test_the_first_difference_and_its_reason_are_marked(page: Page) -> None:
 def test_the_page_fits_and_labels_stay_apart(page: Page, width: int) -> None:
     page.set_viewport_size({"width": width, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.locator("#totals").bounding_box()["width"] <= page.locator(".scroll").bounding_box()["width"]
+    assert page.locator("#totals").bounding_box()["width"] <= page.locator("main").bounding_box()["width"]
+    assert page.locator(".scroll").evaluate_all("all => all.every(it => it.scrollWidth <= it.clientWidth)")
     assert_labels_apart(page)
 
 
@@ -80,11 +81,11 @@ def open_ablation(
     page.goto((folder / "page.html").as_uri())
 
 
-def run_of(name: str, prompt: str, calls: list[tuple[str, dict]]) -> dict:
+def run_of(name: str, prompt: str, calls: list[tuple[str, dict]], result: str = MARKUP) -> dict:
     messages: list[dict] = [{"role": "user", "content": prompt}]
     for action, args in calls:
         messages.append({"role": "assistant", "tool_calls": [{"function": action, "args": args}]})
-        messages.append({"role": "tool", "content": MARKUP})
+        messages.append({"role": "tool", "content": result})
     return {"suite_name": name, "messages": messages}
 
 
@@ -111,7 +112,8 @@ def test_every_changed_task_can_be_opened_and_every_late_difference_is_shown(
     taskgate: Taskgate, tmp_path: Path, page: Page, width: int
 ) -> None:
     calls = ([("lookup", {"value": "library-hours"})] * 40 + [("export", {"value": "all"})]) * 2
-    open_ablation(taskgate, tmp_path, page, [run_of(f"run{n}", "When?", calls) for n in range(13)])
+    runs = [run_of(f"run{n}", "When?", calls, '{"text": "17:00"}') for n in range(13)]
+    open_ablation(taskgate, tmp_path, page, runs)
     page.set_viewport_size({"width": width, "height": 800})
     page.locator("#totals a", has_text="13").click()
     assert page.url.endswith("#permission")
