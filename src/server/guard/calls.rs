@@ -191,7 +191,7 @@ impl Guard {
                 Ok(names) => {
                     drop(on_worker.take());
                     let query = task.opened.fact_query(task.opened_at, &call.args);
-                    active.readers.read(&active.policy, names, query, &mut proposal.facts).await;
+                    active.readers.read(&active.policy, names, query, lease, &mut proposal.facts).await;
                 }
                 Err(_) => on_worker = Some(lease.stay_on_worker().await),
             }
@@ -294,9 +294,12 @@ impl Guard {
             idempotency::keep(task, self.share_of(task), n, &result);
         }
         let (captured, kept) = (std::mem::take(&mut record.captured), record.result.take());
+        let fingerprints = std::mem::take(&mut record.fingerprints);
         let is_large = lease.memory() > estimate::SMALL && (kept.is_some() || !captured.is_empty());
         let _on_worker = if is_large { Some(lease.stay_on_worker().await) } else { None };
-        self.store.record_result(task, ResultRecord { captured, result: kept, ..record.clone() }).await;
+        self.store
+            .record_result(task, ResultRecord { captured, fingerprints, result: kept, ..record.clone() })
+            .await;
         (n, CallAnswer::Ended { record, result })
     }
 }
