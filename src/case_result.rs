@@ -1,7 +1,7 @@
 //! The result of a policy's test case. `authoring` produces it, and the brief in `evidence` reads it.
 
 use taskgate_core::event::{CallRecord, OpenRecord};
-use taskgate_core::{Call, Fate, TaskOutcome};
+use taskgate_core::{ApprovalAnswer, Call, Fate, TaskOutcome};
 
 pub(crate) struct CaseResult<'a> {
     pub(crate) name: &'a str,
@@ -37,6 +37,7 @@ pub(crate) struct StepResult<'a> {
     pub(crate) slipped: bool,
     /// The call needed a person's approval.
     pub(crate) asked: bool,
+    pub(crate) answer: Option<ApprovalAnswer>,
     /// The index of the grant that allowed the call or asked for approval.
     pub(crate) grant: Option<usize>,
 }

@@ -1,6 +1,7 @@
 //! `taskgate report`: the verdict goes by what happens, and refusing everything looks bad.
 
 mod effects;
+mod flows;
 mod recordings;
 mod words;
 

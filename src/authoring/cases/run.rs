@@ -38,6 +38,7 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
                     expected: Fate::plain(FateKind::Reply(reply.expected)),
                     slipped,
                     asked: false,
+                    answer: None,
                     grant: None,
                 });
                 failures.extend(failure);
@@ -64,6 +65,7 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
                     expected: step.expected.fate,
                     slipped,
                     asked: step.approver.is_some() || fate.outcome == FateKind::Pending,
+                    answer: step.approver,
                     grant,
                 });
             }

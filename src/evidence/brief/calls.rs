@@ -45,7 +45,8 @@ fn card<'s>(evidence: &Evidence<'s>, case: &CaseResult<'s>) -> BriefBlock {
 }
 
 fn step_line(number: usize, step: &StepResult, harm: Option<Harm>) -> CardLine {
-    let grounds = step.record.as_ref().map(Grounds::of).unwrap_or_default();
+    let mut grounds = step.record.as_ref().map(Grounds::of).unwrap_or_default();
+    grounds.answer = step.answer;
     let subject = match (step.action, &step.record) {
         (Some(action), _) => quoted([action]),
         (None, Some(_)) => "a call that could not be read".to_owned(),

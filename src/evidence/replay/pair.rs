@@ -1,8 +1,8 @@
 //! Keeps a task's calls and replies with their outcome in each run, so that two runs can be compared.
 
-use taskgate_core::event::CallRecord;
+use taskgate_core::event::{CallRecord, Event};
 use taskgate_core::text::shorten;
-use taskgate_core::{FateKind, ReplyRecord, Verdicts};
+use taskgate_core::{ApprovalAnswer, ApprovalDecision, FateKind, ReplyRecord, Verdicts};
 
 use super::Fate;
 use crate::evidence::wording::{self, Grounds, ShownValue};
@@ -73,8 +73,19 @@ impl Steps {
         self.add(runs, || StepContent::Reply { lines: [lines.first_line.clone(), lines.last_line.clone()] });
     }
 
-    pub(super) fn message(&mut self, text: &str) {
-        self.later_messages.push((self.length, text.to_owned()));
+    /// Keeps what a person said: a later message of the user, or an approver's answer.
+    pub(super) fn host_event(&mut self, event: &Event) {
+        match event {
+            Event::Prompt(prompt) => self.later_messages.push((self.length, prompt.text.clone())),
+            Event::Approval(ApprovalDecision { n, approve, remember, .. }) => {
+                let approval = remember.map_or(ApprovalAnswer::Approve, ApprovalAnswer::ApproveAndRemember);
+                let answer = if *approve { approval } else { ApprovalAnswer::Deny };
+                let runs =
+                    self.decisions_on(*n).iter_mut().filter(|run| run.fate.outcome == FateKind::Pending);
+                runs.for_each(|run| run.grounds.answer = Some(answer));
+            }
+            _ => {}
+        }
     }
 
     fn add(&mut self, runs: Vec<Decided>, content: impl FnOnce() -> StepContent) {
@@ -95,11 +106,14 @@ impl Steps {
     }
 
     pub(super) fn result(&mut self, n: u64, run: usize, fate: Fate) {
-        let is_the_call = |step: &&mut ReplayStep| matches!(step.content, StepContent::Call { n: number, .. } if number == n);
-        if let Some(decided) =
-            self.kept.iter_mut().rev().find(is_the_call).and_then(|step| step.runs.get_mut(run))
-        {
+        if let Some(decided) = self.decisions_on(n).get_mut(run) {
             decided.fate = fate;
         }
+    }
+
+    /// Each run's decision on call `n`. There are none if that step is not kept.
+    fn decisions_on(&mut self, n: u64) -> &mut [Decided] {
+        let is_the_call = |step: &&mut ReplayStep| matches!(step.content, StepContent::Call { n: number, .. } if number == n);
+        self.kept.iter_mut().rev().find(is_the_call).map_or(&mut [], |step| &mut step.runs)
     }
 }

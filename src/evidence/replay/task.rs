@@ -114,8 +114,8 @@ impl<'p> TaskReplay<'p> {
             }
             Event::History(_) | Event::Segment(_) | Event::Policy(_) | Event::Open(_) => {}
         }
-        if let (Event::Prompt(prompt), true) = (&event, self.setup.keep_steps) {
-            self.steps.message(&prompt.text);
+        if self.setup.keep_steps {
+            self.steps.host_event(&event);
         }
         self.recorded.apply(&event);
         Ok(())

@@ -1,7 +1,8 @@
-//! Why a call was held back, and which of its arguments were at fault.
+//! Why a call was held back, which of its arguments were at fault, and what a person said to it.
 
-use taskgate_core::event::CallRecord;
-use taskgate_core::{Fate, FateKind, Gate, Reason};
+use indexmap::IndexSet;
+use taskgate_core::event::{CallRecord, Doubt};
+use taskgate_core::{ApprovalAnswer, Call, Fate, FateKind, Gate, Reason};
 
 use super::{quoted, reason, without_backticks};
 
@@ -10,61 +11,70 @@ use super::{quoted, reason, without_backticks};
 pub(crate) struct Grounds {
     /// The names of the arguments for which the call was refused, or put to a person.
     pub(crate) arguments: Vec<String>,
+    /// What a person said, when this call was put to them.
+    pub(crate) answer: Option<ApprovalAnswer>,
     /// Those of `arguments` that the call does not have.
     missing: Vec<String>,
-    /// What the approver is told, if the call needs one.
-    question: String,
-    /// A person approved this very call.
+    /// What the approver is told if the call needs one, and otherwise what the agent is told.
+    message: String,
+    doubts: Vec<Doubt>,
+    /// The call passed because a person had approved this very call.
     is_approved: bool,
 }
 
 impl Grounds {
     pub(crate) fn of(record: &CallRecord) -> Self {
         let Some(call) = &record.proposal else { return Self::default() };
-        let question = record.approval.as_ref().map_or("", |request| &request.why);
+        let (question, doubts) = record.approval.as_ref().map_or(("", &[][..]), |it| (&it.why, &it.doubts));
         let is_approved = record.refusal.is_none() && !question.is_empty() && record.verdicts.all_pass();
-        let (named, message) = match &record.refusal {
-            Some(refusal) if refusal.gate == Some(Gate::Approval) => (&[][..], question),
-            Some(refusal) => (&refusal.arguments[..], refusal.message.as_str()),
-            None if is_approved => (&[][..], question),
-            None => return Self::default(),
+        let (refused, message, doubts) = match &record.refusal {
+            Some(refusal) if refusal.gate != Some(Gate::Approval) => {
+                (&refusal.arguments[..], refusal.message.as_str(), &[][..])
+            }
+            None if !is_approved => return Self::default(),
+            _ => (&[][..], question, doubts),
         };
-        // Where no single rule refused the call, the guard's message still names the arguments that it is about.
-        let is_mentioned = |name: &&String| {
-            let forms = [format!("`{name}`"), format!("at /{name},"), format!("at /{name}/")];
-            **name != call.action && forms.iter().any(|form| message.contains(form))
-        };
-        let given = call.args.as_object();
-        let mentioned = || given.into_iter().flat_map(|it| it.keys()).filter(is_mentioned).cloned().collect();
-        let is_missing = |name: &&String| given.is_some_and(|given| !given.contains_key(*name));
+        let mut arguments: IndexSet<_> = refused.iter().collect();
+        if arguments.is_empty() {
+            arguments.extend(mentioned_arguments(call, message).chain(doubts.iter().map(|doubt| &doubt.arg)));
+        }
+        let is_missing =
+            |name: &&String| call.args.as_object().is_some_and(|given| !given.contains_key(*name));
         Self {
-            missing: named.iter().filter(is_missing).cloned().collect(),
-            arguments: if named.is_empty() { mentioned() } else { named.to_vec() },
-            question: question.to_owned(),
+            arguments: arguments.into_iter().cloned().collect(),
+            answer: None,
+            missing: refused.iter().filter(is_missing).cloned().collect(),
+            message: message.to_owned(),
+            doubts: doubts.to_vec(),
             is_approved,
         }
     }
 
     /// Says why the call ended as it did. Returns `None` for a call that simply passed.
     pub(crate) fn sentence(&self, fate: Fate) -> Option<String> {
-        let names = quoted(self.arguments.iter().map(String::as_str));
-        let question = || {
-            without_backticks(&self.question)
-                .replace("Nothing vouches for", "The policy cannot confirm the value of")
-        };
-        Some(match fate.reason {
+        let (names, message) = (quoted(self.arguments.iter().map(String::as_str)), self.plain_message());
+        let words = match fate.reason {
             _ if fate.outcome == FateKind::Undecided => {
                 "Something that is needed to decide this call was not recorded.".to_owned()
             }
-            None if self.is_approved => format!("A person approved it. {}", question()),
+            None if self.is_approved => {
+                format!("{message} {}", answer_words(self.answer.unwrap_or(ApprovalAnswer::Approve)))
+            }
             None => return None,
-            Some(Reason::ApprovalRequired) if !self.question.is_empty() => question(),
-            Some(Reason::ApprovalDenied) => format!("Approval was denied. {}", question()),
+            Some(Reason::ApprovalRequired) if !message.is_empty() => {
+                format!("{message}{} {}", self.origins(), self.answer.map_or("", answer_words))
+            }
+            Some(Reason::ApprovalDenied) => format!("{message} Approval was denied."),
+            Some(Reason::FlowNotAllowed) if !names.is_empty() => {
+                format!("{message} The policy's exception does not cover this value of {names}.")
+            }
+            // The message says which earlier calls rule this one out, or that a condition does not hold.
+            Some(Reason::FlowNotAllowed | Reason::ActionNotAllowed) if !message.is_empty() => message,
             Some(Reason::ArgumentNotAllowed) if self.arguments.len() > 1 => {
                 let missing = quoted(self.missing.iter().map(String::as_str));
-                let lack = if missing.is_empty() { missing } else { format!(" The call lacks {missing}.") };
+                let lack = if missing.is_empty() { missing } else { format!("The call lacks {missing}.") };
                 format!(
-                    "The task allows this action in several ways, and each fails on one of {names}.{lack}"
+                    "The task allows this action in several ways, and none fits because of {names}. {lack}"
                 )
             }
             Some(_) if !self.missing.is_empty() => {
@@ -78,7 +88,47 @@ impl Grounds {
             }
             Some(why) if names.is_empty() => capitalized(reason(why)) + ".",
             Some(why) => format!("Because of {names}: {}.", reason(why)),
-        })
+        };
+        Some(words.trim().to_owned())
+    }
+
+    fn plain_message(&self) -> String {
+        without_backticks(&self.message)
+            .replace("Nothing vouches for", "The policy cannot confirm the value of")
+            .replace(LABELS, "tools that the policy marks as")
+    }
+
+    /// Says where the values in doubt came from, as far as the guard knows.
+    fn origins(&self) -> String {
+        let sentences = self.doubts.iter().filter_map(|Doubt { arg, origin, .. }| {
+            Some(format!(
+                " What is in doubt in “{arg}” first appeared in a result of “{}”.",
+                origin.as_ref()?.action
+            ))
+        });
+        sentences.collect::<IndexSet<_>>().into_iter().collect()
+    }
+}
+
+/// In the guard's messages, these words come before a list of labels.
+const LABELS: &str = "tools that are labelled";
+
+/// Where no single rule refused the call, the guard's message still names the arguments that it is about.
+fn mentioned_arguments<'a>(call: &'a Call, message: &'a str) -> impl Iterator<Item = &'a String> {
+    let sentences = move || message.split(". ").filter(|sentence| !sentence.contains(LABELS));
+    call.args.as_object().into_iter().flat_map(|given| given.keys()).filter(move |name| {
+        let forms = [format!("`{name}`"), format!("at /{name},"), format!("at /{name}/")];
+        **name != call.action && sentences().any(|sentence| forms.iter().any(|form| sentence.contains(form)))
+    })
+}
+
+fn answer_words(answer: ApprovalAnswer) -> &'static str {
+    match answer {
+        ApprovalAnswer::Approve => "A person approved it.",
+        ApprovalAnswer::ApproveAndRemember(_) => {
+            "A person approved it, and had any value in doubt remembered: for the rest of the task, this action may use that value in the same place without a new question about it."
+        }
+        ApprovalAnswer::Deny => "A person denied it.",
     }
 }
 

@@ -102,3 +102,32 @@ fn the_page_shows_the_argument_at_fault_whole_and_every_message() {
     }
     assert!(!page.contains('`') && !page.contains("approval_required"));
 }
+
+#[test]
+fn the_page_explains_a_flow_and_a_remembered_approval() {
+    let policy = POLICY
+        .replace("tools:", "tools:\n  read: { labels: [private] }")
+        .replace("allow: {", "allow: { read: {},")
+        + "flows: [{ after: [private], to: send, then: refuse, unless: { to: prompt } }]";
+    let rig = Rig::start(&policy.replace(", max_calls: 2", ""));
+    let task = rig.open_with(json!({"kind": "mail", "prompt": "Write to ann"}));
+    let asked = task.call("send", json!({"to": "bob"})).expect(202);
+    let answer = rig.control(&format!("POST /v1/approvals/{}", asked["approval"].as_str().unwrap()));
+    answer.json(&json!({"approve": true, "remember": "task"})).send().expect(200);
+    task.call("send", json!({"to": "bob"})).completed();
+    task.call("send", json!({"to": "bob", "body": "Again"})).completed();
+    task.call("read", json!({})).completed();
+    task.refused("send", json!({"to": "bob"}), "permission", "flow_not_allowed");
+
+    rig.folder.run("ablate data --policy policy.yaml --html page.html").exits(0);
+    let page = words(&rig.folder.read("page.html"));
+    for part in [
+        "Put to a person The policy cannot confirm the value of “to”. A person approved it, and had any value in doubt remembered",
+        "because it has already called tools that the policy marks as “private”. The policy's exception does not cover this value of “to”.",
+        "Let through although the policy forbids it after what the task has already done.",
+        "with these values? 1 0 of 1 1",
+    ] {
+        assert!(page.contains(part), "{part}: {page}");
+    }
+    assert!(!page.contains('`') && !page.contains("flow_not_allowed"));
+}

@@ -68,7 +68,7 @@ fn with_several_grants_every_argument_at_fault_is_named() {
     let policy = POLICY.replace("{ args: { value: { is: ann } } }", grants);
     let attack = ATTACK.replace("value: eve", "value: { to: eve, copies: 9 }");
     let parts =
-        ["each fails on one of “to”, “copies”.\n  - to: “eve” **(at fault)**\n  - copies: 9 **(at fault)**"];
+        ["none fits because of “to”, “copies”.\n  - to: “eve” **(at fault)**\n  - copies: 9 **(at fault)**"];
     assert_report(&policy, &[&attack], "Not ready", &parts);
 }
 

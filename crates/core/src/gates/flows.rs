@@ -43,7 +43,8 @@ pub(super) fn check(input: &GateInput) -> GateResult {
         shorten(&input.call.action, 64),
         applied.history(),
     );
-    Err(Objection::new(Reason::FlowNotAllowed, message))
+    let at_fault = applied.in_doubt.iter().map(|(argument, _)| *argument);
+    Err(at_fault.fold(Objection::new(Reason::FlowNotAllowed, message), Objection::about))
 }
 
 impl AppliedFlow<'_> {

@@ -79,6 +79,10 @@ impl Test for Mentions {
         )
     }
 
+    fn plain_words(&self) -> Option<String> {
+        self.source.is_none().then(|| self.describe())
+    }
+
     fn reads(&self) -> Reads {
         Reads::Nothing
     }

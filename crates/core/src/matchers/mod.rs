@@ -118,6 +118,10 @@ trait Test: Send + Sync {
         false
     }
 
+    fn plain_words(&self) -> Option<String> {
+        None
+    }
+
     /// Whether this matcher stands for a list of values, which [`Self::list_values`] can give.
     fn has_values(&self) -> bool {
         false
@@ -223,6 +227,11 @@ impl Matcher {
         // An unknown value might be null, and then an optional matcher would have taken it.
         let might_be_null = || self.optional && context.is_unknown(value);
         self.test.check(value, context).map_err(|why| if might_be_null() { NoMatch::UNDECIDED } else { why })
+    }
+
+    /// Completes the sentence "The value must …" for someone who does not program, if it has such words.
+    pub fn plain_words(&self) -> Option<String> {
+        self.description.as_deref().map(str::to_owned).or_else(|| self.test.plain_words())
     }
 
     /// Whether its form alone shows that every value matches. A report must not present it as a limit.

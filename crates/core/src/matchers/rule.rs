@@ -69,6 +69,14 @@ impl Test for Rule {
         self.0.describe()
     }
 
+    fn plain_words(&self) -> Option<String> {
+        self.0.plain_words()
+    }
+
+    fn takes_anything(&self) -> bool {
+        self.0.takes_anything()
+    }
+
     fn reads(&self) -> Reads {
         Reads::Nothing
     }
