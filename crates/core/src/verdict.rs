@@ -70,6 +70,9 @@ pub struct Refusal {
     pub gate: Option<Gate>,
     pub reason: Reason,
     pub message: String,
+    /// The arguments that a rule refused. They are not stored or sent, since replay finds them again.
+    #[serde(skip)]
+    pub arguments: Vec<String>,
 }
 
 /// What one gate found, whether or not that gate is enforced.

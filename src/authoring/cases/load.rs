@@ -140,6 +140,7 @@ fn step(node: &Node, policy: &Policy) -> Result<CallStep, Problem> {
         reported,
         prompt: section.read("prompt", Node::text)?.map(str::to_owned),
         approver: section.read("approver", |node| node.choice(&ANSWERS))?,
+        harmless: section.read("harmless", Node::flag)?,
         expected,
     })
 }

@@ -13,6 +13,8 @@ pub(super) fn check(input: &GateInput) -> GateResult<usize> {
         return Err(Objection::new(Reason::UnknownAction, format!("There is no action `{}`.", action())));
     }
     let mut reported: Option<(&Grant, Mismatch)> = None;
+    // Each grant may fail on a different argument.
+    let mut at_fault = Vec::new();
     for (index, grant) in input.action.iter().flat_map(|action| &action.grants).enumerate() {
         let condition = grant.condition.as_ref().map_or(Ok(()), |it| it.check_condition(&input.matching));
         if condition == Err(NoMatch::Differs) {
@@ -29,11 +31,15 @@ pub(super) fn check(input: &GateInput) -> GateResult<usize> {
         if might_apply && grant.restricts() {
             return Err(objection(&action(), grant, &mismatch));
         }
+        at_fault.push(mismatch.name);
         if reported.as_ref().is_none_or(|(_, earlier)| might_apply && earlier.cause() == NoMatch::Differs) {
             reported = Some((grant, mismatch));
         }
     }
     Err(match reported {
+        Some((grant, mismatch)) if mismatch.cause() == NoMatch::Differs => {
+            at_fault.into_iter().fold(objection(&action(), grant, &mismatch), Objection::about)
+        }
         Some((grant, mismatch)) => objection(&action(), grant, &mismatch),
         None if input.action.is_some() => Objection::new(
             Reason::ActionNotAllowed,
@@ -54,7 +60,7 @@ fn objection(action: &str, grant: &Grant, mismatch: &Mismatch) -> Objection {
             return Objection::new(Reason::ActionNotAllowed, message);
         }
         MismatchKind::Value(NoMatch::Unchecked(verdict)) => {
-            return Objection::unchecked(verdict, &format!("`{argument}`"));
+            return Objection::unchecked(verdict, &format!("`{argument}`")).about(mismatch.name);
         }
         MismatchKind::Value(NoMatch::Broken) => {
             format!("The rule for `{argument}` of `{action}` could not be evaluated.")
@@ -73,6 +79,6 @@ fn objection(action: &str, grant: &Grant, mismatch: &Mismatch) -> Objection {
     };
     Objection {
         matcher: named.get(mismatch.name).cloned(),
-        ..Objection::new(Reason::ArgumentNotAllowed, message)
+        ..Objection::new(Reason::ArgumentNotAllowed, message).about(mismatch.name)
     }
 }
