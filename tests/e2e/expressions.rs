@@ -137,6 +137,7 @@ fn the_classes_of_a_pattern_are_ascii_as_in_re2() {
             (r"value.matches(r'\Bdrop\B')", "adropa", "жdropж"),
             (r"matches(value, r'^\w+$')", "ann", "жук"),
             ("value.matches(params.name)", "ann", "жук"),
+            (r"value.matches(r'^[\w&&[^\d]]+$')", "ann", "жук"),
             (r"value.matches(r'^\\w$')", r"\w", "a"),
             (r"value.matches(r'^\p{Cyrillic}+$')", "жук", "ann"),
         ],
@@ -146,7 +147,6 @@ fn the_classes_of_a_pattern_are_ascii_as_in_re2() {
 #[test]
 fn a_bad_pattern_stops_the_load_or_refuses_the_call() {
     load("value.matches('(')").exits(1).says("not a usable pattern");
-    load("matches(value, '[a&&b]')").exits(1).says("put a backslash before");
     let rig = Rig::start(&policy(&["!value.matches(params.name)"]));
     let reply = open(&rig, "(").refused("t0", json!({ "v": "a" }), "permission", "argument_not_allowed");
     assert!(reply["message"].as_str().unwrap().contains("could not be evaluated"), "{reply}");
@@ -158,7 +158,17 @@ fn an_unknown_function_or_a_wrong_call_stops_the_load_with_a_suggestion() {
         ("value.startWith('a')", "no function named `startWith`; try `startsWith`"),
         ("true || [value].all(it, sise(it) > 0)", "no function named `sise`; try `size`"),
         ("[value].exist(it, it == 'a')", "no function named `exist`; try `exists`"),
-        ("value.lowerAscii() == 'a'", "no function named `lowerAscii`; choose from `size`"),
+        ("value.lowerAsci() == 'a'", "no function named `lowerAsci`; try `lowerAscii`"),
+        ("math.ceil(value) == 1", "no function named `ceil`; choose from `size`"),
+        ("strings.qoute(value) == 'a'", "no function named `qoute`; try `quote`"),
+        ("value.quote('a') == 'a'", "`quote` is called wrongly; write `strings.quote(text)`"),
+        ("value.replace('a') == 'a'", "`replace` is called wrongly; write `text.replace(old,new,[limit])`"),
+        (
+            "now < timestamp('2026-03-25')",
+            "`timestamp` cannot read \"2026-03-25\"; write a time with its offset",
+        ),
+        ("now + duration('7d') > now", "`duration` cannot read \"7d\"; write a duration"),
+        ("now.getHours('Europe/Olso') > 8", "`getHours` cannot read \"Europe/Olso\"; write a time zone"),
         ("startsWith(value, 'a')", "`startsWith` is called wrongly; write `text.startsWith(part)`"),
         ("value.contains()", "`contains` is called wrongly; write `text.contains(part)`"),
         ("value.int() == 1", "`int` is called wrongly; write `int(x)`"),
@@ -196,4 +206,29 @@ fn every_function_that_loads_can_be_evaluated() {
         "[value].map(it, it == '42', 1) == [1]",
     ];
     check("", &expressions.map(|expression| (expression, "42", "7")));
+}
+
+#[test]
+fn times_and_texts_are_worked_out_and_replay_the_same() {
+    let in_hours = |hours| (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(hours)).to_string();
+    let (soon, late, past) = (in_hours(1), in_hours(49), in_hours(-1));
+    let within_two_days = "timestamp(value) > now && timestamp(value) - now < duration('48h')";
+    check(
+        "",
+        &[
+            (within_two_days, &soon, &late),
+            (within_two_days, &soon, &past),
+            ("timestamp(value).getHours('Europe/Oslo') >= 9", "2026-07-01T07:00:00Z", "2026-01-01T07:00:00Z"),
+            ("value.trim().lowerAscii().split('@')[0] in seen.staff", " Ann@x.example", "Eve@x.example"),
+        ],
+    );
+
+    let rig =
+        Rig::start(&policy(&["timestamp(value) + duration('1s') > now", "value.replace('a', value) != ''"]));
+    let task = open(&rig, "");
+    for value in ["9999-12-31T23:59:59Z", "tomorrow"] {
+        let reply = task.refused("t0", json!({ "v": value }), "permission", "argument_not_allowed");
+        assert!(reply["message"].as_str().unwrap().contains("could not be evaluated"), "{reply}");
+    }
+    task.refused("t1", json!({ "v": "a".repeat(100_000) }), "permission", "too_large");
 }

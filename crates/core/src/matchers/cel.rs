@@ -9,7 +9,7 @@ use crate::state::CapturedPart;
 use crate::text::shorten;
 use crate::values::TextType;
 use crate::values::expression::{
-    CelValue, EvaluationCache, Expression, Input, Part, to_cel, to_list, to_map,
+    CelValue, EvaluationCache, Expression, Input, Part, timestamp_to_cel, to_cel, to_list, to_map,
 };
 use crate::work::{Price, WorkBudget, WorkResult};
 use crate::yaml::{SyntaxEntry, TEXT, entry};
@@ -19,7 +19,7 @@ pub(super) static KEYS: [SyntaxEntry; 1] =
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     let Definition { node, text_type, .. } = *definition;
-    let expression = Expression::compile(node, "value", &["args", "params", "seen"])?;
+    let expression = Expression::compile(node, "value", &["args", "params", "seen", "now"])?;
     let mut captures = Vec::new();
     for Input { variable, part } in &expression.inputs {
         match (variable.as_str(), part) {
@@ -96,7 +96,9 @@ impl Test for Cel {
         }
         let evaluate = |CallInputs { args, params, seen, cache }: &mut CallInputs| {
             let value = self.expression.reads("value").then(|| to_cel(value, context.work)).transpose()?;
-            let variables = [("value", &value), ("args", args), ("params", params), ("seen", seen)];
+            let now = self.expression.reads("now").then(|| timestamp_to_cel(context.now));
+            let variables =
+                [("value", &value), ("args", args), ("params", params), ("seen", seen), ("now", &now)];
             let variables = variables.map(|(name, value)| (name, value.as_ref()));
             require(self.expression.evaluate(&variables, cache, context.work)?.ok_or(NoMatch::Broken)?)
         };

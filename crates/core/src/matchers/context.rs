@@ -24,7 +24,8 @@ pub struct MatchContext<'a> {
     pub work: &'a WorkBudget,
     facts: &'a Named<Fact>,
     readings: &'a FactReadings,
-    now: Timestamp,
+    /// The time of the call.
+    pub now: Timestamp,
     /// The addresses of the arguments whose values are unknown. A placeholder stands in each place, and
     /// it is known by its address because an agent could send the same text.
     unknown: HashSet<*const Value>,

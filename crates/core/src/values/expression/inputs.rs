@@ -1,17 +1,12 @@
 //! Walks an expression's syntax tree, to find what it reads and to refuse names that do not exist.
 
-use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, MapExpr, operators};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, MapExpr, SelectExpr, operators};
 
-use crate::text::suggest;
+use super::library;
 use crate::yaml::{Position, Problem};
 
 const TYPES: [&str; 10] =
     ["int", "uint", "double", "string", "bool", "bytes", "list", "map", "null_type", "type"];
-/// Every way to call a function or a macro.
-const USAGES: &str = "size(x) x.size() text.contains(part) text.startsWith(part) text.endsWith(part) \
-    text.matches(pattern) matches(text,pattern) int(x) uint(x) double(x) string(x) bytes(x) bool(x) dyn(x) \
-    type(x) has(field) list.all(item,test) \
-    list.exists(item,test) list.exists_one(item,test) list.filter(item,test) list.map(item,result)";
 
 /// One use of a variable.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -61,6 +56,7 @@ impl<'a> Walk<'a> {
                     self.variables.iter().chain(&self.bound).copied().chain(TYPES),
                 )?;
             }
+            Expr::Select(select) if is_time_type(select) => {}
             Expr::Select(select) => self.visit(&select.operand, Part::Field(select.field.clone()))?,
             Expr::Call(call) => self.call(call)?,
             Expr::List(list) => self.visit_all(&list.elements)?,
@@ -99,30 +95,20 @@ impl<'a> Walk<'a> {
             }
             // The parser writes operators, and what its macros call, under names that nobody can type.
             (name, _) if name.contains(|c: char| !c.is_alphanumeric() && c != '_') => {}
-            _ => self.check_function(call)?,
+            _ => library::check_call(call, call.args.last().and_then(literal_text), self.at)?,
         }
-        self.visit_all(call.target.as_deref().into_iter().chain(&call.args))
+        // In `strings.quote(text)`, the first name is not a variable.
+        let receiver = call.target.as_deref().filter(|_| call.func_name != "quote");
+        self.visit_all(receiver.into_iter().chain(&call.args))
     }
+}
 
-    fn check_function(&self, call: &CallExpr) -> Result<(), Problem> {
-        let name_of = |usage: &'static str| usage.rsplit(['.', '(']).nth(1).unwrap_or(usage);
-        let fits = |usage: &&str| {
-            let arguments = if usage.ends_with("()") { 0 } else { usage.split(',').count() };
-            usage.contains('.') == call.target.is_some() && arguments == call.args.len()
-        };
-        let name = &call.func_name;
-        let usages: Vec<_> = USAGES.split(' ').filter(|usage| name_of(usage) == name).collect();
-        match usages.first() {
-            _ if usages.iter().any(fits) => Ok(()),
-            Some(usage) => {
-                Err(self.at.problem(format!("`{name}` is called wrongly")).help(format!("write `{usage}`")))
-            }
-            None => {
-                let known: indexmap::IndexSet<_> = USAGES.split(' ').map(name_of).collect();
-                Err(self.at.problem(format!("no function named `{name}`")).help(suggest(name, known)))
-            }
-        }
-    }
+/// Whether this is `google.protobuf.Timestamp` or `google.protobuf.Duration`.
+fn is_time_type(select: &SelectExpr) -> bool {
+    let Expr::Select(package) = &select.operand.expr else { return false };
+    matches!(&package.operand.expr, Expr::Ident(name) if name == "google")
+        && package.field == "protobuf"
+        && matches!(select.field.as_str(), "Timestamp" | "Duration")
 }
 
 fn literal_text(node: &IdedExpr) -> Option<&str> {

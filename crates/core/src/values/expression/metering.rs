@@ -2,12 +2,14 @@
 //!
 //! Each node has a fixed price. A loop pays for the nodes of its body, for all its items, before it starts. An
 //! operand that is read or copied whole first goes through a function that pays for its size. Those functions
-//! are in [`runtime`](super::runtime), under names that nobody can type.
+//! are in [`runtime`](super::runtime), under names that nobody can type. A function that the
+//! [`library`] implements pays for itself.
 
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
 
+use super::library::{self, QUOTE};
 use super::re2::Pattern;
-use super::runtime::{COPY, IN, KEY, LOOP, MATCHES, MATCHES_LITERAL, READ, SIZE};
+use super::runtime::{COPY, FORMAT, IN, KEY, LOOP, MATCHES, MATCHES_LITERAL, READ, SIZE, TEXT};
 
 /// Setting up one evaluation, or one turn of a loop.
 const START_STEPS: u64 = 100;
@@ -79,6 +81,17 @@ impl Rewriter<'_> {
             call.args.splice(..0, call.target.take().map(|text| *text));
             return self.matches(call);
         }
+        if let Some(name) = library::own_name(&call.func_name) {
+            call.args.splice(..0, call.target.take().map(|receiver| *receiver));
+            call.func_name = name;
+            return call
+                .args
+                .iter_mut()
+                .try_fold(2 * FUNCTION_STEPS, |steps, it| Ok(steps + self.visit(it)?));
+        }
+        if call.func_name == "quote" {
+            (call.func_name, call.target) = (QUOTE.to_owned(), None);
+        }
         let (own, payment) = match (call.func_name.as_str(), call.args.as_mut_slice()) {
             (operators::IN, [item, list]) => {
                 // A list that is the same in every evaluation is indexed once, under its number.
@@ -106,6 +119,10 @@ impl Rewriter<'_> {
             (operators::ADD, _) => (OPERATOR_STEPS, Some(COPY)),
             ("size" | "type" | "dyn", _) => (FUNCTION_STEPS, Some(SIZE)),
             ("string" | "bytes", _) => (4 * FUNCTION_STEPS, Some(COPY)),
+            ("charAt" | "lowerAscii" | "upperAscii" | "substring" | "trim" | "reverse" | QUOTE, _) => {
+                (2 * FUNCTION_STEPS, Some(TEXT))
+            }
+            ("format", _) => (2 * FUNCTION_STEPS, Some(FORMAT)),
             (name, _) if name.starts_with('_') => (OPERATOR_STEPS, Some(READ)),
             _ => (FUNCTION_STEPS, Some(READ)),
         };
@@ -135,7 +152,8 @@ impl Rewriter<'_> {
         payment: &str,
     ) -> Result<u64, String> {
         operands.into_iter().try_fold(0, |steps, operand| {
-            let needs_payment = !is_paid_for(operand);
+            // These two cost more for each byte than was paid to make the operand.
+            let needs_payment = [TEXT, FORMAT].contains(&payment) || !is_paid_for(operand);
             let steps = steps + self.visit(operand)?;
             if needs_payment {
                 wrap(operand, payment, None);

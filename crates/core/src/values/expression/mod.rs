@@ -2,9 +2,12 @@
 
 mod convert;
 mod inputs;
+mod library;
 mod metering;
 mod re2;
 mod runtime;
+mod strings;
+mod time;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -16,6 +19,7 @@ use cel::{Context, IdedExpr, Program};
 pub use self::convert::{CelValue, to_cel, to_list, to_map};
 pub use self::inputs::{Input, Part};
 pub use self::runtime::EvaluationCache;
+pub use self::time::timestamp_to_cel;
 use crate::work::{WorkBudget, WorkResult};
 use crate::yaml::{Node, Problem};
 
@@ -48,7 +52,7 @@ impl Expression {
         let mut tree = program.expression().clone();
         let (steps, patterns) = metering::add_payments(&mut tree, constant)
             .map_err(|why| node.at.problem(format!("not a usable pattern: {why}")))?;
-        Ok(Self { source: source.to_owned(), inputs, tree, steps, functions: runtime::functions(patterns) })
+        Ok(Self { source: source.to_owned(), inputs, tree, steps, functions: library::functions(patterns) })
     }
 
     pub fn reads(&self, variable: &str) -> bool {
@@ -92,5 +96,7 @@ impl VariableResolver for Variables<'_> {
     }
 }
 
+#[cfg(test)]
+mod library_tests;
 #[cfg(test)]
 mod tests;

@@ -1,13 +1,15 @@
 //! Compiles a regular expression as RE2 reads it, since that is what CEL specifies. In RE2, `\w`, `\d`,
 //! `\s` and `\b` know only ASCII, while the `regex` crate takes them to cover all of Unicode.
+//!
+//! The crate's own additions to RE2 keep their meaning, such as `[a-z&&[^x]]` and `\b{start}`.
+
+use std::convert::Infallible;
 
 use regex::{Regex, RegexBuilder};
 use regex_syntax::ast::{self, AssertionKind, Ast, ClassPerl, ClassPerlKind, ClassSetItem, Span};
 
 use crate::values::pattern_cost::{quick_steps_per_byte, steps_per_byte};
 use crate::work::{Price, WorkBudget, WorkResult};
-
-const AMBIGUOUS: &str = "inside a class, put a backslash before `[`, `&&`, `--` and `~~`";
 
 /// Parsing a pattern, which is done twice.
 const PARSE_PRICE: Price = Price::new(50_000, 3_000, 0);
@@ -42,8 +44,10 @@ impl Pattern {
             let may_ignore_case = flags.into_iter().any(|flags| flags.contains('i'));
             // Only a class with a negation, an escape or a character that is not ASCII can be wide.
             let may_be_wide = source.contains(['^', '\\']) || !source.is_ascii();
-            let folded =
-                if may_ignore_case && may_be_wide { classes + source.matches('[').count() } else { 0 };
+            // An operator between two classes folds both of them.
+            let operators: usize = ["&&", "--", "~~"].iter().map(|it| source.matches(it).count()).sum();
+            let foldable = classes + source.matches('[').count() + 2 * operators;
+            let folded = if may_ignore_case && may_be_wide { foldable } else { 0 };
             work.spend_each(folded, FOLD_STEPS)
         };
         pay_to_parse()?;
@@ -74,7 +78,8 @@ impl Pattern {
 fn translate(pattern: &str) -> Result<String, String> {
     let tree = ast::parse::Parser::new().parse(pattern).map_err(|error| error.kind().to_string())?;
     let (mut rewritten, mut copied_to) = (String::new(), 0);
-    for (span, text) in ast::visit(&tree, Rewrites::default())? {
+    let Ok(rewrites) = ast::visit(&tree, Rewrites::default());
+    for (span, text) in rewrites {
         rewritten.extend([pattern.get(copied_to..span.start.offset).unwrap_or_default(), &text]);
         copied_to = span.end.offset;
     }
@@ -98,7 +103,7 @@ impl Rewrites {
 
 impl ast::Visitor for Rewrites {
     type Output = Vec<(Span, String)>;
-    type Err = &'static str;
+    type Err = Infallible;
 
     fn finish(self) -> Result<Self::Output, Self::Err> {
         Ok(self.0)
@@ -115,7 +120,10 @@ impl ast::Visitor for Rewrites {
                     AssertionKind::WordBoundaryEndAngle => ">",
                     AssertionKind::StartLine | AssertionKind::EndLine => return Ok(()),
                     AssertionKind::StartText | AssertionKind::EndText => return Ok(()),
-                    _ => return Err(r"RE2 has no `\b{…}`"),
+                    AssertionKind::WordBoundaryStart => r"(?-u:\b{start})",
+                    AssertionKind::WordBoundaryEnd => r"(?-u:\b{end})",
+                    AssertionKind::WordBoundaryStartHalf => r"(?-u:\b{start-half})",
+                    AssertionKind::WordBoundaryEndHalf => r"(?-u:\b{end-half})",
                 };
                 self.0.push((assertion.span, text.to_owned()));
             }
@@ -125,16 +133,9 @@ impl ast::Visitor for Rewrites {
     }
 
     fn visit_class_set_item_pre(&mut self, item: &ClassSetItem) -> Result<(), Self::Err> {
-        match item {
-            ClassSetItem::Perl(class) => self.class(class),
-            ClassSetItem::Bracketed(_) => return Err(AMBIGUOUS),
-            _ => {}
+        if let ClassSetItem::Perl(class) = item {
+            self.class(class);
         }
         Ok(())
-    }
-
-    /// RE2 reads these operators as plain characters.
-    fn visit_class_set_binary_op_pre(&mut self, _: &ast::ClassSetBinaryOp) -> Result<(), Self::Err> {
-        Err(AMBIGUOUS)
     }
 }

@@ -1,13 +1,12 @@
 //! The functions that a [rewritten](super::metering) expression calls to pay for its work.
 
 use std::cell::RefCell;
-use std::sync::{Arc, LazyLock};
 
 use cel::common::types::{
     CelBool, CelBytes, CelDouble, CelInt, CelList, CelMap, CelNull, CelString, CelUInt,
 };
 use cel::common::value::{CowVal, Val};
-use cel::{Context, Env, ExecutionError, FunctionContext};
+use cel::{ExecutionError, FunctionContext};
 use foldhash::HashMap;
 
 use super::re2::Pattern;
@@ -17,6 +16,8 @@ use crate::work::{OutOfSteps, Price, WorkBudget, WorkResult};
 
 pub(super) const READ: &str = "@read";
 pub(super) const COPY: &str = "@copy";
+pub(super) const TEXT: &str = "@text";
+pub(super) const FORMAT: &str = "@format";
 pub(super) const SIZE: &str = "@size";
 pub(super) const KEY: &str = "@key";
 pub(super) const LOOP: &str = "@loop";
@@ -27,6 +28,10 @@ pub(super) const MATCHES_LITERAL: &str = "@matches_literal";
 /// An operator that fails puts a copy of its operands into the error, so reading costs as much as one copy.
 const READ_PRICE: Price = Price::new(60, 2, 0);
 const COPY_PRICE: Price = Price::new(150, 4, 0);
+/// Going through a text one character at a time, and making another that is up to twice as long.
+pub(super) const TEXT_PRICE: Price = Price::new(60, 8, 0);
+/// A number can be written with 400 exact digits, and a text in hexadecimal.
+const FORMAT_PRICE: Price = Price::new(20_000, 100, 0);
 const COMPARE_PRICE: Price = Price::new(35, 0, 0);
 
 /// What the evaluations of one expression share while one call is decided.
@@ -60,7 +65,7 @@ pub(super) fn run<T>(
 }
 
 /// The operands are valid, or the function fails. It fails in the same way if the budget runs out.
-struct Failure;
+pub(super) struct Failure;
 
 impl From<OutOfSteps> for Failure {
     fn from(_: OutOfSteps) -> Self {
@@ -68,17 +73,25 @@ impl From<OutOfSteps> for Failure {
     }
 }
 
-type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, Failure>;
-type Function = Box<
+impl From<Failure> for ExecutionError {
+    fn from(_: Failure) -> Self {
+        Self::InternalError(String::new())
+    }
+}
+
+pub(super) type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, Failure>;
+pub(super) type Function = Box<
     dyn for<'b, 'v> Fn(&mut FunctionContext<'b, 'v>) -> Result<CowVal<'b, 'v>, ExecutionError> + Send + Sync,
 >;
 
-/// Returns the standard functions together with these. `patterns` are the expression's literal patterns.
-pub(super) fn functions(patterns: Vec<Pattern>) -> Context<'static, 'static> {
-    static STANDARD: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
-    let functions = [
-        (READ, function(|value, _, work| Ok(pay(&*value, READ_PRICE, work).map(|()| value)?))),
-        (COPY, function(|value, _, work| Ok(pay(&*value, COPY_PRICE, work).map(|()| value)?))),
+/// `patterns` are the expression's literal patterns.
+pub(super) fn functions(patterns: Vec<Pattern>) -> impl IntoIterator<Item = (&'static str, Function)> {
+    let payment = |price| function(move |value, _, work| Ok(pay(&*value, price, work).map(|()| value)?));
+    [
+        (READ, payment(READ_PRICE)),
+        (COPY, payment(COPY_PRICE)),
+        (TEXT, payment(TEXT_PRICE)),
+        (FORMAT, payment(FORMAT_PRICE)),
         (
             SIZE,
             function(|value, _, work| {
@@ -96,17 +109,11 @@ pub(super) fn functions(patterns: Vec<Pattern>) -> Context<'static, 'static> {
                 Ok(flag(pattern.is_match(text(&*value)?, work)?))
             }),
         ),
-    ];
-    let mut context = Context::with_env(Arc::clone(&STANDARD));
-    for (name, function) in functions {
-        // This fails only for the name of a standard function, and a call to a missing function is an error.
-        let _ = context.add_function(name, function);
-    }
-    context
+    ]
 }
 
 /// `body` is given the first operand, and the others.
-fn function<F>(body: F) -> Function
+pub(super) fn function<F>(body: F) -> Function
 where
     F: for<'b, 'v> Fn(CowVal<'b, 'v>, &[CowVal<'b, 'v>], &WorkBudget) -> Outcome<'b, 'v>
         + Send
@@ -115,8 +122,7 @@ where
 {
     Box::new(move |call| {
         let first = (!call.args.is_empty()).then(|| call.args.remove(0)).ok_or(Failure);
-        let outcome = first.and_then(|first| WORK.with(|work| body(first, &call.args, work)));
-        outcome.map_err(|Failure| ExecutionError::InternalError(String::new()))
+        Ok(first.and_then(|first| WORK.with(|work| body(first, &call.args, work)))?)
     })
 }
 
@@ -212,10 +218,7 @@ fn hash_of(value: &dyn Val) -> u64 {
             map.inner().iter().map(|(key, item)| hash((hash_of(key.inner()), hash_of(item.as_ref()))));
         return entries.fold(2, u64::wrapping_add);
     }
-    let number = (value.downcast_ref::<CelInt>().map(|number| *number.inner() as f64))
-        .or_else(|| value.downcast_ref::<CelUInt>().map(|number| *number.inner() as f64))
-        .or_else(|| value.downcast_ref::<CelDouble>().map(|number| *number.inner()));
-    number.map_or_else(|| hash(text(value).ok()), hash_number)
+    as_double(value).map_or_else(|| hash(text(value).ok()), hash_number)
 }
 
 /// The function `matches`, with a pattern that is not a literal.
@@ -231,11 +234,18 @@ fn matches<'b, 'v>(value: CowVal<'b, 'v>, rest: &[CowVal<'b, 'v>], work: &WorkBu
     })
 }
 
-fn text<'b>(value: &'b (dyn Val + '_)) -> Result<&'b str, Failure> {
+/// Returns a number of any type as the nearest double.
+pub(super) fn as_double(value: &dyn Val) -> Option<f64> {
+    (value.downcast_ref::<CelInt>().map(|number| *number.inner() as f64))
+        .or_else(|| value.downcast_ref::<CelUInt>().map(|number| *number.inner() as f64))
+        .or_else(|| value.downcast_ref::<CelDouble>().map(|number| *number.inner()))
+}
+
+pub(super) fn text<'b>(value: &'b (dyn Val + '_)) -> Result<&'b str, Failure> {
     value.downcast_ref::<CelString>().map(CelString::inner).ok_or(Failure)
 }
 
-fn number(value: Option<&CowVal>) -> Result<i64, Failure> {
+pub(super) fn number(value: Option<&CowVal>) -> Result<i64, Failure> {
     value.and_then(|it| it.downcast_ref::<CelInt>()).map(|number| *number.inner()).ok_or(Failure)
 }
 

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::work::OutOfSteps;
 
-fn compile(source: &str) -> Expression {
+pub(super) fn compile(source: &str) -> Expression {
     let node = Node::parse(&json!({ "cel": source }).to_string()).unwrap();
     Expression::compile(node.get("cel").unwrap(), "value", &["params"]).map_err(|it| it.message).unwrap()
 }
@@ -12,7 +12,7 @@ fn cel(value: &Value) -> CelValue<'static> {
     to_cel(value, &WorkBudget::full()).unwrap()
 }
 
-fn evaluate(source: &str, value: &Value, work: &WorkBudget) -> WorkResult<Option<bool>> {
+pub(super) fn evaluate(source: &str, value: &Value, work: &WorkBudget) -> WorkResult<Option<bool>> {
     compile(source).evaluate(&[("value", Some(&cel(value)))], &mut EvaluationCache::default(), work)
 }
 
