@@ -13,6 +13,7 @@ static POLICY: LazyLock<Policy> = LazyLock::new(|| {
         "prompt": "prompt",
         "path": { "under": "/srv/a" },
         "site": { "under": "https://a.example/b" },
+        "host": { "under": "https://a.example" },
         "same": { "is": "https://a.example/b", "as": "url" },
         "links": { "links": "prompt" },
         "without": { "without": { "param": "secret" } },
@@ -57,6 +58,20 @@ pub fn values(bytes: &[u8]) -> bool {
                 assert_eq!(url.origin().ascii_serialization(), "https://a.example");
                 let path = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();
                 assert!(resolved(&path).starts_with(&["b"]));
+                if action == "site" {
+                    // A tool may send the fragment as a part of the path.
+                    let url = url::Url::parse(&value.replace('#', "%23")).unwrap();
+                    let first = resolved(url.path())[0];
+                    assert!(first == "b" || first.starts_with("b%23"));
+                }
+            }
+            "host" => {
+                let url = url::Url::parse(value).unwrap();
+                assert_eq!(url.origin().ascii_serialization(), "https://a.example");
+                // A parser that ends the authority only at a slash finds no other user, domain or port.
+                let authority = value.split('/').nth(2).unwrap();
+                let added = authority.split_once(['?', '#']).unwrap_or_default().1;
+                assert!(added.is_ascii() && !added.contains(['@', '.', ':', '%']));
             }
             "without" => assert!(!value.replace([' ', '-'], "").contains("AB123456")),
             _ => {}

@@ -206,6 +206,19 @@ fn urls_are_compared_after_normalizing() {
 }
 
 #[test]
+fn under_takes_a_link_whose_fragment_cannot_change_its_target() {
+    check(
+        "{ under: 'https://example.org/docs' }",
+        json!(["https://example.org/docs#intro", "https://example.org/docs/a?page=2#L10"]),
+        json!([
+            "https://example.org/docs#/../admin",
+            "https://example.org#/docs",
+            "https://example.org/docs/..#a"
+        ]),
+    );
+}
+
+#[test]
 fn ibans_are_compared_without_spaces_or_case() {
     check(
         "{ is: GB82WEST12345698765432, as: iban }",

@@ -91,17 +91,23 @@ impl<'a> Location<'a> {
     fn url(text: &'a str) -> Option<Self> {
         let (scheme, rest) = text.split_once("://")?;
         let scheme = scheme.to_ascii_lowercase();
-        let (authority, tail) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        // In other schemes, some tools take a `?` as part of a name. Some do that with `#` in any scheme.
+        // In other schemes, some tools take a `?` or a `#` as part of a name.
         let is_web = matches!(&*scheme, "http" | "https");
-        let (path, query) = tail.split_once('?').filter(|_| is_web).unwrap_or((tail, ""));
+        let (target, fragment) = rest.split_once('#').filter(|_| is_web).unwrap_or((rest, ""));
+        let (target, query) = target.split_once('?').filter(|_| is_web).unwrap_or((target, ""));
+        let (authority, path) = split_at_slash(target);
+        // Some parsers end the authority only at a slash, so they may take in some of a query or a fragment.
+        let (up_to_slash, from_slash) = split_at_slash(rest);
         let is_clear = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
             && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
-            && text.chars().all(|c| !"\\#".contains(c) && (c.is_ascii_graphic() || c.is_alphanumeric()))
-            && !path.contains('?')
-            && !path.starts_with("//")
+            && text.chars().all(|c| c != '\\' && (c.is_ascii_graphic() || c.is_alphanumeric()))
+            && up_to_slash.strip_prefix(authority).is_some_and(names_no_other_host)
+            && !from_slash.starts_with("//")
+            && !path.contains(['?', '#'])
             && path.split('/').all(is_plain_in_url)
-            && !percent_decode_str(query).decode_utf8_lossy().split(['/', '\\']).any(|part| part == "..");
+            && !percent_decode_str(query).decode_utf8_lossy().split(['/', '\\']).any(|part| part == "..")
+            // A tool that does not know about fragments sends one as more of the path.
+            && fragment.split(['/', '?', '#']).all(|part| part != ".." && is_plain_in_url(part));
         let origin = match &*scheme {
             "file" => (authority.is_empty() && !path.is_empty()).then(|| "file://".to_owned()),
             _ => origin(&scheme, authority),
@@ -111,7 +117,7 @@ impl<'a> Location<'a> {
 
     fn root(text: &'a str) -> Option<Self> {
         Self::of(text).filter(|root| {
-            (root.origin.is_none() || !text.contains('?'))
+            (root.origin.is_none() || !text.contains(['?', '#']))
                 && root.segments().all(|segment| !matches!(segment, "" | "." | ".."))
         })
     }
@@ -121,6 +127,15 @@ impl<'a> Location<'a> {
         let is_url = self.origin.is_some();
         self.path.split_terminator('/').skip(1).filter(move |segment| is_url || !matches!(*segment, "" | "."))
     }
+}
+
+fn split_at_slash(text: &str) -> (&str, &str) {
+    text.split_at(text.find('/').unwrap_or(text.len()))
+}
+
+/// Whether a host with this text after it can be no other host. `a.co#@b.co`, `a.co#.b.co` and `a.co#:81` can.
+fn names_no_other_host(after_host: &str) -> bool {
+    after_host.chars().all(|c| c.is_ascii_alphanumeric() || "?#=&-_+,~!".contains(c))
 }
 
 /// Whether a segment keeps its meaning when a tool trims it, unquotes it or normalizes its Unicode.

@@ -101,7 +101,6 @@ fn a_url_that_tools_read_differently_is_under_nothing() {
         "/%0x",
         "?/../a",
         "#/../a",
-        "/a#b",
         "\\..\\a",
     ] {
         check(&at(""), &[], &[&at(tail)]);
@@ -123,6 +122,53 @@ fn a_url_that_tools_read_differently_is_under_nothing() {
     );
     check("file:///srv", &["file:///srv/a"], &["file://host/srv/a", "file:///srv?a", "/srv/a"]);
     check("s3://bucket/a", &["s3://bucket/a/b"], &["s3://bucket/./a/b", "s3://bucket2/a"]);
+}
+
+#[test]
+fn a_fragment_or_a_query_passes_unless_it_could_change_the_target() {
+    let at = |tail: &&str| format!("https://x.example/docs{tail}");
+    let ordinary =
+        ["#", "#intro", "/a#L10-L20", "/a?b=c#d", "/#/users/7?tab=1", "#:~:text=a%20b", "#v1.2", "#é"];
+    ordinary.iter().for_each(|tail| check("https://x.example/docs", &[&at(tail)], &[]));
+    let leaving = [
+        "2#/docs",
+        "/..#a",
+        "#/../../a",
+        "#/..?a",
+        "#/..#a",
+        "?/..#a",
+        "#/%2e%2e/a",
+        "#%2f..%2fa",
+        "#/%252e%252e/a",
+        "#/..;/a",
+        "#\\..\\a",
+        "#a%0d%0ab",
+        "#a b",
+    ];
+    leaving.iter().for_each(|tail| check("https://x.example/docs", &[], &[&at(tail)]));
+    check(
+        "https://x.example",
+        &[
+            "https://x.example#top",
+            "https://x.example:443?a=1&b=2",
+            "https://x.example#/a.b",
+            "https://x.example/#@a.b",
+        ],
+        &[
+            "https://x.example#@y.example/",
+            "https://x.example#.y.example/",
+            "https://x.example?.y.example",
+            "https://x.example?%2ey%2eexample",
+            "https://x.example#\u{2488}example",
+            "https://x.example#:444/",
+            "https://x.example#//y.example",
+            "https://y.example#@x.example/",
+            "https://y.example#https://x.example/",
+        ],
+    );
+    check("file:///srv", &[], &["file:///srv#a", "file:///srv/a#b"]);
+    check("s3://bucket", &[], &["s3://bucket#a", "s3://bucket?a", "s3://bucket/a#b"]);
+    assert!(!is_root("https://x.example/docs#a") && !is_root("https://x.example#"));
 }
 
 #[test]
@@ -170,6 +216,9 @@ proptest! {
         if is_under(&text, "https://x.example/a") {
             let url = url::Url::parse(&text).unwrap();
             prop_assert_eq!(url.host_str(), Some("x.example"));
+            prop_assert_eq!(url.path_segments().unwrap().next(), Some("a"));
+            // The same holds if the fragment is sent as a part of the path.
+            let url = url::Url::parse(&text.replacen("/a#", "/a/#", 1).replace('#', "%23")).unwrap();
             prop_assert_eq!(url.path_segments().unwrap().next(), Some("a"));
         }
     }
