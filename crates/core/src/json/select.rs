@@ -1,6 +1,7 @@
 //! JSONPath (RFC 9535) as a policy uses it.
 
 mod cost;
+mod segments;
 
 use std::borrow::Cow;
 use std::fmt::Write as _;
@@ -11,6 +12,7 @@ use serde_json::Value;
 use serde_json_path::{JsonPath, ParseError};
 
 use self::cost::PathCost;
+use self::segments::{Filter, Segment};
 use crate::work::{Price, WorkBudget, WorkResult};
 
 #[derive(Clone, Debug)]
@@ -18,18 +20,19 @@ pub struct JsonSelector {
     path: JsonPath,
     /// Whether the path has only names and indices, so that it never selects more than one node.
     singular: bool,
-    /// The text from the start of the first filter to the end of the last. It is empty if there is none.
-    filters: String,
+    filters: Vec<Filter>,
     cost: PathCost,
 }
 
 impl JsonSelector {
     pub fn parse(text: &str) -> Result<Self, ParseError> {
-        let mut outside_quotes = text.split(['\'', '"']).step_by(2);
-        let singular = !outside_quotes.any(|part| part.contains(['*', '?', ',', ':']) || part.contains(".."));
-        let filters = text.split_once('?').and_then(|(_, rest)| rest.get(..end_of_filters(rest)));
-        let filters = filters.unwrap_or_default().to_owned();
-        Ok(Self { path: JsonPath::parse(text)?, singular, filters, cost: PathCost::of(text) })
+        let path = JsonPath::parse(text)?;
+        // The crate has no method for this, but its parser lets a filter compare only a singular path.
+        let singular = JsonPath::parse(&format!("$[?{text} == 0]")).is_ok();
+        let segments = Segment::all(text);
+        let cost = PathCost::of(&segments);
+        let filters = segments.into_iter().filter_map(|segment| segment.filter).collect();
+        Ok(Self { path, singular, filters, cost })
     }
 
     pub fn is_singular(&self) -> bool {
@@ -38,12 +41,7 @@ impl JsonSelector {
 
     /// Returns false only if no filter in the path can read a member of this name.
     pub fn may_filter_by(&self, member: &str) -> bool {
-        let is_word = |c: char| c.is_alphanumeric() || c == '_';
-        let mut found =
-            self.filters.match_indices(member).filter_map(|(at, _)| self.filters.split_at_checked(at));
-        found.any(|(before, rest)| {
-            !before.ends_with(is_word) && !rest.strip_prefix(member).is_some_and(|it| it.starts_with(is_word))
-        }) || [".*", "[*", "..", "?", "\\"].iter().any(|unnamed| self.filters.contains(unnamed))
+        self.filters.iter().any(|filter| filter.may_read(member))
     }
 
     /// Returns the selected nodes that are not null. Nothing bounds its work, so it is for reference records.
@@ -68,14 +66,6 @@ impl JsonSelector {
         search.visit(root, &mut String::new())?;
         Ok(search.pointers)
     }
-}
-
-/// `rest` follows a path's first `?`. A last step that only names a member, as in `]['name']`, is left out.
-fn end_of_filters(rest: &str) -> usize {
-    let last_step =
-        rest.rfind("][").filter(|at| rest.get(*at..).is_some_and(|it| it.matches(']').count() == 2));
-    let is_name = |at: &usize| rest.get(*at..).is_some_and(|step| !step.contains(['?', '@']));
-    last_step.filter(is_name).or_else(|| rest.rfind(']')).unwrap_or(rest.len())
 }
 
 /// Escapes a key for a JSON Pointer.
@@ -156,6 +146,50 @@ mod tests {
     }
 
     #[test]
+    fn quotes_and_escapes_do_not_change_whether_a_path_is_singular() {
+        for text in [
+            "$",
+            "$.a[0]",
+            "$[ -1 ] .b",
+            "$['*']",
+            r#"$["it's *"]"#,
+            r"$['it\'s: a, b..c?']",
+            r"$['\\']['*']",
+        ] {
+            assert!(path(text).is_singular(), "{text}");
+        }
+        for text in [
+            r#"$["it's"][*]"#,
+            r"$['it\'s'].*",
+            r#"$['"'][0:1]"#,
+            r#"$["\""][?@.a]"#,
+            r#"$["it's"]..a"#,
+            r#"$["it's", "b"]"#,
+        ] {
+            assert!(!path(text).is_singular(), "{text}");
+        }
+    }
+
+    #[test]
+    fn quotes_and_spaces_do_not_change_what_a_path_costs() {
+        let wide = json!(vec!["a"; 2_000]);
+        let run = |text| path(text).nodes_within(&wide, &WorkBudget::new(2_000_000)).map(|nodes| nodes.len());
+        for text in ["$[?@ != '$[*]..a..b']", "$[?@ != 'match(']", r"$[?@ != '\'$.*']"] {
+            assert_eq!(run(text), Ok(2_000), "{text}");
+        }
+        for text in [
+            "$[?$ [*]]",
+            "$[?$[ * ]]",
+            "$[?$[0:]]",
+            "$[?$[0, *]]",
+            r#"$[?@ != "'" && $[ ?@]]"#,
+            r"$[?@ != '\\' && $.*]",
+        ] {
+            assert_eq!(run(text), Err(OutOfSteps), "{text}");
+        }
+    }
+
+    #[test]
     fn a_member_that_is_only_selected_is_not_filtered_by() {
         for (path, expected) in [
             ("$[*].price", false),
@@ -164,7 +198,17 @@ mod tests {
             ("$[?@.price > 5].price", true),
             ("$[?@['price'] > 5]['sku']", true),
             ("$[?@['price']]", true),
-            ("$[?@.* > 5].sku", true),
+            ("$[?@.*].sku", true),
+            ("$[?@[ * ]].sku", true),
+            ("$[?@['sku', *]].sku", true),
+            ("$[*][?@ > 5]", true),
+            ("$[?length(@) > 2].sku", true),
+            ("$[?'][' == $.price]", true),
+            (r"$[?@['pric\u0065'] > 5].sku", true),
+            (r#"$[?@.sku == "it's" && @.price > 5].sku"#, true),
+            ("$['why?'][*]['price'][0]", false),
+            ("$[?@.sku == 'a..b?[*]'].price", false),
+            ("$[?@.sku == 'a'].price[0]", false),
         ] {
             assert_eq!(JsonSelector::parse(path).unwrap().may_filter_by("price"), expected, "{path}");
         }

@@ -1,12 +1,12 @@
 //! Works out what a JSONPath costs on a value, before it is run there.
 //!
-//! The `serde_json_path` crate can neither be stopped nor show its syntax tree. So the path is cut into its
-//! segments. Before a segment that can select many nodes is paid for, the path up to that segment is run, and
-//! the nodes that the segment will visit are counted.
+//! The `serde_json_path` crate cannot be stopped. So before a segment that can select many nodes is paid for,
+//! the path up to that segment is run, and the nodes that the segment will visit are counted.
 
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
+use super::segments::{Filter, Segment};
 use crate::json::children;
 use crate::work::{Price, WorkBudget, WorkResult};
 
@@ -30,11 +30,11 @@ struct Branching {
     descends: bool,
     /// How many segments each node goes through: this one and those after it.
     segments_left: u64,
-    filter: Option<Filter>,
+    filter: Option<FilterCost>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Filter {
+struct FilterCost {
     steps: u64,
     /// How many loops over descendants it may nest, for each node that it tests.
     loops: usize,
@@ -42,22 +42,17 @@ struct Filter {
 }
 
 impl PathCost {
-    /// `text` must be a valid path. A mark inside quotes is taken for syntax, which only raises the price.
-    pub(super) fn of(text: &str) -> Self {
-        // A segment starts wherever the text before a dot or a bracket is a whole path.
-        let cut = |(at, _)| Some((at, JsonPath::parse(text.get(..at)?.trim_end()).ok()?));
-        let starts: Vec<_> = text.match_indices(['.', '[']).filter_map(cut).collect();
-        let branchings = starts.iter().enumerate().filter_map(|(index, (start, before))| {
-            let segment = text.get(*start..starts.get(index + 1).map_or(text.len(), |(end, _)| *end))?;
-            let descends = segment.starts_with("..");
-            (descends || segment.contains(['*', '?', ':'])).then(|| Branching {
-                before: before.clone(),
+    pub(super) fn of(segments: &[Segment]) -> Self {
+        let branchings = segments.iter().enumerate().filter_map(|(index, segment)| {
+            let descends = segment.syntax.starts_with("..");
+            (descends || selects_many(&segment.syntax)).then(|| Branching {
+                before: segment.before.clone(),
                 descends,
-                segments_left: (starts.len() - index) as u64,
-                filter: segment.split_once('?').map(|(_, filter)| Filter::of(filter)),
+                segments_left: (segments.len() - index) as u64,
+                filter: segment.filter.as_ref().map(FilterCost::of),
             })
         });
-        Self { segments: starts.len(), branchings: branchings.collect() }
+        Self { segments: segments.len(), branchings: branchings.collect() }
     }
 
     pub(super) fn pay(&self, root: &Value, work: &WorkBudget) -> WorkResult {
@@ -78,7 +73,7 @@ impl Branching {
         for child in children(node) {
             // What is selected is copied into a new list at each level on its way up.
             work.spend(runs * (self.segments_left * SEGMENT_STEPS + depth))?;
-            if let Some(Filter { steps, loops, reads_root }) = self.filter {
+            if let Some(FilterCost { steps, loops, reads_root }) = self.filter {
                 work.spend(runs * steps)?;
                 let tested = if reads_root && loops > 0 { root } else { child };
                 pay_for_loops(tested, loops, runs, work)?;
@@ -92,18 +87,20 @@ impl Branching {
     }
 }
 
-impl Filter {
-    fn of(text: &str) -> Self {
-        let patterns = text.matches("match(").count() + text.matches("search(").count();
+impl FilterCost {
+    fn of(Filter { syntax, length, .. }: &Filter) -> Self {
+        let patterns = syntax.matches("match(").count() + syntax.matches("search(").count();
         Self {
-            steps: 10 * text.len() as u64 + PATTERN_STEPS * patterns as u64,
-            loops: text
-                .matches("..")
-                .count()
-                .max(usize::from(text.contains("[*") || text.contains(".*") || text.contains("[?"))),
-            reads_root: text.contains("$.") || text.contains("$["),
+            steps: 10 * *length as u64 + PATTERN_STEPS * patterns as u64,
+            loops: syntax.matches("..").count().max(usize::from(selects_many(syntax))),
+            reads_root: syntax.contains('$'),
         }
     }
+}
+
+/// Whether it has a wildcard, a filter or a slice.
+fn selects_many(syntax: &str) -> bool {
+    syntax.contains(['*', '?', ':'])
 }
 
 fn pay_for_loops(node: &Value, loops: usize, runs: u64, work: &WorkBudget) -> WorkResult {
