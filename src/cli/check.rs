@@ -1,5 +1,7 @@
 //! `taskgate check`.
 
+mod globs;
+
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -56,6 +58,12 @@ fn check_policy(path: &Path, args: &Args) -> io::Result<bool> {
     warnings.extend(unusable_grants(policy));
     for (first, second) in policy.routes.twins(&policy.tools) {
         warnings.push(format!("the tools `{first}` and `{second}` have one route, so `/proxy` refuses it"));
+    }
+    for glob in globs::coverage(policy) {
+        let (heading, lines) = glob.describe();
+        outln!("{}: {heading}", path.display())?;
+        lines.iter().try_for_each(|line| outln!("  {line}"))?;
+        warnings.extend(glob.warning());
     }
     for warning in &warnings {
         errln!("{}: warning: {warning}", path.display())?;

@@ -173,3 +173,69 @@ fn a_grant_that_cannot_fill_its_tools_request_gets_a_warning() {
         folder.run("check policy.yaml --strict").exits(0);
     }
 }
+
+#[test]
+fn a_glob_is_shown_with_its_tools_and_gets_a_warning_if_it_crosses_http_upstreams() {
+    let folder = Folder::new();
+    let run = |allow: &str| {
+        let policy = format!(
+            "version: 1
+upstreams: {{ shop: {{ http: 'http://shop.invalid' }}, bank: {{ http: 'http://bank.invalid' }} }}
+tools:
+  get_order: {{ upstream: shop, request: GET /order }}
+  get_cart: {{ upstream: shop, request: GET /cart }}
+  get_balance: {{ upstream: bank, request: GET /balance }}
+  get_time: {{}}
+tasks: {{ help: {{ allow: {{ {allow} }} }} }}"
+        );
+        folder.write("policy.yaml", policy);
+        folder.run("check --strict policy.yaml")
+    };
+    run("'get_*': {}")
+        .exits(1)
+        .says("`get_*` in the task `help` covers:\n  on `shop`: `get_order`, `get_cart`\n  on `bank`: `get_balance`\n")
+        .says("warning: `get_*` in the task `help` grants tools of several servers (`shop`, `bank`)");
+    folder.run("check policy.yaml").exits(0).says("warning");
+    // An exact name or an earlier glob takes a tool away from a glob, and a tool with no upstream is on no server.
+    run("'get_*': {}, get_balance: {}").exits(0).says("`get_cart`\n  with no upstream: `get_time`\n");
+    run("'get_b*': {}, 'get_*': {}, 'get_c*': {}")
+        .exits(0)
+        .says("`get_c*` in the task `help` covers no tool");
+}
+
+#[test]
+fn a_glob_over_mcp_servers_is_read_against_the_lock_file() {
+    let folder = Folder::new();
+    let run = |allow: &str| {
+        let policy = format!(
+            "version: 1
+upstreams: {{ files: {{ mcp: 'http://files.invalid' }}, wiki: {{ mcp: 'http://wiki.invalid' }} }}
+tools:
+  'read_*': {{ upstream: files }}
+  'wiki_*': {{ upstream: wiki, name: '*' }}
+  'resources/*': {{ upstream: wiki }}
+tasks: {{ help: {{ allow: {{ {allow} }} }} }}"
+        );
+        folder.write("policy.yaml", policy);
+        folder.run("check --strict policy.yaml")
+    };
+    let lock = |upstreams: &str| {
+        folder.write("policy.lock.json", format!(r#"{{ "version": 1, "upstreams": {{ {upstreams} }} }}"#));
+    };
+    run("'*_file': {}")
+        .exits(1)
+        .says("on `wiki`: whatever it matches under `wiki_*` (not in a lock file)")
+        .says("may grant tools of several servers (`files`, `wiki`); run `taskgate lock`");
+    run("'read_*': {}, '*': {}, 'resources/*': {}")
+        .exits(0)
+        .says("on `wiki`: whatever it matches under `resources/*`\n");
+
+    let files = r#""files": { "read_file": {}, "read_folder": {}, "write_file": {} }"#;
+    lock(&format!(r#"{files}, "wiki": {{ "search": {{}} }}"#));
+    run("'*_file': {}").exits(0).says("covers:\n  on `files`: `read_file`\npolicy.yaml: ok");
+    lock(&format!(r#"{files}, "wiki": {{ "delete_file": {{}} }}"#));
+    run("'*_file': {}")
+        .exits(1)
+        .says("on `files`: `read_file`\n  on `wiki`: `wiki_delete_file`\n")
+        .says("`help` grants tools of several servers (`files`, `wiki`)");
+}
