@@ -114,13 +114,11 @@ fn includes(outer: &str, inner: &str) -> bool {
     })
 }
 
-/// Whether two globs can be walked to their ends together. `moves` is given the next byte of each, and returns the
-/// ways to advance in the two.
-fn can_align(
-    first: &str,
-    second: &str,
-    moves: fn(Option<u8>, Option<u8>) -> &'static [(usize, usize)],
-) -> bool {
+/// Takes the next byte of each of two globs, and returns the ways to advance in the two.
+type Moves = fn(Option<u8>, Option<u8>) -> &'static [(usize, usize)];
+
+/// Whether two globs can be walked to their ends together.
+fn can_align(first: &str, second: &str, moves: Moves) -> bool {
     let (mut reached, mut waiting) = (HashSet::new(), vec![(0, 0)]);
     while let Some((i, j)) = waiting.pop() {
         if i <= first.len() && j <= second.len() && reached.insert((i, j)) {
