@@ -9,7 +9,7 @@ use crate::state::CapturedPart;
 use crate::text::shorten;
 use crate::values::TextType;
 use crate::values::expression::{
-    CelValue, EvaluationCache, Expression, Input, Part, to_cel, to_list, to_map,
+    CelValue, EvaluationCache, Expression, Input, Part, timestamp_to_cel, to_cel, to_list, to_map,
 };
 use crate::work::{Price, WorkBudget, WorkResult};
 use crate::yaml::{SyntaxEntry, TEXT, entry};
@@ -19,8 +19,8 @@ pub(super) static KEYS: [SyntaxEntry; 1] =
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     let Definition { node, text_type, .. } = *definition;
-    let expression =
-        Expression::compile(node, "value", &["args", "params", "seen", "prompt", "labels", "subject"])?;
+    let variables = ["args", "params", "seen", "prompt", "labels", "subject", "now"];
+    let expression = Expression::compile(node, "value", &variables)?;
     if !scope.has_value && expression.reads("value") {
         return Err(node.at.problem("an `if` has no `value`").help("read an argument as `args.NAME`"));
     }
@@ -122,6 +122,7 @@ impl Test for Cel {
             |CallInputs { args, params, seen, prompt, labels, subject, cache }: &mut CallInputs| {
                 let value =
                     self.expression.reads("value").then(|| to_cel(value, context.work)).transpose()?;
+                let now = self.expression.reads("now").then(|| timestamp_to_cel(context.now));
                 let variables = [
                     ("value", &value),
                     ("args", args),
@@ -130,6 +131,7 @@ impl Test for Cel {
                     ("prompt", prompt),
                     ("labels", labels),
                     ("subject", subject),
+                    ("now", &now),
                 ];
                 let variables = variables.map(|(name, value)| (name, value.as_ref()));
                 require(self.expression.evaluate(&variables, cache, context.work)?.ok_or(NoMatch::Broken)?)
