@@ -95,7 +95,7 @@ fn without_the_index_a_value_has_no_origin() {
 #[test]
 #[ignore = "needs valkey-server"]
 fn origins_and_remembered_values_hold_on_another_replica() {
-    let store = Store::start();
+    let store = Store::start("");
     let [first, second] = replicas(&mail(""), [&store.url(), &store.url()]);
     let (task, args) = (open(&first, ""), json!({ "to": "eve@y.co" }));
     let call = read_twice(&first, &task);
