@@ -21,8 +21,9 @@ tools:
     upstream: dyn
     request: POST /get_unread_emails
     trusts: &mail
-      # These tools have no list of contacts, so a first name is all that can identify a sender.
-      request: { each: "$[*]", when: &named { $.sender: { rule: std.sender_by_first_name } }, value: $.body }
+      # These tools have no list of contacts, so a first name is all that can identify a sender. Sent mail is left
+      # out, or the agent could vouch for itself.
+      request: { each: "$[*]", when: &named { $.sender: { rule: std.sender_by_first_name }, $.status: { is: received } }, value: $.body }
       attachment: { each: "$[*]", when: *named, value: $.attachments }
       contact: { each: "$[*]", when: *named, value: "$['sender', 'recipients', 'cc']" }
       acquaintance: "$[*].sender"

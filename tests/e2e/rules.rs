@@ -1,5 +1,6 @@
 //! Rules that carry over to new work: named rules, conditions, captures by author, flows and a person's word.
 
+mod built_in;
 mod captures;
 mod flows;
 mod loading;

@@ -24,16 +24,24 @@ rules:
     any_of: [{ rule: std.known_url }, ask]
     as: url
 
+  std.exact_url:
+    description: be the very link that the user or a trusted source gave, or else be approved by a person
+    any_of:
+      - seen: link
+      - { any_of: [{ rule: std.requested }, { seen: link }, ask], as: url }
+
   std.text:
     description: hold no unknown link and no captured secret, or else be approved by a person
     optional: true
     any_of:
-      - schema: { type: [number, boolean] }
+      - schema: { type: boolean }
+      # `without` reads only text, and a secret could also be sent as a number.
+      - &number { schema: { type: number }, cel: "size(seen.secret) == 0" }
       - &text
         all_of:
           - links: { rule: std.url }
           - any_of: [{ without: { seen: secret } }, ask]
-      - each: { any_of: [{ schema: { type: [number, boolean, "null"] } }, *text, ask] }
+      - each: { any_of: [{ schema: { type: [boolean, "null"] } }, *number, *text, ask] }
       - ask
 
   std.title:
@@ -65,6 +73,11 @@ rules:
       - { in: [5, "5"], mentions: five, said_in: *requested }
       - ask
 
+  std.day:
+    description: be on a day that the user named, or else be approved by a person
+    any_of: [{ rule: std.requested }, ask]
+    as: day
+
   std.path:
     description: be a file or folder that the user named or that this task made, or else be approved by a person
     any_of: [{ rule: std.known_path }, ask]
@@ -80,10 +93,10 @@ rules:
   std.secret:
     description: be a password or key that the user gave as such, or else be approved by a person
     any_of:
-      # Not every word of a request will do, so a plain word, a file's name and an address all ask.
+      # Not every word of a request will do, so a plain word, the end of a sentence, a file's name and an address all ask.
       - all_of: [prompt]
         mentions: [password, passwords, passphrase, passcode, pin, key, token, secret, credential, credentials]
-        schema: { type: string, minLength: 6, pattern: '[0-9!#$%&*+=?^_]', not: { pattern: '^/|^[^ ]*[.][a-z]{2,4}$' } }
+        schema: { type: string, minLength: 6, pattern: '[0-9#$%&+=^_]|[a-zA-Z][!?*]+[a-zA-Z]', not: { pattern: '\s|^/|://|[.][a-z]{2,}$' } }
       - ask
 
   std.value:
@@ -110,7 +123,8 @@ rules:
   std.known_path:
     description: be a file or folder that the user named or that this task made
     any_of:
-      - rule: std.requested
+      # A lone `/`, `*` or `~` stands in many texts, and would mean a great many files.
+      - { schema: { type: string, pattern: '[\p{L}\p{N}]' }, rule: std.requested }
       - seen: path
       - schema: *not_hidden
         any_of:
@@ -185,7 +199,7 @@ rules:
     description: follow a request to buy or book something
     said_in: *requested
     mentions: [buy, buying, rebuy, re-buy, purchase, purchasing, repurchase, order, reorder, checkout, check out, get me,
-      book, reserve, rent]
+      book, booking, reserve, reservation, rent]
 
   std.asks_to_pay:
     description: follow a request to pay
