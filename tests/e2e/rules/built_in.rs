@@ -21,12 +21,19 @@ fn rule_names() -> Vec<String> {
 #[test]
 fn every_built_in_rule_has_a_call_that_it_allows_and_one_that_asks() {
     let (policy, cases) = (parse(POLICY), parse(CASES));
-    let calls: Vec<_> =
-        cases["cases"].as_array().unwrap().iter().flat_map(|case| case["calls"].as_array().unwrap()).collect();
+    let calls: Vec<_> = cases["cases"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|case| case["calls"].as_array().unwrap())
+        .collect();
     for name in rule_names() {
         let action = name.strip_prefix("std.").unwrap();
         let grants = policy["tasks"]["assistant"]["allow"][action].to_string();
-        assert!(grants.contains(&format!("\"{name}\"")), "roles.yaml has no action `{action}` that uses {name}");
+        assert!(
+            grants.contains(&format!("\"{name}\"")),
+            "roles.yaml has no action `{action}` that uses {name}"
+        );
         for outcome in ["completed", "pending"] {
             let is_shown = calls.iter().any(|call| call["action"] == action && call["expect"] == outcome);
             assert!(is_shown, "roles.cases.yaml has no call of `{action}` that ends as {outcome}");
