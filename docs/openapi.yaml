@@ -191,6 +191,7 @@ paths:
               properties:
                 approve: { type: boolean }
                 by: { type: [string, "null"], maxLength: 256, description: "A name for the journal, of up to 256 bytes." }
+                remember: { enum: [task, null], description: "Vouches for the values in doubt until the task ends. Only for an approval." }
       responses:
         "200":
           description: The decision is recorded, or already stood.
@@ -606,6 +607,7 @@ components:
         - unknown_action
         - action_not_allowed
         - argument_not_allowed
+        - flow_not_allowed
         - contradicted
         - fact_missing
         - fact_stale
@@ -685,11 +687,12 @@ components:
         over_budget_executed: { $ref: "#/components/schemas/Count", description: Calls that ran although `budget` refused them. Absent while it is 0. }
         invalid_executed: { $ref: "#/components/schemas/Count", description: Calls that ran although `schema` refused them. Absent while it is 0. }
         unchecked_executed: { $ref: "#/components/schemas/Count", description: Calls that ran although a gate could not decide them. Absent while it is 0. }
+        labels: { type: array, items: { type: string }, description: The labels of the tools that it has called. Absent while there are none. }
         handoff: { type: string, description: What to tell the user; only after a handoff. }
     Approval:
       type: object
       additionalProperties: false
-      required: [id, task, kind, prompts, action, args, redacted, why, expires_at]
+      required: [id, task, kind, prompts, action, args, redacted, why, doubts, expires_at]
       properties:
         id: { type: string }
         task: { type: string }
@@ -699,6 +702,21 @@ components:
         args: { type: object, description: "The agent's text, so show it as text." }
         redacted: { type: boolean, description: A restart left only the journal's placeholders for some arguments. }
         why: { type: string }
+        doubts:
+          description: The values that nothing vouches for.
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [arg, origin]
+            properties:
+              arg: { type: string }
+              origin:
+                description: The earlier call whose result first held the value.
+                type: [object, "null"]
+                additionalProperties: false
+                required: [call, action]
+                properties: { call: { type: string }, action: { type: string } }
         expires_at: { type: string, format: date-time }
 
     Proposal:
