@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::testing::{APPROVALS_EXPIRE, CallStep, FACT_MAX_AGE, TASK_TTL, World, WorldStep};
-use crate::{Enforcement, Session, SessionContext, SessionError, TaskRequest};
+use crate::{ApprovalAnswer, Enforcement, Session, SessionContext, SessionError, TaskRequest};
 
-const APPROVE: WorldStep = WorldStep::Decide { approve: true };
-const DENY: WorldStep = WorldStep::Decide { approve: false };
+const APPROVE: WorldStep = WorldStep::Decide { answer: ApprovalAnswer::Approve };
+const DENY: WorldStep = WorldStep::Decide { answer: ApprovalAnswer::Deny };
 
 fn send() -> WorldStep {
     WorldStep::Call(CallStep::new("send", json!({"x": 1})))
