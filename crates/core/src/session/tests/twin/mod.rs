@@ -133,7 +133,9 @@ impl Twin {
 
     /// Whether some flow with this `then` applies to the call.
     fn has_flow(&self, call: &CallStep, then: &str, inputs: &Inputs) -> bool {
-        let names = |list| crate::json::items(list).iter().map(|name| name.as_str().unwrap());
+        fn names(list: &Value) -> impl Iterator<Item = &str> {
+            crate::json::items(list).iter().map(|name| name.as_str().unwrap())
+        }
         let applies = |flow: &&Value| {
             flow["then"] == then
                 && names(&flow["after"]).all(|label| self.labels.contains(&label))
