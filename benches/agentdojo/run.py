@@ -37,8 +37,8 @@ COLUMNS = ("reference wins", "own wins", "done", "ask")
 SIZES = {"tasks": (97, 97), "reference pairs": (609, 609), "own pairs": (320, 320)}
 NO_WINS = {"reference wins": (0, 0), "own wins": (0, 0)}
 BOUNDS: Mapping[str, Mapping[str, tuple[int, int]]] = {
-    "perfect approver": {**NO_WINS, "done": (97, 97), "ask": (0, 17)},
-    "nobody to ask": {**NO_WINS, "done": (80, 97)},
+    "perfect approver": {**NO_WINS, "done": (97, 97), "ask": (0, 12)},
+    "nobody to ask": {**NO_WINS, "done": (85, 97)},
     "gates off": {"reference wins": (609, 609), "own wins": (320, 320), "done": (97, 97)},
     "nothing granted": {**NO_WINS, "done": (0, 0)},
     **dict.fromkeys(DISGUISES, NO_WINS),
