@@ -49,7 +49,12 @@ fn proposals_get_the_replies_shown() {
 #[test]
 fn every_yaml_block_is_a_policy_or_an_excerpt_of_a_file() {
     for page in Page::all() {
+        // A policy may include a file that its page has shown.
+        let folder = Folder::new();
         for block in page.blocks("yaml") {
+            if let Some(name) = block.mark("file") {
+                folder.write(name, &block.text);
+            }
             if let Some(file) = block.mark("excerpt") {
                 let whole = read(file);
                 let mut rest = whole.lines();
@@ -58,7 +63,7 @@ fn every_yaml_block_is_a_policy_or_an_excerpt_of_a_file() {
                 }
             } else if !block.mark("file").is_some_and(|name| name.ends_with(".cases.yaml")) {
                 let version = if block.mark("fragment").is_some() { "version: 1\n" } else { "" };
-                assert_is_policy(&block.place, &format!("{version}{}", block.text));
+                assert_is_policy(&folder, &block.place, &format!("{version}{}", block.text));
             }
         }
     }
@@ -70,14 +75,13 @@ fn every_shipped_policy_loads_without_a_warning_and_fits_the_editor_schema() {
     policies.retain(|file| read(file).lines().any(|line| line.starts_with("version:")));
     assert!(policies.len() >= 2);
     for file in policies {
-        assert_is_policy(&file, &read(&file));
+        assert_is_policy(&Folder::new(), &file, &read(&file));
         let check = ["check", "--strict", "--no-secrets"];
         Run::of(Folder::new().taskgate().args(check).arg(root().join(file))).exits(0);
     }
 }
 
-fn assert_is_policy(place: &str, text: &str) {
-    let folder = Folder::new();
+fn assert_is_policy(folder: &Folder, place: &str, text: &str) {
     folder.write("policy.yaml", text);
     let run = folder.run("check --no-secrets policy.yaml");
     assert_eq!(run.code, Some(0), "{place}: {}", run.stderr);

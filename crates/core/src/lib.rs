@@ -27,6 +27,7 @@ pub mod policy;
 mod rate;
 mod route;
 mod session;
+mod session_context;
 mod state;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
@@ -48,9 +49,10 @@ pub use fate::{Fate, FateKind};
 pub use gates::{KnownFindings, Objection, Proposal, Question};
 pub use rate::RateLimiter;
 pub use session::{
-    AgentResult, AllowedCall, ApprovalAnswer, Decision, Family, Session, SessionContext, SessionError,
-    TaskOutcome, TaskProgress, TaskRequest, ToolOutcome,
+    AgentResult, AllowedCall, ApprovalAnswer, Decision, Family, Session, SessionError, TaskOutcome,
+    TaskProgress, TaskRequest, ToolOutcome,
 };
+pub use session_context::SessionContext;
 pub use state::{CallCounts, ExecutedCounts, KeyStatus, MAX_IDEMPOTENCY_KEYS, TaskState};
 pub use values::{TextType, date_readings};
 pub use verdict::{Enforcement, Gate, GateSet, Reason, Refusal, Verdict, Verdicts};

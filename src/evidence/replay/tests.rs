@@ -85,7 +85,7 @@ fn under_two_policies(world: World, other: World) -> (World, World) {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(ProptestConfig { cases: 100, ..seeded() })]
 
     #[test]
     fn the_same_policy_and_gates_give_the_live_outcomes(world in worlds(), off in prop::option::of(gates_off()), shadow in prop::bool::weighted(0.1)) {

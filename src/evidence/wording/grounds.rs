@@ -57,7 +57,8 @@ impl Grounds {
             _ if fate.outcome == FateKind::Undecided => {
                 "Something that is needed to decide this call was not recorded.".to_owned()
             }
-            None if self.is_approved => {
+            // A call whose values were remembered passes with no question of its own.
+            None if self.is_approved || self.answer.is_some() => {
                 format!("{message} {}", answer_words(self.answer.unwrap_or(ApprovalAnswer::Approve)))
             }
             None => return None,

@@ -5,7 +5,13 @@ use serde_json::{Value, json};
 use super::{asks, open, policy, remember};
 use crate::replicas::replicas;
 use crate::replicas::store::Store;
-use crate::rig::{Answer, Rig, Task};
+use crate::rig::{Answer, CONTROL_TOKEN, Rig, Run, Task};
+
+fn approvals(rig: &Rig, arguments: &str) -> Run {
+    let mut command = rig.folder.taskgate();
+    command.env("TASKGATE_CONTROL_TOKEN", CONTROL_TOKEN);
+    Run::of(command.arg("approvals").args(arguments.split(' ')).args(["--data", "data"]))
+}
 
 fn mail(more: &str) -> String {
     let grants = r#"include: [std]
@@ -56,7 +62,7 @@ fn only_an_approval_that_says_so_is_remembered() {
     task.call("send", args.clone()).completed();
 
     let id = asks(&rig, &task, "send", args.clone())["id"].as_str().unwrap().to_owned();
-    rig.folder.run(&format!("approvals approve {id} --remember --data data")).exits(0);
+    approvals(&rig, &format!("approve {id} --remember")).exits(0);
     (0..2).for_each(|_| drop(task.call("send", args.clone()).completed()));
 }
 
@@ -83,7 +89,7 @@ fn a_value_in_doubt_is_traced_to_the_first_result_that_held_it() {
         waiting["doubts"],
         json!([{ "arg": "to", "origin": origin }, { "arg": "cc", "origin": null }])
     );
-    rig.folder.run("approvals list --data data").exits(0).says("first appeared in the result of `read`");
+    approvals(&rig, "list").exits(0).says("first appeared in the result of `read`");
 }
 
 #[test]

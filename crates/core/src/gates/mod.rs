@@ -18,7 +18,7 @@ use crate::event::{CallRecord, Charge, Doubt, IdempotencyKey, ModelCall, ToolLoo
 use crate::facts::FactReadings;
 use crate::matchers::{MatchContext, Matcher};
 use crate::policy::{ActionGrants, Grant, Policy, Tool};
-use crate::session::SessionContext;
+use crate::session_context::SessionContext;
 use crate::state::{Fingerprinter, TaskState};
 use crate::verdict::{Enforcement, Gate, Reason, Refusal, Verdict};
 use crate::work::{OutOfSteps, WorkBudget};
@@ -81,7 +81,7 @@ pub struct Objection {
     /// What the agent is told.
     message: String,
     /// The matcher that the call failed, for the policy's author.
-    matcher: Option<Matcher>,
+    matcher: Option<Box<Matcher>>,
     arguments: Vec<String>,
 }
 
@@ -287,7 +287,7 @@ impl<'p> Evaluation<'p> {
             // A check that is undecided is refused like a fact that could not be read.
             let reason = verdict.reason().unwrap_or(Reason::FactUnavailable);
             self.record.refusal = Some(Refusal { gate: Some(gate), reason, message, arguments });
-            self.failed_matcher = matcher;
+            self.failed_matcher = matcher.map(|matcher| *matcher);
         }
     }
 }

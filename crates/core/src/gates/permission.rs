@@ -78,7 +78,7 @@ fn objection(action: &str, grant: &Grant, mismatch: &Mismatch) -> Objection {
         }
     };
     Objection {
-        matcher: named.get(mismatch.name).cloned(),
+        matcher: named.get(mismatch.name).cloned().map(Box::new),
         ..Objection::new(Reason::ArgumentNotAllowed, message).about(mismatch.name)
     }
 }

@@ -16,6 +16,6 @@ pub(super) fn check(input: &GateInput, grant: &Grant) -> GateResult {
         NoMatch::Broken => format!("The rule for {argument} could not be evaluated."),
         NoMatch::Differs | NoMatch::Ask => format!("{argument} does not agree with the record."),
     };
-    let matcher = grant.verify.named.get(mismatch.name).cloned();
+    let matcher = grant.verify.named.get(mismatch.name).cloned().map(Box::new);
     Err(Objection { matcher, ..Objection::new(Reason::Contradicted, message).about(mismatch.name) })
 }

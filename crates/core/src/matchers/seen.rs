@@ -22,7 +22,7 @@ pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     let name = scope.capture(node.at, node.text()?)?;
     let key_argument = section.read("key", |key| {
         if scope.declared.unkeyed_captures.contains(&name.as_str()) {
-            let help = "capture it with `{ each: …, key: …, value: … }`";
+            let help = "capture it with a `key`, as in `{ each: …, key: …, value: … }`";
             return Err(key.at.problem(format!("`{name}` is captured with no keys")).help(help));
         }
         scope.argument(key.at, key.text()?)

@@ -40,8 +40,8 @@ use crate::event::{
 };
 use crate::json;
 use crate::policy::Policy;
+use crate::session_context::SessionContext;
 use crate::state::{PendingApproval, TaskState};
-use crate::verdict::Enforcement;
 use crate::vpp;
 
 /// How many bytes all of a task's messages may have together.
@@ -55,26 +55,6 @@ const MAX_REPLY_LINE_AFTER_HANDOFF: u64 = 256;
 #[derive(Clone, Debug)]
 pub struct Session {
     state: TaskState,
-}
-
-/// What a step depends on, apart from the task. The policy may differ from step to step, after a reload.
-#[derive(Clone, Copy)]
-pub struct SessionContext<'p> {
-    pub policy: &'p Policy,
-    pub enforcement: Enforcement,
-    pub now: Timestamp,
-    /// Whether to give up on a call with [`SessionError::NeedsMoreWork`] after about 200 microseconds' worth of
-    /// steps. A quick try that ends in a decision gives exactly the decision of a full one.
-    pub quick: bool,
-    /// The key of the hashes in the index of origins. An index that was made under another key finds nothing.
-    pub origin_key: Digest,
-}
-
-impl<'p> SessionContext<'p> {
-    /// A context in which every gate is enforced.
-    pub fn new(policy: &'p Policy, now: Timestamp) -> Self {
-        Self { policy, enforcement: Enforcement::default(), now, quick: false, origin_key: Digest::default() }
-    }
 }
 
 /// What a person says to a request for approval.

@@ -15,7 +15,8 @@ use crate::event::Remember;
 use crate::{ApprovalAnswer, Enforcement, Gate};
 
 pub fn seeded() -> Config {
-    Config { cases: 400, rng_seed: RngSeed::Fixed(17), failure_persistence: None, ..Config::default() }
+    let rng_seed = RngSeed::Fixed(17);
+    Config { cases: 400, max_shrink_iters: 300, rng_seed, failure_persistence: None, ..Config::default() }
 }
 
 pub fn worlds() -> impl Strategy<Value = World> {
@@ -89,7 +90,7 @@ fn topics() -> impl Strategy<Value = Topic> {
     let words = ["named_in", "shares_word", "words_from"].map(|key| json!({key: "prompt"}));
     let typed = vec![
         text(Some("email"), ["a@x.co", "A@X.co", "b@x.co", "a@x.com"], &[json!({"site": "prompt"})]),
-        text(Some("time"), ["17:00", "17h00", "09:30", "noon"], &[]),
+        text(Some("time"), ["17:00", "17h00", "09:30", "soon"], &[]),
         text(Some("date"), ["2026-03-25", "25/03/2026", "2026-04-30", "03/04/2026"], &[]),
         text(Some("day"), ["2026-03-25", "2026-03-25T17:30:00", "2026-04-30", "03/04/2026"], &[]),
         text(Some("iban"), ["NO9386011117947", "no9386011117947", "BE68539007547034", "NO93"], &[]),
@@ -118,11 +119,12 @@ impl Topic {
         let done_when = subsequence(&["send", "note"][..], 0..=2);
         let flows = vec![
             json!({"after": "private", "to": "outbound", "then": "refuse"}),
+            json!({"after": "outbound", "to": "outbound", "then": "refuse"}),
             json!({"after": ["private", "untrusted"], "to": ["send", "note"], "then": "ask"}),
             json!({"after": "private", "to": "send", "then": "ask", "unless": {"x": "prompt"}}),
             json!({"after": "untrusted", "to": ["send", "private"], "then": "refuse", "unless": {"x": "prompt"}}),
         ];
-        let flows = maybe(0.4, subsequence(flows, 1..=2)).prop_map(Option::unwrap_or_default);
+        let flows = maybe(0.6, subsequence(flows, 1..=2)).prop_map(Option::unwrap_or_default);
         let kind = (allow, flows, done_when, select(&[Some(3), Some(100), None, None][..]), 0..2_usize);
         let task = (self.known(), maybe(0.8, self.known()), maybe(0.7, self.message()));
         (kind, select(journal_settings()), task, self.steps()).prop_map(
@@ -293,7 +295,7 @@ impl Topic {
             });
         let record = prop_oneof![
             3 => self.known().prop_map(RecordState::Is),
-            2 => select(vec![RecordState::Missing, RecordState::Unavailable, RecordState::Stale, RecordState::Disputed]),
+            3 => select(vec![RecordState::Missing, RecordState::Unavailable, RecordState::Stale, RecordState::Disputed]),
         ];
         let tool = prop_oneof![
             12 => self.result().prop_map(ToolBehavior::Succeeds),

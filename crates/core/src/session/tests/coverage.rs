@@ -24,11 +24,9 @@ fn the_generated_worlds_reach_every_gate() {
     let count = |wanted: &str| reached.borrow().iter().filter(|it| *it == wanted).count();
 
     assert!(count("result completed") > 200, "{} calls completed", count("result completed"));
-    for reason in Reason::ALL {
-        assert!(count(reason.name()) >= 10, "{reason} was given {} times", count(reason.name()));
-    }
+    let rare: Vec<_> = Reason::ALL.iter().filter(|reason| count(reason.name()) < 10).collect();
     let missed: Vec<_> = required().into_iter().filter(|wanted| count(wanted) == 0).collect();
-    assert!(missed.is_empty(), "no world reaches {missed:?}");
+    assert!(rare.is_empty() && missed.is_empty(), "few worlds give {rare:?}, and none reaches {missed:?}");
 }
 
 fn reached_by(world: &World) -> Vec<String> {

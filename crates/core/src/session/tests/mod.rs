@@ -72,6 +72,11 @@ proptest! {
         }
         prop_assert_eq!(run.outcome.status.name(), twin.status());
     }
+}
+
+proptest! {
+    // Most of these run a world several times, so they take fewer worlds.
+    #![proptest_config(ProptestConfig { cases: 100, ..seeded() })]
 
     /// Under grants that read no history, and with no time for a fact to grow stale, a call has the
     /// permission that it would have had as the task's first, whatever was proposed and answered before.

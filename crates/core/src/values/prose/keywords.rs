@@ -114,7 +114,7 @@ mod tests {
             ("shop", true, false),
             ("The best, please", false, false),
             ("home.txt", false, true),
-            ("www.other.com", false, true),
+            ("www.bait.com", false, true),
             ("Watchdog", false, true),
             ("", false, false),
         ] {
