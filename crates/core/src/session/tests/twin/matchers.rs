@@ -189,7 +189,9 @@ impl Inputs {
             }
             "without" if let Some(text) = text => all(items(&operand["any_of"]).iter().map(|secrets| {
                 let is_in_text = |secret: &Value| {
-                    !secret.is_array() && letters(text).contains(&letters(&secret.to_string()))
+                    // The number 1.0 is written as 1.
+                    let written = secret.as_f64().map_or(secret.to_string(), |number| number.to_string());
+                    !secret.is_array() && letters(text).contains(&letters(&written))
                 };
                 self.values(secrets).map_or_else(|why| why, |secrets| holds(!secrets.iter().any(is_in_text)))
             })),
