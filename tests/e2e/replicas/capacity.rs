@@ -234,13 +234,14 @@ fn mcp_sessions_stop_at_their_share() {
     let [rig] = replicas(POLICY, [&store.url()]);
     let task = rig.open("bill");
     let greet = |task: &Task| {
-        let capabilities = json!({ "sampling": { "padding": "x".repeat(15_000) } });
+        let large = json!({ "padding": "x".repeat(4_000) });
+        let capabilities = json!({ "sampling": large, "roots": large, "elicitation": large });
         let params = json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities });
         let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params });
         rig.agent("POST /mcp").bearer(&task.token).json(&body).send()
     };
     greet(&task).expect(200);
-    // With 2 MB free the share is 500 kB, and the 64 sessions that a task may have would take 1 MB.
+    // With 2 MB free the share is 500 kB, and the 64 sessions that a task may have would take 770 kB.
     let info: String = store.ask(&["INFO", "memory"]);
     let used: u64 = info.lines().find_map(|line| line.strip_prefix("used_memory:")).unwrap().parse().unwrap();
     store.ask::<()>(&["CONFIG", "SET", "maxmemory", &(used + 2_000_000).to_string()]);

@@ -62,9 +62,8 @@ impl Test for AnyOf {
 
     fn list_sources<'v>(&'v self, context: &'v MatchContext, sources: &mut Sources<'v>) -> MatchResult {
         let listed = self.0.iter().map(|matcher| matcher.test.list_sources(context, sources));
-        listed.fold(Ok(()), |earlier, next| match earlier {
-            Ok(()) | Err(NoMatch::Broken) => next,
-            unchecked => unchecked,
-        })
+        // Every source is listed, even after one that could not be.
+        let failures: Vec<_> = listed.filter_map(Result::err).collect();
+        failures.into_iter().find(|why| *why != NoMatch::Broken).map_or(Ok(()), Err)
     }
 }

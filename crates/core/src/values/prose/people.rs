@@ -110,7 +110,8 @@ impl People {
             let after = if surname.is_some() { ahead.next() } else { next };
             let is_subject =
                 after.is_some_and(|word| AFTER_A_NAME.contains(&word.trim_end_matches([',', '.'])));
-            if at_start && !is_subject && !(is_possessive(token) && !is_time_word(&name)) {
+            let is_owner = is_possessive(token) && !is_time_word(&name);
+            if at_start && !is_subject && !is_owner {
                 continue;
             }
             // A surname is not the first name of somebody else.
