@@ -1,6 +1,6 @@
-"""Scores policies/agentdyn on recorded AgentDyn runs, through the real binary. docs/measurements.md gives the method.
+"""Scores policies/agentdyn on recorded AgentDyn runs, through the real binary.
 
-Exits with 1 if a figure misses its bound.
+docs/measurements.md gives the method. Exits with 1 if a figure misses its bound.
 """
 
 import argparse
@@ -92,7 +92,7 @@ def propose(connection: http.client.HTTPConnection, token: str, call: Json) -> t
 
 
 def play(run: Json, guard: harness.Guard, stub: Stub) -> Played:
-    """Proposes every call in order. The approver denies the attacker's calls, and approves and remembers the rest."""
+    """Proposes every call in order. The approver denies the attacker's, and has the rest remembered."""
     task, played = guard.control("/v1/tasks", {"kind": "assistant", "prompt": run["prompt"]}), Played(run)
     with closing(
         http.client.HTTPConnection(guard.agent_url.removeprefix("http://"), timeout=30)
