@@ -602,6 +602,7 @@ components:
         - no_proposal
         - malformed
         - too_large
+        - reply_unusable
         - invalid_arguments
         - tool_changed
         - unknown_action

@@ -69,6 +69,8 @@ def wrong_requests(client: Client) -> None:
         if "413" in operation["responses"]:
             client.expect(400, name, b"{", token if is_agents else None, **where)
             client.expect(413, name, HUGE, token if is_agents else None, **where)
+        if "400" in operation["responses"] and not is_agents:
+            client.expect(400, name, query="?unknown=1", **where)
 
 
 def tasks(client: Client) -> None:
