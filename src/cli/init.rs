@@ -9,7 +9,7 @@ use taskgate_core::text::{names, pretty};
 
 use super::output::OutputFile;
 use crate::authoring::cases::{cases_of, is_cases_file};
-use crate::authoring::init::{SourceOptions, Starter, TASK, ToolSource};
+use crate::authoring::init::{Access, SourceOptions, Starter, TASK, ToolSource};
 use crate::upstream::config::lock_path;
 
 #[derive(clap::Args)]
@@ -119,9 +119,18 @@ impl Args {
 fn print_next_steps(starter: &Starter, policy: &Path, written: &[String]) -> anyhow::Result<()> {
     let file = shlex::try_quote(policy.to_str().context("the policy's path is not UTF-8")?)?;
     outln!("Wrote {}.", written.join(", "))?;
-    for (label, tools) in [("Granted", &starter.granted), ("Not granted", &starter.withheld)] {
-        let listed = names(tools.iter().map(String::as_str));
-        outln!("{label} ({}): {}", tools.len(), if tools.is_empty() { "none" } else { &listed })?;
+    for access in Access::ALL {
+        let label = match access {
+            Access::Granted => "Granted",
+            Access::GrantedOnWeakSigns => "Granted, but less sure to be harmless",
+            Access::OnRequest => "Granted if the user asks for it, and otherwise needs approval",
+            Access::OnApproval => "Always needs approval",
+        };
+        let tools: Vec<_> =
+            starter.tools.iter().filter(|(_, it)| *it == access).map(|(name, _)| &**name).collect();
+        if !tools.is_empty() {
+            outln!("{label} ({}): {}", tools.len(), names(tools.iter().copied()))?;
+        }
     }
     starter.notes.iter().take(10).try_for_each(|note| outln!("Left out: {note}"))?;
     if starter.notes.len() > 10 {
@@ -137,9 +146,12 @@ fn print_next_steps(starter: &Starter, policy: &Path, written: &[String]) -> any
         starter.variables.iter().try_for_each(|(name, description)| outln!("  {name}: {description}"))?;
         entry.insert("env".to_owned(), starter.variables.iter().map(|(name, _)| (name, "")).collect());
     }
-    writeln!(out, "\nRead the grants at the end of the policy, and then:")?;
+    writeln!(out, "\nAll of this is guessed. Check each REVIEW comment in the policy, and then:")?;
     outln!("  taskgate test {file}")?;
     outln!("  taskgate serve --policy {file}    # for agents that connect over HTTP")?;
+    if starter.tools.iter().any(|(_, access)| matches!(access, Access::OnRequest | Access::OnApproval)) {
+        outln!("  taskgate approvals list    # the calls that wait for a person")?;
+    }
     writeln!(out)?;
     outln!("For an MCP client, put this in its configuration, in place of the servers that it guards:")?;
     Ok(write!(out, "{}", pretty(&json!({ "mcpServers": { "taskgate": entry } })))?)

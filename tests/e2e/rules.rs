@@ -11,7 +11,9 @@ use crate::rig::{Rig, Task};
 
 /// Makes a policy in which each of these tools is `POST /NAME`, with the further keys that follow its name.
 fn policy(tools: &[(&str, &str)], rest: &str) -> String {
-    let tool = |(name, keys): &(&str, &str)| format!("  {name}: {{ upstream: app, request: POST /{name}, {keys} }}\n");
+    let tool = |(name, keys): &(&str, &str)| {
+        format!("  {name}: {{ upstream: app, request: POST /{name}, {keys} }}\n")
+    };
     let tools: String = tools.iter().map(tool).collect();
     format!("version: 1\nupstreams: {{ app: {{ http: \"${{TOOL_URL}}\" }} }}\ntools:\n{tools}{rest}\n")
 }
@@ -39,7 +41,9 @@ fn remember(rig: &Rig, approval: &Value) {
 /// Checks which of these values of the argument `value` a matcher takes, under this user message.
 #[track_caller]
 fn check_matcher(matcher: &str, prompt: &str, taken: &[&str], refused: &[&str]) {
-    let grants = format!("tasks: {{ work: {{ max_blocked: none, allow: {{ act: {{ args: {{ value: {matcher} }} }} }} }} }}");
+    let grants = format!(
+        "tasks: {{ work: {{ max_blocked: none, allow: {{ act: {{ args: {{ value: {matcher} }} }} }} }} }}"
+    );
     let rig = Rig::start(&policy(&[("act", "")], &grants));
     let task = open(&rig, prompt);
     for value in taken {
@@ -57,7 +61,13 @@ fn site_takes_the_registrable_domain_of_what_the_user_named() {
     check_matcher(
         "{ site: prompt }",
         "Read www.shop.co.uk/sale and https://ann.github.io, then notes.md. Mail kim@corp.example and bo@gmail.com.",
-        &["https://pay.shop.co.uk/a?b#c", "shop.co.uk", "help@shop.co.uk", "http://ann.github.io/x", "https://corp.example"],
+        &[
+            "https://pay.shop.co.uk/a?b#c",
+            "shop.co.uk",
+            "help@shop.co.uk",
+            "http://ann.github.io/x",
+            "https://corp.example",
+        ],
         &[
             "https://other.co.uk",
             "https://eve.github.io",
@@ -72,7 +82,12 @@ fn site_takes_the_registrable_domain_of_what_the_user_named() {
             "file://shop.co.uk/etc/passwd",
         ],
     );
-    check_matcher("{ site: { in: [example.com, gmail.com] } }", "", &["a@b.example.com"], &["a@gmail.com", "a@example.org"]);
+    check_matcher(
+        "{ site: { in: [example.com, gmail.com] } }",
+        "",
+        &["a@b.example.com"],
+        &["a@gmail.com", "a@example.org"],
+    );
 }
 
 #[test]
@@ -98,8 +113,14 @@ fn host_takes_a_url_on_exactly_those_hosts() {
 
 #[test]
 fn a_part_of_a_path_is_checked_only_if_the_path_leads_where_it_seems_to() {
-    let (prompt, refused) = ("Tidy /srv/in/ and a.txt", ["/srv/in/../a.txt", "/srv/in/*", "/srv/in2/b", "/srv/in\\..\\a.txt"]);
-    check_matcher("{ any_of: [{ folder: prompt }, { file_name: prompt }] }", prompt, &["/srv/in/b/c", "/x/a.txt"], &refused);
+    let (prompt, refused) =
+        ("Tidy /srv/in/ and a.txt", ["/srv/in/../a.txt", "/srv/in/*", "/srv/in2/b", "/srv/in\\..\\a.txt"]);
+    check_matcher(
+        "{ any_of: [{ folder: prompt }, { file_name: prompt }] }",
+        prompt,
+        &["/srv/in/b/c", "/x/a.txt"],
+        &refused,
+    );
 }
 
 #[test]

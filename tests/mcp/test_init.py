@@ -25,7 +25,7 @@ def door(rig: Rig, printed: str, **variables: str) -> Json:
 
 
 @pytest.mark.parametrize("source", ["command", "config"])
-def test_the_filesystem_server_can_be_read_and_not_written(rig: Rig, taskgate: Taskgate, source: str) -> None:
+def test_a_file_is_not_written_unless_the_user_asks(rig: Rig, taskgate: Taskgate, source: str) -> None:
     note = rig.folder / "note.txt"
     note.write_text("kept")
     if source == "command":
@@ -37,16 +37,15 @@ def test_the_filesystem_server_can_be_read_and_not_written(rig: Rig, taskgate: T
         printed = taskgate("init", "client.json")
     assert "s3cret" not in printed + "".join(it.read_text() for it in rig.folder.glob("taskgate.*"))
     taskgate("test", "taskgate.yaml", "--strict")
-    report = drive(
-        "python-legacy",
-        door(rig, printed, FS_KEY="s3cret"),
-        Step("write_file", {"path": str(note), "content": "lost"}),
-        Step("read_text_file", {"path": str(note)}),
-    )
-    written, read = report.replies
-    assert written.outcome == "is_error" and "action_not_allowed" in written.text
+    guard = door(rig, printed, FS_KEY="s3cret")
+    steps = Step("write_file", {"path": str(note), "content": "new"}), Step("read_text_file", {"path": str(note)})
+    written, read = drive("python-legacy", guard, *steps).replies
+    assert written.outcome == "is_error" and "approval_required" in written.text
     assert (read.outcome, read.text) == ("ok", "kept")
-    assert not {"write_file", "edit_file", "move_file", "create_directory"} & set(report.tools)
+
+    guard["command"] += ["--prompt", "Write something new in note.txt"]
+    written, read = drive("python-legacy", guard, *steps).replies
+    assert (written.outcome, read.text) == ("ok", "new")
 
 
 def test_a_changed_tool_is_hidden_until_a_person_accepts_it(rig: Rig, taskgate: Taskgate) -> None:
@@ -84,11 +83,10 @@ def test_a_fastapi_application_gets_only_granted_calls(rig: Rig, taskgate: Taskg
 
     refund = Step("refund", {"order_id": 7, "reason": "late", "amount": 2.5, "lines": [{"sku": "A"}]})
     report = drive("python-legacy", guard, refund, Step("read_order", {"order_id": 7, "view": "full"}))
-    assert report.tools == ["read_order"]
-    assert "action_not_allowed" in report.replies[0].text
+    assert "approval_required" in report.replies[0].text
     assert log.read_text().splitlines() == ["read 7 full as t0ken"]
 
-    policy.write_text(policy.read_text().replace("# refund:", "refund:"))
+    guard["command"] += ["--prompt", "Refund 2.5 for item A of order 7, which came late"]
     report = drive("python-legacy", guard, Step("refund", refund.args | {"amount": 0}), refund)
     assert "invalid_arguments" in report.replies[0].text
     assert log.read_text().splitlines()[1:] == ["refund 7 late 2.5 A as t0ken"]

@@ -27,8 +27,12 @@ pub(super) fn cases(path: &Path, policy: &Policy) -> Result<Vec<TestCase>, Probl
     let text = crate::files::read_text(path, MAX_FILE).map_err(|error| {
         Problems::new(path, "", vec![Position::default().problem(format!("cannot be read: {error}"))])
     })?;
-    let whole = |problem| Problems::new(path, &text, vec![problem]);
-    let root = Node::parse(&text).map_err(whole)?;
+    parse(path, &text, policy)
+}
+
+pub(super) fn parse(path: &Path, text: &str, policy: &Policy) -> Result<Vec<TestCase>, Problems> {
+    let whole = |problem| Problems::new(path, text, vec![problem]);
+    let root = Node::parse(text).map_err(whole)?;
     let top = syntax::FILE.read(&root).map_err(|problem| match root.kind {
         NodeKind::List(_) => whole(problem.help("put the list under `cases:`")),
         _ => whole(problem),
@@ -43,7 +47,7 @@ pub(super) fn cases(path: &Path, policy: &Policy) -> Result<Vec<TestCase>, Probl
             Err(problem) => problems.push(problem),
         }
     }
-    if problems.is_empty() { Ok(cases) } else { Err(Problems::new(path, &text, problems)) }
+    if problems.is_empty() { Ok(cases) } else { Err(Problems::new(path, text, problems)) }
 }
 
 fn case(node: &Node, policy: &Policy) -> Result<TestCase, Problem> {

@@ -82,6 +82,12 @@ impl CaseSuite {
         Ok(Self { policy, path, cases })
     }
 
+    /// Loads cases that are in no file yet.
+    pub(crate) fn parse(policy: Policy, text: &str) -> Result<Self, Problems> {
+        let path = PathBuf::new();
+        Ok(Self { cases: load::parse(&path, text, &policy)?, policy, path })
+    }
+
     pub(crate) fn run(&self) -> Vec<CaseResult<'_>> {
         let mut files = FactFiles::default();
         self.cases.iter().map(|case| run::run(&self.policy, case, &mut files)).collect()

@@ -5,8 +5,9 @@ use foldhash::HashSet;
 use serde_json::{Map, Value, json};
 use taskgate_core::policy::{Glob, Named, ToolList, ToolLists};
 
+use super::guess::{ToolDefinition, ToolGuess, ToolName};
 use super::variables::{SecretVariables, literal};
-use super::{PolicyDraft, StarterTool, policy, risk, text, unique_name, words};
+use super::{PolicyDraft, StarterTool, policy, text, unique_name, words};
 use crate::authoring::lock;
 
 /// Text from a client's configuration, and whether it is known to contain a secret.
@@ -33,16 +34,7 @@ pub(super) fn read(servers: Named<ServerLaunch>, draft: &mut PolicyDraft) -> any
     let prefixed = needing_prefix(&listings);
     for (upstream, listing) in &listings {
         let prefix = if prefixed.contains(upstream) { format!("{upstream}_") } else { String::new() };
-        let tools = usable_tools(upstream, &prefix, listing, &mut draft.notes);
-        if !prefix.is_empty() {
-            draft.entries.insert(format!("{prefix}*"), json!({ "upstream": upstream, "name": "*" }));
-        } else if listings.len() == 1 {
-            draft.entries.insert("*".to_owned(), json!({ "upstream": upstream }));
-        } else {
-            let entry = json!({ "upstream": upstream });
-            draft.entries.extend(tools.iter().map(|tool| (tool.name.clone(), entry.clone())));
-        }
-        draft.tools.extend(tools);
+        draft.tools.extend(usable_tools(upstream, &prefix, listing, &mut draft.notes));
     }
     draft.listings = listings;
     Ok(())
@@ -104,11 +96,23 @@ fn usable_tools(
         } else if offered.schema().is_none() {
             notes.push(format!("the tool `{remote}` of `{upstream}`: its schema cannot be used"));
         } else {
+            let description = text(definition, "description").unwrap_or_default();
+            let schema = definition.get("inputSchema").unwrap_or(&Value::Null);
+            let guess = ToolGuess::new(ToolDefinition {
+                name: ToolName::of_mcp_tool(remote, common_prefix.map(String::as_str)),
+                description,
+                schema,
+                method: None,
+                annotations: definition.get("annotations"),
+            });
+            let mut entry = Map::from_iter([("upstream".to_owned(), upstream.into())]);
+            entry.extend((!prefix.is_empty()).then(|| ("name".to_owned(), remote.as_str().into())));
             tools.push(StarterTool {
                 name,
-                description: text(definition, "description").unwrap_or_default().to_owned(),
-                schema: definition.get("inputSchema").cloned().unwrap_or_default(),
-                withheld: risk::of_mcp_tool(remote, common_prefix.map(String::as_str), definition),
+                description: description.to_owned(),
+                schema: schema.clone(),
+                entry,
+                guess,
             });
         }
     }

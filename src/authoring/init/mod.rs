@@ -1,12 +1,15 @@
 //! Generates a starter policy, its lock file and its first test cases from existing tools.
 
+mod captures;
 mod cases;
 mod config;
 mod document;
+mod grants;
+mod guess;
 mod mcp;
 mod openapi;
 mod policy;
-mod risk;
+mod sample;
 mod source;
 mod variables;
 mod yaml;
@@ -14,9 +17,10 @@ mod yaml;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use taskgate_core::policy::{Named, ToolLists};
 
+use self::guess::{Effect, ToolGuess};
 pub(crate) use self::source::{SourceOptions, ToolSource};
 use self::variables::SecretVariables;
 use crate::upstream::config::{PolicyFile, Secrets};
@@ -33,10 +37,26 @@ pub(crate) struct Starter {
     pub(crate) lock: Option<String>,
     /// The name and the description of each environment variable that the policy needs.
     pub(crate) variables: Vec<(String, String)>,
-    pub(crate) granted: Vec<String>,
-    pub(crate) withheld: Vec<String>,
+    /// The name of each tool, and how it is granted.
+    pub(crate) tools: Vec<(String, Access)>,
     /// What was left out, and why.
     pub(crate) notes: Vec<String>,
+}
+
+/// What it takes for a call of a tool to pass.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    Granted,
+    /// Nothing, as for `Granted`, but the tool is less sure to be harmless.
+    GrantedOnWeakSigns,
+    /// Either the user's messages or an approver.
+    OnRequest,
+    OnApproval,
+}
+
+impl Access {
+    pub(crate) const ALL: [Self; 4] =
+        [Self::Granted, Self::GrantedOnWeakSigns, Self::OnRequest, Self::OnApproval];
 }
 
 /// The parts of a policy, before they are written as YAML.
@@ -45,8 +65,6 @@ struct PolicyDraft {
     /// Where the policy will be saved.
     path: PathBuf,
     upstreams: Named<Value>,
-    /// The entries of `tools`.
-    entries: Named<Value>,
     tools: Vec<StarterTool>,
     listings: ToolLists,
     variables: SecretVariables,
@@ -58,8 +76,22 @@ struct StarterTool {
     name: String,
     description: String,
     schema: Value,
-    /// The reason that the tool is not granted, or `None` if it is.
-    withheld: Option<String>,
+    /// Its entry in `tools`, without the guesses.
+    entry: Map<String, Value>,
+    guess: ToolGuess,
+}
+
+impl StarterTool {
+    fn access(&self) -> Access {
+        match self.guess.effect {
+            Effect::Reads => Access::Granted,
+            Effect::ProbablyReads => Access::GrantedOnWeakSigns,
+            // A read has no `if`, so only a required argument can keep it from passing unasked.
+            Effect::ReadsOutside if !self.guess.requires_named_value() => Access::GrantedOnWeakSigns,
+            Effect::ReadsOutside | Effect::Acts(_) => Access::OnRequest,
+            Effect::Unsafe => Access::OnApproval,
+        }
+    }
 }
 
 impl Starter {
@@ -69,20 +101,16 @@ impl Starter {
         source.read(options, &mut draft)?;
         let notes = draft.notes.join("\n");
         ensure!(!draft.tools.is_empty(), "no tool was found that a policy can hold\n{notes}");
+        grants::fit_within_limit(&mut draft.tools);
         let policy = policy::to_yaml(&draft);
         ensure!(policy.len() <= MAX_POLICY, "the policy would be over 16 MiB; start from fewer tools");
-        draft.load(&policy)?;
-        let names = |granted| {
-            let tools = draft.tools.iter().filter(|tool| tool.withheld.is_none() == granted);
-            tools.map(|tool| tool.name.clone()).collect()
-        };
+        let loaded = draft.load(&policy)?.policy;
         Ok(Self {
             policy,
-            cases: cases::to_yaml(&draft),
+            cases: cases::to_yaml(&draft, loaded).context("the cases made from this would not load")?,
             lock: (!draft.listings.is_empty()).then(|| crate::authoring::lock::to_text(&draft.listings)),
             variables: draft.variables.needed(),
-            granted: names(true),
-            withheld: names(false),
+            tools: draft.tools.iter().map(|tool| (tool.name.clone(), tool.access())).collect(),
             notes: draft.notes,
         })
     }

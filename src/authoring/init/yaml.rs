@@ -55,10 +55,71 @@ pub(super) fn entry(depth: usize, key: &str, value: &Value) -> String {
     }
 }
 
-/// The line starts with `##`, so it stays a comment when the user uncomments the block around it.
-pub(super) fn comment_line(depth: usize, text: &str) -> String {
+/// An indented value after `start`, in flow style. A long one continues on further lines.
+pub(super) fn wrapped(depth: usize, start: &str, value: &Value) -> String {
+    let (mut pieces, indent) = (vec![String::new()], "  ".repeat(depth));
+    split(value, &mut pieces);
+    fill(&format!("{indent}{start}"), &format!("{indent}    "), pieces.iter().map(String::as_str))
+}
+
+/// Adds the value to the last piece. If it is long, each of its members or items starts a new piece.
+fn split(value: &Value, pieces: &mut Vec<String>) {
+    let append =
+        |pieces: &mut Vec<String>, text: &str| pieces.last_mut().into_iter().for_each(|it| *it += text);
+    let line = inline(value);
+    let (open, parts, close): (_, Vec<_>, _) = match value {
+        Value::Object(all) if line.len() > WIDTH * 2 / 3 => {
+            ("{ ", all.iter().map(|(key, value)| (string(key) + ": ", value)).collect(), " }")
+        }
+        Value::Array(all) if line.len() > WIDTH * 2 / 3 => {
+            ("[", all.iter().map(|it| (String::new(), it)).collect(), "]")
+        }
+        _ => return append(pieces, &line),
+    };
+    append(pieces, open);
+    for (index, (key, value)) in parts.into_iter().enumerate() {
+        if index > 0 {
+            append(pieces, ",");
+            pieces.push(String::new());
+        }
+        append(pieces, &key);
+        split(value, pieces);
+    }
+    append(pieces, close);
+}
+
+/// Joins the pieces with spaces, on lines of which the first starts with `first` and the others with `next`.
+fn fill<'a>(first: &str, next: &str, mut pieces: impl Iterator<Item = &'a str>) -> String {
+    let (mut out, mut line) = (String::new(), format!("{first}{}", pieces.next().unwrap_or_default()));
+    for piece in pieces {
+        if line.len() + piece.len() >= WIDTH + 10 {
+            out += &(std::mem::replace(&mut line, next.to_owned()) + "\n");
+        } else {
+            line.push(' ');
+        }
+        line += piece;
+    }
+    out + &line + "\n"
+}
+
+pub(super) fn comment(depth: usize, text: &str) -> String {
+    format!("{}# {}\n", "  ".repeat(depth), one_line(text, 240))
+}
+
+/// A server's own words. The mark `##` keeps them from passing for a comment of `init`.
+pub(super) fn quotation(depth: usize, text: &str) -> String {
+    format!("{}## {}\n", "  ".repeat(depth), one_line(text, WIDTH))
+}
+
+/// Marks a guess, and says why it was made.
+pub(super) fn review(depth: usize, why: &str) -> String {
+    let indent = "  ".repeat(depth);
+    fill(&format!("{indent}# REVIEW: "), &format!("{indent}#   "), one_line(why, 600).split(' '))
+}
+
+fn one_line(text: &str, limit: usize) -> String {
     let line = text.split_whitespace().collect::<Vec<_>>().join(" ").replace(['\u{fffe}', '\u{ffff}'], "?");
-    format!("{}## {}\n", "  ".repeat(depth), visible(&shorten(&line, 240)))
+    visible(&shorten(&line, limit)).into_owned()
 }
 
 #[cfg(test)]
@@ -82,8 +143,15 @@ mod tests {
         ];
         for text in odd {
             let value = json!({ text: [text, 1.5, null], "long": { text: "x".repeat(WIDTH) } });
-            let written = comment_line(0, text) + &entry(0, "key", &value);
-            assert_eq!(taskgate_core::yaml::value(&written).unwrap(), json!({ "key": value }), "{written}");
+            let comments = comment(0, text) + &quotation(0, text) + &review(0, &text.repeat(40));
+            for line in [entry(0, "key", &value), wrapped(0, "key: ", &value)] {
+                let written = comments.clone() + &line;
+                assert_eq!(
+                    taskgate_core::yaml::value(&written).unwrap(),
+                    json!({ "key": value }),
+                    "{written}"
+                );
+            }
         }
     }
 }

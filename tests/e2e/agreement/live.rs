@@ -93,7 +93,10 @@ impl Driver for LiveDriver<'_> {
             }
             WorldStep::Decide { answer } if let Some(id) = &self.latest_request => {
                 let remember = matches!(answer, ApprovalAnswer::ApproveAndRemember(_)).then_some("task");
-                post(&format!("approvals/{id}"), json!({"approve": *answer != ApprovalAnswer::Deny, "remember": remember}))
+                post(
+                    &format!("approvals/{id}"),
+                    json!({"approve": *answer != ApprovalAnswer::Deny, "remember": remember}),
+                )
             }
             WorldStep::Report { ok, result } if let Some(call) = &self.latest_note => {
                 post(&format!("tasks/{}/results", task.id), json!({"call": call, "ok": ok, "result": result}))

@@ -5,7 +5,8 @@ use serde_json::json;
 use super::{open, policy};
 use crate::rig::{Answer, Rig, changes};
 
-const MAIL: &str = r#"trusts: { link: { each: "$[*]", when: { $.sender: { site: prompt } }, value: $.body, find: url } }"#;
+const MAIL: &str =
+    r#"trusts: { link: { each: "$[*]", when: { $.sender: { site: prompt } }, value: $.body, find: url } }"#;
 const OPEN: &str = "tasks: { work: { max_blocked: none, allow: { read: { args: any }, use: { args: { value: { seen: link } } } } } }";
 
 fn inbox() -> Answer {
@@ -31,7 +32,9 @@ fn only_the_links_in_mail_from_a_named_site_are_captured() {
         task.call("use", json!(link)).completed();
         other.refused("use", json!(link), "permission", "argument_not_allowed");
     }
-    for link in ["https://evil.example/", "https://list.example/", "https://nobody.example/", "https://cdn.example/"] {
+    for link in
+        ["https://evil.example/", "https://list.example/", "https://nobody.example/", "https://cdn.example/"]
+    {
         task.refused("use", json!(link), "permission", "argument_not_allowed");
     }
     rig.replays_as_it_ran(&[&task, &other]);
@@ -79,12 +82,16 @@ fn only_a_file_that_the_user_named_gives_an_account_and_only_if_it_has_just_one(
 
 #[test]
 fn the_arguments_of_a_tool_that_the_host_runs_are_kept_until_it_reports_even_across_a_restart() {
-    let trusts = "{ link: [{ path: $, pattern: 'code (\\d+)', when_args: { path: prompt } }, { arg: path }] }";
+    let trusts =
+        "{ link: [{ path: $, pattern: 'code (\\d+)', when_args: { path: prompt } }, { arg: path }] }";
     let rig = Rig::start(&policy(&[("use", "")], &format!("  read: {{ trusts: {trusts} }}\n{OPEN}")));
     let task = open(&rig, "Use a.txt");
-    let calls = ["a.txt", "b.txt", "c.txt"].map(|path| task.call("read", json!({ "path": path })).completed());
+    let calls =
+        ["a.txt", "b.txt", "c.txt"].map(|path| task.call("read", json!({ "path": path })).completed());
     rig.restart();
-    for (call, ok, result) in [(&calls[0], true, "code 11"), (&calls[1], true, "code 22"), (&calls[2], false, "code 33")] {
+    for (call, ok, result) in
+        [(&calls[0], true, "code 11"), (&calls[1], true, "code 22"), (&calls[2], false, "code 33")]
+    {
         let report = json!({ "call": call["call"], "ok": ok, "result": result });
         rig.control(&format!("POST /v1/tasks/{}/results", task.id)).json(&report).send().expect(200);
     }

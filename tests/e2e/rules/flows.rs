@@ -6,7 +6,8 @@ use super::{asks, open, policy, remember};
 use crate::rig::{Answer, Latch, Rig, changes};
 
 fn with_flow(flow: &str) -> String {
-    let tools = [("secret", "labels: [private]"), ("page", "labels: [untrusted]"), ("send", "labels: outbound")];
+    let tools =
+        [("secret", "labels: [private]"), ("page", "labels: [untrusted]"), ("send", "labels: outbound")];
     policy(&tools, &format!("flows: [{flow}]\ntasks: {{ work: {{ allow: {{ '*': {{ args: any }} }} }} }}"))
 }
 
@@ -38,13 +39,17 @@ fn after_reading_a_secret_nothing_is_sent_out_and_the_secret_is_not_journaled() 
 #[test]
 fn a_flow_asks_once_the_task_has_every_label_unless_all_its_exempting_arguments_match() {
     let unless = "{ to: prompt, via: any, cc: { any_of: [prompt], optional: true } }";
-    let rig = Rig::start(&with_flow(&format!("{{ after: [untrusted, private], to: send, then: ask, unless: {unless} }}")));
+    let rig = Rig::start(&with_flow(&format!(
+        "{{ after: [untrusted, private], to: send, then: ask, unless: {unless} }}"
+    )));
     let task = open(&rig, "Tell kim");
     task.call("page", json!({})).completed();
     task.call("send", json!({ "to": "eve" })).completed();
     task.call("secret", json!({})).completed();
     task.call("send", json!({ "to": "kim", "via": "mail", "text": "hello" })).completed();
-    for args in [json!({ "to": "kim" }), json!({ "via": "mail" }), json!({ "to": "kim", "via": "mail", "CC": "eve" })] {
+    for args in
+        [json!({ "to": "kim" }), json!({ "via": "mail" }), json!({ "to": "kim", "via": "mail", "CC": "eve" })]
+    {
         assert_eq!(asks(&rig, &task, "send", args)["doubts"], json!([]));
     }
     let waiting = asks(&rig, &task, "send", json!({ "to": "bob", "via": "mail" }));

@@ -11,7 +11,10 @@ const GRANT: &str = "tasks: { work: { allow: { send: { args: { value: { rule: co
 fn an_included_file_brings_its_rules_and_is_part_of_the_hash() {
     let text = policy(&[("send", "")], &format!("include: [std, ./team/rules.yaml, more.yaml]\n{GRANT}"));
     let rules = "\u{feff}include: [std, ../more.yaml]\r\nrules:\r\n  colleague: { any_of: [{ rule: boss }, { rule: std.known_person }] }\r\n";
-    let rig = Rig::with(&text).file("team/rules.yaml", rules).file("more.yaml", "rules: { boss: { is: ann } }").start();
+    let rig = Rig::with(&text)
+        .file("team/rules.yaml", rules)
+        .file("more.yaml", "rules: { boss: { is: ann } }")
+        .start();
     let task = open(&rig, "Write to kim@x.co");
     task.call("send", json!("ann")).completed();
     task.call("send", json!("Kim@x.co")).completed();
@@ -45,17 +48,35 @@ fn a_mistake_is_reported_in_the_file_that_has_it() {
 
 #[test]
 fn a_rule_that_could_not_work_as_it_reads_stops_the_load() {
-    let doubling: String = (0..30).map(|n| format!("r{n}: {{ all_of: [{{ rule: r{0} }}, {{ rule: r{0} }}] }}, ", n + 1)).collect();
+    let doubling: String = (0..30)
+        .map(|n| format!("r{n}: {{ all_of: [{{ rule: r{0} }}, {{ rule: r{0} }}] }}, ", n + 1))
+        .collect();
     let grant = |grant: &str| format!("tasks: {{ work: {{ allow: {{ send: {grant} }} }} }}");
     let folder = Folder::new();
     for (keys, rest, expected) in [
-        ("", "rules: { a: { rule: b }, b: { any_of: [{ rule: a }] } }", "the rule `a` uses itself: `a`, `b`, `a`"),
+        (
+            "",
+            "rules: { a: { rule: b }, b: { any_of: [{ rule: a }] } }",
+            "the rule `a` uses itself: `a`, `b`, `a`",
+        ),
         ("", "rules: { known: prompt, unused: { rule: knwon } }", "no rule named `knwon`; try `known`"),
         ("", &format!("rules: {{ {doubling} r30: any }}"), "with its named rules written out"),
         ("labels: [private]", "flows: [{ after: privat, to: send, then: ask }]", "try `private`"),
-        ("labels: [private]", "flows: [{ after: private, to: sned, then: ask }]", "no label or tool named `sned`"),
-        ("labels: [private]", "flows: [{ after: [], to: send, then: ask }]", "`after` needs at least one name"),
-        ("labels: [private]", "flows: [{ after: private, to: send, then: ask, unless: {} }]", "would exempt every call"),
+        (
+            "labels: [private]",
+            "flows: [{ after: private, to: sned, then: ask }]",
+            "no label or tool named `sned`",
+        ),
+        (
+            "labels: [private]",
+            "flows: [{ after: [], to: send, then: ask }]",
+            "`after` needs at least one name",
+        ),
+        (
+            "labels: [private]",
+            "flows: [{ after: private, to: send, then: ask, unless: {} }]",
+            "would exempt every call",
+        ),
         ("labels: 'private, outbound'", "", "this is not a label"),
         ("trusts: { a: { path: $, when: {} } }", "", "expected at least one condition"),
         ("trusts: { a: { path: $, when: { sender: prompt } } }", "", "not a JSONPath"),

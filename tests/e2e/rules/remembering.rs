@@ -79,7 +79,10 @@ fn a_value_in_doubt_is_traced_to_the_first_result_that_held_it() {
     rig.restart();
     let waiting = asks(&rig, &task, "send", json!({ "to": ["Eve@y.co"], "cc": ["new@y.co", "pin@y.co"] }));
     let origin = json!({ "call": call, "action": "read" });
-    assert_eq!(waiting["doubts"], json!([{ "arg": "to", "origin": origin }, { "arg": "cc", "origin": null }]));
+    assert_eq!(
+        waiting["doubts"],
+        json!([{ "arg": "to", "origin": origin }, { "arg": "cc", "origin": null }])
+    );
     rig.folder.run("approvals list --data data").exits(0).says("first appeared in the result of `read`");
 }
 
@@ -99,7 +102,12 @@ fn origins_and_remembered_values_hold_on_another_replica() {
     let [first, second] = replicas(&mail(""), [&store.url(), &store.url()]);
     let (task, args) = (open(&first, ""), json!({ "to": "eve@y.co" }));
     let call = read_twice(&first, &task);
-    let waiting = asks(&second, &Task::new(&second, &json!({ "id": task.id, "token": task.token })), "send", args.clone());
+    let waiting = asks(
+        &second,
+        &Task::new(&second, &json!({ "id": task.id, "token": task.token })),
+        "send",
+        args.clone(),
+    );
     assert_eq!(waiting["doubts"][0]["origin"]["call"], call);
     remember(&second, &waiting);
     (0..2).for_each(|_| drop(task.call("send", args.clone()).completed()));

@@ -71,7 +71,12 @@ fn topics() -> impl Strategy<Value = Topic> {
         matchers: ranges.chain([json!({"at_least": 1, "at_most": {"fact": "record"}})]).collect(),
         ..text(None, ["", "", "", "1"], &[])
     };
-    let roots = [json!({"under": "/srv/a"}), json!({"under": {"param": "p"}}), json!({"file_name": {"in": ["a", "c"]}}), json!({"folder": "prompt"})];
+    let roots = [
+        json!({"under": "/srv/a"}),
+        json!({"under": {"param": "p"}}),
+        json!({"file_name": {"in": ["a", "c"]}}),
+        json!({"folder": "prompt"}),
+    ];
     let links = [
         json!({"links": "prompt"}),
         json!({"links": {"seen": "x"}}),
@@ -121,17 +126,8 @@ impl Topic {
         let kind = (allow, flows, done_when, select(&[Some(3), Some(100), None, None][..]), 0..2_usize);
         let task = (self.known(), maybe(0.8, self.known()), maybe(0.7, self.message()));
         (kind, select(journal_settings()), task, self.steps()).prop_map(
-            |((allow, flows, done_when, max_blocked, retries), journal, (param, fact, prompt), steps)| World {
-                allow,
-                flows,
-                done_when,
-                max_blocked,
-                retries,
-                journal,
-                param,
-                fact,
-                prompt,
-                steps,
+            |((allow, flows, done_when, max_blocked, retries), journal, (param, fact, prompt), steps)| {
+                World { allow, flows, done_when, max_blocked, retries, journal, param, fact, prompt, steps }
             },
         )
     }
@@ -175,22 +171,25 @@ impl Topic {
             extract_when,
             maybe(0.15, conditions),
         )
-            .prop_map(|(args, other_args, verify, max_calls, max_total, approve, extract_when, condition)| {
-                object([
-                    ("if", condition),
-                    ("args", Some(args)),
-                    ("other_args", other_args.then(|| json!("any"))),
-                    ("verify", verify),
-                    ("max_calls", max_calls),
-                    ("max_total", max_total),
-                    ("approve", approve),
-                    (
-                        "extract",
-                        extract_when.map(|_| json!({"word": {"path": "$.text", "pattern": "^[A-Za-z]+"}})),
-                    ),
-                    ("extract_when", extract_when.map(Value::from)),
-                ])
-            })
+            .prop_map(
+                |(args, other_args, verify, max_calls, max_total, approve, extract_when, condition)| {
+                    object([
+                        ("if", condition),
+                        ("args", Some(args)),
+                        ("other_args", other_args.then(|| json!("any"))),
+                        ("verify", verify),
+                        ("max_calls", max_calls),
+                        ("max_total", max_total),
+                        ("approve", approve),
+                        (
+                            "extract",
+                            extract_when
+                                .map(|_| json!({"word": {"path": "$.text", "pattern": "^[A-Za-z]+"}})),
+                        ),
+                        ("extract_when", extract_when.map(Value::from)),
+                    ])
+                },
+            )
     }
 
     fn argument_matcher(&self) -> impl Strategy<Value = Value> + use<> {
@@ -301,15 +300,16 @@ impl Topic {
             1 => self.result().prop_map(ToolBehavior::Fails),
             3 => select(vec![ToolBehavior::Rejects, ToolBehavior::HangsUp, ToolBehavior::Unreachable]),
         ];
-        (action, args, record, tool, maybe(0.4, answer()), prop::bool::weighted(0.01))
-            .prop_map(|(action, args, record, tool, approver, tool_changed)| CallStep {
+        (action, args, record, tool, maybe(0.4, answer()), prop::bool::weighted(0.01)).prop_map(
+            |(action, args, record, tool, approver, tool_changed)| CallStep {
                 action,
                 args,
                 record,
                 tool,
                 approver,
                 tool_changed,
-            })
+            },
+        )
     }
 
     fn argument(&self) -> impl Strategy<Value = Value> + use<> {
@@ -356,7 +356,10 @@ impl Topic {
 }
 
 fn answer() -> impl Strategy<Value = ApprovalAnswer> {
-    select(&[ApprovalAnswer::Approve, ApprovalAnswer::ApproveAndRemember(Remember::Task), ApprovalAnswer::Deny][..])
+    select(
+        &[ApprovalAnswer::Approve, ApprovalAnswer::ApproveAndRemember(Remember::Task), ApprovalAnswer::Deny]
+            [..],
+    )
 }
 
 /// The first two kinds of id share a budget, but name different records.

@@ -13,10 +13,9 @@ use url::Url;
 
 use self::operation::{FixedHeaders, Operation};
 use super::document::{self};
+use super::guess::{ToolDefinition, ToolGuess, ToolName};
 use super::variables::literal;
-use super::{
-    PolicyDraft, SourceOptions, StarterTool, is_one_of, items, members, risk, text, unique_name, yaml,
-};
+use super::{PolicyDraft, SourceOptions, StarterTool, is_one_of, items, members, text, unique_name, yaml};
 use crate::upstream::config::{PolicyFile, Secrets, http_url};
 
 const UPSTREAM: &str = "api";
@@ -62,7 +61,7 @@ pub(super) fn read(place: &str, options: &SourceOptions, draft: &mut PolicyDraft
 
 fn add_tool(operation: &Operation, headers: &FixedHeaders, draft: &mut PolicyDraft) -> Result<(), String> {
     let (request, schema, omitted) = operation.translate(headers)?;
-    let name = unique_name(&operation.name(), |name| draft.entries.contains_key(name));
+    let name = unique_name(&operation.name(), |name| draft.tools.iter().any(|tool| tool.name == name));
     let about = ["summary", "description"].iter().find_map(|key| text(operation.spec, key));
     let description = about.map_or_else(|| operation.request_line(), str::to_owned);
     let entry =
@@ -74,16 +73,16 @@ fn add_tool(operation: &Operation, headers: &FixedHeaders, draft: &mut PolicyDra
     PolicyFile::parse(&policy, Path::new(""), Secrets::Unneeded, &ToolLists::default())
         .map_err(|problems| problems.list.into_iter().map(|it| it.message).collect::<Vec<_>>().join("; "))?;
 
-    let withheld = match operation.method {
-        "get" => {
-            let fixed: Vec<_> = operation.path.split('/').filter(|segment| !segment.contains('{')).collect();
-            risk::of_name_and_schema(&format!("{name} {}", fixed.join(" ")), &schema)
-        }
-        method => Some(format!("a {} may change things", method.to_uppercase())),
-    };
+    let guess = ToolGuess::new(ToolDefinition {
+        name: ToolName::of_operation(&operation.name(), operation.method, operation.path),
+        description: about.unwrap_or_default(),
+        schema: &schema,
+        method: Some(operation.method),
+        annotations: None,
+    });
     draft.notes.extend(omitted.iter().map(|why| format!("of {}, {why}", operation.request_line())));
-    draft.entries.insert(name.clone(), entry);
-    draft.tools.push(StarterTool { name, description, schema, withheld });
+    let entry = entry.as_object().cloned().unwrap_or_default();
+    draft.tools.push(StarterTool { name, description, schema, entry, guess });
     Ok(())
 }
 

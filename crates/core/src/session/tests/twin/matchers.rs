@@ -109,8 +109,9 @@ impl Inputs {
         }
         let kind = matcher["as"].as_str().or(kind);
         let keys = matcher.as_object().unwrap().keys();
-        let (modifiers, tests): (Vec<_>, Vec<_>) =
-            keys.partition(|key| ["as", "optional", "key", "other_args", "said_in", "description"].contains(&key.as_str()));
+        let (modifiers, tests): (Vec<_>, Vec<_>) = keys.partition(|key| {
+            ["as", "optional", "key", "other_args", "said_in", "description"].contains(&key.as_str())
+        });
         let found = all(tests.iter().map(|key| note(key, self.check_key(key, matcher, value, kind))));
         modifiers
             .into_iter()
@@ -127,15 +128,22 @@ impl Inputs {
             "any" | "schema" | "under" | "cel" | "named_in" if !has_kind => Match::No,
             "any" => Match::Yes,
             "ask" => {
-                let spelling = kind.filter(|kind| *kind != "day").zip(text).and_then(|(kind, text)| meaning(kind, text));
+                let spelling =
+                    kind.filter(|kind| *kind != "day").zip(text).and_then(|(kind, text)| meaning(kind, text));
                 self.ask(self.place.borrow().clone(), spelling.map_or(value.clone(), Value::from))
             }
             "rule" if operand == "prompt_rule" => self.check(&json!("prompt"), value, kind),
             "rule" => self.check(&json!({"seen": "x", "description": ""}), value, kind),
-            "mentions" if matcher.get("said_in").is_some() => holds(self.trusted.iter().any(|it| it["text"].is_string())),
+            "mentions" if matcher.get("said_in").is_some() => {
+                holds(self.trusted.iter().any(|it| it["text"].is_string()))
+            }
             "mentions" => holds(!self.messages.is_empty()),
             "site" => {
-                let known = if operand == "prompt" { self.words().map(Value::from).collect() } else { self.seen(None) };
+                let known = if operand == "prompt" {
+                    self.words().map(Value::from).collect()
+                } else {
+                    self.seen(None)
+                };
                 let site = text.and_then(site_of);
                 holds(site.is_some() && known.iter().any(|it| it.as_str().and_then(site_of) == site))
             }

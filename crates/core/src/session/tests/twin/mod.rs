@@ -198,7 +198,12 @@ impl Twin {
             trusted: self.trusted.clone(),
             picked: self.picked.clone(),
             labels: self.labels.clone(),
-            remembered: self.remembered.iter().filter(|it| it.0 == call.action).map(|it| it.1.clone()).collect(),
+            remembered: self
+                .remembered
+                .iter()
+                .filter(|it| it.0 == call.action)
+                .map(|it| it.1.clone())
+                .collect(),
             place: Default::default(),
             doubts: Default::default(),
             checked: Default::default(),
@@ -232,7 +237,10 @@ impl Twin {
             Some(Err(reason)) => return Err(("approval", reason)),
             found => found == Some(Ok(true)),
         };
-        let must_ask = self.has_flow(call, "ask", inputs) || is_over || grant["approve"] == true || [permitted, verified].contains(&Match::Ask);
+        let must_ask = self.has_flow(call, "ask", inputs)
+            || is_over
+            || grant["approve"] == true
+            || [permitted, verified].contains(&Match::Ask);
         self.check_approval(call, must_ask, inputs.doubts.take()).map_err(|reason| ("approval", reason))?;
         Ok(grant.clone())
     }
@@ -259,7 +267,12 @@ impl Twin {
         Ok(inputs.bound(limit)?.is_none_or(|bound| total > (bound * 10.0).round()))
     }
 
-    fn check_approval(&mut self, call: &CallStep, must_ask: bool, doubts: Vec<Doubt>) -> Result<(), &'static str> {
+    fn check_approval(
+        &mut self,
+        call: &CallStep,
+        must_ask: bool,
+        doubts: Vec<Doubt>,
+    ) -> Result<(), &'static str> {
         let is_this_call =
             |it: &Asked| it.call.action == call.action && equal(&it.call.args, &call.args, None);
         if let Some(index) = self.requests.iter().position(|it| !it.is_over && is_this_call(it)) {
@@ -292,7 +305,8 @@ impl Twin {
         if request.decision.is_none() && can_run && self.now < request.expires_at {
             (request.decision, request.expires_at) = (Some(answer), self.now + APPROVALS_EXPIRE);
             if matches!(answer, ApprovalAnswer::ApproveAndRemember(_)) {
-                self.remembered.extend(request.doubts.iter().map(|doubt| (request.call.action, doubt.clone())));
+                self.remembered
+                    .extend(request.doubts.iter().map(|doubt| (request.call.action, doubt.clone())));
             }
         }
         !request.is_over && request.decision == Some(answer)
