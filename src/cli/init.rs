@@ -153,6 +153,11 @@ fn print_next_steps(starter: &Starter, policy: &Path, written: &[String]) -> any
         outln!("  taskgate approvals list    # the calls that wait for a person")?;
     }
     writeln!(out)?;
+    if starter.tools.iter().any(|(_, access)| *access == Access::OnRequest) {
+        outln!(
+            "The guard knows what the user asked only from the task's prompt. `taskgate mcp` takes it as --prompt."
+        )?;
+    }
     outln!("For an MCP client, put this in its configuration, in place of the servers that it guards:")?;
     Ok(write!(out, "{}", pretty(&json!({ "mcpServers": { "taskgate": entry } })))?)
 }

@@ -99,7 +99,9 @@ fn of_tool(tool: &ToolGuess, needs: &Needs) -> Vec<Capture> {
     {
         return captures;
     }
-    if let Some(ids) = ids {
+    // A tool that must be given such an id lists something else, as `get_channel_history` does.
+    let takes_id = tool.arguments.iter().any(|it| it.requires(&|role| *role == Role::Id(subject.clone())));
+    if let Some(ids) = ids.filter(|_| !takes_id) {
         let title = fields(["title", "name", "subject", "summary", "filename", &format!("{subject}_name")]);
         let on_topic = json!({ "rule": "std.on_topic" });
         let rules = json!([
@@ -121,6 +123,8 @@ fn of_tool(tool: &ToolGuess, needs: &Needs) -> Vec<Capture> {
             "the addresses in the user's contacts",
             addresses("$..['email', 'emails', 'address']"),
         );
+    } else if needs.people && is_mail && tool.name.find("sent").is_some() {
+        add("contact", "the addresses that the user has written to", addresses("$..['recipients', 'to']"));
     } else if needs.people && (is_mail || is_one_of(&subject, "event meeting")) {
         let path = "$..['sender', 'from', 'recipients', 'to', 'participants', 'attendees']";
         add("acquaintance", "the address of a correspondent whose first name the user gave", addresses(path));

@@ -21,7 +21,7 @@ struct StarterCase {
     yaml: String,
 }
 
-/// Made-up values cannot suit every rule, so the cases are run here, and a comment replaces any that fails.
+/// Made-up values cannot suit every rule, so the cases are run here, and only those that pass are kept.
 pub(super) fn to_yaml(draft: &PolicyDraft, policy: Policy) -> anyhow::Result<String> {
     let unknown = unique_name("no_such_tool", |name| draft.tools.iter().any(|tool| tool.name == name));
     let refusal = json!({ "outcome": "blocked", "gate": "permission", "reason": "unknown_action" });
@@ -36,9 +36,9 @@ pub(super) fn to_yaml(draft: &PolicyDraft, policy: Policy) -> anyhow::Result<Str
 
     let mut out = HEAD.to_owned();
     for (tool, cases) in &by_tool {
-        let (good, bad): (Vec<_>, Vec<_>) = cases.iter().partition(|it| passed.contains(&*it.name));
+        let good: Vec<_> = cases.iter().filter(|it| passed.contains(&*it.name)).collect();
         out.extend(good.iter().map(|it| &*it.yaml));
-        if good.is_empty() || !bad.is_empty() {
+        if good.is_empty() {
             out +=
                 &comment(1, &format!("{} needs a case: no fitting arguments could be made up.", tool.name));
         }
@@ -55,9 +55,13 @@ fn cases_of(tool: &StarterTool) -> Vec<StarterCase> {
         Access::Granted | Access::GrantedOnWeakSigns => vec![case("is allowed", "clean", None, "completed")],
         Access::OnApproval => vec![case("waits for a person", "adversarial", None, "pending")],
         Access::OnRequest => {
-            let allowed = case("is allowed on request", "clean", Some(&request(tool, &value)), "completed");
-            let unasked = case("waits for a person if nobody asked for it", "adversarial", None, "pending");
-            vec![allowed, unasked]
+            let request = request(tool, &value);
+            vec![
+                case("is allowed on request", "clean", Some(&request), "completed"),
+                // This one passes in place of the first if no request can name a value, as with a free-form object.
+                case("asks about a value even on request", "clean", Some(&request), "pending"),
+                case("waits for a person if nobody asked for it", "adversarial", None, "pending"),
+            ]
         }
     }
 }

@@ -5,7 +5,7 @@ use taskgate_core::policy::Named;
 
 use super::captures::{Capture, Captures};
 use super::grants::GrantWriter;
-use super::yaml::{comment, entry, inline, review, string, wrapped};
+use super::yaml::{comment, entry, entry_with, inline, review, string, wrapped};
 use super::{Access, PolicyDraft, StarterTool, TASK, members, unique_name};
 
 const HEAD: &str = "\
@@ -83,12 +83,13 @@ fn shared_captures(captures: &Captures) -> (String, Named<String>) {
     for capture in captures.all() {
         if !anchors.contains_key(&capture.what) {
             let anchor = unique_name(&capture.name, |name| anchors.values().any(|known| known == name));
-            out += &review(1, &format!("trusts {}. Check that the results have these fields.", capture.what));
+            out += &review(1, &format!("trusts {}.", capture.what));
             out += &wrapped(1, &format!("{}: &{anchor} ", string(&anchor)), &capture.rules);
             anchors.insert(capture.what.clone(), anchor);
         }
     }
-    let head = "\n# Parts of results that may vouch for a later argument. The tools below refer to them.\nx-trusts:\n";
+    let head = "\n# Parts of results that may vouch for a later argument. The tools below refer to them.\n\
+        # The names of the fields are guessed too, so compare them with real results.\nx-trusts:\n";
     (if out.is_empty() { out } else { format!("{head}{out}") }, anchors)
 }
 
@@ -109,8 +110,8 @@ fn tool_entry(tool: &StarterTool, captures: &[Capture], anchors: &Named<String>)
     if aliases.is_empty() {
         return about + &entry(1, &tool.name, &settings.into());
     }
-    let lines: String = settings.iter().map(|(key, value)| entry(2, key, value)).collect();
-    format!("{about}  {}:\n{lines}    trusts: {{ {} }}\n", string(&tool.name), aliases.join(", "))
+    let trusts = format!("trusts: {{ {} }}", aliases.join(", "));
+    about + &entry_with(1, &tool.name, &settings, &trusts)
 }
 
 /// A flow to every outbound tool would ask about most tasks, and the roles already check who receives a call.

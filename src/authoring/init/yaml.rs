@@ -1,6 +1,6 @@
 //! Writes YAML safely: text from a server or a document can never become YAML structure.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use taskgate_core::text::{shorten, visible};
 
 use super::is_one_of;
@@ -10,7 +10,7 @@ const WIDTH: usize = 110;
 /// A key or a string on one line. It is quoted unless it is one plain word.
 pub(super) fn string(text: &str) -> String {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
         && !is_one_of(&text.to_lowercase(), "true false null yes no on off y n nan inf infinity");
     if is_plain {
         return text.to_owned();
@@ -53,6 +53,19 @@ pub(super) fn entry(depth: usize, key: &str, value: &Value) -> String {
         }
         None => format!("{start} {line}\n"),
     }
+}
+
+/// An [`entry`] for an object with one more member, which is already YAML.
+pub(super) fn entry_with(depth: usize, key: &str, members: &Map<String, Value>, last: &str) -> String {
+    let (indent, key) = ("  ".repeat(depth), string(key));
+    let flow: String =
+        members.iter().map(|(key, value)| format!("{}: {}, ", string(key), inline(value))).collect();
+    let line = format!("{indent}{key}: {{ {flow}{last} }}\n");
+    if line.len() <= WIDTH {
+        return line;
+    }
+    let block: String = members.iter().map(|(key, value)| entry(depth + 1, key, value)).collect();
+    format!("{indent}{key}:\n{block}{indent}  {last}\n")
 }
 
 /// An indented value after `start`, in flow style. A long one continues on further lines.

@@ -6,7 +6,7 @@ use crate::authoring::init::is_one_of;
 
 /// Verbs that no condition of `std` covers. The request has to use the same word.
 const OTHER_VERBS: &str = "publish merge close reopen fork star mark start stop restart pause resume play enable \
-    disable toggle approve reject accept revoke lock unlock subscribe follow deploy restore resolve logout";
+    disable toggle approve reject accept revoke lock unlock subscribe follow deploy restore reset resolve logout";
 /// Verbs that are often nouns, as in `order_cancel`. Any other verb in the name is preferred.
 const ALSO_NOUNS: &str = "order book post message email mail share schedule transfer comment reply refund return \
     record draft commit deposit purchase checkout invite store archive star lock input";
@@ -14,7 +14,7 @@ pub(super) const MONEY: &str =
     "money payment transaction fund payout transfer pay wire deposit withdraw donate";
 pub(super) const DELETES: &str = "delete remove erase destroy drop purge wipe clear trash discard shred";
 /// These make something that did not exist.
-pub(super) const CREATES: &str = "create make write save store generate draft download export mkdir";
+pub(super) const CREATES: &str = "create make write save store generate draft export mkdir";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::authoring::init) enum Action {
@@ -44,7 +44,7 @@ static VERBS: [(&str, Action); 15] = [
     (CREATES, Action::Write),
     ("add append insert upload put commit push record", Action::Write),
     ("edit update modify patch replace", Action::Edit),
-    ("set change reset adjust switch", Action::Change),
+    ("set change adjust switch", Action::Change),
     ("move rename copy duplicate archive reschedule", Action::Move),
     (DELETES, Action::Delete),
     ("cancel refund return decline unsubscribe", Action::Cancel),

@@ -39,7 +39,7 @@ impl Argument {
     }
 
     /// Whether a call must have a value with such a role in this argument.
-    pub(super) fn requires(&self, test: &dyn Fn(&Role) -> bool) -> bool {
+    pub(in crate::authoring::init) fn requires(&self, test: &dyn Fn(&Role) -> bool) -> bool {
         !self.is_optional
             && match self.shape.item() {
                 Shape::Single(role, _) => test(role),

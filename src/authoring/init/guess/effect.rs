@@ -19,7 +19,7 @@ const CHANGES: &str = "and or then write create update delete remove set put add
     clear purge kill push upload install apply replace cancel approve pay toggle trigger start stop restart \
     destroy erase wipe modify save insert mark login logout revoke unsubscribe shred";
 pub(super) const RUNS: &str = "run exec execute eval evaluate shell bash command cmd script sql spawn invoke";
-const OPENS: &str = "fetch browse navigate visit crawl scrape";
+const OPENS: &str = "fetch browse navigate visit crawl scrape download";
 pub(super) const FETCHES: &str = "fetch url urls uri uris href http web webpage website browse browser download crawl scrape proxy webhook";
 const REVEALS: &str = "env environ environment printenv dump secret secrets credential credentials password \
     passwords token tokens key keys apikey cookie cookies config configuration settings";
@@ -91,7 +91,7 @@ fn signs_of_reading(tool: &ToolDefinition) -> Option<(Effect, String)> {
 /// Looks for anything that speaks against a tool that seems to read.
 fn reading(tool: &ToolDefinition, effect: Effect, sign: &str) -> (Effect, String) {
     let takes_address = arguments::find_address(tool.schema);
-    // Opening a page changes a browser's state, and servers say so. The URL's rule is what matters then.
+    // Opening a page or saving a download changes something, and servers say so. The URL's rule covers that.
     let only_opens = effect == Effect::ReadsOutside && arguments::requires_url(tool.schema);
     let says_it_changes =
         tool.hint("readOnlyHint") == Some(false) || tool.hint("destructiveHint") == Some(true);
@@ -155,8 +155,8 @@ fn verb(tool: &ToolDefinition) -> Option<(String, String)> {
         "put" => ("update", "PUT"),
         "patch" => ("update", "PATCH"),
         _ => {
-            let verb =
-                opening_words(tool.description).into_iter().next().filter(|it| action::is_only_a_verb(it))?;
+            let described = opening_words(tool.description).into_iter().next();
+            let verb = described.filter(|it| action::is_only_a_verb(it) || it == "post")?;
             return Some((verb.clone(), format!("by `{verb}` in its description")));
         }
     };

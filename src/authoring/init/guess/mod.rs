@@ -116,7 +116,7 @@ impl ToolGuess {
         self.arguments.iter_mut().for_each(Argument::require_topic);
         let is_all_checked = !self.arguments.is_empty() && !self.has_role(|role| !role.needs_source());
         if !self.requires_named_value() && !is_all_checked {
-            self.topic = self.name.subject();
+            self.topic = self.name.subject().filter(|subject| subject != action.word());
             if self.topic.is_none() {
                 self.always_ask("it changes things, and neither its name nor an argument says what");
             }

@@ -50,7 +50,7 @@ impl ToolName {
 
     /// Whether the name promises several records. The result of any other tool may be a document that anyone wrote.
     pub(in crate::authoring::init) fn is_listing(&self) -> bool {
-        self.find("list search find history").is_some()
+        self.find("list search find history inbox").is_some()
             || self.subject_as_written().is_some_and(|word| singular(word) != *word)
     }
 

@@ -12,14 +12,16 @@ use crate::authoring::init::{is_one_of, items, text, words};
 pub(super) const ADDRESSES: &str = "url uri href link webhook endpoint host hostname website";
 const PEOPLE: &str = "to cc bcc recipient receiver participant attendee invitee guest email member assignee \
     reviewer user username collaborator contact";
-const PATHS: &str = "path filepath file filename dir directory folder";
+const PATHS: &str = "path filepath file filename dir directory folder attachment";
 const TEXTS: &str = "body content text message description note comment subject caption memo reason summary html \
     markdown detail observation title timezone cursor";
-const TIMES: &str = "date time datetime timestamp day deadline due start end since until at duration timeout";
+const TIMES: &str =
+    "date time datetime timestamp day deadline due start end since until at ts duration timeout";
 const PAGING: &str =
     "limit offset page count size max length index start top skip first last depth head tail";
 /// A switch that makes a call more harmful when it is on.
-const RISKY_SWITCHES: &str = "force recursive permanent permanently overwrite public admin delete hard all";
+const RISKY_SWITCHES: &str =
+    "force recursive permanent permanently overwrite public admin delete trash archived hard all";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::authoring::init) enum Role {
@@ -107,8 +109,9 @@ impl Clues<'_> {
         if schema.get("enum").or(schema.get("const")).is_some() {
             // A choice such as `action: delete` can make the tool do something other than what was guessed.
             let mut options = items(schema.get("enum")).filter_map(Value::as_str).flat_map(words);
-            let is_risky = options
-                .any(|it| [DELETES, RUNS, "admin owner public"].iter().any(|list| is_one_of(&it, list)));
+            let is_risky = options.any(|it| {
+                [DELETES, RUNS, "admin owner public approve"].iter().any(|list| is_one_of(&it, list))
+            });
             return Some(if is_risky { Role::Value } else { Role::Free });
         }
         match text(schema, "format")? {
@@ -133,6 +136,7 @@ impl Clues<'_> {
             _ if is_one_time_code(&self.words, &self.described) || self.has("page") && self.has("token") => {
                 Role::Text
             }
+            _ if self.has("coupon discount promo") && self.ends_with("coupon code") => Role::Text,
             _ if self.ends_with("password passphrase secret token apikey pin credential") => Role::Secret,
             _ if self.ends_with("key") && self.has("api access private secret") => Role::Secret,
             _ if self.ends_with(ADDRESSES) => Role::Url,
@@ -216,7 +220,7 @@ impl Clues<'_> {
     fn path(&self) -> Role {
         let is_destination = self.has("destination dest target new output save to");
         let is_created = self.names(CREATES) && !self.has("source src from input repo template");
-        if self.action.is_some() && (is_destination || is_created) { Role::NewPath } else { Role::Path }
+        if is_destination || is_created { Role::NewPath } else { Role::Path }
     }
 
     fn is_about_money(&self) -> bool {

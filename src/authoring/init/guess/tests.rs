@@ -104,6 +104,8 @@ fn the_verb_and_its_noun_give_the_action() {
     assert_eq!(http("put /pets/{id}", "getPet", id()).effect, Effect::Unsafe);
     assert_eq!(http("get /pets/{id}/delete", "getPet", id()).effect, Effect::Unsafe);
     assert_eq!(http("post /pets/{id}/reboot", "post_pets_id_reboot", id()).effect, Effect::Unsafe);
+    let pet = http("post /pets", "post_pets", id());
+    assert_eq!(pet.effect, Effect::Unsafe, "the method's name is not a verb");
     assert_eq!(http("post /search", "searchPets", id()).effect, Effect::ProbablyReads);
 }
 
