@@ -106,7 +106,8 @@ fn of_tool(tool: &ToolGuess, needs: &Needs) -> Vec<Capture> {
         let on_topic = json!({ "rule": "std.on_topic" });
         let rules = json!([
             { "each": RECORDS, "when": { title: on_topic }, "value": ids },
-            { "each": RECORDS, "when_key": on_topic, "value": ids },
+            // Some tools file their records under their titles. Deeper down, a key is more likely a field's name.
+            { "each": "$.*", "when_key": on_topic, "value": ids },
         ]);
         add(&id_name(&subject), &format!("the id of each {subject} whose title fits the request"), rules);
     }
