@@ -1,7 +1,7 @@
 //! The kinds of change that a tool can make, and the verbs that stand for them.
 
-use super::ToolDefinition;
-use super::name::opening_words;
+use super::vocabulary::opening_words;
+use super::{ToolDefinition, schema};
 use crate::authoring::init::is_one_of;
 
 /// Verbs that no condition of `std` covers. The request has to use the same word.
@@ -75,7 +75,7 @@ impl Action {
         let names = |list| tool.name.find(list).is_some();
         let subject = tool.name.subject().unwrap_or_default();
         let describes = |list| opening_words(tool.description).iter().any(|word| is_one_of(word, list));
-        let takes = |list| super::arguments::has_word(tool.schema, list);
+        let takes = |list| schema::has_word(tool.schema, list);
         match action {
             Self::Send | Self::Write | Self::Schedule if is_one_of(&subject, MONEY) => Self::Pay,
             Self::Write if verb == "add" && names("user member participant attendee guest collaborator") => {
@@ -94,7 +94,7 @@ impl Action {
             {
                 other
             }
-            Self::Confirm if !super::arguments::is_only_a_code(tool.schema) => other,
+            Self::Confirm if !schema::is_only_a_code(tool.schema) => other,
             _ => action.clone(),
         }
     }

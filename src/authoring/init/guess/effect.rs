@@ -3,24 +3,17 @@
 //! Any one sign of risk is enough to tighten a guess. An annotation or a description loosens it only if the name agrees.
 
 use super::action::{self, Action, DELETES};
-use super::name::opening_words;
-use super::{ToolDefinition, arguments};
+use super::vocabulary::{FETCHES, READS, READS_IF_CONFIRMED, RUNS, opening_words};
+use super::{ToolDefinition, schema};
 use crate::authoring::init::is_one_of;
 
-pub(super) const READS: &str =
-    "get list read search find describe show view count lookup stat status diff retrieve";
-/// These count as reading only with a second sign, since `check_in` and `log_event` change things.
-pub(super) const READS_IF_CONFIRMED: &str =
-    "log check query calculate compute convert total tree info information history summary details snapshot";
 /// Verbs with which the description of a reading tool starts, besides [`READS`].
 const DESCRIBES_READING: &str = "return fetch query check calculate compute convert display look";
 /// In a name that starts like a reading one, these suggest that it does more.
 const CHANGES: &str = "and or then write create update delete remove set put add edit move rename send drop reset \
     clear purge kill push upload install apply replace cancel approve pay toggle trigger start stop restart \
     destroy erase wipe modify save insert mark login logout revoke unsubscribe shred";
-pub(super) const RUNS: &str = "run exec execute eval evaluate shell bash command cmd script sql spawn invoke";
 const OPENS: &str = "fetch browse navigate visit crawl scrape download";
-pub(super) const FETCHES: &str = "fetch url urls uri uris href http web webpage website browse browser download crawl scrape proxy webhook";
 const REVEALS: &str = "env environ environment printenv dump secret secrets credential credentials password \
     passwords token tokens key keys apikey cookie cookies config configuration settings";
 
@@ -42,7 +35,7 @@ pub(super) fn guess(tool: &ToolDefinition) -> (Effect, String) {
     if let Some(word) = tool.name.find_warning(RUNS) {
         return (Effect::Unsafe, format!("it may run things, by `{word}` in its name"));
     }
-    if let Some(name) = arguments::find_code(tool.schema) {
+    if let Some(name) = schema::find_code(tool.schema) {
         return (Effect::Unsafe, format!("its argument `{name}` may be something to run"));
     }
     let (effect, why) = match signs_of_reading(tool) {
@@ -51,7 +44,7 @@ pub(super) fn guess(tool: &ToolDefinition) -> (Effect, String) {
     };
     // A tool that is given a secret stores it, and the rule for that argument covers it.
     let sets_secret =
-        matches!(effect, Effect::Acts(_)) && arguments::has_word(tool.schema, "password passphrase");
+        matches!(effect, Effect::Acts(_)) && schema::has_word(tool.schema, "password passphrase");
     match tool.name.find_warning(REVEALS).filter(|_| !sets_secret) {
         Some(word) => (Effect::Unsafe, format!("it may handle secrets or settings, by `{word}` in its name")),
         None => (effect, why),
@@ -90,9 +83,9 @@ fn signs_of_reading(tool: &ToolDefinition) -> Option<(Effect, String)> {
 
 /// Looks for anything that speaks against a tool that seems to read.
 fn reading(tool: &ToolDefinition, effect: Effect, sign: &str) -> (Effect, String) {
-    let takes_address = arguments::find_address(tool.schema);
+    let takes_address = schema::find_address(tool.schema);
     // Opening a page or saving a download changes something, and servers say so. The URL's rule covers that.
-    let only_opens = effect == Effect::ReadsOutside && arguments::requires_url(tool.schema);
+    let only_opens = effect == Effect::ReadsOutside && schema::requires_url(tool.schema);
     let says_it_changes =
         tool.hint("readOnlyHint") == Some(false) || tool.hint("destructiveHint") == Some(true);
     if says_it_changes && !only_opens {
@@ -125,7 +118,7 @@ fn acting(tool: &ToolDefinition) -> (Effect, String) {
     {
         return (Effect::Unsafe, format!("it may do more than `{verb}`"));
     }
-    if arguments::is_composed(tool.schema) {
+    if schema::is_composed(tool.schema) {
         return (
             Effect::Unsafe,
             "it changes things, and its schema does not simply list its arguments".into(),

@@ -5,16 +5,19 @@ mod arguments;
 mod effect;
 mod name;
 mod role;
+mod schema;
 #[cfg(test)]
 mod tests;
+mod vocabulary;
 
 use serde_json::Value;
 
 pub(super) use self::action::Action;
-pub(super) use self::arguments::{Argument, Shape, is_composed};
+pub(super) use self::arguments::{Argument, Shape};
 pub(super) use self::effect::Effect;
 pub(super) use self::name::ToolName;
 pub(super) use self::role::{Evidence, Role};
+pub(super) use self::schema::is_composed;
 
 /// Kinds of record that people other than the user commonly write.
 const WRITTEN_BY_OTHERS: &str = "email mail inbox message chat channel thread conversation comment review issue \

@@ -1,7 +1,7 @@
 //! The words in a tool's name.
 
 use super::action::is_verb;
-use super::effect::{READS, READS_IF_CONFIRMED};
+use super::vocabulary::{READS, READS_IF_CONFIRMED, singular};
 use crate::authoring::init::{is_one_of, words};
 
 const PREPOSITIONS: &str = "to from by for in on of with at through via into";
@@ -62,22 +62,4 @@ impl ToolName {
         let verb = super::action::verb_in(&self.words).filter(|_| !reads);
         before_preposition.filter(is_noun).filter(|word| Some(*word) != verb).last()
     }
-}
-
-/// Removes the ending of a plural, which is also that of a verb such as "sends".
-pub(super) fn singular(word: &str) -> String {
-    let ends_with = |endings: &str| endings.split(' ').any(|ending| word.ends_with(ending));
-    match (word.strip_suffix("ies"), word.strip_suffix("es"), word.strip_suffix('s')) {
-        (Some(stem), ..) if stem.len() > 1 => format!("{stem}y"),
-        (_, Some(stem), _) if ends_with("sses ches shes xes") => stem.to_owned(),
-        (.., Some(stem)) if stem.len() > 1 && !ends_with("ss us sis news alias") => stem.to_owned(),
-        _ => word.to_owned(),
-    }
-}
-
-/// The first words of a description, in the singular. Later words too often speak of something else.
-pub(super) fn opening_words(description: &str) -> Vec<String> {
-    let sentence = description.trim_start().split('\n').next().and_then(|line| line.split(". ").next());
-    let start: String = sentence.unwrap_or_default().chars().take(200).collect();
-    words(&start.to_lowercase()).iter().take(8).map(|word| singular(word)).collect()
 }

@@ -3,13 +3,11 @@
 use serde_json::Value;
 
 use super::action::{CREATES, DELETES, MONEY};
-use super::arguments::{has_only_types, is_one_time_code};
-use super::effect::RUNS;
-use super::name::{opening_words, singular};
+use super::schema::{has_only_types, is_one_time_code};
+use super::vocabulary::{ADDRESSES, RUNS, opening_words, singular};
 use super::{Action, Effect, ToolDefinition};
 use crate::authoring::init::{is_one_of, items, text, words};
 
-pub(super) const ADDRESSES: &str = "url uri href link webhook endpoint host hostname website";
 const PEOPLE: &str = "to cc bcc recipient receiver participant attendee invitee guest email member assignee \
     reviewer user username collaborator contact";
 const PATHS: &str = "path filepath file filename dir directory folder attachment";
