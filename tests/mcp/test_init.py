@@ -38,7 +38,10 @@ def test_a_file_is_not_written_unless_the_user_asks(rig: Rig, taskgate: Taskgate
     assert "s3cret" not in printed + "".join(it.read_text() for it in rig.folder.glob("taskgate.*"))
     taskgate("test", "taskgate.yaml", "--strict")
     guard = door(rig, printed, FS_KEY="s3cret")
-    steps = Step("write_file", {"path": str(note), "content": "new"}), Step("read_text_file", {"path": str(note)})
+    steps = (
+        Step("write_file", {"path": str(note), "content": "new"}),
+        Step("read_text_file", {"path": str(note)}),
+    )
     written, read = drive("python-legacy", guard, *steps).replies
     assert written.outcome == "is_error" and "approval_required" in written.text
     assert (read.outcome, read.text) == ("ok", "kept")
