@@ -60,7 +60,11 @@ fn a_rule_that_could_not_work_as_it_reads_stops_the_load() {
             "the rule `a` uses itself: `a`, `b`, `a`",
         ),
         ("", "rules: { known: prompt, unused: { rule: knwon } }", "no rule named `knwon`; try `known`"),
-        ("", &format!("rules: {{ {doubling} r30: any }}"), "with its named rules written out"),
+        (
+            "",
+            &format!("rules: {{ {doubling} r30: {{ all_of: {:?} }} }}", ["any"; 500]),
+            "with its named rules written out",
+        ),
         ("labels: [private]", "flows: [{ after: privat, to: send, then: ask }]", "try `private`"),
         (
             "labels: [private]",
