@@ -117,6 +117,10 @@ def matcher_calls(n: int) -> list[Case]:
     fields = {"fields": {"id": {"at_least": 0}, "to": EMAIL}}
     schema = {"type": "array", "uniqueItems": True, "items": {"type": "string", "pattern": "^[a-z0-9]+@"}}
     roots = [f"/srv/folder{it}" for it in numbers]
+    files, hosts = [f"{it}/file" for it in roots], [f"www.site{it}.com" for it in numbers]
+    pages = [f"https://{it}/page" for it in hosts]
+    words = ["Zo" + "".join("bcdfghjklm"[int(digit)] for digit in f"{it:06}") for it in numbers]
+    request = "Meet " + " and ".join(words)
     return [
         Case("any", "any", people),
         Case("is", {"is": people}, people),
@@ -125,7 +129,15 @@ def matcher_calls(n: int) -> list[Case]:
         Case("fact", {"each": {"fact": "list", **EMAIL}}, people, fact=people),
         Case("at_least, at_most", {"each": {"at_least": 0, "at_most": n}}, numbers),
         Case("schema", {"schema": schema}, people),
-        Case("under", {"each": {"under": {"param": "list"}}}, [f"{it}/file" for it in roots], param=roots),
+        Case("under", {"each": {"under": {"param": "list"}}}, files, param=roots),
+        Case("folder", {"each": {"folder": {"param": "list"}}}, files, param=roots),
+        Case("file_name", {"each": {"file_name": {"param": "list"}}}, words, param=words),
+        Case("host", {"each": {"host": hosts}}, pages),
+        Case("site", {"each": {"site": "prompt"}}, pages, " ".join(pages)),
+        Case("named_in", {"each": {"named_in": "prompt"}}, words, request),
+        Case("shares_word", {"each": {"shares_word": "prompt"}}, words, request),
+        Case("words_from", {"words_from": "prompt"}, request, request),
+        Case("mentions", {"each": {"mentions": ["absent", words[-1]]}}, numbers, request),
         Case("each, fields", {"each": fields}, records(47 * n)),
         Case("any_of", {"each": {"any_of": [{"is": 0}, URL, {"param": "list"}]}}, people, param=people),
         Case("all_of", {"each": {"all_of": [EMAIL, {"param": "list"}]}}, people, param=people),

@@ -32,7 +32,6 @@ mod state;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 pub mod text;
-mod top_level_domains;
 mod values;
 mod verdict;
 pub mod vpp;

@@ -59,7 +59,13 @@ pub fn site_of(text: &str) -> Option<String> {
 
 fn registrable_domain(host: &str) -> Option<String> {
     let is_address = host.parse::<Ipv4Addr>().is_ok();
-    psl2::lookup(host).filter(|_| !is_address)?.registrable_domain().map(str::to_owned)
+    psl::domain_str(host).filter(|_| !is_address).map(str::to_owned)
+}
+
+/// Whether this lowercase label is a top-level domain.
+pub fn is_top_level_domain(label: &str) -> bool {
+    // The list has only the second-level names of South Africa.
+    label == "za" || psl::suffix(format!("a.{label}").as_bytes()).is_some_and(|suffix| suffix.is_known())
 }
 
 /// Whether anyone can get an address at this registrable domain.
@@ -83,6 +89,7 @@ mod tests {
             ("Bob@mail.example.com", "example.com"),
             ("https://alice.github.io/", "alice.github.io"),
             ("https://a.alice.blogspot.com", "alice.blogspot.com"),
+            ("https://a.shop.xn--55qx5d.cn", "shop.xn--55qx5d.cn"),
             ("https://gmail.com", "gmail.com"),
             ("http://wiki.acme.internal", "acme.internal"),
             ("http://10.0.0.1/", "10.0.0.1"),

@@ -7,6 +7,7 @@ use super::edges::can_start;
 use super::links::links;
 use super::spellings::{link_forms, visit_numbers, visit_spellings};
 use crate::values::TextType;
+use crate::values::sites::is_top_level_domain;
 use crate::work::{WorkBudget, WorkResult};
 
 /// Top-level domains that are better known as the endings of files. Anyone could register `notes.md`.
@@ -74,8 +75,7 @@ fn is_meant_as_link(text: &str, link: &str) -> bool {
     let starts_sentence = ending.starts_with(char::is_uppercase) && ending.contains(char::is_lowercase);
     let lower = host.to_ascii_lowercase();
     let ending = lower.rsplit('.').next().unwrap_or(&lower);
-    let is_file =
-        FILE_ENDINGS.contains(&ending) || !(crate::top_level_domains::contains(ending) || is_private(ending));
+    let is_file = FILE_ENDINGS.contains(&ending) || !(is_top_level_domain(ending) || is_private(ending));
     can_start(text, at) && !starts_sentence && (lower.starts_with("www.") || !is_file)
 }
 

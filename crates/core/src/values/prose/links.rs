@@ -7,6 +7,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::pattern;
 use super::stand_ins::{DOT_CHARACTERS, LABEL_CLASS, with_stand_ins};
+use crate::values::sites::is_top_level_domain;
 use crate::work::{Price, WorkBudget, WorkResult};
 
 /// One pass of a pattern over a text.
@@ -144,5 +145,5 @@ pub(super) fn is_host(host: &str) -> bool {
 }
 
 fn is_top_level(label: &str) -> bool {
-    PRIVATE.contains(&label) || label.starts_with("xn--") || crate::top_level_domains::contains(label)
+    PRIVATE.contains(&label) || label.starts_with("xn--") || is_top_level_domain(label)
 }
