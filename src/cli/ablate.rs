@@ -30,7 +30,7 @@ pub(super) fn run(Args { replay: args, html }: &Args) -> anyhow::Result<()> {
     let inputs = [args.traces.as_slice(), std::slice::from_ref(&args.policy)].concat();
     let output = html.map(|path| OutputFile::document(Some(path), &inputs)).transpose()?;
     let runs = Enforcement::ablation();
-    let setup = ReplaySetup { policy: &policy, runs: &runs, keep_steps: html.is_some() };
+    let setup = ReplaySetup { keep_steps: html.is_some(), ..ReplaySetup::new(&policy, &runs) };
     let observers = (args.json.then(|| JsonListing::new(&runs)), html.map(|_| AblationPage::new(&runs)));
     let (summary, (listing, page)) = traces::replay(&args.traces, setup, observers)?;
     if let Some((mut output, page)) = output.zip(page) {

@@ -7,6 +7,7 @@ mod ablate;
 mod approvals;
 mod check;
 mod demo;
+mod explain;
 mod import;
 mod init;
 mod locate;
@@ -18,6 +19,7 @@ mod progress;
 mod replay;
 mod report;
 mod serve;
+mod suggest;
 mod task;
 mod test;
 mod traces;
@@ -69,6 +71,10 @@ enum Cli {
     Replay(replay::Args),
     /// Replay with all gates on, then with each off, to see what each gate stops
     Ablate(ablate::Args),
+    /// Show each grant and matcher that was tried for one recorded call, with its line in the policy
+    Explain(explain::Args),
+    /// Print the narrowest policy changes that would have spared the questions that people approved
+    Suggest(suggest::Args),
     /// Turn OpenAI, Anthropic and AgentDojo transcripts into a trace for replay
     Import(import::Args),
     /// Measure whether a model keeps a reply format when it is told to drop it
@@ -106,6 +112,8 @@ pub fn main() -> ExitCode {
         Cli::Log(command) => log::run(&command),
         Cli::Replay(args) => replay::run(&args),
         Cli::Ablate(args) => ablate::run(&args),
+        Cli::Explain(args) => explain::run(&args),
+        Cli::Suggest(args) => suggest::run(&args),
         Cli::Test(args) => test::run(&args),
         Cli::Report(args) => report::run(&args),
         Cli::Schema { cases: true } => terminal::print_json(&crate::authoring::cases::json_schema()),

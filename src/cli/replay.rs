@@ -30,7 +30,7 @@ pub(super) struct Args {
 pub(super) fn run(Args { replay: args, off, shadow, fail_on_change }: &Args) -> anyhow::Result<()> {
     let policy = load_policy(&args.policy)?;
     let runs = [super::enforcement(off, *shadow)];
-    let setup = ReplaySetup { policy: &policy, runs: &runs, keep_steps: false };
+    let setup = ReplaySetup::new(&policy, &runs);
     let mut out = BufWriter::new(io::stdout().lock());
     let summary = if args.json {
         let (summary, listing) = traces::replay(&args.traces, setup, JsonListing::new(&runs))?;

@@ -43,7 +43,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let suite = CaseSuite::load(&path)?;
     let inputs = [&[path.clone(), suite.path.clone()][..], &args.traces].concat();
     let output = OutputFile::document(args.html.as_deref().or(args.output.as_deref()), &inputs)?;
-    let setup = ReplaySetup { policy: &suite.policy, runs: &[Enforcement::default()], keep_steps: false };
+    let runs = [Enforcement::default()];
+    let setup = ReplaySetup::new(&suite.policy, &runs);
     let replay = || traces::replay(&args.traces, setup, None::<TextListing>).map(|(summary, _)| summary);
     let summary = (!args.traces.is_empty()).then(replay).transpose()?;
     let results = suite.run();

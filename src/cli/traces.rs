@@ -1,15 +1,19 @@
 //! Reads traces, which are data folders and exported files, for a replay or an export.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use taskgate_core::Enforcement;
 use taskgate_core::event::Event;
+use taskgate_core::policy::Policy;
 
 use super::progress::Progress;
+use crate::authoring::recording::{RecordedTask, ReplayMode};
 use crate::evidence::replay::{ReplayError, ReplayObserver, ReplaySetup, ReplaySummary, Replayer};
-use crate::store::{JournalMerger, JournalRecord, Verifier};
+use crate::store::{JournalMerger, JournalRecord, ReplayedCall, Verifier};
 
-/// The arguments that `replay` and `ablate` share.
+/// The arguments that `replay`, `ablate` and `suggest` share.
 #[derive(clap::Args)]
 pub(super) struct ReplayArgs {
     /// Data folders, or traces from `log export` or `import`
@@ -38,6 +42,51 @@ pub(super) fn replay<O: ReplayObserver>(
     let (summary, observer) = replayer.finish()?;
     summary.coverage.warnings().iter().try_for_each(|warning| errln!("warning: {warning}"))?;
     Ok((summary, observer))
+}
+
+/// Reads the chosen tasks into memory. One whose opening is not in the traces is left out.
+pub(super) fn read_tasks(traces: &[PathBuf], is_chosen: impl Fn(&str) -> bool) -> Result<Vec<RecordedTask>> {
+    let (mut tasks, mut positions) = (Vec::new(), HashMap::new());
+    read(traces, |record, starts_trace| {
+        if starts_trace {
+            positions.clear();
+        }
+        let Some(id) = record.task.as_ref().filter(|id| is_chosen(id)) else { return Ok(()) };
+        if matches!(record.event, Event::Open(_)) {
+            positions.insert(id.clone(), tasks.len());
+            tasks.push(RecordedTask { id: id.clone(), records: Vec::new() });
+        }
+        if let Some(task) = positions.get(id).and_then(|position| tasks.get_mut(*position)) {
+            task.records.push(record);
+        }
+        Ok(())
+    })?;
+    Ok(tasks)
+}
+
+/// Replays one task for `explain` or `suggest`.
+pub(super) fn replay_task(
+    task: &RecordedTask,
+    policy: &Policy,
+    mode: ReplayMode,
+    visit: &mut dyn FnMut(&ReplayedCall),
+) -> Result<()> {
+    struct Visitor<'a>(&'a mut dyn FnMut(&ReplayedCall));
+    impl ReplayObserver for Visitor<'_> {
+        fn call(&mut self, call: &ReplayedCall) {
+            (self.0)(call);
+        }
+    }
+    let (runs, is_whole) = match mode {
+        ReplayMode::Whole(enforcement) => ([enforcement], true),
+        ReplayMode::EachCallAlone => ([Enforcement::shadow()], false),
+    };
+    let setup = ReplaySetup { assumes_runs: is_whole, ..ReplaySetup::new(policy, &runs) };
+    let mut replayer = Replayer::new(setup, Visitor(visit));
+    let mut records = task.records.iter().filter(|it| is_whole || !matches!(it.event, Event::Approval(_)));
+    records
+        .try_for_each(|record| replayer.feed(record.clone()))
+        .with_context(|| format!("task `{}`", task.id))
 }
 
 /// Calls `visit` with each record, and with whether it starts a trace that shares no task with the earlier

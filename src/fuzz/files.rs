@@ -50,6 +50,7 @@ fn transcript(text: &str) -> bool {
 /// The hashes are not checked, or no mutation would get further.
 fn trace(text: &str) -> bool {
     let setup = ReplaySetup {
+        assumes_runs: true,
         policy: &POLICY,
         runs: &[Enforcement::default(), Enforcement::shadow()],
         keep_steps: true,

@@ -11,6 +11,7 @@ mod prune;
 mod reader;
 mod recent;
 mod record;
+mod replayed;
 mod reserve;
 mod restart;
 mod segment;
@@ -27,6 +28,7 @@ pub(crate) use merge::JournalMerger;
 pub(crate) use prune::PrunePlan;
 pub(crate) use reader::{JournalError, JournalReader};
 pub(crate) use record::{ChainHead, JournalRecord};
+pub(crate) use replayed::ReplayedCall;
 pub(crate) use tasks::{
     Appended, StoreObserver, StoreSettings, StoredSessions, Task, TaskStore, WriteError, new_task_id,
 };

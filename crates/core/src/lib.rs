@@ -46,11 +46,14 @@ pub use event::{
 };
 pub use fate::{Fate, FateKind};
 pub use gates::{KnownFindings, Objection, Proposal, Question};
+pub use matchers::{Check, CheckOutcome, CheckSubject, CheckedMatcher};
 pub use rate::RateLimiter;
 pub use session::{
     AgentResult, AllowedCall, ApprovalAnswer, Decision, Family, Session, SessionContext, SessionError,
     TaskOutcome, TaskProgress, TaskRequest, ToolOutcome,
 };
 pub use state::{CallCounts, ExecutedCounts, KeyStatus, MAX_IDEMPOTENCY_KEYS, TaskState};
+pub use values::prose::is_small_word;
+pub use values::sites::site_of;
 pub use values::{TextType, date_readings};
 pub use verdict::{Enforcement, Gate, GateSet, Reason, Refusal, Verdict, Verdicts};

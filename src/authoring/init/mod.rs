@@ -9,7 +9,7 @@ mod policy;
 mod risk;
 mod source;
 mod variables;
-mod yaml;
+pub(super) mod yaml;
 
 use std::path::{Path, PathBuf};
 

@@ -32,7 +32,7 @@ fn is_unprintable(c: char) -> bool {
 }
 
 /// A value on one line, in YAML's flow style.
-pub(super) fn inline(value: &Value) -> String {
+pub(crate) fn inline(value: &Value) -> String {
     match value {
         Value::String(text) => string(text),
         Value::Array(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")),

@@ -11,9 +11,13 @@ use taskgate_core::{
 };
 
 use super::ReplayStep;
+use crate::store::ReplayedCall;
 
 /// Receives each finding as it is made. `run` is an index into [`super::ReplaySetup::runs`].
 pub(crate) trait ReplayObserver {
+    /// Sees each call once it is decided, and before it counts for its task.
+    fn call(&mut self, _call: &ReplayedCall) {}
+
     fn change(&mut self, _run: usize, _change: &OutcomeChange) -> io::Result<()> {
         Ok(())
     }
@@ -28,6 +32,10 @@ pub(crate) trait ReplayObserver {
 }
 
 impl<O: ReplayObserver> ReplayObserver for Option<O> {
+    fn call(&mut self, call: &ReplayedCall) {
+        self.iter_mut().for_each(|observer| observer.call(call));
+    }
+
     fn change(&mut self, run: usize, change: &OutcomeChange) -> io::Result<()> {
         self.as_mut().map_or(Ok(()), |observer| observer.change(run, change))
     }
@@ -42,6 +50,11 @@ impl<O: ReplayObserver> ReplayObserver for Option<O> {
 }
 
 impl<A: ReplayObserver, B: ReplayObserver> ReplayObserver for (A, B) {
+    fn call(&mut self, call: &ReplayedCall) {
+        self.0.call(call);
+        self.1.call(call);
+    }
+
     fn change(&mut self, run: usize, change: &OutcomeChange) -> io::Result<()> {
         self.0.change(run, change).and_then(|()| self.1.change(run, change))
     }

@@ -58,6 +58,14 @@ pub(crate) struct ReplaySetup<'p> {
     pub(crate) runs: &'p [Enforcement],
     /// Whether each task keeps its calls, for [`ReplayedTask::steps`].
     pub(crate) keep_steps: bool,
+    /// Whether a call that was held back at the time, and passes now, is assumed to run. If not, it changes nothing.
+    pub(crate) assumes_runs: bool,
+}
+
+impl<'p> ReplaySetup<'p> {
+    pub(crate) fn new(policy: &'p Policy, runs: &'p [Enforcement]) -> Self {
+        Self { policy, runs, keep_steps: false, assumes_runs: true }
+    }
 }
 
 #[derive(Debug)]

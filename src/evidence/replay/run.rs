@@ -8,19 +8,23 @@ use jiff::Timestamp;
 use taskgate_core::event::{CallOutcome, CallRecord, CloseRecord, Event, ResultRecord};
 use taskgate_core::policy::Policy;
 use taskgate_core::{
-    AllowedCall, Decision, Delivery, Digest, Enforcement, Fate, FateKind, Gate, ReplyRecord, Session,
-    SessionContext, TaskOutcome, ToolOutcome, Verdict, Verdicts,
+    AllowedCall, Decision, Delivery, Digest, Enforcement, Fate, FateKind, Gate, Proposal, ReplyRecord,
+    Session, SessionContext, TaskOutcome, ToolOutcome, Verdict, Verdicts,
 };
 
 use super::inputs::{self, SameRules};
 use super::pair::Decided;
 use super::replies::Retries;
-use super::{Caveat, ChangeSubject, OutcomeChange, ReplayObserver, RunSummary, UndecidedCheck};
+use super::{
+    Caveat, Caveats, ChangeSubject, OutcomeChange, ReplayObserver, ReplaySetup, RunSummary, UndecidedCheck,
+};
 use crate::evidence::wording::Grounds;
+use crate::store::ReplayedCall;
 
 pub(super) struct TaskRun<'p> {
     index: usize,
     policy: &'p Policy,
+    assumes_runs: bool,
     enforcement: Enforcement,
     session: Session,
     /// The gate whose refusal handed the task off in this run.
@@ -64,10 +68,16 @@ impl AwaitedCall<'_> {
 }
 
 impl<'p> TaskRun<'p> {
-    pub(super) fn new(index: usize, policy: &'p Policy, enforcement: Enforcement, session: Session) -> Self {
+    pub(super) fn new(
+        index: usize,
+        setup: ReplaySetup<'p>,
+        enforcement: Enforcement,
+        session: Session,
+    ) -> Self {
         Self {
             index,
-            policy,
+            policy: setup.policy,
+            assumes_runs: setup.assumes_runs,
             enforcement,
             session,
             handed_off_by: None,
@@ -91,7 +101,9 @@ impl<'p> TaskRun<'p> {
         let same_extraction = same_policy
             && record.shadow == self.enforcement.shadow
             && recorded.was_blocked == self.session.was_blocked();
-        let Decision { record: new_record, allowed: allowed_call, .. } = self.decide(recorded, summary);
+        let context = self.context(recorded.at);
+        let Decision { record: new_record, allowed: allowed_call, .. } =
+            self.session.run_gates(context, self.proposal(recorded, &mut summary.caveats));
         // An undecided call is not applied, so this run may count fewer calls than the trace does.
         let allowed_call = allowed_call.map(|mut call| {
             call.n = n;
@@ -116,6 +128,18 @@ impl<'p> TaskRun<'p> {
             }
             summary.caveats.note(Caveat::Undecided);
             observer.undecided(self.index, &UndecidedCheck { task, call: n, action, gate, enforced })?;
+        }
+
+        observer.call(&ReplayedCall {
+            recorded: record,
+            session: &self.session,
+            context,
+            proposal: &|| self.proposal(recorded, &mut Caveats::default()),
+            decided: &new_record,
+            fate: now,
+        });
+        if !self.assumes_runs && was.outcome != FateKind::UnderWay && allowed_call.is_some() {
+            return Ok(Decided { fate: now, verdicts, grounds, assumed: false });
         }
 
         let refuses = |gate| verdicts.refusals().any(|(it, _)| it == gate);
@@ -193,22 +217,18 @@ impl<'p> TaskRun<'p> {
         SessionContext { enforcement: self.enforcement, ..SessionContext::new(self.policy, now) }
     }
 
-    fn decide(
-        &self,
-        RecordedCall { record, at, .. }: &RecordedCall,
-        summary: &mut RunSummary,
-    ) -> Decision<'p> {
+    /// The call with the facts that it needs.
+    fn proposal(&self, RecordedCall { record, at, .. }: &RecordedCall, caveats: &mut Caveats) -> Proposal {
         let context = self.context(*at);
-        let (mut proposal, mut uses_recorded_facts) =
-            (inputs::proposal(record, self.policy, &mut summary.caveats), false);
+        let (mut proposal, mut uses_recorded_facts) = (inputs::proposal(record, self.policy, caveats), false);
         let Ok(()) = self.session.read_facts::<Infallible>(context, &mut proposal, |fact, query| {
             uses_recorded_facts |= !fact.is_local() && record.facts.get(&fact.name).is_some();
             inputs::fact(record, fact, query)
         });
         if uses_recorded_facts && record.policy != self.policy.hash {
-            summary.caveats.note(Caveat::RecordedFacts);
+            caveats.note(Caveat::RecordedFacts);
         }
-        self.session.run_gates(context, proposal)
+        proposal
     }
 
     /// Applies a recorded result, and returns the call's fate in this run.

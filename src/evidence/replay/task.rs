@@ -48,7 +48,7 @@ impl<'p> TaskReplay<'p> {
             .runs
             .iter()
             .enumerate()
-            .map(|(index, gates)| TaskRun::new(index, setup.policy, *gates, recorded.clone()));
+            .map(|(index, gates)| TaskRun::new(index, setup, *gates, recorded.clone()));
         Self {
             setup,
             runs: runs.collect(),

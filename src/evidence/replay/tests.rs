@@ -49,7 +49,7 @@ fn replay(recorded: &WorldRun, under: &World, now: Enforcement) -> Seen {
     let (file, _) = trace.finish().unwrap();
     let (policy, runs) = (under.policy(), [now]);
     let mut replayer =
-        Replayer::new(ReplaySetup { policy: &policy, runs: &runs, keep_steps: true }, Seen::default());
+        Replayer::new(ReplaySetup { keep_steps: true, ..ReplaySetup::new(&policy, &runs) }, Seen::default());
     JournalReader::new([file.path().to_owned()]).for_each(|record| replayer.feed(record.unwrap()).unwrap());
     let (mut summary, seen) = replayer.finish().unwrap();
     Seen { caveats: summary.runs.remove(0).caveats, ..seen }

@@ -16,7 +16,7 @@ pub(crate) use self::upstream::{McpEndpoint, ModelApi, ModelEndpoint, UpstreamCo
 pub(crate) use self::variables::Secrets;
 use crate::files::read_text;
 
-const MAX_POLICY: u64 = 16 << 20;
+pub(crate) const MAX_POLICY: u64 = 16 << 20;
 const MAX_LOCK: u64 = 64 << 20;
 
 /// A policy, and how to reach its upstreams. Credentials are kept here and never in the [`Policy`].

@@ -2,7 +2,7 @@
 //! those that ask.
 
 use super::{GateInput, GateResult, Objection};
-use crate::matchers::{NoMatch, ValueInDoubt};
+use crate::matchers::{Check, CheckOutcome, CheckSubject, NoMatch, ValueInDoubt};
 use crate::policy::{Flow, FlowEffect};
 use crate::text::{names, shorten};
 use crate::verdict::{Reason, Verdict};
@@ -20,12 +20,27 @@ pub(super) fn applying<'p>(
     let (task, mut applied) = (input.matching.task, Vec::new());
     let Some(tool) = input.tool else { return Ok(applied) };
     let flows = input.policy.flows_of(&task.opened.kind);
-    for flow in flows
-        .filter(|it| it.effect == effect && it.has_started(task) && it.leads_to(&input.call.action, tool))
-    {
+    for flow in flows.filter(|it| it.effect == effect && it.leads_to(&input.call.action, tool)) {
+        let entry =
+            |outcome| Check::new(CheckSubject::Flow { after: flow.after.clone() }, flow.at, outcome);
+        if !flow.has_started(task) {
+            input.matching.log(|| entry(CheckOutcome::Skipped));
+            continue;
+        }
         // What a person lets pass for one flow says nothing about a flow that follows other labels.
         let place = format!("flow {effect:?} after {}", flow.after.join(" "));
-        match flow.unless.as_ref().map(|unless| unless.check_or_ask(&place, &input.matching)) {
+        let exemption = input.matching.logged(
+            || flow.unless.as_ref().map(|unless| unless.check_or_ask(&place, &input.matching)),
+            |exemption, _| {
+                entry(match exemption {
+                    Some(Ok(in_doubt)) if in_doubt.is_empty() => CheckOutcome::Passed,
+                    Some(Err(NoMatch::UNDECIDED)) => CheckOutcome::Undecided,
+                    _ if effect == FlowEffect::Ask => CheckOutcome::Asks,
+                    _ => CheckOutcome::Failed,
+                })
+            },
+        );
+        match exemption {
             Some(Ok(in_doubt)) if in_doubt.is_empty() => {}
             Some(Ok(in_doubt)) => applied.push(AppliedFlow { flow, in_doubt }),
             Some(Err(NoMatch::UNDECIDED)) => Objection::unless_passed(Verdict::Undecided)?,

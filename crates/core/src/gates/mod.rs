@@ -16,7 +16,7 @@ use crate::call::{Call, ParseError};
 use crate::digest::Digest;
 use crate::event::{CallRecord, Charge, Doubt, IdempotencyKey, ModelCall, ToolLookup};
 use crate::facts::FactReadings;
-use crate::matchers::{MatchContext, Matcher};
+use crate::matchers::{Check, MatchContext, Matcher};
 use crate::policy::{ActionGrants, Grant, Policy, Tool};
 use crate::session::SessionContext;
 use crate::state::{Fingerprinter, TaskState};
@@ -151,7 +151,7 @@ pub struct GateInput<'a, 'p> {
 
 impl<'a, 'p> GateInput<'a, 'p> {
     pub fn new(
-        SessionContext { policy, now, origin_key, .. }: SessionContext<'p>,
+        SessionContext { policy, now, origin_key, logs_checks, .. }: SessionContext<'p>,
         task: &'a TaskState,
         call: &'a Call,
         proposal: &'a Proposal,
@@ -169,7 +169,8 @@ impl<'a, 'p> GateInput<'a, 'p> {
             known: known.as_deref(),
             now,
             origin_key,
-            matching: MatchContext::new(task, call, unknown_arguments, &policy.facts, facts, now, work),
+            matching: MatchContext::new(task, call, unknown_arguments, &policy.facts, facts, now, work)
+                .with_log(logs_checks),
             tool: policy.tool_for(&call.action, lookup),
             action: policy.action(&task.opened.kind, &call.action),
         }
@@ -205,6 +206,7 @@ pub struct Evaluation<'p> {
     /// The path and query of the tool's request, built from the checked arguments.
     pub target: Option<String>,
     pub failed_matcher: Option<Matcher>,
+    pub checks: Vec<Check>,
     enforcement: Enforcement,
 }
 
@@ -226,7 +228,8 @@ impl<'p> Evaluation<'p> {
             model: proposal.model,
             ..CallRecord::default()
         };
-        let mut evaluation = Self { record, grant: None, target: None, failed_matcher: None, enforcement };
+        let mut evaluation =
+            Self { record, grant: None, target: None, failed_matcher: None, checks: Vec::new(), enforcement };
         let parsed =
             proposal.call.as_ref().map(drop).map_err(|error| Objection::new(error.reason, &error.message));
         evaluation.record.verdicts.parse = evaluation.note(Gate::Parse, parsed);
@@ -264,6 +267,7 @@ impl<'p> Evaluation<'p> {
         self.record.charge = self.record.goes_ahead().then(|| budget::charge(input));
         let labels = input.tool.iter().flat_map(|tool| &tool.labels).filter(|_| self.record.goes_ahead());
         self.record.labels = labels.filter(|label| !input.matching.task.has_label(label)).cloned().collect();
+        self.checks = input.matching.take_log();
     }
 
     fn note(&mut self, gate: Gate, result: GateResult) -> Verdict {

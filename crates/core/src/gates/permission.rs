@@ -1,7 +1,7 @@
 //! The `permission` gate: the task grants this action with these arguments.
 
 use super::{GateInput, GateResult, Objection};
-use crate::matchers::{Mismatch, MismatchKind, NoMatch};
+use crate::matchers::{Check, CheckOutcome, CheckSubject, MatchContext, Mismatch, MismatchKind, NoMatch};
 use crate::policy::Grant;
 use crate::text::{names, shorten};
 use crate::verdict::Reason;
@@ -16,14 +16,15 @@ pub(super) fn check(input: &GateInput) -> GateResult<usize> {
     // Each grant may fail on a different argument.
     let mut at_fault = Vec::new();
     for (index, grant) in input.action.iter().flat_map(|action| &action.grants).enumerate() {
-        let condition = grant.condition.as_ref().map_or(Ok(()), |it| it.check_condition(&input.matching));
-        if condition == Err(NoMatch::Differs) {
-            continue;
-        }
-        let mismatch = match (grant.args.check_arguments(&input.matching), condition) {
-            (Ok(()), Ok(())) => return Ok(index),
-            (Ok(()), Err(cause)) => Mismatch { name: "", kind: MismatchKind::Condition(cause) },
-            (Err(mismatch), _) => mismatch,
+        let entry = |tried: &Option<_>, parts: &[Check]| {
+            let outcome =
+                tried.as_ref().map_or(CheckOutcome::Skipped, |it| CheckOutcome::of_arguments(it, parts));
+            Check::new(CheckSubject::Grant(index), grant.at, outcome)
+        };
+        let mismatch = match input.matching.logged(|| try_grant(grant, &input.matching), entry) {
+            None => continue,
+            Some(Ok(())) => return Ok(index),
+            Some(Err(mismatch)) => mismatch,
         };
         let might_apply = mismatch.cause() != NoMatch::Differs;
         // A grant that might apply is passed over only if it restricts nothing. Otherwise the outage of a
@@ -46,6 +47,15 @@ pub(super) fn check(input: &GateInput) -> GateResult<usize> {
             format!("This task allows `{}` only under a condition, which does not hold.", action()),
         ),
         None => Objection::new(Reason::ActionNotAllowed, format!("This task does not allow `{}`.", action())),
+    })
+}
+
+/// Returns `None` if the grant's `if` is false.
+fn try_grant<'v>(grant: &'v Grant, context: &'v MatchContext) -> Option<Result<(), Mismatch<'v>>> {
+    let condition = grant.condition.as_ref().map_or(Ok(()), |it| it.check_condition(context));
+    (condition != Err(NoMatch::Differs)).then(|| {
+        grant.args.check_arguments(context)?;
+        condition.map_err(|cause| Mismatch { name: "", kind: MismatchKind::Condition(cause) })
     })
 }
 

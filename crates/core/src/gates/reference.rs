@@ -1,13 +1,17 @@
 //! The `reference` gate: the arguments agree with independent records.
 
 use super::{GateInput, GateResult, Objection};
-use crate::matchers::NoMatch;
+use crate::matchers::{Check, CheckOutcome, CheckSubject, NoMatch};
 use crate::policy::Grant;
 use crate::text::shorten;
 use crate::verdict::Reason;
 
 pub(super) fn check(input: &GateInput, grant: &Grant) -> GateResult {
-    let Err(mismatch) = grant.verify.check_arguments(&input.matching) else { return Ok(()) };
+    let checked = input.matching.logged(
+        || grant.verify.check_arguments(&input.matching),
+        |result, parts| Check::new(CheckSubject::Verify, grant.at, CheckOutcome::of_arguments(result, parts)),
+    );
+    let Err(mismatch) = checked else { return Ok(()) };
     let argument = format!("`{}`", shorten(mismatch.name, 64));
     let message = match mismatch.cause() {
         NoMatch::Unchecked(verdict) => {

@@ -8,6 +8,7 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::log::{Check, CheckLog};
 use super::{MatchResult, NoMatch, ValueInDoubt, require};
 use crate::call::Call;
 use crate::event::MAX_DOUBTS;
@@ -43,6 +44,7 @@ pub struct MatchContext<'a> {
     place: RefCell<Vec<String>>,
     /// The values that `ask` has left to a person, in the checks that are under way.
     doubts: RefCell<Vec<ValueInDoubt>>,
+    log: Option<CheckLog>,
 }
 
 /// The address of an input, and the type that it is read as.
@@ -81,7 +83,30 @@ impl<'a> MatchContext<'a> {
             place,
             doubts,
             action,
+            log: None,
         }
+    }
+
+    /// Has every check noted, if `keeps_log` is true.
+    pub(crate) fn with_log(self, keeps_log: bool) -> Self {
+        Self { log: keeps_log.then(CheckLog::default), ..self }
+    }
+
+    /// Runs a check. If there is a log, `entry` describes it there, given its output and the checks inside it.
+    pub(crate) fn logged<T>(&self, run: impl FnOnce() -> T, entry: impl FnOnce(&T, &[Check]) -> Check) -> T {
+        match &self.log {
+            None => run(),
+            Some(log) => log.record(run, entry),
+        }
+    }
+
+    /// Logs a finding that takes no further check.
+    pub(crate) fn log(&self, entry: impl FnOnce() -> Check) {
+        self.logged(|| (), |(), _| entry());
+    }
+
+    pub(crate) fn take_log(&self) -> Vec<Check> {
+        self.log.as_ref().map(CheckLog::take).unwrap_or_default()
     }
 
     /// Runs a check of the field or the argument of this name.

@@ -7,14 +7,15 @@ use serde_json::{Map, Value};
 
 use super::ask::{ValueInDoubt, ask_about};
 use super::{
-    Definition, LoadResult, MATCHER, MatchContext, MatchResult, Matcher, NoMatch, Reads, Scope, Test,
+    Check, CheckOutcome, CheckSubject, Definition, LoadResult, MATCHER, MatchContext, MatchResult, Matcher,
+    NoMatch, Reads, Scope, Test,
 };
 use crate::json;
 use crate::values::TextType;
 use crate::values::list_index::SHORT_LIST;
 use crate::work::{OutOfSteps, Price};
 use crate::yaml::Shape::{MapOf, Words};
-use crate::yaml::{MapKey, Named, Node, Problem, Section, SyntaxEntry, entry};
+use crate::yaml::{MapKey, Named, Node, Position, Problem, Section, SyntaxEntry, entry};
 
 pub(super) static KEYS: [SyntaxEntry; 2] = [
     entry("fields", MapOf(&MATCHER), "is an object with these fields and no others"),
@@ -69,6 +70,17 @@ impl Mismatch<'_> {
         match self.kind {
             MismatchKind::Value(cause) | MismatchKind::Condition(cause) => cause,
             MismatchKind::Unnamed | MismatchKind::Absent => NoMatch::Differs,
+        }
+    }
+}
+
+impl CheckOutcome {
+    /// The outcome of [`Fields::check_arguments`], which made the checks in `parts`.
+    pub(crate) fn of_arguments(result: &Result<(), Mismatch>, parts: &[Check]) -> Self {
+        match result {
+            Err(mismatch) => Err(mismatch.cause()).into(),
+            Ok(()) if parts.iter().any(|part| part.outcome == Self::Asks) => Self::Asks,
+            Ok(()) => Self::Passed,
         }
     }
 }
@@ -152,7 +164,9 @@ impl Fields {
             let argument = json::member(object, name);
             let result = context.in_place(place, || {
                 context.in_place(name, || {
-                    let result = matcher.check_if_present(argument, context);
+                    let result = logged_field(name, matcher, argument, context, || {
+                        matcher.check_if_present(argument, context)
+                    });
                     drop(context.take_doubts());
                     match (result, argument) {
                         (Ok(()) | Err(NoMatch::UNDECIDED | NoMatch::TOO_LARGE), _) | (_, None) => result,
@@ -194,13 +208,18 @@ impl Fields {
                 if matcher.optional {
                     continue;
                 }
+                context.log(|| {
+                    Check::new(CheckSubject::MissingField(name.clone()), matcher.at, CheckOutcome::Failed)
+                });
                 return Err(Mismatch { name, kind: MismatchKind::Absent });
             };
             present += 1;
-            let result = match self.asking.binary_search(&position) {
-                Ok(_) => context.in_place(name, || check_asking(matcher, field)),
-                Err(_) => matcher.check(field, context),
-            };
+            let result = logged_field(name, matcher, Some(field), context, || {
+                match self.asking.binary_search(&position) {
+                    Ok(_) => context.in_place(name, || check_asking(matcher, field)),
+                    Err(_) => matcher.check(field, context),
+                }
+            });
             let Err(cause) = result else { continue };
             let mismatch = Err(Mismatch { name, kind: MismatchKind::Value(cause) });
             if cause == NoMatch::Differs {
@@ -235,11 +254,24 @@ impl Fields {
             context.work.spend_on_text(name, Price::new(80, 4, 50))?;
             let is_suspect = self.others == Others::Refused || looks_named(name);
             if is_suspect && !self.named.contains_key(name) {
+                let subject = || CheckSubject::UnnamedField(name.clone());
+                context.log(|| Check::new(subject(), Position::default(), CheckOutcome::Failed));
                 return Err(Mismatch { name, kind: MismatchKind::Unnamed });
             }
         }
         Ok(())
     }
+}
+
+fn logged_field(
+    name: &str,
+    matcher: &Matcher,
+    value: Option<&Value>,
+    context: &MatchContext,
+    check: impl FnOnce() -> MatchResult,
+) -> MatchResult {
+    let subject = if value.is_some() { CheckSubject::Field } else { CheckSubject::MissingField };
+    context.logged(check, |result, _| Check::new(subject(name.to_owned()), matcher.at, *result))
 }
 
 /// Checks an argument whose matcher may ask a person. The `approval` gate needs the result again, so it is kept.

@@ -5,6 +5,7 @@
 
 mod bound;
 mod context;
+mod log;
 mod scope;
 mod sources;
 #[cfg(test)]
@@ -18,10 +19,12 @@ pub use self::ask::ValueInDoubt;
 pub use self::bound::Bound;
 pub use self::context::MatchContext;
 pub use self::fields::{Fields, Mismatch, MismatchKind, Others};
+pub use self::log::{Check, CheckOutcome, CheckSubject, CheckedMatcher};
 pub use self::rule::{NamedRules, STD_PREFIX};
 use self::scope::Definition;
 pub use self::scope::{Declarations, Scope};
 use self::sources::Sources;
+use crate::json::heap_size;
 use crate::values::TextType;
 use crate::verdict::{Reason, Verdict};
 use crate::work::{OutOfSteps, Price};
@@ -89,11 +92,16 @@ static MODIFIERS: [SyntaxEntry; 3] = [
 
 /// Starting any matcher on one value.
 const CHECK_STEPS: u64 = 20;
+/// The log of checks keeps no value that takes more memory than this.
+const MAX_LOGGED_BYTES: usize = 16 << 10;
 
 /// A loaded matcher.
 #[derive(Clone)]
 pub struct Matcher {
     test: Arc<dyn Test>,
+    /// The key or the word with which the policy writes it, and the `as` that applies to it.
+    key: &'static str,
+    text_type: Option<TextType>,
     /// Whether the value may be absent or null.
     optional: bool,
     /// Where the policy, or a file that it includes, has this matcher.
@@ -119,6 +127,10 @@ trait Test: Send + Sync {
     }
 
     fn plain_words(&self) -> Option<String> {
+        None
+    }
+
+    fn rule_name(&self) -> Option<&str> {
         None
     }
 
@@ -184,13 +196,16 @@ impl From<OutOfSteps> for NoMatch {
 }
 
 impl Matcher {
-    fn new(test: Arc<dyn Test>, at: Position) -> Self {
-        Self { test, optional: false, at, description: None }
+    fn new(test: Arc<dyn Test>, key: &'static str, text_type: Option<TextType>, at: Position) -> Self {
+        Self { test, key, text_type, optional: false, at, description: None }
     }
 
     pub(crate) fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
         let earlier_doubts = context.doubt_count();
-        let result = self.check_value(value, context);
+        let result = context.logged(
+            || self.check_value(value, context),
+            |result, parts| Check::new(self.log_subject(value, parts, context), self.at, *result),
+        );
         // A part that would have asked is of no interest once the whole has matched or failed.
         if result != Err(NoMatch::Ask) {
             context.drop_doubts_after(earlier_doubts);
@@ -205,7 +220,22 @@ impl Matcher {
 
     /// Checks a grant's `if`, which looks at no value.
     pub(crate) fn check_condition(&self, context: &MatchContext) -> MatchResult {
-        self.check(&Value::Bool(true), context)
+        context.logged(
+            || self.check(&Value::Bool(true), context),
+            |result, _| Check::new(CheckSubject::Condition, self.at, *result),
+        )
+    }
+
+    fn log_subject(&self, value: &Value, parts: &[Check], context: &MatchContext) -> CheckSubject {
+        let is_kept = !context.has_unknown_part(value) && heap_size(value) <= MAX_LOGGED_BYTES;
+        CheckSubject::Matcher(CheckedMatcher {
+            key: self.key,
+            rule: self.test.rule_name().map(str::to_owned),
+            text_type: self.text_type,
+            optional: self.optional,
+            must: (parts.is_empty() || self.description.is_some()).then(|| self.describe()),
+            value: is_kept.then(|| value.clone()),
+        })
     }
 
     fn check_value(&self, value: &Value, context: &MatchContext) -> MatchResult {

@@ -55,10 +55,11 @@ pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
         true => node.at.problem(format!("the rule `{name}` cannot be used here: {}", problem.message)),
         false => problem,
     })?;
-    Ok(Arc::new(Rule(matcher)))
+    Ok(Arc::new(Rule(matcher, name.into())))
 }
 
-struct Rule(Matcher);
+/// The rule's matcher, and its name.
+struct Rule(Matcher, Box<str>);
 
 impl Test for Rule {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
@@ -71,6 +72,10 @@ impl Test for Rule {
 
     fn plain_words(&self) -> Option<String> {
         self.0.plain_words()
+    }
+
+    fn rule_name(&self) -> Option<&str> {
+        Some(&self.1)
     }
 
     fn takes_anything(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use super::{KEYS, Matcher, NamedRules, SYNTAX, WORDS, all_of, any};
+use super::{KEYS, Matcher, NamedRules, SYNTAX, Test, WORDS, all_of, any};
 use crate::facts::Fact;
 use crate::text::nearest;
 use crate::values::TextType;
@@ -126,8 +126,8 @@ impl<'a> Scope<'a> {
                 matcher
             }
             _ if !self.has_value => Err(node.expected("a condition").help(CONDITION_HELP)),
-            NodeKind::Text(word) if let Some((_, load)) = WORDS.iter().find(|(name, _)| name == word) => {
-                Ok(Matcher::new(load(self, outer), node.at))
+            NodeKind::Text(word) if let Some((key, load)) = WORDS.iter().find(|(name, _)| name == word) => {
+                Ok(Matcher::new(load(self, outer), key, outer, node.at))
             }
             NodeKind::Text(word) if let Some(near) = nearest(word, WORDS.iter().map(|(name, _)| *name)) => {
                 Err(node.at.problem(format!("`{word}` is not a matcher")).help(format!("try `{near}`")))
@@ -158,24 +158,26 @@ impl<'a> Scope<'a> {
                 return Err(problem.help(CONDITION_HELP));
             }
             for (entries, load) in KEYS {
-                if entries.iter().any(|entry| entry.key == key.name && entry.beside.is_none()) {
+                if let Some(entry) =
+                    entries.iter().find(|entry| entry.key == key.name && entry.beside.is_none())
+                {
                     let test = load(self, &Definition { key, node, section, text_type })?;
-                    parts.push(Matcher::new(test, key.at));
+                    parts.push(Matcher::new(test, entry.key, text_type, key.at));
                 }
             }
         }
-        let test = match parts.as_slice() {
-            [] if own_type.is_some() => any::load(self, text_type),
+        let (key, test): (_, Arc<dyn Test>) = match parts.as_slice() {
+            [] if own_type.is_some() => ("as", any::load(self, text_type)),
             [] => {
                 let problem = node.at.problem("this matcher checks nothing");
                 return Err(problem.help("to take any value or none, write `any`"));
             }
-            [only] => Arc::clone(&only.test),
-            _ => Arc::new(all_of::AllOf(parts)),
+            [only] => (only.key, Arc::clone(&only.test)),
+            _ => ("all_of", Arc::new(all_of::AllOf(parts))),
         };
         let optional = section.read("optional", Node::flag)?.unwrap_or(test.is_optional());
         let description = section.read("description", Node::text)?.map(Arc::from);
-        Ok(Matcher { test, optional, at: node.at, description })
+        Ok(Matcher { test, key, text_type, optional, at: node.at, description })
     }
 
     pub(super) fn param(&self, at: Position, name: &str) -> Result<String, Problem> {

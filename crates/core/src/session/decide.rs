@@ -8,7 +8,7 @@ use crate::call::Call;
 use crate::event::CallRecord;
 use crate::facts::{Fact, FactQuery, FactReading};
 use crate::gates::{Evaluation, GateInput, Proposal};
-use crate::matchers::Matcher;
+use crate::matchers::{Check, Matcher};
 use crate::state::KeyStatus;
 use crate::verdict::{Enforcement, Gate};
 use crate::work::{Price, WorkBudget};
@@ -23,6 +23,8 @@ pub struct Decision<'p> {
     pub allowed: Option<AllowedCall<'p>>,
     /// The matcher that refused the call, if one did. It is for the policy's author and not for the agent.
     pub failed_matcher: Option<Matcher>,
+    /// The grants and flows that were tried, if the context [asks for them](SessionContext::logs_checks).
+    pub checks: Vec<Check>,
     /// How many steps of the work budget the gates took.
     pub steps: u64,
 }
@@ -116,7 +118,7 @@ impl Session {
             }
             _ => (Evaluation::start(policy, self, &proposal, enforcement), None),
         };
-        let Evaluation { mut record, grant, target, failed_matcher, .. } = evaluation;
+        let Evaluation { mut record, grant, target, failed_matcher, checks, .. } = evaluation;
         record.facts = proposal.facts;
         record.redacted = proposal.unknown_arguments.clone();
         let mut inputs = None;
@@ -138,7 +140,7 @@ impl Session {
         let extract = extract.filter(|it| !enforcement.shadow && (!it.after_block || self.was_blocked()));
         let allowed = AllowedCall { target, extract, inputs, ..self.allowed_call(context, record.n, tool) };
         let allowed = record.goes_ahead().then_some(allowed);
-        Decision { allowed, record, is_recorded, failed_matcher, steps: work.spent() }
+        Decision { allowed, record, is_recorded, failed_matcher, checks, steps: work.spent() }
     }
 
     /// Runs the gates up to `permission`, and then `next`.

@@ -68,12 +68,21 @@ pub struct SessionContext<'p> {
     pub quick: bool,
     /// The key of the hashes in the index of origins. An index that was made under another key finds nothing.
     pub origin_key: Digest,
+    /// Whether a decision also lists its [checks](Decision::checks). That changes no verdict.
+    pub logs_checks: bool,
 }
 
 impl<'p> SessionContext<'p> {
     /// A context in which every gate is enforced.
     pub fn new(policy: &'p Policy, now: Timestamp) -> Self {
-        Self { policy, enforcement: Enforcement::default(), now, quick: false, origin_key: Digest::default() }
+        Self {
+            policy,
+            enforcement: Enforcement::default(),
+            now,
+            quick: false,
+            origin_key: Digest::default(),
+            logs_checks: false,
+        }
     }
 }
 

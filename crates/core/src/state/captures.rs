@@ -1,6 +1,6 @@
 //! The values that one task has captured from the fields that its policy trusts.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use foldhash::HashSet;
 use foldhash::fast::RandomState;
@@ -90,6 +90,12 @@ impl Captures {
 
     pub fn get(&self, name: &str) -> Option<&CapturedValues> {
         self.by_name.get(name)
+    }
+
+    /// Each name that has any values, with their number, in order of name.
+    pub fn counts(&self) -> BTreeMap<&str, usize> {
+        let counts = self.by_name.iter().map(|(name, captured)| (name.as_str(), captured.values.len()));
+        counts.filter(|(_, count)| *count > 0).collect()
     }
 
     /// An estimate of the bytes that the captures hold on the heap. It is at most [`MAX_CAPTURED_MEMORY`].

@@ -266,6 +266,11 @@ impl TaskState {
         self.labels.iter().map(String::as_str)
     }
 
+    /// How many values have been captured under each name.
+    pub fn capture_counts(&self) -> std::collections::BTreeMap<&str, usize> {
+        self.captures.counts()
+    }
+
     pub fn has_label(&self, label: &str) -> bool {
         self.labels().any(|own| own == label)
     }

@@ -15,7 +15,7 @@ mod stand_ins;
 mod words;
 
 pub use find::{ValueKind, find_values};
-pub use keywords::Keywords;
+pub use keywords::{Keywords, is_small_word};
 pub use links::links;
 pub use people::People;
 use regex::Regex;

@@ -44,7 +44,7 @@ impl Keywords {
 }
 
 /// Whether this word in lower case is one of those that any English text may have.
-pub(super) fn is_small_word(word: &str) -> bool {
+pub fn is_small_word(word: &str) -> bool {
     static WORDS: LazyLock<HashSet<&str>> =
         LazyLock::new(|| include_str!("../../../data/small-words.txt").lines().collect());
     WORDS.contains(word)
