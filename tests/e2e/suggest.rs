@@ -60,7 +60,7 @@ fn kinds(report: &Value) -> Vec<&str> {
 #[track_caller]
 fn paste(rig: &Rig, suggestion: &Value, flags: &str) {
     let text = rig.folder.run(&format!("suggest data --policy policy.yaml {flags}"));
-    for change in suggestion["changes"].as_array().unwrap().iter().rev() {
+    for change in suggestion["changes"].as_array().unwrap() {
         let (file, start) = (change["file"].as_str().unwrap(), change["line"].as_u64().unwrap() as usize - 1);
         let [old, new] =
             ["old", "new"].map(|key| serde_json::from_value::<Vec<String>>(change[key].clone()).unwrap());
@@ -84,15 +84,16 @@ fn check(rig: &Rig, prompt: &str, [approved, other]: [Value; 2], kind: &str) -> 
     let report = suggest(rig, "");
     assert_eq!(kinds(&report), [kind], "{report:#}");
     let suggestion = report["suggestions"][0].clone();
+    let evidence = suggestion["evidence"].as_array().unwrap();
     assert_eq!(
-        [&suggestion["evidence"][0]["approval"], &suggestion["evidence"][0]["by"]],
+        [&evidence.last().unwrap()["approval"], &evidence[0]["by"]],
         [&json!(approval), &json!("Ann")]
     );
     paste(rig, &suggestion, "");
     begin().call("send", approved).completed();
     begin().call("send", other).expect(202);
     let again = suggest(rig, "");
-    assert_eq!((kinds(&again).len(), &again["already_pass"]), (0, &json!(1)));
+    assert_eq!((kinds(&again).len(), &again["already_pass"]), (0, &json!(evidence.len())));
     suggestion
 }
 
@@ -124,12 +125,29 @@ fn a_field_of_a_recorded_result_is_captured_for_the_items_of_a_built_in_rule() {
 }
 
 #[test]
-fn trusting_a_text_comes_with_a_warning() {
+fn trusting_a_text_is_not_recommended() {
     let rig = start("{ args: { to: { each: ask } } }", "journal: { results: true }", "");
     rig.tool.on("POST /read", Answer::json(json!({ "body": "Mail ann@a.co and bob@b.co" })));
-    let calls = [json!({ "to": ["ann@a.co", "bob@b.co"] }), json!({ "to": ["eve@b.co"] })];
-    let suggestion = check(&rig, "", calls, "text_capture");
-    assert!(suggestion["warnings"][0].as_str().unwrap().contains("prompt injection"));
+    let (task, args) = (open(&rig, ""), json!({ "to": ["ann@a.co", "bob@b.co"] }));
+    task.call("read", json!({})).completed();
+    answer(&rig, &task, &args, true);
+    let report = suggest(&rig, "");
+    assert_eq!(kinds(&report), ["constants", "text_capture"]);
+    rig.folder.run("suggest data --policy policy.yaml").says("NOT RECOMMENDED").says("prompt injection");
+    paste(&rig, &report["suggestions"][1], "");
+    task.call("read", json!({})).completed();
+    task.call("send", args).completed();
+}
+
+#[test]
+fn a_secret_a_half_trusted_capture_and_an_echo_vouch_for_nothing() {
+    let more = "  look: { upstream: app, request: POST /look, trusts: { secret: $.a, acquaintance: $.a } }\njournal: { results: true }";
+    let rig = start("{ args: { to: ask } }\n      look: { args: any }", more, "");
+    rig.tool.on("POST /look", Answer::json(json!({ "a": "kim@x.co" })));
+    let task = open(&rig, "");
+    task.call("look", json!({ "for": "kim@x.co" })).completed();
+    answer(&rig, &task, &json!({ "to": "kim@x.co" }), true);
+    assert_eq!(kinds(&suggest(&rig, "")), ["constants"]);
 }
 
 #[test]
@@ -154,6 +172,8 @@ fn an_if_gains_the_word_that_asked_for_the_action() {
     let rig =
         start("[{ if: { mentions: [send] }, args: { to: prompt } }, { args: any, approve: true }]", "", "");
     let calls = [json!({ "to": "kim" }), json!({ "to": "eve" })];
+    answer(&rig, &open(&rig, "Could you ping kim?"), &calls[0], true);
+    assert_eq!(suggest(&rig, "")["always_approved"], json!({ "send": 1 }), "one request says too little");
     let suggestion = check(&rig, "Read the notes, and please ping kim", calls, "word");
     assert!(suggestion["summary"].as_str().unwrap().ends_with("the user says `ping`."));
 }

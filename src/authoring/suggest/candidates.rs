@@ -102,7 +102,7 @@ fn held_by_task(wanted: &Wanted, draft: &Draft) -> Vec<(Value, String, Option<St
         .map(|name| (json!({ "param": name }), format!("the parameter `{name}`"), None))
         .collect();
     held.push((json!("prompt"), "the user's messages".to_owned(), None));
-    for name in captures.into_iter().filter(|name| !draft.keeps_secret(name)) {
+    for name in captures.into_iter().filter(|name| draft.trusts_alone(name)) {
         let tools = draft.policy.tools.iter().filter(|(_, tool)| tool.trusts.rules.contains_key(name));
         let tools = names(tools.map(|(tool, _)| tool.as_str()));
         let warning = format!(
@@ -252,12 +252,13 @@ fn capture(holder: &Holder, value: &Value, named: Option<&str>, draft: &Draft) -
         |name: &String| !draft.policy.tools.values().any(|tool| tool.trusts.rules.contains_key(name));
     let name =
         [stem.clone()].into_iter().chain((2..100).map(|number| format!("{stem}_{number}"))).find(is_free)?;
+    let stands = if holder.is_whole { "the field" } else { "anywhere in the text" };
     let only_if = named.map_or(String::new(), |name| format!(", when the user gave its `{name}`"));
     let rule = if rule.len() == 1 { json!(path) } else { rule.into() };
     Some(Candidate {
         kind,
         matcher: with_type(&json!({ "seen": name }), text_type),
-        condition: format!("is in `{path}` of a result of `{tool}`{only_if}"),
+        condition: format!("is {stands} `{path}` in a result of `{tool}`{only_if}"),
         warning: Some(warning),
         capture: Some(Edit {
             place: entry.join(&["trusts", &name]),

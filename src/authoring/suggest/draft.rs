@@ -99,18 +99,22 @@ impl Draft {
         count > 1
     }
 
-    /// Whether some `without` names this capture, which makes its values secrets and no source.
-    pub(super) fn keeps_secret(&self, capture: &str) -> bool {
-        let mut is_secret = false;
+    /// Whether a capture may vouch for a value by itself. It may not if a `without` treats it as a secret, or if the
+    /// policy uses it only together with another check.
+    pub(super) fn trusts_alone(&self, capture: &str) -> bool {
+        let (mut is_secret, mut uses) = (false, Vec::new());
         for root in &self.roots {
             visit(root, &mut Vec::new(), &mut |node, path| {
-                is_secret |= node.is_word(capture) && path.contains(&"without".into());
+                if node.get("seen").or(node.get("within")).is_some_and(|name| name.is_word(capture)) {
+                    is_secret |= path.contains(&"without".into());
+                    uses.push(is_one_check(node));
+                }
             });
         }
-        is_secret
+        !is_secret && (uses.is_empty() || uses.contains(&true))
     }
 
-    /// What turns this draft into the other.
+    /// What turns this draft into the other. The last lines come first, so that each line number is right in its turn.
     pub(super) fn replacements(&self, other: &Self) -> Vec<Replacement> {
         let mut replacements = Vec::new();
         for (before, after) in self.files.iter().zip(&other.files) {
@@ -128,8 +132,15 @@ impl Draft {
                 });
             }
         }
+        replacements.reverse();
         replacements
     }
+}
+
+/// Whether a matcher has at most one key that checks something.
+pub(super) fn is_one_check(matcher: &Node) -> bool {
+    let keys = matcher.entries().into_iter().flatten().map(|(key, _)| key.name.as_str());
+    keys.filter(|key| !["as", "optional", "description"].contains(key)).count() <= 1
 }
 
 fn visit(node: &Node, path: &mut Vec<Step>, see: &mut impl FnMut(&Node, &[Step])) {

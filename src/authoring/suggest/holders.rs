@@ -42,6 +42,14 @@ pub(super) fn holders<'t>(call: &RecordedCall<'t>, argument: &str, value: &Value
         let (Some(body), Some(&call)) = (&result.result, calls.iter().rfind(|it| it.n == result.n)) else {
             continue;
         };
+        // A tool that repeats its arguments would let the agent vouch for itself.
+        let mut is_echo = false;
+        if let Some(proposal) = &call.proposal {
+            visit_fields(&proposal.args, "$", "", &mut |text, _, _| is_echo |= text.to_lowercase() == wanted);
+        }
+        if is_echo {
+            continue;
+        }
         visit_fields(body, "$", "", &mut |text, path, field| {
             let text = text.to_lowercase();
             let (is_whole, is_telling) = (text == wanted, wanted.chars().count() >= MIN_TELLING_CHARS);

@@ -17,7 +17,7 @@ mod words;
 pub(crate) use self::draft::Draft;
 use self::report::Report;
 use self::search::Choice;
-use self::trial::{History, Judgments, Traces};
+use self::trial::{CallKey, History, Judgments, Traces};
 use super::recording::{RecordedTask, Replay};
 
 /// With `shadow`, the calls to spare are those that ran while gates were off. Otherwise they are the approved ones.
@@ -32,17 +32,16 @@ pub(crate) fn suggest(
     let mut choices = search::choose(&traces, policy, &before)?;
     // A change that only helps calls which still cannot pass would widen the policy for nothing.
     let (_, after) = together(&traces, policy, &choices)?;
-    let is_spared = |key| after.get(key).is_some_and(|judgment| judgment.passes());
-    let is_useful: Vec<_> =
-        choices.iter().map(|it| it.is_risky || it.evidence.iter().any(|(key, _)| is_spared(key))).collect();
-    let mut is_useful = is_useful.into_iter();
-    choices.retain(|_| is_useful.next().unwrap_or(false));
+    let is_spared = |key: &CallKey| after.get(key).is_some_and(|judgment| judgment.passes());
+    choices.retain(|choice| choice.is_risky || choice.evidence.iter().any(|(key, _)| is_spared(key)));
 
     let (all, after) = together(&traces, policy, &choices)?;
     let mut report = Report::new(&traces, &before, &after, policy.replacements(&all));
     for choice in choices {
         if let Some(alone) = policy.with(&choice.edits) {
-            report.add(&traces, choice, policy.replacements(&alone), &before, &traces.judge_all(&alone)?);
+            let affected = traces.of_action(&traces.keys(|_| true), choice.only_action.as_deref());
+            let after = traces.judge(&alone, &affected)?;
+            report.add(&traces, choice, policy.replacements(&alone), &before, &after);
         }
     }
     Ok(report)

@@ -4,7 +4,7 @@ use serde_json::Value;
 use taskgate_core::policy::ApprovalRule;
 use taskgate_core::{Check, CheckOutcome, CheckSubject, SessionContext};
 
-use super::draft::Draft;
+use super::draft::{Draft, is_one_check};
 use super::edit::{Form, Place};
 use crate::store::ReplayedCall;
 
@@ -194,8 +194,7 @@ impl Finder<'_> {
         {
             return target(list, Form::Alternatives);
         }
-        let mut keys = self.draft.node(&place)?.entries().into_iter().flatten();
-        if !keys.all(|(key, _)| ["rule", "optional", "as", "description"].contains(&key.name.as_str())) {
+        if !is_one_check(self.draft.node(&place)?) {
             return None;
         }
         let parts: Vec<_> = built_in

@@ -38,6 +38,8 @@ pub(super) struct Suggestion {
     kind: Kind,
     pub(super) summary: String,
     pub(super) risky: bool,
+    #[serde(skip)]
+    pub(super) trusts_text: bool,
     pub(super) warnings: Vec<String>,
     pub(super) evidence: Vec<Evidence>,
     /// What it does if it is the only change.
@@ -132,18 +134,24 @@ impl Report {
         before: &Judgments,
         alone: &Judgments,
     ) {
-        let Choice { kind, summary, warnings, evidence, is_risky, .. } = choice;
+        let Choice { kind, summary, warnings, evidence, is_risky, trusts_text, .. } = choice;
         let actions: Vec<_> =
             evidence.iter().filter_map(|(key, _)| traces.calls.get(key)).map(|call| call.action).collect();
         let effects = Effects::of(traces, changes, before, alone, |action| actions.contains(&action));
-        // Its risk came only with other changes, or its use did. Either way it says nothing by itself.
-        if is_risky
-            && (effects.spares.is_empty() || !effects.newly_allows.iter().any(|it| it.was.was_stopped()))
-        {
+        // A risky change is in no set of changes, so it is of use only if it works by itself.
+        if is_risky && effects.spares.is_empty() {
             return;
         }
         let evidence = evidence.into_iter().map(|(_, evidence)| evidence).collect();
-        self.suggestions.push(Suggestion { kind, summary, risky: is_risky, warnings, evidence, effects });
+        self.suggestions.push(Suggestion {
+            kind,
+            summary,
+            risky: is_risky,
+            trusts_text,
+            warnings,
+            evidence,
+            effects,
+        });
         self.suggestions.sort_by_key(|it| (it.risky, std::cmp::Reverse(it.evidence.len())));
     }
 }
@@ -236,11 +244,9 @@ fn why_left(key: CallKey, call: &RecordedCall, judgment: &Judgment) -> String {
                 call.task.records.iter().any(
                     |it| matches!(&it.event, Event::Result(it) | Event::Report(it) if it.result.is_some()),
                 );
-            let origin = origins.find_map(|origin| origin).map_or(String::new(), |origin| {
-                let hint =
-                    if has_results { "" } else { ". With `journal.results` on, a capture could be tried" };
-                format!("; the value came from `{}`{hint}", origin.action)
-            });
+            let has_origin = !has_results && origins.any(|origin| origin.is_some());
+            let origin =
+                if has_origin { "; with `journal.results` on, a capture could be tried" } else { "" };
             format!("no narrow change was found for {}{origin}", names(arguments))
         }
         _ if has_flow => "a flow applies, and no narrow `unless` was found".to_owned(),

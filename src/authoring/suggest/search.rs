@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 use taskgate_core::json::items;
+use taskgate_core::policy::Glob;
 use taskgate_core::text::names;
 
 use super::candidates::{self, Candidate, Kind, VALUE_KINDS, is_address};
@@ -25,8 +26,11 @@ pub(super) struct Choice {
     pub(super) warnings: Vec<String>,
     /// The obstacles that it removes.
     pub(super) evidence: Vec<(CallKey, Evidence)>,
-    /// Whether it lets a call pass that was denied or refused. No later choice builds on such a one.
+    /// Whether it lets a call pass that was denied or refused, or trusts a whole text. Nothing builds on such a one.
     pub(super) is_risky: bool,
+    pub(super) trusts_text: bool,
+    /// The one action whose calls it can change. This is `None` if there may be several.
+    pub(super) only_action: Option<String>,
 }
 
 struct Search<'a> {
@@ -89,7 +93,21 @@ impl Search<'_> {
         remove(&mut open, &already);
         let (mut edits, mut latest, mut risky) = (Vec::new(), None, Vec::new());
         for kind in VALUE_KINDS.into_iter().chain([Kind::Word]) {
-            for candidate in self.candidates(kind, target, &open, latest.as_ref().unwrap_or(&self.draft)) {
+            let candidates = self.candidates(kind, target, &open, latest.as_ref().unwrap_or(&self.draft));
+            // There are many of these and most often none helps, which one replay with all of them shows.
+            if matches!(kind, Kind::Source | Kind::Site)
+                && candidates.len() > 2
+                && target.form != Form::NewKey
+            {
+                let all: Vec<_> =
+                    candidates.iter().flat_map(|candidate| edits_of(candidate, target)).collect();
+                if let Some(trial) = self.draft.with(edits.iter().chain(&all))
+                    && self.removed_by(&trial, &open)?.is_empty()
+                {
+                    continue;
+                }
+            }
+            for candidate in candidates {
                 if open.is_empty() {
                     break;
                 }
@@ -100,7 +118,8 @@ impl Search<'_> {
                     continue;
                 }
                 let choice = self.describe(candidate, target, &removed);
-                if self.traces.judge(&trial, &self.stopped)?.values().any(|it| it.passes()) {
+                let stopped = self.traces.of_action(&self.stopped, choice.only_action.as_deref());
+                if choice.trusts_text || self.traces.judge(&trial, &stopped)?.values().any(|it| it.passes()) {
                     risky.push((Choice { is_risky: true, ..choice }, removed));
                     continue;
                 }
@@ -110,9 +129,10 @@ impl Search<'_> {
                 self.choices.push(choice);
             }
         }
-        // A risky change is worth showing only if nothing else would help.
+        // A risky change is worth showing only if nothing else would help, or only a list of constants.
         let helps = |removed: &[Need]| open.iter().any(|need| removed.iter().any(|it| is_same(it, need)));
-        self.choices.extend(risky.into_iter().find(|(_, removed)| helps(removed)).map(|(choice, _)| choice));
+        let shown = risky.into_iter().find(|(choice, removed)| choice.trusts_text || helps(removed));
+        self.choices.extend(shown.map(|(choice, _)| choice));
         if let Some(latest) = latest {
             self.draft = latest;
         }
@@ -174,14 +194,32 @@ impl Search<'_> {
         {
             warnings.push(format!("This changes the rule `{name}` wherever it is used."));
         }
-        if edits.iter().any(|edit| self.draft.is_aliased(edit)) {
+        let is_aliased = edits.iter().any(|edit| self.draft.is_aliased(edit));
+        if is_aliased {
             warnings.push(
                 "The changed text has a YAML anchor, so the change also holds at each of its aliases."
                     .to_owned(),
             );
         }
+        let only_action = match &target.place.path[..] {
+            [section, _, allow, Step::Key(action), ..]
+                if *section == "tasks".into() && *allow == "allow".into() =>
+            {
+                (Glob::of(action).is_none() && !is_aliased).then(|| action.clone())
+            }
+            _ => None,
+        };
         let evidence = removed.iter().map(|need| (need.key, Evidence::of(*need))).collect();
-        Choice { kind, summary, edits, warnings, evidence, is_risky: false }
+        Choice {
+            kind,
+            summary,
+            edits,
+            warnings,
+            evidence,
+            is_risky: false,
+            trusts_text: candidate.kind == Kind::TextCapture,
+            only_action,
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The report as lines of text. They hold text from agents, which the caller must escape.
 
+use taskgate_core::text::shorten;
+
 use super::draft::Replacement;
 use super::report::{Effects, Evidence, OtherCall, Report, Suggestion};
 use super::trial::History;
@@ -19,12 +21,7 @@ impl Report {
         if safe.len() > 1 {
             lines.extend([String::new(), format!("Suggestions 1 to {} together", safe.len())]);
             self.together.add_lines(&mut lines);
-            let overlaps = |change: &&Replacement| {
-                let touching =
-                    safe.iter().flat_map(|it| &it.effects.changes).filter(|it| it.overlaps(change));
-                touching.count() > 1
-            };
-            self.together.changes.iter().filter(overlaps).for_each(|change| change.add_lines(&mut lines));
+            self.together.changes.iter().for_each(|change| change.add_lines(&mut lines));
         }
         if !self.always_approved.is_empty() || !self.left.is_empty() {
             lines.extend([String::new(), "Not spared".to_owned()]);
@@ -38,7 +35,7 @@ impl Report {
         for left in &self.left {
             let (calls, first) =
                 (count(left.calls.len(), "call"), left.calls.first().map_or("", String::as_str));
-            lines.push(format!("   {calls} of {}: {}. See {first}.", shown(left.action.as_str()), left.why));
+            lines.push(format!("   {calls} of `{}`: {}. See {first}.", shorten(&left.action, 64), left.why));
         }
         lines
     }
@@ -73,7 +70,14 @@ impl Report {
 impl Suggestion {
     fn add_lines(&self, lines: &mut Vec<String>) {
         if self.risky {
-            lines.push("   NOT RECOMMENDED: it lets through a call that was denied or refused.".to_owned());
+            let why = if self.effects.newly_allows.iter().any(|call| call.was.was_stopped()) {
+                "it lets through a call that was denied or refused"
+            } else if self.trusts_text {
+                "it trusts a whole text, whoever wrote it"
+            } else {
+                "with the other suggestions, it lets through a call that was denied or refused"
+            };
+            lines.push(format!("   NOT RECOMMENDED: {why}."));
         }
         lines.extend(self.warnings.iter().map(|warning| format!("   Warning: {warning}")));
         add_list(lines, "Evidence:", self.evidence.iter().map(Evidence::line));
@@ -138,11 +142,6 @@ impl Replacement {
             count => format!("   In {file}, replace lines {line} to {} with:", line + count - 1),
         });
         lines.extend(self.new.iter().cloned());
-    }
-
-    fn overlaps(&self, other: &Self) -> bool {
-        let end = |it: &Self| it.line + it.old.len().max(1);
-        self.file == other.file && self.line < end(other) && other.line < end(self)
     }
 }
 

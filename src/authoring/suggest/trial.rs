@@ -114,6 +114,14 @@ impl<'t> Traces<'t> {
         self.calls.iter().filter(|(_, call)| has(call.history)).map(|(key, _)| *key).collect()
     }
 
+    /// Those of the calls that are of this action, or all of them.
+    pub(super) fn of_action(&self, keys: &BTreeSet<CallKey>, action: Option<&str>) -> BTreeSet<CallKey> {
+        let is_kept = |key: &&CallKey| {
+            self.calls.get(key).is_some_and(|call| action.is_none_or(|it| it == call.action))
+        };
+        keys.iter().filter(is_kept).copied().collect()
+    }
+
     pub(super) fn judge_all(&self, draft: &Draft) -> anyhow::Result<Judgments> {
         self.judge(draft, &self.keys(|_| true))
     }

@@ -13,13 +13,14 @@ use super::trial::{Need, Traces};
 use crate::authoring::recording::RecordedTask;
 
 const MAX_WORDS: usize = 8;
+const MIN_REQUESTS: usize = 2;
 const MIN_LETTERS: usize = 3;
 /// The words that may come before the verb of a request.
 const LEAD_INS: &str =
     "please kindly also just now first next finally can could would will you help me i d want need like to";
 
-/// A word in the action's name comes first. Next comes the one that best tells these tasks from those that never
-/// called the action, and among equals the last.
+/// The word that the action's name starts with comes first. Any other must start a clause in several different
+/// requests, and be in no task that did without the action.
 pub(super) fn candidates(needs: &[Need], traces: &Traces) -> Vec<Candidate> {
     let in_name: IndexSet<_> = needs.iter().flat_map(|need| words(need.call.action).take(1)).collect();
     let prompts = || needs.iter().flat_map(|need| &need.judgment.prompts);
@@ -30,13 +31,14 @@ pub(super) fn candidates(needs: &[Need], traces: &Traces) -> Vec<Candidate> {
             .flat_map(|call| &call.proposal)
             .any(|call| needs.iter().any(|need| need.call.action == call.action))
     };
-    let (with, without): (Vec<_>, Vec<_>) = traces.tasks.iter().partition(|task| calls_action(task));
-    let count =
-        |tasks: &[&RecordedTask], word: &str| tasks.iter().filter(|task| mentions(task, word)).count() as i64;
-    let mut ranked: Vec<_> = found.into_iter().rev().collect();
-    ranked.sort_by_cached_key(|word| {
-        Reverse((in_name.contains(word), count(&with, word) - count(&without, word)))
-    });
+    let others: Vec<_> = traces.tasks.iter().filter(|task| !calls_action(task)).collect();
+    let requests: IndexSet<_> = prompts().collect();
+    let count = |word: &String| requests.iter().filter(|request| verbs(request).contains(word)).count();
+    let is_telling =
+        |word: &String| count(word) >= MIN_REQUESTS && !others.iter().any(|task| mentions(task, word));
+    let mut ranked: Vec<_> =
+        found.into_iter().rev().filter(|word| in_name.contains(word) || is_telling(word)).collect();
+    ranked.sort_by_cached_key(|word| Reverse((in_name.contains(word), count(word))));
     let candidate = |word: String| {
         let warning = format!(
             "The word is a guess. Keep it only if a user who says `{word}` is asking for this action."

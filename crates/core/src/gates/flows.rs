@@ -21,8 +21,7 @@ pub(super) fn applying<'p>(
     let Some(tool) = input.tool else { return Ok(applied) };
     let flows = input.policy.flows_of(&task.opened.kind);
     for flow in flows.filter(|it| it.effect == effect && it.leads_to(&input.call.action, tool)) {
-        let entry =
-            |outcome| Check::new(CheckSubject::Flow { after: flow.after.clone() }, flow.at, outcome);
+        let entry = |outcome| Check::new(CheckSubject::Flow { after: flow.after.clone() }, flow.at, outcome);
         if !flow.has_started(task) {
             input.matching.log(|| entry(CheckOutcome::Skipped));
             continue;
