@@ -8,6 +8,7 @@ mod draft;
 mod edit;
 mod holders;
 mod obstacles;
+mod offsets;
 mod report;
 mod search;
 mod text;
