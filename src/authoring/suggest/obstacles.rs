@@ -164,7 +164,7 @@ impl Finder<'_> {
     }
 
     /// Follows the checks that ask, down to each `ask`. `trail` leads from the argument's matcher to the present check.
-    fn doubts<'c>(&mut self, rule: &Rule, argument: Option<&Place>, trail: &mut Vec<&'c Check>) {
+    fn doubts(&mut self, rule: &Rule, argument: Option<&Place>, trail: &mut Vec<&Check>) {
         let Some(&check) = trail.last() else { return };
         if key_of(check) == "ask" {
             let value = check.matcher().and_then(|it| it.value.clone());
