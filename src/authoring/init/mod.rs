@@ -12,7 +12,7 @@ mod policy;
 mod sample;
 mod source;
 mod variables;
-mod yaml;
+pub(super) mod yaml;
 
 use std::path::{Path, PathBuf};
 
