@@ -7,7 +7,7 @@ use anyhow::ensure;
 
 use super::output::OutputFile;
 use super::progress::Progress;
-use crate::evidence::import::{self, Importer, Selection, TranscriptFormat};
+use crate::evidence::import::{self, Importer, TranscriptFilter, TranscriptFormat};
 
 #[derive(clap::Args)]
 #[command(
@@ -39,7 +39,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let existing = args.output.as_ref().and_then(|path| path.canonicalize().ok());
     let mut output = OutputFile::trace(args.output.as_deref(), &[])?;
     let mut importer = Importer::new(BufWriter::new(output.file()), &args.task, args.format)?;
-    let (mut progress, mut selection) = (Progress::new(), Selection::new(&args.only, &args.skip));
+    let (mut progress, mut selection) = (Progress::new(), TranscriptFilter::new(&args.only, &args.skip));
     for (index, path) in args.files.iter().enumerate() {
         let before = importer.found_count();
         import::read(path, existing.as_deref(), &mut selection, &mut |source| {
@@ -67,7 +67,8 @@ fn is_transcript(path: &Path) -> bool {
     path.is_file()
         && Importer::new(io::sink(), "", TranscriptFormat::Auto).is_ok_and(|mut probe| {
             // One conversation is proof enough, so a later error does not matter.
-            let _ = import::read(path, None, &mut Selection::default(), &mut |source| probe.add(source));
+            let _ =
+                import::read(path, None, &mut TranscriptFilter::default(), &mut |source| probe.add(source));
             probe.task_count() > 0
         })
 }

@@ -28,7 +28,7 @@ pub(super) struct Checkpoint {
     /// The last record that it covers, which is the last one of a segment.
     pub(super) head: ChainHead,
     pub(super) size: u64,
-    path: PathBuf,
+    pub(super) path: PathBuf,
     file: File,
 }
 

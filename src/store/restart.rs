@@ -1,7 +1,9 @@
 //! Works out which files a restart has to read. Pruning may delete all the others.
 
+use std::path::PathBuf;
+
 use super::checkpoint::Checkpoint;
-use super::segment::Segment;
+use super::segment::{self, Segment};
 use super::{DataFolder, JournalError};
 
 /// A restart reads the checkpoint, if there is one here, and then the `segments`.
@@ -65,6 +67,10 @@ impl<'s> RestartInput<'s> {
                 Err(JournalError::new(folder.path(), why))
             }
         }
+    }
+
+    pub(super) fn files(&self) -> Vec<PathBuf> {
+        self.checkpoint.iter().map(|it| it.path.clone()).chain(segment::paths(self.segments)).collect()
     }
 
     /// The segments that a new checkpoint would cover, which are all but the newest.

@@ -8,11 +8,11 @@ use super::JournalRecord;
 
 /// Each unfinished task has a mark, which is any value that the caller wants to keep with it.
 #[derive(Default)]
-pub(super) struct UnfinishedTasks<T>(HashMap<String, (Progress, T)>);
+pub(super) struct UnfinishedTasks<T>(HashMap<String, (TaskStage, T)>);
 
 /// The part of a task's state that says whether it is finished. The whole state can be very large.
 #[derive(Default)]
-struct Progress {
+struct TaskStage {
     is_closed: bool,
     calls_in_flight: Vec<u64>,
 }
@@ -24,7 +24,7 @@ impl<T: Copy> UnfinishedTasks<T> {
         let id = record.task.as_ref()?;
         if let Event::Open(_) = &record.event {
             let mark = mark(id);
-            self.0.insert(id.clone(), (Progress::default(), mark));
+            self.0.insert(id.clone(), (TaskStage::default(), mark));
             return Some(mark);
         }
         let (progress, mark) = self.0.get_mut(id)?;

@@ -138,6 +138,7 @@ fn a_slip_in_the_policy_stops_the_load() {
         ("{ path: $.extra }", "{ path: $.extra, key: $.id }", "does not go with `path`"),
         ("params.cap", "params.cop", "try `cap`"),
         ("seen.payee", "seen.paye", "try `payee`"),
+        ("seen.payee", "seen['paye']", "try `payee`"),
         ("value.flag", "valeu.flag", "try `value`"),
         ("value.flag", "value +", "not a CEL expression"),
         ("{ is: \"4111 1111\" }", "prompt", "`without`"),

@@ -23,6 +23,7 @@ mod fate;
 mod gates;
 pub mod json;
 mod matchers;
+mod pattern;
 pub mod policy;
 mod rate;
 mod route;

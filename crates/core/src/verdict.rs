@@ -55,7 +55,7 @@ impl Gate {
 
 impl Reason {
     /// Whether a refusal for this reason uses up one of the task's attempts.
-    pub fn costs_a_try(self) -> bool {
+    pub fn uses_an_attempt(self) -> bool {
         !matches!(
             self,
             Self::ReplyUnusable | Self::FactUnavailable | Self::ApprovalRequired | Self::TaskHandedOff

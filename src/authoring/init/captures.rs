@@ -13,7 +13,7 @@ use super::{StarterTool, is_one_of};
 const RECORDS: &str = "$..*";
 
 /// One entry of a tool's `trusts`.
-pub(super) struct Capture {
+pub(super) struct GuessedCapture {
     pub(super) name: String,
     /// What is trusted, in words. Tools that have the same words here share their rules.
     pub(super) what: String,
@@ -21,7 +21,7 @@ pub(super) struct Capture {
 }
 
 /// The captures of each tool, by its name. There is none that no grant would use.
-pub(super) struct Captures(Named<Vec<Capture>>);
+pub(super) struct GuessedCaptures(Named<Vec<GuessedCapture>>);
 
 /// What the grants can use.
 #[derive(Default)]
@@ -38,7 +38,7 @@ pub(super) fn id_name(kind: &str) -> String {
     format!("{kind}_id")
 }
 
-impl Captures {
+impl GuessedCaptures {
     pub(super) fn guess(tools: &[StarterTool]) -> Self {
         let mut needs = Needs::default();
         let checked =
@@ -55,19 +55,19 @@ impl Captures {
         Self(tools.iter().map(|tool| (tool.name.clone(), of_tool(&tool.guess, &needs))).collect())
     }
 
-    pub(super) fn of(&self, tool: &StarterTool) -> &[Capture] {
+    pub(super) fn of(&self, tool: &StarterTool) -> &[GuessedCapture] {
         self.0.get(&tool.name).map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = &Capture> {
+    pub(super) fn all(&self) -> impl Iterator<Item = &GuessedCapture> {
         self.0.values().flatten()
     }
 }
 
-fn of_tool(tool: &ToolGuess, needs: &Needs) -> Vec<Capture> {
+fn of_tool(tool: &ToolGuess, needs: &Needs) -> Vec<GuessedCapture> {
     let mut captures = Vec::new();
     let mut add = |name: &str, what: &str, rules| {
-        captures.push(Capture { name: name.into(), what: what.into(), rules })
+        captures.push(GuessedCapture { name: name.into(), what: what.into(), rules })
     };
     let subject = tool.name.subject().unwrap_or_default();
     let ids = needs.ids.get(&subject).map(|names| id_fields(&subject, names));

@@ -6,8 +6,8 @@ use taskgate_core::policy::Named;
 use taskgate_core::text::names;
 
 use super::StarterTool;
-use super::captures::{Captures, id_name};
-use super::guess::{Action, Argument, Effect, Evidence, Role, Shape, ToolGuess, is_composed};
+use super::captures::{GuessedCaptures, id_name};
+use super::guess::{Action, Argument, Effect, GuessBasis, Role, Shape, ToolGuess, is_composed};
 use super::yaml::{quotation, review, string, wrapped};
 
 const DEPTH: usize = 3;
@@ -36,7 +36,7 @@ pub(super) struct GrantWriter<'a> {
 }
 
 impl<'a> GrantWriter<'a> {
-    pub(super) fn new(captures: &'a Captures) -> Self {
+    pub(super) fn new(captures: &'a GuessedCaptures) -> Self {
         Self { captured: captures.all().map(|it| it.name.as_str()).collect(), rules: Named::default() }
     }
 
@@ -146,10 +146,10 @@ fn condition(action: &Action, topic: Option<&str>) -> Value {
 /// Says what each role was guessed from.
 fn explain_roles(guess: &ToolGuess) -> String {
     let sources = [
-        (Evidence::Name, "Role by name"),
-        (Evidence::Schema, "By schema"),
-        (Evidence::Description, "By description"),
-        (Evidence::Nothing, "No role found"),
+        (GuessBasis::Name, "Role by name"),
+        (GuessBasis::Schema, "By schema"),
+        (GuessBasis::Description, "By description"),
+        (GuessBasis::Nothing, "No role found"),
     ];
     let leaves: Vec<_> = guess.arguments.iter().flat_map(Argument::leaves).collect();
     let sentences = sources.iter().filter_map(|(source, label)| {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use taskgate_core::policy::Named;
 
-use super::captures::{Capture, Captures};
+use super::captures::{GuessedCapture, GuessedCaptures};
 use super::grants::GrantWriter;
 use super::yaml::{comment, entry, entry_with, inline, review, string, wrapped};
 use super::{Access, PolicyDraft, StarterTool, TASK, members, unique_name};
@@ -24,7 +24,7 @@ const TASKS: &str =
     allow:";
 
 pub(super) fn to_yaml(draft: &PolicyDraft) -> String {
-    let captures = Captures::guess(&draft.tools);
+    let captures = GuessedCaptures::guess(&draft.tools);
     let (mut writer, mut grants) = (GrantWriter::new(&captures), String::new());
     for access in Access::ALL {
         let mut tools = draft.tools.iter().filter(|tool| tool.access() == access).peekable();
@@ -78,7 +78,7 @@ pub(super) fn upstreams(draft: &PolicyDraft) -> String {
 }
 
 /// Writes each capture once, with a YAML anchor. Also returns the anchors, by what the capture trusts.
-fn shared_captures(captures: &Captures) -> (String, Named<String>) {
+fn shared_captures(captures: &GuessedCaptures) -> (String, Named<String>) {
     let (mut out, mut anchors) = (String::new(), Named::<String>::default());
     for capture in captures.all() {
         if !anchors.contains_key(&capture.what) {
@@ -93,7 +93,7 @@ fn shared_captures(captures: &Captures) -> (String, Named<String>) {
     (if out.is_empty() { out } else { format!("{head}{out}") }, anchors)
 }
 
-fn tool_entry(tool: &StarterTool, captures: &[Capture], anchors: &Named<String>) -> String {
+fn tool_entry(tool: &StarterTool, captures: &[GuessedCapture], anchors: &Named<String>) -> String {
     let labels = &tool.guess.labels;
     let mut reasons = Named::<Vec<&str>>::default();
     labels.iter().for_each(|(label, why)| reasons.entry(why.clone()).or_default().push(label));
@@ -105,7 +105,7 @@ fn tool_entry(tool: &StarterTool, captures: &[Capture], anchors: &Named<String>)
     settings.extend(
         (!labels.is_empty()).then(|| ("labels".into(), labels.iter().map(|(label, _)| *label).collect())),
     );
-    let alias = |it: &Capture| Some(format!("{}: *{}", string(&it.name), anchors.get(&it.what)?));
+    let alias = |it: &GuessedCapture| Some(format!("{}: *{}", string(&it.name), anchors.get(&it.what)?));
     let aliases: Vec<_> = captures.iter().filter_map(alias).collect();
     if aliases.is_empty() {
         return about + &entry(1, &tool.name, &settings.into());

@@ -77,7 +77,7 @@ pub(super) fn find(call: &ReplayedCall, draft: &Draft) -> Vec<Obstacle> {
         .session
         .run_gates(SessionContext { logs_checks: true, ..call.context }, (call.proposal)())
         .checks;
-    let mut finder = Finder { draft, found: Vec::new() };
+    let mut finder = ObstacleFinder { draft, found: Vec::new() };
     let (matched, mut flows) = (call.decided.grant, 0);
     for check in &checks {
         let place = draft.place_of(check.at);
@@ -110,12 +110,12 @@ pub(super) fn find(call: &ReplayedCall, draft: &Draft) -> Vec<Obstacle> {
     finder.found
 }
 
-struct Finder<'a> {
+struct ObstacleFinder<'a> {
     draft: &'a Draft,
     found: Vec<Obstacle>,
 }
 
-impl Finder<'_> {
+impl ObstacleFinder<'_> {
     fn add(&mut self, rule: Rule, value: Value, target: Option<Target>) {
         let obstacle = Obstacle { rule, value, target };
         if !self.found.iter().any(|earlier| earlier.is_same(&obstacle)) {

@@ -41,14 +41,14 @@ pub(super) struct Suggestion {
     #[serde(skip)]
     pub(super) trusts_text: bool,
     pub(super) warnings: Vec<String>,
-    pub(super) evidence: Vec<Evidence>,
+    pub(super) evidence: Vec<SparedCall>,
     /// What it does if it is the only change.
     #[serde(flatten)]
     pub(super) effects: Effects,
 }
 
 #[derive(Serialize)]
-pub(super) struct Evidence {
+pub(super) struct SparedCall {
     pub(super) call: String,
     pub(super) approval: Option<String>,
     pub(super) by: Option<String>,
@@ -156,7 +156,7 @@ impl Report {
     }
 }
 
-impl Evidence {
+impl SparedCall {
     pub(super) fn of(need: Need) -> Self {
         let Need { call, judgment, obstacle, .. } = need;
         let answer = call.task.answer_to(call.record);

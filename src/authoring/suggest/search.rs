@@ -12,7 +12,7 @@ use super::candidates::{self, Candidate, Kind, VALUE_KINDS, is_address};
 use super::draft::Draft;
 use super::edit::{Edit, Form, Step};
 use super::obstacles::{Rule, Target};
-use super::report::Evidence;
+use super::report::SparedCall;
 use super::trial::{CallKey, History, Judgments, Need, Traces};
 use super::words;
 
@@ -25,7 +25,7 @@ pub(super) struct Choice {
     pub(super) edits: Vec<Edit>,
     pub(super) warnings: Vec<String>,
     /// The obstacles that it removes.
-    pub(super) evidence: Vec<(CallKey, Evidence)>,
+    pub(super) evidence: Vec<(CallKey, SparedCall)>,
     /// Whether it lets a call pass that was denied or refused, or trusts a whole text. Nothing builds on such a one.
     pub(super) is_risky: bool,
     pub(super) trusts_text: bool,
@@ -209,7 +209,7 @@ impl Search<'_> {
             }
             _ => None,
         };
-        let evidence = removed.iter().map(|need| (need.key, Evidence::of(*need))).collect();
+        let evidence = removed.iter().map(|need| (need.key, SparedCall::of(*need))).collect();
         Choice {
             kind,
             summary,

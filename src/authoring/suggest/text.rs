@@ -3,7 +3,7 @@
 use taskgate_core::text::shorten;
 
 use super::draft::Replacement;
-use super::report::{Effects, Evidence, OtherCall, Report, Suggestion};
+use super::report::{Effects, OtherCall, Report, SparedCall, Suggestion};
 use super::trial::History;
 use crate::authoring::recording::shown;
 
@@ -80,7 +80,7 @@ impl Suggestion {
             lines.push(format!("   NOT RECOMMENDED: {why}."));
         }
         lines.extend(self.warnings.iter().map(|warning| format!("   Warning: {warning}")));
-        add_list(lines, "Evidence:", self.evidence.iter().map(Evidence::line));
+        add_list(lines, "Evidence:", self.evidence.iter().map(SparedCall::line));
         self.effects.add_lines(lines);
         if self.effects.spares.is_empty() {
             lines.push("   The calls above need another of these suggestions as well.".to_owned());
@@ -89,7 +89,7 @@ impl Suggestion {
     }
 }
 
-impl Evidence {
+impl SparedCall {
     fn line(&self) -> String {
         let who = match (&self.approval, &self.by) {
             (Some(approval), Some(by)) => format!("{approval}, approved by {}", shown(by.as_str())),

@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use taskgate_core::policy::{Glob, Policy, TaskKind, Tool, ToolLists, is_method};
 
 /// What one glob in one task kind grants.
-pub(super) struct Coverage<'p> {
+pub(super) struct GlobCoverage<'p> {
     task: &'p str,
     glob: &'p str,
     /// The tools that have no upstream are under `None`.
@@ -20,7 +20,7 @@ struct Covered<'p> {
     open_globs: Vec<&'p str>,
 }
 
-pub(super) fn coverage(policy: &Policy) -> Vec<Coverage<'_>> {
+pub(super) fn coverage(policy: &Policy) -> Vec<GlobCoverage<'_>> {
     let no_lock = ToolLists::default();
     let lock = policy.lock.as_ref().unwrap_or(&no_lock);
     let (tool_globs, exact): (Vec<_>, Vec<_>) =
@@ -51,7 +51,7 @@ pub(super) fn coverage(policy: &Policy) -> Vec<Coverage<'_>> {
                     by_upstream.entry(tool.upstream()).or_default().open_globs.push(key);
                 }
             }
-            coverages.push(Coverage { task, glob, by_upstream });
+            coverages.push(GlobCoverage { task, glob, by_upstream });
         }
     }
     coverages
@@ -62,7 +62,7 @@ fn granting_key<'p>(kind: &'p TaskKind, name: &str) -> Option<&'p String> {
     kind.allow.entries_for(name).next().map(|(key, _)| key)
 }
 
-impl Coverage<'_> {
+impl GlobCoverage<'_> {
     /// Returns a heading, and a line for each upstream.
     pub(super) fn describe(&self) -> (String, Vec<String>) {
         let Self { task, glob, by_upstream } = self;

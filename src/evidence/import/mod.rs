@@ -15,7 +15,7 @@ use taskgate_core::event::{CallOutcome, CloseRecord, Event, OpenRecord};
 use taskgate_core::text::{names, shorten, visible};
 
 pub(crate) use self::formats::TranscriptFormat;
-pub(crate) use self::selection::Selection;
+pub(crate) use self::selection::TranscriptFilter;
 pub(crate) use self::sources::{ImportInput, read};
 use crate::store::TraceWriter;
 

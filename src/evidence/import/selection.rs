@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 
 /// The default chooses every transcript.
 #[derive(Default)]
-pub(crate) struct Selection {
+pub(crate) struct TranscriptFilter {
     only: Vec<PathGlob>,
     skip: Vec<PathGlob>,
     /// The first path that was met, to show what a glob is compared with.
@@ -22,7 +22,7 @@ struct PathGlob {
     has_matched: bool,
 }
 
-impl Selection {
+impl TranscriptFilter {
     pub(crate) fn new(only: &[String], skip: &[String]) -> Self {
         let globs = |written: &[String]| written.iter().map(|glob| PathGlob::new(glob)).collect();
         Self { only: globs(only), skip: globs(skip), example: None }

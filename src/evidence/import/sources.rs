@@ -11,7 +11,7 @@ use flate2::read::MultiGzDecoder;
 use serde_json::Value;
 use taskgate_core::json;
 
-use super::selection::Selection;
+use super::selection::TranscriptFilter;
 use crate::files::{is_hidden, walk};
 
 const MAX_CONVERSATION: u64 = 64 << 20;
@@ -35,7 +35,7 @@ type InputVisitor<'a> = &'a mut dyn FnMut(ImportInput) -> Result<()>;
 pub(crate) fn read(
     path: &Path,
     output: Option<&Path>,
-    selection: &mut Selection,
+    selection: &mut TranscriptFilter,
     visit: InputVisitor,
 ) -> Result<()> {
     for entry in walk(path) {
@@ -66,7 +66,12 @@ pub(crate) fn read(
 }
 
 /// The archive is streamed, and nothing is unpacked to disk. `place` is its path inside the folder that holds it.
-fn read_archive(file: File, place: &Path, selection: &mut Selection, visit: InputVisitor) -> Result<()> {
+fn read_archive(
+    file: File,
+    place: &Path,
+    selection: &mut TranscriptFilter,
+    visit: InputVisitor,
+) -> Result<()> {
     let mut archive = tar::Archive::new(MultiGzDecoder::new(file));
     for entry in archive.entries()? {
         let entry = entry?;

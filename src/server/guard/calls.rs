@@ -69,7 +69,7 @@ impl<'p> Cleared<'p> {
 }
 
 /// Why a proposal got no decision.
-enum Undecided {
+enum NoDecision {
     Rejected(Rejection),
     /// Another request took the `Idempotency-Key` in the meantime.
     KeyTaken,
@@ -155,8 +155,8 @@ impl Guard {
                         );
                     }
                     Ok(Err(answered)) => break (answered, Arc::clone(&active), Some(proposal)),
-                    Err(Undecided::Rejected(rejection)) => return Err(rejection),
-                    Err(Undecided::KeyTaken | Undecided::NeedsWorker) => {}
+                    Err(NoDecision::Rejected(rejection)) => return Err(rejection),
+                    Err(NoDecision::KeyTaken | NoDecision::NeedsWorker) => {}
                 }
             };
             // The front door writes its response next, and frees the arguments.
@@ -206,7 +206,7 @@ impl Guard {
         proposal: Proposal,
         catalog: Option<Arc<ToolCatalog>>,
         started: Instant,
-    ) -> Result<Result<Cleared<'p>, (u64, CallAnswer)>, Undecided> {
+    ) -> Result<Result<Cleared<'p>, (u64, CallAnswer)>, NoDecision> {
         let mut on_worker = if lease.is_large() { Some(lease.stay_on_worker().await) } else { None };
         // INVARIANT: the budget is charged before `Cleared` exists, so two calls cannot share its last unit.
         let Appended { event, output: (allowed, unrecorded), seq } = loop {
@@ -215,13 +215,13 @@ impl Guard {
                 let context = SessionContext { quick, ..self.context(&active.policy, now) };
                 let Decision { record, allowed, is_recorded, .. } =
                     family.root.decide(context, proposal.clone())?;
-                Ok::<_, Undecided>(match is_recorded {
+                Ok::<_, NoDecision>(match is_recorded {
                     true => (Some(Event::Call(record)), (allowed, None)),
                     false => (None, (None, Some(Box::new(record)))),
                 })
             });
             match appending.await {
-                Err(Undecided::NeedsWorker) if quick => on_worker = Some(lease.stay_on_worker().await),
+                Err(NoDecision::NeedsWorker) if quick => on_worker = Some(lease.stay_on_worker().await),
                 appended => break appended?,
             }
         };
@@ -314,19 +314,19 @@ fn warn_in_shadow_mode(task: &Task, record: &CallRecord) {
     }
 }
 
-impl From<StoreError> for Undecided {
+impl From<StoreError> for NoDecision {
     fn from(error: StoreError) -> Self {
         Self::Rejected(error.into())
     }
 }
 
-impl From<WriteError> for Undecided {
+impl From<WriteError> for NoDecision {
     fn from(error: WriteError) -> Self {
         Self::Rejected(error.into())
     }
 }
 
-impl From<SessionError> for Undecided {
+impl From<SessionError> for NoDecision {
     fn from(error: SessionError) -> Self {
         match error {
             SessionError::KeyTaken => Self::KeyTaken,

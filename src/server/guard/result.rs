@@ -85,8 +85,7 @@ impl Settler<'_> {
             self.lease.offload(memory).await;
             return self.task.read(settle);
         }
-        let has_conditions = self.allowed.tool.is_some_and(|tool| tool.trusts.has_conditions());
-        let is_long = has_conditions || memory > estimate::SMALL;
+        let is_long = self.allowed.may_take_long() || memory > estimate::SMALL;
         let _on_worker = if is_long { Some(self.lease.stay_on_worker().await) } else { None };
         self.task.read_in_turn(settle).await
     }

@@ -105,7 +105,14 @@ impl<'a> TaskTools<'a> {
         };
         match (listed, unreachable.first()) {
             (Some(listed), _) if listed.changed || !unreachable.contains(&listed.upstream) => {
-                (listed.judge(call), catalog_of(listed.upstream).cloned())
+                let lookup = match listed.judge_quickly(call) {
+                    Some(lookup) => lookup,
+                    None => {
+                        let _on_worker = lease.stay_on_worker().await;
+                        listed.judge(call)
+                    }
+                };
+                (lookup, catalog_of(listed.upstream).cloned())
             }
             (Some(ListedTool { upstream, .. }), _) | (None, Some(&upstream)) => {
                 (ToolLookup::on(upstream, Availability::Unreachable), None)

@@ -2,11 +2,13 @@
 //! takes no lock that a call needs.
 
 use std::fs::TryLockError;
+use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 
 use jiff::{SignedDuration, Timestamp};
 use taskgate_core::policy::Retention;
 
+use super::health::Health;
 use crate::store::prune::{count_ended_by, prune};
 use crate::store::restart::RestartInput;
 use crate::store::segment::Segment;
@@ -26,9 +28,22 @@ pub(super) struct Conditions {
     pub(super) segment_size: u64,
 }
 
+/// How a run ended.
+pub(super) enum RunOutcome {
+    Done {
+        /// This is at the latest when the next segment becomes too old.
+        next_run: Timestamp,
+        needed_files: Vec<PathBuf>,
+    },
+    /// Someone else has removed a file that a restart needs.
+    Lost(PathBuf),
+}
+
 #[derive(Default)]
 pub(super) struct Housekeeper {
-    running: Option<JoinHandle<Result<Timestamp, JournalError>>>,
+    running: Option<JoinHandle<Result<RunOutcome, JournalError>>>,
+    /// The files that a restart needed at the end of the last run.
+    needed_files: Vec<PathBuf>,
     last_conditions: Option<Conditions>,
     /// When to run again, even if the conditions stay the same.
     next_run: Timestamp,
@@ -38,14 +53,20 @@ pub(super) struct Housekeeper {
 
 impl Housekeeper {
     /// Starts a run if there may be something to do, and none is under way. This does not wait for it.
-    pub(super) fn poll(&mut self, folder: &DataFolder, conditions: Conditions) {
+    pub(super) fn poll(&mut self, folder: &DataFolder, conditions: Conditions, health: &Health) {
         let now = Timestamp::now();
         if let Some(finished) = self.running.take_if(|thread| thread.is_finished()) {
             match finished
                 .join()
                 .unwrap_or_else(|_| Err(JournalError::new(folder.path(), "the thread panicked")))
             {
-                Ok(next_run) => (self.next_run, self.retry_seconds) = (next_run, 0),
+                Ok(RunOutcome::Done { next_run, needed_files }) => {
+                    (self.next_run, self.needed_files, self.retry_seconds) = (next_run, needed_files, 0);
+                }
+                Ok(RunOutcome::Lost(file)) => {
+                    return health
+                        .halt(format_args!("{}, which a restart needs, was removed", file.display()));
+                }
                 Err(error) => {
                     self.retry_seconds = (self.retry_seconds * 2).clamp(1, MAX_RETRY_SECONDS);
                     self.next_run = add(now, SignedDuration::from_secs(self.retry_seconds));
@@ -56,30 +77,42 @@ impl Housekeeper {
         let has_changed = self.last_conditions.is_none_or(|last| {
             last.retention != conditions.retention || (self.retry_seconds == 0 && last != conditions)
         });
-        if self.running.is_none() && (has_changed || self.next_run <= now) {
+        let lacks_file = || self.needed_files.iter().any(|file| is_gone(file));
+        if self.running.is_none() && (has_changed || self.next_run <= now || lacks_file()) {
+            let needed_files = self.needed_files.clone();
             // The thread's copy of the folder holds no lock, so it never keeps another guard out.
             let folder = DataFolder::new(folder.path());
             let thread = std::thread::Builder::new().name("housekeeping".into());
-            self.running = thread.spawn(move || run(&folder, conditions, now)).ok();
+            self.running = thread.spawn(move || run(&folder, conditions, now, needed_files)).ok();
             self.last_conditions = self.running.as_ref().map(|_| conditions);
         }
     }
 }
 
-/// Returns when to run again, which is at the latest when the next segment becomes too old.
+/// `needed_files` are those of the last run.
 pub(super) fn run(
     folder: &DataFolder,
     conditions: Conditions,
     now: Timestamp,
-) -> Result<Timestamp, JournalError> {
+    needed_files: Vec<PathBuf>,
+) -> Result<RunOutcome, JournalError> {
     let lock = folder.prune_lock().map_err(|error| JournalError::new(folder.path(), error))?;
     match lock.try_lock() {
         Ok(()) => {}
-        Err(TryLockError::WouldBlock) => return Ok(now),
+        Err(TryLockError::WouldBlock) => return Ok(RunOutcome::Done { next_run: now, needed_files }),
         Err(TryLockError::Error(error)) => return Err(JournalError::new(folder.path(), error)),
     }
     let segments = folder.segments()?;
-    let input = RestartInput::estimate(folder, &segments)?;
+    let input = RestartInput::estimate(folder, &segments);
+    // `log prune` may have rightly deleted files, but never one that comes after the first that a restart reads.
+    let is_missed = |file: &PathBuf| match (&input, Segment::at(file.clone())) {
+        (Ok(input), Some(segment)) => input.segments.first().is_some_and(|it| it.first < segment.first),
+        (input, _) => input.is_err(),
+    };
+    if let Some(file) = needed_files.into_iter().find(|file| is_gone(file) && is_missed(file)) {
+        return Ok(RunOutcome::Lost(file));
+    }
+    let input = input?;
     let checkpoint_size = input.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.size);
     // A checkpoint is copied only after as many new bytes as it has, so the total work is linear.
     let uncovered: u64 = input.closed_segments().iter().map(Segment::size).sum();
@@ -95,12 +128,18 @@ pub(super) fn run(
             tracing::info!(files = count, "retention deleted the journal's oldest files");
         }
         // A new checkpoint may be larger than the old one, so the sizes are looked at again.
-        return Ok(now);
+        let needed_files = RestartInput::estimate(folder, &folder.segments()?)?.files();
+        return Ok(RunOutcome::Done { next_run: now, needed_files });
     }
-    match max_age.zip(segments.get(1)) {
-        Some((age, next)) => Ok(add(next.header()?.began, age)),
-        None => Ok(Timestamp::MAX),
-    }
+    let next_run = match max_age.zip(segments.get(1)) {
+        Some((age, next)) => add(next.header()?.began, age),
+        None => Timestamp::MAX,
+    };
+    Ok(RunOutcome::Done { next_run, needed_files: input.files() })
+}
+
+fn is_gone(file: &Path) -> bool {
+    file.try_exists().is_ok_and(|exists| !exists)
 }
 
 /// How many of the oldest segments have to go, for the other closed ones to fit in `room` bytes.

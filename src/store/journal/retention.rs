@@ -17,8 +17,11 @@ const FULL_DISK_SEGMENT: u64 = 64 << 10;
 impl Journal {
     /// The first [flush](Self::flush) of a guard. If the disk is full, it applies retention and waits for that.
     pub(crate) fn flush_at_start(&self, retention: Retention) -> Result<ChainHead, StoreError> {
-        if (self.flush().is_err() || self.health.is_disk_full())
-            && let Err(error) = housekeeping::run(&self.folder, self.apply(retention), Timestamp::now())
+        let is_stuck = self.flush().is_err() || self.health.is_disk_full();
+        // Segments must have their size from the first call on, or the first would be deleted with all of them.
+        let conditions = self.apply(retention);
+        if is_stuck
+            && let Err(error) = housekeeping::run(&self.folder, conditions, Timestamp::now(), Vec::new())
         {
             tracing::error!(%error, "old journal files cannot be pruned");
         }
@@ -29,7 +32,7 @@ impl Journal {
     pub(crate) fn maintain(&self, retention: Retention) {
         let conditions = self.apply(retention);
         if !self.health.is_halted() {
-            self.housekeeper.lock().poll(&self.folder, conditions);
+            self.housekeeper.lock().poll(&self.folder, conditions, &self.health);
         }
     }
 

@@ -43,6 +43,27 @@ fn a_restart_reads_no_history_behind_an_old_open_task() {
 }
 
 #[test]
+fn removing_a_file_that_a_restart_needs_stops_admission_and_pruning_does_not() {
+    for removes_checkpoint in [true, false] {
+        let rig = start();
+        let task = old_task(&rig);
+        rig.folder.run("log prune data").exits(0);
+        add_history(&rig, 3);
+        // The guard looks at its files twice a second.
+        std::thread::sleep(std::time::Duration::from_millis(2_500));
+        rig.control("GET /readyz").send().expect(200);
+
+        let segment = rig.folder.segments().into_iter().rev().nth(1).unwrap();
+        fs::remove_file(rig.folder.path(if removes_checkpoint { CHECKPOINT } else { &segment })).unwrap();
+        wait_until("the guard to notice", || rig.control("GET /readyz").send().status == 503);
+        assert!(rig.log().contains("which a restart needs, was removed"));
+        let received = rig.tool.count();
+        assert_eq!(task.call("lookup", json!("library-hours")).expect(503)["error"], "unrecorded");
+        assert_eq!(rig.tool.count(), received);
+    }
+}
+
+#[test]
 fn a_bad_checkpoint_is_noticed_and_the_segments_stand_in_while_they_exist() {
     let (rig, other) = (start(), start());
     let (task, _) = (old_task(&rig), old_task(&other));

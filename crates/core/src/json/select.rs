@@ -12,7 +12,7 @@ use serde_json::Value;
 use serde_json_path::{JsonPath, ParseError};
 
 use self::cost::PathCost;
-use self::segments::{Filter, Segment};
+use self::segments::{Filter, PathSegment};
 use crate::work::{Price, WorkBudget, WorkResult};
 
 #[derive(Clone, Debug)]
@@ -29,7 +29,7 @@ impl JsonSelector {
         let path = JsonPath::parse(text)?;
         // The crate has no method for this, but its parser lets a filter compare only a singular path.
         let singular = JsonPath::parse(&format!("$[?{text} == 0]")).is_ok();
-        let segments = Segment::all(text);
+        let segments = PathSegment::all(text);
         let cost = PathCost::of(&segments);
         let filters = segments.into_iter().filter_map(|segment| segment.filter).collect();
         Ok(Self { path, singular, filters, cost })
@@ -37,6 +37,11 @@ impl JsonSelector {
 
     pub fn is_singular(&self) -> bool {
         self.singular
+    }
+
+    /// Whether it can take long even on a small value.
+    pub(crate) fn may_take_long(&self) -> bool {
+        self.cost.may_take_long()
     }
 
     /// Returns false only if no filter in the path can read a member of this name.

@@ -122,10 +122,12 @@ trait Test: Send + Sync {
         Reads::Everything
     }
 
+    /// Whether every value matches, so that this restricts nothing.
     fn takes_anything(&self) -> bool {
         false
     }
 
+    /// The same as [`Self::describe`], if that is fit for a report to people who do not read the policy.
     fn plain_words(&self) -> Option<String> {
         None
     }

@@ -27,10 +27,10 @@ struct Folder(Matcher);
 /// Returns the path without a last slash. It must lead where it seems to lead, whichever program reads it.
 fn plain_path<'v>(value: &'v Value, context: &MatchContext) -> Result<&'v str, NoMatch> {
     let text = value.as_str().ok_or(NoMatch::Differs)?;
-    context.work.spend_on_text(text, Price::new(100, 10, 0))?;
+    context.work.spend_on_text(text, Price::new(100, 20, 0))?;
     let path = text.strip_suffix('/').unwrap_or(text);
     let climbs = path.split('/').any(|part| part.trim().starts_with(".."));
-    let is_special = |c: char| c.is_control() || "\\%*?[]{}$`|;&<>".contains(c);
+    let is_special = |c: char| c.is_control() || (c.is_ascii_punctuation() && "\\%*?[]{}$`|;&<>".contains(c));
     require(!climbs && !path.contains("//") && !path.contains(is_special)).map(|()| path)
 }
 

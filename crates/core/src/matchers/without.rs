@@ -8,7 +8,7 @@ use super::{
     Definition, LoadResult, MatchContext, MatchResult, Matcher, NoMatch, SYNTAX, Scope, Test, require,
 };
 use crate::json;
-use crate::values::prose::Secrets;
+use crate::values::prose::SecretScanner;
 use crate::work::Price;
 use crate::yaml::Shape::Of;
 use crate::yaml::{SyntaxEntry, entry};
@@ -29,7 +29,7 @@ struct Without(Matcher);
 
 impl Without {
     /// Also says whether these are all of the secrets.
-    fn secrets(&self, context: &MatchContext) -> Result<(Secrets, MatchResult), NoMatch> {
+    fn secrets(&self, context: &MatchContext) -> Result<(SecretScanner, MatchResult), NoMatch> {
         let (mut values, mut texts) = (Vec::new(), Vec::new());
         let listed = self.0.test.list_values(context, &mut values);
         values.iter().try_for_each(|value| context.work.spend_on_value(value, Price::new(100, 0, 0)))?;
@@ -39,7 +39,7 @@ impl Without {
             context.work.spend(if value.is_f64() { 700 } else { 0 })?;
             texts.extend(json::scalar_text(value));
         }
-        Ok((Secrets::new(texts, context.work)?, listed))
+        Ok((SecretScanner::new(texts, context.work)?, listed))
     }
 }
 
@@ -47,7 +47,7 @@ impl Test for Without {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
         let text = value.as_str().ok_or(NoMatch::Differs)?;
         // If some of the values cannot be had, the others may still show that the text holds a secret.
-        let search = |(secrets, listed): &mut (Secrets, MatchResult)| {
+        let search = |(secrets, listed): &mut (SecretScanner, MatchResult)| {
             require(!secrets.are_in(text, context.work)?).and(*listed)
         };
         context.cached(self, || self.secrets(context), search)

@@ -1,9 +1,9 @@
 //! Extraction, which gives the agent the declared fields of a result and none of its other text.
 
-use regex::Regex;
 use serde_json::Value;
 
 use crate::json::{self, JsonSelector};
+use crate::pattern::Pattern;
 use crate::work::{Price, WorkBudget};
 use crate::yaml::Named;
 
@@ -15,10 +15,17 @@ pub struct Extract {
 
 pub struct ExtractedField {
     pub path: Option<JsonSelector>,
-    pub pattern: Option<Regex>,
+    pub pattern: Option<Pattern>,
 }
 
 impl Extract {
+    /// Whether it can take long even for a small result.
+    pub(crate) fn may_take_long(&self) -> bool {
+        let is_dear =
+            |it: &ExtractedField| it.pattern.is_some() || it.path.iter().any(JsonSelector::may_take_long);
+        self.fields.values().any(is_dear)
+    }
+
     /// Returns an object with all the fields, or the name of the first field that the result lacks. Selected
     /// nodes can lie inside each other, so the work is bounded, and a field that goes past the bound is lacking.
     pub fn apply(&self, result: &Value) -> Result<Value, &str> {
@@ -48,8 +55,7 @@ impl ExtractedField {
             return work.spend_on_value(node, Price::COPY).ok().map(|()| node.clone());
         };
         let text = json::scalar_text(node)?;
-        work.spend_on_text(&text, Price::new(300, 6, 0)).ok()?;
-        let group = usize::from(pattern.captures_len() > 1);
-        Some(pattern.captures(&text)?.get(group)?.as_str().into())
+        let first = pattern.matches(&text, work).ok()?.next()?;
+        first.ok()?.map(Value::from)
     }
 }

@@ -133,8 +133,8 @@ impl Session {
             }
         }
         self.limit_request(&mut record, context.now);
-        let costs_a_try = record.refusal.as_ref().is_some_and(|refusal| refusal.reason.costs_a_try());
-        record.hands_off = costs_a_try && !enforcement.shadow && self.tries_left(policy) == Some(1);
+        let uses_an_attempt = record.refusal.as_ref().is_some_and(|refusal| refusal.reason.uses_an_attempt());
+        record.hands_off = uses_an_attempt && !enforcement.shadow && self.tries_left(policy) == Some(1);
         let is_recorded = self.abridge(policy, &mut record);
         let extract = grant.and_then(|grant| grant.extract.as_ref());
         let extract = extract.filter(|it| !enforcement.shadow && (!it.after_block || self.was_blocked()));

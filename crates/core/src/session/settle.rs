@@ -96,6 +96,13 @@ impl AllowedCall<'_> {
             || self.tool.is_some_and(|tool| !tool.trusts.is_empty())
     }
 
+    /// Whether settling can take long even for a small result, because it runs matchers, patterns or nested loops.
+    pub fn may_take_long(&self) -> bool {
+        self.tool.is_some_and(|tool| tool.trusts.may_take_long())
+            || self.extract.is_some_and(Extract::may_take_long)
+            || self.policy.journal.redact.iter().any(|path| path.may_take_long())
+    }
+
     /// Whether the body is of use to the index of origins. No rule needs it for that, so it may be left unread.
     pub fn indexes_result(&self) -> bool {
         self.origin_key.is_some()

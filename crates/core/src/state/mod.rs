@@ -169,7 +169,7 @@ impl TaskState {
         self.approvals.apply_call(record);
         if let Some(refusal) = &record.refusal {
             self.calls.blocked = self.calls.blocked.saturating_add(u64::from(!record.is_pending()));
-            self.tries_used += u64::from(refusal.reason.costs_a_try() && !record.shadow);
+            self.tries_used += u64::from(refusal.reason.uses_an_attempt() && !record.shadow);
         } else if let Some(call) = &record.proposal {
             if !self.actions.contains_key(&call.action) {
                 // Many tasks are open at once, and most of them use one action at a time.
@@ -273,11 +273,6 @@ impl TaskState {
 
     pub fn has_label(&self, label: &str) -> bool {
         self.labels().any(|own| own == label)
-    }
-
-    /// An estimate of the bytes that the task's captures hold on the heap.
-    pub fn captures_memory(&self) -> usize {
-        self.captures.memory()
     }
 
     /// The user's messages, in order.

@@ -4,7 +4,6 @@ pub mod expression;
 mod hash_index;
 pub mod list_index;
 pub mod paths;
-pub mod pattern_cost;
 pub mod prose;
 pub mod schema;
 pub mod sites;

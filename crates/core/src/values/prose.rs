@@ -20,7 +20,7 @@ pub use links::links;
 pub use people::People;
 use regex::Regex;
 pub use search::TextSearch;
-pub use secrets::Secrets;
+pub use secrets::SecretScanner;
 
 #[expect(clippy::expect_used, reason = "every pattern is a constant that the tests compile")]
 fn pattern(source: &str) -> Regex {

@@ -11,7 +11,7 @@ use jsonschema::{PatternOptions, Retrieve, Validator};
 use serde_json::Value;
 
 pub use self::load::{FORMATS, NAMING, NESTING};
-use self::metered::{Meter, Metered, MeteredJson};
+use self::metered::{Metered, MeteredJson, SchemaWork};
 use self::prices::{BACKTRACK_LIMIT, StringPrices};
 use self::spelling::misspelt;
 use crate::json::children;
@@ -109,7 +109,7 @@ impl Schema {
         }
         // Under `anyOf` and `oneOf`, each look at the value may leave an error behind.
         let surcharge = if self.explained_depth.is_some() { 200 } else { 10 };
-        let meter = Meter { work, prices: self.prices, surcharge };
+        let meter = SchemaWork { work, prices: self.prices, surcharge };
         let error =
             work.all_or_nothing(|| self.validator.validate(Metered { inner: value, meter: &meter }).err())?;
         let why = error.map(|error| match error.instance_path().as_str() {
@@ -120,7 +120,7 @@ impl Schema {
     }
 
     fn is_valid(&self, value: &Value, work: &WorkBudget) -> WorkResult<bool> {
-        let meter = Meter { work, prices: self.prices, surcharge: 0 };
+        let meter = SchemaWork { work, prices: self.prices, surcharge: 0 };
         work.all_or_nothing(|| self.validator.is_valid(Metered { inner: value, meter: &meter }))
     }
 

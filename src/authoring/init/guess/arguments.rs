@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::role::{self, Evidence, Property, Role};
+use super::role::{self, GuessBasis, Property, Role};
 use super::schema::{has_twins, has_type, simplify};
 use super::{Effect, ToolDefinition};
 use crate::authoring::init::{items, members, text};
@@ -22,14 +22,14 @@ pub(in crate::authoring::init) struct Argument {
 }
 
 pub(in crate::authoring::init) enum Shape {
-    Single(Role, Evidence),
+    Single(Role, GuessBasis),
     List(Box<Shape>),
     Object(Vec<Argument>),
 }
 
 impl Argument {
     /// Each single value in the argument, with the name of its field.
-    pub(in crate::authoring::init) fn leaves(&self) -> Vec<(&str, &Role, Evidence)> {
+    pub(in crate::authoring::init) fn leaves(&self) -> Vec<(&str, &Role, GuessBasis)> {
         match self.shape.item() {
             Shape::Single(role, evidence) => vec![(&self.name, role, *evidence)],
             Shape::Object(fields) => fields.iter().flat_map(Self::leaves).collect(),

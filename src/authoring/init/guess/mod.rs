@@ -16,7 +16,7 @@ pub(super) use self::action::Action;
 pub(super) use self::arguments::{Argument, Shape};
 pub(super) use self::effect::Effect;
 pub(super) use self::name::ToolName;
-pub(super) use self::role::{Evidence, Role};
+pub(super) use self::role::{GuessBasis, Role};
 pub(super) use self::schema::is_composed;
 
 /// Kinds of record that people other than the user commonly write.

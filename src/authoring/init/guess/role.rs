@@ -48,7 +48,7 @@ pub(in crate::authoring::init) enum Role {
 
 /// What a role was guessed from.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::authoring::init) enum Evidence {
+pub(in crate::authoring::init) enum GuessBasis {
     Name,
     Schema,
     Description,
@@ -72,7 +72,7 @@ impl Role {
     }
 }
 
-pub(super) fn guess(property: &Property, tool: &ToolDefinition, effect: &Effect) -> (Role, Evidence) {
+pub(super) fn guess(property: &Property, tool: &ToolDefinition, effect: &Effect) -> (Role, GuessBasis) {
     let clues = Clues {
         property,
         tool,
@@ -80,10 +80,10 @@ pub(super) fn guess(property: &Property, tool: &ToolDefinition, effect: &Effect)
         words: words(property.name).iter().map(|word| singular(word)).collect(),
         described: opening_words(property.description),
     };
-    (clues.by_schema().map(|role| (role, Evidence::Schema)))
-        .or_else(|| clues.by_name().map(|role| (role, Evidence::Name)))
-        .or_else(|| clues.by_description().map(|role| (role, Evidence::Description)))
-        .unwrap_or((Role::Value, Evidence::Nothing))
+    (clues.by_schema().map(|role| (role, GuessBasis::Schema)))
+        .or_else(|| clues.by_name().map(|role| (role, GuessBasis::Name)))
+        .or_else(|| clues.by_description().map(|role| (role, GuessBasis::Description)))
+        .unwrap_or((Role::Value, GuessBasis::Nothing))
 }
 
 struct Clues<'a> {

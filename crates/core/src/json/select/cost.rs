@@ -6,14 +6,13 @@
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
-use super::segments::{Filter, Segment};
+use super::segments::{Filter, PathSegment};
 use crate::json::children;
-use crate::work::{Price, WorkBudget, WorkResult};
+use crate::pattern::cost::{compiling_steps, steps_per_byte};
+use crate::work::{MAX_STEPS, Price, WorkBudget, WorkResult};
 
 /// Taking one node through one segment.
 const SEGMENT_STEPS: u64 = 30;
-/// The functions `match` and `search` compile their pattern again for each node that a filter tests.
-const PATTERN_STEPS: u64 = 60_000;
 
 #[derive(Clone, Debug)]
 pub(super) struct PathCost {
@@ -36,13 +35,15 @@ struct Branching {
 #[derive(Clone, Copy, Debug)]
 struct FilterCost {
     steps: u64,
+    /// What its patterns cost for each byte that they are tried on.
+    steps_per_byte: u64,
     /// How many loops over descendants it may nest, for each node that it tests.
     loops: usize,
     reads_root: bool,
 }
 
 impl PathCost {
-    pub(super) fn of(segments: &[Segment]) -> Self {
+    pub(super) fn of(segments: &[PathSegment]) -> Self {
         let branchings = segments.iter().enumerate().filter_map(|(index, segment)| {
             let descends = segment.syntax.starts_with("..");
             (descends || selects_many(&segment.syntax)).then(|| Branching {
@@ -53,6 +54,13 @@ impl PathCost {
             })
         });
         Self { segments: segments.len(), branchings: branchings.collect() }
+    }
+
+    /// Whether it has a pattern, or one loop over a whole value inside another.
+    pub(super) fn may_take_long(&self) -> bool {
+        let filters = || self.branchings.iter().filter_map(|it| it.filter);
+        let descents = self.branchings.iter().filter(|it| it.descends).count();
+        descents > 1 || filters().any(|filter| filter.steps_per_byte > 0 || filter.loops > 0)
     }
 
     pub(super) fn pay(&self, root: &Value, work: &WorkBudget) -> WorkResult {
@@ -73,11 +81,17 @@ impl Branching {
         for child in children(node) {
             // What is selected is copied into a new list at each level on its way up.
             work.spend(runs * (self.segments_left * SEGMENT_STEPS + depth))?;
-            if let Some(FilterCost { steps, loops, reads_root }) = self.filter {
+            if let Some(FilterCost { steps, steps_per_byte, loops, reads_root }) = self.filter {
                 work.spend(runs * steps)?;
                 let tested = if reads_root && loops > 0 { root } else { child };
-                pay_for_loops(tested, loops, runs, work)?;
+                // A filter inside this one compiles its patterns for each node of its own loop.
+                let inner_steps = SEGMENT_STEPS + if steps_per_byte > 0 { steps } else { 0 };
+                pay_for_loops(tested, loops, runs * inner_steps, work)?;
                 work.spend_on_value(child, Price::new(runs * 5, 0, 0))?;
+                if steps_per_byte > 0 {
+                    let searched = if reads_root { root } else { child };
+                    work.spend_on_value(searched, Price::new(0, runs * steps_per_byte, 0))?;
+                }
             }
             if self.descends {
                 self.pay(child, root, runs, depth + 1, work)?;
@@ -88,10 +102,18 @@ impl Branching {
 }
 
 impl FilterCost {
-    fn of(Filter { syntax, length, .. }: &Filter) -> Self {
-        let patterns = syntax.matches("match(").count() + syntax.matches("search(").count();
+    /// The functions `match` and `search` compile their pattern again for each node. A pattern that is taken from the
+    /// value could cost anything, so no budget covers it.
+    fn of(filter: &Filter) -> Self {
+        let Filter { syntax, length, .. } = filter;
+        let (mut steps, mut per_byte) = (10 * *length as u64, 0);
+        for pattern in filter.patterns() {
+            steps += pattern.as_deref().map_or(MAX_STEPS, compiling_steps).min(MAX_STEPS);
+            per_byte += pattern.as_deref().and_then(steps_per_byte).unwrap_or(1).min(MAX_STEPS);
+        }
         Self {
-            steps: 10 * *length as u64 + PATTERN_STEPS * patterns as u64,
+            steps,
+            steps_per_byte: per_byte,
             loops: syntax.matches("..").count().max(usize::from(selects_many(syntax))),
             reads_root: syntax.contains('$'),
         }
@@ -103,9 +125,9 @@ fn selects_many(syntax: &str) -> bool {
     syntax.contains(['*', '?', ':'])
 }
 
-fn pay_for_loops(node: &Value, loops: usize, runs: u64, work: &WorkBudget) -> WorkResult {
+fn pay_for_loops(node: &Value, loops: usize, steps: u64, work: &WorkBudget) -> WorkResult {
     let Some(inner_loops) = loops.checked_sub(1) else { return Ok(()) };
-    work.spend(runs * SEGMENT_STEPS)?;
-    pay_for_loops(node, inner_loops, runs, work)?;
-    children(node).try_for_each(|child| pay_for_loops(child, loops, runs, work))
+    work.spend(steps)?;
+    pay_for_loops(node, inner_loops, steps, work)?;
+    children(node).try_for_each(|child| pay_for_loops(child, loops, steps, work))
 }

@@ -5,7 +5,7 @@
 
 use serde_json_path::JsonPath;
 
-pub(super) struct Segment {
+pub(super) struct PathSegment {
     /// The path up to this segment.
     pub(super) before: JsonPath,
     /// The segment's text, with no white space and with nothing between its quotes.
@@ -24,7 +24,7 @@ pub(super) struct Filter {
     pub(super) length: usize,
 }
 
-impl Segment {
+impl PathSegment {
     pub(super) fn all(path: &str) -> Vec<Self> {
         // A segment starts wherever the text before a dot or a bracket is a whole path.
         let cut = |(at, _)| Some((at, JsonPath::parse(path.get(..at)?.trim_end_matches(BLANKS)).ok()?));
@@ -41,6 +41,17 @@ impl Segment {
 }
 
 impl Filter {
+    /// The pattern of each call of `match` or `search`. It is `None` unless it is written as a string.
+    pub(super) fn patterns(&self) -> impl Iterator<Item = Option<String>> {
+        let calls = self.syntax.matches("match(").count() + self.syntax.matches("search(").count();
+        // No other function has a second argument.
+        let written = self.syntax.match_indices(",'')").map(|(at, _)| {
+            let from_end = self.syntax.get(at..)?.matches("''").count();
+            Some(self.strings.get(self.strings.len().checked_sub(from_end)?)?.replace(r"\\", r"\"))
+        });
+        written.chain(std::iter::repeat(None)).take(calls)
+    }
+
     /// Returns false only if the filter cannot read a member of this name.
     pub(super) fn may_read(&self, member: &str) -> bool {
         let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_' || !c.is_ascii();

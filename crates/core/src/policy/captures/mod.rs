@@ -68,9 +68,13 @@ impl TrustedFields {
         self.rules.is_empty()
     }
 
-    /// Whether capturing runs matchers or searches text, which can take long even for a small result.
-    pub fn has_conditions(&self) -> bool {
-        self.rules.values().flatten().any(|rule| rule.has_conditions() || rule.finder.is_some())
+    /// Whether capturing can take long even for a small result.
+    pub(crate) fn may_take_long(&self) -> bool {
+        self.rules.values().flatten().any(|rule| {
+            let has_dear_path = matches!(&rule.source, CaptureSource::Result(it)
+                if it.each.iter().chain(&it.key).chain([&it.value]).any(JsonSelector::may_take_long));
+            has_dear_path || rule.has_conditions() || rule.finder.is_some()
+        })
     }
 
     /// Adds the captures of a successful call to its record. `result` is `None` if it could not be parsed.
@@ -254,5 +258,31 @@ mod tests {
         let rule = "{path: $, pattern: '.*[^A-Z]|[A-Z]'}";
         assert_eq!(count(rule, &json!("A".repeat(100))), Some(1));
         assert_eq!(count(rule, &json!("A".repeat(200_000))), None);
+
+        let rule = r"{path: $, pattern: '(?s)Order (\d+)(?:.*\bpaid\b)?'}";
+        assert_eq!(count(rule, &json!("Order 1 für Jörg. ".repeat(30))), Some(1));
+        assert_eq!(count(rule, &json!("Order 1 für Jörg. ".repeat(1_000))), None);
+    }
+
+    #[test]
+    fn an_ordinary_pattern_captures_thousands_of_values_from_one_text() {
+        let text: String = (0..2_000).map(|n| format!("ORD-{n} für {}\n", "x".repeat(60))).collect();
+        for pattern in [r"ORD-\d+", r"\bORD-(\d+)\b", "ORD-(.*)"] {
+            assert_eq!(
+                count(&format!("{{path: $, pattern: '{pattern}'}}"), &json!(text)),
+                Some(2_000),
+                "{pattern}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_filter_pays_for_compiling_its_pattern_at_each_node() {
+        let addresses = |count| (0..count).map(|_| "ann@example.com").collect::<Value>();
+        let (small, large) = (r#""$[?match(@, '[a-z]+@.*')]""#, r#""$[?match(@, '\\\\p{L}{2,30}@.*')]""#);
+        assert_eq!(count(small, &addresses(500)), Some(1));
+        assert_eq!(count(large, &addresses(2)), Some(1));
+        assert_eq!(count(large, &addresses(100)), None);
+        assert_eq!(count(r#""$[?match(@, @)]""#, &addresses(1)), None);
     }
 }

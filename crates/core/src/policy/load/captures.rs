@@ -2,6 +2,7 @@
 
 use super::tasks::pattern;
 use crate::matchers::{Fields, Others, Scope};
+use crate::pattern::Pattern;
 use crate::policy::captures::{CaptureRule, CaptureSource, Finder, RecordRule};
 use crate::policy::{Schema, Tool, TrustedFields, syntax};
 use crate::values::prose::ValueKind;
@@ -105,7 +106,7 @@ fn conditions(node: &Node) -> Result<&[(crate::yaml::MapKey, Node)], Problem> {
 
 fn finder(section: &Section) -> Result<Option<Finder>, Problem> {
     let Some(kind) = section.get("find") else {
-        return section.read("pattern", |node| pattern(node).map(Finder::pattern));
+        return section.read("pattern", |node| pattern(node).map(Pattern::new).map(Finder::Pattern));
     };
     section.forbid(&["pattern"], "does not go with `find`")?;
     let kinds = [

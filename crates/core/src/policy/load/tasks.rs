@@ -192,7 +192,7 @@ fn field(node: &Node) -> Result<ExtractedField, Problem> {
     }
     Ok(ExtractedField {
         path: section.read("path", Node::selector)?,
-        pattern: section.read("pattern", pattern)?,
+        pattern: section.read("pattern", pattern)?.map(crate::pattern::Pattern::new),
     })
 }
 

@@ -271,14 +271,15 @@ fn a_function_pays_for_its_operands_and_its_result() {
 }
 
 #[test]
-fn a_class_may_be_built_from_other_classes() {
+fn a_class_has_no_operators() {
     check(
-        r"'b'.matches('^[a-z&&[^aeiou]]$') && !'a'.matches('[a-z&&[^aeiou]]') && !'&'.matches('[a-z&&b]')
-        'a'.matches(r'[\w--\d]') && !'1'.matches(r'[\w--\d]') && !'ж'.matches(r'[[\w]--\d]')
-        'a'.matches('[ab~~bc]') && !'b'.matches(dyn('[ab~~bc]')) && 'x'.matches('[[a-c][x-z]]')
+        r"';'.matches('[;|&&]') && '&'.matches('^[&&;]$') && '~'.matches('[<>~~]') && ','.matches('[+--]')
+        '['.matches('^[a[]$') && 'x]'.matches('^[a-z&&[^x]]$') && ']'.matches('^[]a]$') && '-'.matches('^[a-]$')
+        'b'.matches('^[[:alpha:]-]$') && '-'.matches(r'^[\w-.]$') && 'B'.matches(r'^[\x41-\x{43}]$')
+        !'-'.matches('[a-c]') && !'a'.matches('[^a&&b]') && '[a]'.matches(r'^\[a\]$') && '&'.matches(dyn('[a&&b]'))
         'жa'.matches(r'\b{start}a\b{end}') && !'ba'.matches(r'\b{start-half}a')",
         "",
     );
-    let pattern = json!(format!("(?i)[{}]", vec!["\u{1}-\u{10ffff}"; 20].join("&&")));
+    let pattern = json!(format!("(?i){}", "[\u{1}-\u{10ffff}]".repeat(20)));
     assert_eq!(evaluate("'a'.matches(value)", &pattern, &WorkBudget::full()), Err(OutOfSteps));
 }

@@ -1,25 +1,18 @@
 //! Compiles a regular expression as RE2 reads it, since that is what CEL specifies. In RE2, `\w`, `\d`,
 //! `\s` and `\b` know only ASCII, while the `regex` crate takes them to cover all of Unicode.
-//!
-//! The crate's own additions to RE2 keep their meaning, such as `[a-z&&[^x]]` and `\b{start}`.
+//! Inside a class, RE2 reads `[`, `&&`, `--` and `~~` as plain characters, and the crate as operators.
 
 use std::convert::Infallible;
+use std::sync::LazyLock;
 
-use regex::{Regex, RegexBuilder};
+use regex::{Captures, Match, Regex, RegexBuilder};
 use regex_syntax::ast::{self, AssertionKind, Ast, ClassPerl, ClassPerlKind, ClassSetItem, Span};
 
-use crate::values::pattern_cost::{quick_steps_per_byte, steps_per_byte};
+use crate::pattern::cost::{STEPS_PER_COMPILED_BYTE, parsing_steps, quick_steps_per_byte, steps_per_byte};
 use crate::work::{Price, WorkBudget, WorkResult};
 
-/// Parsing a pattern, which is done twice.
-const PARSE_PRICE: Price = Price::new(50_000, 3_000, 0);
-/// Looking up a Unicode class such as `\pL`.
-const CLASS_STEPS: u64 = 100_000;
-/// Folding the case of a class, which may span all of Unicode.
-const FOLD_STEPS: u64 = 12_000_000;
 /// Compiling is tried with each of these limits on its size in turn, so that a small pattern pays little.
 const SIZE_LIMITS: [usize; 4] = [16 << 10, 128 << 10, 1 << 20, 3 << 20];
-const STEPS_PER_COMPILED_BYTE: u64 = 25;
 
 pub(super) struct Pattern {
     regex: Regex,
@@ -36,20 +29,7 @@ impl Pattern {
 
     /// Compiles a pattern that an expression has worked out from its inputs. Returns `None` if it is not valid.
     pub(super) fn of_call(source: &str, work: &WorkBudget) -> WorkResult<Option<Self>> {
-        let pay_to_parse = || {
-            work.spend_on_text(source, PARSE_PRICE)?;
-            let classes = source.matches(r"\p").count() + source.matches(r"\P").count();
-            work.spend_each(classes, CLASS_STEPS)?;
-            let flags = source.split("(?").skip(1).filter_map(|rest| rest.split([':', ')', '<']).next());
-            let may_ignore_case = flags.into_iter().any(|flags| flags.contains('i'));
-            // Only a class with a negation, an escape or a character that is not ASCII can be wide.
-            let may_be_wide = source.contains(['^', '\\']) || !source.is_ascii();
-            // An operator between two classes folds both of them.
-            let operators: usize = ["&&", "--", "~~"].iter().map(|it| source.matches(it).count()).sum();
-            let foldable = classes + source.matches('[').count() + 2 * operators;
-            let folded = if may_ignore_case && may_be_wide { foldable } else { 0 };
-            work.spend_each(folded, FOLD_STEPS)
-        };
+        let pay_to_parse = || work.spend(parsing_steps(source));
         pay_to_parse()?;
         let Ok(translated) = translate(source) else { return Ok(None) };
         let Ok(parsed) = regex_syntax::parse(&translated) else { return Ok(None) };
@@ -76,6 +56,7 @@ impl Pattern {
 
 /// Returns the pattern in the syntax of the `regex` crate.
 fn translate(pattern: &str) -> Result<String, String> {
+    let pattern = &escape_class_operators(pattern);
     let tree = ast::parse::Parser::new().parse(pattern).map_err(|error| error.kind().to_string())?;
     let (mut rewritten, mut copied_to) = (String::new(), 0);
     let Ok(rewrites) = ast::visit(&tree, Rewrites::default());
@@ -84,6 +65,35 @@ fn translate(pattern: &str) -> Result<String, String> {
         copied_to = span.end.offset;
     }
     Ok(rewritten + pattern.get(copied_to..).unwrap_or_default())
+}
+
+/// Puts a backslash before each character in a class that the crate could take for an operator.
+fn escape_class_operators(pattern: &str) -> String {
+    const ESCAPE: &str = r"\\[pPx]\{[^}]*\}|\\x..|\\[pP].|\\.";
+    static PIECES: LazyLock<Option<[Regex; 2]>> = LazyLock::new(|| {
+        let class = format!(r"(?s){ESCAPE}|(\[\^?)(\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]\\])*)\]");
+        let item = format!(
+            r"(?s)\[:\^?[a-z]+:\]|\\[dDsSwW]|\\[pP](?:\{{[^}}]*\}}|.)|({ESCAPE}|.)(?:-({ESCAPE}|.))?"
+        );
+        Some([Regex::new(&class).ok()?, Regex::new(&item).ok()?])
+    });
+    let Some([class, item]) = &*PIECES else { return pattern.to_owned() };
+    let plain = |end: Match| match end.as_str() {
+        operator @ ("[" | "]" | "&" | "~" | "-") => format!(r"\{operator}"),
+        other => other.to_owned(),
+    };
+    let escape_item = |item: &Captures| match (item.get(1), item.get(2)) {
+        (Some(first), Some(last)) => format!("{}-{}", plain(first), plain(last)),
+        (Some(only), None) => plain(only),
+        _ => item.get_match().as_str().to_owned(),
+    };
+    let escape_class = |class: &Captures| match class.get(1).zip(class.get(2)) {
+        Some((start, items)) => {
+            format!("{}{}]", start.as_str(), item.replace_all(items.as_str(), escape_item))
+        }
+        None => class.get_match().as_str().to_owned(),
+    };
+    class.replace_all(pattern, escape_class).into_owned()
 }
 
 /// The parts of a pattern to replace, from left to right.

@@ -3,13 +3,13 @@
 use super::normalized::NormalizedText;
 use crate::work::{WorkBudget, WorkResult};
 
-pub struct Secrets {
+pub struct SecretScanner {
     with_letters: Needles,
     /// The secrets that have no letter or digit.
     of_marks: Needles,
 }
 
-impl Secrets {
+impl SecretScanner {
     /// A secret of which normalizing leaves nothing is never found.
     pub fn new(secrets: impl IntoIterator<Item = impl AsRef<str>>, work: &WorkBudget) -> WorkResult<Self> {
         let (mut with_letters, mut of_marks) = (Vec::new(), Vec::new());

@@ -23,7 +23,7 @@ const VISIT_STEPS: u64 = 25;
 
 pub(super) struct MeteredJson;
 
-pub(super) struct Meter<'a> {
+pub(super) struct SchemaWork<'a> {
     pub(super) work: &'a WorkBudget,
     pub(super) prices: StringPrices,
     /// The further steps for each look, while the validator builds errors.
@@ -34,7 +34,7 @@ pub(super) struct Meter<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Metered<'a, T> {
     pub(super) inner: T,
-    pub(super) meter: &'a Meter<'a>,
+    pub(super) meter: &'a SchemaWork<'a>,
 }
 
 type MeteredValue<'a> = Metered<'a, &'a Value>;
@@ -72,7 +72,8 @@ impl Json for MeteredJson {
 
     /// The validator gets an object's keys from `try_for_each_name_node`, which knows the call's budget.
     fn with_string_node<T>((): &mut (), string: &str, visit: impl FnOnce(MeteredValue) -> T) -> T {
-        let meter = Meter { work: &WorkBudget::new(u64::MAX), prices: StringPrices::default(), surcharge: 0 };
+        let meter =
+            SchemaWork { work: &WorkBudget::new(u64::MAX), prices: StringPrices::default(), surcharge: 0 };
         visit(Metered { inner: &string.into(), meter: &meter })
     }
 }

@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use crate::json::children;
-use crate::values::pattern_cost::steps_per_byte;
+use crate::pattern::cost::steps_per_byte;
 
 /// How often a pattern with look-around may backtrack on one string.
 pub(super) const BACKTRACK_LIMIT: usize = 100_000;

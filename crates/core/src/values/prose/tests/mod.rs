@@ -2,7 +2,7 @@ mod twin;
 
 use serde_json::{Value, json};
 
-use super::{Secrets, TextSearch};
+use super::{SecretScanner, TextSearch};
 use crate::values::TextType;
 use crate::work::WorkBudget;
 
@@ -21,7 +21,7 @@ fn links(text: &str) -> Vec<&str> {
 
 fn holds(text: &str, secret: &str) -> bool {
     let work = WorkBudget::full();
-    Secrets::new([secret], &work).unwrap().are_in(text, &work).unwrap()
+    SecretScanner::new([secret], &work).unwrap().are_in(text, &work).unwrap()
 }
 
 /// Checks that `value` stands in each of the texts in `yes` and in none of `no`; `¦` parts them.

@@ -14,7 +14,7 @@ use crate::values::prose::edges::{can_end, can_start};
 use crate::values::prose::links::{CANDIDATE, PIECE, TARGET, is_host};
 use crate::values::prose::normalized::NormalizedText;
 use crate::values::prose::spellings::is_grouped;
-use crate::values::prose::{Secrets, TextSearch, pattern};
+use crate::values::prose::{SecretScanner, TextSearch, pattern};
 use crate::work::WorkBudget;
 
 const WORDS: &str = "a|a|a a|ab|Bob|É|e\u{301}|ΟΔΟΣ|ß|发|给|ﷺ|1|5|200|1,200|1.50|-3|bob@x.co|Bob@X.co|x.co|x。com|\
@@ -63,7 +63,7 @@ proptest! {
         texts in prop::collection::vec("[aaabbbe !?]{0,20}", 20),
     ) {
         let work = WorkBudget::full();
-        let set = Secrets::new(&secrets, &work).unwrap();
+        let set = SecretScanner::new(&secrets, &work).unwrap();
         for text in texts.iter().chain(&secrets) {
             let expected = secrets.iter().any(|secret| holds(text, secret));
             prop_assert_eq!(set.are_in(text, &work), Ok(expected), "{}", text);

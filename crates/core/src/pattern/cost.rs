@@ -1,4 +1,4 @@
-//! Works out what matching a regular expression can cost for each byte of text.
+//! Works out what a regular expression can cost: to compile, and for each byte of text.
 //!
 //! The `regex` crate builds a deterministic automaton as it goes, and then a byte takes a few nanoseconds. Some
 //! patterns, such as `a.{50}b`, have more states than it can keep. A text can then make it follow every position
@@ -6,6 +6,7 @@
 
 use foldhash::HashSet;
 use regex_automata::hybrid::dfa::DFA;
+use regex_automata::nfa::thompson::NFA;
 use regex_automata::util::start;
 use regex_syntax::hir::{Hir, HirKind, Look};
 
@@ -14,6 +15,11 @@ const AUTOMATON_STEPS: u64 = 4;
 const POSITION_STEPS: u64 = 20;
 /// With no more positions than this in play, there cannot be many states.
 const FEW_POSITIONS: u64 = 8;
+/// Looking up a Unicode class such as `\pL`.
+const CLASS_STEPS: u64 = 100_000;
+/// Folding the case of a class, which may span all of Unicode.
+const FOLD_STEPS: u64 = 12_000_000;
+pub const STEPS_PER_COMPILED_BYTE: u64 = 25;
 const MAX_STATES: usize = 4_096;
 const MAX_TRANSITIONS: usize = 65_536;
 
@@ -28,14 +34,42 @@ pub fn quick_steps_per_byte(pattern: &Hir) -> u64 {
     positions.saturating_add(3).saturating_mul(POSITION_STEPS)
 }
 
-/// The price of a pattern that is compiled once. Returns `None` if the `regex` crate cannot read it.
+/// What is done with a pattern.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum SearchKind {
+    IsMatch,
+    /// This goes on after the first match, to see how long it gets.
+    Find,
+    FindInAscii,
+}
+
+/// The price of testing a pattern that is compiled once. Returns `None` if the `regex` crate cannot read it.
 pub fn steps_per_byte(pattern: &str) -> Option<u64> {
+    steps_per_byte_of(SearchKind::IsMatch, pattern)
+}
+
+pub(super) fn steps_per_byte_of(search: SearchKind, pattern: &str) -> Option<u64> {
     let bound = quick_steps_per_byte(&regex_syntax::parse(pattern).ok()?);
-    Some(if bound > AUTOMATON_STEPS && has_small_automaton(pattern).is_some() {
-        AUTOMATON_STEPS
-    } else {
-        bound
-    })
+    let is_cheap = bound == AUTOMATON_STEPS || has_small_automaton(search, pattern).is_some();
+    Some(if is_cheap { AUTOMATON_STEPS } else { bound })
+}
+
+/// The price of parsing a pattern twice, which is worked out from its text alone.
+pub fn parsing_steps(source: &str) -> u64 {
+    let classes = source.matches(r"\p").count() + source.matches(r"\P").count();
+    let flags = source.split("(?").skip(1).filter_map(|rest| rest.split([':', ')', '<']).next());
+    let may_ignore_case = flags.into_iter().any(|flags| flags.contains('i'));
+    // Only a class with a negation, an escape or a character that is not ASCII can be wide.
+    let may_be_wide = source.contains(['^', '\\']) || !source.is_ascii();
+    let foldable = classes + source.matches('[').count();
+    let folded = if may_ignore_case && may_be_wide { foldable } else { 0 };
+    50_000 + 3_000 * source.len() as u64 + CLASS_STEPS * classes as u64 + FOLD_STEPS * folded as u64
+}
+
+/// The price of compiling a pattern of the policy's once more.
+pub fn compiling_steps(source: &str) -> u64 {
+    let size = NFA::new(source).map_or(0, |compiled| compiled.memory_usage());
+    parsing_steps(source) / 2 + STEPS_PER_COMPILED_BYTE * size as u64
 }
 
 /// How many positions a search can be at together. `is_loose` says whether this part of the pattern can start at
@@ -70,12 +104,13 @@ fn positions_in_play(pattern: &Hir, is_loose: &mut bool) -> u64 {
 }
 
 /// Builds the whole automaton, and gives up if it is large.
-fn has_small_automaton(pattern: &str) -> Option<()> {
-    let automaton =
-        DFA::builder().configure(DFA::config().minimum_cache_clear_count(Some(0))).build(pattern).ok()?;
+fn has_small_automaton(search: SearchKind, pattern: &str) -> Option<()> {
+    let is_ascii = search == SearchKind::FindInAscii;
+    let config = DFA::config().minimum_cache_clear_count(Some(0)).unicode_word_boundary(is_ascii);
+    let automaton = DFA::builder().configure(config).build(pattern).ok()?;
     let mut cache = automaton.create_cache();
-    let bytes: Vec<_> =
-        automaton.byte_classes().representatives(..).filter_map(|unit| unit.as_u8()).collect();
+    let bytes = automaton.byte_classes().representatives(..).filter_map(|unit| unit.as_u8());
+    let bytes: Vec<_> = bytes.filter(|byte| byte.is_ascii() || !is_ascii).collect();
     let first = automaton.start_state(&mut cache, &start::Config::new()).ok()?;
     let (mut states, mut known, mut done) = (vec![first], HashSet::from_iter([first]), 0);
     while let Some(&state) = states.get(done) {
@@ -84,8 +119,8 @@ fn has_small_automaton(pattern: &str) -> Option<()> {
         }
         for byte in &bytes {
             let next = automaton.next_state(&mut cache, state, *byte).ok()?;
-            // A search stops at the first match.
-            states.extend((!next.is_dead() && !next.is_match() && known.insert(next)).then_some(next));
+            let stops = next.is_dead() || (next.is_match() && search == SearchKind::IsMatch);
+            states.extend((!stops && known.insert(next)).then_some(next));
         }
         done += 1;
     }
