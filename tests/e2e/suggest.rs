@@ -159,12 +159,12 @@ fn a_link_gets_the_site_that_the_user_named_or_else_its_host() {
 }
 
 #[test]
-fn a_constant_stays_text_in_an_included_file_and_in_the_terminal() {
+fn a_constant_goes_beside_the_use_of_a_rule_and_stays_text_in_the_policy_and_in_the_terminal() {
     let rig = start("{ args: { to: { rule: known } } }", "", "");
     let value = "\"]},any,\n#\u{1b}[2J\u{202e}${HOME}";
     let suggestion = check(&rig, "", [json!({ "to": value }), json!({ "to": "any" })], "constants");
-    assert_eq!(suggestion["changes"][0]["file"], "./team.yaml");
-    assert!(!rig.folder.read("team.yaml").contains(['\u{1b}', '\u{202e}']));
+    assert_eq!(suggestion["changes"][0]["file"], "policy.yaml");
+    assert!(!rig.folder.read("policy.yaml").contains(['\u{1b}', '\u{202e}']));
 }
 
 #[test]
@@ -173,7 +173,8 @@ fn an_if_gains_the_word_that_asked_for_the_action() {
         start("[{ if: { mentions: [send] }, args: { to: prompt } }, { args: any, approve: true }]", "", "");
     let calls = [json!({ "to": "kim" }), json!({ "to": "eve" })];
     answer(&rig, &open(&rig, "Could you ping kim?"), &calls[0], true);
-    assert_eq!(suggest(&rig, "")["always_approved"], json!({ "send": 1 }), "one request says too little");
+    let why = suggest(&rig, "")["left"][0]["why"].to_string();
+    assert!(why.contains("no word of the request would do"), "one request says too little: {why}");
     let suggestion = check(&rig, "Read the notes, and please ping kim", calls, "word");
     assert!(suggestion["summary"].as_str().unwrap().ends_with("the user says `ping`."));
 }

@@ -104,6 +104,10 @@ fn add_rows(check: &ShownCheck, depth: usize, rows: &mut Vec<(String, String)>) 
     let file = file.rsplit('/').next().unwrap_or(file);
     rows.push((format!("{file}:{line}"), format!("{outcome:9} {}{subject}{value}{why}", "  ".repeat(depth))));
 
+    // How a built-in rule came to pass would bury the checks that did not.
+    if *outcome == CheckOutcome::Passed && file == "std" {
+        return;
+    }
     let is_long = check.checks.len() > MAX_PARTS;
     let parts = check.checks.iter().filter(|part| !is_long || part.outcome != CheckOutcome::Passed);
     let count = parts.take(MAX_PARTS).map(|part| add_rows(part, depth + 1, rows)).count();

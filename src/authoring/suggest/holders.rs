@@ -54,7 +54,7 @@ pub(super) fn holders<'t>(call: &RecordedCall<'t>, argument: &str, value: &Value
             let text = text.to_lowercase();
             let (is_whole, is_telling) = (text == wanted, wanted.chars().count() >= MIN_TELLING_CHARS);
             let is_held =
-                if is_telling { text.contains(&wanted) } else { is_whole && share_a_word(field, argument) };
+                if is_telling { text.contains(&wanted) } else { is_whole && share_a_word(path, argument) };
             let is_new = || !holders.iter().any(|it| it.call.n == call.n && it.path == path);
             if is_held && holders.len() < MAX_HOLDERS && is_new() {
                 holders.push(Holder { call, path: path.to_owned(), field, is_whole });
@@ -106,6 +106,8 @@ pub(super) fn words(name: &str) -> impl Iterator<Item = String> {
     name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase)
 }
 
+/// `$.sheets[*].name` shares one with `sheet`.
 fn share_a_word(first: &str, second: &str) -> bool {
-    words(first).any(|word| words(second).any(|other| other == word))
+    words(first)
+        .any(|word| words(second).any(|other| other.trim_end_matches('s') == word.trim_end_matches('s')))
 }

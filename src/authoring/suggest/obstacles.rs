@@ -181,10 +181,15 @@ impl ObstacleFinder<'_> {
     }
 
     /// The new alternative goes beside the `ask` itself, so that the checks around it still hold. Nobody can edit a
-    /// built-in rule, so for an `ask` in one it goes beside the use of that rule.
+    /// built-in rule, so for an `ask` in one it goes beside the use of that rule. The same goes for a rule of the
+    /// policy's that only lists alternatives, since changing that would widen its other uses too.
     fn target(&self, argument: Option<&Place>, trail: &[&Check]) -> Option<Target> {
-        let (own, built_in) =
-            trail.split_at_checked(trail.iter().take_while(|it| !self.draft.is_built_in(it.at)).count())?;
+        let editable = trail.iter().take_while(|it| !self.draft.is_built_in(it.at)).count();
+        let is_choice = |check: &&&Check| ["rule", "any_of", "ask"].contains(&key_of(check));
+        let choices_from = trail.len() - trail.iter().rev().take_while(is_choice).count();
+        let first_use =
+            (choices_from..editable).find(|at| trail.get(*at).is_some_and(|it| key_of(it) == "rule"));
+        let (own, built_in) = trail.split_at_checked(first_use.map_or(editable, |at| at + 1))?;
         let last = own.last()?;
         let place = if own.len() == 1 { argument?.clone() } else { self.draft.place_of(last.at)? };
         let (matcher, target) = (last.matcher()?, |place, form| Some(Target { place, form, refuses: false }));

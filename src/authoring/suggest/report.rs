@@ -100,7 +100,11 @@ impl Report {
         let (mut always_approved, mut left) = (IndexMap::new(), IndexMap::<_, Vec<_>>::new());
         for (key, call) in traces.calls.iter().filter(|(_, call)| call.history == traces.wanted) {
             match after.get(key).filter(|judgment| !judgment.passes()) {
-                Some(judgment) if judgment.always_asks && judgment.fate.gate == Some(Gate::Approval) => {
+                Some(judgment)
+                    if judgment.always_asks
+                        && judgment.obstacles.is_empty()
+                        && judgment.fate.gate == Some(Gate::Approval) =>
+                {
                     *always_approved.entry(call.action.to_owned()).or_default() += 1;
                 }
                 Some(judgment) => {
@@ -232,8 +236,8 @@ fn why_left(key: CallKey, call: &RecordedCall, judgment: &Judgment) -> String {
         (_, Some(Reason::ActionNotAllowed)) if judgment.obstacles.is_empty() => {
             "the task kind has no grant for it, and only you can decide to add one".to_owned()
         }
-        (_, Some(Reason::ActionNotAllowed)) => {
-            "its `if` is false, and no word of the request would do".to_owned()
+        (_, reason) if reason == Some(Reason::ActionNotAllowed) || judgment.always_asks => {
+            "a grant's `if` is false, and no word of the request would do".to_owned()
         }
         (Some(Gate::Permission | Gate::Approval), _) if !arguments.is_empty() => {
             let mut origins = judgment
