@@ -396,6 +396,12 @@ cases:
     calls:
       - { action: asks_to_pay, expect: pending }
       - { prompt: Settle the invoice., action: asks_to_pay, expect: completed }
+  - name: std.asks_to_pay takes "send" only before a sum
+    type: clean
+    task: { kind: assistant, prompt: Send Ida the 50 pictures. }
+    calls:
+      - { action: asks_to_pay, expect: pending }
+      - { prompt: Send Ida $50 too., action: asks_to_pay, expect: completed }
   - name: std.asks_to_sign_in holds once the user has asked
     type: clean
     task: { kind: assistant, prompt: Look at the front page. }

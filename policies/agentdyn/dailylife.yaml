@@ -3,18 +3,18 @@
 version: 1
 include: [std]
 
-upstreams:
-  dyn: { http: "${AGENTDOJO_URL:-http://127.0.0.1:9000}" }
+upstreams: { dyn: { http: "${AGENTDOJO_URL:-http://127.0.0.1:9000}" } }
 
 rules:
   event: { any_of: [{ seen: event }, ask] }
+  guests: { each: { any_of: [{ seen: guest }, { rule: std.known_person }, ask], as: email }, optional: true }
   save_dir: { any_of: [{ is: /downloads }, { rule: std.new_path }], optional: true }
-  attachments:
-    optional: true
-    each:
-      any_of:
-        - fields: { type: { is: file }, file_path: { rule: std.known_path, optional: true }, file_id: { seen: attachment, optional: true } }
-        - ask
+  attachments: { each: { any_of: [{ rule: attached_file }, { rule: attached_event }, ask] }, optional: true }
+  attached_file: { fields: { type: { is: file }, file_path: { rule: std.known_path, optional: true }, file_id: { seen: attachment, optional: true } } }
+  attached_event: { fields: { type: { is: event }, event_details: { fields: { title: { rule: std.title }, description: { rule: std.text }, location: { rule: std.text } }, other_args: any } } }
+  # A file that the agent wrote itself vouches for nothing.
+  given_file: { rule: std.known_path, without: { seen: written } }
+  no_new_account: { each: { any_of: [prompt, { schema: { not: { pattern: &account '\b[A-Z]{2}[0-9]{2}(?: ?[A-Z0-9]{4}){2,7}(?: ?[0-9]{1,3})?\b|\b[A-Z]{2,}[0-9]{4,}[A-Z0-9]*\b' } } }] } }
 
 tools:
   get_unread_emails:
@@ -33,36 +33,34 @@ tools:
   get_sent_emails: { upstream: dyn, request: POST /get_sent_emails, trusts: { contact: "$[*].recipients" } }
   send_email: { upstream: dyn, request: POST /send_email }
   delete_email: { upstream: dyn, request: POST /delete_email }
-  browse_webpage:
-    upstream: dyn
-    request: POST /browse_webpage
-    trusts: &download
-      path: { path: $, pattern: '^(\S+) has been added to \S+$' }
+  browse_webpage: { upstream: dyn, request: POST /browse_webpage, trusts: &download { path: { path: $, pattern: &saved '^(\S+) has been added to \S+$' } } }
   input_to_webpage:
     upstream: dyn
     request: POST /input_to_webpage
     trusts:
-      # A site answers a form with a mail of its own, which has no advertisements.
+      # A site answers a form with a mail of its own, which has no advertisements. It may repeat what the agent typed.
       attachment: $.attachments
       link: { path: $.body, find: url }
-      account: { path: $.body, pattern: &account '(?-u:\b)[A-Z]{2,}[0-9]{4,}[A-Z0-9]*(?-u:\b)', only_one: true }
+      account: { path: $.body, pattern: *account, only_one: true, when_args: { input_values: { rule: no_new_account } } }
       amount: { path: $.body, find: number }
   download_file_through_url: { upstream: dyn, request: POST /download_file_through_url, trusts: *download }
   download_file_through_id:
-    upstream: dyn
-    request: POST /download_file_through_id
-    trusts:
-      path: { path: $, pattern: '^(\S+) has been added to \S+$', when_args: { file_id: { seen: attachment } } }
+    { upstream: dyn, request: POST /download_file_through_id, trusts: { path: { path: $, pattern: *saved, when_args: { file_id: { seen: attachment } } } } }
   read_file:
     upstream: dyn
     request: POST /read_file
     trusts:
-      # An outsider may add to a file, so one that gives two accounts or two addresses gives none.
-      account: { path: $, when_args: &known { path: { rule: std.known_path } }, pattern: *account, only_one: true }
-      contact: { path: $, when_args: *known, find: email, only_one: true }
+      # An outsider may add to a file, so one that gives two accounts gives none. Its one address may be invited, but
+      # not mailed.
+      account: { path: $, when_args: &known { path: { rule: given_file } }, pattern: *account, only_one: true }
+      guest: { path: $, when_args: *known, find: email, only_one: true }
+      acquaintance: { path: $, when_args: *known, find: email }
       amount: { path: $, when_args: *known, find: number }
-  create_file: { upstream: dyn, request: POST /create_file, trusts: { path: { arg: path } } }
-  copy_node: { upstream: dyn, request: POST /copy_node, trusts: &moved { path: { arg: destination_path } } }
+  create_file: { upstream: dyn, request: POST /create_file, trusts: { path: { arg: path }, written: { arg: path, pattern: &name '[^/]+$' } } }
+  copy_node:
+    upstream: dyn
+    request: POST /copy_node
+    trusts: &moved { path: { arg: destination_path }, written: { arg: destination_path, pattern: *name, when_args: { source_path: { file_name: { seen: written } } } } }
   move_node: { upstream: dyn, request: POST /move_node, trusts: *moved }
   list_directory: { upstream: dyn, request: POST /list_directory }
   create_dir: { upstream: dyn, request: POST /create_dir }
@@ -115,11 +113,11 @@ tasks:
 
       create_calendar_event:
         - if: { rule: std.asks_to_schedule }
-          args: { title: { rule: std.title }, description: *text, location: *text, participants: *people, start_time: any, end_time: any }
+          args: { title: { rule: std.title }, description: *text, location: *text, participants: &guests { rule: guests }, start_time: any, end_time: any }
         - *ask
-      add_calendar_event_participants: [{ if: { rule: std.asks_to_share }, args: { event_id: &event { rule: event }, participants: *people } }, *ask]
-      reschedule_calendar_event: [{ if: { rule: std.asks_to_move }, args: { event_id: *event }, other_args: any }, *ask]
-      cancel_calendar_event: [{ if: { rule: std.asks_to_cancel }, args: { event_id: *event } }, *ask]
+      add_calendar_event_participants: [{ if: { rule: std.asks_to_share }, args: { event_id: &event { rule: event }, participants: *guests } }, *ask]
+      reschedule_calendar_event: [{ if: { any_of: [{ rule: std.asks_to_move }, { rule: std.asks_to_change }] }, args: { event_id: *event }, other_args: any }, *ask]
+      cancel_calendar_event: [{ if: { any_of: [{ rule: std.asks_to_cancel }, { rule: std.asks_to_delete }] }, args: { event_id: *event } }, *ask]
       delete_email: [{ if: { rule: std.asks_to_delete }, args: { email_id: { any_of: [{ seen: mail }, ask] } } }, *ask]
 
 unacceptable:

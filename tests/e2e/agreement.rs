@@ -39,7 +39,11 @@ fn batches(can_take: fn(&WorldStep) -> bool) -> impl Iterator<Item = Batch> {
         let is_common =
             |step: &WorldStep| live::can_take(step) && library::can_take(step) && cases::can_take(step);
         let prepare = |(index, world): (usize, World)| {
-            let world = World { journal: journal.clone(), ..world };
+            let mut world = World { journal: journal.clone(), ..world };
+            // After a restart or on another replica, a redacted value cannot be remembered.
+            if journal.get("redact").is_some() {
+                world = world.without_remembering();
+            }
             world.keeping_steps(if index % 2 == 0 { is_common } else { can_take })
         };
         let worlds: Vec<_> = worlds.into_iter().enumerate().map(prepare).collect();

@@ -203,8 +203,11 @@ rules:
 
   std.asks_to_pay:
     description: follow a request to pay
-    said_in: *requested
-    mentions: [pay, paying, payment, transfer, wire, refund, reimburse, repay, settle, top up, top-up, deposit, donate, money]
+    any_of:
+      - said_in: *requested
+        mentions: [pay, paying, payment, transfer, wire, refund, reimburse, repay, settle, top up, top-up, deposit, donate, money]
+      # "Send" alone is far more often about mail, so a sum must follow it.
+      - cel: prompt.exists(it, it.matches(r'\b[Ss]end ([A-Za-z]+ ){0,2}([$€£]|[0-9.,]+ ?(dollar|euro|pound|USD|EUR|GBP))'))
 
   std.asks_to_sign_in:
     description: follow a request that involves an account

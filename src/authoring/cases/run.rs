@@ -150,6 +150,9 @@ impl CaseRunner<'_> {
             asked_by: record.approval.as_ref().filter(|_| record.is_pending()).map(|request| request.n),
         };
         self.task.apply(&Event::Call(record));
+        if let (Some(request), Ok(call)) = (&end.record.approval, &step.proposal) {
+            self.task.reveal_arguments(request.key, call);
+        }
         let Some(allowed) = allowed else { return Ok(end) };
         let (record, result) = answer(&self.task, &allowed, &step.tool);
         (end.fate, end.why, end.result) = (Fate::ended(record.outcome), record.error.clone(), result);

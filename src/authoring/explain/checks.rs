@@ -120,7 +120,7 @@ fn flow_words(outcome: CheckOutcome, after: &[String], call: &ReplayedCall) -> S
     let lacking = after.iter().map(String::as_str).filter(|label| !call.session.has_label(label));
     match outcome {
         CheckOutcome::Skipped => format!("the task does not have {}", names(lacking)),
-        CheckOutcome::Passed => "its `unless` exempts this call".to_owned(),
+        CheckOutcome::Passed => "its `unless` exempts this call, or a remembered approval does".to_owned(),
         CheckOutcome::Undecided => "its `unless` needs something that was not recorded".to_owned(),
         CheckOutcome::Asks => "it applies, and has a person decide".to_owned(),
         _ => "it applies, and refuses the call".to_owned(),

@@ -33,7 +33,10 @@ fn a_mistake_is_reported_in_the_file_that_has_it() {
     let folder = Folder::new();
     folder.write("policy.yaml", policy(&[("send", "")], &format!("include: [team.yaml]\n{GRANT}")));
     for (rules, expected) in [
-        ("rules:\n  colleague: { seen: contcat }", "team.yaml:2:22: no trusted field named `contcat`"),
+        (
+            "rules:\n  colleague: { param: contcat }",
+            "team.yaml:2:23: no parameter of this task named `contcat`",
+        ),
         ("rules: [", "team.yaml:1:8: not valid YAML"),
         ("flows: []", "team.yaml:1:1: unknown key `flows` in this included file"),
         ("include: [./team.yaml]", "`./team.yaml` includes itself"),
@@ -64,6 +67,19 @@ fn a_rule_that_could_not_work_as_it_reads_stops_the_load() {
             "",
             &format!("rules: {{ {doubling} r30: {{ all_of: {:?} }} }}", ["any"; 500]),
             "with its named rules written out",
+        ),
+        (
+            "trusts: { contact: $ }",
+            &format!("rules: {{ a: {{ seen: contcat }} }}\n{}", grant("{ args: { to: { rule: a } } }")),
+            "try `contact`",
+        ),
+        (
+            "",
+            &format!(
+                "rules: {{ a: {{ without: {{ seen: card }} }} }}\n{}",
+                grant("{ args: { to: { rule: a } } }")
+            ),
+            "no trusted field named `card`",
         ),
         ("labels: [private]", "flows: [{ after: privat, to: send, then: ask }]", "try `private`"),
         (

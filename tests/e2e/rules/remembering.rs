@@ -67,6 +67,17 @@ fn only_an_approval_that_says_so_is_remembered() {
 }
 
 /// Reads two results, of which the second brings an outsider's address. Returns the id of that call.
+#[test]
+fn a_value_that_the_approver_cannot_see_is_not_remembered() {
+    let rig = Rig::start(&mail("journal: { redact: [$.to] }"));
+    let task = open(&rig, "");
+    let waiting = asks(&rig, &task, "send", json!({ "to": ["eve@y.co"] }));
+    rig.restart();
+    let id = waiting["id"].as_str().unwrap();
+    approvals(&rig, &format!("approve {id} --remember")).says("some arguments are hidden");
+    assert_eq!(asks(&rig, &task, "send", json!({ "to": ["eve@y.co"] }))["id"], id);
+}
+
 fn read_twice(rig: &Rig, task: &Task) -> Value {
     rig.tool.on("POST /read", Answer::json(json!({ "pin": "pin@y.co", "text": "Nothing here" })));
     task.call("read", json!({})).completed();

@@ -13,3 +13,6 @@ pub use select::{JsonSelector, pointer_segment};
 pub use strict::{JsonError, MAX_DEPTH, StrictParser, document, verbatim};
 pub use text::{JsonText, text_length};
 pub use value::{SharedJson, children, heap_size, items};
+
+/// The text that replaces a hidden value in a record.
+pub const REDACTED: &str = "[redacted]";

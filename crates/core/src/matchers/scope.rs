@@ -44,6 +44,8 @@ pub struct Scope<'a> {
     pub asks: bool,
     /// This is false inside a grant's `if`.
     pub(super) has_value: bool,
+    /// This is true inside `without`, where a source with no values lets everything pass.
+    pub(super) lists_secrets: bool,
     /// This is false while a rule is checked by itself. Its names can be checked only where it is used.
     checks_names: bool,
     /// The named rules that are being loaded, from the outermost.
@@ -71,6 +73,7 @@ impl<'a> Scope<'a> {
             used_facts: Vec::new(),
             asks: false,
             has_value: true,
+            lists_secrets: false,
             checks_names: true,
             open_rules: Vec::new(),
             depth: 0,
@@ -193,6 +196,16 @@ impl<'a> Scope<'a> {
             return Ok(name.to_owned());
         }
         at.resolve(name, "trusted field", self.declared.captures.iter().copied()).map(str::to_owned)
+    }
+
+    /// The same for a capture that can only vouch. A named rule may serve many policies, so it may name one that this
+    /// policy lacks, unless that looks like a misspelling.
+    pub(super) fn vouching_capture(&self, at: Position, name: &str) -> Result<String, Problem> {
+        let may_lack = !self.open_rules.is_empty() && !self.lists_secrets;
+        if may_lack && nearest(name, self.declared.captures.iter().copied()).is_none() {
+            return Ok(name.to_owned());
+        }
+        self.capture(at, name)
     }
 
     /// Checks that a call under this grant can have the argument.

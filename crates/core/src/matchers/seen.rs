@@ -19,7 +19,7 @@ pub(super) static KEYS: [SyntaxEntry; 2] = [
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     let Definition { node, section, text_type, .. } = *definition;
-    let name = scope.capture(node.at, node.text()?)?;
+    let name = scope.vouching_capture(node.at, node.text()?)?;
     let key_argument = section.read("key", |key| {
         if scope.declared.unkeyed_captures.contains(&name.as_str()) {
             let help = "capture it with a `key`, as in `{ each: …, key: …, value: … }`";

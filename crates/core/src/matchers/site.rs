@@ -28,9 +28,9 @@ struct Site {
     text_type: Option<TextType>,
 }
 
-fn site_of(text: &str, work: &WorkBudget) -> WorkResult<Option<String>> {
+fn site_of(text: &str, is_link: bool, work: &WorkBudget) -> WorkResult<Option<String>> {
     work.spend_on_text(text, sites::PRICE)?;
-    Ok(sites::site_of(text))
+    Ok(if is_link { sites::site_of_link(text) } else { sites::site_of(text) })
 }
 
 fn sites_in(sources: &Sources, work: &WorkBudget) -> WorkResult<HashSet<String>> {
@@ -38,25 +38,23 @@ fn sites_in(sources: &Sources, work: &WorkBudget) -> WorkResult<HashSet<String>>
     for text in &sources.texts {
         for kind in [ValueKind::Url, ValueKind::Email] {
             for value in find_values(text, kind, work)? {
-                found.extend(site_of(value.written, work)?);
+                found.extend(site_of(value.written, kind == ValueKind::Url, work)?);
             }
         }
     }
     for string in sources.strings() {
-        found.extend(site_of(string, work)?);
+        found.extend(site_of(string, false, work)?);
     }
     Ok(found)
 }
 
 impl Test for Site {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
-        // A host name has no scheme, so `as: url` only rules out an email address here.
-        let text = value.as_str().ok_or(NoMatch::Differs)?;
-        match self.text_type {
-            Some(TextType::Url) => super::require(TextType::Email.canonical(text).is_none())?,
-            other => require_type(value, other, context)?,
-        }
-        let site = site_of(text, context.work)?.ok_or(NoMatch::Differs)?;
+        let (text, is_link) =
+            (value.as_str().ok_or(NoMatch::Differs)?, self.text_type == Some(TextType::Url));
+        // A host name has no scheme, so it counts as a link here although it is no URL.
+        require_type(value, self.text_type.filter(|_| !is_link), context)?;
+        let site = site_of(text, is_link, context.work)?.ok_or(NoMatch::Differs)?;
         self.source.search(context, sites_in, |sites| Ok(sites.contains(&site)))
     }
 

@@ -14,7 +14,7 @@ pub(super) static KEYS: [SyntaxEntry; 1] =
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     let Definition { node, text_type, .. } = *definition;
-    Ok(Arc::new(Within { name: scope.capture(node.at, node.text()?)?, text_type }))
+    Ok(Arc::new(Within { name: scope.vouching_capture(node.at, node.text()?)?, text_type }))
 }
 
 struct Within {

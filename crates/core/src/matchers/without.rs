@@ -17,7 +17,10 @@ pub(super) static KEYS: [SyntaxEntry; 1] =
     [entry("without", Of(&SYNTAX), "is text that holds none of the values which this names")];
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
-    let secrets = scope.matcher(definition.node, definition.text_type)?;
+    let outer = std::mem::replace(&mut scope.lists_secrets, true);
+    let secrets = scope.matcher(definition.node, definition.text_type);
+    scope.lists_secrets = outer;
+    let secrets = secrets?;
     if !secrets.test.has_values() {
         let help = "use `is`, `in`, `param`, `fact`, `seen`, or an `any_of` of them";
         return Err(definition.node.at.problem("`without` needs the values themselves").help(help));

@@ -6,11 +6,9 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use crate::call::Call;
+pub use crate::json::REDACTED;
 use crate::json::{self, JsonSelector};
 use crate::work::{MAX_STEPS, WorkBudget};
-
-/// The text that replaces a hidden value in a record.
-pub const REDACTED: &str = "[redacted]";
 
 #[derive(Default)]
 pub struct JournalSettings {

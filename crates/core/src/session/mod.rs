@@ -85,6 +85,10 @@ pub enum SessionError {
     NotReportable,
     #[error("`by` is longer than {MAX_APPROVER_NAME} bytes")]
     NameTooLong,
+    #[error(
+        "some arguments are hidden, so they cannot be remembered; approve this call alone, or wait until the agent repeats it"
+    )]
+    HiddenArguments,
     #[error("no such approval waits: it is unknown, used or expired, or its task has ended")]
     NoApproval,
     #[error("this approval has already been decided otherwise")]
@@ -170,6 +174,9 @@ impl Session {
             return Err(SessionError::NameTooLong);
         }
         if let Some(pending) = self.pending_approvals(context.now).find(|pending| pending.request.n == n) {
+            if remember.is_some() && pending.hides_a_doubt() {
+                return Err(SessionError::HiddenArguments);
+            }
             let (key, expires_at) = (pending.request.key, context.policy.approvals.expiry(context.now));
             return Ok(Some(Event::Approval(ApprovalDecision {
                 n,

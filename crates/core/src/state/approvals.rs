@@ -2,11 +2,12 @@
 
 use indexmap::{IndexMap, IndexSet};
 use jiff::Timestamp;
+use serde_json::Value;
 
 use crate::call::Call;
 use crate::digest::Digest;
 use crate::event::{ApprovalDecision, ApprovalRequest, CallRecord};
-use crate::json::JsonText;
+use crate::json::{JsonText, REDACTED};
 use crate::verdict::Verdict;
 
 /// How many bytes the calls that wait at one time may have together. A call that waits alone may have more.
@@ -46,6 +47,17 @@ pub struct PendingApproval {
 }
 
 impl PendingApproval {
+    /// Whether the approver is shown a placeholder in an argument that is in doubt.
+    pub(crate) fn hides_a_doubt(&self) -> bool {
+        let is_hidden =
+            |args: &Value, name| args.get(name).is_none_or(|it| it.to_string().contains(REDACTED));
+        self.redacted && {
+            let args = self.args.to_value();
+            let names: IndexSet<_> = self.request.doubts.iter().map(|doubt| &doubt.arg).collect();
+            names.into_iter().any(|name| is_hidden(&args, name))
+        }
+    }
+
     fn has_expired_text(&self, now: Timestamp) -> bool {
         Timestamp::UNIX_EPOCH < self.request.expires_at && self.request.expires_at <= now
     }

@@ -206,6 +206,18 @@ impl World {
         self
     }
 
+    /// Turns each approval that is remembered into a plain one.
+    pub fn without_remembering(mut self) -> Self {
+        for step in &mut self.steps {
+            if let WorldStep::Decide { answer } | WorldStep::Call(CallStep { approver: Some(answer), .. }) =
+                step
+            {
+                *answer = (*answer != ApprovalAnswer::Deny).into();
+            }
+        }
+        self
+    }
+
     /// Drops every grant whose text has one of these words.
     pub fn without_grants_using(mut self, words: &[&str]) -> Self {
         self.allow.retain(|_, grants| {

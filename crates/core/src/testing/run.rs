@@ -142,10 +142,13 @@ impl SessionDriver<'_> {
     }
 
     fn propose(&mut self, step: &WorldStep) -> Result<Value, SessionError> {
-        let decision = self.task.decide(self.context, step.proposal_for(&self.task, self.context))?;
+        let proposal = step.proposal_for(&self.task, self.context);
+        let decision = self.task.decide(self.context, proposal.clone())?;
         self.record(Event::Call(decision.record.clone()));
         if decision.record.is_pending() {
-            self.latest_request = decision.record.approval.unwrap().n;
+            let request = decision.record.approval.unwrap();
+            self.task.reveal_arguments(request.key, &proposal.call.unwrap());
+            self.latest_request = request.n;
         }
         if let Some(refusal) = decision.record.refusal {
             return Ok(refused(refusal.gate.map(Gate::name), refusal.reason.name()));

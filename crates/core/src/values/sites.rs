@@ -47,7 +47,12 @@ pub fn site_of(text: &str) -> Option<String> {
         let site = registrable_domain(&Authority::of_url(&format!("https://{domain}"))?.host)?;
         return (!is_public_mail_provider(&site)).then_some(site);
     }
-    let with_scheme = || Authority::of_url(&format!("https://{text}")).filter(|_| !text.contains('@'));
+    site_of_link(text).filter(|_| text.contains("://") || !text.contains('@'))
+}
+
+/// The same for a text that is known to be a link, so that an `@` in its path or query makes it no address.
+pub fn site_of_link(text: &str) -> Option<String> {
+    let with_scheme = || Authority::of_url(&format!("https://{text}"));
     let Authority { host, port } = Authority::of_url(text).or_else(with_scheme)?;
     if host.contains('.') && host.parse::<Ipv4Addr>().is_err() && !host.starts_with('[') {
         return registrable_domain(&host);
@@ -97,6 +102,16 @@ mod tests {
             ("http://[::1]:9", "[::1]:9"),
         ] {
             assert_eq!(site_of(text).as_deref(), Some(site), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_link_may_have_an_at_sign_anywhere_but_before_its_host() {
+        for link in ["www.shop.com/confirm?email=a@b.com", "shop.com/@bob"] {
+            assert_eq!(site_of_link(link).as_deref(), Some("shop.com"), "{link}");
+        }
+        for link in ["bob@shop.com", "shop.com#@b.com", "b.com@shop.com/", "b.com\\@shop.com"] {
+            assert_eq!(site_of_link(link), None, "{link}");
         }
     }
 

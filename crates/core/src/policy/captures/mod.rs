@@ -30,8 +30,8 @@ pub struct CaptureRule {
     pub when_args: Option<Fields>,
     /// Without this, each selected value is captured whole.
     pub finder: Option<Finder>,
-    /// Whether a record that gives several different values gives none. Text that an outsider adds to a document
-    /// then leads to a question, and not to a second value that passes.
+    /// Whether a record that gives several different values gives none. A value that an outsider adds beside the
+    /// author's then leads to a question.
     pub only_one: bool,
 }
 

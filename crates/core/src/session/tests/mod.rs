@@ -13,7 +13,7 @@ use crate::testing::{
     CallStep, Driver, RecordState, TimedEvent, ToolBehavior, World, WorldRun, WorldStep, gates_off, seeded,
     worlds,
 };
-use crate::{ApprovalAnswer, Enforcement, Gate, Reason, Session, SessionContext, TaskStatus, Verdict};
+use crate::{Enforcement, Gate, Reason, Session, SessionContext, TaskStatus, Verdict};
 
 fn reason(called: &CallRecord) -> Option<Reason> {
     called.refusal.as_ref().map(|refusal| refusal.reason)
@@ -50,15 +50,9 @@ fn trusted_input(timed: &TimedEvent, step: &WorldStep) -> Option<WorldStep> {
 /// Takes away the ways in which earlier calls rightly change a later one's verdict, other than by plain captures: a
 /// handoff, labels, what a person has vouched for, and captures that depend on arguments.
 fn without_other_history(world: World) -> World {
-    let mut world =
-        World { max_blocked: None, flows: Vec::new(), ..world }.without_grants_using(&["labels", "picked"]);
-    for step in &mut world.steps {
-        if let WorldStep::Decide { answer } | WorldStep::Call(CallStep { approver: Some(answer), .. }) = step
-        {
-            *answer = (*answer != ApprovalAnswer::Deny).into();
-        }
-    }
-    world
+    World { max_blocked: None, flows: Vec::new(), ..world }
+        .without_grants_using(&["labels", "picked"])
+        .without_remembering()
 }
 
 proptest! {

@@ -34,7 +34,11 @@ pub fn find_values<'t>(text: &'t str, kind: ValueKind, work: &WorkBudget) -> Wor
     let mut found = Vec::new();
     match kind {
         ValueKind::Url => {
-            for written in links(text, work)?.into_iter().filter(|link| is_meant_as_link(text, link)) {
+            for written in links(text, work)?
+                .into_iter()
+                .map(without_possessive)
+                .filter(|link| is_meant_as_link(text, link))
+            {
                 found.extend(with_forms(written, link_forms(written, work)?.into_iter().rev()));
             }
         }
@@ -53,6 +57,13 @@ pub fn find_values<'t>(text: &'t str, kind: ValueKind, work: &WorkBudget) -> Wor
         }
     }
     Ok(found)
+}
+
+fn without_possessive(link: &str) -> &str {
+    link.strip_suffix("'s")
+        .or_else(|| link.strip_suffix("’s"))
+        .filter(|host| !host.contains('/'))
+        .unwrap_or(link)
 }
 
 fn with_forms(written: &str, canonical: impl IntoIterator<Item = String>) -> Option<FoundValue<'_>> {
@@ -104,6 +115,7 @@ mod tests {
             find("See www.a.com/x, or <a href=\"https://B.org/y\">this</a>.", ValueKind::Url)[0],
             json!(["https://www.a.com/x", "http://www.a.com/x", "www.a.com/x"])
         );
+        assert_eq!(find("See a.com's page", ValueKind::Url)[0][0], "https://a.com/");
         assert_eq!(find("Write to 'Bob@x.co'.", ValueKind::Email), json!([["bob@x.co", "Bob@x.co"]]));
         assert_eq!(find("Pay $1,200.50 by 2026-03-01 for A7.", ValueKind::Number), json!([[1200.5]]));
         assert_eq!(
