@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use taskgate_core::event::{Event, OpenRecord, ResultRecord};
 use taskgate_core::{Family, Session};
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{Mutex as AsyncMutex, MutexGuard as AsyncMutexGuard};
 
 use super::commands::WriteReply;
 use super::cursor::{Cursor, RemoteCall};
 use super::entry::StoredEntry;
-use super::lists::{Append, IndexChange, Page};
+use super::lists::{Append, IndexChange, MAIN_BYTES, Page};
 use super::results::UnsavedResult;
 use super::{Replica, StoredSessions};
 use crate::store::StoreError;
@@ -176,7 +177,14 @@ impl<'a> SharedTask<'a> {
                 self.discard();
                 return Err(StoreError);
             }
-            entries.iter().for_each(|entry| self.apply(cursor, entry));
+            let is_large = entries.iter().map(|entry| entry.size).sum::<usize>() > MAIN_BYTES;
+            let apply_all = || entries.into_iter().for_each(|entry| self.apply(cursor, &entry));
+            // This may come before a request has its lease, so the thread hands its other connections over.
+            if is_large && Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread {
+                tokio::task::block_in_place(apply_all);
+            } else {
+                apply_all();
+            }
             if cursor.next_step >= length {
                 return Ok(());
             }

@@ -14,7 +14,7 @@ use crate::store::tasks::NewEntry;
 use crate::store::tasks::ledgers::{LedgerEntry, charges_of};
 
 /// The largest entry, and the largest page of entries, that goes over the main connection.
-const MAIN_BYTES: usize = 64 << 10;
+pub(super) const MAIN_BYTES: usize = 64 << 10;
 /// The largest page on the bulk connection. An entry that is larger is read alone.
 const BULK_BYTES: usize = 1 << 20;
 
