@@ -181,7 +181,8 @@ impl Guard {
             self.metrics.synced(head.seq);
         }
         if !self.stopping.is_cancelled() {
-            self.store.journal.maintain(self.active.load().policy.journal.retention);
+            let retention = self.active.load().policy.journal.retention;
+            self.store.journal.maintain(retention, || self.store.open_calls());
         }
     }
 

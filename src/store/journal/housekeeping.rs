@@ -16,6 +16,9 @@ use crate::store::{DataFolder, JournalError};
 
 /// A restart reads this many bytes so quickly that they are not worth a checkpoint.
 const MIN_CHECKPOINT_INPUT: u64 = 4 << 20;
+/// A call takes about a quarter of this in the journal. A checkpoint copies the calls of open tasks, so it is worth its
+/// work only if the files hold much more than those.
+const BYTES_PER_OPEN_CALL: u64 = 4 << 10;
 const MAX_RETRY_SECONDS: i64 = 300;
 
 /// What a run depends on, apart from the time.
@@ -53,7 +56,13 @@ pub(super) struct Housekeeper {
 
 impl Housekeeper {
     /// Starts a run if there may be something to do, and none is under way. This does not wait for it.
-    pub(super) fn poll(&mut self, folder: &DataFolder, conditions: Conditions, health: &Health) {
+    pub(super) fn poll(
+        &mut self,
+        folder: &DataFolder,
+        conditions: Conditions,
+        health: &Health,
+        count_open_calls: impl FnOnce() -> u64,
+    ) {
         let now = Timestamp::now();
         if let Some(finished) = self.running.take_if(|thread| thread.is_finished()) {
             match finished
@@ -79,22 +88,23 @@ impl Housekeeper {
         });
         let lacks_file = || self.needed_files.iter().any(|file| is_gone(file));
         if self.running.is_none() && (has_changed || self.next_run <= now || lacks_file()) {
-            let needed_files = self.needed_files.clone();
+            let (needed_files, open_calls) = (self.needed_files.clone(), count_open_calls());
             // The thread's copy of the folder holds no lock, so it never keeps another guard out.
             let folder = DataFolder::new(folder.path());
             let thread = std::thread::Builder::new().name("housekeeping".into());
-            self.running = thread.spawn(move || run(&folder, conditions, now, needed_files)).ok();
+            self.running = thread.spawn(move || run(&folder, conditions, now, needed_files, open_calls)).ok();
             self.last_conditions = self.running.as_ref().map(|_| conditions);
         }
     }
 }
 
-/// `needed_files` are those of the last run.
+/// `needed_files` are those of the last run. `open_calls` is how many calls the open tasks have made.
 pub(super) fn run(
     folder: &DataFolder,
     conditions: Conditions,
     now: Timestamp,
     needed_files: Vec<PathBuf>,
+    open_calls: u64,
 ) -> Result<RunOutcome, JournalError> {
     let lock = folder.prune_lock().map_err(|error| JournalError::new(folder.path(), error))?;
     match lock.try_lock() {
@@ -116,7 +126,10 @@ pub(super) fn run(
     let checkpoint_size = input.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.size);
     // A checkpoint is copied only after as many new bytes as it has, so the total work is linear.
     let uncovered: u64 = input.closed_segments().iter().map(Segment::size).sum();
-    let wants_checkpoint = uncovered >= MIN_CHECKPOINT_INPUT.max(checkpoint_size);
+    // Short tasks keep the last closed segment in use for a moment, and that is no reason to read it.
+    let least = MIN_CHECKPOINT_INPUT.max(conditions.segment_size.saturating_mul(2));
+    let wants_checkpoint =
+        uncovered >= least.max(checkpoint_size).max(open_calls.saturating_mul(BYTES_PER_OPEN_CALL));
 
     let Retention { max_age, max_size } = conditions.retention;
     let too_old = max_age.map_or(Ok(0), |age| count_ended_by(&segments, add(now, -age)))?;

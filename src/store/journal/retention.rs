@@ -21,7 +21,7 @@ impl Journal {
         // Segments must have their size from the first call on, or the first would be deleted with all of them.
         let conditions = self.apply(retention);
         if is_stuck
-            && let Err(error) = housekeeping::run(&self.folder, conditions, Timestamp::now(), Vec::new())
+            && let Err(error) = housekeeping::run(&self.folder, conditions, Timestamp::now(), Vec::new(), 0)
         {
             tracing::error!(%error, "old journal files cannot be pruned");
         }
@@ -29,10 +29,10 @@ impl Journal {
     }
 
     /// Applies retention and writes checkpoints, in the background. Call this regularly.
-    pub(crate) fn maintain(&self, retention: Retention) {
+    pub(crate) fn maintain(&self, retention: Retention, count_open_calls: impl FnOnce() -> u64) {
         let conditions = self.apply(retention);
         if !self.health.is_halted() {
-            self.housekeeper.lock().poll(&self.folder, conditions, &self.health);
+            self.housekeeper.lock().poll(&self.folder, conditions, &self.health, count_open_calls);
         }
     }
 

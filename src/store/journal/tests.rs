@@ -70,7 +70,7 @@ fn call(args: Value, facts: &[&SharedJson]) -> CallRecord {
 
 fn keep_house(journal: &Journal, retention: Retention, now: Timestamp) {
     let conditions = Conditions { retention, newest_segment: 0, segment_size: 0 };
-    housekeeping::run(&journal.folder, conditions, now, Vec::new()).unwrap();
+    housekeeping::run(&journal.folder, conditions, now, Vec::new(), 0).unwrap();
 }
 
 #[tokio::test]

@@ -260,6 +260,11 @@ impl TaskStore {
         redis::refresh_overview(self, newest).await
     }
 
+    /// How many calls a restart would have to read back, counting the opening of a task as one.
+    pub(crate) fn open_calls(&self) -> u64 {
+        self.table.open_calls()
+    }
+
     /// The open tasks that have asked for a person at some time.
     pub(crate) fn asking(&self) -> Vec<Arc<Task>> {
         self.table.asking()

@@ -87,6 +87,13 @@ impl TaskTable {
         })
     }
 
+    pub(super) fn open_calls(&self) -> u64 {
+        // No task is read while a part of the table is locked.
+        let local: Vec<_> =
+            self.open.iter().filter(|task| task.is_local()).map(|task| Arc::clone(&task)).collect();
+        local.iter().map(|task| task.read(|session| session.next_call())).fold(0, u64::saturating_add)
+    }
+
     /// The local tasks that have expired. The table is read only if there may be one.
     pub(super) fn due(&self, now: Timestamp) -> Vec<Arc<Task>> {
         if now.as_millisecond() < self.first_expiry.load(Ordering::SeqCst) {

@@ -43,6 +43,17 @@ fn a_restart_reads_no_history_behind_an_old_open_task() {
 }
 
 #[test]
+fn no_checkpoint_is_written_while_the_history_is_mostly_that_of_open_tasks() {
+    let rig = start();
+    let task = rig.open("notes");
+    (0..1_500).for_each(|_| drop(task.call("note", json!("x".repeat(2_300))).completed()));
+    std::thread::sleep(std::time::Duration::from_millis(1_200));
+    assert!(rig.folder.stored().len() > 4 << 20 && !rig.folder.path(CHECKPOINT).exists());
+    add_history(&rig, 3);
+    wait_until("a checkpoint", || rig.folder.path(CHECKPOINT).exists());
+}
+
+#[test]
 fn removing_a_file_that_a_restart_needs_stops_admission_and_pruning_does_not() {
     for removes_checkpoint in [true, false] {
         let rig = start();
