@@ -156,9 +156,13 @@ paths:
     get:
       operationId: listApprovals
       tags: [control]
-      summary: List the calls that wait for a person
+      summary: List approval requests
       parameters:
         - { name: task, in: query, description: Lists only this task's calls., schema: { type: string } }
+        - { name: kind, in: query, description: Lists only the calls of this task kind., schema: { type: string } }
+        - { name: state, in: query, description: It is `pending` unless given., schema: { $ref: "#/components/schemas/ApprovalState" } }
+        - { name: limit, in: query, description: "Without it, all are listed.", schema: { type: integer, minimum: 1, maximum: 1000 } }
+        - { name: after, in: query, description: The `next` of the page before., schema: { type: string } }
       responses:
         "400": { $ref: "#/components/responses/Malformed" }
         "200":
@@ -168,14 +172,45 @@ paths:
               schema:
                 type: object
                 additionalProperties: false
-                required: [approvals]
+                required: [approvals, next]
                 properties:
                   approvals: { type: array, items: { $ref: "#/components/schemas/Approval" } }
+                  next: { type: [string, "null"] }
         "401": { $ref: "#/components/responses/Unauthorized" }
 
   /v1/approvals/{id}:
     parameters:
       - { name: id, in: path, required: true, schema: { type: string } }
+    get:
+      operationId: getApproval
+      tags: [control]
+      summary: Show an approval request, or wait for its decision
+      description: |
+        The agents' listener has this route too. There it takes a task token, knows only that task's requests, and returns only `id`,
+        `state`, `reason` and `expires_at`.
+      parameters:
+        - { name: wait, in: query, description: How many seconds to wait while it is pending., schema: { type: number, minimum: 0, maximum: 3600 } }
+      responses:
+        "200": &approval
+          description: The request as it now stands.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Approval" } } }
+        "400": { $ref: "#/components/responses/Malformed" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "404": &unknownApproval
+          description: No open task knows this request.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Error", properties: { error: { const: unknown_approval } } }
+    delete:
+      operationId: withdrawApproval
+      tags: [control]
+      summary: Take back an unused approval, and whatever it remembered
+      responses:
+        "200": *approval
+        "400": { $ref: "#/components/responses/Malformed" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "404": *unknownApproval
+        "409": { $ref: "#/components/responses/Conflict" }
     post:
       operationId: decideApproval
       tags: [control]
@@ -192,6 +227,8 @@ paths:
                 approve: { type: boolean }
                 by: { type: [string, "null"], maxLength: 256, description: "A name for the journal, of up to 256 bytes." }
                 remember: { enum: [task, null], description: "Vouches for the values in doubt until the task ends. Only for an approval." }
+                reason: { type: [string, "null"], maxLength: 1024, description: "Up to 1,024 bytes. The agent is told it after a denial." }
+                revision: { type: [integer, "null"], description: The `revision` that the approver saw. One that is out of date gets 409. }
       responses:
         "200":
           description: The decision is recorded, or already stood.
@@ -201,7 +238,11 @@ paths:
                 type: object
                 additionalProperties: false
                 required: [id, approved]
-                properties: { id: { type: string }, approved: { type: boolean } }
+                properties:
+                  id: { type: string }
+                  approved: { type: boolean }
+                  already_decided: { const: true, description: The same decision had been made before. }
+                  by: { type: [string, "null"], description: Who made that earlier decision. }
         "400": { $ref: "#/components/responses/Malformed" }
         "401": { $ref: "#/components/responses/Unauthorized" }
         "404":
@@ -317,6 +358,27 @@ paths:
         "502": { $ref: "#/components/responses/Failed" }
         "503": { $ref: "#/components/responses/Unrecorded" }
         "504": { $ref: "#/components/responses/Unknown" }
+
+  /v1/approvals/{id}/run:
+    servers: *agents
+    parameters:
+      - { name: id, in: path, required: true, schema: { type: string } }
+    post:
+      operationId: runApproval
+      tags: [agents]
+      summary: Propose the stored call of an approval request again
+      description: It answers as `/v1/propose` does, with any of that route's statuses. The call is sent at most once.
+      security: *task
+      responses:
+        "200":
+          description: The tool answered 2xx, or has no upstream.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Completed" } } }
+        "202":
+          description: The call still waits for a person.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Pending" } } }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "404": *unknownApproval
+        "409": { $ref: "#/components/responses/Conflict" }
 
   /proxy/{upstream}/{route}:
     servers: *agents
@@ -690,17 +752,22 @@ components:
         unchecked_executed: { $ref: "#/components/schemas/Count", description: Calls that ran although a gate could not decide them. Absent while it is 0. }
         labels: { type: array, items: { type: string }, description: The labels of the tools that it has called. Absent while there are none. }
         handoff: { type: string, description: What to tell the user; only after a handoff. }
+    ApprovalState: { type: string, enum: [pending, approved, denied, used, expired, withdrawn] }
     Approval:
       type: object
       additionalProperties: false
-      required: [id, task, kind, prompts, action, args, redacted, why, doubts, expires_at]
+      required: [id, task, kind, prompts, action, args, redacted, why, doubts, expires_at, state, revision, by, reason]
       properties:
         id: { type: string }
         task: { type: string }
         kind: { type: string }
         prompts: { type: array, items: { type: string }, description: The user's messages. }
         action: { type: string }
-        args: { type: object, description: "The agent's text, so show it as text." }
+        args: { type: [object, "null"], description: "The agent's text, so show it as text. Null if it is large and can no longer run." }
+        state: { $ref: "#/components/schemas/ApprovalState" }
+        revision: { type: integer, description: It changes whenever the user's messages do. }
+        by: { type: [string, "null"] }
+        reason: { type: [string, "null"] }
         redacted: { type: boolean, description: A restart left only the journal's placeholders for some arguments. }
         why: { type: string }
         doubts:

@@ -57,10 +57,14 @@ impl RecordedTask {
     /// What a person said to the request that this call made or repeated.
     pub(super) fn answer_to(&self, call: &CallRecord) -> Option<&ApprovalDecision> {
         let request = call.approval.as_ref()?;
-        self.records.iter().find_map(|record| match &record.event {
-            Event::Approval(decision) if decision.n == request.n => Some(decision),
-            _ => None,
-        })
+        self.records
+            .iter()
+            .rev()
+            .find_map(|record| match &record.event {
+                Event::Approval(decision) if decision.n == request.n => Some(decision),
+                _ => None,
+            })
+            .filter(|decision| !decision.withdrawn)
     }
 
     /// A replay finds an origin only in a recorded result, so what the guard noted at the time comes first.

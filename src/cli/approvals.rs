@@ -57,6 +57,9 @@ struct DecisionArgs {
     /// The approver's name, which is recorded in the journal
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
+    /// Why, which is recorded in the journal. After a denial, the agent is told it too
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
 }
 
 pub(super) fn run(Args { command, guard }: Args) -> anyhow::Result<()> {
@@ -114,8 +117,10 @@ fn describe(approval: &Approval) -> Vec<String> {
 
 /// An approval's id contains its task's id, so at most one guard knows it.
 async fn decide(guards: &[RunningGuard], args: &DecisionArgs, answer: ApprovalAnswer) -> anyhow::Result<()> {
-    let (decided, mut errors) =
-        ask_all(guards, async |api| api.decide(&args.id, answer, args.by.as_deref()).await).await;
+    let (decided, mut errors) = ask_all(guards, async |api| {
+        api.decide(&args.id, answer, args.by.as_deref(), args.reason.as_deref()).await
+    })
+    .await;
     if !decided.is_empty() {
         let word = if answer == ApprovalAnswer::Deny { "denied" } else { "approved" };
         return Ok(outln!("{word} {}", args.id.trim())?);

@@ -135,7 +135,9 @@ impl Run {
     fn rule(&mut self, back: usize, approve: bool) {
         let n = self.task.next_call().saturating_sub(1 + back as u64 % 8);
         let context = SessionContext::new(&LOADED, self.now);
-        let Ok(Some(decision)) = self.task.decide_approval(context, n, approve, None) else { return };
+        let Ok(Some(decision)) = self.task.decide_approval(context, n, approve, Default::default()) else {
+            return;
+        };
         let rulings = if approve { &mut self.ledger.approved } else { &mut self.ledger.denied };
         rulings.push(self.ledger.asked[&n].clone());
         self.record(decision);

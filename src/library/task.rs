@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use taskgate_core::event::{Event, OpenRecord, Remember, ResultRecord};
 use taskgate_core::{
-    AgentResult, AllowedCall, ApprovalAnswer, Proposal, Session, SessionContext, ToolOutcome,
+    AgentResult, AllowedCall, ApprovalAnswer, DecisionDetails, Proposal, Session, SessionContext, ToolOutcome,
 };
 
 use super::{Call, Error, FactRequest, FactValue, Policy, Refusal, saved};
@@ -202,13 +202,29 @@ impl<'p> Task<'p> {
 
     /// Records a person's decision, and optionally their name. An approval lets the call through once.
     pub fn decide_approval(&mut self, id: ApprovalId, approve: bool, by: Option<&str>) -> Result<(), Error> {
-        self.answer(id, approve.into(), by)
+        self.answer(id, approve.into(), DecisionDetails { by, ..Default::default() })
     }
 
     /// Approves a call, and lets the values that were in doubt pass for the rest of the task, in that action and
     /// argument.
     pub fn approve_and_remember(&mut self, id: ApprovalId, by: Option<&str>) -> Result<(), Error> {
-        self.answer(id, ApprovalAnswer::ApproveAndRemember(Remember::Task), by)
+        self.answer(
+            id,
+            ApprovalAnswer::ApproveAndRemember(Remember::Task),
+            DecisionDetails { by, ..Default::default() },
+        )
+    }
+
+    /// Denies a call. Its refusal then tells the agent the `reason`.
+    pub fn deny_because(&mut self, id: ApprovalId, reason: &str, by: Option<&str>) -> Result<(), Error> {
+        self.answer(id, ApprovalAnswer::Deny, DecisionDetails { by, reason: Some(reason), revision: None })
+    }
+
+    /// Takes back an approval that has not been used, and whatever it remembered.
+    pub fn withdraw_approval(&mut self, id: ApprovalId) -> Result<(), Error> {
+        let event = self.session.withdraw_approval(id.0, self.policy.context().now).map_err(Error::new)?;
+        event.into_iter().for_each(|event| self.record(event));
+        Ok(())
     }
 
     /// The labels that the task has gained from the tools that it has called.
@@ -216,9 +232,14 @@ impl<'p> Task<'p> {
         self.session.labels()
     }
 
-    fn answer(&mut self, id: ApprovalId, answer: ApprovalAnswer, by: Option<&str>) -> Result<(), Error> {
+    fn answer(
+        &mut self,
+        id: ApprovalId,
+        answer: ApprovalAnswer,
+        details: DecisionDetails,
+    ) -> Result<(), Error> {
         let event =
-            self.session.decide_approval(self.policy.context(), id.0, answer, by).map_err(Error::new)?;
+            self.session.decide_approval(self.policy.context(), id.0, answer, details).map_err(Error::new)?;
         event.into_iter().for_each(|event| self.record(event));
         Ok(())
     }

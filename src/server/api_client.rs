@@ -106,12 +106,17 @@ impl ApiClient {
         id: &str,
         answer: ApprovalAnswer,
         by: Option<&str>,
+        reason: Option<&str>,
     ) -> anyhow::Result<()> {
         let approve = answer != ApprovalAnswer::Deny;
         let mut decision = json!({ "approve": approve, "by": by });
         if let (ApprovalAnswer::ApproveAndRemember(remember), Some(keys)) = (answer, decision.as_object_mut())
         {
             keys.insert("remember".to_owned(), remember.name().into());
+        }
+        // A guard of an earlier version would refuse the key.
+        if let (Some(reason), Some(keys)) = (reason, decision.as_object_mut()) {
+            keys.insert("reason".to_owned(), reason.into());
         }
         let reply = self.post(&format!("/v1/approvals/{}", escape(id)), decision).await?;
         anyhow::ensure!(reply.get("approved").is_some_and(|it| it == approve), self.not_a_guard());

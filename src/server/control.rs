@@ -1,29 +1,28 @@
 //! The control API, which serves tasks, approvals, the console, reloads, metrics and health.
 
-use std::collections::HashMap;
+mod approvals;
+
 use std::sync::Arc;
 
+use hyper::StatusCode;
 use hyper::header::CACHE_CONTROL;
-use hyper::{StatusCode, Uri};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use taskgate_core::event::Remember;
 use taskgate_core::json::{MAX_DEPTH, StrictParser};
-use taskgate_core::text::{names, shorten};
-use taskgate_core::{ApprovalAnswer, Digest, SessionError, TaskRequest};
+use taskgate_core::{Digest, SessionError, TaskRequest};
 use tokio_util::sync::CancellationToken;
 
 use super::body::{BodyError, read_body};
 use super::console;
 use super::http::{self, Response};
 use super::listener::Request;
+use super::query::{self, QueryParams};
 use crate::resources::{Overload, TaskShare, estimate};
 use crate::server::guard::{Guard, TaskError};
-use crate::store::{StoreError, WriteError};
+use crate::store::WriteError;
 
 const DEFAULT_PAGE: usize = 100;
-const MAX_PAGE: usize = 1000;
 
 pub(super) struct ControlApi {
     pub(super) guard: Arc<Guard>,
@@ -57,14 +56,6 @@ struct ResultRequest {
     result: serde_json::Value,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct DecisionRequest {
-    approve: bool,
-    remember: Option<Remember>,
-    by: Option<String>,
-}
-
 impl ControlApi {
     pub(super) async fn serve(&self, request: &mut Request) -> Response {
         let response = self.route(request).await.unwrap_or_else(|error| *error.0);
@@ -82,12 +73,14 @@ impl ControlApi {
         if !is_public && http::bearer_token(request.headers()).map(Digest::of) != Some(self.token) {
             return Ok(http::unauthorized("send the control token as `Authorization: Bearer`"));
         }
-        let query = match (method.as_str(), path.as_slice()) {
-            ("GET", ["v1", "tasks"]) => read_query(&uri, &["after", "limit"])?,
-            ("GET", ["v1", "approvals"]) => read_query(&uri, &["task"])?,
-            (_, ["v1", ..]) => read_query(&uri, &[])?,
-            _ => QueryParams::new(),
+        let keys: &[&str] = match (method.as_str(), path.as_slice()) {
+            ("GET", ["v1", "tasks"]) => &["after", "limit"],
+            ("GET", ["v1", "approvals"]) => &["task", "kind", "state", "limit", "after"],
+            ("GET", ["v1", "approvals", _]) => &["wait"],
+            _ => &[],
         };
+        let is_api = path.first() == Some(&"v1");
+        let query = if is_api { query::read(&uri, keys).map_err(malformed)? } else { QueryParams::new() };
         let (guard, ok) = (&self.guard, StatusCode::OK);
         Ok(match (method.as_str(), path.as_slice()) {
             ("GET" | "HEAD", ["healthz"]) => http::json(ok, &json!({ "status": "ok" })),
@@ -120,38 +113,26 @@ impl ControlApi {
                 let _ = guard.store.refresh_overview(DEFAULT_PAGE).await;
                 console::view(guard, uri.query().unwrap_or_default()).await
             }
-            ("GET", ["v1", "approvals"]) => {
-                let approvals =
-                    guard.approvals(query.get("task").map(|id| id.trim())).await.map_err(TaskError::from)?;
-                let listing = move || http::json(ok, &HashMap::from([("approvals", approvals)]));
-                tokio::task::spawn_blocking(listing).await.map_err(|_| TaskError::from(StoreError))?
-            }
+            ("GET", ["v1", "approvals"]) => approvals::list(guard, &query).await?,
+            ("GET", ["v1", "approvals", id]) => approvals::show(guard, id, &query).await?,
             ("POST", ["v1", "approvals", id]) => {
-                let DecisionRequest { approve, remember, by } = self.read(request).await?;
-                let answer = match remember {
-                    Some(_) if !approve => return Err(malformed("only an approval can be remembered")),
-                    Some(remember) => ApprovalAnswer::ApproveAndRemember(remember),
-                    None => approve.into(),
-                };
-                guard.decide_approval(id, answer, by.as_deref()).await?;
-                http::json(ok, &json!({ "id": id, "approved": approve }))
+                approvals::decide(guard, id, self.read(request).await?).await?
             }
+            ("DELETE", ["v1", "approvals", id]) => approvals::withdraw(guard, id).await?,
             ("POST", ["v1", "policy", "reload"]) => match guard.reload().await {
                 Ok(hash) => http::json(ok, &json!({ "policy": hash })),
                 Err(error) => {
                     http::error(StatusCode::UNPROCESSABLE_ENTITY, "bad_policy", format!("{error:#}"))
                 }
             },
+            (_, ["v1", "approvals", _]) => http::wrong_method("GET, POST, DELETE"),
             (_, ["v1", "tasks"]) => http::wrong_method("GET, POST"),
             (_, ["v1", "tasks", _] | ["v1", "approvals"] | ["metrics" | "healthz" | "readyz"]) => {
                 http::wrong_method("GET")
             }
-            (
-                _,
-                ["v1", "tasks", _, "close" | "prompt" | "results"]
-                | ["v1", "approvals", _]
-                | ["v1", "policy", "reload"],
-            ) => http::wrong_method("POST"),
+            (_, ["v1", "tasks", _, "close" | "prompt" | "results"] | ["v1", "policy", "reload"]) => {
+                http::wrong_method("POST")
+            }
             _ => http::error(StatusCode::NOT_FOUND, "not_found", "the control listener has no such route"),
         })
     }
@@ -174,10 +155,7 @@ impl ControlApi {
     }
 
     async fn list(&self, query: &QueryParams) -> Result<Response, ControlError> {
-        let limit = query.get("limit").map_or(Some(DEFAULT_PAGE), |text| text.parse().ok());
-        let limit = limit
-            .filter(|limit| (1..=MAX_PAGE).contains(limit))
-            .ok_or_else(|| malformed(format!("`limit` must be from 1 to {MAX_PAGE}")))?;
+        let limit = query::limit(query).map_err(malformed)?.unwrap_or(DEFAULT_PAGE);
         let (tasks, next) = self.guard.list(query.get("after").map_or("", String::as_str), limit).await?;
         Ok(http::json(StatusCode::OK, &json!({ "tasks": tasks, "next": next })))
     }
@@ -206,24 +184,6 @@ impl ControlApi {
     }
 }
 
-type QueryParams = HashMap<String, String>;
-
-/// Refuses a key that the route does not take, since a filter that is ignored gives a wrong answer.
-fn read_query(uri: &Uri, known: &[&str]) -> Result<QueryParams, ControlError> {
-    let mut query = QueryParams::new();
-    for (key, value) in url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()) {
-        if !known.contains(&&*key) {
-            let takes = if known.is_empty() { "no query".to_owned() } else { names(known.iter().copied()) };
-            return Err(malformed(format!(
-                "unknown query key `{}`; this route takes {takes}",
-                shorten(&key, 64)
-            )));
-        }
-        query.insert(key.into_owned(), value.into_owned());
-    }
-    Ok(query)
-}
-
 fn malformed(why: impl ToString) -> ControlError {
     refuse(StatusCode::BAD_REQUEST, "malformed", why)
 }
@@ -236,9 +196,9 @@ impl From<TaskError> for ControlError {
     fn from(error: TaskError) -> Self {
         let (status, code) = match error {
             TaskError::Invalid(_)
-            | TaskError::Session(SessionError::MessagesTooLong | SessionError::NameTooLong) => {
-                (StatusCode::UNPROCESSABLE_ENTITY, "invalid_task")
-            }
+            | TaskError::Session(
+                SessionError::MessagesTooLong | SessionError::NameTooLong | SessionError::ReasonTooLong,
+            ) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid_task"),
             TaskError::Unknown => (StatusCode::NOT_FOUND, "unknown_task"),
             TaskError::Session(SessionError::NoApproval) => (StatusCode::NOT_FOUND, "unknown_approval"),
             TaskError::Session(_) => (StatusCode::CONFLICT, "conflict"),

@@ -15,6 +15,8 @@ mod llm;
 pub(crate) mod mcp;
 mod propose;
 mod proxy;
+mod query;
+mod resume;
 mod router;
 mod run_to_completion;
 mod serve;

@@ -106,6 +106,18 @@ def approvals(client: Client) -> None:
     client.expect(422, "decideApproval", {"approve": True, "by": "x" * 257}, id=approval)
     client.expect(200, "decideApproval", {"approve": True, "by": "Front desk"}, id=approval)
     client.expect(409, "decideApproval", {"approve": False}, id=approval)
+    assert client.expect(200, "decideApproval", {"approve": True}, id=approval)["by"] == "Front desk"
+    assert client.expect(200, "getApproval", id=approval)["state"] == "approved"
+    client.expect(200, "withdrawApproval", id=approval)
+    client.expect(409, "runApproval", None, token, id=approval)
+    for name, bearer in [("getApproval", None), ("withdrawApproval", None), ("runApproval", token)]:
+        client.expect(404, name, None, bearer, id="none")
+
+    approval = client.expect(202, "propose", {"action": "post_asks", "value": 1}, token)["approval"]
+    client.expect(202, "runApproval", None, token, id=approval)
+    client.expect(200, "decideApproval", {"approve": True}, id=approval)
+    client.expect(200, "runApproval", None, token, id=approval)
+    client.expect(409, "withdrawApproval", id=approval)
 
 
 def proposals(client: Client) -> None:

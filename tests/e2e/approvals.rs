@@ -2,6 +2,7 @@
 
 mod doors;
 mod listing;
+mod resuming;
 mod waiting;
 
 use serde_json::{Value, json};

@@ -50,11 +50,11 @@ pub use gates::{KnownFindings, Objection, Proposal, Question};
 pub use matchers::{Check, CheckOutcome, CheckSubject, CheckedMatcher};
 pub use rate::RateLimiter;
 pub use session::{
-    AgentResult, AllowedCall, ApprovalAnswer, Decision, Family, Session, SessionError, TaskOutcome,
-    TaskProgress, TaskRequest, ToolOutcome,
+    AgentResult, AllowedCall, ApprovalAnswer, Decision, DecisionDetails, Family, Session, SessionError,
+    TaskOutcome, TaskProgress, TaskRequest, ToolOutcome,
 };
 pub use session_context::SessionContext;
-pub use state::{CallCounts, ExecutedCounts, KeyStatus, MAX_IDEMPOTENCY_KEYS, TaskState};
+pub use state::{ApprovalStatus, CallCounts, ExecutedCounts, KeyStatus, MAX_IDEMPOTENCY_KEYS, TaskState};
 pub use values::prose::is_small_word;
 pub use values::sites::site_of;
 pub use values::{TextType, date_readings};

@@ -123,8 +123,9 @@ impl CaseRunner<'_> {
         }
         let first = self.propose(step)?;
         let Some(approve) = step.approver else { return Ok(first) };
-        let decision =
-            first.asked_by.and_then(|n| self.task.decide_approval(self.context, n, approve, None).ok()?);
+        let decision = first
+            .asked_by
+            .and_then(|n| self.task.decide_approval(self.context, n, approve, Default::default()).ok()?);
         self.task.apply(
             &decision.ok_or_else(|| format!("expected it to ask a person, but it is {}", first.fate))?,
         );

@@ -31,7 +31,14 @@ impl RecordFormatter {
             Event::Report(report) => format!("#{} reported as {}", report.n, report.outcome),
             Event::Approval(decision) => {
                 let by = decision.by.as_ref().map_or(String::new(), |by| format!(" by {}", short_json(by)));
-                format!("#{} {}{by}", decision.n, if decision.approve { "approved" } else { "denied" })
+                let reason =
+                    decision.reason.as_ref().map_or(String::new(), |it| format!(": {}", short_json(it)));
+                let what = match (decision.approve, decision.withdrawn) {
+                    (true, _) => "approved",
+                    (false, true) => "approval taken back",
+                    (false, false) => "denied",
+                };
+                format!("#{} {what}{by}{reason}", decision.n)
             }
             Event::Reply(reply) => format_reply(reply),
             Event::History(history) => {

@@ -77,7 +77,7 @@ impl Steps {
     pub(super) fn host_event(&mut self, event: &Event) {
         match event {
             Event::Prompt(prompt) => self.later_messages.push((self.length, prompt.text.clone())),
-            Event::Approval(ApprovalDecision { n, approve, remember, .. }) => {
+            Event::Approval(ApprovalDecision { n, approve, remember, withdrawn: false, .. }) => {
                 let approval = remember.map_or(ApprovalAnswer::Approve, ApprovalAnswer::ApproveAndRemember);
                 let answer = if *approve { approval } else { ApprovalAnswer::Deny };
                 let runs =

@@ -76,6 +76,7 @@ pub(super) fn render_calls(guard: &Guard) -> Markup {
 
 fn render_call(RecentCall { at, task, called, settled, ruling }: &RecentCall) -> Markup {
     let (tone, word) = match (&called.refusal, ruling, settled.as_ref().map(|it| it.outcome)) {
+        (Some(_), Some(ruling), _) if called.is_pending() && ruling.withdrawn => ("muted", "taken back"),
         (Some(_), Some(ruling), _) if called.is_pending() => {
             ("muted", if ruling.approve { "approved" } else { "denied" })
         }

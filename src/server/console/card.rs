@@ -11,7 +11,7 @@ pub(super) fn render(approval: &Approval) -> Markup {
     let args = approval.args.to_value();
     let arguments = args.as_object().filter(|arguments| !arguments.is_empty());
     html! {
-        article.card.approval {
+        article.card.approval data-revision=(approval.revision) {
             h3 { code { (mark_hidden(&quote_name(&approval.action))) } }
             p.muted.about {
                 (untrusted(&approval.kind)) " · " code { (approval.id) }

@@ -62,10 +62,15 @@ async function decide(card, approve) {
   enable(card, false);
   const path = `v1/approvals/${encodeURIComponent(card.dataset.id)}`;
   const remember = approve && card.querySelector(".remember input")?.checked ? "task" : undefined;
-  const reply = await ask(path, { approve, remember, by: session.name }).catch(() => ({
+  const revision = Number(card.dataset.revision);
+  const reply = await ask(path, { approve, remember, revision, by: session.name }).catch(() => ({
     message: "No answer came, so the decision may not be recorded.",
   }));
-  if (reply.status === 200) return finish(card, approve ? "Approved" : "Denied", approve ? "good" : "bad");
+  const word = approve ? "Approved" : "Denied";
+  if (reply.already_decided && reply.by !== session.name) {
+    return finish(card, `Already ${word.toLowerCase()} by ${reply.by || "someone else"}`, "muted");
+  }
+  if (reply.status === 200) return finish(card, word, approve ? "good" : "bad");
   if (reply.status === 404 || reply.status === 409) return finish(card, `Not recorded: ${reply.message}`, "bad");
   say(card, reply.message, "bad");
   card.dataset.state = "waiting";

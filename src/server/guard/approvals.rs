@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use taskgate_core::ApprovalRequest;
+use taskgate_core::event::ApprovalState;
 use taskgate_core::json::JsonText;
+use taskgate_core::{ApprovalRequest, ApprovalStatus};
 
 use super::{Guard, Task};
 
 /// How often a held call looks for a decision that was made at another replica.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// A waiting call, as its approver sees it.
+/// A request for approval, as its approver sees it.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Approval {
     pub(crate) id: String,
@@ -29,7 +30,19 @@ pub(crate) struct Approval {
     pub(crate) why: String,
     #[serde(default)]
     pub(crate) doubts: Vec<Doubt>,
+    /// When it stops waiting for a decision, or once it is approved, when the approval must have been used.
     pub(crate) expires_at: Timestamp,
+    /// A guard of an earlier version lists only pending calls, and sends no state.
+    #[serde(default = "pending")]
+    pub(crate) state: ApprovalState,
+    #[serde(default)]
+    pub(crate) revision: u64,
+    pub(crate) by: Option<String>,
+    pub(crate) reason: Option<String>,
+}
+
+fn pending() -> ApprovalState {
+    ApprovalState::Pending
 }
 
 /// An argument with a value that nothing vouches for, and where the agent may have got that value.
@@ -73,6 +86,11 @@ impl Doubt {
 }
 
 impl Approval {
+    /// Orders a listing by expiry. It also serves as the cursor, so a page follows on even if its last entry has gone.
+    pub(crate) fn position(&self) -> String {
+        format!("{:020}.{}", self.expires_at.as_nanosecond(), self.id)
+    }
+
     pub(crate) const REDACTED: &str = "The guard has restarted, or is another replica, so redacted arguments show \
         as placeholders until the agent proposes the call to it again.";
 }
@@ -82,31 +100,41 @@ pub(super) fn id(task: &Task, n: u64) -> String {
     format!("{}-a{n}", task.id)
 }
 
-pub(super) fn parse_id(id: &str) -> Option<(&str, u64)> {
+pub(crate) fn parse_id(id: &str) -> Option<(&str, u64)> {
     id.rsplit_once("-a").and_then(|(task, n)| Some((task, n.parse().ok()?)))
 }
 
 /// The waiting calls of these tasks, with those that expire first at the top.
 pub(crate) fn pending_in(tasks: &[Arc<Task>]) -> Vec<Approval> {
+    list(tasks, |status| status.state == ApprovalState::Pending)
+}
+
+/// The chosen requests of these tasks, in the order of their [`Approval::position`].
+pub(super) fn list(tasks: &[Arc<Task>], is_chosen: impl Fn(&ApprovalStatus) -> bool) -> Vec<Approval> {
     let mut approvals = Vec::new();
     for task in tasks {
         task.read(|session| {
             let prompts = LazyCell::new(|| session.prompts().map(str::to_owned).collect::<Arc<[_]>>());
-            approvals.extend(session.pending_approvals(Timestamp::now()).map(|pending| Approval {
-                id: id(task, pending.request.n),
+            let chosen = session.approval_statuses(Timestamp::now()).filter(&is_chosen);
+            approvals.extend(chosen.map(|ApprovalStatus { asked, state, decision }| Approval {
+                id: id(task, asked.request.n),
                 task: Arc::clone(&task.id),
                 kind: task.opened.kind.clone(),
                 prompts: Arc::clone(&prompts),
-                action: pending.action.clone(),
-                args: pending.args.clone(),
-                redacted: pending.redacted,
-                why: pending.request.why.clone(),
-                doubts: Doubt::list(task, &pending.request),
-                expires_at: pending.request.expires_at,
+                action: asked.action.clone(),
+                args: asked.args.clone(),
+                redacted: asked.redacted,
+                why: asked.request.why.clone(),
+                doubts: Doubt::list(task, &asked.request),
+                expires_at: decision.map_or(asked.request.expires_at, |it| it.expires_at),
+                state,
+                revision: session.revision(),
+                by: decision.and_then(|it| it.by.clone()),
+                reason: decision.and_then(|it| it.reason.clone()),
             }));
         });
     }
-    approvals.sort_by_key(|approval| approval.expires_at);
+    approvals.sort_by_cached_key(Approval::position);
     approvals
 }
 

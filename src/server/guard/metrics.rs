@@ -306,7 +306,7 @@ impl StoreObserver for Metrics {
                         .inc();
                 }
             }
-            Event::Approval(decision) => {
+            Event::Approval(decision) if !decision.withdrawn => {
                 let label = if decision.approve { "approved" } else { "denied" };
                 self.approvals.with_label_values(&[label]).inc();
             }

@@ -5,6 +5,7 @@
 
 mod approvals;
 mod calls;
+mod decisions;
 mod download;
 mod idempotency;
 mod metrics;
@@ -28,8 +29,9 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use self::approvals::{Approval, pending_in};
+pub(crate) use self::approvals::{Approval, parse_id as parse_approval_id, pending_in};
 pub(crate) use self::calls::{CallAnswer, CallReply, Caller};
+pub(crate) use self::decisions::{ApprovalFilter, CannotRun, stored_call};
 pub(crate) use self::metrics::{Metrics, Rejection};
 pub(crate) use self::result::ToolResult;
 pub(crate) use self::send::{CallSource, Forward, ProxyRequest};

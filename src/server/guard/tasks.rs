@@ -6,11 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use taskgate_core::event::{Event, OpenRecord};
-use taskgate_core::{
-    ApprovalAnswer, Digest, Session, SessionContext, SessionError, TaskOutcome, TaskRequest,
-};
+use taskgate_core::{Digest, Session, SessionContext, SessionError, TaskOutcome, TaskRequest};
 
-use super::{Approval, Guard, Rejection, Task, approvals};
+use super::{Guard, Rejection, Task};
 use crate::store::{StoreError, WriteError, new_task_id};
 
 /// A new task, with the only copy of its token.
@@ -155,31 +153,5 @@ impl Guard {
         };
         self.store.update(&task, decide).await?;
         Ok(self.outcome_of(&task))
-    }
-
-    /// The calls that wait for a person, in one task or in all.
-    pub(crate) async fn approvals(&self, task: Option<&str>) -> Result<Vec<Approval>, StoreError> {
-        Ok(approvals::pending_in(&match task {
-            Some(id) => Vec::from_iter(self.store.find(id, |_| true).await?),
-            None => self.store.refresh_overview(0).await.map(|()| self.store.asking())?,
-        }))
-    }
-
-    /// Records a person's decision. Saying the same again, before it is used, changes nothing.
-    pub(crate) async fn decide_approval(
-        &self,
-        id: &str,
-        answer: ApprovalAnswer,
-        by: Option<&str>,
-    ) -> Result<(), TaskError> {
-        let (task, n) = approvals::parse_id(id).ok_or(SessionError::NoApproval)?;
-        let task = self.store.find(task, |_| true).await?.ok_or(SessionError::NoApproval)?;
-        let policy = &self.active().policy;
-        let decide = |session: &Session, now| {
-            Ok::<_, TaskError>((session.decide_approval(self.context(policy, now), n, answer, by)?, ()))
-        };
-        self.store.update(&task, decide).await?;
-        self.approval_decided.send_replace(());
-        Ok(())
     }
 }

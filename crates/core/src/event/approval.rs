@@ -50,6 +50,20 @@ named! {
     }
 }
 
+named! {
+    /// What has become of a request for approval.
+    enum ApprovalState {
+        Pending = "pending",
+        Approved = "approved",
+        Denied = "denied",
+        Used = "used",
+        /// Nobody decided it in time, or its approval was not used in time.
+        Expired = "expired",
+        /// Its approval was taken back, its call no longer needs a person, or its task takes no more calls.
+        Withdrawn = "withdrawn",
+    }
+}
+
 /// A person's answer to an [`ApprovalRequest`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ApprovalDecision {
@@ -60,6 +74,12 @@ pub struct ApprovalDecision {
     pub by: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remember: Option<Remember>,
+    /// What the person gave as their reason. The agent is told it after a denial.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Whether this takes an unused approval back. `approve` is then false, and the call may ask again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withdrawn: bool,
     /// An approval must be used by this time. A denial lasts as long as the task.
     pub expires_at: Timestamp,
 }

@@ -23,19 +23,22 @@ pub(super) fn check(input: &GateInput, grant: &Grant) -> (Option<ApprovalRequest
     let must_ask = question.is_some();
     let Question { why, doubts } = question.unwrap_or_default();
     let request = |n, expires_at| Some(ApprovalRequest { key, n, why, expires_at, doubts: Vec::new() });
-    let denied = |message| Err(Objection::new(Reason::ApprovalDenied, message));
+    let denied = |message: &str| Err(Objection::new(Reason::ApprovalDenied, message));
     let required = || {
         let message = "A person must approve this call. Propose exactly the same call again once they have.";
         Err(Objection::new(Reason::ApprovalRequired, message))
     };
     match (task.approvals.decision(key), task.approvals.request(key)) {
         (Some(it), _) if !it.approve => {
-            (request(it.n, it.expires_at), denied("A person has denied this call."))
+            let reason = it.reason.as_ref().map_or(String::new(), |reason| format!(" They said: {reason}"));
+            (request(it.n, it.expires_at), denied(&format!("A person has denied this call.{reason}")))
         }
         (Some(it), _) if !must_ask || now < it.expires_at => (request(it.n, it.expires_at), Ok(())),
         // A call that runs withdraws its request, which could otherwise be approved for a second run.
         (_, earlier) if !must_ask => (earlier.and_then(|it| request(it.n, it.expires_at)), Ok(())),
-        (_, Some(it)) if now < it.expires_at => (request(it.n, it.expires_at), required()),
+        (_, Some(it)) if task.approvals.pending(now).any(|waiting| waiting.request.key == key) => {
+            (request(it.n, it.expires_at), required())
+        }
         _ => {
             let has_room = task.approvals.pending(now).count() < MAX_PENDING;
             let result = if has_room {

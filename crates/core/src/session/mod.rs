@@ -11,6 +11,7 @@
 //! Every other change works in the same way: one function returns an event, and `apply` makes it count.
 
 mod abridge;
+mod approvals;
 mod contents;
 mod decide;
 mod family;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
+pub use self::approvals::{ApprovalAnswer, DecisionDetails};
 pub use self::decide::Decision;
 pub use self::family::Family;
 pub use self::open::TaskRequest;
@@ -35,18 +37,18 @@ pub use self::settle::{AgentResult, AllowedCall, ToolOutcome};
 use crate::call::Call;
 use crate::digest::Digest;
 use crate::event::{
-    ApprovalDecision, CallRecord, CloseRecord, Event, OpenRecord, PromptRecord, Remember, ReplyLines,
-    ReplyRecord, ResultRecord,
+    CallRecord, CloseRecord, Event, OpenRecord, PromptRecord, ReplyLines, ReplyRecord, ResultRecord,
 };
 use crate::json;
 use crate::policy::Policy;
 use crate::session_context::SessionContext;
-use crate::state::{PendingApproval, TaskState};
+use crate::state::TaskState;
 use crate::vpp;
 
 /// How many bytes all of a task's messages may have together.
 const MAX_MESSAGES: usize = 8 << 20;
 const MAX_APPROVER_NAME: usize = 256;
+const MAX_REASON: usize = 1024;
 /// The longest line of a reply that its record keeps, in bytes of JSON with its quotes.
 const MAX_REPLY_LINE: u64 = 1026;
 const MAX_REPLY_LINE_AFTER_HANDOFF: u64 = 256;
@@ -57,22 +59,6 @@ pub struct Session {
     state: TaskState,
 }
 
-/// What a person says to a request for approval.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ApprovalAnswer {
-    Approve,
-    /// The values that were in doubt also pass in later calls.
-    ApproveAndRemember(Remember),
-    Deny,
-}
-
-impl From<bool> for ApprovalAnswer {
-    fn from(approve: bool) -> Self {
-        if approve { Self::Approve } else { Self::Deny }
-    }
-}
-
-/// Why a step cannot be taken. Nothing is recorded for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SessionError {
     #[error("the task has ended")]
@@ -85,6 +71,12 @@ pub enum SessionError {
     NotReportable,
     #[error("`by` is longer than {MAX_APPROVER_NAME} bytes")]
     NameTooLong,
+    #[error("`reason` is longer than {MAX_REASON} bytes")]
+    ReasonTooLong,
+    #[error("the user has written again since this request was shown; read it again before you decide")]
+    StaleRevision,
+    #[error("only an approval that is still unused can be taken back")]
+    NotApproved,
     #[error(
         "some arguments are hidden, so they cannot be remembered; approve this call alone, or wait until the agent repeats it"
     )]
@@ -149,49 +141,6 @@ impl Session {
         let (record, _) =
             call.settle(self, ToolOutcome::Result { is_error: !ok, body: &|| Some(result.clone()) });
         Ok(Event::Report(ResultRecord { digest: Some(Digest::of(result.to_string())), ..record }))
-    }
-
-    /// The calls that a person can decide now.
-    pub fn pending_approvals(&self, now: Timestamp) -> impl Iterator<Item = &PendingApproval> {
-        let can_run = self.is_open(now) && !self.handed_off;
-        self.approvals.pending(now).filter(move |_| can_run)
-    }
-
-    /// Takes a person's decision on what call `n` asked. Returns no event if they have already said the same.
-    pub fn decide_approval(
-        &self,
-        context: SessionContext,
-        n: u64,
-        answer: impl Into<ApprovalAnswer>,
-        by: Option<&str>,
-    ) -> Result<Option<Event>, SessionError> {
-        let (approve, remember) = match answer.into() {
-            ApprovalAnswer::Approve => (true, None),
-            ApprovalAnswer::ApproveAndRemember(remember) => (true, Some(remember)),
-            ApprovalAnswer::Deny => (false, None),
-        };
-        if by.is_some_and(|name| name.len() > MAX_APPROVER_NAME) {
-            return Err(SessionError::NameTooLong);
-        }
-        if let Some(pending) = self.pending_approvals(context.now).find(|pending| pending.request.n == n) {
-            if remember.is_some() && pending.hides_a_doubt() {
-                return Err(SessionError::HiddenArguments);
-            }
-            let (key, expires_at) = (pending.request.key, context.policy.approvals.expiry(context.now));
-            return Ok(Some(Event::Approval(ApprovalDecision {
-                n,
-                key,
-                approve,
-                remember,
-                by: by.map(str::to_owned),
-                expires_at,
-            })));
-        }
-        match self.approvals.decisions().find(|decision| decision.n == n) {
-            Some(earlier) if earlier.approve == approve && earlier.remember == remember => Ok(None),
-            Some(_) => Err(SessionError::AlreadyDecided),
-            None => Err(SessionError::NoApproval),
-        }
     }
 
     /// Reads the ids of the tool results in a model client's history. Returns an event if any is new, and

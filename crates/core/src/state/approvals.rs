@@ -4,9 +4,10 @@ use indexmap::{IndexMap, IndexSet};
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::approval_history::{ApprovalHistory, SettledApproval};
 use crate::call::Call;
 use crate::digest::Digest;
-use crate::event::{ApprovalDecision, ApprovalRequest, CallRecord};
+use crate::event::{ApprovalDecision, ApprovalRequest, ApprovalState, CallRecord};
 use crate::json::{JsonText, REDACTED};
 use crate::verdict::Verdict;
 
@@ -16,8 +17,10 @@ const MAX_WAITING_BYTES: u64 = 8 << 20;
 const MAX_UNANSWERED_BYTES: u64 = 32 << 20;
 /// A request counts as at least this large.
 const MIN_REQUEST_BYTES: u64 = 4 << 10;
+/// A call that can no longer run keeps its arguments only if they have at most this many bytes.
+const MAX_KEPT_ARGUMENTS: usize = 1 << 10;
 /// About how much memory a request or a decision takes, apart from its text.
-const ENTRY_MEMORY: usize = 512;
+pub(super) const ENTRY_MEMORY: usize = 512;
 /// About how much a value in doubt takes, in memory or in a record.
 pub const DOUBT_BYTES: usize = 200;
 
@@ -27,8 +30,10 @@ pub struct Approvals {
     decisions: IndexMap<Digest, ApprovalDecision>,
     /// Pairs of a call's digest and the key that it was recorded under, where the two differ.
     aliases: Vec<(Digest, Digest)>,
-    /// The [keys](crate::event::Doubt::key) of the values that a person has vouched for.
-    remembered: IndexSet<Digest>,
+    /// The [keys](crate::event::Doubt::key) of the values that a person has vouched for, each with the number of
+    /// approvals that did so.
+    remembered: IndexMap<Digest, u32>,
+    history: ApprovalHistory,
     /// The sizes of the requests that wait, and of those that expired.
     unanswered_bytes: u64,
     /// The memory that the text in `requests` takes.
@@ -39,11 +44,22 @@ pub struct Approvals {
 pub struct PendingApproval {
     pub request: ApprovalRequest,
     pub action: String,
-    /// These are dropped once the request has expired.
+    /// Large ones become null once the call can no longer run.
     pub args: JsonText,
     /// Whether parts of `args` are the journal's placeholders, as they are after a restart.
     pub redacted: bool,
     size: u64,
+    /// Once this is set, the request stays expired even if the clock is set back.
+    is_freed: bool,
+}
+
+/// A request for approval, with what has become of it.
+#[derive(Clone, Copy)]
+pub struct ApprovalStatus<'a> {
+    pub asked: &'a PendingApproval,
+    pub state: ApprovalState,
+    /// This is the latest, if an approval was taken back.
+    pub decision: Option<&'a ApprovalDecision>,
 }
 
 impl PendingApproval {
@@ -58,11 +74,27 @@ impl PendingApproval {
         }
     }
 
-    fn has_expired_text(&self, now: Timestamp) -> bool {
-        Timestamp::UNIX_EPOCH < self.request.expires_at && self.request.expires_at <= now
+    /// The call as the agent proposed it, unless some of it has been hidden or dropped.
+    pub fn call(&self) -> Option<Call> {
+        let args = Some(self.args.to_value()).filter(|args| !self.redacted && !args.is_null())?;
+        Some(Call { action: self.action.clone(), args })
     }
 
-    fn text_bytes(&self) -> usize {
+    fn waits(&self, now: Timestamp) -> bool {
+        !self.is_freed && now < self.request.expires_at
+    }
+
+    fn has_expired_text(&self, now: Timestamp) -> bool {
+        !self.is_freed && !self.waits(now)
+    }
+
+    pub(super) fn drop_large_arguments(&mut self) {
+        if self.args.as_str().len() > MAX_KEPT_ARGUMENTS {
+            self.args = JsonText::of(&Value::Null);
+        }
+    }
+
+    pub(super) fn text_bytes(&self) -> usize {
         self.action.len()
             + self.args.as_str().len()
             + self.request.why.len()
@@ -78,38 +110,83 @@ impl Approvals {
             let redacted = !record.redacted.is_empty();
             let alias = (!redacted).then(|| (call.digest(), key));
             self.aliases.extend(alias.filter(|alias| alias.0 != key && !self.aliases.contains(alias)));
-            self.decisions.swap_remove(&key);
+            self.end_approval(key, ApprovalState::Expired);
             let pending = PendingApproval {
                 request: request.clone(),
                 action: call.action.clone(),
                 args: JsonText::of(&call.args),
                 redacted,
                 size: record.size.max(MIN_REQUEST_BYTES),
+                is_freed: false,
             };
             self.unanswered_bytes = self.unanswered_bytes.saturating_add(pending.size);
             self.text_bytes += pending.text_bytes();
-            self.text_bytes -= self.requests.insert(key, pending).map_or(0, |expired| expired.text_bytes());
+            if let Some(asked) = self.requests.insert(key, pending) {
+                self.text_bytes -= asked.text_bytes();
+                self.history.add(SettledApproval { asked, state: ApprovalState::Expired, decision: None });
+            }
         } else if record.refusal.is_none() && record.verdicts.approval == Verdict::Pass {
-            self.decisions.swap_remove(&key);
-            self.remove_request(key);
+            self.end_approval(key, ApprovalState::Used);
+            self.settle(key, ApprovalState::Withdrawn, None);
         }
     }
 
     pub(super) fn apply_decision(&mut self, decision: &ApprovalDecision) {
+        if decision.withdrawn {
+            return self.take_back(decision);
+        }
         if let Some(pending) =
             self.requests.get(&decision.key).filter(|_| decision.approve && decision.remember.is_some())
         {
-            self.remembered.extend(pending.request.doubts.iter().filter_map(|doubt| doubt.key));
+            for key in pending.request.doubts.iter().filter_map(|doubt| doubt.key) {
+                *self.remembered.entry(key).or_default() += 1;
+            }
         }
-        self.remove_request(decision.key);
+        let state = if decision.approve { ApprovalState::Approved } else { ApprovalState::Denied };
+        self.settle(decision.key, state, Some(decision));
         self.decisions.insert(decision.key, decision.clone());
     }
 
-    fn remove_request(&mut self, key: Digest) {
-        if let Some(pending) = self.requests.shift_remove(&key) {
-            self.unanswered_bytes = self.unanswered_bytes.saturating_sub(pending.size);
-            self.text_bytes -= pending.text_bytes();
+    fn take_back(&mut self, withdrawal: &ApprovalDecision) {
+        let Some(entry) = self.history.take_approved(withdrawal.key) else { return };
+        let was_remembered =
+            self.decisions.swap_remove(&withdrawal.key).is_some_and(|it| it.remember.is_some());
+        for key in entry.asked.request.doubts.iter().filter_map(|doubt| doubt.key).filter(|_| was_remembered)
+        {
+            self.remembered.entry(key).and_modify(|approvals| *approvals = approvals.saturating_sub(1));
         }
+        self.remembered.retain(|_, approvals| *approvals > 0);
+        let decision = Some(withdrawal.clone());
+        self.history.add(SettledApproval { state: ApprovalState::Withdrawn, decision, ..entry });
+    }
+
+    /// Ends the decision under this key, if there is one.
+    fn end_approval(&mut self, key: Digest, state: ApprovalState) {
+        self.decisions.swap_remove(&key);
+        if let Some(entry) = self.history.take_approved(key) {
+            self.history.add(SettledApproval { state, ..entry });
+        }
+    }
+
+    /// Ends the wait of the request under this key, if there is one.
+    fn settle(&mut self, key: Digest, state: ApprovalState, decision: Option<&ApprovalDecision>) {
+        if let Some(asked) = self.requests.shift_remove(&key) {
+            self.unanswered_bytes = self.unanswered_bytes.saturating_sub(asked.size);
+            self.text_bytes -= asked.text_bytes();
+            self.history.add(SettledApproval { asked, state, decision: decision.cloned() });
+        }
+    }
+
+    /// Every request that is still known, as it stands in a task that still takes calls.
+    pub(crate) fn statuses(&self, now: Timestamp) -> impl Iterator<Item = ApprovalStatus<'_>> {
+        let undecided = self.requests.values().map(move |asked| {
+            let state = if asked.waits(now) { ApprovalState::Pending } else { ApprovalState::Expired };
+            ApprovalStatus { asked, state, decision: None }
+        });
+        undecided.chain(self.history.entries().map(move |entry| {
+            let state = if entry.has_lapsed(now) { ApprovalState::Expired } else { entry.state };
+            ApprovalStatus { asked: &entry.asked, state, decision: entry.decision.as_ref() }
+        }))
     }
 
     /// Gives a waiting call the arguments that its record hides, so that the approver can see them.
@@ -126,17 +203,13 @@ impl Approvals {
         self.requests.values().any(|it| it.has_expired_text(now))
     }
 
-    /// Drops what only an approver would have read of the requests that have expired.
+    /// Drops the large arguments of the requests that have expired.
     pub(crate) fn free_expired(&mut self, now: Timestamp) {
-        let nothing = JsonText::of(&serde_json::Value::Null);
         for expired in self.requests.values_mut().filter(|it| it.has_expired_text(now)) {
             self.text_bytes -= expired.text_bytes();
-            (expired.action, expired.request.why, expired.args) =
-                (String::new(), String::new(), nothing.clone());
-            expired.request.doubts = Vec::new();
+            expired.drop_large_arguments();
+            (expired.request.doubts, expired.is_freed) = (Vec::new(), true);
             self.text_bytes += expired.text_bytes();
-            // It must stay expired even if the clock is set back.
-            expired.request.expires_at = Timestamp::UNIX_EPOCH;
         }
     }
 
@@ -149,12 +222,13 @@ impl Approvals {
 
     pub(super) fn memory(&self) -> usize {
         self.text_bytes
+            + self.history.memory()
             + (self.requests.len() + self.decisions.len() + self.aliases.len()) * ENTRY_MEMORY
             + self.remembered.len() * DOUBT_BYTES
     }
 
     pub(crate) fn remembers(&self, key: Digest) -> bool {
-        self.remembered.contains(&key)
+        self.remembered.contains_key(&key)
     }
 
     pub(crate) fn remembers_any(&self) -> bool {
@@ -178,7 +252,7 @@ impl Approvals {
 
     /// The requests that are undecided and have not expired.
     pub fn pending(&self, now: Timestamp) -> impl Iterator<Item = &PendingApproval> {
-        self.requests.values().filter(move |pending| now < pending.request.expires_at)
+        self.requests.values().filter(move |pending| pending.waits(now))
     }
 
     /// The undecided request under this key, even if it has expired.

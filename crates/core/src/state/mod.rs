@@ -1,6 +1,7 @@
 //! A task's state. It follows from the task's events alone, so a new policy cannot change the past.
 
 mod allowance;
+mod approval_history;
 mod approvals;
 mod captures;
 mod executed;
@@ -19,7 +20,7 @@ use serde::Serialize;
 use self::allowance::RecordAllowance;
 pub use self::allowance::SMALL_CALL_BYTES;
 use self::approvals::Approvals;
-pub use self::approvals::{DOUBT_BYTES, PendingApproval};
+pub use self::approvals::{ApprovalStatus, DOUBT_BYTES, PendingApproval};
 use self::captures::Captures;
 pub use self::captures::{CaptureSize, CapturedPart, CapturedValues, Gap};
 pub use self::executed::ExecutedCounts;

@@ -124,7 +124,7 @@ impl SessionDriver<'_> {
             WorldStep::Replies(replies) => return self.judge(replies),
             WorldStep::Message(text) => Some(task.add_message(context, text)?),
             WorldStep::Decide { answer } => {
-                task.decide_approval(context, self.latest_request, *answer, None)?
+                task.decide_approval(context, self.latest_request, *answer, Default::default())?
             }
             WorldStep::Report { ok, result } => Some(task.report(context, self.latest_note, *ok, result)?),
             WorldStep::History(results) => {

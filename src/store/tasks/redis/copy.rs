@@ -229,7 +229,7 @@ fn index_change(family: &Family, entry: NewEntry) -> IndexChange {
         || family.children.values().chain([root]).flat_map(|it| it.approvals.pending(entry.at)).count();
     match entry.event {
         Event::Call(record) if record.is_pending() => IndexChange::Asks,
-        Event::Approval(_) if pending() == 1 => IndexChange::Answers,
+        Event::Approval(decision) if !decision.withdrawn && pending() == 1 => IndexChange::Answers,
         _ if Family::root_id(entry.member) != entry.member => IndexChange::Nothing,
         Event::Close(_) if root.in_flight().next().is_none() => IndexChange::Finishes,
         Event::Result(result) if root.closed.is_some() && root.in_flight().eq([result.n]) => {

@@ -1,0 +1,123 @@
+//! What people and agents do with requests for approval: find them, wait for them, decide them and run them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use taskgate_core::event::{ApprovalState, Event, IdempotencyKey};
+use taskgate_core::{ApprovalAnswer, Call, DecisionDetails, Digest, KeyStatus, Session, SessionError};
+
+use super::{Approval, Guard, Task, TaskError, approvals};
+
+/// How many open tasks are read from the store at once.
+const TASKS_PER_PAGE: usize = 1000;
+
+pub(crate) struct ApprovalFilter<'a> {
+    pub(crate) task: Option<&'a str>,
+    pub(crate) kind: Option<&'a str>,
+    pub(crate) state: ApprovalState,
+}
+
+impl Guard {
+    pub(crate) async fn approvals(&self, filter: ApprovalFilter<'_>) -> Result<Vec<Approval>, TaskError> {
+        let mut tasks = match filter.task {
+            Some(id) => Vec::from_iter(self.store.find(id, |_| true).await?),
+            None if filter.state == ApprovalState::Pending => {
+                self.store.refresh_overview(0).await.map(|()| self.store.asking())?
+            }
+            None => self.tasks_that_have_asked().await?,
+        };
+        tasks.retain(|task| filter.kind.is_none_or(|kind| kind == task.opened.kind));
+        Ok(approvals::list(&tasks, |status| status.state == filter.state))
+    }
+
+    /// A shared store has an index only of the tasks that are still waiting, so this reads every open one.
+    async fn tasks_that_have_asked(&self) -> Result<Vec<Arc<Task>>, TaskError> {
+        let (mut tasks, mut after) = (Vec::new(), Arc::<str>::from(""));
+        loop {
+            let page = self.store.list(&after, TASKS_PER_PAGE).await?;
+            let Some(last) = page.last() else { return Ok(tasks) };
+            after = Arc::clone(&last.id);
+            let has_asked = |session: &Session| session.approval_statuses(Timestamp::now()).next().is_some();
+            tasks.extend(page.into_iter().filter(|task| task.read(has_asked)));
+        }
+    }
+
+    /// The task that an approval's id names, and the number of the call that first asked.
+    pub(crate) async fn find_approval(&self, id: &str) -> Result<(Arc<Task>, u64), TaskError> {
+        let (task, n) = approvals::parse_id(id).ok_or(SessionError::NoApproval)?;
+        Ok((self.store.find(task, |_| true).await?.ok_or(SessionError::NoApproval)?, n))
+    }
+
+    /// Returns the request as soon as it is no longer pending, or when `wait` is over.
+    pub(crate) async fn await_approval(&self, task: &Arc<Task>, n: u64, wait: Duration) -> Option<Approval> {
+        let current = || approvals::list(&[Arc::clone(task)], |it| it.asked.request.n == n).pop();
+        if current()?.state == ApprovalState::Pending {
+            approvals::wait(self, task, n, wait).await;
+        }
+        current()
+    }
+
+    /// Records a person's decision. Returns `false` if the same one had already been made.
+    pub(crate) async fn decide_approval(
+        &self,
+        task: &Task,
+        n: u64,
+        answer: ApprovalAnswer,
+        details: DecisionDetails<'_>,
+    ) -> Result<bool, TaskError> {
+        let policy = &self.active().policy;
+        self.record_decision(task, |session, now| {
+            session.decide_approval(self.context(policy, now), n, answer, details)
+        })
+        .await
+    }
+
+    pub(crate) async fn withdraw_approval(&self, task: &Task, n: u64) -> Result<(), TaskError> {
+        self.record_decision(task, |session, now| session.withdraw_approval(n, now)).await.map(drop)
+    }
+
+    async fn record_decision(
+        &self,
+        task: &Task,
+        event: impl Fn(&Session, Timestamp) -> Result<Option<Event>, SessionError>,
+    ) -> Result<bool, TaskError> {
+        let decide = |session: &Session, now| Ok::<_, TaskError>((event(session, now)?, ()));
+        let is_new = self.store.update(task, decide).await?.event.is_some();
+        self.approval_decided.send_replace(());
+        Ok(is_new)
+    }
+}
+
+/// Why a stored call cannot be proposed again.
+pub(crate) enum CannotRun {
+    Unknown,
+    Ended(ApprovalState),
+    /// The guard has only a part of its arguments.
+    NotWhole,
+}
+
+/// The call that opened request `n`, with the idempotency key under which it is run. That key is what keeps a second
+/// run from being sent, even if a remembered value would let it pass.
+pub(crate) fn stored_call(task: &Task, n: u64) -> Result<(Call, Digest), CannotRun> {
+    let status = task
+        .read(|session| session.approval_status(n, Timestamp::now()).map(|it| (it.asked.clone(), it.state)));
+    let (asked, state) = status.ok_or(CannotRun::Unknown)?;
+    // No header can hold a line break, so an agent's own key is never the same.
+    let key = Digest::of(format!("approval\n{n}"));
+    let was_run = |call: &Call| {
+        let key = IdempotencyKey { key, call: call.digest() };
+        matches!(
+            task.read(|session| session.key_status(key, call)),
+            KeyStatus::UnderWay | KeyStatus::Ended(_)
+        )
+    };
+    match (state, asked.call()) {
+        (ApprovalState::Pending | ApprovalState::Approved | ApprovalState::Denied, Some(call)) => {
+            Ok((call, key))
+        }
+        (ApprovalState::Used, Some(call)) if was_run(&call) => Ok((call, key)),
+        (ApprovalState::Pending | ApprovalState::Approved, None) => Err(CannotRun::NotWhole),
+        (state, _) => Err(CannotRun::Ended(state)),
+    }
+}
