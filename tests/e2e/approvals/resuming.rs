@@ -71,7 +71,9 @@ fn a_run_passes_every_gate_and_serves_only_its_own_task() {
     let rig = start("");
     let (task, other) = (rig.open("work"), rig.open("work"));
     let [first, second] = [1, 2].map(|n| asks(&rig, &task, "drop", json!(n)));
-    [&first, &second].map(|id| decide(&rig, id, true).expect(200));
+    for id in [&first, &second] {
+        decide(&rig, id, true).expect(200);
+    }
     assert_eq!(run(&rig, &other, &first).expect(404)["error"], "unknown_approval");
     assert_eq!(look(&rig, &other, &first, "").send().expect(404)["error"], "unknown_approval");
     assert_eq!(look(&rig, &task, &first, "?wait=soon").send().expect(400)["error"], "malformed");
