@@ -59,9 +59,10 @@ fn removing_a_file_that_a_restart_needs_stops_admission_and_pruning_does_not() {
         let rig = start();
         let task = old_task(&rig);
         rig.folder.run("log prune data").exits(0);
-        add_history(&rig, 3);
+        // This is too little for another checkpoint, so a restart needs its segments.
+        add_history(&rig, 2);
         // The guard looks at its files twice a second.
-        std::thread::sleep(std::time::Duration::from_millis(2_500));
+        std::thread::sleep(std::time::Duration::from_secs(3));
         rig.control("GET /readyz").send().expect(200);
 
         let segment = rig.folder.segments().into_iter().rev().nth(1).unwrap();
