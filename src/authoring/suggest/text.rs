@@ -1,6 +1,6 @@
 //! The report as lines of text. They hold text from agents, which the caller must escape.
 
-use taskgate_core::text::shorten;
+use taskgate_core::text::{count, shorten};
 
 use super::draft::Replacement;
 use super::report::{Effects, OtherCall, Report, SparedCall, Suggestion};
@@ -152,8 +152,4 @@ fn add_list(lines: &mut Vec<String>, heading: &str, entries: impl ExactSizeItera
     lines.extend(
         (length > MAX_LISTED).then(|| format!("     and {} more, which --json lists", length - MAX_LISTED)),
     );
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

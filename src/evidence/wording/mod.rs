@@ -6,14 +6,10 @@ mod values;
 
 use taskgate_core::{Delivery, FateKind, Gate, Reason};
 
+pub(super) use taskgate_core::text::count;
+
 pub(crate) use self::grounds::Grounds;
 pub(super) use self::values::{ShownValue, arguments, request};
-
-/// "1 case", "2 cases".
-pub(super) fn count(number: impl ToString, noun: &str) -> String {
-    let number = number.to_string();
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
-}
 
 /// Lists all the names in a sentence.
 pub(super) fn quoted<'a>(names: impl IntoIterator<Item = &'a str>) -> String {

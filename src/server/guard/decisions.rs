@@ -51,11 +51,11 @@ impl Guard {
 
     /// Returns the request as soon as it is no longer pending, or when `wait` is over.
     pub(crate) async fn await_approval(&self, task: &Arc<Task>, n: u64, wait: Duration) -> Option<Approval> {
-        let current = || approvals::list(&[Arc::clone(task)], |it| it.asked.request.n == n).pop();
-        if current()?.state == ApprovalState::Pending {
+        let state = task.read(|session| session.approval_status(n, Timestamp::now()).map(|it| it.state))?;
+        if state == ApprovalState::Pending {
             approvals::wait(self, task, n, wait).await;
         }
-        current()
+        approvals::list(&[Arc::clone(task)], |it| it.asked.request.n == n).pop()
     }
 
     /// Records a person's decision. Returns `false` if the same one had already been made.

@@ -31,7 +31,7 @@ pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
             ("params", Part::Field(name)) => drop(scope.param(node.at, name)?),
             ("seen", Part::Field(name)) => captures.push(scope.capture(node.at, name)?),
             // A test for a name that does not exist is allowed, unless it is probably meant to be another.
-            ("seen", Part::Key(name)) if is_misspelt(name, scope.declared.captures.iter().copied()) => {
+            ("seen", Part::Key(name)) if scope.is_misspelt_capture(name) => {
                 captures.push(scope.capture(node.at, name)?);
             }
             ("seen", _) => {
@@ -46,10 +46,6 @@ pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     captures.sort_unstable();
     captures.dedup();
     Ok(Arc::new(Cel { expression, captures, text_type }))
-}
-
-fn is_misspelt<'a>(name: &str, mut known: impl Iterator<Item = &'a str> + Clone) -> bool {
-    crate::text::nearest(name, known.clone()).is_some() && !known.any(|it| it == name)
 }
 
 struct Cel {

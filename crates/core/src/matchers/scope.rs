@@ -202,10 +202,16 @@ impl<'a> Scope<'a> {
     /// policy lacks, unless that looks like a misspelling.
     pub(super) fn vouching_capture(&self, at: Position, name: &str) -> Result<String, Problem> {
         let may_lack = !self.open_rules.is_empty() && !self.lists_secrets;
-        if may_lack && nearest(name, self.declared.captures.iter().copied()).is_none() {
+        if may_lack && !self.is_misspelt_capture(name) {
             return Ok(name.to_owned());
         }
         self.capture(at, name)
+    }
+
+    /// Whether no tool captures under this name, but one does under a name that is close to it.
+    pub(super) fn is_misspelt_capture(&self, name: &str) -> bool {
+        let known = &self.declared.captures;
+        !known.contains(&name) && nearest(name, known.iter().copied()).is_some()
     }
 
     /// Checks that a call under this grant can have the argument.
