@@ -1,8 +1,7 @@
-//! Calls that wait for a person: how they are shown, held open and freed.
+//! Calls that wait for a person: how they are shown and freed.
 
 use std::cell::LazyCell;
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -11,9 +10,6 @@ use taskgate_core::json::JsonText;
 use taskgate_core::{ApprovalRequest, ApprovalStatus};
 
 use super::{Guard, Task};
-
-/// How often a held call looks for a decision that was made at another replica.
-const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// A request for approval, as its approver sees it.
 #[derive(Serialize, Deserialize)]
@@ -136,27 +132,6 @@ pub(super) fn list(tasks: &[Arc<Task>], is_chosen: impl Fn(&ApprovalStatus) -> b
     }
     approvals.sort_by_cached_key(Approval::position);
     approvals
-}
-
-/// Waits for the decision on what call `n` asked. Returns `false` if none comes in time.
-pub(super) async fn wait(guard: &Guard, task: &Task, n: u64, limit: Duration) -> bool {
-    let (mut changes, ended) = (guard.approval_decided.subscribe(), task.ended());
-    let request = task.read(|session| {
-        session.approvals.pending(Timestamp::now()).map(|it| &it.request).find(|it| it.n == n).cloned()
-    });
-    let Some(ApprovalRequest { key, expires_at, .. }) = request else { return true };
-    let decided = async {
-        while task.read(|session| session.approvals.request(key).is_some_and(|request| request.n == n)) {
-            if tokio::time::timeout(POLL_INTERVAL, changes.changed()).await.is_err() {
-                // A store that is down for a moment does not end the wait.
-                let _ = guard.store.refresh(task).await;
-            }
-        }
-    };
-    let limit = limit.min(expires_at.duration_since(Timestamp::now()).unsigned_abs());
-    let waiting =
-        guard.stopping.run_until_cancelled(ended.run_until_cancelled(tokio::time::timeout(limit, decided)));
-    matches!(waiting.await, Some(Some(Ok(()))))
 }
 
 impl Guard {

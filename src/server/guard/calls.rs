@@ -5,10 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use taskgate_core::event::{CallOutcome, CallRecord, Event, IdempotencyKey, ResultRecord};
+use taskgate_core::event::{CallOutcome, CallRecord, Event, ResultRecord};
 use taskgate_core::{
-    AllowedCall, Call, Decision, Digest, ParseError, Proposal, Refusal, SessionContext, SessionError,
-    TaskProgress,
+    AllowedCall, Call, Decision, Proposal, Refusal, SessionContext, SessionError, TaskProgress,
 };
 
 use super::send::{self, CallSource};
@@ -88,41 +87,9 @@ impl Guard {
         task.read(|session| session.progress(&active.policy, self.enforcement()))
     }
 
-    /// Decides a call and, if it is allowed, carries it out. `key` is the digest of its `Idempotency-Key`.
-    /// Under `approvals.wait`, a call that needs a person is held until they decide, and is then decided again.
-    pub(crate) async fn propose(
-        self: Arc<Self>,
-        caller: Caller,
-        call: Result<Call, ParseError>,
-        source: CallSource,
-        key: Option<Digest>,
-    ) -> Result<CallReply, Rejection> {
-        let mut proposal = Proposal::new(call);
-        proposal.idempotency = key
-            .zip(proposal.call.as_ref().ok())
-            .map(|(key, call)| IdempotencyKey { key, call: call.digest() });
-        let wait = self.active.load().policy.approvals.wait;
-        let Some(wait) = wait else { return Ok(self.run_to_end(caller, proposal, source).await?.0) };
-        let (reply, pending) = Arc::clone(&self).run_to_end(caller.clone(), proposal, source.clone()).await?;
-        let (CallAnswer::Pending { asked_by, .. }, Some(proposal)) = (&reply.answer, pending) else {
-            return Ok(reply);
-        };
-        // The wait ends with its client, so nothing runs for a client that has left.
-        let cancel = if let CallSource::Mcp { caller, .. } = &source {
-            caller.cancel.clone()
-        } else {
-            Default::default()
-        };
-        let decided = cancel.run_until_cancelled(approvals::wait(&self, &caller.task, *asked_by, wait));
-        match Box::pin(decided).await {
-            Some(true) => Ok(self.run_to_end(caller, proposal, source).await?.0),
-            _ => Ok(reply),
-        }
-    }
-
     /// Once this is polled, it runs to its end even if the caller stops waiting. It gives the proposal back
     /// unless the call was sent.
-    async fn run_to_end(
+    pub(super) async fn run_to_end(
         self: Arc<Self>,
         caller: Caller,
         proposal: Proposal,

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use taskgate_core::event::{ApprovalState, Event, IdempotencyKey};
 use taskgate_core::{ApprovalAnswer, Call, DecisionDetails, Digest, KeyStatus, Session, SessionError};
 
-use super::{Approval, Guard, Task, TaskError, approvals};
+use super::{Approval, Guard, Task, TaskError, approvals, holding};
 
 /// How many open tasks are read from the store at once.
 const TASKS_PER_PAGE: usize = 1000;
@@ -53,7 +53,7 @@ impl Guard {
     pub(crate) async fn await_approval(&self, task: &Arc<Task>, n: u64, wait: Duration) -> Option<Approval> {
         let state = task.read(|session| session.approval_status(n, Timestamp::now()).map(|it| it.state))?;
         if state == ApprovalState::Pending {
-            approvals::wait(self, task, n, wait).await;
+            holding::wait_for_decision(self, task, n, wait).await;
         }
         approvals::list(&[Arc::clone(task)], |it| it.asked.request.n == n).pop()
     }

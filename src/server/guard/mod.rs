@@ -7,6 +7,7 @@ mod approvals;
 mod calls;
 mod decisions;
 mod download;
+mod holding;
 mod idempotency;
 mod metrics;
 pub(crate) mod model;

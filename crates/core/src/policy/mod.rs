@@ -1,5 +1,6 @@
 //! A policy that has been checked. Holding one means that it loaded cleanly and that every name in it resolves.
 
+mod approvals;
 mod captures;
 mod contract;
 mod extract;
@@ -17,10 +18,8 @@ mod syntax;
 mod tool;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use jiff::SignedDuration;
-
+pub use self::approvals::*;
 pub(crate) use self::captures::TrustedFields;
 pub use self::contract::{ContractKind, ReplyContract};
 pub use self::extract::{Extract, ExtractedField};
@@ -130,17 +129,4 @@ pub struct Limits {
     pub connections: usize,
     pub task_requests: usize,
     pub calls_per_second: Option<u32>,
-}
-
-pub struct ApprovalSettings {
-    /// How long a call is held open for the decision.
-    pub wait: Option<Duration>,
-    pub expires: SignedDuration,
-    pub webhook: Option<UpstreamRoute>,
-}
-
-impl ApprovalSettings {
-    pub fn expiry(&self, from: jiff::Timestamp) -> jiff::Timestamp {
-        from.checked_add(self.expires).unwrap_or(jiff::Timestamp::MAX)
-    }
 }

@@ -1,5 +1,6 @@
 //! Every key that a policy may have.
 
+use super::approvals::APPROVALS;
 use crate::matchers::MATCHER;
 use crate::yaml::Shape::{self, Any, Either, Like, ListOf, MapOf, Of, Words};
 use crate::yaml::{FLAG, NUMBER, Node, Problem, SCHEMA, Syntax, SyntaxEntry, TEXT, WHOLE, entry};
@@ -299,26 +300,5 @@ pub(super) static CAPTURE: Syntax = Syntax::new(
         ),
         entry("pattern", TEXT, "a regular expression; each match, or its first group, is captured"),
         entry("only_one", FLAG, "`true` captures nothing from a record that gives several different values"),
-    ],
-);
-
-pub(super) static APPROVALS: Syntax = Syntax::new(
-    "approvals setting",
-    &[
-        entry("wait", TEXT, "how long a call is held open for the decision (default: not at all)"),
-        entry(
-            "expires",
-            TEXT,
-            "how long a call waits for a person, and an approval for its use (default 1h)",
-        ),
-        entry("webhook", Of(&WEBHOOK), "where a new approval is announced"),
-    ],
-);
-
-pub(super) static WEBHOOK: Syntax = Syntax::new(
-    "webhook",
-    &[
-        entry("upstream", TEXT, "the name of an `http` upstream"),
-        entry("request", TEXT, "POST and a path, as in `request: POST /hooks`"),
     ],
 );

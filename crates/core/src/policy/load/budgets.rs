@@ -1,11 +1,8 @@
-//! Loads a grant's limits and its `approve`, and the policy's `approvals`.
+//! Loads a grant's limits and its `approve`.
 
-use jiff::SignedDuration;
-
-use super::{DeclaredEntries, request};
 use crate::event::Meter;
 use crate::matchers::{Bound, Scope};
-use crate::policy::{ApprovalRule, ApprovalSettings, BudgetLimit, syntax};
+use crate::policy::{ApprovalRule, BudgetLimit, syntax};
 use crate::yaml::{Node, NodeKind, Problem, Section};
 
 /// Loads `max_calls` and `max_total`.
@@ -57,25 +54,4 @@ fn limit(of: Option<String>, node: &Node, scope: &mut Scope) -> Result<BudgetLim
         _ => {}
     }
     Ok(BudgetLimit { meter: Meter { of, per }, bound })
-}
-
-pub(super) fn settings(node: &Node, upstreams: DeclaredEntries) -> Result<ApprovalSettings, Problem> {
-    let section = syntax::APPROVALS.read(node)?;
-    let webhook = section.read("webhook", |node| {
-        let hook = syntax::WEBHOOK.read(node).map_err(|problem| match node.kind {
-            NodeKind::Text(_) => {
-                problem.help("put the URL under `upstreams`, and write `{ upstream: NAME, request: POST / }`")
-            }
-            _ => problem,
-        })?;
-        let line = hook.require("request")?;
-        let request = request(&hook, upstreams)?
-            .filter(|it| it.route.placeholders().next().is_none() && it.route.method == http::Method::POST);
-        request.ok_or_else(|| line.at.problem("a webhook is a POST to a path with no placeholders"))
-    })?;
-    Ok(ApprovalSettings {
-        wait: section.read("wait", Node::duration)?.map(|wait| wait.unsigned_abs()),
-        expires: section.read("expires", Node::duration)?.unwrap_or(SignedDuration::from_hours(1)),
-        webhook,
-    })
 }

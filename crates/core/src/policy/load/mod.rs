@@ -1,5 +1,6 @@
 //! Loads a [`Policy`] from YAML, and reports a problem for each entry that is wrong.
 
+mod approvals;
 mod budgets;
 mod captures;
 mod facts;
@@ -121,7 +122,7 @@ fn policy(
 
     let nothing = Node { at: root.at, kind: NodeKind::Null };
     let limits = limits(top.get("limits").unwrap_or(&nothing))?;
-    let approvals = budgets::settings(top.get("approvals").unwrap_or(&nothing), upstream_names)?;
+    let approvals = approvals::settings(top.get("approvals").unwrap_or(&nothing), upstream_names)?;
     let journal = top.read("journal", journal)?.unwrap_or_default();
     Ok(Policy {
         routes: RouteTree::of(&tools),
