@@ -13,6 +13,7 @@ use taskgate_core::json::{MAX_DEPTH, StrictParser};
 use taskgate_core::{Digest, SessionError, TaskRequest};
 use tokio_util::sync::CancellationToken;
 
+use super::approvers::Principal;
 use super::body::{BodyError, read_body};
 use super::console;
 use super::http::{self, Response};
@@ -73,6 +74,7 @@ impl ControlApi {
         if !is_public && http::bearer_token(request.headers()).map(Digest::of) != Some(self.token) {
             return Ok(http::unauthorized("send the control token as `Authorization: Bearer`"));
         }
+        let principal = Principal::Host;
         let keys: &[&str] = match (method.as_str(), path.as_slice()) {
             ("GET", ["v1", "tasks"]) => &["after", "limit"],
             ("GET", ["v1", "approvals"]) => &["task", "kind", "state", "limit", "after"],
@@ -108,6 +110,7 @@ impl ControlApi {
                 let report: ResultRequest = self.read(request).await?;
                 http::json(ok, &guard.report(id, &report.call, report.ok, &report.result).await?)
             }
+            ("GET", ["v1", "me"]) => http::json(ok, &principal.describe()),
             ("GET", ["console", "view"]) => {
                 // With the store down, the page shows what it last saw, and says that nothing is recorded.
                 let _ = guard.store.refresh_overview(DEFAULT_PAGE).await;
