@@ -43,7 +43,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let request = args.opening.request(args.task.clone())?;
     let settings = args.guard.settings(args.policy, lock_free_folder(&base)?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = runtime.block_on(serve(settings, request));
+    let served = runtime.block_on(serve(settings, args.guard.approvers, request));
     // A read from standard input cannot be interrupted, so the exit does not wait for it.
     runtime.shutdown_background();
     served
@@ -58,11 +58,11 @@ fn lock_free_folder(base: &Path) -> anyhow::Result<DataFolder> {
     anyhow::bail!("{MAX_INSTANCES} guards already use {}", base.display())
 }
 
-async fn serve(settings: Settings, request: TaskRequest) -> anyhow::Result<()> {
+async fn serve(settings: Settings, approvers: Option<PathBuf>, request: TaskRequest) -> anyhow::Result<()> {
     let mut reload = signal(SignalKind::hangup())?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let data = settings.store.data.path().to_owned();
-    let listeners = ListenerSettings { agents: None, ..ListenerSettings::loopback() };
+    let listeners = ListenerSettings { agents: None, approvers, ..ListenerSettings::loopback() };
     let server = GuardServer::start(settings, listeners).await?;
     let served = async {
         let task = server.guard.open_own(request).await?;
@@ -71,7 +71,7 @@ async fn serve(settings: Settings, request: TaskRequest) -> anyhow::Result<()> {
         let ended = loop {
             tokio::select! {
                 ended = &mut client => break ended,
-                _ = reload.recv() => drop(server.guard.reload().await),
+                _ = reload.recv() => server.reload().await,
                 _ = terminate.recv() => break Ok(()),
                 _ = interrupt.recv() => break Ok(()),
             }

@@ -19,7 +19,7 @@ use crate::store::{DataFolder, Fsync, StoreSettings};
 #[derive(clap::Args)]
 #[command(
     after_help = "The control API takes TASKGATE_CONTROL_TOKEN, or else the token in the data folder's `control-token`.\n\
-    SIGHUP reloads the policy and the certificates. SIGTERM and SIGINT stop the guard once the calls under way have settled."
+    SIGHUP reloads the policy, the approvers and the certificates. SIGTERM and SIGINT stop the guard once the calls under way have settled."
 )]
 pub(super) struct Args {
     /// The policy file
@@ -72,7 +72,11 @@ struct ListenerFlags {
 }
 
 impl ListenerFlags {
-    fn settings(self, control_token: Option<String>) -> anyhow::Result<ListenerSettings> {
+    fn settings(
+        self,
+        control_token: Option<String>,
+        approvers: Option<PathBuf>,
+    ) -> anyhow::Result<ListenerSettings> {
         let certificate = |files: Option<(PathBuf, PathBuf)>, flag| {
             files.map(|(chain, key)| TlsCertificate::load(chain, key, flag).map(Arc::new)).transpose()
         };
@@ -82,6 +86,7 @@ impl ListenerFlags {
             control: self.control,
             control_tls: certificate(self.control_tls_cert.zip(self.control_tls_key), "--control-tls")?,
             control_token,
+            approvers,
             limits: ListenerLimits {
                 client_timeout: Duration::from_secs(self.client_timeout.get().into()),
                 body_memory: self.body_memory.0.try_into().unwrap_or(usize::MAX),
@@ -93,6 +98,9 @@ impl ListenerFlags {
 /// The flags that `taskgate serve` and `taskgate mcp` share.
 #[derive(clap::Args)]
 pub(super) struct GuardFlags {
+    /// The file that says who may sign in as an approver
+    #[arg(long, env = "TASKGATE_APPROVERS", value_name = "FILE")]
+    pub(super) approvers: Option<PathBuf>,
     /// Evaluate and record this gate, but do not enforce it; may be repeated
     #[arg(long, env = "TASKGATE_OFF", value_name = "GATE", value_delimiter = ',', value_parser = super::parse_optional_gate)]
     off: Vec<Gate>,
@@ -177,7 +185,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let token_source = if token.is_some() { super::CONTROL_TOKEN.into() } else { data.token_path() };
     let mut settings = args.guard.settings(args.policy, data);
     settings.store.redis_url = args.store;
-    let listeners = args.listeners.settings(token)?;
+    let listeners = args.listeners.settings(token, args.guard.approvers)?;
     let certificates = [listeners.agents_tls.clone(), listeners.control_tls.clone()];
     let server = GuardServer::start(settings, listeners).await?;
 
@@ -188,7 +196,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
             // A failed reload is logged, and the old certificate or policy stays in use.
             _ = reload.recv() => {
                 certificates.iter().flatten().for_each(|certificate| certificate.reload());
-                drop(server.guard.reload().await);
+                server.reload().await;
             }
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,

@@ -1,6 +1,8 @@
-//! The control API, which serves tasks, approvals, the console, reloads, metrics and health.
+//! The control API, which serves tasks, approvals, sign-in, the console, reloads, metrics and health.
 
 mod approvals;
+mod error;
+mod sign_in;
 
 use std::sync::Arc;
 
@@ -9,32 +11,32 @@ use hyper::header::CACHE_CONTROL;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
+use taskgate_core::TaskRequest;
 use taskgate_core::json::{MAX_DEPTH, StrictParser};
-use taskgate_core::{Digest, SessionError, TaskRequest};
 use tokio_util::sync::CancellationToken;
 
-use super::approvers::Principal;
-use super::body::{BodyError, read_body};
+use self::error::{ControlError, malformed, refuse};
+use super::approvers::{AuthError, Authenticator, Principal};
+use super::body::read_body;
 use super::console;
 use super::http::{self, Response};
 use super::listener::Request;
 use super::query::{self, QueryParams};
-use crate::resources::{Overload, TaskShare, estimate};
-use crate::server::guard::{Guard, TaskError};
-use crate::store::WriteError;
+use crate::resources::{Lease, TaskShare, estimate};
+use crate::server::guard::Guard;
 
 const DEFAULT_PAGE: usize = 100;
 
 pub(super) struct ControlApi {
     pub(super) guard: Arc<Guard>,
-    pub(super) token: Digest,
+    pub(super) authenticator: Arc<Authenticator>,
     pub(super) stopping: CancellationToken,
     /// The host has memory of its own, so that no agent can keep it from opening or closing a task.
     pub(super) share: Arc<TaskShare>,
 }
 
-/// An error response of the control API.
-struct ControlError(Box<Response>);
+/// A request's method, and the segments of its path.
+type Route<'a> = (&'a str, &'a [&'a str]);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -69,22 +71,38 @@ impl ControlApi {
             return Ok(file);
         }
         let path: Vec<_> = uri.path().split('/').skip(1).collect();
-        let is_public = matches!(path.as_slice(), ["metrics" | "healthz" | "readyz"]);
-        // Digests are compared, so the time that this takes reveals nothing about the token.
-        if !is_public && http::bearer_token(request.headers()).map(Digest::of) != Some(self.token) {
-            return Ok(http::unauthorized("send the control token as `Authorization: Bearer`"));
+        let route = (method.as_str(), path.as_slice());
+        if let ["metrics" | "healthz" | "readyz"] | ["v1", "sign-in", ..] = route.1 {
+            query::read(&uri, &[]).map_err(malformed)?;
+            return self.serve_anyone(route, request).await;
         }
-        let principal = Principal::Host;
-        let keys: &[&str] = match (method.as_str(), path.as_slice()) {
-            ("GET", ["v1", "tasks"]) => &["after", "limit"],
-            ("GET", ["v1", "approvals"]) => &["task", "kind", "state", "limit", "after"],
-            ("GET", ["v1", "approvals", _]) => &["wait"],
-            _ => &[],
-        };
-        let is_api = path.first() == Some(&"v1");
-        let query = if is_api { query::read(&uri, keys).map_err(malformed)? } else { QueryParams::new() };
+        let token = http::bearer_token(request.headers()).ok_or(AuthError::UnknownToken)?;
+        let principal = self.authenticator.authenticate(token).await?;
+        // Only a request with a token may protect its connection from eviction.
+        request.body().permit.hold(&Lease::new(Arc::clone(&self.share)))?;
+        match (route, &principal) {
+            ((_, ["console", ..]), _) => self.serve_console(route, request).await,
+            (("GET", _) | (_, ["v1", "approvals", ..]), _) | (_, Principal::Host) => {
+                self.serve_api(route, &principal, request).await
+            }
+            _ => {
+                let message = "approvers can read and decide; this route takes the control token";
+                Err(refuse(StatusCode::FORBIDDEN, "host_only", message))
+            }
+        }
+    }
+
+    async fn serve_console(&self, route: Route<'_>, request: &Request) -> Result<Response, ControlError> {
+        let ("GET", ["console", "view"]) = route else { return Ok(no_such_route()) };
+        // With the store down, the page shows what it last saw, and says that nothing is recorded.
+        let _ = self.guard.store.refresh_overview(DEFAULT_PAGE).await;
+        Ok(console::view(&self.guard, request.uri().query().unwrap_or_default()).await)
+    }
+
+    /// The routes that need no token.
+    async fn serve_anyone(&self, route: Route<'_>, request: &mut Request) -> Result<Response, ControlError> {
         let (guard, ok) = (&self.guard, StatusCode::OK);
-        Ok(match (method.as_str(), path.as_slice()) {
+        Ok(match route {
             ("GET" | "HEAD", ["healthz"]) => http::json(ok, &json!({ "status": "ok" })),
             ("GET" | "HEAD", ["readyz"]) => self.readiness(),
             ("GET" | "HEAD", ["metrics"]) => http::reply(
@@ -92,6 +110,33 @@ impl ControlApi {
                 "text/plain; version=0.0.4; charset=utf-8",
                 guard.metrics.render(&guard.active().policy, &guard.store),
             ),
+            ("GET", ["v1", "sign-in"]) => {
+                http::json(ok, &json!({ "oidc": self.authenticator.sign_in().is_some() }))
+            }
+            ("POST", ["v1", "sign-in", step @ ("start" | "finish" | "refresh")]) => {
+                sign_in::serve(&self.authenticator, step, request).await?
+            }
+            (_, ["v1", "sign-in", "start" | "finish" | "refresh"]) => http::wrong_method("POST"),
+            (_, [_] | ["v1", "sign-in"]) => http::wrong_method("GET"),
+            _ => no_such_route(),
+        })
+    }
+
+    async fn serve_api(
+        &self,
+        route: Route<'_>,
+        principal: &Principal,
+        request: &mut Request,
+    ) -> Result<Response, ControlError> {
+        let keys: &[&str] = match route {
+            ("GET", ["v1", "tasks"]) => &["after", "limit"],
+            ("GET", ["v1", "approvals"]) => &["task", "subject", "kind", "state", "limit", "after"],
+            ("GET", ["v1", "approvals", _]) => &["wait"],
+            _ => &[],
+        };
+        let query = query::read(request.uri(), keys).map_err(malformed)?;
+        let (guard, ok) = (&self.guard, StatusCode::OK);
+        Ok(match route {
             ("POST", ["v1", "tasks"]) => {
                 let task: TaskRequest = self.read(request).await?;
                 http::json(StatusCode::CREATED, &guard.open(task).await?)
@@ -111,33 +156,32 @@ impl ControlApi {
                 http::json(ok, &guard.report(id, &report.call, report.ok, &report.result).await?)
             }
             ("GET", ["v1", "me"]) => http::json(ok, &principal.describe()),
-            ("GET", ["console", "view"]) => {
-                // With the store down, the page shows what it last saw, and says that nothing is recorded.
-                let _ = guard.store.refresh_overview(DEFAULT_PAGE).await;
-                console::view(guard, uri.query().unwrap_or_default()).await
-            }
             ("GET", ["v1", "approvals"]) => approvals::list(guard, &query).await?,
             ("GET", ["v1", "approvals", id]) => approvals::show(guard, id, &query).await?,
             ("POST", ["v1", "approvals", id]) => {
-                approvals::decide(guard, id, self.read(request).await?).await?
+                approvals::decide(guard, principal, id, self.read(request).await?).await?
             }
-            ("DELETE", ["v1", "approvals", id]) => approvals::withdraw(guard, id).await?,
-            ("POST", ["v1", "policy", "reload"]) => match guard.reload().await {
-                Ok(hash) => http::json(ok, &json!({ "policy": hash })),
-                Err(error) => {
-                    http::error(StatusCode::UNPROCESSABLE_ENTITY, "bad_policy", format!("{error:#}"))
-                }
-            },
+            ("DELETE", ["v1", "approvals", id]) => approvals::withdraw(guard, principal, id).await?,
+            ("POST", ["v1", "policy", "reload"]) => self.reload().await,
             (_, ["v1", "approvals", _]) => http::wrong_method("GET, POST, DELETE"),
             (_, ["v1", "tasks"]) => http::wrong_method("GET, POST"),
-            (_, ["v1", "tasks", _] | ["v1", "approvals"] | ["metrics" | "healthz" | "readyz"]) => {
-                http::wrong_method("GET")
-            }
+            (_, ["v1", "tasks", _] | ["v1", "approvals" | "me"]) => http::wrong_method("GET"),
             (_, ["v1", "tasks", _, "close" | "prompt" | "results"] | ["v1", "policy", "reload"]) => {
                 http::wrong_method("POST")
             }
-            _ => http::error(StatusCode::NOT_FOUND, "not_found", "the control listener has no such route"),
+            _ => no_such_route(),
         })
+    }
+
+    /// The two files are reloaded apart, so a broken policy cannot keep a person from being removed.
+    async fn reload(&self) -> Response {
+        let failure = |code, why: String| http::error(StatusCode::UNPROCESSABLE_ENTITY, code, why);
+        match (self.authenticator.reload().await, self.guard.reload().await) {
+            (Ok(()), Ok(hash)) => http::json(StatusCode::OK, &json!({ "policy": hash })),
+            (Ok(()), Err(policy)) => failure("bad_policy", format!("{policy:#}")),
+            (Err(approvers), Ok(_)) => failure("bad_approvers", format!("{approvers:#}")),
+            (Err(approvers), Err(policy)) => failure("bad_policy", format!("{policy:#}\n{approvers:#}")),
+        }
     }
 
     fn readiness(&self) -> Response {
@@ -163,55 +207,25 @@ impl ControlApi {
         Ok(http::json(StatusCode::OK, &json!({ "tasks": tasks, "next": next })))
     }
 
-    /// A task's parameters grant permissions, so a body is parsed as strictly as a call. An empty one means
-    /// `{}`.
     async fn read<T: DeserializeOwned>(&self, request: &mut Request) -> Result<T, ControlError> {
         let limit = self.guard.active().policy.limits.body;
         self.share.budget.require(estimate::for_length(limit).saturating_mul(5));
-        let body = read_body(request, limit).await.map_err(|error| match error {
-            BodyError::TooLarge(_) => {
-                refuse(StatusCode::PAYLOAD_TOO_LARGE, "too_large", format!("the body is {error}"))
-            }
-            BodyError::Incomplete => malformed(error),
-            // The host's requests all draw on one share, which is no task's.
-            BodyError::Overloaded(_) => ControlError(Box::new(Overload::GuardMemory.response())),
-        })?;
-        let text = std::str::from_utf8(&body).map_err(|_| malformed("the body is not UTF-8"))?;
-        let text =
-            Some(text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
-        match (StrictParser { depth: MAX_DEPTH }).parse(text) {
-            Ok(value) if value.is_object() => serde_json::from_value(value).map_err(malformed),
-            Ok(_) => Err(malformed("the body must be a JSON object")),
-            Err(fault) => Err(malformed(format!("the body is not valid JSON: {fault}"))),
-        }
+        parse(&read_body(request, limit).await?)
     }
 }
 
-fn malformed(why: impl ToString) -> ControlError {
-    refuse(StatusCode::BAD_REQUEST, "malformed", why)
-}
-
-fn refuse(status: StatusCode, code: &str, message: impl ToString) -> ControlError {
-    ControlError(Box::new(http::error(status, code, message)))
-}
-
-impl From<TaskError> for ControlError {
-    fn from(error: TaskError) -> Self {
-        let (status, code) = match error {
-            TaskError::Invalid(_)
-            | TaskError::Session(
-                SessionError::MessagesTooLong | SessionError::NameTooLong | SessionError::ReasonTooLong,
-            ) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid_task"),
-            TaskError::Unknown => (StatusCode::NOT_FOUND, "unknown_task"),
-            TaskError::Session(SessionError::NoApproval) => (StatusCode::NOT_FOUND, "unknown_approval"),
-            TaskError::Session(_) => (StatusCode::CONFLICT, "conflict"),
-            TaskError::AlreadyClosed => (StatusCode::CONFLICT, "already_closed"),
-            TaskError::TooMany(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_tasks"),
-            TaskError::Write(WriteError::OverShare) => (StatusCode::TOO_MANY_REQUESTS, "over_store_share"),
-            TaskError::Store(_) | TaskError::Write(_) | TaskError::NoRandomness => {
-                (StatusCode::SERVICE_UNAVAILABLE, "unrecorded")
-            }
-        };
-        refuse(status, code, error)
+/// A task's parameters grant permissions, so a body is parsed as strictly as a call. An empty one means `{}`.
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, ControlError> {
+    let text = std::str::from_utf8(body).map_err(|_| malformed("the body is not UTF-8"))?;
+    let text =
+        Some(text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
+    match (StrictParser { depth: MAX_DEPTH }).parse(text) {
+        Ok(value) if value.is_object() => serde_json::from_value(value).map_err(malformed),
+        Ok(_) => Err(malformed("the body must be a JSON object")),
+        Err(fault) => Err(malformed(format!("the body is not valid JSON: {fault}"))),
     }
+}
+
+fn no_such_route() -> Response {
+    http::error(StatusCode::NOT_FOUND, "not_found", "the control listener has no such route")
 }

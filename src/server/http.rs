@@ -8,6 +8,7 @@ use hyper::body::Frame;
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{HeaderMap, StatusCode};
 use serde::Serialize;
+use serde_json::Value;
 
 /// A response whose body is either complete or streamed.
 pub(super) type Response = hyper::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, std::io::Error>>>;
@@ -63,6 +64,14 @@ pub(super) fn json(status: StatusCode, value: &impl Serialize) -> Response {
 
 pub(super) fn error(status: StatusCode, code: &str, message: impl ToString) -> Response {
     json(status, &serde_json::json!({ "error": code, "message": message.to_string() }))
+}
+
+/// Adds the members of one JSON object to another.
+pub(super) fn joined(mut object: Value, more: Value) -> Value {
+    if let (Some(members), Value::Object(more)) = (object.as_object_mut(), more) {
+        members.extend(more);
+    }
+    object
 }
 
 pub(super) fn unauthorized(message: &str) -> Response {

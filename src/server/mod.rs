@@ -4,7 +4,7 @@
 //! `llm`) or to `control`. A front door only translates its wire format, and `guard` does the rest.
 
 pub(crate) mod api_client;
-mod approvers;
+pub(crate) mod approvers;
 mod body;
 mod console;
 mod control;

@@ -19,7 +19,9 @@ pub(super) fn read(uri: &Uri, known: &[&str]) -> Result<QueryParams, String> {
             let takes = if known.is_empty() { "no query".to_owned() } else { names(known.iter().copied()) };
             return Err(format!("unknown query key `{}`; this route takes {takes}", shorten(&key, 64)));
         }
-        query.insert(key.into_owned(), value.into_owned());
+        if query.insert(key.to_string(), value.into_owned()).is_some() {
+            return Err(format!("the query key `{key}` is given twice"));
+        }
     }
     Ok(query)
 }

@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use hyper::StatusCode;
-use taskgate_core::Digest;
 
 use super::control::ControlApi;
 use super::guard::Guard;
@@ -14,7 +13,6 @@ use super::http::{self, Response};
 use super::listener::{Request, RequestHandler};
 use super::mcp::McpDoor;
 use super::{llm, propose, proxy, resume};
-use crate::resources::Lease;
 
 pub(super) struct AgentRouter {
     guard: Arc<Guard>,
@@ -52,12 +50,6 @@ impl RequestHandler for AgentRouter {
 
 impl RequestHandler for ControlApi {
     async fn handle(&self, request: &mut Request) -> Response {
-        // Health checks need no token, so they must not protect a connection from eviction.
-        if http::bearer_token(request.headers()).map(Digest::of) == Some(self.token)
-            && let Err(overload) = request.body().permit.hold(&Lease::new(Arc::clone(&self.share)))
-        {
-            return overload.response();
-        }
         Box::pin(self.serve(request)).await
     }
 }

@@ -1,15 +1,16 @@
 //! Starts a guard and its listeners, and shuts them down gracefully.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use rustix::process::Signal;
-use taskgate_core::Digest;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use super::approvers::Authenticator;
 use super::control::ControlApi;
 use super::guard::{self, Guard, Settings};
 use super::listener::{Listener, ListenerLimits, TlsCertificate, open_files};
@@ -30,6 +31,8 @@ pub(crate) struct ListenerSettings {
     pub(crate) control_tls: Option<Arc<TlsCertificate>>,
     /// If this is `None`, the token in the data folder is used, and is created if it is missing.
     pub(crate) control_token: Option<String>,
+    /// The approvers file. Without one, only the control token can decide.
+    pub(crate) approvers: Option<PathBuf>,
     pub(crate) limits: ListenerLimits,
 }
 
@@ -45,6 +48,7 @@ pub(crate) struct GuardServer {
     pub(crate) guard: Arc<Guard>,
     pub(crate) addresses: Addresses,
     pub(crate) control_token: String,
+    authenticator: Arc<Authenticator>,
     /// Stops the control listener, which keeps answering while the agents' calls finish.
     stop_control: CancellationToken,
     agent_task: Option<JoinHandle<()>>,
@@ -56,7 +60,8 @@ impl GuardServer {
         // With a signal handler, a write past `ulimit -f` returns an error instead of killing the process.
         drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
         let files = open_files::raise_limit();
-        let ListenerSettings { agents, agents_tls, control, control_tls, control_token, limits } = listeners;
+        let ListenerSettings { agents, agents_tls, control, control_tls, control_token, approvers, limits } =
+            listeners;
         let folder = settings.store.data.clone();
         let guard = Guard::start(settings).await?;
         guard.memory.configure(limits.body_memory);
@@ -67,6 +72,7 @@ impl GuardServer {
                 "the control token has fewer than {MIN_TOKEN_LEN} characters, and could be guessed"
             );
         }
+        let authenticator = Arc::new(Authenticator::start(control_token.trim(), approvers).await?);
         let agents = match agents {
             Some(address) => Some(Listener::bind(&address, agents_tls, "--listen", "--tls-cert").await?),
             None => None,
@@ -78,11 +84,15 @@ impl GuardServer {
         };
 
         let (stopping, stop_control) = (guard.stopping.clone(), CancellationToken::new());
-        let token = Digest::of(control_token.trim());
         guard.key_origins_with(control_token.trim());
         // One share can take half of its budget.
         let share = TaskShare::new(&MemoryBudget::new(limits.body_memory.saturating_mul(2)));
-        let control_api = ControlApi { guard: Arc::clone(&guard), token, stopping: stopping.clone(), share };
+        let control_api = ControlApi {
+            guard: Arc::clone(&guard),
+            authenticator: Arc::clone(&authenticator),
+            stopping: stopping.clone(),
+            share,
+        };
         let agent_task = agents.map(|listener| {
             let capacity = open_files::agent_capacity(files, guard.active().policy.limits.connections);
             tokio::spawn(listener.run(AgentRouter::new(&guard), limits, capacity, stopping.clone()))
@@ -91,7 +101,13 @@ impl GuardServer {
         let control_task = tokio::spawn(control.run(control_api, limits, capacity, stop_control.clone()));
         tokio::spawn(stop_control.clone().run_until_cancelled_owned(run_maintenance(Arc::clone(&guard))));
         folder.set_addresses(Some(&addresses)).context("the data folder cannot be written")?;
-        Ok(Self { guard, addresses, control_token, stop_control, agent_task, control_task })
+        Ok(Self { guard, addresses, control_token, authenticator, stop_control, agent_task, control_task })
+    }
+
+    /// Reads the approvers file and the policy again. One that does not load is logged, and the old one stays.
+    pub(crate) async fn reload(&self) {
+        drop(self.authenticator.reload().await);
+        drop(self.guard.reload().await);
     }
 
     /// Stops taking calls, and waits up to `grace` for those in progress. The next start records any

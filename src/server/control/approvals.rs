@@ -11,6 +11,7 @@ use taskgate_core::text::names;
 use taskgate_core::{ApprovalAnswer, DecisionDetails, SessionError};
 
 use super::{ControlError, malformed, refuse};
+use crate::server::approvers::Principal;
 use crate::server::guard::{Approval, ApprovalFilter, Guard, Task, TaskError};
 use crate::server::http::{self, Response};
 use crate::server::query::{self, QueryParams};
@@ -60,6 +61,7 @@ pub(super) async fn show(guard: &Guard, id: &str, query: &QueryParams) -> Result
 
 pub(super) async fn decide(
     guard: &Guard,
+    principal: &Principal,
     id: &str,
     request: DecisionRequest,
 ) -> Result<Response, ControlError> {
@@ -71,7 +73,7 @@ pub(super) async fn decide(
     };
     let ((task, n), details) = (
         guard.find_approval(id).await?,
-        DecisionDetails { by: by.as_deref(), reason: reason.as_deref(), revision },
+        DecisionDetails { by: principal.name().or(by.as_deref()), reason: reason.as_deref(), revision },
     );
     let decided = guard.decide_approval(&task, n, answer, details).await;
     let earlier = async || guard.await_approval(&task, n, Duration::ZERO).await.and_then(|it| it.by);
@@ -87,7 +89,11 @@ pub(super) async fn decide(
     Ok(http::json(StatusCode::OK, &body))
 }
 
-pub(super) async fn withdraw(guard: &Guard, id: &str) -> Result<Response, ControlError> {
+pub(super) async fn withdraw(
+    guard: &Guard,
+    _principal: &Principal,
+    id: &str,
+) -> Result<Response, ControlError> {
     let (task, n) = guard.find_approval(id).await?;
     guard.withdraw_approval(&task, n).await?;
     respond(current(guard, &task, n, Duration::ZERO).await?).await
