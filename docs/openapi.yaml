@@ -4,13 +4,14 @@ info:
   version: 0.1.0
   license: { name: Apache-2.0, identifier: Apache-2.0 }
   description: |
-    The host opens tasks on the control listener, with the control token. An agent makes calls on the agents' listener,
+    The host opens tasks on the control listener, with the control token. Approvers read and decide there with their own. An agent makes calls on the agents' listener,
     with one task's token.
 
     Bodies are parsed more strictly than a schema can say: a repeated key, two keys that differ only in letter case, and a number
     that could not be forwarded exactly are all `malformed`. On either listener, a route that does not exist is 404 with the
     error `not_found`, and a wrong method is 405 with `method_not_allowed` and an `Allow` header. The control listener asks for
-    its token first. Any request may get 503 from a guard that is at a limit, and any agent's 429. The console's routes are not part of this API.
+    its token first. Any request may get 503 from a guard that is at a limit, and any agent's 429. A JWT may get 403
+    `not_an_approver` or 503 `provider_unavailable` on any route. The console's routes are not part of this API.
 
 servers:
   - { url: "http://127.0.0.1:8081", description: The control listener }
@@ -18,6 +19,7 @@ security:
   - controlToken: []
 tags:
   - { name: control, description: For the host }
+  - { name: sign-in, description: "For a page that sends an approver to their identity provider, with no token" }
   - { name: monitoring, description: "On the control listener, with no token" }
   - { name: agents, description: For the agent }
 
@@ -44,6 +46,7 @@ paths:
             close: { operationId: closeTask, parameters: { id: "$response.body#/id" } }
         "400": { $ref: "#/components/responses/Malformed" }
         "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/HostOnly" }
         "413": { $ref: "#/components/responses/TooLarge" }
         "422": { $ref: "#/components/responses/Invalid" }
         "429":
@@ -56,6 +59,7 @@ paths:
       operationId: listTasks
       tags: [control]
       summary: List the open tasks, by id
+      security: &anyone [{ controlToken: [] }, { approverToken: [] }]
       parameters:
         - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
         - { name: after, in: query, schema: { type: string }, description: The `next` of the page before. }
@@ -72,6 +76,7 @@ paths:
       operationId: getTask
       tags: [control]
       summary: Get a task's outcome so far
+      security: *anyone
       responses:
         "200": { $ref: "#/components/responses/Outcome" }
         "400": { $ref: "#/components/responses/Malformed" }
@@ -97,6 +102,7 @@ paths:
         "200": { $ref: "#/components/responses/Outcome" }
         "400": { $ref: "#/components/responses/Malformed" }
         "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/HostOnly" }
         "404": { $ref: "#/components/responses/UnknownTask" }
         "409":
           description: It was closed with another `completed`.
@@ -122,10 +128,12 @@ paths:
               required: [text]
               properties:
                 text: { type: string, description: A task's messages may be 8 MiB in all. }
+                replace: { type: [boolean, "null"], description: "The earlier messages stop vouching, and so does what was captured on their authority." }
       responses: &addition
         "200": { $ref: "#/components/responses/Outcome" }
         "400": { $ref: "#/components/responses/Malformed" }
         "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/HostOnly" }
         "404": { $ref: "#/components/responses/UnknownTask" }
         "409": { $ref: "#/components/responses/Conflict" }
         "413": { $ref: "#/components/responses/TooLarge" }
@@ -157,8 +165,10 @@ paths:
       operationId: listApprovals
       tags: [control]
       summary: List approval requests
+      security: *anyone
       parameters:
         - { name: task, in: query, description: Lists only this task's calls., schema: { type: string } }
+        - { name: subject, in: query, description: Lists only the calls of the subject with this id., schema: { type: string } }
         - { name: kind, in: query, description: Lists only the calls of this task kind., schema: { type: string } }
         - { name: state, in: query, description: It is `pending` unless given., schema: { $ref: "#/components/schemas/ApprovalState" } }
         - { name: limit, in: query, description: "Without it, all are listed.", schema: { type: integer, minimum: 1, maximum: 1000 } }
@@ -185,6 +195,7 @@ paths:
       operationId: getApproval
       tags: [control]
       summary: Show an approval request, or wait for its decision
+      security: *anyone
       description: |
         The agents' listener has this route too. There it takes a task token, knows only that task's requests, and returns only `id`,
         `state`, `reason` and `expires_at`.
@@ -201,20 +212,24 @@ paths:
           content:
             application/json:
               schema: { $ref: "#/components/schemas/Error", properties: { error: { const: unknown_approval } } }
+        "503": { $ref: "#/components/responses/Undecided" }
     delete:
       operationId: withdrawApproval
       tags: [control]
       summary: Take back an unused approval, and whatever it remembered
+      security: *anyone
       responses:
         "200": *approval
         "400": { $ref: "#/components/responses/Malformed" }
         "401": { $ref: "#/components/responses/Unauthorized" }
         "404": *unknownApproval
         "409": { $ref: "#/components/responses/Conflict" }
+        "503": { $ref: "#/components/responses/Undecided" }
     post:
       operationId: decideApproval
       tags: [control]
       summary: Approve or deny a waiting call
+      security: *anyone
       requestBody:
         required: true
         content:
@@ -225,8 +240,8 @@ paths:
               required: [approve]
               properties:
                 approve: { type: boolean }
-                by: { type: [string, "null"], maxLength: 256, description: "A name for the journal, of up to 256 bytes." }
-                remember: { enum: [task, null], description: "Vouches for the values in doubt until the task ends. Only for an approval." }
+                by: { type: [string, "null"], maxLength: 256, description: "A name for the journal, of up to 256 bytes. An approver's own name replaces it." }
+                remember: { enum: [task, subject, null], description: "Vouches for the values in doubt, in this task or in all of its subject's. Only for an approval." }
                 reason: { type: [string, "null"], maxLength: 1024, description: "Up to 1,024 bytes. The agent is told it after a denial." }
                 revision: { type: [integer, "null"], description: The `revision` that the approver saw. One that is out of date gets 409. }
       responses:
@@ -245,21 +260,140 @@ paths:
                   by: { type: [string, "null"], description: Who made that earlier decision. }
         "400": { $ref: "#/components/responses/Malformed" }
         "401": { $ref: "#/components/responses/Unauthorized" }
+        "403":
+          description: The decision needs a role that the sender lacks.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Error", required: [role], properties: { error: { const: role_required } } }
         "404":
-          description: It is unknown, used or expired, or its task has ended or was handed off.
+          description: It is unknown, expired undecided or was withdrawn, or its task has ended or was handed off.
           content:
             application/json:
               schema: { $ref: "#/components/schemas/Error", properties: { error: { const: unknown_approval } } }
         "409": { $ref: "#/components/responses/Conflict" }
         "413": { $ref: "#/components/responses/TooLarge" }
         "422": { $ref: "#/components/responses/Invalid" }
-        "503": { $ref: "#/components/responses/Unrecorded" }
+        "503": { $ref: "#/components/responses/Undecided" }
+
+  /v1/me:
+    get:
+      operationId: getMe
+      tags: [control]
+      summary: Ask who the token belongs to
+      security: *anyone
+      responses:
+        "200":
+          description: The host, or an approver.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Principal", unevaluatedProperties: false } } }
+        "400": { $ref: "#/components/responses/Malformed" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/NotAnApprover" }
+        "503": { $ref: "#/components/responses/ProviderUnavailable" }
+
+  /v1/sign-in:
+    get:
+      operationId: getSignIn
+      tags: [sign-in]
+      summary: Ask whether approvers can sign in at an identity provider
+      security: []
+      responses:
+        "200":
+          description: Whether they can.
+          content:
+            application/json:
+              schema: { type: object, additionalProperties: false, required: [oidc], properties: { oidc: { type: boolean } } }
+        "400": { $ref: "#/components/responses/Malformed" }
+
+  /v1/sign-in/start:
+    post:
+      operationId: startSignIn
+      tags: [sign-in]
+      summary: Get the address of the provider's login page
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [redirect_uri]
+              properties:
+                redirect_uri: { type: string, description: "The page to come back to, as it is registered at the provider." }
+      responses:
+        "200":
+          description: Keep `state` and `verifier`, and go to `url`.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [url, state, verifier]
+                properties:
+                  url: { type: string }
+                  state: { type: string, description: The page must check that the provider returns this. }
+                  verifier: { type: string }
+        "400": { $ref: "#/components/responses/Malformed" }
+        "404": { $ref: "#/components/responses/NoProvider" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "503": { $ref: "#/components/responses/ProviderUnavailable" }
+
+  /v1/sign-in/finish:
+    post:
+      operationId: finishSignIn
+      tags: [sign-in]
+      summary: Exchange the provider's code for a token
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [code, verifier, redirect_uri]
+              properties: { code: { type: string }, verifier: { type: string }, redirect_uri: { type: string } }
+      responses: &signedIn
+        "200":
+          description: The approver is signed in.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Principal"
+                unevaluatedProperties: false
+                required: [token, refresh_token]
+                properties:
+                  token: { type: string, description: The bearer token. }
+                  refresh_token: { type: [string, "null"] }
+        "400": { $ref: "#/components/responses/Malformed" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/NotAnApprover" }
+        "404": { $ref: "#/components/responses/NoProvider" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "503": { $ref: "#/components/responses/ProviderUnavailable" }
+
+  /v1/sign-in/refresh:
+    post:
+      operationId: refreshSignIn
+      tags: [sign-in]
+      summary: Exchange a refresh token for a new token
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [refresh_token]
+              properties: { refresh_token: { type: string } }
+      responses: *signedIn
 
   /v1/policy/reload:
     post:
       operationId: reloadPolicy
       tags: [control]
-      summary: Read the policy file again
+      summary: Read the policy file and the approvers file again
       responses:
         "200":
           description: The new policy is in force, for open tasks too.
@@ -273,11 +407,12 @@ paths:
                   policy: { type: string, pattern: "^[0-9a-f]{64}$", description: The file's SHA-256. }
         "400": { $ref: "#/components/responses/Malformed" }
         "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/HostOnly" }
         "422":
-          description: The reload failed, and the old policy stays.
+          description: A file did not load, and the old one stays. The other file is still applied.
           content:
             application/json:
-              schema: { $ref: "#/components/schemas/Error", properties: { error: { const: bad_policy } } }
+              schema: { $ref: "#/components/schemas/Error", properties: { error: { enum: [bad_policy, bad_approvers] } } }
 
   /metrics:
     get:
@@ -289,6 +424,7 @@ paths:
         "200":
           description: Prometheus's text format.
           content: { text/plain: { schema: { type: string } } }
+        "400": { $ref: "#/components/responses/Malformed" }
 
   /healthz:
     get:
@@ -302,6 +438,7 @@ paths:
           content:
             application/json:
               schema: { type: object, additionalProperties: false, required: [status], properties: { status: { const: ok } } }
+        "400": { $ref: "#/components/responses/Malformed" }
 
   /readyz:
     get:
@@ -315,6 +452,7 @@ paths:
           content:
             application/json:
               schema: { type: object, additionalProperties: false, required: [status], properties: { status: { const: ready } } }
+        "400": { $ref: "#/components/responses/Malformed" }
         "503":
           description: The guard is shutting down, or cannot record.
           content:
@@ -535,6 +673,7 @@ paths:
 components:
   securitySchemes:
     controlToken: { type: http, scheme: bearer, description: "`TASKGATE_CONTROL_TOKEN`, or the data folder's `control-token`." }
+    approverToken: { type: http, scheme: bearer, description: "An approver's own token, or a JWT of their identity provider." }
     taskToken: { type: http, scheme: bearer, description: An open task's token. }
     taskKey: { type: apiKey, in: header, name: X-API-Key, description: "The same token, for clients that send a key." }
 
@@ -575,6 +714,31 @@ components:
       content:
         application/json:
           schema: { $ref: "#/components/schemas/Error", properties: { error: { const: unauthorized } } }
+    HostOnly:
+      description: The token is an approver's, and this route takes the control token.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { enum: [host_only, not_an_approver] } } }
+    NotAnApprover:
+      description: The identity provider knows the person, but the approvers file does not allow them.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: not_an_approver } } }
+    NoProvider:
+      description: The approvers file names no identity provider with a `client_id`.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: not_found } } }
+    ProviderUnavailable:
+      description: The identity provider or its keys cannot be had.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: provider_unavailable } } }
+    Undecided:
+      description: With `outcome_unknown` a decision may stand, and repeating the request finds out. Any other error changed nothing.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { enum: [outcome_unknown, unrecorded, overloaded, too_many_connections, provider_unavailable] } } }
     UnknownTask:
       description: The task is neither open nor recently finished.
       content:
@@ -586,7 +750,7 @@ components:
         application/json:
           schema: { $ref: "#/components/schemas/Error", properties: { error: { const: conflict } } }
     TooLarge:
-      description: The body is over `limits.body`.
+      description: The body is over `limits.body`, or over 16 KiB for a sign-in.
       content:
         application/json:
           schema: { $ref: "#/components/schemas/Error", properties: { error: { const: too_large } } }
@@ -689,6 +853,17 @@ components:
       properties:
         error: { type: string, description: A code for programs. }
         message: { type: string }
+        state: { $ref: "#/components/schemas/ApprovalState", description: Of the approval request that the error is about. }
+        by: { type: [string, "null"], description: Who decided that request. }
+        role: { type: string, description: A role that the decision needs. }
+    Principal:
+      type: object
+      required: [kind, name, roles, expires_at]
+      properties:
+        kind: { enum: [host, approver] }
+        name: { type: [string, "null"] }
+        roles: { type: array, items: { type: string } }
+        expires_at: { type: [string, "null"], format: date-time, description: When a JWT stops working. }
 
     TaskRequest:
       type: object

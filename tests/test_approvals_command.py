@@ -1,5 +1,6 @@
 """`taskgate approvals`, against `taskgate serve` and `taskgate mcp`."""
 
+import hashlib
 import json
 import os
 import signal
@@ -104,3 +105,68 @@ def test_a_token_goes_to_no_address_but_its_running_guard(
         stranger.setblocking(False)
         with pytest.raises(BlockingIOError):
             stranger.accept()
+
+
+def test_an_approver_pages_decides_and_withdraws_with_their_own_token(
+    binary: Path, taskgate: Taskgate, tool: Tool, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    token, file = taskgate("approvals", "new-token", "Dana").strip(), tmp_path / "approvers.yaml"
+    dana = {"token_sha256": hashlib.sha256(token.encode()).hexdigest()}
+    file.write_text(json.dumps({"approvers": {"Dana": dana}}))
+    data, env = tmp_path / "taskgate-data", {"TASKGATE_APPROVERS": str(file)}
+    with harness.guard(binary, tool.policy(tmp_path), data, env) as guard:
+        monkeypatch.setenv("TASKGATE_APPROVER_TOKEN", token)
+        task, other = Task(guard), Task(guard)
+        ids = [it.call("send", {"to": to})["approval"] for it, to in [(task, "a"), (task, "b"), (other, "c")]]
+
+        def listed(*flags: str) -> list[str]:
+            return [it["id"] for it in json.loads(taskgate("approvals", "list", "--json", *flags))["approvals"]]
+
+        page = taskgate("approvals", "list", "--limit", "2")
+        assert ids[2] not in page and listed("--after", page.split()[-1]) == listed("--task", other.id) == ids[2:]
+        assert listed("--kind", "mail") == ids and not listed("--kind", "other")
+
+        shown = next(line for line in page.splitlines() if "to approve" in line).split("taskgate ")[1].split()
+        taskgate("task", "prompt", task.id, "Stop.")
+        taskgate(*shown, status=2)
+        assert taskgate("approvals", "approve", ids[0], "--by", "Lee") == f"approved {ids[0]}\n"
+        assert taskgate("approvals", "approve", ids[0]) == f'approved {ids[0]} already, by "Dana"\n'
+        assert 'decided by "Dana"' in taskgate("approvals", "list", "--state", "approved")
+        assert taskgate("approvals", "withdraw", ids[0]) == f"withdrawn {ids[0]}\n"
+        assert listed("--state", "withdrawn") == ids[:1]
+        assert task.call("send", {"to": "a"})["outcome"] == "pending" and not tool.received
+
+        monkeypatch.setenv("TASKGATE_APPROVER_TOKEN", "wrong")
+        taskgate("approvals", "approve", ids[1], status=2)
+
+
+def test_a_subject_is_opened_with_a_secret_and_a_value_is_remembered_for_them(
+    binary: Path, taskgate: Taskgate, tool: Tool, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    upstreams = {"mail": {"http": tool.url, "headers": {"X-Key": "{secrets.mail_key}"}}}
+    tasks = {"mail": {"allow": {"send": {"args": {"to": {"any_of": ["prompt", "ask"]}}}}}}
+    policy = tool.policy(tmp_path, upstreams=upstreams, tasks=tasks)
+    with harness.guard(binary, policy, tmp_path / "taskgate-data", {}):
+        opening = ["task", "open", "mail", "--subject", "7", "--attribute", "tier=2", "--secret", "mail_key"]
+        taskgate(*opening, status=2)
+        taskgate(*opening[:-1], "mail_key=hers", status=2)
+        monkeypatch.setenv("TASKGATE_SECRET_MAIL_KEY", "hers")
+        first, second = (json.loads(taskgate(*opening, "--prompt", "Write to Ada.")) for _ in range(2))
+        assert json.loads(taskgate("task", "show", first["id"]))["subject"] == {"id": "7", "tier": 2}
+
+        def send(task: Json, to: str, status: int) -> Any:
+            call = ["task", "propose", "--token", task["token"], "send", json.dumps({"to": to})]
+            return json.loads(taskgate(*call, status=status))
+
+        bob, cy = (send(first, to, 1)["approval"] for to in ["Bob", "Cy"])
+        assert 'in doubt   "to": "Bob"' in taskgate("approvals", "list", "--subject", "7")
+        assert taskgate("approvals", "list", "--subject", "8") == "No request matches.\n"
+        remembered = taskgate("approvals", "approve", bob, "--remember", "subject")
+        assert "for the subject" in remembered and '"to": "Bob"' in remembered
+        assert "for the task" in taskgate("approvals", "approve", "--remember", cy)
+        send(second, "Bob", 0)
+        send(second, "Cy", 1)
+        send(second, "Ada", 0)
+        taskgate("task", "prompt", second["id"], "Write to nobody.", "--replace")
+        assert send(second, "Ada", 1)["outcome"] == "pending"
+        assert tool.received == [{"to": "Bob"}, {"to": "Ada"}]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
-use super::{CONTROL_TOKEN, DEFAULT_DATA};
+use super::{APPROVER_TOKEN, CONTROL_TOKEN, DEFAULT_DATA};
 use crate::server::api_client::{ApiClient, TrustedRoots};
 use crate::server::read_pem;
 use crate::store::{Addresses, DataFolder};
@@ -34,7 +34,7 @@ pub(super) struct GuardLocator {
 /// This holds a secret, so it does not implement `Debug`.
 pub(super) struct RunningGuard {
     pub(super) address: String,
-    /// The file or the variable that has its control token.
+    /// The file or the variable that has the token for it.
     pub(super) token_source: String,
     token: Option<String>,
     roots: TrustedRoots,
@@ -57,8 +57,19 @@ impl RunningGuard {
         Self { address, token_source: CONTROL_TOKEN.to_owned(), token: env_var(CONTROL_TOKEN), roots: None }
     }
 
+    /// An approver's token always wins, so that a person never decides as the host by accident.
+    fn with_approver_token(self) -> Self {
+        let Some(token) = env_var(APPROVER_TOKEN) else { return self };
+        Self { token_source: APPROVER_TOKEN.to_owned(), token: Some(token), ..self }
+    }
+
     pub(super) fn api(&self) -> anyhow::Result<ApiClient> {
-        let missing = || format!("the control token cannot be read from {}", self.token_source);
+        let missing = || {
+            format!(
+                "the control token cannot be read from {}; an approver sets {APPROVER_TOKEN}",
+                self.token_source
+            )
+        };
         Ok(ApiClient::new(&self.address, self.token.as_deref().with_context(missing)?)?
             .with_roots(self.roots.clone()))
     }
@@ -72,7 +83,7 @@ impl GuardLocator {
         bases
             .extend(default_mcp_data().filter(|_| self.data.is_none() && env_var("TASKGATE_DATA").is_none()));
         let folders = bases.iter().flat_map(|base| instance_folders(base));
-        let trusting = |guard| RunningGuard { roots: roots.clone(), ..guard };
+        let trusting = |guard| RunningGuard { roots: roots.clone(), ..guard }.with_approver_token();
         let mut found = folders.filter_map(|folder| RunningGuard::in_folder(&folder)).map(trusting);
         if let Some(address) = self.given_address(self.control.as_deref(), "TASKGATE_CONTROL") {
             let scheme = if address.contains("://") { "" } else { "http://" };

@@ -5,6 +5,7 @@ mod terminal;
 
 mod ablate;
 mod approvals;
+mod approvers;
 mod check;
 mod demo;
 mod explain;
@@ -34,8 +35,9 @@ use taskgate_core::{Enforcement, Gate};
 use crate::upstream::mcp::watchdog;
 
 const DEFAULT_DATA: &str = "taskgate-data";
-/// This variable has no flag, because a command line is visible in the process list.
+/// The two tokens have no flag, because a command line is visible in the process list.
 const CONTROL_TOKEN: &str = "TASKGATE_CONTROL_TOKEN";
+const APPROVER_TOKEN: &str = "TASKGATE_APPROVER_TOKEN";
 
 /// A runtime guard between an AI agent and its tools: only the user's task authorizes an action.
 #[derive(Parser)]
@@ -62,7 +64,7 @@ enum Cli {
     Report(report::Args),
     /// Open, inspect and close the tasks of a running guard, or propose a call by hand
     Task(task::Args),
-    /// List, approve and deny the calls that are waiting for approval
+    /// List, approve and deny the calls that wait for a person, and make approvers' tokens
     Approvals(approvals::Args),
     /// Verify, read, export or prune a journal
     #[command(subcommand)]

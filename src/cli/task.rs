@@ -29,13 +29,23 @@ enum TaskCommand {
     /// Open a task, and print its id and its agent's token
     #[command(after_help = VALUES_HELP)]
     Open(OpenArgs),
-    /// Print a task's outcome so far
+    /// Print a task's outcome so far, with those of its children
     Show {
         /// The task's id
         id: String,
     },
     /// Print the outcome so far of every open task
     List,
+    /// Add a message from the task's user, and print the task's outcome
+    Prompt {
+        /// The task's id
+        id: String,
+        /// What the user wrote
+        text: String,
+        /// The user has changed their mind, so their earlier messages stop vouching
+        #[arg(long)]
+        replace: bool,
+    },
     /// End a task, and print its outcome
     Close {
         /// The task's id
@@ -78,6 +88,15 @@ pub(super) struct TaskDetails {
     /// What the user asked for
     #[arg(long, value_name = "TEXT")]
     prompt: Option<String>,
+    /// The id of the user for whom the task runs
+    #[arg(long, value_name = "ID")]
+    subject: Option<String>,
+    /// Another attribute of that user; may be repeated
+    #[arg(long = "attribute", value_name = "NAME=VALUE", value_parser = parse_pair, requires = "subject")]
+    attributes: Vec<(String, Value)>,
+    /// A secret of that user, which is read from TASKGATE_SECRET_ and the NAME in capitals; may be repeated
+    #[arg(long = "secret", value_name = "NAME")]
+    secrets: Vec<String>,
 }
 
 impl TaskDetails {
@@ -105,6 +124,9 @@ pub(super) fn run(Args { command, guard }: Args) -> anyhow::Result<()> {
             TaskCommand::Open(args) => return open(&guard.control()?, args).await,
             TaskCommand::Propose(args) => return propose(&guard.agent(&args.token)?, args).await,
             TaskCommand::Show { id } => guard.control()?.outcome(&id).await?,
+            TaskCommand::Prompt { id, text, replace } => {
+                guard.control()?.add_message(&id, &text, replace).await?
+            }
             TaskCommand::List => json!({ "tasks": guard.control()?.list().await? }),
             TaskCommand::Close { id, completed, failed } => {
                 guard.control()?.close(&id, (completed || failed).then_some(completed)).await?
@@ -130,6 +152,15 @@ async fn propose(agent: &ApiClient, args: ProposeArgs) -> anyhow::Result<()> {
     outln!("{}", String::from_utf8_lossy(&decision.bytes).replace(['\n', '\r', '\t'], " "))?;
     anyhow::ensure!(decision.reply.get("outcome").is_some_and(|it| it == "completed"), CheckFailed);
     Ok(())
+}
+
+/// A command line is visible in the process list, so it has only a secret's name.
+fn read_secret(name: &str) -> anyhow::Result<(String, String)> {
+    let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
+    anyhow::ensure!(is_name, "--secret takes only a name; put the value in TASKGATE_SECRET_NAME");
+    let variable = format!("TASKGATE_SECRET_{}", name.to_ascii_uppercase().replace('-', "_"));
+    let value = std::env::var(&variable).ok().filter(|value| !value.is_empty());
+    Ok((name.to_owned(), value.with_context(|| format!("--secret needs the variable {variable}"))?))
 }
 
 fn by_name(pairs: Vec<(String, Value)>, flag: &str) -> anyhow::Result<IndexMap<String, SharedJson>> {

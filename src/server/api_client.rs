@@ -8,9 +8,11 @@ use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::pki_types::CertificateDer;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use taskgate_core::ApprovalAnswer;
 use taskgate_core::TaskRequest;
+use taskgate_core::event::Remember;
 use url::Url;
 
 use crate::server::guard::Approval;
@@ -39,12 +41,40 @@ pub(crate) struct ProposalReply {
     pub(crate) bytes: Bytes,
 }
 
+#[derive(Deserialize)]
+pub(crate) struct ApprovalPage {
+    pub(crate) approvals: Vec<Approval>,
+    pub(crate) next: Option<String>,
+}
+
+/// What is not given is left out, because a guard of an earlier version would refuse the key.
+#[derive(Serialize)]
+pub(crate) struct Decision<'a> {
+    pub(crate) approve: bool,
+    pub(crate) by: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) remember: Option<Remember>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) revision: Option<u64>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct DecisionReply {
+    /// Whether the same decision had been made before. `by` then says who made it.
+    #[serde(default)]
+    pub(crate) already_decided: bool,
+    pub(crate) by: Option<String>,
+    approved: bool,
+}
+
 /// An error response from the guard.
 #[derive(Debug, thiserror::Error)]
 #[error("the guard answered {status}: {message}")]
 pub(crate) struct ApiError {
     pub(crate) status: StatusCode,
-    message: String,
+    pub(crate) message: String,
 }
 
 impl ApiClient {
@@ -76,6 +106,11 @@ impl ApiClient {
         self.post(&format!("/v1/tasks/{}/close", escape(id)), json!({ "completed": completed })).await
     }
 
+    pub(crate) async fn add_message(&self, id: &str, text: &str, replace: bool) -> anyhow::Result<Value> {
+        self.post(&format!("/v1/tasks/{}/prompt", escape(id)), json!({ "text": text, "replace": replace }))
+            .await
+    }
+
     /// Returns the outcome so far of every open task.
     pub(crate) async fn list(&self) -> anyhow::Result<Vec<Value>> {
         let (mut tasks, mut after) = (Vec::new(), String::new());
@@ -91,36 +126,25 @@ impl ApiClient {
         }
     }
 
-    pub(crate) async fn approvals(&self) -> anyhow::Result<Vec<Approval>> {
-        #[derive(serde::Deserialize)]
-        struct ApprovalList {
-            approvals: Vec<Approval>,
-        }
-        let (_, bytes) = self.send("/v1/approvals", JSON, None).await?;
-        Ok(serde_json::from_slice::<ApprovalList>(&bytes).with_context(|| self.not_a_guard())?.approvals)
+    /// `query` has the keys of `GET /v1/approvals`.
+    pub(crate) async fn approvals(&self, query: &[(&str, String)]) -> anyhow::Result<ApprovalPage> {
+        let query: Vec<_> = query.iter().map(|(key, value)| format!("{key}={}", escape(value))).collect();
+        self.ask(Method::GET, &format!("/v1/approvals?{}", query.join("&")), None).await
     }
 
-    /// Approves or denies a call that is waiting for approval.
-    pub(crate) async fn decide(
-        &self,
-        id: &str,
-        answer: ApprovalAnswer,
-        by: Option<&str>,
-        reason: Option<&str>,
-    ) -> anyhow::Result<()> {
-        let approve = answer != ApprovalAnswer::Deny;
-        let mut decision = json!({ "approve": approve, "by": by });
-        if let (ApprovalAnswer::ApproveAndRemember(remember), Some(keys)) = (answer, decision.as_object_mut())
-        {
-            keys.insert("remember".to_owned(), remember.name().into());
-        }
-        // A guard of an earlier version would refuse the key.
-        if let (Some(reason), Some(keys)) = (reason, decision.as_object_mut()) {
-            keys.insert("reason".to_owned(), reason.into());
-        }
-        let reply = self.post(&format!("/v1/approvals/{}", escape(id)), decision).await?;
-        anyhow::ensure!(reply.get("approved").is_some_and(|it| it == approve), self.not_a_guard());
-        Ok(())
+    pub(crate) async fn approval(&self, id: &str) -> anyhow::Result<Approval> {
+        self.ask(Method::GET, &format!("/v1/approvals/{}", escape(id)), None).await
+    }
+
+    pub(crate) async fn decide(&self, id: &str, decision: &Decision<'_>) -> anyhow::Result<DecisionReply> {
+        let path = format!("/v1/approvals/{}", escape(id));
+        let reply: DecisionReply = self.ask(Method::POST, &path, Some(json!(decision))).await?;
+        anyhow::ensure!(reply.approved == decision.approve, self.not_a_guard());
+        Ok(reply)
+    }
+
+    pub(crate) async fn withdraw(&self, id: &str) -> anyhow::Result<Approval> {
+        self.ask(Method::DELETE, &format!("/v1/approvals/{}", escape(id)), None).await
     }
 
     pub(crate) async fn propose(&self, proposal: &Value) -> anyhow::Result<ProposalReply> {
@@ -133,27 +157,37 @@ impl ApiClient {
     }
 
     async fn send_proposal(&self, content_type: &'static str, body: String) -> anyhow::Result<ProposalReply> {
-        let (reply, bytes) = self.send("/v1/propose", content_type, Some(body)).await?;
+        let (reply, bytes) = self.send(Method::POST, "/v1/propose", content_type, Some(body)).await?;
         anyhow::ensure!(reply.get("outcome").is_some(), self.not_a_guard());
         Ok(ProposalReply { reply, bytes })
     }
 
     async fn get(&self, path: &str) -> anyhow::Result<Value> {
-        Ok(self.send(path, JSON, None).await?.0)
+        self.ask(Method::GET, path, None).await
     }
 
     async fn post(&self, path: &str, body: Value) -> anyhow::Result<Value> {
-        Ok(self.send(path, JSON, Some(body.to_string())).await?.0)
+        self.ask(Method::POST, path, Some(body)).await
     }
 
-    /// Sends a POST if there is a body, and otherwise a GET. An error response becomes an [`ApiError`].
+    async fn ask<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<Value>,
+    ) -> anyhow::Result<T> {
+        let (_, bytes) = self.send(method, path, JSON, body.map(|body| body.to_string())).await?;
+        serde_json::from_slice(&bytes).with_context(|| self.not_a_guard())
+    }
+
+    /// An error response becomes an [`ApiError`].
     async fn send(
         &self,
+        method: Method,
         path: &str,
         content_type: &'static str,
         body: Option<String>,
     ) -> anyhow::Result<(Value, Bytes)> {
-        let method = if body.is_some() { Method::POST } else { Method::GET };
         let headers = HeaderMap::from_iter([
             (AUTHORIZATION, self.authorization.clone()),
             (CONTENT_TYPE, HeaderValue::from_static(content_type)),

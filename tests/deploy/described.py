@@ -41,14 +41,15 @@ def write_policy(folder: Path, shop: str, closed: str, **limits: object) -> Path
         for method in METHODS
         for route, upstream in routes.items()
     }
-    tools |= {"broken": {"upstream": "shop", "request": "POST /broken"}, "local": {}}
+    tools |= {"broken": {"upstream": "shop", "request": "POST /broken"}, "local": {}, "refund": {}}
     allow = {name: {"args": "any"} | ({"approve": True} if "asks" in name else {}) for name in tools}
+    allow["refund"] = {"args": "any", "approve": {"by": "supervisor"}}
     policy = {
         "version": 1,
         "upstreams": {"shop": {"http": shop}, "closed": {"http": closed}, "model": {"openai": shop}},
         "tools": tools | {"get_order": {}},
         "tasks": {
-            "work": {"allow": allow, "max_blocked": "none"},
+            "work": {"allow": allow, "delegates": ["strict"], "max_blocked": "none"},
             "strict": {"allow": {}, "max_blocked": 1, "handoff": "Ask a person."},
             # For the document's own examples.
             "refund": {"params": {"order": {"type": "string"}}, "allow": {"get_order": {"args": "any"}}},

@@ -1,5 +1,7 @@
 """Every operation and status of docs/openapi.yaml is provoked, and its reply held to the schema."""
 
+import hashlib
+import json
 import re
 import resource
 import socket
@@ -7,16 +9,26 @@ import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import harness
 import openapi_spec_validator
 import pytest
 from deployed import ROOT, Json, run, serving, shop
 from described import DOCUMENT, FILE, METHODS, OPERATIONS, Client, write_policy
+from identity_provider import identity_provider
 
 LIMIT = 16 << 10
 HUGE = b" " * (LIMIT + 1)
 PROXY = {method: f"proxy{method.title()}" for method in METHODS}
 MODEL = {"upstream": "model", "route": "v1/chat/completions"}
+APPROVER = "the-token-of-an-approver"
 Reload = Callable[..., None]
+
+
+def write_approvers(folder: Path, **more: object) -> Path:
+    dana = {"token_sha256": hashlib.sha256(APPROVER.encode()).hexdigest(), "roles": ["supervisor"]}
+    path = folder / "approvers.yaml"
+    path.write_text(json.dumps({"approvers": {"Dana": dana}, **more}))
+    return path
 
 
 @pytest.fixture
@@ -27,6 +39,7 @@ def api(binary: Path, tmp_path: Path) -> Iterator[tuple[Client, Reload]]:
         upstreams = url, f"http://127.0.0.1:{closed.getsockname()[1]}"
         policy = write_policy(tmp_path, *upstreams, body="16KiB")
         serve = [binary, "serve", "--policy", policy, "--data", tmp_path / "data"]
+        serve += ["--approvers", write_approvers(tmp_path)]
         with serving(serve, tmp_path / "data", {}) as guard:
             client = Client(guard)
 
@@ -50,9 +63,10 @@ def test_its_lists_of_words_are_the_cores(name: str, enum: str) -> None:
     assert DOCUMENT["components"]["schemas"][name]["enum"] == re.findall(r'= "(\w+)"', variants)
 
 
-def test_every_reply_is_as_described_and_every_described_one_occurs(api: tuple[Client, Reload]) -> None:
+def test_every_reply_is_as_described_and_every_described_one_occurs(api: tuple[Client, Reload], tmp_path: Path) -> None:
     client, reload = api
-    for provoke in (wrong_requests, tasks, approvals, proposals, proxied, mcp, model):
+    signing_in(client, tmp_path)
+    for provoke in (wrong_requests, tasks, approvals, approvers, subjects, children, proposals, proxied, mcp, model):
         provoke(client)
     limits(client, reload)
     full_disk(client)
@@ -64,7 +78,12 @@ def wrong_requests(client: Client) -> None:
     task, token = client.open()
     for name, (_, _, operation) in OPERATIONS.items():
         where = {"id": task, **(MODEL if name == "askModel" else {"upstream": "shop", "route": "fine"})}
-        client.expect(200 if operation.get("security") == [] else 401, name, token="wrong", **where)
+        if "security" not in operation:
+            client.expect(403, name, token=APPROVER, **where)
+        if operation.get("security") != []:
+            client.expect(401, name, token="wrong", **where)
+        elif "requestBody" not in operation:
+            client.expect(200, name, token="wrong")
         is_agents = operation["tags"] == ["agents"]
         if "413" in operation["responses"]:
             client.expect(400, name, b"{", token if is_agents else None, **where)
@@ -118,6 +137,74 @@ def approvals(client: Client) -> None:
     client.expect(200, "decideApproval", {"approve": True}, id=approval)
     client.expect(200, "runApproval", None, token, id=approval)
     client.expect(409, "withdrawApproval", id=approval)
+
+
+def approvers(client: Client) -> None:
+    assert client.expect(200, "getMe")["kind"] == "host"
+    assert client.expect(200, "getMe", token=APPROVER)["name"] == "Dana"
+    approval = client.expect(202, "propose", {"action": "refund"}, client.open()[1])["approval"]
+    assert client.expect(403, "decideApproval", {"approve": True}, id=approval)["role"] == "supervisor"
+    client.expect(200, "decideApproval", {"approve": True}, APPROVER, id=approval)
+    assert client.expect(200, "getApproval", token=APPROVER, id=approval)["by"] == "Dana"
+
+
+def signing_in(client: Client, folder: Path) -> None:
+    """This leaves the guard with a provider that is down."""
+    back = {"redirect_uri": "https://guard.example/console"}
+    made_up = {
+        "startSignIn": back,
+        "finishSignIn": back | {"code": "made up", "verifier": "v" * 48},
+        "refreshSignIn": {"refresh_token": "made up"},
+    }
+    for name, body in made_up.items():
+        client.expect(404, name, body)
+
+    def configure(oidc: Json) -> None:
+        write_approvers(folder, oidc=oidc)
+        client.expect(200, "reloadPolicy")
+
+    with identity_provider(harness.free_port(), back["redirect_uri"]) as provider:
+
+        def sign_in(status: int, login: str) -> Json:
+            started = client.expect(200, "startSignIn", back)
+            code = provider.log_in(started["url"], login)["code"]
+            return client.expect(status, "finishSignIn", back | {"code": code, "verifier": started["verifier"]})
+
+        configure(provider.settings(scopes=["email", "profile", "offline_access"]))
+        sign_in(403, "eve")
+        first = sign_in(200, "lee+approver")
+        second = client.expect(200, "refreshSignIn", {"refresh_token": first["refresh_token"]})
+        for name in ("finishSignIn", "refreshSignIn"):
+            client.expect(401, name, made_up[name])
+        configure(provider.settings(deny=["lee@example.com"]))
+        client.expect(403, "getMe", token=second["token"])
+        client.expect(403, "refreshSignIn", {"refresh_token": second["refresh_token"]})
+    # Another setting makes the guard forget the keys.
+    configure(provider.settings(refresh_keys="1m"))
+    client.expect(503, "getMe", token=second["token"])
+    for name, body in made_up.items():
+        client.expect(503, name, body)
+
+
+def subjects(client: Client) -> None:
+    request = {"kind": "work", "subject": {"id": "ann", "tier": 2}, "secrets": {"key": "hers"}}
+    task = client.expect(201, "openTask", request)
+    approval = client.expect(202, "propose", {"action": "post_asks"}, task["token"])["approval"]
+    (listed,) = client.expect(200, "listApprovals", query="?subject=ann")["approvals"]
+    assert client.expect(200, "addPrompt", {"text": "No.", "replace": True}, id=task["id"])["subject"]["id"] == "ann"
+    decision = {"approve": True, "remember": "subject"}
+    client.expect(409, "decideApproval", decision | {"revision": listed["revision"]}, id=approval)
+    client.expect(200, "decideApproval", decision, id=approval)
+
+
+def children(client: Client) -> None:
+    parent, token = client.open()
+    child = client.expect(201, "delegate", {"kind": "strict"}, token)
+    assert client.expect(200, "getTask", id=child["id"])["parent"] == parent
+    assert [it["id"] for it in client.expect(200, "getTask", id=parent)["children"]] == [child["id"]]
+    client.expect(403, "delegate", {"kind": "work"}, token)
+    client.expect(422, "delegate", {"kind": "strict", "params": {"unknown": 1}}, token)
+    assert any(client.send("delegate", {"kind": "strict"}, token)[0] == 429 for _ in range(300))
 
 
 def proposals(client: Client) -> None:
@@ -204,6 +291,8 @@ def full_disk(client: Client) -> None:
     (task, token), (other, _) = client.open(), client.open()
     call = client.expect(200, "propose", {"action": "local"}, token)["call"]
     approval = client.expect(202, "propose", {"action": "post_asks"}, token)["approval"]
+    approved = client.expect(202, "propose", {"action": "put_asks"}, token)["approval"]
+    client.expect(200, "decideApproval", {"approve": True}, id=approved)
     resource.prlimit(client.guard.pid, resource.RLIMIT_FSIZE, (1, 1))
     for name, body in calls():
         client.expect(503, name, body, token, upstream="shop", route="fine")
@@ -211,6 +300,9 @@ def full_disk(client: Client) -> None:
     client.expect(503, "addPrompt", {"text": "More."}, id=task)
     client.expect(503, "reportResult", {"call": call, "ok": True}, id=task)
     client.expect(503, "decideApproval", {"approve": True}, id=approval)
+    client.expect(503, "withdrawApproval", id=approved)
+    client.expect(503, "getApproval", id=approved)
+    client.expect(503, "delegate", {"kind": "strict"}, token)
     client.expect(503, "closeTask", id=other)
     client.expect(503, "getReadiness")
 

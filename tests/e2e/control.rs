@@ -1,5 +1,9 @@
 //! The control API: opening, reading, listing and closing tasks, and who may do so.
 
+mod approvers;
+mod decisions;
+mod jwt;
+
 use std::os::unix::fs::PermissionsExt;
 
 use jiff::Timestamp;

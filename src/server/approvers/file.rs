@@ -136,7 +136,9 @@ fn read_approver(key: &MapKey, node: &Node) -> Result<(Digest, Approver), Proble
         (None, Some(variable)) => match secret(variable)? {
             token if token.len() >= MIN_TOKEN_LEN => Digest::of(token),
             _ => {
-                return Err(variable.at.problem(format!("a token needs at least {MIN_TOKEN_LEN} characters")));
+                return Err(variable
+                    .at
+                    .problem(format!("a token needs at least {MIN_TOKEN_LEN} characters")));
             }
         },
         _ => return Err(key.at.problem("an approver needs exactly one of `token_sha256` and `token`")),

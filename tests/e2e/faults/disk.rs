@@ -3,9 +3,9 @@
 use std::{env, fs, io};
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::rig::{Answer, Folder, LIBRARY, Latch, Rig, Run, wait_until};
+use crate::rig::{Answer, Folder, LIBRARY, Latch, Rig, Run, Task, wait_until};
 
 /// Leaves the journal room for `room` more bytes, or for any number.
 fn leave_room(rig: &Rig, room: Option<u64>) {
@@ -74,6 +74,67 @@ fn a_large_call_that_does_not_fit_fails_alone() {
     rig.restart();
     assert_eq!([large.outcome(), other.outcome()], outcomes);
     assert_eq!(rig.replay(LIBRARY, "")["changed"], json!([]));
+}
+
+/// A guard with one call that waits for a person, and the path of its request.
+fn start_asking() -> (Rig, Value, String) {
+    let policy = "{ version: 1, upstreams: { bank: { http: '${TOOL_URL}' } }, \
+        tools: { pay: { upstream: bank, request: POST /pay } }, \
+        tasks: { work: { allow: { pay: { args: any, approve: true } } } } }";
+    let rig = Rig::start(policy);
+    // The journal is then longer than the log, which the limit binds too.
+    let task = rig.open_with(json!({ "kind": "work", "prompt": "x".repeat(20_000) }));
+    let id = task.call("pay", json!(1)).expect(202)["approval"].clone();
+    let opened = json!({ "id": task.id, "token": task.token });
+    (rig, opened, format!("/v1/approvals/{}", id.as_str().unwrap()))
+}
+
+#[test]
+fn a_decision_that_is_not_written_is_unknown_and_lets_nothing_run() {
+    for crashes in [false, true] {
+        let (rig, opened, path) = start_asking();
+        let task = Task::new(&rig, &opened);
+        let other = task.call("pay", json!(2)).expect(202)["approval"].as_str().unwrap().to_owned();
+        let approve =
+            |path: &str| rig.control(&format!("POST {path}")).json(&json!({ "approve": true })).send();
+        let show = |path: &str| rig.control(&format!("GET {path}")).send();
+        leave_room(&rig, Some(40));
+        for answer in [approve(&path), approve(&path), show(&path)] {
+            assert_eq!(answer.expect(503)["error"], "outcome_unknown");
+        }
+        let other = format!("/v1/approvals/{other}");
+        assert_eq!(approve(&other).expect(503)["error"], "unrecorded");
+        task.call("pay", json!(1)).busy(503, "unrecorded");
+        rig.agent(&format!("POST {path}/run")).bearer(&task.token).send().busy(503, "unrecorded");
+        assert_eq!(rig.tool.count(), 0);
+
+        if crashes {
+            rig.restart();
+        }
+        leave_room(&rig, None);
+        assert_eq!(show(&path).expect(200)["state"], if crashes { "pending" } else { "approved" });
+        assert_eq!(show(&other).expect(200)["state"], "pending");
+        assert_eq!(approve(&path).expect(200)["already_decided"] == true, !crashes);
+        rig.restart();
+        task.call("pay", json!(1)).completed();
+        assert_eq!((rig.folder.events("approval").len(), rig.tool.count()), (1, 1));
+    }
+}
+
+#[test]
+fn a_withdrawal_that_is_not_written_is_unknown_until_it_is_repeated() {
+    let (rig, opened, path) = start_asking();
+    rig.control(&format!("POST {path}")).json(&json!({ "approve": true })).send().expect(200);
+    let withdraw = || rig.control(&format!("DELETE {path}")).send();
+    leave_room(&rig, Some(40));
+    for _ in 0..2 {
+        assert_eq!(withdraw().expect(503)["error"], "outcome_unknown");
+    }
+    leave_room(&rig, None);
+    assert_eq!(withdraw().expect(200)["state"], "withdrawn");
+    rig.restart();
+    Task::new(&rig, &opened).call("pay", json!(1)).expect(202);
+    assert_eq!(rig.tool.count(), 0);
 }
 
 /// Runs the named test again with mounts of its own, and there gives `test` a guard whose data folder is a

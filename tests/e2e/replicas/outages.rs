@@ -74,6 +74,50 @@ fn a_call_whose_append_got_no_answer_is_never_sent_and_is_refunded() {
 
 #[test]
 #[ignore = "needs valkey-server"]
+fn a_decision_that_the_store_does_not_confirm_is_unknown_until_it_is_repeated() {
+    let store = Store::start("");
+    let [a, b] = replicas(POLICY, [&store.url(); 2]);
+    let task = a.open("bill");
+    let id = pay(&task, "eve", 1.0).send().expect(202)["approval"].as_str().unwrap().to_owned();
+    for (method, state) in [("POST", "approved"), ("DELETE", "withdrawn")] {
+        let request = || a.control(&format!("{method} /v1/approvals/{id}")).json(&json!({ "approve": true }));
+        store.ask::<()>(&["CLIENT", "PAUSE", "20000", "WRITE"]);
+        for _ in 0..2 {
+            assert_eq!(request().send().expect(503)["error"], "outcome_unknown");
+        }
+        store.ask::<()>(&["CLIENT", "UNPAUSE"]);
+        [&a, &b].into_iter().for_each(wait_until_ready);
+        request().send().expect(200);
+        assert_eq!(b.control(&format!("GET /v1/approvals/{id}")).send().expect(200)["state"], state);
+    }
+    pay(&task, "eve", 1.0).send().expect(202);
+    assert_eq!((a.folder.events("approval").len(), a.tool.count()), (2, 0));
+}
+
+#[test]
+#[ignore = "needs valkey-server"]
+fn a_decision_whose_answer_is_lost_is_not_reported_as_failed() {
+    let store = Store::start("");
+    let line = Line::to(&store);
+    let [a, b] = replicas(POLICY, [&line.url, &store.url()]);
+    let task = a.open("bill");
+    let id = pay(&task, "eve", 1.0).send().expect(202)["approval"].as_str().unwrap().to_owned();
+    let approve =
+        || a.control(&format!("POST /v1/approvals/{id}")).json(&json!({ "approve": true, "by": "Ann" }));
+    line.break_at_next_decision();
+    assert_eq!(approve().send().expect(503)["error"], "outcome_unknown");
+    assert_eq!(b.control(&format!("GET /v1/approvals/{id}?wait=20")).send().expect(200)["state"], "approved");
+    pay(&at(&b, &task), "eve", 1.0).send().completed();
+    assert_eq!(approve().send().expect(503)["error"], "outcome_unknown");
+    line.mend();
+    wait_until_ready(&a);
+    let repeated = approve().send().expect(200);
+    assert_eq!([&repeated["already_decided"], &repeated["by"]], [&json!(true), &json!("Ann")]);
+    assert_eq!((a.folder.events("approval").len(), a.tool.count()), (1, 1));
+}
+
+#[test]
+#[ignore = "needs valkey-server"]
 fn a_restart_adds_to_the_journal_what_only_the_store_has() {
     let store = Store::start("");
     let line = Line::to(&store);
