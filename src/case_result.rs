@@ -38,8 +38,9 @@ pub(crate) struct StepResult<'a> {
     /// The call needed a person's approval.
     pub(crate) asked: bool,
     pub(crate) answer: Option<ApprovalAnswer>,
-    /// The index of the grant that allowed the call or asked for approval.
-    pub(crate) grant: Option<usize>,
+    /// The grants that allowed the call or asked for approval, each as a task kind and an index. A child's call has
+    /// one for each of its ancestors too.
+    pub(crate) grants: Vec<(String, usize)>,
 }
 
 /// An expectation that was not met, and its line in the cases file.

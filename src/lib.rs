@@ -30,6 +30,6 @@ mod store;
 mod upstream;
 
 pub use library::{
-    Admission, ApprovalId, Call, CallResult, Doubt, Error, FactRequest, FactValue, Permit, Policy, Refusal,
-    Task, WaitingCall,
+    Admission, Answer, ApprovalId, Call, CallResult, ChildId, Doubt, Error, FactRequest, FactValue, Permit,
+    Policy, Refusal, Task, WaitingCall,
 };

@@ -1,8 +1,8 @@
-//! A recorded task held in memory, and what `explain` and `suggest` both read from it.
+//! A recorded root task with its children, held in memory, and what `explain` and `suggest` both read from it.
 
 use serde::Serialize;
 use serde_json::Value;
-use taskgate_core::event::{CallRecord, Doubt, Event, Origin};
+use taskgate_core::event::{CallRecord, Doubt, Event};
 use taskgate_core::policy::Policy;
 use taskgate_core::text::shorten;
 use taskgate_core::{ApprovalDecision, Enforcement, Fate, FateKind, Gate, Reason, Verdict};
@@ -43,15 +43,23 @@ impl RecordedTask {
         self.records.iter().filter_map(|it| if let Event::Call(call) = &it.event { Some(call) } else { None })
     }
 
-    pub(super) fn kind(&self) -> &str {
-        match self.records.first().map(|record| &record.event) {
+    /// The id of the member of the family that made call `n`.
+    fn caller(&self, n: u64) -> &str {
+        let record = self.records.iter().find(|it| matches!(&it.event, Event::Call(call) if call.n == n));
+        record.and_then(|record| record.task.as_deref()).unwrap_or(&self.id)
+    }
+
+    /// The kind of the task that made call `n`.
+    pub(super) fn kind_of_caller(&self, n: u64) -> &str {
+        let caller = self.caller(n);
+        match self.records.iter().find(|it| it.task.as_deref() == Some(caller)).map(|record| &record.event) {
             Some(Event::Open(opened)) => &opened.kind,
             _ => "",
         }
     }
 
     pub(super) fn call_id(&self, n: u64) -> String {
-        format!("{}-{n}", self.id)
+        format!("{}-{n}", self.caller(n))
     }
 
     /// What a person said to the request that this call made or repeated.
@@ -71,11 +79,13 @@ impl RecordedTask {
     pub(super) fn origin_of(&self, doubt: &Doubt) -> Option<ShownOrigin> {
         let mut recorded = self.calls().flat_map(|call| &call.approval).flat_map(|request| &request.doubts);
         let same = recorded.find(|it| it.key.is_some() && it.key == doubt.key);
-        same.and_then(|it| it.origin.as_ref()).or(doubt.origin.as_ref()).map(|it| self.show_origin(it))
+        same.and_then(|it| it.origin.as_ref())
+            .or(doubt.origin.as_ref())
+            .map(|it| self.show_origin(it.n, &it.action))
     }
 
-    pub(super) fn show_origin(&self, Origin { n, action }: &Origin) -> ShownOrigin {
-        ShownOrigin { call: self.call_id(*n), action: action.clone() }
+    pub(super) fn show_origin(&self, n: u64, action: &str) -> ShownOrigin {
+        ShownOrigin { call: self.call_id(n), action: action.to_owned() }
     }
 }
 

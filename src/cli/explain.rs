@@ -30,13 +30,14 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let (policy, id) = (load_policy(&args.policy)?, &args.call.task);
-    let explanation = match &traces::read_tasks(&args.traces, |task| task == id)?[..] {
-        [task] => explain(task, &args.call, &policy, &args.policy, traces::replay_task)?,
-        [] => bail!(
-            "these traces do not hold the opening of a task `{id}`; `taskgate log show` lists their calls"
-        ),
-        _ => bail!("these traces hold more than one task `{id}`; name only one of the traces"),
-    };
+    let explanation =
+        match &traces::read_tasks(&args.traces, |task| task == taskgate_core::Family::root_id(id))?[..] {
+            [task] => explain(task, &args.call, &policy, &args.policy, traces::replay_task)?,
+            [] => bail!(
+                "these traces do not hold the opening of a task `{id}`; `taskgate log show` lists their calls"
+            ),
+            _ => bail!("these traces hold more than one task `{id}`; name only one of the traces"),
+        };
     if args.json {
         return print_json(&explanation);
     }

@@ -65,7 +65,7 @@ async fn serve(settings: Settings, request: TaskRequest) -> anyhow::Result<()> {
     let listeners = ListenerSettings { agents: None, ..ListenerSettings::loopback() };
     let server = GuardServer::start(settings, listeners).await?;
     let served = async {
-        let task = server.guard.open_own(request).await?;
+        let task = server.guard.open_own(request, Default::default()).await?;
         tracing::info!(task = &*task.id, "ready on stdio; the journal is in {}", data.display());
         let mut client = std::pin::pin!(stdio::serve(Arc::clone(&server.guard), Arc::clone(&task)));
         let ended = loop {

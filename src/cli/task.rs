@@ -83,7 +83,7 @@ pub(super) struct TaskDetails {
 impl TaskDetails {
     pub(super) fn request(self, kind: String) -> anyhow::Result<TaskRequest> {
         let (params, facts) = (Some(by_name(self.params, "--param")?), Some(by_name(self.facts, "--fact")?));
-        Ok(TaskRequest { kind, params, prompt: self.prompt, facts, ttl_seconds: None })
+        Ok(TaskRequest { kind, params, prompt: self.prompt, facts, ..TaskRequest::default() })
     }
 }
 

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use taskgate_core::Enforcement;
 use taskgate_core::event::Event;
 use taskgate_core::policy::Policy;
+use taskgate_core::{Enforcement, Family};
 
 use super::progress::Progress;
 use crate::authoring::recording::{RecordedTask, ReplayMode};
@@ -44,17 +44,19 @@ pub(super) fn replay<O: ReplayObserver>(
     Ok((summary, observer))
 }
 
-/// Reads the chosen tasks into memory. One whose opening is not in the traces is left out.
+/// Reads the chosen root tasks into memory, each with its children. One whose opening is not in the traces is left out.
 pub(super) fn read_tasks(traces: &[PathBuf], is_chosen: impl Fn(&str) -> bool) -> Result<Vec<RecordedTask>> {
     let (mut tasks, mut positions) = (Vec::new(), HashMap::new());
     read(traces, |record, starts_trace| {
         if starts_trace {
             positions.clear();
         }
-        let Some(id) = record.task.as_ref().filter(|id| is_chosen(id)) else { return Ok(()) };
-        if matches!(record.event, Event::Open(_)) {
-            positions.insert(id.clone(), tasks.len());
-            tasks.push(RecordedTask { id: id.clone(), records: Vec::new() });
+        let Some(id) = record.task.as_deref().map(Family::root_id).filter(|id| is_chosen(id)) else {
+            return Ok(());
+        };
+        if record.event.opens_a_root() {
+            positions.insert(id.to_owned(), tasks.len());
+            tasks.push(RecordedTask { id: id.to_owned(), records: Vec::new() });
         }
         if let Some(task) = positions.get(id).and_then(|position| tasks.get_mut(*position)) {
             task.records.push(record);

@@ -47,7 +47,10 @@ pub fn calls(bytes: &[u8]) -> bool {
             4 => run.rule(pick / 2, pick % 2 == 0),
             5 => {
                 run.ledger.vouched.push(person.to_owned());
-                run.record(Event::Prompt(PromptRecord { text: format!("Pay {person} please") }));
+                run.record(Event::Prompt(PromptRecord {
+                    text: format!("Pay {person} please"),
+                    replace: false,
+                }));
             }
             6 => run.now += SignedDuration::from_mins(i64::from(step[1] % 16)),
             _ => run.restart(&opened),
@@ -146,7 +149,7 @@ impl Run {
     fn restart(&mut self, opened: &OpenRecord) {
         let before = std::mem::replace(&mut self.task, Session::new(opened.clone(), START));
         self.ledger.journal.iter().for_each(|line| self.task.apply(&serde_json::from_str(line).unwrap()));
-        assert_eq!(self.task.outcome("t", &LOADED), before.outcome("t", &LOADED));
+        assert_eq!(self.task.outcome("t", &LOADED, self.now), before.outcome("t", &LOADED, self.now));
         assert!(self.task.in_flight().eq(before.in_flight()));
     }
 }

@@ -72,6 +72,7 @@ impl Case {
             Policy::parse(&text, &Node::parse(&text).ok()?, Path::new(""), &Default::default()).ok()?;
         let reversed = data.as_array().map_or(data.clone(), |items| items.iter().rev().cloned().collect());
         let request = TaskRequest {
+            subject: None,
             kind: "job".to_owned(),
             prompt: Some(prompt.clone()),
             facts: Some([("f".to_owned(), json!({ "a": data, "b": reversed }).into())].into_iter().collect()),

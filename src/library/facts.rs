@@ -4,7 +4,8 @@ use std::time::SystemTime;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use taskgate_core::facts::{FactQuery, SourceValue};
+use taskgate_core::FactQuery;
+use taskgate_core::facts::SourceValue;
 
 /// A fact that a call needs, from one of its `file` or `upstream` sources.
 pub struct FactRequest<'a> {

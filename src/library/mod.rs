@@ -1,5 +1,6 @@
 //! The library: the guard's decisions inside a Rust program, with no server, journal or tool around them.
 
+mod approvals;
 mod facts;
 mod saved;
 mod task;
@@ -9,12 +10,15 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use taskgate_core::json::{MAX_DEPTH, StrictParser};
 use taskgate_core::policy::Limits;
-use taskgate_core::{Gate, ParseError, Session, SessionContext, TaskRequest};
+use taskgate_core::{Gate, Ledgers, ParseError, Session, SessionContext, TaskRequest};
 
+pub use self::approvals::{Answer, Doubt, WaitingCall};
 pub use self::facts::{FactRequest, FactValue};
-pub use self::task::{Admission, ApprovalId, CallResult, Doubt, Permit, Task, WaitingCall};
+pub use self::task::{Admission, ApprovalId, CallResult, ChildId, Permit, Task};
 use crate::upstream::config::load_policy;
 
 /// A policy that loaded cleanly.
@@ -32,6 +36,8 @@ use crate::upstream::config::load_policy;
 /// ```
 pub struct Policy {
     rules: taskgate_core::policy::Policy,
+    /// What all of this policy's tasks share, for limits with `across` and for `remember: subject`.
+    ledgers: Mutex<Arc<Ledgers>>,
     clock: Box<dyn Fn() -> SystemTime + Send + Sync>,
 }
 
@@ -58,7 +64,8 @@ impl Error {
 impl Policy {
     /// Reads and checks a policy file. No upstream is contacted, so its variables need not be set.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Ok(Self { rules: load_policy(path.as_ref()).map_err(Error::new)?, clock: Box::new(SystemTime::now) })
+        let rules = load_policy(path.as_ref()).map_err(Error::new)?;
+        Ok(Self { rules, ledgers: Mutex::default(), clock: Box::new(SystemTime::now) })
     }
 
     /// Makes this policy's tasks take the time from `clock`, so that a test of expiry need not sleep.
@@ -67,11 +74,21 @@ impl Policy {
         Self { clock: Box::new(clock), ..self }
     }
 
-    /// Opens a task from the JSON that `POST /v1/tasks` takes.
+    /// The totals of the limits with `across`, and the values that are remembered for subjects, as JSON text.
+    ///
+    /// They are not part of any [saved task](Task::save). Save them after each admitted call, and before it runs.
+    pub fn save_ledgers(&self) -> String {
+        saved::write_ledgers(&self.ledgers.lock())
+    }
+
+    /// Takes up the text of [`Self::save_ledgers`]. The policy may have changed since.
+    pub fn with_ledgers(self, saved: &str) -> Result<Self, Error> {
+        Ok(Self { ledgers: Mutex::new(saved::read_ledgers(saved)?.into()), ..self })
+    }
+
+    /// Opens a task from the JSON that `POST /v1/tasks` takes. The library sends nothing, so it takes no `secrets`.
     pub fn open(&self, request: &str) -> Result<Task<'_>, Error> {
-        let request = StrictParser { depth: MAX_DEPTH }.parse(request).map_err(Error::new)?;
-        let request: TaskRequest = serde_json::from_value(request).map_err(Error::new)?;
-        let now = self.context().now;
+        let (request, now) = (parse_request::<TaskRequest>(request)?, self.context().now);
         Ok(Task::resume(self, Session::new(request.open(&self.rules, now).map_err(Error)?, now), Vec::new()))
     }
 
@@ -96,6 +113,11 @@ impl Policy {
         // A time that cannot be represented counts as so late that everything has expired.
         SessionContext::new(&self.rules, Timestamp::try_from((self.clock)()).unwrap_or(Timestamp::MAX))
     }
+}
+
+fn parse_request<T: DeserializeOwned>(json: &str) -> Result<T, Error> {
+    let request = StrictParser { depth: MAX_DEPTH }.parse(json).map_err(Error::new)?;
+    serde_json::from_value(request).map_err(Error::new)
 }
 
 impl Refusal {

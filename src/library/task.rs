@@ -5,22 +5,26 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use taskgate_core::event::{Event, OpenRecord, Remember, ResultRecord};
-use taskgate_core::{
-    AgentResult, AllowedCall, ApprovalAnswer, DecisionDetails, Proposal, Session, SessionContext, ToolOutcome,
-};
+use taskgate_core::event::{Event, OpenRecord, ResultRecord};
+use taskgate_core::{AgentResult, AllowedCall, Family, Proposal, Session, SessionContext, ToolOutcome};
 
-use super::{Call, Error, FactRequest, FactValue, Policy, Refusal, saved};
+use super::saved::{self, SavedEvent};
+use super::{Call, Error, FactRequest, FactValue, Policy, Refusal, parse_request};
+
+/// The library gives its tasks no ids, so every root has this one.
+const ROOT: &str = "t_0";
 
 /// One piece of work that a user asked for, with what it has spent, captured and been told so far.
 ///
 /// Give each of the agent's calls to [`Self::admit`], run those that are allowed, and give what came of them
 /// to [`Self::report`]. `examples/embed/main.rs` shows a whole task.
 pub struct Task<'p> {
-    policy: &'p Policy,
-    session: Session,
+    pub(super) policy: &'p Policy,
+    pub(super) family: Family,
+    /// The number of the member that this stands for. It is 0 except inside [`Self::as_child`].
+    pub(super) current: usize,
     /// The events so far, for [`Self::save`].
-    events: Vec<Event>,
+    events: Vec<SavedEvent>,
 }
 
 /// The decision on a call.
@@ -40,7 +44,8 @@ pub enum Admission<'p> {
 pub struct Permit<'p> {
     call: Arc<taskgate_core::Call>,
     allowed: AllowedCall<'p>,
-    task: Arc<OpenRecord>,
+    root: Arc<OpenRecord>,
+    member: usize,
 }
 
 /// What came of a call that was allowed.
@@ -59,42 +64,53 @@ pub enum CallResult {
 
 /// Names a request for approval within its task. It stays the same when the task is saved and restored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct ApprovalId(u64);
+pub struct ApprovalId(pub(super) u64);
 
-/// A call that waits for a person.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct WaitingCall {
-    /// What to give to [`Task::decide_approval`].
-    pub id: ApprovalId,
-    /// The name of the tool.
-    pub action: String,
-    /// After a restore, the arguments that `journal.redact` hides are placeholders until the call is admitted again.
-    pub args: Value,
-    /// Why a person is asked.
-    pub why: String,
-    /// The values that nothing but a person can vouch for.
-    pub doubts: Vec<Doubt>,
-}
-
-/// A value in a waiting call that nothing but a person can vouch for.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Doubt {
-    /// The argument that is this value, or holds it.
-    pub arg: String,
-    /// The number and the action of the earlier call whose result first held the value, if one is known to have.
-    pub origin: Option<(u64, String)>,
-}
+/// Names a child task within its root. It stays the same when the task is saved and restored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ChildId(usize);
 
 impl<'p> Task<'p> {
-    pub(super) fn resume(policy: &'p Policy, session: Session, events: Vec<Event>) -> Self {
-        let mut task = Self { policy, session, events: Vec::new() };
-        events.into_iter().for_each(|event| task.record(event));
-        for n in task.session.in_flight().collect::<Vec<_>>() {
-            task.record(Event::Result(ResultRecord::interrupted(n)));
+    pub(super) fn resume(policy: &'p Policy, root: Session, events: Vec<SavedEvent>) -> Self {
+        let mut task = Self { policy, family: Family::new(ROOT, root), current: 0, events: Vec::new() };
+        for saved in events {
+            match saved {
+                SavedEvent::Root(event) => task.apply(0, event),
+                SavedEvent::Child(number, event) => task.apply(number, event),
+            }
+        }
+        for (id, n) in task.family.in_flight() {
+            let number = task.family.member(&id).map_or(0, |member| member.number);
+            task.apply(number, Event::Result(ResultRecord::interrupted(n)));
         }
         task
+    }
+
+    /// Opens a child task from the JSON that `POST /v1/delegate` takes.
+    pub fn delegate(&mut self, request: &str) -> Result<ChildId, Error> {
+        let (parent, SessionContext { policy, now, .. }) =
+            (Family::id_of(ROOT, self.current), self.policy.context());
+        let (_, opened) =
+            self.family.delegate(&parent, parse_request(request)?, policy, now).map_err(Error::new)?;
+        let number = self.family.members().count();
+        self.apply(number, Event::Open(opened));
+        Ok(ChildId(number))
+    }
+
+    /// Gives `work` a descendant of this task, whose calls must pass its own grants and those of every ancestor.
+    pub fn as_child<T>(
+        &mut self,
+        ChildId(number): ChildId,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> Result<T, Error> {
+        let descends = |child: &Session| child.lineage().skip(1).any(|it| it.number == self.current);
+        if !self.family.by_number(number).is_some_and(descends) {
+            return Err(Error::new("this task has no such child"));
+        }
+        let parent = std::mem::replace(&mut self.current, number);
+        let output = work(self);
+        self.current = parent;
+        Ok(output)
     }
 
     /// Runs every gate on the call, and changes nothing. It does not look at whether the task has expired.
@@ -102,8 +118,9 @@ impl<'p> Task<'p> {
     /// A check that needs a fact from a file or an upstream is refused as `fact_unavailable`.
     pub fn check(&self, call: &Call) -> Result<(), Refusal> {
         let context = self.policy.context();
-        let decision =
-            self.session.run_gates(context, self.proposal(context, call, |_| FactValue::Unavailable));
+        let mut proposal = self.proposal(context, call, |_| FactValue::Unavailable);
+        proposal.ledgers = Some(Arc::clone(&self.policy.ledgers.lock()) as _);
+        let decision = self.session().run_gates(context, proposal);
         decision.record.refusal.map_or(Ok(()), |refusal| Err(Refusal(refusal)))
     }
 
@@ -122,28 +139,35 @@ impl<'p> Task<'p> {
         read_fact: impl FnMut(&FactRequest) -> FactValue,
     ) -> Result<Admission<'p>, Error> {
         let context = self.policy.context();
-        let decision =
-            self.session.decide(context, self.proposal(context, call, read_fact)).map_err(Error::new)?;
+        let proposal = self.proposal(context, call, read_fact);
+        // Other tasks may share a ledger with this one, so the lock is held from the decision to the charge.
+        let (checked, mut ledgers) = (proposal.call.clone(), self.policy.ledgers.lock());
+        let proposal = Proposal { ledgers: Some(Arc::clone(&ledgers) as _), ..proposal };
+        let decision = self.session().decide(context, proposal).map_err(Error::new)?;
         let (request, refusal) = (
             decision.record.approval.clone().filter(|_| decision.record.is_pending()),
             decision.record.refusal.clone(),
         );
         if decision.is_recorded {
-            self.record(Event::Call(decision.record));
+            let event = Event::Call(decision.record);
+            Arc::make_mut(&mut ledgers).apply(&event, context.now);
+            self.apply(self.current, event);
         } else {
-            self.session.count_unrecorded(&decision.record);
+            self.family.change(self.current, |session| session.count_unrecorded(&decision.record));
         }
-        if self.session.approvals.has_expired_text(context.now) {
-            self.session.free_expired(context.now);
+        drop(ledgers);
+        if self.session().approvals().has_expired_text(context.now) {
+            self.family.change(0, |root| root.free_expired(context.now));
         }
-        Ok(match (decision.allowed, request, &call.0) {
+        Ok(match (decision.allowed, request, checked) {
             (Some(allowed), _, Ok(call)) => Admission::Allowed(Permit {
-                call: Arc::clone(call),
+                call,
                 allowed,
-                task: Arc::clone(&self.session.opened),
+                root: Arc::clone(&self.family.root().opened),
+                member: self.current,
             }),
             (_, Some(request), Ok(call)) => {
-                self.session.reveal_arguments(request.key, call);
+                self.family.change(0, |root| root.reveal_arguments(request.key, &call));
                 Admission::Pending(ApprovalId(request.n))
             }
             _ => Admission::Refused(Refusal(refusal.ok_or_else(|| Error::new("the call got no decision"))?)),
@@ -153,7 +177,7 @@ impl<'p> Task<'p> {
     /// Ends a call. Returns what the agent may see: the whole result, only the fields that the grant's `extract`
     /// names, or nothing. It is an error if the permit is from another task.
     pub fn report(&mut self, permit: Permit<'_>, result: CallResult) -> Result<Option<Value>, Error> {
-        if !Arc::ptr_eq(&permit.task, &self.session.opened) {
+        if !Arc::ptr_eq(&permit.root, &self.family.root().opened) {
             return Err(Error::new("this permit is from another task, or from before this one was restored"));
         }
         let (record, for_agent) = match &result {
@@ -161,16 +185,16 @@ impl<'p> Task<'p> {
                 let is_error = matches!(result, CallResult::Error(_));
                 permit
                     .allowed
-                    .settle(&self.session, ToolOutcome::Result { is_error, body: &|| Some(body.clone()) })
+                    .settle(self.session(), ToolOutcome::Result { is_error, body: &|| Some(body.clone()) })
             }
             CallResult::NotRun => {
-                permit.allowed.settle(&self.session, ToolOutcome::NeverSent("the call did not run"))
+                permit.allowed.settle(self.session(), ToolOutcome::NeverSent("the call did not run"))
             }
             CallResult::Unknown => {
-                permit.allowed.settle(&self.session, ToolOutcome::Lost("the call may have run"))
+                permit.allowed.settle(self.session(), ToolOutcome::Lost("the call may have run"))
             }
         };
-        self.record(Event::Result(record));
+        self.record_for(permit.member, self.session().end_call(record));
         Ok(match (for_agent, result) {
             (AgentResult::Whole, CallResult::Success(value) | CallResult::Error(value))
             | (AgentResult::Value(value), _) => Some(value),
@@ -180,79 +204,35 @@ impl<'p> Task<'p> {
 
     /// Adds a later message from the user, which the `prompt` matcher reads. Never pass it an agent's text.
     pub fn add_message(&mut self, text: &str) -> Result<(), Error> {
-        let event = self.session.add_message(self.policy.context(), text).map_err(Error::new)?;
-        self.record(event);
-        Ok(())
+        self.take_message(text, false)
     }
 
-    /// The calls that wait for a person, oldest first.
-    pub fn pending_approvals(&self) -> Vec<WaitingCall> {
-        let waiting = self.session.pending_approvals(self.policy.context().now).map(|pending| WaitingCall {
-            id: ApprovalId(pending.request.n),
-            action: pending.action.clone(),
-            args: pending.args.to_value(),
-            why: pending.request.why.clone(),
-            doubts: Vec::from_iter(pending.request.doubts.iter().cloned().map(|doubt| Doubt {
-                arg: doubt.arg,
-                origin: doubt.origin.map(|origin| (origin.n, origin.action)),
-            })),
-        });
-        waiting.collect()
+    /// As [`Self::add_message`], for a user who has changed their mind. The earlier messages stop vouching, and so
+    /// does whatever was captured on their authority.
+    pub fn replace_messages(&mut self, text: &str) -> Result<(), Error> {
+        self.take_message(text, true)
     }
 
-    /// Records a person's decision, and optionally their name. An approval lets the call through once.
-    pub fn decide_approval(&mut self, id: ApprovalId, approve: bool, by: Option<&str>) -> Result<(), Error> {
-        self.answer(id, approve.into(), DecisionDetails { by, ..Default::default() })
-    }
-
-    /// Approves a call, and lets the values that were in doubt pass for the rest of the task, in that action and
-    /// argument.
-    pub fn approve_and_remember(&mut self, id: ApprovalId, by: Option<&str>) -> Result<(), Error> {
-        self.answer(
-            id,
-            ApprovalAnswer::ApproveAndRemember(Remember::Task),
-            DecisionDetails { by, ..Default::default() },
-        )
-    }
-
-    /// Denies a call. Its refusal then tells the agent the `reason`.
-    pub fn deny_because(&mut self, id: ApprovalId, reason: &str, by: Option<&str>) -> Result<(), Error> {
-        self.answer(id, ApprovalAnswer::Deny, DecisionDetails { by, reason: Some(reason), revision: None })
-    }
-
-    /// Takes back an approval that has not been used, and whatever it remembered.
-    pub fn withdraw_approval(&mut self, id: ApprovalId) -> Result<(), Error> {
-        let event = self.session.withdraw_approval(id.0, self.policy.context().now).map_err(Error::new)?;
-        event.into_iter().for_each(|event| self.record(event));
+    fn take_message(&mut self, text: &str, replace: bool) -> Result<(), Error> {
+        let event = self.session().add_message(self.policy.context(), text, replace).map_err(Error::new)?;
+        self.apply(0, event);
         Ok(())
     }
 
     /// The labels that the task has gained from the tools that it has called.
     pub fn labels(&self) -> impl Iterator<Item = &str> {
-        self.session.labels()
-    }
-
-    fn answer(
-        &mut self,
-        id: ApprovalId,
-        answer: ApprovalAnswer,
-        details: DecisionDetails,
-    ) -> Result<(), Error> {
-        let event =
-            self.session.decide_approval(self.policy.context(), id.0, answer, details).map_err(Error::new)?;
-        event.into_iter().for_each(|event| self.record(event));
-        Ok(())
+        self.session().labels()
     }
 
     /// The task's status so far: `completed`, `failed`, `handed_off`, `incomplete` or `unevaluated`.
     pub fn status(&self) -> &'static str {
-        self.session.status(&self.policy.rules).name()
+        self.session().status(&self.policy.rules).name()
     }
 
-    /// The task as JSON text for [`Policy::restore`]. Keep it where the agent cannot write, and restore only the
+    /// The root task and its children as JSON text for [`Policy::restore`]. Keep it where the agent cannot write, and restore only the
     /// latest, because an older copy would give spent budgets back.
     pub fn save(&self) -> String {
-        saved::write(&self.session, &self.events)
+        saved::write(self.family.root(), &self.events)
     }
 
     fn proposal(
@@ -262,7 +242,7 @@ impl<'p> Task<'p> {
         mut read_fact: impl FnMut(&FactRequest) -> FactValue,
     ) -> Proposal {
         let mut proposal = Proposal::new(call.0.clone());
-        let Ok(()) = self.session.read_facts::<Infallible>(context, &mut proposal, |fact, query| {
+        let Ok(()) = self.session().read_facts::<Infallible>(context, &mut proposal, |fact, query| {
             query.read(fact, |source| {
                 Ok(read_fact(&FactRequest { name: &fact.name, source, query }).into_source_value())
             })
@@ -270,10 +250,25 @@ impl<'p> Task<'p> {
         proposal
     }
 
-    /// Applies an event, and keeps only as much of it as a restore needs.
-    fn record(&mut self, event: Event) {
-        self.session.apply(&event);
-        self.events.push(event.without_evidence());
+    fn session(&self) -> &Session {
+        self.family.by_number(self.current).unwrap_or(self.family.root())
+    }
+
+    /// Makes a new event of the member with this number count, in the ledgers too.
+    pub(super) fn record_for(&mut self, number: usize, event: Event) {
+        Arc::make_mut(&mut self.policy.ledgers.lock()).apply(&event, self.policy.context().now);
+        self.apply(number, event);
+    }
+
+    /// Applies an event to the family, and keeps only as much of it as a restore needs.
+    fn apply(&mut self, number: usize, event: Event) {
+        self.family.apply(&Family::id_of(ROOT, number), self.family.root().opened_at, &event);
+        let event = event.without_evidence();
+        self.events.push(if number == 0 {
+            SavedEvent::Root(event)
+        } else {
+            SavedEvent::Child(number, event)
+        });
     }
 }
 

@@ -159,7 +159,14 @@ impl ApiClient {
             (CONTENT_TYPE, HeaderValue::from_static(content_type)),
         ]);
         let roots = self.roots.clone();
-        let guard = HttpEndpoint { url: self.url.clone(), headers, timeout: TIMEOUT, roots, identity: None };
+        let guard = HttpEndpoint {
+            url: self.url.clone(),
+            headers,
+            templates: Vec::new(),
+            timeout: TIMEOUT,
+            roots,
+            identity: None,
+        };
         let client = HttpClient::new("guard", &guard).map_err(|why| {
             anyhow!("{} cannot be asked: {}", self.url, why.replace("`ca_file`", "--ca-file"))
         })?;

@@ -19,7 +19,7 @@ use super::http::{self, Response};
 use super::listener::Request;
 use super::query::{self, QueryParams};
 use crate::resources::{Overload, TaskShare, estimate};
-use crate::server::guard::{Guard, TaskError};
+use crate::server::guard::{Guard, TaskError, TaskSecrets};
 use crate::store::WriteError;
 
 const DEFAULT_PAGE: usize = 100;
@@ -45,6 +45,8 @@ struct CloseRequest {
 #[serde(deny_unknown_fields)]
 struct PromptRequest {
     text: String,
+    #[serde(default)]
+    replace: bool,
 }
 
 #[derive(Deserialize)]
@@ -75,7 +77,7 @@ impl ControlApi {
         }
         let keys: &[&str] = match (method.as_str(), path.as_slice()) {
             ("GET", ["v1", "tasks"]) => &["after", "limit"],
-            ("GET", ["v1", "approvals"]) => &["task", "kind", "state", "limit", "after"],
+            ("GET", ["v1", "approvals"]) => &["task", "subject", "kind", "state", "limit", "after"],
             ("GET", ["v1", "approvals", _]) => &["wait"],
             _ => &[],
         };
@@ -91,8 +93,13 @@ impl ControlApi {
                 guard.metrics.render(&guard.active().policy, &guard.store),
             ),
             ("POST", ["v1", "tasks"]) => {
-                let task: TaskRequest = self.read(request).await?;
-                http::json(StatusCode::CREATED, &guard.open(task).await?)
+                let mut body: serde_json::Map<_, _> = self.read(request).await?;
+                let secrets = TaskSecrets::parse(body.shift_remove("secrets").unwrap_or_default());
+                let task: TaskRequest = serde_json::from_value(body.into()).map_err(malformed)?;
+                http::json(
+                    StatusCode::CREATED,
+                    &guard.open(task, secrets.map_err(TaskError::Invalid)?).await?,
+                )
             }
             ("GET", ["v1", "tasks"]) => self.list(&query).await?,
             ("GET", ["v1", "tasks", id]) => http::json(ok, &guard.outcome(id).await?),
@@ -101,8 +108,8 @@ impl ControlApi {
                 http::json(ok, &guard.close(id, completed).await?)
             }
             ("POST", ["v1", "tasks", id, "prompt"]) => {
-                let PromptRequest { text } = self.read(request).await?;
-                http::json(ok, &guard.add_message(id, &text).await?)
+                let PromptRequest { text, replace } = self.read(request).await?;
+                http::json(ok, &guard.add_message(id, &text, replace).await?)
             }
             ("POST", ["v1", "tasks", id, "results"]) => {
                 let report: ResultRequest = self.read(request).await?;

@@ -7,6 +7,7 @@ pub(crate) mod api_client;
 mod body;
 mod console;
 mod control;
+mod delegate;
 mod door;
 pub(crate) mod guard;
 mod http;

@@ -54,6 +54,9 @@ struct ProposeResponse<'a> {
     message: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     upstream_status: Option<u16>,
+    /// The arguments that a person approved, if they differ from the proposal's. A caller that runs the tool uses these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approved_args: Option<&'a serde_json::Value>,
     task: &'a TaskProgress,
 }
 
@@ -67,6 +70,7 @@ pub(super) fn respond(active: &ActivePolicy, task: &Task, reply: &CallReply) -> 
         approval: None,
         message: None,
         upstream_status: None,
+        approved_args: reply.approved_call.as_ref().map(|call| &call.args),
         task: &reply.task,
     };
     let (status, result) = match &reply.answer {

@@ -13,7 +13,7 @@ use super::guard::Guard;
 use super::http::{self, Response};
 use super::listener::{Request, RequestHandler};
 use super::mcp::McpDoor;
-use super::{llm, propose, proxy, resume};
+use super::{delegate, llm, propose, proxy, resume};
 use crate::resources::Lease;
 
 pub(super) struct AgentRouter {
@@ -33,12 +33,13 @@ impl RequestHandler for AgentRouter {
         // The larger futures are boxed, or every connection would be as large as the largest of them.
         let result = match request.uri().path() {
             "/v1/propose" => propose::serve(guard, request).await,
+            "/v1/delegate" => Box::pin(delegate::serve(guard, request)).await,
             path if path.trim_end_matches('/') == "/mcp" => Box::pin(self.mcp.serve(guard, request)).await,
             path if path.starts_with(resume::PREFIX) => Box::pin(resume::serve(guard, request)).await,
             path if path.starts_with(proxy::PREFIX) => Box::pin(proxy::serve(guard, request)).await,
             path if path.starts_with(llm::PREFIX) => Ok(Box::pin(llm::serve(guard, request)).await),
             _ => {
-                let message = "agents have /v1/propose, /v1/approvals/{id}, /proxy/{upstream}/…, /llm/{upstream}/… and /mcp; tasks, metrics and health are on the control listener";
+                let message = "agents have /v1/propose, /v1/approvals/{id}, /v1/delegate, /proxy/{upstream}/…, /llm/{upstream}/… and /mcp; tasks, metrics and health are on the control listener";
                 Ok(http::error(StatusCode::NOT_FOUND, "not_found", message))
             }
         };

@@ -1,17 +1,18 @@
 //! A checkpoint holds what a restart needs from the segments up to some record, so that they need not be read
-//! or kept: the records of the unfinished tasks, and the calls that charged a ledger, without their evidence.
+//! or kept: the ledgers, and the records of the unfinished tasks without their evidence.
 //!
-//! Its first line is `{"v":1,"seq":…,"hash":…}`, which names the last record that it covers. Each kept record
-//! follows with its own number and hash. The last line is `{"digest":…}`, a hash chain over the other lines.
+//! Its first line is `{"v":1,"seq":…,"hash":…}`, which names the last record that it covers. Each ledger
+//! follows as `{"ledger":…,"state":…}`, and then each kept record with its own number and hash.
+//! The last line is `{"digest":…}`, a hash chain over the other lines.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use taskgate_core::event::Event;
-use taskgate_core::{Digest, Family};
+use taskgate_core::{Digest, Ledger, Ledgers};
 
 use super::folder::CHECKPOINT;
 use super::reader::MAX_FIRST_LINE;
@@ -22,11 +23,14 @@ use super::{ChainHead, DataFolder, JournalError, JournalReader, JournalRecord, r
 const VERSION: u64 = 1;
 /// The checkpoint that is being written. Only the holder of the prune lock uses this name.
 const UNFINISHED_FILE: &str = "checkpoint.tmp";
+const LEDGER_START: &[u8] = br#"{"ledger":"#;
 const LAST_LINE_START: &[u8] = br#"{"digest":"#;
 
 pub(super) struct Checkpoint {
     /// The last record that it covers, which is the last one of a segment.
     pub(super) head: ChainHead,
+    /// The first record that changed a ledger, if any has.
+    pub(super) ledgers_since: Option<u64>,
     pub(super) size: u64,
     pub(super) path: PathBuf,
     file: File,
@@ -37,6 +41,14 @@ struct FirstLine {
     v: u64,
     seq: u64,
     hash: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    ledgers_since: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct LedgerLine<L> {
+    ledger: Digest,
+    state: L,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,14 +67,14 @@ impl Checkpoint {
         };
         let mut line = Vec::new();
         BufReader::new((&file).take(MAX_FIRST_LINE)).read_until(b'\n', &mut line).map_err(failed)?;
-        let FirstLine { v, seq, hash } = serde_json::from_slice(&line)
+        let FirstLine { v, seq, hash, ledgers_since } = serde_json::from_slice(&line)
             .map_err(|_| JournalError::at_line(&path, 1, "this is not the start of a checkpoint"))?;
         if v != VERSION {
             let why = format!("this file has format version {v}, and this taskgate reads version {VERSION}");
             return Err(JournalError::new(&path, why));
         }
         let size = file.metadata().map_err(failed)?.len();
-        Ok(Some(Self { head: ChainHead { seq, hash }, size, path, file }))
+        Ok(Some(Self { head: ChainHead { seq, hash }, ledgers_since, size, path, file }))
     }
 
     pub(super) fn error(&self, why: impl ToString) -> JournalError {
@@ -89,7 +101,18 @@ impl Checkpoint {
             |line: &Result<Vec<u8>, _>| !line.as_ref().is_ok_and(|it| it.starts_with(LAST_LINE_START));
         let parse =
             |line: Vec<u8>| serde_json::from_slice(&line).map_err(|_| self.error("a record is damaged"));
-        self.lines().skip(1).take_while(is_record).map(move |line| parse(line?))
+        self.lines().skip(1).skip_while(is_ledger).take_while(is_record).map(move |line| parse(line?))
+    }
+
+    /// The ledgers as they were after the last record that it covers, so its own records are already in them.
+    pub(super) fn ledgers(&self) -> Result<Ledgers, JournalError> {
+        let mut ledgers = Ledgers::default();
+        for line in self.lines().skip(1).take_while(|line| line.is_err() || is_ledger(line)) {
+            let LedgerLine::<Ledger> { ledger, state } =
+                serde_json::from_slice(&line?).map_err(|_| self.error("a ledger is damaged"))?;
+            ledgers.set(ledger, Some(state.into()), Timestamp::MIN);
+        }
+        Ok(ledgers)
     }
 
     fn lines(&self) -> impl Iterator<Item = Result<Vec<u8>, JournalError>> {
@@ -114,25 +137,34 @@ impl Checkpoint {
             previous.into_iter().flat_map(Self::records).chain(later)
         };
         let mut tasks = UnfinishedTasks::default();
+        let mut ledgers = previous.map(Self::ledgers).transpose()?.unwrap_or_default();
+        let (mut ledgers_since, covered) =
+            (previous.and_then(|it| it.ledgers_since), previous.map_or(0, |it| it.head.seq));
         for record in records(segments) {
             let record = record?;
-            if record.step.is_none() {
-                tasks.track(&record, |_| ());
+            if record.step.is_some() {
+                continue;
+            }
+            tasks.track(&record, |_| ());
+            if (covered + 1..=head.seq).contains(&record.seq) && !record.event.ledger_changes().is_empty() {
+                ledgers.apply(&record.event, record.at);
+                ledgers_since.get_or_insert(record.seq);
             }
         }
+        ledgers.drop_expired(Timestamp::now());
         // A task that has finished in the newest segment is left out too, so its end must not be lost.
         let synced = File::open(&newest.path).and_then(|file| file.sync_data());
         synced.map_err(|error| JournalError::new(&newest.path, error))?;
         let is_needed = |record: &JournalRecord| {
-            let is_unfinished = record.task.as_deref().is_some_and(|task| tasks.has(Family::root_id(task)));
-            record.step.is_none() && (is_unfinished || charges_a_ledger(&record.event))
+            record.step.is_none() && record.task.as_deref().is_some_and(|task| tasks.has(task))
         };
         let temp = folder.path().join(UNFINISHED_FILE);
         let written = reserve::use_if_full(folder.path(), || {
             let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&temp)?;
             folder.give_to_guard(&file);
             let mut writer = LineWriter { out: BufWriter::new(&file), digest: Digest::default() };
-            writer.write(&FirstLine { v: VERSION, seq: head.seq, hash: head.hash })?;
+            writer.write(&FirstLine { v: VERSION, seq: head.seq, hash: head.hash, ledgers_since })?;
+            ledgers.iter().try_for_each(|(ledger, state)| writer.write(&LedgerLine { ledger, state }))?;
             for record in records(closed) {
                 let record = record.map_err(io::Error::other)?;
                 if is_needed(&record) {
@@ -163,9 +195,8 @@ impl Checkpoint {
     }
 }
 
-/// Such a call counts after its task has finished, so a restart always needs it.
-pub(super) fn charges_a_ledger(event: &Event) -> bool {
-    matches!(event, Event::Call(call) if call.charge.as_ref().is_some_and(|charge| !charge.ledgers.is_empty()))
+fn is_ledger(line: &Result<Vec<u8>, JournalError>) -> bool {
+    line.as_ref().is_ok_and(|line| line.starts_with(LEDGER_START))
 }
 
 struct LineWriter<'f> {

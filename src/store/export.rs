@@ -33,7 +33,7 @@ impl<W: Write> Exporter<W> {
         Ok(Self { trace, tasks: UnfinishedTasks::default(), policy: None, summary: ExportSummary::default() })
     }
 
-    /// Takes the journal's next record. `wanted` is called once for each task, with its `open` record.
+    /// Takes the journal's next record. `wanted` is called once for each root task, with its `open` record.
     pub(crate) fn feed(
         &mut self,
         mut record: JournalRecord,
@@ -43,8 +43,8 @@ impl<W: Write> Exporter<W> {
         match self.tasks.track(&record, wanted) {
             Some(true) => {
                 if let Event::Open(opened) = &mut record.event {
-                    opened.token_hash = None;
-                    self.summary.tasks += 1;
+                    (opened.token_hash, opened.sealed_secrets) = (None, None);
+                    self.summary.tasks += u64::from(opened.parent.is_none());
                 }
                 for record in self.policy.take().into_iter().chain([record]) {
                     self.trace.write(record.at, record.task.as_deref(), &record.event)?;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
+use taskgate_core::Family;
 
 use super::unfinished::UnfinishedTasks;
 use super::{JournalError, JournalRecord, Verifier};
@@ -69,7 +70,9 @@ impl JournalMerger {
 impl StepOrder {
     fn push(&mut self, record: JournalRecord) {
         self.drop_expired(record.at);
-        let (Some(task), Some(mut step)) = (record.task.clone(), record.step) else {
+        let (Some(task), Some(mut step)) =
+            (record.task.as_deref().map(|id| Family::root_id(id).to_owned()), record.step)
+        else {
             return self.ready.push_back(record);
         };
         let expected = self.next.get(&task).copied().unwrap_or(0);

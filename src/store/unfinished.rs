@@ -1,7 +1,8 @@
-//! Tracks the tasks in a journal, and forgets each one when it finishes.
+//! Tracks the root tasks in a journal, and forgets each one when it finishes. A child counts as part of its root.
 
 use std::collections::HashMap;
 
+use taskgate_core::Family;
 use taskgate_core::event::Event;
 
 use super::JournalRecord;
@@ -18,13 +19,14 @@ struct TaskStage {
 }
 
 impl<T: Copy> UnfinishedTasks<T> {
-    /// Takes the next record, and returns its task's mark. `mark` is called for an `open` record. Returns
+    /// Takes the next record, and returns its task's mark. `mark` is called for a root's `open` record. Returns
     /// `None` if the record has no task, or its task's `open` record was not seen.
     pub(super) fn track(&mut self, record: &JournalRecord, mark: impl FnOnce(&str) -> T) -> Option<T> {
-        let id = record.task.as_ref()?;
-        if let Event::Open(_) = &record.event {
+        let member = record.task.as_deref()?;
+        let id = Family::root_id(member);
+        if record.event.opens_a_root() {
             let mark = mark(id);
-            self.0.insert(id.clone(), (TaskStage::default(), mark));
+            self.0.insert(id.to_owned(), (TaskStage::default(), mark));
             return Some(mark);
         }
         let (progress, mark) = self.0.get_mut(id)?;
@@ -34,7 +36,7 @@ impl<T: Copy> UnfinishedTasks<T> {
                 progress.calls_in_flight.push(call.n);
             }
             Event::Result(result) => progress.calls_in_flight.retain(|n| *n != result.n),
-            Event::Close(_) => progress.is_closed = true,
+            Event::Close(_) if member == id => progress.is_closed = true,
             _ => {}
         }
         if progress.is_closed && progress.calls_in_flight.is_empty() {
@@ -44,7 +46,7 @@ impl<T: Copy> UnfinishedTasks<T> {
     }
 
     pub(super) fn has(&self, task: &str) -> bool {
-        self.0.contains_key(task)
+        self.0.contains_key(Family::root_id(task))
     }
 
     pub(super) fn is_empty(&self) -> bool {

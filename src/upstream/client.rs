@@ -1,5 +1,6 @@
 //! A pooled HTTP/1.1 client for one upstream, which knows whether a failed request was sent.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -10,6 +11,7 @@ use hyper::client::conn::http1;
 use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
 use hyper::{HeaderMap, Method, Request, Uri};
 use hyper_util::rt::TokioIo;
+use taskgate_core::{Digest, Hasher};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -18,14 +20,18 @@ use url::{Host, Position};
 use super::coalesced_writes::CoalescedWrites;
 use super::config::HttpEndpoint;
 use super::error::{CONNECTION_BROKE, SendError};
+use super::masking::SecretMask;
 use super::pool::{ConnectionPool, HttpConnection};
 use super::response::{StreamingResponse, UpstreamResponse};
+use super::task_headers::{CallingTask, HeaderTemplate};
 use super::tls::TlsClient;
 
 const UNREACHABLE: SendError = SendError::NeverSent("the tool could not be reached");
 /// How much a connection reads ahead. A response's headers must fit in this.
 const MAX_BUFFER: usize = 128 << 10;
 
+/// A copy shares the original's connections.
+#[derive(Clone)]
 pub(crate) struct HttpClient {
     host: String,
     port: u16,
@@ -33,6 +39,9 @@ pub(crate) struct HttpClient {
     base_path: String,
     path_and_query: String,
     headers: HeaderMap,
+    /// The headers that are still to be filled in. No request is built while there are any.
+    templates: Vec<HeaderTemplate>,
+    mask: Option<Box<SecretMask>>,
     pub(crate) timeout: Duration,
     tls: Option<TlsClient>,
     pool: Arc<ConnectionPool>,
@@ -55,10 +64,43 @@ impl HttpClient {
             port: url.port_or_known_default().ok_or("its URL has no port")?,
             base_path: url.path().trim_end_matches('/').to_owned(),
             headers,
+            templates: upstream.templates.clone(),
+            mask: None,
             timeout: upstream.timeout,
             path_and_query: url[Position::BeforePath..Position::AfterQuery].to_owned(),
             pool: Arc::new(ConnectionPool::new(name)),
         })
+    }
+
+    pub(crate) fn has_task_headers(&self) -> bool {
+        !self.templates.is_empty()
+    }
+
+    /// The client that sends this task's headers, and blanks its secrets out of the responses.
+    pub(crate) fn for_task(&self, task: &dyn CallingTask) -> Result<Cow<'_, Self>, SendError> {
+        if !self.has_task_headers() {
+            return Ok(Cow::Borrowed(self));
+        }
+        let (mut client, mut secrets) = (self.without_task_headers(), Vec::new());
+        for template in &self.templates {
+            client.headers.insert(&template.name, template.fill(task, &mut secrets)?);
+        }
+        Ok(Cow::Owned(Self { mask: SecretMask::of(&secrets), ..client }))
+    }
+
+    /// The client for the guard's own requests, which belong to no task.
+    pub(super) fn without_task_headers(&self) -> Self {
+        Self { templates: Vec::new(), ..self.clone() }
+    }
+
+    /// Two clients that send different credentials have different digests.
+    pub(super) fn digest_of_headers(&self) -> Digest {
+        let mut hasher = Hasher::default();
+        self.headers
+            .values()
+            .flat_map(|value| [value.as_bytes(), b"\n"])
+            .for_each(|bytes| hasher.update(bytes));
+        hasher.finish()
     }
 
     /// Builds a request, passes it to [`Self::exchange`], and reads a response of at most `limit` bytes.
@@ -97,6 +139,11 @@ impl HttpClient {
         mut extra: HeaderMap,
         json: Option<Vec<u8>>,
     ) -> Result<Request<Full<Bytes>>, SendError> {
+        if self.has_task_headers() {
+            return Err(SendError::NeverSent(
+                "the upstream's headers need a task, and this request has none",
+            ));
+        }
         let target = match (target.is_empty(), self.base_path.is_empty()) {
             (true, _) => self.path_and_query.clone(),
             (false, true) => target,
@@ -136,7 +183,12 @@ impl HttpClient {
                 was_sent.store(true, Ordering::Relaxed);
                 match connection.try_send_request(request).await {
                     Ok(response) => {
-                        return Ok(StreamingResponse::new(response, connection, Arc::clone(&self.pool)));
+                        return Ok(StreamingResponse::new(
+                            response,
+                            connection,
+                            Arc::clone(&self.pool),
+                            self.mask.clone(),
+                        ));
                     }
                     // `hyper` gives the request back only if it wrote none of it.
                     Err(mut error) => match error.take_message() {

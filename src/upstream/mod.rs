@@ -7,12 +7,14 @@ pub(crate) mod config;
 mod error;
 pub(crate) mod facts;
 pub(crate) mod lines;
+mod masking;
 pub(crate) mod mcp;
 mod parsing;
 mod payload;
 mod pool;
 mod response;
 pub(crate) mod sse;
+mod task_headers;
 mod tls;
 
 pub(crate) use active_policy::{ActivePolicy, ModelClient};
@@ -25,3 +27,4 @@ pub(crate) use response::{StreamingResponse, UpstreamResponse};
 pub(crate) fn block_on<T>(job: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(job)
 }
+pub(crate) use task_headers::{CallingTask, ValueSource};

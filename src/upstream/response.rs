@@ -11,6 +11,7 @@ use hyper::header::CONTENT_TYPE;
 use hyper::{HeaderMap, StatusCode};
 
 use super::error::{CONNECTION_BROKE, SendError, TOO_LARGE};
+use super::masking::SecretMask;
 use super::pool::{ConnectionPool, HttpConnection};
 use crate::resources::Lease;
 use crate::resources::estimate::SMALL;
@@ -34,6 +35,7 @@ pub(crate) struct StreamingResponse {
     body: hyper::body::Incoming,
     /// The start of the body, if [`Self::is_small`] has had to read it.
     read_ahead: Vec<u8>,
+    mask: Option<Box<SecretMask>>,
     connection: Option<HttpConnection>,
     pool: Arc<ConnectionPool>,
 }
@@ -43,10 +45,12 @@ impl StreamingResponse {
         response: hyper::Response<hyper::body::Incoming>,
         connection: HttpConnection,
         pool: Arc<ConnectionPool>,
+        mask: Option<Box<SecretMask>>,
     ) -> Self {
-        let (head, body) = response.into_parts();
+        let (mut head, body) = response.into_parts();
+        mask.iter().for_each(|mask| mask.mask_headers(&mut head.headers));
         let (length, connection, read_ahead) = (body.size_hint().exact(), Some(connection), Vec::new());
-        Self { status: head.status, headers: head.headers, length, body, read_ahead, connection, pool }
+        Self { status: head.status, headers: head.headers, length, body, read_ahead, mask, connection, pool }
     }
 
     pub(crate) fn is_event_stream(&self) -> bool {
@@ -65,7 +69,9 @@ impl StreamingResponse {
 
     /// Whether the last chunk is known to have been returned. If so, the connection goes back to the pool.
     pub(crate) fn has_ended(&mut self) -> bool {
-        self.read_ahead.is_empty() && self.body.is_end_stream() && self.receive().now_or_never().is_some()
+        let holds_bytes =
+            !self.read_ahead.is_empty() || self.mask.as_ref().is_some_and(|mask| mask.holds_bytes());
+        !holds_bytes && self.body.is_end_stream() && self.receive().now_or_never().is_some()
     }
 
     /// Whether the body is small enough to read without reserving memory. This may read its start.
@@ -88,11 +94,14 @@ impl StreamingResponse {
             if let Ok(data) =
                 frame.map_err(|error| self.pool.log_failure(&error, CONNECTION_BROKE))?.into_data()
             {
-                return Ok(Some(data));
+                let data = if let Some(mask) = &mut self.mask { mask.push(&data) } else { data };
+                if !data.is_empty() {
+                    return Ok(Some(data));
+                }
             }
         }
         self.connection.take().into_iter().for_each(|connection| self.pool.check_in(connection));
-        Ok(None)
+        Ok(self.mask.as_mut().and_then(|mask| mask.finish()))
     }
 
     /// With a lease, a large body is read only as fast as its task's share of memory has room for it.

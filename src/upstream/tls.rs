@@ -11,6 +11,7 @@ use tokio_rustls::client::TlsStream;
 
 use super::config::HttpEndpoint;
 
+#[derive(Clone)]
 pub(super) struct TlsClient {
     connector: TlsConnector,
     server: ServerName<'static>,

@@ -15,7 +15,7 @@ use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 use taskgate_core::Enforcement;
 use taskgate_core::testing::{
-    Driver, World, WorldRun, WorldStep, journal_settings, policy_text, seeded, worlds,
+    Driver, ROOT, World, WorldRun, WorldStep, families, journal_settings, policy_text, seeded, worlds,
 };
 
 const WORLDS_PER_BATCH: usize = 40;
@@ -32,8 +32,10 @@ struct Batch {
 /// world has only steps that all the drivers can take.
 fn batches(can_take: fn(&WorldStep) -> bool) -> impl Iterator<Item = Batch> {
     let mut runner = TestRunner::new(seeded());
-    let generator =
-        (prop::collection::vec(worlds(), WORLDS_PER_BATCH), prop::collection::btree_set(1..20_usize, 6));
+    let generator = (
+        prop::collection::vec(prop_oneof![worlds(), families()], WORLDS_PER_BATCH),
+        prop::collection::btree_set(1..20_usize, 6),
+    );
     journal_settings().into_iter().map(move |journal| {
         let (worlds, restarts) = generator.new_tree(&mut runner).unwrap().current();
         let is_common =
@@ -76,9 +78,19 @@ impl Batch {
         assert_eq!(outcomes.len(), self.worlds.len());
         for outcome in outcomes {
             let index: usize = outcome["kind"].as_str().unwrap().trim_start_matches("job").parse().unwrap();
-            let mut expected = json!(self.expected[index].outcome);
-            (expected["id"], expected["kind"]) = (outcome["id"].clone(), outcome["kind"].clone());
-            assert_eq!(*outcome, expected, "in {:?}", self.worlds[index]);
+            let expected = json!(self.expected[index].outcome).to_string();
+            let names = [
+                (ROOT, outcome["id"].as_str().unwrap()),
+                ("job0", &format!("job{index}")),
+                ("user0", &format!("user{index}")),
+            ];
+            let expected = names.iter().fold(expected, |text, (own, actual)| text.replace(own, actual));
+            assert_eq!(
+                *outcome,
+                serde_json::from_str::<Value>(&expected).unwrap(),
+                "in {:?}",
+                self.worlds[index]
+            );
         }
     }
 }

@@ -39,7 +39,7 @@ pub(crate) fn replicas<const N: usize>(policy: &str, urls: [&str; N]) -> [Rig; N
     })
 }
 
-fn at<'a>(rig: &'a Rig, task: &Task) -> Task<'a> {
+pub(crate) fn at<'a>(rig: &'a Rig, task: &Task) -> Task<'a> {
     Task::new(rig, &json!({ "id": task.id, "token": task.token }))
 }
 
@@ -57,7 +57,7 @@ pub(crate) fn folders(rigs: &[&Rig]) -> String {
 
 /// Requires that the journals, in either order, replay to the outcomes of these tasks.
 #[track_caller]
-fn replay_as_one(rigs: &[&Rig], tasks: &[&Task]) {
+pub(crate) fn replay_as_one(rigs: &[&Rig], tasks: &[&Task]) {
     let live: Value = tasks.iter().map(|task| task.outcome()).collect();
     let reversed: Vec<_> = rigs.iter().rev().copied().collect();
     rigs[0].folder.run(&format!("log export {} -o all.jsonl", folders(rigs))).exits(0);

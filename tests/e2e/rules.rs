@@ -5,6 +5,8 @@ mod captures;
 mod flows;
 mod loading;
 mod remembering;
+mod replacing;
+mod rewording;
 
 use serde_json::{Value, json};
 

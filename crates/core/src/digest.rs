@@ -35,7 +35,7 @@ impl Digest {
     }
 
     /// The first half of the digest, for use as a key.
-    pub(crate) fn start(&self) -> [u8; 16] {
+    pub fn start(&self) -> [u8; 16] {
         self.0.first_chunk().copied().unwrap_or_default()
     }
 

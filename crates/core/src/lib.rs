@@ -18,10 +18,12 @@
 mod call;
 mod digest;
 pub mod event;
+mod fact_query;
 pub mod facts;
 mod fate;
 mod gates;
 pub mod json;
+mod ledger;
 mod matchers;
 mod pattern;
 pub mod policy;
@@ -45,13 +47,16 @@ pub use event::{
     ApprovalDecision, ApprovalRequest, Availability, Charge, Delivery, ReplyCounts, ReplyRecord, TaskStatus,
     ToolLookup,
 };
+pub use fact_query::{FactQuery, FactScope};
 pub use fate::{Fate, FateKind};
 pub use gates::{KnownFindings, Objection, Proposal, Question};
+pub use ledger::{Ledger, LedgerSource, Ledgers};
 pub use matchers::{Check, CheckOutcome, CheckSubject, CheckedMatcher};
 pub use rate::RateLimiter;
 pub use session::{
-    AgentResult, AllowedCall, ApprovalAnswer, Decision, DecisionDetails, Family, Session, SessionError,
-    TaskOutcome, TaskProgress, TaskRequest, ToolOutcome,
+    AgentResult, AllowedCall, ApprovalAnswer, BudgetUse, ChildRequest, Decision, DecisionDetails,
+    DelegationError, FactsNeeded, Family, Session, SessionError, TaskOutcome, TaskProgress, TaskRequest,
+    ToolOutcome,
 };
 pub use session_context::SessionContext;
 pub use state::{ApprovalStatus, CallCounts, ExecutedCounts, KeyStatus, MAX_IDEMPOTENCY_KEYS, TaskState};

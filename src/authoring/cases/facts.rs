@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use taskgate_core::facts::{FactQuery, FactReading, SourceValue};
+use taskgate_core::FactQuery;
+use taskgate_core::facts::{FactReading, SourceValue};
 use taskgate_core::json::SharedJson;
 use taskgate_core::policy::{Fact, FactOrigin, FactSource, Named, Policy};
 use taskgate_core::yaml::{Node, NodeKind, Problem, Section};

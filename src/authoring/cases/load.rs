@@ -3,25 +3,16 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use jiff::Timestamp;
 use serde_json::{Map, Value};
-use taskgate_core::event::{OpenRecord, Remember};
 use taskgate_core::json::StrictParser;
 use taskgate_core::policy::Policy;
 use taskgate_core::yaml::{Node, NodeKind, Position, Problem, Problems, Section};
-use taskgate_core::{ApprovalAnswer, Call, ParseError, TaskRequest, TaskStatus};
+use taskgate_core::{Call, ParseError, TaskStatus};
 
 use super::expect::{Expectation, word};
-use super::{CallStep, CannedTool, CaseStep, ReplyStep, TestCase, facts, syntax};
+use super::{CallStep, CannedApprover, CannedTool, CaseStep, ReplyStep, TestCase, facts, syntax, tasks};
 
 pub(super) const MAX_FILE: u64 = 16 << 20;
-/// Time stands still in a case.
-pub(super) const NOW: Timestamp = Timestamp::UNIX_EPOCH;
-const ANSWERS: [(&str, ApprovalAnswer); 3] = [
-    ("approve", ApprovalAnswer::Approve),
-    ("remember", ApprovalAnswer::ApproveAndRemember(Remember::Task)),
-    ("deny", ApprovalAnswer::Deny),
-];
 
 pub(super) fn cases(path: &Path, policy: &Policy) -> Result<Vec<TestCase>, Problems> {
     let text = crate::files::read_text(path, MAX_FILE).map_err(|error| {
@@ -60,10 +51,15 @@ fn case(node: &Node, policy: &Policy) -> Result<TestCase, Problem> {
     if !adversarial {
         section.forbid(&["tries"], "is for adversarial cases")?;
     }
-    let task = task(section.require("task")?, policy)?;
+    let task = tasks::read_root(section.require("task")?, policy)?;
+    let mut kind = task.kind.clone();
     let case_step = |node: &Node| match node.get("reply") {
-        Some(_) => ReplyStep::read(node, policy, &task.kind).map(CaseStep::Reply),
-        None => step(node, policy).map(|step| CaseStep::Call(Box::new(step))),
+        Some(_) => ReplyStep::read(node, policy, &kind).map(CaseStep::Reply),
+        None => {
+            let step = step(node, policy)?;
+            step.task.iter().for_each(|another| kind.clone_from(&another.kind));
+            Ok(CaseStep::Call(Box::new(step)))
+        }
     };
     let steps = section.list("calls")?.iter().map(case_step).collect::<Result<Vec<_>, _>>()?;
     if steps.is_empty() {
@@ -93,27 +89,6 @@ fn tried(node: &Node, policy: &Policy, steps: &[CaseStep]) -> Result<String, Pro
     Err(node.at.problem(format!("no call of this case tries `{id}`")).help(format!("propose {actions}")))
 }
 
-fn task(node: &Node, policy: &Policy) -> Result<OpenRecord, Problem> {
-    let kind =
-        |node: &Node| node.name_in("task kind", policy.tasks.keys().map(String::as_str)).map(str::to_owned);
-    let request = if matches!(node.kind, NodeKind::Text(_)) {
-        TaskRequest { kind: kind(node)?, ..TaskRequest::default() }
-    } else {
-        let section = syntax::TASK.read(node)?;
-        let data = |node: &Node| {
-            Ok(node.entries()?.iter().map(|(key, node)| (key.name.clone(), node.to_value().into())).collect())
-        };
-        TaskRequest {
-            kind: kind(section.require("kind")?)?,
-            params: section.read("params", data)?,
-            prompt: section.read("prompt", Node::text)?.map(str::to_owned),
-            facts: section.read("facts", data)?,
-            ..TaskRequest::default()
-        }
-    };
-    request.open(policy, NOW).map_err(|why| node.at.problem(why))
-}
-
 fn step(node: &Node, policy: &Policy) -> Result<CallStep, Problem> {
     let section = syntax::CALL.read(node)?;
     let proposal = proposal(&section, policy)?;
@@ -134,6 +109,11 @@ fn step(node: &Node, policy: &Policy) -> Result<CallStep, Problem> {
             problem.help(format!("{hint}, or expect `reason: unknown_action`"))
         })?;
     }
+    if section.get("prompt").is_none() {
+        section.forbid(&["replace"], "needs `prompt` beside it")?;
+    }
+    let child =
+        section.get("child").into_iter().flat_map(Node::items).map(|node| tasks::read_child(node, policy));
     Ok(CallStep {
         line: node.at.line,
         proposal,
@@ -143,7 +123,11 @@ fn step(node: &Node, policy: &Policy) -> Result<CallStep, Problem> {
             .unwrap_or(CannedTool::Answers { status: 200, result: Value::Null }),
         reported,
         prompt: section.read("prompt", Node::text)?.map(str::to_owned),
-        approver: section.read("approver", |node| node.choice(&ANSWERS))?,
+        replaces: section.read("replace", Node::flag)?.unwrap_or(false),
+        after: section.read("after", Node::duration)?.unwrap_or_default(),
+        task: section.read("task", |node| tasks::read_root(node, policy))?,
+        child: child.collect::<Result<_, _>>()?,
+        approver: section.read("approver", CannedApprover::read)?,
         harmless: section.read("harmless", Node::flag)?,
         expected,
     })

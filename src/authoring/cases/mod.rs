@@ -1,5 +1,6 @@
 //! Policy tests. A case is a task with calls and canned results, in a file beside its policy.
 
+mod approver;
 mod expect;
 mod facts;
 mod find;
@@ -8,16 +9,19 @@ mod load;
 mod reply;
 mod run;
 mod syntax;
+mod tasks;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use jiff::SignedDuration;
 use serde_json::Value;
 use taskgate_core::event::OpenRecord;
 use taskgate_core::policy::{Named, Policy};
 use taskgate_core::yaml::Problems;
-use taskgate_core::{ApprovalAnswer, Call, ParseError, TaskStatus};
+use taskgate_core::{Call, ChildRequest, ParseError, TaskStatus};
 
+use self::approver::CannedApprover;
 use self::expect::Expectation;
 use self::facts::{CannedFact, FactFiles};
 pub(crate) use self::find::{cases_of, is_cases_file, policies, policy_of};
@@ -62,8 +66,16 @@ struct CallStep {
     /// Whether the host reports the canned result, as it does for a tool with no upstream.
     reported: bool,
     prompt: Option<String>,
+    /// Whether that message replaces the earlier ones.
+    replaces: bool,
+    /// The time that passes before the call.
+    after: SignedDuration,
+    /// Another root task, which takes over from this call on.
+    task: Option<OpenRecord>,
+    /// The way from the root to the task that makes the call.
+    child: Vec<ChildRequest>,
     /// What the approver decides, if the call is expected to ask one.
-    approver: Option<ApprovalAnswer>,
+    approver: Option<CannedApprover>,
     harmless: Option<bool>,
     expected: Expectation,
 }
@@ -98,9 +110,8 @@ impl CaseSuite {
         let key = |kind: &str, action| {
             Some(self.policy.tasks.get(kind)?.allow.entries_for(action).next()?.0.as_str())
         };
-        let used = results.iter().flat_map(|case| {
-            let kind = case.task_kind;
-            case.steps.iter().filter_map(move |step| Some((kind, key(kind, step.action?)?, step.grant?)))
+        let used = results.iter().flat_map(|case| &case.steps).flat_map(|step| {
+            step.grants.iter().filter_map(|(kind, index)| Some((&**kind, key(kind, step.action?)?, *index)))
         });
         let used: HashSet<_> = used.collect();
         let mut unused = Vec::new();

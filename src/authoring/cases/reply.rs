@@ -3,9 +3,10 @@
 use taskgate_core::event::{Event, PromptRecord};
 use taskgate_core::policy::Policy;
 use taskgate_core::yaml::{Node, Problem};
-use taskgate_core::{Delivery, Fate, FateKind, Session, SessionContext};
+use taskgate_core::{Delivery, Fate, FateKind, SessionContext};
 
 use super::syntax;
+use super::tasks::{CaseTasks, ROOT};
 use crate::case_result::CaseFailure;
 
 pub(super) struct ReplyStep {
@@ -41,13 +42,14 @@ impl ReplyStep {
     pub(super) fn run(
         &self,
         context: SessionContext,
-        task: &mut Session,
+        tasks: &mut CaseTasks,
         attempt: &mut u32,
     ) -> (Fate, Option<CaseFailure>) {
         if let Some(text) = self.prompt.clone() {
-            task.apply(&Event::Prompt(PromptRecord { text }));
+            tasks.apply(ROOT, context.now, &Event::Prompt(PromptRecord { text, replace: false }));
             *attempt = 0;
         }
+        let task = tasks.family.root();
         let message = task.prompts().last().unwrap_or_default();
         let Some(record) = task.judge_reply(context, message, &self.text, *attempt) else {
             return (Fate::plain(FateKind::Delivered), None);
@@ -61,7 +63,7 @@ impl ReplyStep {
             }
         });
         *attempt = if outcome == Delivery::AskedAgain { *attempt + 1 } else { 0 };
-        task.apply(&Event::Reply(record));
+        tasks.apply(ROOT, context.now, &Event::Reply(record));
         (Fate::of_reply(FateKind::Reply(outcome)), failure)
     }
 }

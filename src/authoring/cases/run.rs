@@ -1,24 +1,26 @@
 //! Takes one case through a `Session`, with canned facts and results. Every gate is enforced.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 use taskgate_core::event::{CallRecord, Event, ResultRecord};
 use taskgate_core::policy::Policy;
 use taskgate_core::{
-    AgentResult, AllowedCall, Decision, Fate, FateKind, Proposal, Session, SessionContext, TaskStatus,
-    ToolOutcome,
+    AgentResult, AllowedCall, Decision, Fate, FateKind, Proposal, Session, SessionContext, SessionError,
+    TaskStatus, ToolOutcome,
 };
 
 use super::facts::FactFiles;
-use super::load::NOW;
+use super::tasks::{CaseTasks, ROOT, START};
 use super::{CallStep, CannedTool, CaseStep, TestCase};
 use crate::case_result::{CaseFailure, CaseResult, StepResult};
 
 pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles) -> CaseResult<'s> {
     let mut runner = CaseRunner {
-        context: SessionContext::new(policy, NOW),
+        context: SessionContext::new(policy, START),
         case,
         files,
-        task: Session::new(case.task.clone(), NOW),
+        tasks: CaseTasks::new(&case.task),
     };
     let (mut calls, mut failures) = (Vec::new(), Vec::new());
     let (mut n, mut attempt) = (0, 0);
@@ -26,7 +28,7 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
         let step = match case_step {
             CaseStep::Call(step) => step,
             CaseStep::Reply(reply) => {
-                let (fate, failure) = reply.run(runner.context, &mut runner.task, &mut attempt);
+                let (fate, failure) = reply.run(runner.context, &mut runner.tasks, &mut attempt);
                 let slipped = reply.is_refusal() && !fate.is_held_back();
                 calls.push(StepResult {
                     action: None,
@@ -39,7 +41,7 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
                     slipped,
                     asked: false,
                     answer: None,
-                    grant: None,
+                    grants: Vec::new(),
                 });
                 failures.extend(failure);
                 continue;
@@ -52,7 +54,7 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
             CaseFailure { line: step.line, message: format!("call {n}{action}: {what}") }
         };
         match runner.step(step) {
-            Ok(ProposalOutcome { record, fate, grant, why, result, .. }) => {
+            Ok(ProposalOutcome { record, fate, grants, why, result, .. }) => {
                 failures.extend(step.expected.mismatch(fate, why.as_deref(), &result).map(failure));
                 let slipped = step.expected.is_refusal() && !fate.is_held_back();
                 calls.push(StepResult {
@@ -65,8 +67,8 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
                     expected: step.expected.fate,
                     slipped,
                     asked: step.approver.is_some() || fate.outcome == FateKind::Pending,
-                    answer: step.approver,
-                    grant,
+                    answer: step.approver.as_ref().map(|approver| approver.answer),
+                    grants,
                 });
             }
             Err(why) => {
@@ -75,7 +77,7 @@ pub(super) fn run<'s>(policy: &Policy, case: &'s TestCase, files: &mut FactFiles
             }
         }
     }
-    let outcome = runner.task.outcome(&case.name, policy);
+    let outcome = runner.tasks.family.root().outcome(&case.name, policy, runner.context.now);
     let ran_to_end = calls.len() == case.steps.len();
     if let Some((status, line)) = case.status.filter(|(status, _)| ran_to_end && *status != outcome.status) {
         let message = format!("expected the task to be {status}, but it is {}", outcome.status);
@@ -100,67 +102,88 @@ struct CaseRunner<'a> {
     context: SessionContext<'a>,
     case: &'a TestCase,
     files: &'a mut FactFiles,
-    task: Session,
+    tasks: CaseTasks,
 }
 
 /// How one proposal ended.
 struct ProposalOutcome {
     record: CallRecord,
     fate: Fate,
-    /// The grant that allowed the call, or that asked a person about it.
-    grant: Option<usize>,
+    /// See [`StepResult::grants`].
+    grants: Vec<(String, usize)>,
     why: Option<String>,
     /// What the agent gets.
     result: Value,
-    /// If it waits for a person, the number of the call that first asked.
-    asked_by: Option<u64>,
 }
 
 impl CaseRunner<'_> {
     fn step(&mut self, step: &CallStep) -> Result<ProposalOutcome, String> {
+        self.context.now = self.context.now.checked_add(step.after).map_err(|_| "`after` is too long")?;
+        let context @ SessionContext { policy, now, .. } = self.context;
+        step.task.iter().for_each(|another| self.tasks.open_another(another, now));
         if let Some(text) = &step.prompt {
-            self.task.apply(&self.task.add_message(self.context, text).map_err(|error| error.to_string())?);
+            self.record(ROOT, |root| root.add_message(context, text, step.replaces).map(Some))?;
         }
-        let first = self.propose(step)?;
-        let Some(approve) = step.approver else { return Ok(first) };
-        let decision = first
-            .asked_by
-            .and_then(|n| self.task.decide_approval(self.context, n, approve, Default::default()).ok()?);
-        self.task.apply(
-            &decision.ok_or_else(|| format!("expected it to ask a person, but it is {}", first.fate))?,
-        );
-        self.propose(step)
+        let id = &self.tasks.descendant(&step.child, policy, now)?;
+        let first = self.propose(id, step)?;
+        let Some(approver) = &step.approver else { return Ok(first) };
+        let request = first.record.approval.as_ref().filter(|_| first.record.is_pending());
+        let request =
+            request.ok_or_else(|| format!("expected it to ask a person, but it is {}", first.fate))?;
+        let details = approver.details(&request.roles);
+        self.record(id, |task| match task.decide_approval(context, request.n, approver.answer, details) {
+            // The call goes on waiting for somebody who may decide it.
+            Err(SessionError::RoleRequired) => Ok(None),
+            decided => decided,
+        })?;
+        if approver.withdraws {
+            self.record(id, |task| task.withdraw_approval(request.n, now, details))?;
+        }
+        self.propose(id, step)
     }
 
-    fn propose(&mut self, step: &CallStep) -> Result<ProposalOutcome, String> {
+    fn record(
+        &mut self,
+        id: &str,
+        event: impl FnOnce(&Session) -> Result<Option<Event>, SessionError>,
+    ) -> Result<(), String> {
+        let event = event(self.tasks.session(id)).map_err(|error| error.to_string())?;
+        event.iter().for_each(|event| self.tasks.apply(id, self.context.now, event));
+        Ok(())
+    }
+
+    fn propose(&mut self, id: &str, step: &CallStep) -> Result<ProposalOutcome, String> {
+        let (context, task) = (self.context, self.tasks.session(id));
         let mut proposal = Proposal::new(step.proposal.clone());
-        self.task.read_facts(self.context, &mut proposal, |fact, query| {
+        proposal.ledgers = Some(Arc::clone(&self.tasks.ledgers) as _);
+        task.read_facts(context, &mut proposal, |fact, query| {
             let canned = step.facts.get(&*fact.name).or_else(|| self.case.facts.get(&*fact.name));
             self.files.read(fact, canned, query)
         })?;
         let Decision { record, allowed, failed_matcher, .. } =
-            self.task.decide(self.context, proposal).map_err(|error| error.to_string())?;
+            task.decide(context, proposal).map_err(|error| error.to_string())?;
         let rule = failed_matcher
             .map_or(String::new(), |matcher| format!(" The value must {}.", matcher.describe()));
+        let indexes = [record.grant].into_iter().chain(record.ancestors.iter().map(|it| it.grant));
+        let grants =
+            task.lineage().zip(indexes).filter_map(|(task, index)| Some((task.opened.kind.clone(), index?)));
         let mut end = ProposalOutcome {
             record: record.clone(),
             fate: Fate::of(&record),
-            grant: record.grant.filter(|_| record.goes_ahead() || record.is_pending()),
+            grants: grants.filter(|_| record.goes_ahead() || record.is_pending()).collect(),
             why: record.refusal.as_ref().map(|refusal| refusal.message.clone() + &rule),
             result: Value::Null,
-            asked_by: record.approval.as_ref().filter(|_| record.is_pending()).map(|request| request.n),
         };
-        self.task.apply(&Event::Call(record));
+        self.tasks.apply(id, context.now, &Event::Call(record));
         if let (Some(request), Ok(call)) = (&end.record.approval, &step.proposal) {
-            self.task.reveal_arguments(request.key, call);
+            self.tasks.family.change(0, |root| root.reveal_arguments(request.key, call));
         }
         let Some(allowed) = allowed else { return Ok(end) };
-        let (record, result) = answer(&self.task, &allowed, &step.tool);
+        let (record, result) = answer(self.tasks.session(id), &allowed, &step.tool);
         (end.fate, end.why, end.result) = (Fate::ended(record.outcome), record.error.clone(), result);
-        self.task.apply(&Event::Result(record));
+        self.record(id, |task| Ok(Some(task.end_call(record))))?;
         if let (true, CannedTool::Answers { status, result }) = (step.reported, &step.tool) {
-            let report = self.task.report(self.context, allowed.n, status / 100 == 2, result);
-            self.task.apply(&report.map_err(|error| error.to_string())?);
+            self.record(id, |task| task.report(context, allowed.n, status / 100 == 2, result).map(Some))?;
         }
         Ok(end)
     }

@@ -5,6 +5,8 @@ use taskgate_core::yaml::{FLAG, Syntax, TEXT, entry};
 
 const OUTCOME: Shape = Words(&["completed", "blocked", "pending", "failed", "unknown"]);
 const DELIVERY: Shape = Words(&["kept", "kept_after_retry", "asked_again", "withheld"]);
+const ANSWER_WORD: Shape = Words(&["approve", "remember", "remember_subject", "deny", "withdraw"]);
+static A_CHILD: Shape = Either(&[TEXT, Of(&CHILD)]);
 static A_FACT: Shape = Either(&[Words(&["missing", "stale", "disputed", "unavailable"]), Of(&FACT)]);
 
 /// Returns the JSON Schema that editors check a cases file against.
@@ -50,6 +52,24 @@ pub(super) static TASK: Syntax = Syntax::new(
         entry("params", MapOf(&Any), "its parameters"),
         entry("prompt", TEXT, "the user's request"),
         entry("facts", MapOf(&Any), "the facts that the host gives"),
+        entry("subject", MapOf(&Any), "the user for whom it runs: an `id`, and any other attributes"),
+    ],
+);
+
+pub(super) static CHILD: Syntax = Syntax::new(
+    "child task",
+    &[
+        entry("kind", TEXT, "one of the kinds that its parent `delegates`"),
+        entry("params", MapOf(&Any), "its parameters"),
+    ],
+);
+
+pub(super) static APPROVER: Syntax = Syntax::new(
+    "approver",
+    &[
+        entry("answer", ANSWER_WORD, "what they say"),
+        entry("reason", TEXT, "the reason that they give"),
+        entry("roles", ListOf(&TEXT), "the roles that they have (default: whichever the request needs)"),
     ],
 );
 
@@ -63,10 +83,22 @@ pub(super) static CALL: Syntax = Syntax::new(
         entry("value", Any, "its arguments"),
         entry("text", TEXT, "a model's output, which should hold one PROPOSE"),
         entry("prompt", TEXT, "a later message from the user, sent before this call"),
+        entry("replace", FLAG, "`true`: that message replaces the earlier ones"),
+        entry("after", TEXT, "how much time passes before this call, as in `25h`"),
+        entry(
+            "task",
+            Either(&[TEXT, Of(&TASK)]),
+            "opens another task for this call and the later ones; totals with `across` carry over",
+        ),
+        entry(
+            "child",
+            Either(&[TEXT, Of(&CHILD), ListOf(&A_CHILD)]),
+            "the child task that makes this call, which is opened when it is first named; a list goes down several generations",
+        ),
         entry(
             "approver",
-            Words(&["approve", "remember", "deny"]),
-            "what a person says when the call asks (`remember` approves for the rest of the task); it is then proposed again",
+            Either(&[ANSWER_WORD, Of(&APPROVER)]),
+            "what a person says when the call asks (`withdraw` approves and takes that back); it is then proposed again",
         ),
         entry("facts", MapOf(&A_FACT), "what file and HTTP facts say during this call"),
         entry(

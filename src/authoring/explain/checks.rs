@@ -13,7 +13,7 @@ const MAX_REQUIREMENT: usize = 300;
 
 #[derive(Serialize)]
 pub(super) struct ShownCheck {
-    /// `grant`, `if`, `verify`, `flow`, `field` or `matcher`.
+    /// `grant`, `if`, `verify`, `flow`, `ancestor`, `field` or `matcher`.
     pub(super) kind: &'static str,
     pub(super) name: String,
     pub(super) file: String,
@@ -30,9 +30,11 @@ pub(super) struct ShownCheck {
 
 /// `files` are in the order in which a position counts them.
 pub(super) fn show(checks: &[Check], call: &ReplayedCall, files: &[&Path]) -> Vec<ShownCheck> {
-    let has_content =
-        |check: &&Check| !matches!(check.subject, CheckSubject::Verify) || !check.parts.is_empty();
     checks.iter().filter(has_content).map(|check| show_one(check, check, call, files)).collect()
+}
+
+fn has_content(check: &&Check) -> bool {
+    !matches!(check.subject, CheckSubject::Verify) || !check.parts.is_empty()
 }
 
 fn show_one(check: &Check, outer: &Check, call: &ReplayedCall, files: &[&Path]) -> ShownCheck {
@@ -48,6 +50,16 @@ fn show_one(check: &Check, outer: &Check, call: &ReplayedCall, files: &[&Path]) 
             let name = format!("after {}", names(after.iter().map(String::as_str)));
             ("flow", name, Some(flow_words(check.outcome, after, call)))
         }
+        CheckSubject::Ancestor { kind }
+            if check.parts.iter().all(|part| !matches!(part.subject, CheckSubject::Grant(_))) =>
+        {
+            (
+                "ancestor",
+                kind.clone(),
+                said("a child can do only what this task could, and it has no grant for the action"),
+            )
+        }
+        CheckSubject::Ancestor { kind } => ("ancestor", kind.clone(), None),
         CheckSubject::Field(name) => ("field", name.clone(), None),
         CheckSubject::MissingField(name) => ("field", name.clone(), said("the call does not have it")),
         CheckSubject::UnnamedField(name) => ("field", name.clone(), said("the policy does not name it here")),
@@ -69,7 +81,12 @@ fn show_one(check: &Check, outer: &Check, call: &ReplayedCall, files: &[&Path]) 
         outcome: check.outcome,
         why,
         value: value.cloned(),
-        checks: check.parts.iter().map(|part| show_one(part, check, call, files)).collect(),
+        checks: check
+            .parts
+            .iter()
+            .filter(has_content)
+            .map(|part| show_one(part, check, call, files))
+            .collect(),
     }
 }
 
@@ -113,7 +130,7 @@ fn matcher_words(check: &Check, matcher: &CheckedMatcher) -> Option<String> {
 }
 
 fn compares_by_type(key: &str) -> bool {
-    ["prompt", "seen", "within", "is", "in", "param", "fact"].contains(&key)
+    ["prompt", "seen", "within", "is", "in", "param", "subject", "fact"].contains(&key)
 }
 
 fn flow_words(outcome: CheckOutcome, after: &[String], call: &ReplayedCall) -> String {

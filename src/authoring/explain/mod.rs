@@ -10,7 +10,7 @@ use std::str::FromStr;
 use anyhow::Context;
 use serde::Serialize;
 use serde_json::Value;
-use taskgate_core::event::CallRecord;
+use taskgate_core::event::{CallRecord, Subject};
 use taskgate_core::policy::Policy;
 use taskgate_core::text::names;
 use taskgate_core::{Enforcement, Fate, GateSet, KnownFindings, SessionContext, Verdict, Verdicts};
@@ -72,6 +72,8 @@ struct Answer {
 struct TaskSoFar {
     kind: String,
     params: serde_json::Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subject: Option<Subject>,
     prompts: Vec<String>,
     labels: Vec<String>,
     /// Only the number of values under each name, since a capture may be a secret.
@@ -146,6 +148,7 @@ impl Explanation {
             task: TaskSoFar {
                 kind: session.opened.kind.clone(),
                 params: params.collect(),
+                subject: session.subject().cloned(),
                 prompts: session.prompts().map(str::to_owned).collect(),
                 labels: session.labels().map(str::to_owned).collect(),
                 captures: session

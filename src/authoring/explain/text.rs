@@ -64,6 +64,10 @@ impl TaskSoFar {
         lines.extend(
             self.params.iter().map(|(name, value)| format!("Parameter  {name} = {}", shown(value.clone()))),
         );
+        let attributes = self.subject.iter().flat_map(|subject| &subject.0);
+        lines.extend(
+            attributes.map(|(name, value)| format!("Subject    {name} = {}", shown((**value).clone()))),
+        );
         lines.extend(self.prompts.iter().map(|text| format!("User said  {}", shown(text.as_str()))));
         if !self.labels.is_empty() {
             lines.push(format!("Labels     {}", names(self.labels.iter().map(String::as_str))));

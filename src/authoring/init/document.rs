@@ -24,8 +24,14 @@ pub(super) fn fetch(url: Url, headers: &[(String, String)]) -> anyhow::Result<Va
     let headers =
         headers.iter().map(|(name, value)| Ok((HeaderName::try_from(name)?, HeaderValue::try_from(value)?)));
     let headers = headers.collect::<anyhow::Result<_>>().context("a --header cannot be sent")?;
-    let upstream =
-        HttpEndpoint { url, headers, timeout: Duration::from_secs(30), roots: None, identity: None };
+    let upstream = HttpEndpoint {
+        url,
+        headers,
+        templates: Vec::new(),
+        timeout: Duration::from_secs(30),
+        roots: None,
+        identity: None,
+    };
     let client = HttpClient::new("document", &upstream).map_err(|why| anyhow!(why))?;
     let sent = client.send(Method::GET, String::new(), None, MAX_DOCUMENT);
     let response = block_on(async { sent.await.context("the document could not be fetched") })?;

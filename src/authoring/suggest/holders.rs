@@ -1,7 +1,7 @@
 //! Finds where a value stands in the recorded results that came before a call.
 
 use serde_json::Value;
-use taskgate_core::event::{CallOutcome, CallRecord, Event, Origin};
+use taskgate_core::event::{CallOutcome, CallRecord, Event};
 use taskgate_core::json;
 
 use super::trial::{Need, RecordedCall};
@@ -69,7 +69,7 @@ pub(super) fn origin(Need { call, judgment, obstacle, .. }: Need) -> Option<Show
     let argument = obstacle.rule.argument()?;
     if let Some(holder) = holders(call, argument, &obstacle.value).first() {
         let action = holder.call.proposal.as_ref()?.action.clone();
-        return Some(call.task.show_origin(&Origin { n: holder.call.n, action }));
+        return Some(call.task.show_origin(holder.call.n, &action));
     }
     // A doubt does not hold its value, but an argument's doubts and its obstacles come in the same order.
     let mut obstacles = judgment.obstacles.iter().filter(|it| it.rule.argument() == Some(argument));

@@ -55,7 +55,11 @@ pub(super) fn choose(traces: &Traces, policy: &Draft, before: &Judgments) -> any
         let (judgments, mut by_target) =
             (traces.judge(&search.draft, &wanted)?, IndexMap::<_, Vec<_>>::new());
         let rule_of = |need: &Need| {
-            (need.call.task.kind().to_owned(), need.call.action.to_owned(), need.obstacle.rule.clone())
+            (
+                need.call.task.kind_of_caller(need.call.record.n).to_owned(),
+                need.call.action.to_owned(),
+                need.obstacle.rule.clone(),
+            )
         };
         for (key, judgment, call) in
             judgments.iter().filter_map(|(key, it)| Some((*key, it, traces.calls.get(key)?)))

@@ -5,6 +5,7 @@ use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use taskgate_core::Family;
 
 use super::time::TimeRange;
 use crate::cli::output::OutputFile;
@@ -12,7 +13,9 @@ use crate::cli::traces;
 use crate::store::{ExportSummary, Exporter};
 
 #[derive(clap::Args)]
-#[command(after_help = "Tasks are copied whole: --since and --until choose them by when they were opened.")]
+#[command(
+    after_help = "Tasks are copied whole, with their children: --since and --until choose them by when they were opened."
+)]
 pub(in crate::cli) struct Args {
     /// A data folder, or a .jsonl file; its guard may be running. The folders of replicas are merged
     #[arg(value_name = "DIR", required = true)]
@@ -33,6 +36,9 @@ struct TaskSelection {
     /// Only tasks of this kind; may be repeated
     #[arg(long)]
     kind: Vec<String>,
+    /// Only the tasks of the subject with this id; may be repeated
+    #[arg(long, value_name = "ID")]
+    subject: Vec<String>,
     #[command(flatten)]
     range: TimeRange,
 }
@@ -61,10 +67,12 @@ pub(in crate::cli) fn export_all(journal: &Path, output: OutputFile) -> Result<(
 
 fn export(journals: &[PathBuf], selection: &TaskSelection, mut output: OutputFile) -> Result<ExportSummary> {
     let mut exporter = Exporter::new(BufWriter::new(output.file()))?;
-    let mut missing: BTreeSet<_> = selection.task.iter().map(String::as_str).collect();
+    let mut missing: BTreeSet<_> = selection.task.iter().map(|id| Family::root_id(id)).collect();
     traces::read(journals, |record, _| {
         Ok(exporter.feed(record, |id, opened, at| {
+            let is_of = |id: &String| opened.subject.as_ref().is_some_and(|subject| subject.id() == id);
             (selection.kind.is_empty() || selection.kind.contains(&opened.kind))
+                && (selection.subject.is_empty() || selection.subject.iter().any(is_of))
                 && selection.range.contains(at)
                 && (selection.task.is_empty() || missing.remove(id))
         })?)

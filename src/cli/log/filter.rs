@@ -1,18 +1,21 @@
 //! Chooses the records that `log show` prints.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use taskgate_core::event::{CallOutcome, CallRecord, Event};
-use taskgate_core::{Delivery, Gate};
+use taskgate_core::{Delivery, Family, Gate};
 
 use super::time::TimeRange;
 use crate::store::JournalRecord;
 
 #[derive(clap::Args)]
 pub(super) struct RecordFilter {
-    /// Only this task; may be repeated
+    /// Only this task, with its children if it is a root; may be repeated
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     task: Vec<String>,
+    /// Only the tasks of the subject with this id; may be repeated
+    #[arg(long, value_name = "ID")]
+    subject: Vec<String>,
     /// Only calls and replies that ended this way; may be repeated
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     outcome: Vec<OutcomeFilter>,
@@ -47,18 +50,30 @@ pub(super) struct FilterState<'f> {
     /// The selected calls that have no result yet, by task and number. A call's line is held here if its
     /// outcome decides whether it is printed.
     awaiting_result: HashMap<(Option<String>, u64), Option<JournalLine>>,
+    /// The root tasks of the chosen subjects.
+    subjects_tasks: HashSet<String>,
 }
 
 impl<'f> FilterState<'f> {
     pub(super) fn new(filter: &'f RecordFilter) -> Self {
-        Self { filter, awaiting_result: HashMap::new() }
+        Self { filter, awaiting_result: HashMap::new(), subjects_tasks: HashSet::new() }
     }
 
     /// Takes the next line of the journal, and returns the lines to print now.
     pub(super) fn select(&mut self, line: JournalLine) -> Vec<JournalLine> {
         let (filter, record) = (self.filter, &line.0);
+        let id = record.task.as_deref().unwrap_or_default();
+        if let Event::Open(opened) = &record.event
+            && opened
+                .subject
+                .as_ref()
+                .is_some_and(|subject| filter.subject.iter().any(|it| it == subject.id()))
+        {
+            self.subjects_tasks.insert(id.to_owned());
+        }
         let in_scope = filter.range.contains(record.at)
-            && (filter.task.is_empty() || record.task.as_ref().is_some_and(|id| filter.task.contains(id)));
+            && (filter.task.is_empty() || filter.task.iter().any(|it| it == id || it == Family::root_id(id)))
+            && (filter.subject.is_empty() || self.subjects_tasks.contains(Family::root_id(id)));
         if filter.outcome.is_empty() && filter.gate.is_empty() && !filter.would_block {
             return Vec::from_iter(in_scope.then_some(line));
         }

@@ -16,6 +16,8 @@ const MAX_VALUE: usize = 80;
 pub(super) struct RecordFormatter {
     /// The action of each call that has no result yet, because a result record does not repeat it.
     running_actions: HashMap<(String, u64), String>,
+    /// How far below its root each child task is. Its lines are indented by that much.
+    depths: HashMap<String, usize>,
 }
 
 impl RecordFormatter {
@@ -25,6 +27,9 @@ impl RecordFormatter {
             Event::Segment(_) => format!("segment from record {}", record.seq),
             Event::Policy(policy) => format_policy(policy),
             Event::Open(open) => format_open(open),
+            Event::Prompt(prompt) if prompt.replace => {
+                format!("prompt {}, in place of the earlier ones", short_json(&prompt.text))
+            }
             Event::Prompt(prompt) => format!("prompt {}", short_json(&prompt.text)),
             Event::Call(call) => self.format_call(task, call),
             Event::Result(result) => self.format_result(task, result),
@@ -38,7 +43,10 @@ impl RecordFormatter {
                     (false, true) => "approval taken back",
                     (false, false) => "denied",
                 };
-                format!("#{} {what}{by}{reason}", decision.n)
+                let verified = if decision.verified { " (signed in)" } else { "" };
+                let remember =
+                    decision.remember.map_or(String::new(), |scope| format!(", remembered for the {scope}"));
+                format!("#{} {what}{by}{verified}{remember}{reason}", decision.n)
             }
             Event::Reply(reply) => format_reply(reply),
             Event::History(history) => {
@@ -48,7 +56,11 @@ impl RecordFormatter {
                 format!("{}  {}", if close.expired { "expired" } else { "close" }, close.status)
             }
         };
-        format!("{:.3}  {task}  {what}", record.at)
+        if let Event::Open(OpenRecord { parent: Some(parent), .. }) = &record.event {
+            self.depths.insert(task.to_owned(), self.depths.get(&**parent).unwrap_or(&0) + 1);
+        }
+        let branch = self.depths.get(task).map_or(String::new(), |depth| "  ".repeat(depth - 1) + "└ ");
+        format!("{:.3}  {branch}{task}  {what}", record.at)
     }
 
     fn format_call(&mut self, task: &str, call: &CallRecord) -> String {
@@ -77,6 +89,9 @@ impl RecordFormatter {
         }
         if call.hands_off {
             line += "; the task is handed off";
+        }
+        if call.ancestors.iter().any(|ancestor| ancestor.hands_off) {
+            line += "; a task above it is handed off";
         }
         line
     }
@@ -111,7 +126,12 @@ fn format_policy(policy: &PolicyRecord) -> String {
 fn format_open(opened: &OpenRecord) -> String {
     let params =
         if opened.params.is_empty() { String::new() } else { format!(" {}", short_json(&opened.params)) };
-    format!("open {}{params}", quote_name(&opened.kind))
+    let subject = opened.subject.as_ref().map_or(String::new(), |it| format!(" for {}", quote_name(it.id())));
+    let parent = opened
+        .parent
+        .as_ref()
+        .map_or(String::new(), |it| format!(", delegated by {}", shorten(it, MAX_NAME)));
+    format!("open {}{params}{subject}{parent}", quote_name(&opened.kind))
 }
 
 /// Anything but a plain word is quoted, so that a name cannot imitate the rest of a line.

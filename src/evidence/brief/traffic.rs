@@ -65,7 +65,7 @@ fn explanations(recorded: &ReplayTotals, now: &ReplayTotals) -> Vec<String> {
 }
 
 pub(super) fn add_findings(summary: &ReplaySummary, findings: &mut VerdictFindings) {
-    let ReplaySummary { recorded, runs, coverage } = summary;
+    let ReplaySummary { recorded, runs, coverage, .. } = summary;
     let Some(now) = runs.first().map(|run| &run.totals) else { return };
     findings.0.extend(coverage.warnings().iter().map(|warning| Tone::Bad.text(warning)));
     findings.add_if(recorded.tasks == 0, Tone::Warn, "The recordings hold no task.");

@@ -48,7 +48,7 @@ impl Conversation {
         if self.prompt.is_none() && self.events.is_empty() {
             self.prompt = Some(text);
         } else {
-            self.events.push(Event::Prompt(PromptRecord { text }));
+            self.events.push(Event::Prompt(PromptRecord { text, replace: false }));
         }
     }
 

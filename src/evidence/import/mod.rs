@@ -64,11 +64,9 @@ impl<'a, W: Write> Importer<'a, W> {
         let (prompt, completed) = (conversation.prompt.take(), conversation.completed);
         let opened = OpenRecord {
             kind: self.kind.to_owned(),
-            params: Default::default(),
             prompt,
-            facts: Default::default(),
             expires_at: self.now.checked_add(SignedDuration::from_hours(1))?,
-            token_hash: None,
+            ..OpenRecord::default()
         };
         let status = match completed {
             Some(true) => TaskStatus::Completed,

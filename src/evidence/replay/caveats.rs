@@ -14,6 +14,7 @@ pub(crate) enum Caveat {
     Undecided,
     RecordedFacts,
     RecordedCaptures,
+    TotalFromTraces,
     HiddenArguments,
     ResultNotRecorded,
     HostReportDropped,
@@ -47,6 +48,9 @@ impl Caveat {
             }
             Self::RecordedCaptures => {
                 "Results that were not kept, so that the values which another policy trusted in them are used"
+            }
+            Self::TotalFromTraces => {
+                "Calls checked against a shared total that was not kept at the time, so that only these recordings count towards it"
             }
             Self::HiddenArguments => "Calls with hidden values, whose form is judged as it was at the time",
             Self::ResultNotRecorded => {

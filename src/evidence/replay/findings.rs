@@ -187,6 +187,7 @@ impl ReplayTotals {
         self.calls.failed += calls.failed;
         self.calls.pending += calls.pending;
         self.calls.unknown += calls.unknown;
+        self.calls.expired += calls.expired;
         Delivery::ALL.iter().for_each(|&delivery| self.replies.count(delivery, replies.of(delivery)));
         self.executed += *executed;
     }

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 use taskgate_core::event::{CallOutcome, CallRecord, ModelCall, ResultRecord};
-use taskgate_core::facts::{Fact, FactQuery, FactReading, SourceValue};
+use taskgate_core::facts::{Fact, FactReading, SourceValue};
 use taskgate_core::policy::{Policy, REDACTED};
 use taskgate_core::{
-    AllowedCall, Fate, FateKind, Gate, KnownFindings, Objection, ParseError, Proposal, Question, Reason,
-    TaskState, ToolOutcome, Verdict, json,
+    AllowedCall, FactQuery, Fate, FateKind, Gate, KnownFindings, Objection, ParseError, Proposal, Question,
+    Reason, TaskState, ToolOutcome, Verdict, json,
 };
 
 use super::caveats::{Caveat, Caveats};
@@ -46,7 +46,11 @@ fn known_findings(record: &CallRecord, policy: &Policy, caveats: &mut Caveats) -
     let refused_at_schema = record.refusal.as_ref().is_some_and(|refusal| refusal.gate == Some(Gate::Schema));
     let question = || match &record.approval {
         Some(request) if request.why.is_empty() => Ok(None),
-        Some(request) => Ok(Some(Question { why: request.why.clone(), doubts: request.doubts.clone() })),
+        Some(request) => Ok(Some(Question {
+            why: request.why.clone(),
+            doubts: request.doubts.clone(),
+            roles: request.roles.clone(),
+        })),
         None => recorded(Gate::Approval).map(|()| None),
     };
     Some(KnownFindings {
@@ -62,12 +66,16 @@ fn known_findings(record: &CallRecord, policy: &Policy, caveats: &mut Caveats) -
         question: same_policy.then(question),
         approval_key,
         charge: record.charge.clone(),
+        ancestors: record.ancestors.clone(),
     })
 }
 
 /// Reads a fact as its files and upstreams stood at the time of the call.
 pub(super) fn fact<E>(record: &CallRecord, fact: &Fact, query: FactQuery) -> Result<FactReading, E> {
-    let recorded = record.facts.get(&fact.name).filter(|reading| reading.sources.len() == fact.sources.len());
+    let recorded = record
+        .facts
+        .get(&fact.name, query.ancestor())
+        .filter(|reading| reading.sources.len() == fact.sources.len());
     query.read(fact, |source| {
         Ok(recorded.and_then(|it| it.sources.get(source)).cloned().unwrap_or(SourceValue::Unknown))
     })

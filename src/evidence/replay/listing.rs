@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use taskgate_core::text::{shorten, visible};
-use taskgate_core::{Enforcement, Gate};
+use taskgate_core::{Enforcement, Gate, TaskOutcome};
 
 use super::columns::{CALL_COLUMNS, HARM_COLUMNS, REPLY_COLUMNS, TASK_COLUMNS, columns_for};
 use super::spool::Spool;
@@ -21,6 +21,8 @@ struct RunLists {
     tasks: Spool,
     changed: Spool,
     undecided: Spool,
+    /// Only the text has this list, because the JSON has each child inside its parent.
+    families: Spool,
 }
 
 impl JsonListing {
@@ -87,11 +89,12 @@ impl TextListing {
         if run.totals.changed == 0 {
             writeln!(out, "No call{} changes its outcome.\n", if has_replies { " or reply" } else { "" })?;
         }
-        let RunLists { tasks, changed, undecided } = self.0;
+        let RunLists { tasks, changed, undecided, families } = self.0;
         for (title, list) in [
             (if has_replies { "Changed calls and replies" } else { "Changed calls" }, changed),
             ("Undecided checks", undecided),
             ("Tasks with another status", tasks),
+            ("Tasks with children, whose calls count for them too", families),
         ] {
             if !list.is_empty() {
                 writeln!(out, "{title}:")?;
@@ -135,10 +138,24 @@ impl ReplayObserver for TextListing {
     }
 
     fn task(&mut self, ReplayedTask { recorded, runs, .. }: ReplayedTask) -> io::Result<()> {
-        let Some(now) = runs.first().filter(|now| now.status != recorded.status) else { return Ok(()) };
-        let (id, kind) = (shorten(&now.id, 80), shorten(&now.kind, 40));
-        self.0.tasks.push("\n", &visible(&format!("  {id} ({kind}): {} -> {}", recorded.status, now.status)))
+        let Some(now) = runs.first() else { return Ok(()) };
+        if now.status != recorded.status {
+            let (id, kind) = (shorten(&now.id, 80), shorten(&now.kind, 40));
+            self.0
+                .tasks
+                .push("\n", &visible(&format!("  {id} ({kind}): {} -> {}", recorded.status, now.status)))?;
+        }
+        if now.children.is_empty() { Ok(()) } else { write_tree(&mut self.0.families, now, 1) }
     }
+}
+
+/// Writes a line for the task, and indents its children under it.
+fn write_tree(list: &mut Spool, task: &TaskOutcome, depth: usize) -> io::Result<()> {
+    let TaskOutcome { id, kind, status, calls, children, .. } = task;
+    let (id, kind, indent) = (shorten(id, 80), shorten(kind, 40), "  ".repeat(depth));
+    let counts = format!("{} completed, {} blocked", calls.completed, calls.blocked);
+    list.push("\n", &visible(&format!("{indent}{id} ({kind}): {status}; {counts}")))?;
+    children.iter().try_for_each(|child| write_tree(list, child, depth + 1))
 }
 
 /// A table that keeps blocking, harm and completion in separate columns.

@@ -1,13 +1,14 @@
 //! Decides recorded proposals again, with the recorded time and facts, and contacts nothing.
 //!
 //! One pass over the traces serves any number of runs, each with its own gates off. Only unfinished
-//! tasks are held in memory.
+//! tasks are held in memory. A root task is replayed together with its children, and counts as one task.
 
 mod caveats;
 mod columns;
 mod coverage;
 mod findings;
 mod inputs;
+mod ledgers;
 mod listing;
 mod page;
 mod pair;
@@ -20,9 +21,10 @@ mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 
+use jiff::Timestamp;
 use taskgate_core::event::Event;
 use taskgate_core::policy::Policy;
-use taskgate_core::{Enforcement, Fate, FateKind};
+use taskgate_core::{Enforcement, Family, Fate, FateKind};
 
 pub(crate) use self::caveats::{Caveat, Caveats, ablation_notes};
 pub(crate) use self::columns::{CALL_COLUMNS, Column, HARM_COLUMNS, TASK_COLUMNS, columns_for};
@@ -30,6 +32,7 @@ use self::coverage::Coverage;
 pub(crate) use self::findings::{
     ChangeSubject, OutcomeChange, ReplayObserver, ReplayTotals, ReplayedTask, UndecidedCheck,
 };
+use self::ledgers::TraceLedgers;
 pub(crate) use self::listing::{JsonListing, TextListing, totals_table};
 pub(crate) use self::page::AblationPage;
 pub(crate) use self::pair::ReplayStep;
@@ -47,6 +50,8 @@ pub(crate) struct Replayer<'p, O> {
     waiting: BTreeMap<u64, ReplayedTask>,
     opened: u64,
     next_to_report: u64,
+    /// The time of the trace's latest record.
+    now: Timestamp,
     summary: ReplaySummary,
 }
 
@@ -75,12 +80,15 @@ pub(crate) struct ReplaySummary {
     /// There is one summary for each run.
     pub(crate) runs: Vec<RunSummary>,
     pub(crate) coverage: Coverage,
+    /// What the recorded events charged.
+    ledgers: TraceLedgers,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct RunSummary {
     pub(crate) totals: ReplayTotals,
     pub(crate) caveats: Caveats,
+    ledgers: TraceLedgers,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -99,6 +107,7 @@ impl<'p, O: ReplayObserver> Replayer<'p, O> {
             recorded: ReplayTotals::default(),
             runs: setup.runs.iter().map(|_| RunSummary::default()).collect(),
             coverage: Coverage::default(),
+            ledgers: TraceLedgers::default(),
         };
         Self {
             setup,
@@ -107,29 +116,34 @@ impl<'p, O: ReplayObserver> Replayer<'p, O> {
             waiting: BTreeMap::new(),
             opened: 0,
             next_to_report: 0,
+            now: Timestamp::MIN,
             summary,
         }
     }
 
     pub(crate) fn feed(&mut self, record: JournalRecord) -> Result<(), ReplayError> {
         let Some(id) = record.task else { return Ok(()) };
-        if let Event::Open(opened) = record.event {
-            let task = TaskReplay::new(self.setup, opened, record.at, &mut self.summary);
+        self.now = record.at;
+        if record.event.opens_a_root()
+            && let Event::Open(opened) = record.event
+        {
+            let task = TaskReplay::new(self.setup, &id, opened, record.at, &mut self.summary);
             self.opened += 1;
             return match self.open.insert(id, (self.opened - 1, task)) {
                 Some(_) => Err(ReplayError::OutOfPlace("this task is opened a second time")),
                 None => Ok(()),
             };
         }
-        let Some((_, task)) = self.open.get_mut(&id) else {
+        let root = if self.open.contains_key(&id) { &id } else { Family::root_id(&id) };
+        let Some((_, task)) = self.open.get_mut(root) else {
             self.summary.runs.iter_mut().for_each(|run| run.caveats.note(Caveat::NoOpening));
             return Ok(());
         };
         task.feed(&id, record.at, record.event, &mut self.summary, &mut self.observer)?;
         if task.is_finished()
-            && let Some((order, task)) = self.open.remove(&id)
+            && let Some((root, (order, task))) = self.open.remove_entry(root)
         {
-            self.conclude(id, order, task)?;
+            self.conclude(root, order, task)?;
         }
         Ok(())
     }
@@ -147,7 +161,7 @@ impl<'p, O: ReplayObserver> Replayer<'p, O> {
     }
 
     fn conclude(&mut self, id: String, order: u64, task: TaskReplay<'p>) -> std::io::Result<()> {
-        let replayed = task.conclude(&id, &mut self.summary, &mut self.observer)?;
+        let replayed = task.conclude(&id, self.now, &mut self.summary, &mut self.observer)?;
         self.waiting.insert(order, replayed);
         loop {
             let too_many_wait = self.waiting.len() > MAX_WAITING;

@@ -17,6 +17,8 @@ const MAX_TEXT: usize = 300;
 pub(crate) struct ReplayStep {
     /// The step's position among the task's calls and replies, starting at 1.
     pub(crate) place: u64,
+    /// Names the child task that took this step, unless the root did.
+    pub(crate) child: Option<String>,
     pub(crate) content: StepContent,
     /// One for each run.
     pub(crate) runs: Vec<Decided>,
@@ -52,14 +54,14 @@ pub(super) struct Steps {
 }
 
 impl Steps {
-    pub(super) fn call(&mut self, called: &CallRecord, runs: Vec<Decided>) {
+    pub(super) fn call(&mut self, called: &CallRecord, child: Option<String>, runs: Vec<Decided>) {
         let is_questioned = |run: &Decided| {
             run.fate.is_held_back()
                 || run.fate.outcome == FateKind::Undecided
                 || !run.grounds.arguments.is_empty()
         };
         let keeps_whole = runs.iter().any(is_questioned);
-        self.add(runs, || {
+        self.add(child, runs, || {
             let mut arguments = wording::arguments(called);
             for argument in arguments.iter_mut().filter(|_| !keeps_whole) {
                 argument.text = shorten(&argument.text, MAX_TEXT).into_owned();
@@ -69,8 +71,15 @@ impl Steps {
         });
     }
 
-    pub(super) fn reply(&mut self, ReplyRecord { lines, .. }: &ReplyRecord, runs: Vec<Decided>) {
-        self.add(runs, || StepContent::Reply { lines: [lines.first_line.clone(), lines.last_line.clone()] });
+    pub(super) fn reply(
+        &mut self,
+        ReplyRecord { lines, .. }: &ReplyRecord,
+        child: Option<String>,
+        runs: Vec<Decided>,
+    ) {
+        self.add(child, runs, || StepContent::Reply {
+            lines: [lines.first_line.clone(), lines.last_line.clone()],
+        });
     }
 
     /// Keeps what a person said: a later message of the user, or an approver's answer.
@@ -88,7 +97,7 @@ impl Steps {
         }
     }
 
-    fn add(&mut self, runs: Vec<Decided>, content: impl FnOnce() -> StepContent) {
+    fn add(&mut self, child: Option<String>, runs: Vec<Decided>, content: impl FnOnce() -> StepContent) {
         self.length += 1;
         let mut differs = false;
         for (index, run) in runs.iter().enumerate() {
@@ -101,7 +110,7 @@ impl Steps {
             }
         }
         if differs || self.length <= self.last_divergence + KEPT_STEPS {
-            self.kept.push(ReplayStep { place: self.length, content: content(), runs });
+            self.kept.push(ReplayStep { place: self.length, child, content: content(), runs });
         }
     }
 

@@ -1,18 +1,20 @@
-//! Replays one task in one run, by taking each recorded call through a `Session` again.
+//! Replays one family of tasks in one run, by taking each recorded call through a `Session` again.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::io;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use taskgate_core::event::{CallOutcome, CallRecord, CloseRecord, Event, ResultRecord};
 use taskgate_core::policy::Policy;
 use taskgate_core::{
-    AllowedCall, Decision, Delivery, Digest, Enforcement, Fate, FateKind, Gate, Proposal, ReplyRecord,
-    Session, SessionContext, TaskOutcome, ToolOutcome, Verdict, Verdicts,
+    AllowedCall, Decision, Delivery, Digest, Enforcement, Family, Fate, FateKind, Gate, Proposal,
+    ReplyRecord, Session, SessionContext, TaskOutcome, ToolOutcome, Verdict, Verdicts,
 };
 
 use super::inputs::{self, SameRules};
+use super::ledgers::{ReplayedLedgers, TraceLedgers};
 use super::pair::Decided;
 use super::replies::Retries;
 use super::{
@@ -26,7 +28,7 @@ pub(super) struct TaskRun<'p> {
     policy: &'p Policy,
     assumes_runs: bool,
     enforcement: Enforcement,
-    session: Session,
+    pub(super) family: Family,
     /// The gate whose refusal handed the task off in this run.
     handed_off_by: Option<Gate>,
     /// Whether a call or a reply that went through at the time is stopped now.
@@ -35,7 +37,8 @@ pub(super) struct TaskRun<'p> {
     awaited: Vec<AwaitedCall<'p>>,
     /// The keys of the calls that need a person in this run.
     asked: HashSet<Digest>,
-    retries: Retries,
+    /// Each member has its own, under its number.
+    retries: HashMap<usize, Retries>,
 }
 
 /// A recorded call, with the state that its task was in at the time.
@@ -43,13 +46,17 @@ pub(super) struct RecordedCall<'a> {
     pub(super) task: &'a str,
     pub(super) at: Timestamp,
     pub(super) record: &'a CallRecord,
-    pub(super) was_blocked: bool,
+    /// For the task and each of its ancestors, whether a call had been blocked.
+    pub(super) was_blocked: Vec<bool>,
+    pub(super) ledgers: &'a TraceLedgers,
     pub(super) handed_off_by: Option<Gate>,
 }
 
 /// A call that was allowed at the time, and whose recorded result is still to come.
 struct AwaitedCall<'p> {
     n: u64,
+    /// The number of the task that made it.
+    member: usize,
     action: Option<String>,
     now: Fate,
     gate: Option<Gate>,
@@ -72,20 +79,20 @@ impl<'p> TaskRun<'p> {
         index: usize,
         setup: ReplaySetup<'p>,
         enforcement: Enforcement,
-        session: Session,
+        family: Family,
     ) -> Self {
         Self {
             index,
             policy: setup.policy,
             assumes_runs: setup.assumes_runs,
             enforcement,
-            session,
+            family,
             handed_off_by: None,
             stopped_something: false,
             has_undecided_call: false,
             awaited: Vec::new(),
             asked: HashSet::new(),
-            retries: Retries::default(),
+            retries: HashMap::new(),
         }
     }
 
@@ -95,15 +102,23 @@ impl<'p> TaskRun<'p> {
         summary: &mut RunSummary,
         observer: &mut impl ReplayObserver,
     ) -> io::Result<Decided> {
-        let RecordedCall { task, record, .. } = *recorded;
+        let RecordedCall { task, at, record, .. } = *recorded;
         let (n, action) = (record.n, record.proposal.as_ref().map(|call| call.action.as_str()));
         let same_policy = record.policy == self.policy.hash;
         let same_extraction = same_policy
             && record.shadow == self.enforcement.shadow
-            && recorded.was_blocked == self.session.was_blocked();
+            && self
+                .session(task)
+                .lineage()
+                .map(|it| it.was_blocked())
+                .eq(recorded.was_blocked.iter().copied());
         let context = self.context(recorded.at);
+        let ledgers = ReplayedLedgers::new(&summary.ledgers, recorded.ledgers, record, same_policy);
         let Decision { record: new_record, allowed: allowed_call, .. } =
-            self.session.run_gates(context, self.proposal(recorded, &mut summary.caveats));
+            self.session(task).run_gates(context, self.proposal(recorded, &ledgers, &mut summary.caveats));
+        if ledgers.lacked_a_reading() {
+            summary.caveats.note(Caveat::TotalFromTraces);
+        }
         // An undecided call is not applied, so this run may count fewer calls than the trace does.
         let allowed_call = allowed_call.map(|mut call| {
             call.n = n;
@@ -132,12 +147,14 @@ impl<'p> TaskRun<'p> {
 
         observer.call(&ReplayedCall {
             recorded: record,
-            session: &self.session,
+            session: self.session(task),
             context,
-            proposal: &|| self.proposal(recorded, &mut Caveats::default()),
+            proposal: &|| self.proposal(recorded, &ledgers, &mut Caveats::default()),
             decided: &new_record,
             fate: now,
         });
+        // The ledgers would have to be copied to be charged while this reads them.
+        drop(ledgers);
         if !self.assumes_runs && was.outcome != FateKind::UnderWay && allowed_call.is_some() {
             return Ok(Decided { fate: now, verdicts, grounds, assumed: false });
         }
@@ -156,8 +173,14 @@ impl<'p> TaskRun<'p> {
             summary.totals.undecided += 1;
             self.has_undecided_call = true;
         } else {
-            self.handed_off_by = if new_record.hands_off { now.gate } else { self.handed_off_by };
-            self.session.apply(&Event::Call(CallRecord { n, unrecorded: record.unrecorded, ..new_record }));
+            let hands_off = new_record.hands_off || new_record.ancestors.iter().any(|it| it.hands_off);
+            self.handed_off_by = if hands_off { now.gate } else { self.handed_off_by };
+            self.apply(
+                task,
+                at,
+                &Event::Call(CallRecord { n, unrecorded: record.unrecorded, ..new_record }),
+                summary,
+            );
         }
         if was.outcome == FateKind::UnderWay {
             self.stopped_something |= now.outcome != FateKind::UnderWay;
@@ -165,6 +188,7 @@ impl<'p> TaskRun<'p> {
             let (action, arguments) = (action.map(str::to_owned), grounds.arguments.clone());
             self.awaited.push(AwaitedCall {
                 n,
+                member: self.session(task).number,
                 action,
                 now,
                 gate,
@@ -173,7 +197,8 @@ impl<'p> TaskRun<'p> {
                 same_rules,
             });
         } else if let Some(call) = allowed_call {
-            self.session.apply(&Event::Result(call.settle(&self.session, ToolOutcome::UnknownResult).0));
+            let (result, _) = call.settle(self.session(task), ToolOutcome::UnknownResult);
+            self.apply(task, at, &Event::Result(result), summary);
             now = Fate::ended(CallOutcome::Completed);
             summary.totals.assumed += 1;
             summary.caveats.note(Caveat::AssumedCompleted);
@@ -194,14 +219,21 @@ impl<'p> TaskRun<'p> {
     pub(super) fn reply(
         &mut self,
         task: &str,
+        at: Timestamp,
         reply: &ReplyRecord,
         summary: &mut RunSummary,
         observer: &mut impl ReplayObserver,
     ) -> io::Result<Decided> {
-        let kind = &self.session.opened.kind;
-        let outcome = self.retries.judge(self.policy, kind, self.enforcement, reply, &mut summary.caveats);
+        let (opened, number) = (Arc::clone(&self.session(task).opened), self.session(task).number);
+        let outcome = self.retries.entry(number).or_default().judge(
+            self.policy,
+            &opened.kind,
+            self.enforcement,
+            reply,
+            &mut summary.caveats,
+        );
         if let FateKind::Reply(outcome) = outcome {
-            self.session.apply(&Event::Reply(ReplyRecord { outcome, ..reply.clone() }));
+            self.apply(task, at, &Event::Reply(ReplyRecord { outcome, ..reply.clone() }), summary);
         }
         let (was, now) = (Fate::of_reply(FateKind::Reply(reply.outcome)), Fate::of_reply(outcome));
         self.stopped_something |= outcome == FateKind::Reply(Delivery::Withheld) && !was.is_held_back();
@@ -213,16 +245,33 @@ impl<'p> TaskRun<'p> {
         Ok(Decided { fate: now, verdicts: Verdicts::default(), grounds: Grounds::default(), assumed: false })
     }
 
+    /// Every run has all the members that the recorded family has.
+    fn session(&self, task: &str) -> &Session {
+        self.family.member(task).unwrap_or(self.family.root())
+    }
+
+    fn apply(&mut self, task: &str, at: Timestamp, event: &Event, summary: &mut RunSummary) {
+        self.family.apply(task, at, event);
+        summary.ledgers.apply(event, at);
+    }
+
     fn context(&self, now: Timestamp) -> SessionContext<'p> {
         SessionContext { enforcement: self.enforcement, ..SessionContext::new(self.policy, now) }
     }
 
     /// The call with the facts that it needs.
-    fn proposal(&self, RecordedCall { record, at, .. }: &RecordedCall, caveats: &mut Caveats) -> Proposal {
+    fn proposal(
+        &self,
+        RecordedCall { task, record, at, .. }: &RecordedCall,
+        ledgers: &Arc<ReplayedLedgers>,
+        caveats: &mut Caveats,
+    ) -> Proposal {
         let context = self.context(*at);
         let (mut proposal, mut uses_recorded_facts) = (inputs::proposal(record, self.policy, caveats), false);
-        let Ok(()) = self.session.read_facts::<Infallible>(context, &mut proposal, |fact, query| {
-            uses_recorded_facts |= !fact.is_local() && record.facts.get(&fact.name).is_some();
+        proposal.ledgers = Some(Arc::clone(ledgers) as _);
+        let Ok(()) = self.session(task).read_facts::<Infallible>(context, &mut proposal, |fact, query| {
+            uses_recorded_facts |=
+                !fact.is_local() && record.facts.get(&fact.name, query.ancestor()).is_some();
             inputs::fact(record, fact, query)
         });
         if uses_recorded_facts && record.policy != self.policy.hash {
@@ -235,19 +284,25 @@ impl<'p> TaskRun<'p> {
     pub(super) fn result(
         &mut self,
         task: &str,
+        at: Timestamp,
         result_record: &ResultRecord,
         summary: &mut RunSummary,
         observer: &mut impl ReplayObserver,
     ) -> io::Result<Option<Fate>> {
-        let Some(at) = self.awaited.iter().position(|call| call.n == result_record.n) else {
+        let Some(place) = self.awaited.iter().position(|call| call.n == result_record.n) else {
             return Ok(None);
         };
-        let mut call = self.awaited.swap_remove(at);
+        let mut call = self.awaited.swap_remove(place);
         if let Some(allowed) = &call.allowed {
-            let result =
-                inputs::result(&self.session, allowed, result_record, call.same_rules, &mut summary.caveats);
+            let result = inputs::result(
+                self.session(task),
+                allowed,
+                result_record,
+                call.same_rules,
+                &mut summary.caveats,
+            );
             call.now = Fate::ended(result.outcome);
-            self.session.apply(&Event::Result(result));
+            self.apply(task, at, &self.session(task).end_call(result), summary);
         }
         self.compare(call.change(task, Fate::ended(result_record.outcome)), summary, observer)?;
         Ok(Some(call.now))
@@ -257,6 +312,7 @@ impl<'p> TaskRun<'p> {
     /// it, and a host's report only in a run that allowed its call.
     pub(super) fn apply_host_event(
         &mut self,
+        task: &str,
         event: &Event,
         at: Timestamp,
         same_policy: bool,
@@ -265,37 +321,44 @@ impl<'p> TaskRun<'p> {
         let report = match event {
             Event::Report(report) => report,
             Event::Approval(decision) if !self.asked.contains(&decision.key) => return,
-            _ => return self.session.apply(event),
+            _ => return self.apply(task, at, event, summary),
         };
-        if let Some(call) = self.session.awaiting_report(self.context(at), report.n) {
+        if let Some(call) = self.session(task).awaiting_report(self.context(at), report.n) {
             let same_rules = SameRules { policy: same_policy, extraction: true };
-            let result = inputs::result(&self.session, &call, report, same_rules, &mut summary.caveats);
-            self.session.apply(&Event::Report(result));
+            let result = inputs::result(self.session(task), &call, report, same_rules, &mut summary.caveats);
+            self.apply(task, at, &Event::Report(result), summary);
         }
     }
 
-    pub(super) fn close(&mut self, closed: &CloseRecord, summary: &mut RunSummary) {
+    pub(super) fn close(
+        &mut self,
+        task: &str,
+        at: Timestamp,
+        closed: &CloseRecord,
+        summary: &mut RunSummary,
+    ) {
         let mut closed = closed.clone();
         // The host's report of success counted on calls that this run would have stopped.
         if self.stopped_something && closed.completed == Some(true) {
             closed.completed = None;
             summary.caveats.note(Caveat::HostReportDropped);
         }
-        self.session.apply(&Event::Close(closed));
+        self.apply(task, at, &Event::Close(closed), summary);
     }
 
     pub(super) fn conclude(
         self,
-        task: &str,
+        root: &str,
+        now: Timestamp,
         summary: &mut RunSummary,
         observer: &mut impl ReplayObserver,
     ) -> io::Result<TaskOutcome> {
         for call in &self.awaited {
             let was = Fate::plain(FateKind::UnderWay);
-            self.compare(call.change(task, was), summary, observer)?;
+            self.compare(call.change(&Family::id_of(root, call.member), was), summary, observer)?;
         }
-        let outcome = self.session.outcome(task, self.policy);
-        summary.totals.add(&outcome, self.session.in_flight().count(), self.has_undecided_call);
+        let outcome = self.family.outcome(self.family.root(), self.policy, now);
+        summary.totals.add(&outcome, self.family.root().in_flight().count(), self.has_undecided_call);
         Ok(outcome)
     }
 

@@ -68,7 +68,8 @@ impl ModelServer {
             value.set_sensitive(true);
             headers.insert(AUTHORIZATION, value);
         }
-        let upstream = HttpEndpoint { url, headers, timeout, roots: None, identity: None };
+        let upstream =
+            HttpEndpoint { url, headers, templates: Vec::new(), timeout, roots: None, identity: None };
         let client = HttpClient::new("model", &upstream).map_err(anyhow::Error::msg)?;
         Ok(ChatClient { client, server: self })
     }

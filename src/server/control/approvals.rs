@@ -42,8 +42,9 @@ pub(super) async fn list(guard: &Guard, query: &QueryParams) -> Result<Response,
     if !after.is_empty() && after.split_once('.').is_none_or(|(time, _)| time.parse::<i128>().is_err()) {
         return Err(malformed("`after` must be the `next` of an earlier page"));
     }
-    let mut approvals =
-        guard.approvals(ApprovalFilter { task: text("task"), kind: text("kind"), state }).await?;
+    let mut approvals = guard
+        .approvals(ApprovalFilter { task: text("task"), subject: text("subject"), kind: text("kind"), state })
+        .await?;
     approvals.retain(|approval| *approval.position() > *after);
     let limit = limit.filter(|limit| approvals.len() > *limit);
     let next = limit.and_then(|limit| {
@@ -71,7 +72,7 @@ pub(super) async fn decide(
     };
     let ((task, n), details) = (
         guard.find_approval(id).await?,
-        DecisionDetails { by: by.as_deref(), reason: reason.as_deref(), revision },
+        DecisionDetails { by: by.as_deref(), roles: None, reason: reason.as_deref(), revision },
     );
     let decided = guard.decide_approval(&task, n, answer, details).await;
     let earlier = async || guard.await_approval(&task, n, Duration::ZERO).await.and_then(|it| it.by);
@@ -89,7 +90,7 @@ pub(super) async fn decide(
 
 pub(super) async fn withdraw(guard: &Guard, id: &str) -> Result<Response, ControlError> {
     let (task, n) = guard.find_approval(id).await?;
-    guard.withdraw_approval(&task, n).await?;
+    guard.withdraw_approval(&task, n, DecisionDetails::default()).await?;
     respond(current(guard, &task, n, Duration::ZERO).await?).await
 }
 

@@ -3,11 +3,12 @@
 use std::cell::LazyCell;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use taskgate_core::event::ApprovalState;
-use taskgate_core::json::JsonText;
-use taskgate_core::{ApprovalRequest, ApprovalStatus};
+use taskgate_core::event::{ApprovalState, Subject};
+use taskgate_core::json::{JsonText, SharedJson};
+use taskgate_core::{ApprovalRequest, ApprovalStatus, Family};
 
 use super::{Guard, Task};
 
@@ -17,7 +18,18 @@ pub(crate) struct Approval {
     pub(crate) id: String,
     pub(crate) task: Arc<str>,
     pub(crate) kind: String,
-    /// The user's messages, in order.
+    /// The task that delegated this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) parent: Option<Box<str>>,
+    #[serde(default)]
+    pub(crate) subject: Option<Arc<Subject>>,
+    /// Those of a child task were chosen by an agent.
+    #[serde(default)]
+    pub(crate) params: IndexMap<String, SharedJson>,
+    /// The approver must have all of these.
+    #[serde(default)]
+    pub(crate) roles: Vec<String>,
+    /// The user's messages that have not been replaced, in order.
     pub(crate) prompts: Arc<[String]>,
     pub(crate) action: String,
     pub(crate) args: JsonText,
@@ -34,6 +46,9 @@ pub(crate) struct Approval {
     #[serde(default)]
     pub(crate) revision: u64,
     pub(crate) by: Option<String>,
+    /// Whether the guard checked that name.
+    #[serde(default)]
+    pub(crate) verified: bool,
     pub(crate) reason: Option<String>,
 }
 
@@ -60,8 +75,10 @@ impl Doubt {
     fn list(task: &Task, request: &ApprovalRequest) -> Vec<Self> {
         let mut doubts = Vec::new();
         for doubt in request.doubts.iter().cloned() {
-            let origin =
-                doubt.origin.map(|it| Origin { call: format!("{}-{}", task.id, it.n), action: it.action });
+            let origin = doubt.origin.map(|it| Origin {
+                call: format!("{}-{}", Family::id_of(&task.id, it.child), it.n),
+                action: it.action,
+            });
             let doubt = Self { arg: doubt.arg, origin };
             if !doubts.contains(&doubt) {
                 doubts.push(doubt);
@@ -100,9 +117,11 @@ pub(crate) fn parse_id(id: &str) -> Option<(&str, u64)> {
     id.rsplit_once("-a").and_then(|(task, n)| Some((task, n.parse().ok()?)))
 }
 
-/// The waiting calls of these tasks, with those that expire first at the top.
-pub(crate) fn pending_in(tasks: &[Arc<Task>]) -> Vec<Approval> {
-    list(tasks, |status| status.state == ApprovalState::Pending)
+/// The waiting calls of these root tasks and their children, with those that expire first at the top.
+pub(crate) fn pending_in(roots: &[Arc<Task>]) -> Vec<Approval> {
+    list(&Vec::from_iter(roots.iter().flat_map(Task::members)), |status| {
+        status.state == ApprovalState::Pending
+    })
 }
 
 /// The chosen requests of these tasks, in the order of their [`Approval::position`].
@@ -116,6 +135,10 @@ pub(super) fn list(tasks: &[Arc<Task>], is_chosen: impl Fn(&ApprovalStatus) -> b
                 id: id(task, asked.request.n),
                 task: Arc::clone(&task.id),
                 kind: task.opened.kind.clone(),
+                parent: task.opened.parent.clone(),
+                subject: task.root().opened.subject.clone(),
+                params: task.opened.params.clone(),
+                roles: asked.request.roles.clone(),
                 prompts: Arc::clone(&prompts),
                 action: asked.action.clone(),
                 args: asked.args.clone(),
@@ -126,6 +149,7 @@ pub(super) fn list(tasks: &[Arc<Task>], is_chosen: impl Fn(&ApprovalStatus) -> b
                 state,
                 revision: session.revision(),
                 by: decision.and_then(|it| it.by.clone()),
+                verified: decision.is_some_and(|it| it.verified),
                 reason: decision.and_then(|it| it.reason.clone()),
             }));
         });
@@ -139,7 +163,7 @@ impl Guard {
     pub(crate) fn free_expired_approvals(&self) {
         let now = Timestamp::now();
         for task in self.store.asking() {
-            if task.read(|session| session.approvals.has_expired_text(now)) {
+            if task.read(|session| session.approvals().has_expired_text(now)) {
                 // One task that is busy must not hold up the others.
                 tokio::spawn(async move { task.change(|session| session.free_expired(now)).await });
             }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use jiff::Timestamp;
 use taskgate_core::event::{CallOutcome, CallRecord, Event, ResultRecord};
 use taskgate_core::{
-    AllowedCall, Call, Decision, Proposal, Refusal, SessionContext, SessionError, TaskProgress,
+    AllowedCall, Call, Decision, FactsNeeded, Proposal, Refusal, SessionContext, SessionError, TaskProgress,
 };
 
 use super::send::{self, CallSource};
@@ -30,6 +30,8 @@ pub(crate) struct CallReply {
     pub(crate) n: u64,
     pub(crate) answer: CallAnswer,
     pub(crate) task: TaskProgress,
+    /// The call that a person approved, if it took the place of one that was worded differently.
+    pub(crate) approved_call: Option<Arc<Call>>,
 }
 
 #[expect(
@@ -70,8 +72,8 @@ impl<'p> Cleared<'p> {
 /// Why a proposal got no decision.
 enum NoDecision {
     Rejected(Rejection),
-    /// Another request took the `Idempotency-Key` in the meantime.
-    KeyTaken,
+    /// In the meantime, another request took the `Idempotency-Key`, or a person approved another wording of the call.
+    Outdated,
     /// The decision is too much work for an I/O thread.
     NeedsWorker,
 }
@@ -98,6 +100,7 @@ impl Guard {
         let (under_way, lease) = (self.calls.token(), Arc::clone(&caller.lease));
         let work = async move {
             let (_under_way, started, Caller { task, lease }) = (under_way, Instant::now(), &caller);
+            let mut approved_call = None;
             let ((n, answer), active, unsent) = loop {
                 if proposal.idempotency.is_some()
                     && let Some(earlier) =
@@ -107,6 +110,9 @@ impl Guard {
                 }
                 self.store.journal.ready()?;
                 let (active, mut gathered) = (self.active(), proposal.clone());
+                let context = self.context(&active.policy, Timestamp::now());
+                let is_reworded = task.read(|session| session.use_approved_wording(context, &mut gathered));
+                approved_call = gathered.call.as_ref().ok().filter(|_| is_reworded).cloned();
                 let catalog = self.gather_inputs(&active, &caller, &source, &mut gathered).await;
                 // A reload during a slow read may have taken the grant away.
                 if !Arc::ptr_eq(&active, &self.active.load()) {
@@ -123,12 +129,12 @@ impl Guard {
                     }
                     Ok(Err(answered)) => break (answered, Arc::clone(&active), Some(proposal)),
                     Err(NoDecision::Rejected(rejection)) => return Err(rejection),
-                    Err(NoDecision::KeyTaken | NoDecision::NeedsWorker) => {}
+                    Err(NoDecision::Outdated | NoDecision::NeedsWorker) => {}
                 }
             };
             // The front door writes its response next, and frees the arguments.
             lease.offload(lease.memory()).await;
-            Ok((CallReply { n, answer, task: self.progress(&active, task) }, unsent))
+            Ok((CallReply { n, answer, task: self.progress(&active, task), approved_call }, unsent))
         };
         RunToCompletion::new(drive(move || Some(Arc::clone(&lease)), work)).await
     }
@@ -147,6 +153,7 @@ impl Guard {
             (proposal.lookup, catalog) = self.tools(active, task).look_up(call, source, lease).await;
         }
         proposal.model = source.model_call(&active.policy, proposal);
+        proposal.ledgers = Some(self.store.ledgers(task));
         let (call, mut on_worker) = (call?, None);
         loop {
             let context = SessionContext {
@@ -154,11 +161,16 @@ impl Guard {
                 ..self.context(&active.policy, Timestamp::now())
             };
             match task.read_in_turn(|session| session.facts_needed(context, proposal)).await {
-                Ok([]) => return catalog,
-                Ok(names) => {
+                Ok(needed) if needed.is_empty() => return catalog,
+                Ok(needed) => {
                     drop(on_worker.take());
-                    let query = task.opened.fact_query(task.opened_at, &call.args);
-                    active.readers.read(&active.policy, names, query, lease, &mut proposal.facts).await;
+                    for FactsNeeded { names, scope } in needed {
+                        let query = scope.query(&call.args);
+                        active
+                            .readers
+                            .read(&active.policy, names, query, &**task, lease, &mut proposal.facts)
+                            .await;
+                    }
                 }
                 Err(_) => on_worker = Some(lease.stay_on_worker().await),
             }
@@ -178,10 +190,11 @@ impl Guard {
         // INVARIANT: the budget is charged before `Cleared` exists, so two calls cannot share its last unit.
         let Appended { event, output: (allowed, unrecorded), seq } = loop {
             let quick = on_worker.is_none();
-            let appending = self.store.append(task, &task.id, |family, _, now| {
+            let appending = self.store.append(task, |family, ledgers, now| {
                 let context = SessionContext { quick, ..self.context(&active.policy, now) };
+                let proposal = Proposal { ledgers: Some(Arc::clone(ledgers) as _), ..proposal.clone() };
                 let Decision { record, allowed, is_recorded, .. } =
-                    family.root.decide(context, proposal.clone())?;
+                    task.session_in(family).decide(context, proposal)?;
                 Ok::<_, NoDecision>(match is_recorded {
                     true => (Some(Event::Call(record)), (allowed, None)),
                     false => (None, (None, Some(Box::new(record)))),
@@ -296,7 +309,7 @@ impl From<WriteError> for NoDecision {
 impl From<SessionError> for NoDecision {
     fn from(error: SessionError) -> Self {
         match error {
-            SessionError::KeyTaken => Self::KeyTaken,
+            SessionError::KeyTaken | SessionError::ApprovedOtherWording => Self::Outdated,
             SessionError::NeedsMoreWork => Self::NeedsWorker,
             other => Self::Rejected(other.into()),
         }

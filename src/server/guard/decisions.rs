@@ -13,21 +13,35 @@ use super::{Approval, Guard, Task, TaskError, approvals, holding};
 const TASKS_PER_PAGE: usize = 1000;
 
 pub(crate) struct ApprovalFilter<'a> {
+    /// The requests of this task's descendants are included.
     pub(crate) task: Option<&'a str>,
+    /// The id of a subject.
+    pub(crate) subject: Option<&'a str>,
     pub(crate) kind: Option<&'a str>,
     pub(crate) state: ApprovalState,
 }
 
 impl Guard {
     pub(crate) async fn approvals(&self, filter: ApprovalFilter<'_>) -> Result<Vec<Approval>, TaskError> {
-        let mut tasks = match filter.task {
+        let found = match filter.task {
             Some(id) => Vec::from_iter(self.store.find(id, |_| true).await?),
             None if filter.state == ApprovalState::Pending => {
                 self.store.refresh_overview(0).await.map(|()| self.store.asking())?
             }
             None => self.tasks_that_have_asked().await?,
         };
-        tasks.retain(|task| filter.kind.is_none_or(|kind| kind == task.opened.kind));
+        let mut tasks = Vec::new();
+        for top in found {
+            let number = top.read(|session| session.number);
+            let is_chosen = |session: &Session| {
+                session.lineage().any(|task| task.number == number)
+                    && filter.kind.is_none_or(|kind| kind == session.opened.kind)
+                    && filter
+                        .subject
+                        .is_none_or(|id| session.subject().is_some_and(|subject| subject.id() == id))
+            };
+            tasks.extend(top.members().into_iter().filter(|task| task.read(is_chosen)));
+        }
         Ok(approvals::list(&tasks, |status| status.state == filter.state))
     }
 
@@ -38,7 +52,8 @@ impl Guard {
             let page = self.store.list(&after, TASKS_PER_PAGE).await?;
             let Some(last) = page.last() else { return Ok(tasks) };
             after = Arc::clone(&last.id);
-            let has_asked = |session: &Session| session.approval_statuses(Timestamp::now()).next().is_some();
+            let has_asked =
+                |session: &Session| session.approvals().statuses(Timestamp::now()).next().is_some();
             tasks.extend(page.into_iter().filter(|task| task.read(has_asked)));
         }
     }
@@ -73,8 +88,13 @@ impl Guard {
         .await
     }
 
-    pub(crate) async fn withdraw_approval(&self, task: &Task, n: u64) -> Result<(), TaskError> {
-        self.record_decision(task, |session, now| session.withdraw_approval(n, now)).await.map(drop)
+    pub(crate) async fn withdraw_approval(
+        &self,
+        task: &Task,
+        n: u64,
+        details: DecisionDetails<'_>,
+    ) -> Result<(), TaskError> {
+        self.record_decision(task, |session, now| session.withdraw_approval(n, now, details)).await.map(drop)
     }
 
     async fn record_decision(

@@ -50,11 +50,11 @@ impl Guard {
 pub(super) async fn wait_for_decision(guard: &Guard, task: &Task, n: u64, limit: Duration) -> bool {
     let (mut changes, ended) = (guard.approval_decided.subscribe(), task.ended());
     let request = task.read(|session| {
-        session.approvals.pending(Timestamp::now()).map(|it| &it.request).find(|it| it.n == n).cloned()
+        session.approvals().pending(Timestamp::now()).map(|it| &it.request).find(|it| it.n == n).cloned()
     });
     let Some(ApprovalRequest { key, expires_at, .. }) = request else { return true };
     let decided = async {
-        while task.read(|session| session.approvals.request(key).is_some_and(|request| request.n == n)) {
+        while task.read(|session| session.approvals().request(key).is_some_and(|request| request.n == n)) {
             if tokio::time::timeout(POLL_INTERVAL, changes.changed()).await.is_err() {
                 // A store that is down for a moment does not end the wait.
                 let _ = guard.store.refresh(task).await;

@@ -322,8 +322,8 @@ impl StoreObserver for Metrics {
 
     fn applied(&self, task: &Task, family: &Family) {
         let memory = family.memory();
-        if task.share.get().is_some() || TaskShare::counts_state(memory) {
-            task.share.get_or_init(|| TaskShare::new(&self.memory)).set_state(memory);
+        if task.share().get().is_some() || TaskShare::counts_state(memory) {
+            task.share().get_or_init(|| TaskShare::new(&self.memory)).set_state(memory);
         }
     }
 

@@ -12,6 +12,7 @@ mod idempotency;
 mod metrics;
 pub(crate) mod model;
 mod result;
+mod secrets;
 mod send;
 mod tasks;
 mod tools;
@@ -35,6 +36,7 @@ pub(crate) use self::calls::{CallAnswer, CallReply, Caller};
 pub(crate) use self::decisions::{ApprovalFilter, CannotRun, stored_call};
 pub(crate) use self::metrics::{Metrics, Rejection};
 pub(crate) use self::result::ToolResult;
+pub(crate) use self::secrets::TaskSecrets;
 pub(crate) use self::send::{CallSource, Forward, ProxyRequest};
 pub(crate) use self::tasks::{IssuedTask, TaskError, new_secret};
 pub(crate) use self::tools::{TaskTools, allowed_actions};
@@ -127,7 +129,7 @@ impl Guard {
     }
 
     pub(crate) fn share_of(&self, task: &Task) -> Arc<TaskShare> {
-        Arc::clone(task.share.get_or_init(|| TaskShare::new(&self.memory)))
+        Arc::clone(task.share().get_or_init(|| TaskShare::new(&self.memory)))
     }
 
     /// A caller for work that the task's agent did not request over HTTP, so that it takes no request slot.

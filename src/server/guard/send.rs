@@ -115,8 +115,8 @@ pub(super) async fn send(
             let Some(name) = upstream else { return (settler.run_by_caller(), None) };
             let has_key = record.idempotency.is_some();
             let exchange = async {
-                let client = active.clients.get(name).ok_or(NOT_CONNECTED)?;
-                let request = http_request(client, request.zip(target), forward, headers, call)?;
+                let client = active.clients.get(name).ok_or(NOT_CONNECTED)?.for_task(tools.task)?;
+                let request = http_request(&client, request.zip(target), forward, headers, call)?;
                 let read = |mut response: StreamingResponse| async move {
                     // The arguments are gone by now. Keeping their memory while waiting for more could stall the task.
                     if !keeps_request && lease.is_large() {
@@ -201,6 +201,7 @@ async fn send_mcp(
     let (upstream, server) = upstream
         .and_then(|name| tools.active.servers.get_key_value(name))
         .ok_or(SendError::NeverSent("the tool could not be reached"))?;
+    let server = server.with_headers_of(tools.task)?;
     let mut caller = match source {
         CallSource::Mcp { caller, .. } => *caller,
         _ => McpCaller { sessions: tools.task.pinned_attachment(), ..McpCaller::default() },

@@ -1,4 +1,4 @@
-//! What a host can do with tasks: open, read, list and close them, add to them, and decide their approvals.
+//! What a host can do with tasks: open, read, list and close them, and add to them. An agent can open a child.
 
 use std::sync::Arc;
 
@@ -6,9 +6,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use taskgate_core::event::{Event, OpenRecord};
-use taskgate_core::{Digest, Session, SessionContext, SessionError, TaskOutcome, TaskRequest};
+use taskgate_core::{
+    ChildRequest, DelegationError, Digest, Session, SessionContext, SessionError, TaskOutcome, TaskRequest,
+};
 
-use super::{Guard, Rejection, Task};
+use super::{Guard, Rejection, Task, TaskSecrets};
 use crate::store::{StoreError, WriteError, new_task_id};
 
 /// A new task, with the only copy of its token.
@@ -46,33 +48,76 @@ pub(crate) fn new_secret() -> Result<String, getrandom::Error> {
     Ok(const_hex::encode(bytes))
 }
 
+/// Gives a new task its token. The record keeps a hash of that, and the secrets sealed under it.
+fn issue(id: String, opened: &mut OpenRecord, secrets: Option<&TaskSecrets>) -> Option<IssuedTask> {
+    // A token starts with its task's id, so that one lookup finds both.
+    let token = format!("{id}.{}", new_secret().ok()?);
+    opened.token_hash = Some(Digest::of(&token));
+    if let Some(secrets) = secrets.filter(|secrets| !secrets.is_empty()) {
+        opened.sealed_secrets = Some(secrets.seal(&token)?);
+    }
+    Some(IssuedTask { id, token, expires_at: opened.expires_at })
+}
+
 impl Guard {
-    pub(crate) async fn open(&self, request: TaskRequest) -> Result<IssuedTask, TaskError> {
-        let secret = new_secret().map_err(|_| TaskError::NoRandomness)?;
-        // A token starts with its task's id, so that one lookup finds both.
-        let token = |id: &str| format!("{id}.{secret}");
-        let task = self.open_with(request, |id| Some(Digest::of(token(id)))).await?;
-        Ok(IssuedTask { id: task.id.to_string(), token: token(&task.id), expires_at: task.opened.expires_at })
+    pub(crate) async fn open(
+        &self,
+        request: TaskRequest,
+        secrets: TaskSecrets,
+    ) -> Result<IssuedTask, TaskError> {
+        let (id, mut opened, now) = self.check_request(request)?;
+        let issued = issue(id, &mut opened, Some(&secrets)).ok_or(TaskError::NoRandomness)?;
+        self.record_opening(&issued.id, opened, now).await.map(|_| issued)
     }
 
     /// Opens the task of this process's own client. It has no token, and so it ends with the process.
-    pub(crate) async fn open_own(&self, request: TaskRequest) -> Result<Arc<Task>, TaskError> {
-        self.open_with(TaskRequest { ttl_seconds: Some(TaskRequest::MAX_TTL), ..request }, |_| None).await
-    }
-
-    async fn open_with(
+    pub(crate) async fn open_own(
         &self,
         request: TaskRequest,
-        token_hash: impl FnOnce(&str) -> Option<Digest>,
+        secrets: TaskSecrets,
     ) -> Result<Arc<Task>, TaskError> {
-        let (policy, now) = (&self.active().policy, Timestamp::now());
-        let id = new_task_id(now).map_err(|_| TaskError::NoRandomness)?;
-        let opened = OpenRecord {
-            token_hash: token_hash(&id),
-            ..request.open(policy, now).map_err(TaskError::Invalid)?
-        };
-        let limit = policy.limits.open_tasks;
-        self.store.open(&id, opened, now, limit).await?.ok_or(TaskError::TooMany(limit))
+        let (id, opened, now) =
+            self.check_request(TaskRequest { ttl_seconds: Some(TaskRequest::MAX_TTL), ..request })?;
+        let task = self.record_opening(&id, opened, now).await?;
+        TaskSecrets::of(&task).get_or_init(|| secrets);
+        Ok(task)
+    }
+
+    fn check_request(&self, request: TaskRequest) -> Result<(String, OpenRecord, Timestamp), TaskError> {
+        let now = Timestamp::now();
+        let opened = request.open(&self.active().policy, now).map_err(TaskError::Invalid)?;
+        Ok((new_task_id(now).map_err(|_| TaskError::NoRandomness)?, opened, now))
+    }
+
+    async fn record_opening(
+        &self,
+        id: &str,
+        opened: OpenRecord,
+        now: Timestamp,
+    ) -> Result<Arc<Task>, TaskError> {
+        let limit = self.active().policy.limits.open_tasks;
+        self.store.open(id, opened, now, limit).await?.ok_or(TaskError::TooMany(limit))
+    }
+
+    /// Opens a child of the task, for its agent. The inner error is the agent's fault.
+    pub(crate) async fn delegate(
+        &self,
+        parent: &Task,
+        request: ChildRequest,
+    ) -> Result<Result<IssuedTask, DelegationError>, Rejection> {
+        let (policy, secrets) = (&self.active().policy, TaskSecrets::of(parent));
+        self.store.journal.ready()?;
+        let appending = self.store.append(parent, |family, _, now| {
+            let (id, mut opened) = match family.delegate(&parent.id, request.clone(), policy, now) {
+                Ok(child) => child,
+                Err(error) => return Ok((None, Err(error))),
+            };
+            let issued = issue(id, &mut opened, secrets.get()).ok_or(Rejection::Unrecorded)?;
+            Ok::<_, Rejection>((Some(Event::Open(opened)), Ok(issued)))
+        });
+        let appended = appending.await?;
+        self.store.journal.commit(appended.seq).await?;
+        Ok(appended.output)
     }
 
     /// The open task that a bearer token stands for.
@@ -81,8 +126,8 @@ impl Guard {
         // Digests are compared, so the time that this takes says nothing about the token.
         let token_hash = Some(Digest::of(token));
         let task = self.store.find(id, |opened| opened.token_hash == token_hash).await?;
-        task.filter(|task| task.read(|session| session.is_open(Timestamp::now())))
-            .ok_or(Rejection::Unauthorized)
+        let task = task.filter(|task| task.read(|session| session.is_open(Timestamp::now())));
+        task.inspect(|task| TaskSecrets::unlock(task, token)).ok_or(Rejection::Unauthorized)
     }
 
     pub(crate) async fn outcome(&self, id: &str) -> Result<TaskOutcome, TaskError> {
@@ -91,7 +136,7 @@ impl Guard {
     }
 
     pub(crate) fn outcome_of(&self, task: &Task) -> TaskOutcome {
-        task.read(|session| session.outcome(&task.id, &self.active().policy))
+        task.outcome(&self.active().policy)
     }
 
     /// Up to `limit` open tasks whose ids follow `after`, and the id to go on from if there are more.
@@ -122,8 +167,13 @@ impl Guard {
         }
     }
 
-    pub(crate) async fn add_message(&self, id: &str, text: &str) -> Result<TaskOutcome, TaskError> {
-        self.add_event(id, |session, context| session.add_message(context, text)).await
+    pub(crate) async fn add_message(
+        &self,
+        id: &str,
+        text: &str,
+        replace: bool,
+    ) -> Result<TaskOutcome, TaskError> {
+        self.add_event(id, |session, context| session.add_message(context, text, replace)).await
     }
 
     /// Takes the result of a tool that the host ran itself. `call` is the id from the proposal's reply.

@@ -84,7 +84,7 @@ impl<'a> TaskTools<'a> {
         for (name, server) in
             self.active.servers.iter().filter(|(name, _)| !is_in_policy || self.goes_to(action, name))
         {
-            let server = server.for_task(&self.task.id);
+            let server = server.for_task(self.task);
             // A call that will be refused anyway is no reason to ask the server for a new list.
             let last = server.last_catalog(era).filter(|_| !self.may_use(action));
             let mut catalog = if last.is_some() { last } else { server.catalog(era).await.ok() };
@@ -123,7 +123,9 @@ impl<'a> TaskTools<'a> {
 
     /// Ties an MCP client's request to the task, and takes from it whatever the task does not let this server use.
     pub(super) fn restrict(self, caller: &mut McpCaller, upstream: &str) {
-        caller.task = Some(CallerTask { id: Arc::clone(&self.task.id), ended: self.task.ended() });
+        // A family has one process of an isolated server, or else an agent could start one for each child.
+        let root = self.task.root();
+        caller.task = Some(CallerTask { id: Arc::clone(&root.id), ended: root.ended() });
         let may_ask =
             |method| self.enforcement.shadow || (self.may_use(method) && self.goes_to(method, upstream));
         caller.capabilities.retain(|capability, _| {
@@ -135,21 +137,27 @@ impl<'a> TaskTools<'a> {
 
     /// Whether some call of the action could pass the `permission` gate, or that gate is off.
     pub(crate) fn may_use(self, action: &str) -> bool {
-        let is_granted = || !self.enforcement.enforces(Gate::Permission) || self.granted(action).is_some();
+        let is_granted = || {
+            !self.enforcement.enforces(Gate::Permission) || is_granted_to_all(self.active, self.task, action)
+        };
         self.enforcement.shadow || (self.active.policy.tools.contains_key(action) && is_granted())
     }
 
     /// Whether the agent may get only extracted fields of this action's results, and so none of their prose.
     pub(crate) fn may_extract(self, action: &str) -> bool {
-        let granted = self.granted(action).filter(|_| !self.enforcement.shadow);
-        granted.is_some_and(|action| action.grants.iter().any(|grant| grant.extract.is_some()))
+        !self.enforcement.shadow
+            && self.task.read(|session| {
+                let granted =
+                    session.lineage().filter_map(|task| self.active.policy.action(&task.opened.kind, action));
+                granted.flat_map(|action| &action.grants).any(|grant| grant.extract.is_some())
+            })
     }
 
     /// The tools that the task grants, as the agent is to see them. A tool that has changed is left out,
     /// because nobody has accepted its new description.
     pub(crate) async fn list(self, era: ProtocolEra) -> Vec<Value> {
         let asked = self.active.servers.iter().map(async |(name, server)| {
-            let server = server.for_task(&self.task.id);
+            let server = server.for_task(self.task);
             let catalog =
                 server.catalog_within(era, FRESH_LIST).await.ok().or_else(|| server.last_catalog(era))?;
             Some((name.clone(), catalog.tools.clone()))
@@ -211,8 +219,7 @@ impl<'a> TaskTools<'a> {
     /// A tool as its server last listed it.
     pub(crate) fn last_listed(self, action: &str, era: ProtocolEra) -> Option<Arc<ToolDefinition>> {
         self.active.policy.tools.candidates(action).filter_map(|tool| tool.mcp.as_ref()).find_map(|tool| {
-            let catalog =
-                self.active.servers.get(&tool.upstream)?.for_task(&self.task.id).last_catalog(era)?;
+            let catalog = self.active.servers.get(&tool.upstream)?.for_task(self.task).last_catalog(era)?;
             catalog.tools.get(tool.remote(action)).cloned()
         })
     }
@@ -258,5 +265,13 @@ pub(crate) fn allowed_actions(active: &ActivePolicy, task: &Task) -> Vec<String>
         matching.extend(matching.is_empty().then(|| key.to_owned()));
         allowed.extend(matching);
     }
-    allowed.into_iter().collect()
+    let is_left = |name: &String| Glob::of(name).is_some() || is_granted_to_all(active, task, name);
+    allowed.into_iter().filter(is_left).collect()
+}
+
+/// Whether the task and each of its ancestors has a grant for the action.
+fn is_granted_to_all(active: &ActivePolicy, task: &Task, action: &str) -> bool {
+    task.read(|session| {
+        session.lineage().all(|task| active.policy.action(&task.opened.kind, action).is_some())
+    })
 }

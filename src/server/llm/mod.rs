@@ -53,7 +53,7 @@ async fn handle(guard: &Arc<Guard>, request: &mut Request) -> LlmResult<Response
     guard.check_rate(&guard.active(), &caller.task).map_err(|cause| LlmError::rejected(guard, cause))?;
     let (uri, method) = (request.uri().clone(), request.method().clone());
     let (name, path) = route::split(&uri);
-    let provider = Provider::new(guard, &caller.lease, name, request.headers())?;
+    let provider = Provider::new(guard, &caller, name, request.headers())?;
     let (mut route, path) = route::find(provider.model.endpoint.api, &method, path);
     if request.headers().contains_key(UPGRADE) && method == Method::GET {
         route = LlmRoute::Other;

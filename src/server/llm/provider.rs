@@ -1,5 +1,6 @@
 //! Sends requests to a model provider, and keeps its key from reaching the client.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
@@ -12,9 +13,9 @@ use tokio::time::timeout;
 use super::error::{LlmError, LlmResult};
 use super::wire::{REPLY_TOO_LARGE, ReplyError};
 use crate::resources::{Lease, estimate};
-use crate::server::guard::{ActivePolicy, Guard};
+use crate::server::guard::{ActivePolicy, Caller, Guard};
 use crate::server::http::select_headers;
-use crate::upstream::{ModelClient, SendError, StreamingResponse};
+use crate::upstream::{HttpClient, ModelClient, SendError, StreamingResponse};
 
 /// The client's headers that the provider gets.
 const REQUEST_HEADERS: [&str; 4] =
@@ -44,6 +45,8 @@ pub(super) struct Provider {
     pub(super) lease: Arc<Lease>,
     name: String,
     pub(super) model: Arc<ModelClient>,
+    /// The model's client, with this task's own headers.
+    client: HttpClient,
     pub(super) headers: HeaderMap,
 }
 
@@ -51,7 +54,7 @@ impl Provider {
     /// `sent` holds the client's headers.
     pub(super) fn new(
         guard: &Arc<Guard>,
-        lease: &Arc<Lease>,
+        Caller { task, lease }: &Caller,
         name: String,
         sent: &HeaderMap,
     ) -> LlmResult<Self> {
@@ -59,9 +62,12 @@ impl Provider {
         let model = active.models.get(&name).cloned().ok_or_else(|| {
             LlmError::new(StatusCode::NOT_FOUND, "not_found", "the policy names no such model upstream")
         })?;
+        let client = model.client.for_task(&**task).map(Cow::into_owned);
+        let client = client
+            .map_err(|why| LlmError::new(StatusCode::FORBIDDEN, "missing_credential", why.to_string()))?;
         let mut headers = select_headers(sent, |name| REQUEST_HEADERS.contains(&name));
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        Ok(Self { guard: Arc::clone(guard), active, lease: Arc::clone(lease), name, model, headers })
+        Ok(Self { guard: Arc::clone(guard), active, lease: Arc::clone(lease), name, model, client, headers })
     }
 
     /// Sends a request, and returns when the headers of a successful response have arrived.
@@ -71,7 +77,7 @@ impl Provider {
         target: &str,
         body: Option<Bytes>,
     ) -> LlmResult<StreamingResponse> {
-        let ModelClient { endpoint, client } = &*self.model;
+        let (endpoint, client) = (&self.model.endpoint, &self.client);
         let request = client.request(method, target.to_owned(), self.headers.clone(), body.map(Vec::from));
         let request = request.map_err(connection_failed)?;
         let (started, was_sent) = (Instant::now(), AtomicBool::new(false));

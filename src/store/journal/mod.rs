@@ -23,13 +23,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
+use taskgate_core::Ledgers;
 use taskgate_core::event::Event;
 
 use self::health::Health;
 use self::housekeeping::Housekeeper;
 use self::queue::{Entry, Queue};
 use self::writer::Writer;
-use super::checkpoint::charges_a_ledger;
 use super::record::UnlinkedRecord;
 use super::values::{DigestCache, LargeValue};
 use super::{ChainHead, DataFolder, JournalError, JournalRecord};
@@ -70,16 +70,17 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    /// Locks the folder, and calls `restore` with each record that an open task may need. Its evidence may be
+    /// Locks the folder, fills `ledgers`, and calls `restore` with each record that an open task may need. Its evidence may be
     /// left out. When a record finishes a task, `restore` returns the number of that task's `open` record.
     pub(crate) fn open(
         mut folder: DataFolder,
         fsync: Fsync,
         segment_size: u64,
+        ledgers: &mut Ledgers,
         restore: impl FnMut(JournalRecord) -> Option<u64>,
     ) -> Result<Self, JournalError> {
         folder.lock()?;
-        let (queue, writer) = recover::recover(&folder, restore)?;
+        let (queue, writer) = recover::recover(&folder, ledgers, restore)?;
         let (last, (digests, last_large, last_reduced, health, housekeeper)) =
             (writer.head, Default::default());
         Ok(Self {
@@ -139,7 +140,7 @@ impl Journal {
         queue.last_seq += 1;
         let seq = queue.last_seq;
         if step.is_none() {
-            queue.note(seq, matches!(event, Event::Open(_)), charges_a_ledger(event));
+            queue.note(seq, event);
         }
         if record.is_large() {
             self.last_large.store(seq, Ordering::Relaxed);

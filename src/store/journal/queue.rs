@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use taskgate_core::event::Event;
 use tempfile::NamedTempFile;
 
 use crate::store::record::UnlinkedRecord;
@@ -13,9 +14,10 @@ pub(super) struct Queue {
     pub(super) entries: Vec<Entry>,
     /// The number of the last entry that was added.
     pub(super) last_seq: u64,
-    /// The records that a restart must reach: each unfinished task's `open`, and the first charge of a ledger.
+    /// The records that a restart must reach: each unfinished task's `open`.
     pub(super) needed: BTreeSet<u64>,
-    pub(super) has_ledger_charge: bool,
+    /// The first record that changed a ledger. A restart must reach that too, or a checkpoint that covers it.
+    pub(super) ledgers_since: Option<u64>,
     /// The large values of the segment that the next record goes to.
     pub(super) values: WrittenValues,
 }
@@ -31,17 +33,20 @@ pub(super) enum Entry {
 
 impl Queue {
     /// Notes whether a restart needs record `seq`, which belongs to a local task.
-    pub(super) fn note(&mut self, seq: u64, opens_a_task: bool, charges_a_ledger: bool) {
-        if opens_a_task || (charges_a_ledger && !self.has_ledger_charge) {
+    pub(super) fn note(&mut self, seq: u64, event: &Event) {
+        if event.opens_a_root() {
             self.needed.insert(seq);
         }
-        self.has_ledger_charge |= charges_a_ledger;
+        if self.ledgers_since.is_none() && !event.ledger_changes().is_empty() {
+            self.ledgers_since = Some(seq);
+        }
     }
 
     /// Makes the records that are added from now on go to a new segment.
     pub(super) fn start_segment(&mut self, file: NamedTempFile) {
         self.last_seq += 1;
-        let open_since = self.needed.first().copied().unwrap_or(self.last_seq);
+        let open_since =
+            self.needed.first().copied().into_iter().chain(self.ledgers_since).min().unwrap_or(self.last_seq);
         self.entries.push(Entry::Segment { open_since, file: Some(file) });
         self.values = WrittenValues::default();
     }

@@ -6,11 +6,11 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use taskgate_core::event::Event;
+use taskgate_core::Ledgers;
 
 use super::queue::Queue;
 use super::writer::{OpenSegment, Writer, empty_file};
-use crate::store::checkpoint::{Checkpoint, charges_a_ledger};
+use crate::store::checkpoint::Checkpoint;
 use crate::store::lock::FileName;
 use crate::store::reader::MAX_FIRST_LINE;
 use crate::store::restart::RestartInput;
@@ -20,6 +20,7 @@ use crate::store::{ChainHead, DataFolder, JournalError, JournalReader, JournalRe
 /// See [`super::Journal::open`]. When this returns, every record is on the disk.
 pub(super) fn recover(
     folder: &DataFolder,
+    ledgers: &mut Ledgers,
     mut restore: impl FnMut(JournalRecord) -> Option<u64>,
 ) -> Result<(Queue, Writer), JournalError> {
     let failed = |error| JournalError::new(folder.path(), error);
@@ -35,9 +36,12 @@ pub(super) fn recover(
     }
 
     let mut queue = Queue::default();
+    if let Some(checkpoint) = &input.checkpoint {
+        (*ledgers, queue.ledgers_since) = (checkpoint.ledgers()?, checkpoint.ledgers_since);
+    }
     let mut take = |record: JournalRecord| {
         if record.step.is_none() {
-            queue.note(record.seq, matches!(record.event, Event::Open(_)), charges_a_ledger(&record.event));
+            queue.note(record.seq, &record.event);
         }
         if let Some(finished) = restore(record) {
             queue.needed.remove(&finished);
@@ -50,6 +54,9 @@ pub(super) fn recover(
     while let Some(record) = records.next().transpose()? {
         records.check_stored_head(head)?;
         has_values |= record.has_stored_values();
+        if record.step.is_none() {
+            ledgers.apply(&record.event, record.at);
+        }
         take(record);
     }
     let mut last = records.head.unwrap_or_default();

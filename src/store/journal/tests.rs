@@ -25,7 +25,16 @@ fn try_open(folder: &Path, segment_size: u64) -> Result<(Arc<Journal>, Vec<Journ
         restored.push(record);
         None
     };
-    Ok((Arc::new(Journal::open(DataFolder::new(folder), Fsync::Second, segment_size, restore)?), restored))
+    Ok((
+        Arc::new(Journal::open(
+            DataFolder::new(folder),
+            Fsync::Second,
+            segment_size,
+            &mut Default::default(),
+            restore,
+        )?),
+        restored,
+    ))
 }
 
 fn start(segment_size: u64) -> (TempDir, Arc<Journal>) {
@@ -54,7 +63,7 @@ fn opening() -> Event {
 }
 
 fn prompt(length: usize) -> Event {
-    Event::Prompt(PromptRecord { text: "x".repeat(length) })
+    Event::Prompt(PromptRecord { text: "x".repeat(length), replace: false })
 }
 
 fn call(args: Value, facts: &[&SharedJson]) -> CallRecord {
@@ -63,7 +72,7 @@ fn call(args: Value, facts: &[&SharedJson]) -> CallRecord {
     CallRecord {
         n: 1,
         proposal: Some(Arc::new(Call { action: "pay".into(), args })),
-        facts: FactReadings(vec![FactReading { name: "fact".into(), sources }]),
+        facts: FactReadings(vec![FactReading { name: "fact".into(), ancestor: 0, sources }]),
         ..CallRecord::default()
     }
 }
@@ -178,9 +187,15 @@ fn the_table_of_large_values_starts_afresh_when_it_is_full() {
 }
 
 #[test]
-fn a_checkpoint_keeps_the_ledger_charges_of_finished_tasks_and_the_children_of_open_ones() {
+fn a_checkpoint_keeps_the_ledgers_of_finished_tasks_and_the_children_of_open_ones() {
     let (folder, journal) = start(1);
-    let ledgers = vec![LedgerCharge { ledger: "all".into(), step: 0, amount: Decimal::ONE }];
+    let ledgers = vec![LedgerCharge {
+        ledger: Default::default(),
+        at: Timestamp::now(),
+        amount: Decimal::ONE,
+        windows: Vec::new(),
+        forever: true,
+    }];
     let charge = Some(Charge { calls: 1, ledgers, ..Charge::default() });
     let close = Event::Close(CloseRecord {
         expired: false,
@@ -189,13 +204,13 @@ fn a_checkpoint_keeps_the_ledger_charges_of_finished_tasks_and_the_children_of_o
         unrecorded: 0,
     });
     let opened = write(&journal, "finished", opening());
-    let charged = write(&journal, "finished", Event::Call(CallRecord { charge, ..call(json!({}), &[]) }));
+    write(&journal, "finished", Event::Call(CallRecord { charge, ..call(json!({}), &[]) }));
     write(&journal, "finished", Event::Result(ResultRecord::interrupted(1)));
     write(&journal, "finished", close.clone());
     journal.release(opened);
-    let family = [("open", opening()), ("open/child", opening()), ("open/child", close)];
-    let mut needed = vec![charged];
-    needed.extend(family.map(|(task, event)| write(&journal, task, event)));
+    let child = Event::Open(OpenRecord { parent: Some("t_1".into()), ..OpenRecord::default() });
+    let family = [("t_1", opening()), ("t_1~1", child), ("t_1~1", close)];
+    let needed = family.map(|(task, event)| write(&journal, task, event));
 
     let retention = Retention { max_age: Some(SignedDuration::from_hours(1)), max_size: None };
     let segments = journal.folder.segments().unwrap().len();
@@ -206,6 +221,9 @@ fn a_checkpoint_keeps_the_ledger_charges_of_finished_tasks_and_the_children_of_o
     drop(journal);
     let (_, restored) = try_open(folder.path(), 1).unwrap();
     assert_eq!(restored.iter().filter(|it| it.task.is_some()).map(|it| it.seq).collect::<Vec<_>>(), needed);
+    let mut ledgers = Ledgers::default();
+    Journal::open(DataFolder::new(folder.path()), Fsync::Second, 1, &mut ledgers, |_| None).unwrap();
+    assert_eq!(ledgers.get(Default::default()).unwrap().total(None, Timestamp::now()), Decimal::ONE);
 }
 
 #[test]

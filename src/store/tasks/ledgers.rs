@@ -1,48 +1,91 @@
-//! Named ledgers, which are totals that several tasks share.
+//! The ledgers as one decision sees them.
+//!
+//! Other tasks change the same ledgers at any time. So a decision keeps each ledger as it first read it, and its
+//! event is appended only if none of those has changed since.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use rust_decimal::Decimal;
-use serde::{Deserialize, Serialize};
-use taskgate_core::event::{Event, LedgerCharge};
+use taskgate_core::event::Event;
+use taskgate_core::{Digest, Ledger, LedgerSource, Ledgers};
 
-#[derive(Default)]
-pub(crate) struct Ledgers(HashMap<String, Vec<LedgerEntry>>);
+pub(super) type LedgerTable = Arc<Mutex<Ledgers>>;
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct LedgerEntry {
-    pub(crate) at: Timestamp,
-    #[serde(with = "rust_decimal::serde::str")]
-    pub(crate) amount: Decimal,
+pub(crate) struct LedgerView {
+    table: LedgerTable,
+    /// A `None` stands for a ledger that does not exist.
+    read: Mutex<Vec<(Digest, Option<Arc<Ledger>>)>>,
 }
 
-impl Ledgers {
-    pub(crate) fn entries(&self, name: &str) -> &[LedgerEntry] {
-        self.0.get(name).map_or(&[], Vec::as_slice)
+/// A ledger that an event depends on or changes.
+pub(super) struct LedgerWrite {
+    pub(super) name: Digest,
+    pub(super) before: Option<Arc<Ledger>>,
+    /// This is `None` if it was only read.
+    pub(super) after: Option<Arc<Ledger>>,
+}
+
+impl LedgerView {
+    pub(super) fn of(table: &LedgerTable) -> Arc<Self> {
+        Arc::new(Self { table: Arc::clone(table), read: Mutex::default() })
     }
 
-    /// Whether no ledger has changed since these charges were decided.
-    pub(super) fn are_current(&self, charges: &[LedgerCharge]) -> bool {
-        charges.iter().all(|charge| self.entries(&charge.ledger).len() == charge.step)
-    }
-
-    pub(super) fn add(&mut self, charges: &[LedgerCharge], at: Timestamp) {
-        for LedgerCharge { ledger, step, amount } in charges {
-            self.extend(ledger, *step, vec![LedgerEntry { at, amount: *amount }]);
+    fn get(&self, name: Digest) -> Option<Arc<Ledger>> {
+        let mut read = self.read.lock();
+        if let Some((_, known)) = read.iter().find(|(known, _)| *known == name) {
+            return known.clone();
         }
+        let ledger = self.table.lock().get(name).cloned();
+        read.push((name, ledger.clone()));
+        ledger
     }
 
-    /// Adds entries that start at the place `first`, except those that are here already.
-    pub(super) fn extend(&mut self, name: &str, first: usize, entries: Vec<LedgerEntry>) {
-        let known = self.0.entry(name.to_owned()).or_default();
-        known.extend(entries.into_iter().skip(known.len().saturating_sub(first)));
+    pub(super) fn names(&self) -> Vec<Digest> {
+        self.read.lock().iter().map(|(name, _)| *name).collect()
+    }
+
+    /// Whether the table still has each ledger as it was read.
+    pub(super) fn is_current(&self) -> bool {
+        are_current(&self.read.lock(), &self.table.lock())
+    }
+
+    /// Makes the event's changes in the table. Returns `false` instead if a ledger that was read has changed.
+    pub(super) fn commit(&self, event: &Event, at: Timestamp) -> bool {
+        let read = self.read.lock();
+        if read.is_empty() && event.ledger_changes().is_empty() {
+            return true;
+        }
+        let mut table = self.table.lock();
+        are_current(&read, &table).then(|| table.apply(event, at)).is_some()
+    }
+
+    /// What a shared store has to check and to write for the event.
+    pub(super) fn writes(&self, event: &Event) -> Vec<LedgerWrite> {
+        let changes = event.ledger_changes();
+        changes.iter().for_each(|change| drop(self.get(change.ledger())));
+        let write = |(name, before): &(Digest, Option<Arc<Ledger>>)| {
+            let mut after: Option<Ledger> = None;
+            for change in changes.iter().filter(|change| change.ledger() == *name) {
+                after.get_or_insert_with(|| before.as_deref().cloned().unwrap_or_default()).apply(*change);
+            }
+            LedgerWrite { name: *name, before: before.clone(), after: after.map(Arc::new) }
+        };
+        self.read.lock().iter().map(write).collect()
     }
 }
 
-pub(super) fn charges_of(event: &Event) -> &[LedgerCharge] {
-    match event {
-        Event::Call(record) => record.charge.as_ref().map_or(&[], |charge| &charge.ledgers),
-        _ => &[],
+fn are_current(read: &[(Digest, Option<Arc<Ledger>>)], table: &Ledgers) -> bool {
+    read.iter().all(|(name, read)| read.as_ref().map(Arc::as_ptr) == table.get(*name).map(Arc::as_ptr))
+}
+
+impl LedgerSource for LedgerView {
+    fn total(&self, ledger: Digest, window: Option<i64>, now: Timestamp) -> Decimal {
+        self.get(ledger).map_or(Decimal::ZERO, |ledger| ledger.total(window, now))
+    }
+
+    fn remembered(&self, ledger: Digest, now: Timestamp) -> Vec<Digest> {
+        self.get(ledger).map_or(Vec::new(), |ledger| ledger.remembered(now))
     }
 }

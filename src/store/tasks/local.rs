@@ -1,17 +1,18 @@
 //! Tasks that live in this process alone. A task's turn keeps its state current while an event is decided.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use jiff::Timestamp;
 use taskgate_core::Family;
-use taskgate_core::event::{Event, OpenRecord};
+use taskgate_core::event::{Event, OpenRecord, ResultRecord};
 use taskgate_core::policy::Policy;
 
-use super::ledgers::{Ledgers, charges_of};
+use super::ledgers::LedgerView;
 use super::table::TaskTable;
 use super::task::Task;
-use super::{Appended, NewEntry, TaskStore, interrupted};
-use crate::store::JournalRecord;
+use super::{APPEND_TIMEOUT, Appended, NewEntry, TaskStore, WriteError, interrupted, owner_of};
+use crate::store::{JournalRecord, StoreError};
 
 /// Also returns the number of the task's first record.
 pub(super) fn open(store: &TaskStore, task: Task, limit: usize) -> Option<(Arc<Task>, u64)> {
@@ -22,32 +23,36 @@ pub(super) fn open(store: &TaskStore, task: Task, limit: usize) -> Option<(Arc<T
     })
 }
 
-pub(super) async fn append<T, E>(
+pub(super) async fn append<T, E: From<WriteError>>(
     store: &TaskStore,
     task: &Task,
-    member: &str,
-    decide: impl Fn(&Family, Timestamp) -> Result<Appended<T>, E>,
+    decide: impl Fn(&Family, &Arc<LedgerView>, Timestamp) -> Result<Appended<T>, E>,
 ) -> Result<Appended<T>, E> {
-    let _turn = task.take_turn().await;
+    let (_turn, mut first_failure) = (task.take_turn().await, None);
     loop {
-        let at = Timestamp::now();
-        let mut appended = decide(&task.family(), at)?;
+        let (at, ledgers) = (Timestamp::now(), LedgerView::of(&store.ledgers));
+        let mut appended = decide(&task.family(), &ledgers, at)?;
         let Some(event) = &appended.event else { return Ok(appended) };
-        // Other tasks charge the same ledgers, so those may have changed in the meantime.
-        let charges = charges_of(event);
-        let mut ledgers = (!charges.is_empty()).then(|| store.ledgers.lock());
-        if ledgers.as_ref().is_none_or(|ledgers| ledgers.are_current(charges)) {
-            ledgers.iter_mut().for_each(|ledgers| ledgers.add(charges, at));
-            appended.seq = store.record(task, NewEntry { member, at, step: None, event });
+        if ledgers.commit(event, at) {
+            let member = &owner_of(event, &task.id, &task.family());
+            appended.seq = store.record(task.root(), NewEntry { member, at, step: None, event });
             return Ok(appended);
         }
+        if first_failure.get_or_insert_with(Instant::now).elapsed() > APPEND_TIMEOUT {
+            return Err(WriteError::from(StoreError).into());
+        }
+        tokio::task::yield_now().await;
     }
 }
 
-/// Records an event of the root task that does not depend on the task's state.
-pub(super) async fn record_now(store: &TaskStore, task: &Task, event: &Event) -> u64 {
+/// `member` is the id of the task in the family of `task` that made the call.
+pub(super) async fn record_result(store: &TaskStore, task: &Task, member: &str, result: ResultRecord) -> u64 {
     let _turn = task.take_turn().await;
-    store.record(task, NewEntry { member: &task.id, at: Timestamp::now(), step: None, event })
+    let (at, event) = (Timestamp::now(), &task.read(|session| session.end_call(result)));
+    if !event.ledger_changes().is_empty() {
+        store.ledgers.lock().apply(event, at);
+    }
+    store.record(task.root(), NewEntry { member, at, step: None, event })
 }
 
 /// A busy task is left for the next sweep. It takes no more calls, so it does not stay busy.
@@ -58,32 +63,23 @@ pub(super) fn expire(store: &TaskStore, task: &Task) {
     }
 }
 
-/// Applies one record of the journal at a restart. Nothing is decided or sent again. If no later restart
-/// needs some `open` record, returns that record's number.
-pub(super) fn restore(
-    table: &TaskTable,
-    ledgers: &mut Ledgers,
-    policy: &Policy,
-    record: JournalRecord,
-) -> Option<u64> {
+/// Applies one record of the journal at a restart. Nothing is decided or sent again. If the record finishes a
+/// task, returns the number of that task's `open` record.
+pub(super) fn restore(table: &TaskTable, policy: &Policy, record: JournalRecord) -> Option<u64> {
     let JournalRecord { seq, at, task, step, event, .. } = record;
     // This journal has only part of a task that lives in Redis, and a part would give spent budgets back.
     let member = &task.filter(|_| step.is_none())?;
-    ledgers.add(charges_of(&event), at);
-    let (root, opens) = (Family::root_id(member), matches!(event, Event::Open(_)));
     match event {
-        Event::Open(opened) if root == member => {
-            table.insert(Task::new(root, opened, at).recorded_at(seq));
+        Event::Open(opened) if opened.parent.is_none() => {
+            table.insert(Task::new(member, opened, at).recorded_at(seq));
+            None
         }
-        // A task that was opened before the files being read has long been finished.
-        event if let Some(task) = table.get(root) => {
-            let entry = NewEntry { member, at, step, event: &event };
-            let finished = table.apply(&task, policy, entry);
-            return finished.map(|_| task.first_seq).or(opens.then_some(seq));
+        event => {
+            // A task that was opened before the files being read has long been finished.
+            let task = table.get(Family::root_id(member))?;
+            table.apply(&task, policy, NewEntry { member, at, step, event: &event }).map(|_| task.first_seq())
         }
-        _ => {}
     }
-    None
 }
 
 pub(super) async fn end_interrupted(store: &TaskStore) {
@@ -92,8 +88,9 @@ pub(super) async fn end_interrupted(store: &TaskStore) {
         if task.opened.token_hash.is_none() {
             expire(store, task);
         }
-        for n in task.read(|session| session.in_flight().collect::<Vec<_>>()) {
-            record_now(store, task, &Event::Result(interrupted(&task.id, n))).await;
+        let in_flight = task.family().in_flight();
+        for (member, n) in in_flight {
+            record_result(store, task, &member, interrupted(&member, n)).await;
         }
     }
 }

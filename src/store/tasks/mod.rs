@@ -2,7 +2,7 @@
 //!
 //! An event is decided on a task's latest state, and is appended only if that state is still current.
 //! Otherwise the store applies what was missed, and the event is decided again. The state that is checked
-//! is a root task with its children, together with the ledgers that the event charges.
+//! is a root task with its children, together with the ledgers that the decision read or changes.
 //!
 //! A local task lives in this process, and its journal brings it back after a restart. With `--store`,
 //! tasks live in Redis and this process holds copies. Callers need not know which kind they have.
@@ -15,16 +15,17 @@ mod task;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use taskgate_core::event::{Event, OpenRecord, ResultRecord};
 use taskgate_core::policy::Policy;
-use taskgate_core::{ExecutedCounts, Family, Session, TaskOutcome, TaskStatus};
+use taskgate_core::{ExecutedCounts, Family, Ledgers, Session, TaskOutcome, TaskStatus};
 
-use self::ledgers::Ledgers;
+use self::ledgers::{LedgerTable, LedgerView};
 pub(crate) use self::redis::StoredSessions;
 use self::redis::{Replica, SharedTask};
 use self::table::TaskTable;
@@ -32,12 +33,16 @@ pub(crate) use self::task::{Task, new_task_id};
 use super::DataFolder;
 use super::journal::{Fsync, Journal, StoreError};
 
+/// How long a writer competes for a step or a ledger before it gives up.
+const APPEND_TIMEOUT: Duration = Duration::from_secs(10);
+
 pub(crate) struct TaskStore {
     pub(crate) journal: Arc<Journal>,
     /// The policy in force, under which a task's last status is worked out.
     policy: ArcSwap<Policy>,
     table: TaskTable,
-    ledgers: Mutex<Ledgers>,
+    /// The ledgers of the local tasks.
+    ledgers: LedgerTable,
     replica: Option<Replica>,
     observer: Arc<dyn StoreObserver>,
 }
@@ -97,13 +102,19 @@ impl TaskStore {
         observer: Arc<dyn StoreObserver>,
     ) -> anyhow::Result<Arc<Self>> {
         let (table, mut ledgers) = (TaskTable::new(Arc::clone(&observer)), Ledgers::default());
-        let restore = |record| local::restore(&table, &mut ledgers, &policy, record);
-        let journal = Journal::open(settings.data.clone(), settings.fsync, settings.segment_size, restore)?;
+        let restore = |record| local::restore(&table, &policy, record);
+        let journal = Journal::open(
+            settings.data.clone(),
+            settings.fsync,
+            settings.segment_size,
+            &mut ledgers,
+            restore,
+        )?;
         let replica = match &settings.redis_url {
             Some(url) => Some(Replica::join(url, &settings.data, &journal).await?),
             None => None,
         };
-        let (journal, policy, ledgers) = (Arc::new(journal), ArcSwap::new(policy), Mutex::new(ledgers));
+        let (journal, policy, ledgers) = (Arc::new(journal), ArcSwap::new(policy), Arc::new(ledgers.into()));
         let store = Arc::new(Self { journal, policy, table, ledgers, replica, observer });
         redis::start_upkeep(&store);
         Ok(store)
@@ -147,18 +158,21 @@ impl TaskStore {
         Ok(Some(task))
     }
 
-    /// The task as it is now, unless it is unknown or finished. `admits` sees the task before any work is
-    /// done to bring it up to date.
+    /// The task as it is now, unless it is unknown or its family is finished. `admits` sees a root task before any
+    /// work is done to bring it up to date.
     pub(crate) async fn find(
         &self,
         id: &str,
         admits: impl Fn(&OpenRecord) -> bool,
     ) -> Result<Option<Arc<Task>>, StoreError> {
-        let found = self.get_or_fetch(id).await?;
-        let Some(task) = found.filter(|task| admits(&task.opened)) else { return Ok(None) };
-        match self.refresh(&task).await {
-            Err(StoreError) if self.answers() && self.table.get(id).is_none() => Ok(None),
-            refreshed => refreshed.map(|()| Some(task)),
+        let root_id = Family::root_id(id);
+        let found = self.get_or_fetch(root_id).await?;
+        let Some(root) = found.filter(|root| id != root_id || admits(&root.opened)) else { return Ok(None) };
+        match self.refresh(&root).await {
+            Err(StoreError) if self.answers() && self.table.get(root_id).is_none() => Ok(None),
+            Err(error) => Err(error),
+            Ok(()) if id == root_id => Ok(Some(root)),
+            Ok(()) => Ok(root.member(id).filter(|child| admits(&child.opened))),
         }
     }
 
@@ -175,35 +189,54 @@ impl TaskStore {
         Box::pin(shared.refresh()).await
     }
 
-    /// Appends the event that `decide` makes for the task `member` of a family, if it makes one.
+    /// The ledgers as this process last saw them, for a reader that appends nothing.
+    pub(crate) fn ledgers(&self, task: &Task) -> Arc<LedgerView> {
+        let copies = self.replica.as_ref().filter(|_| !task.is_local()).map(|replica| &replica.ledgers.table);
+        LedgerView::of(copies.unwrap_or(&self.ledgers))
+    }
+
+    /// Gives `read` the ledgers as they are now. It may be called twice, so it must have no effects.
+    pub(crate) async fn read_ledgers<T>(
+        &self,
+        task: &Task,
+        read: impl Fn(&LedgerView) -> T,
+    ) -> Result<T, StoreError> {
+        if let Some(replica) = self.replica.as_ref().filter(|_| !task.is_local()) {
+            let copies = self.ledgers(task);
+            read(&copies);
+            replica.read_ledgers(&copies.names()).await?;
+        }
+        Ok(read(&self.ledgers(task)))
+    }
+
+    /// Appends the event that `decide` makes for the task, if it makes one. An `open` event opens the family's next child.
     ///
-    /// `decide` runs during the task's turn, on the thread that polls this future. Readers do not wait for it.
+    /// `decide` runs during the family's turn, on the thread that polls this future. Readers do not wait for it.
     /// It is called again whenever its inputs turn out to be stale, so it must have no effects.
     /// Nobody may act on the event until [`Journal::commit`] has returned for it.
     pub(crate) async fn append<T, E: From<WriteError>>(
         &self,
         task: &Task,
-        member: &str,
-        decide: impl Fn(&Family, &Mutex<Ledgers>, Timestamp) -> Result<(Option<Event>, T), E>,
+        decide: impl Fn(&Family, &Arc<LedgerView>, Timestamp) -> Result<(Option<Event>, T), E>,
     ) -> Result<Appended<T>, E> {
-        let decide = |family: &Family, now| {
-            let (event, output) = decide(family, &self.ledgers, now)?;
+        let decide = |family: &Family, ledgers: &Arc<LedgerView>, now| {
+            let (event, output) = decide(family, ledgers, now)?;
             Ok(Appended { event, output, seq: 0 })
         };
         match SharedTask::of(self, task) {
-            Some(shared) => Box::pin(shared.append(member, decide)).await,
-            None => local::append(self, task, member, decide).await,
+            Some(shared) => Box::pin(shared.append(&task.id, decide)).await,
+            None => local::append(self, task, decide).await,
         }
     }
 
-    /// [`Self::append`] for an event of the root task. It waits until the event is written.
+    /// [`Self::append`] for an event that depends on no ledger. It waits until the event is written.
     pub(crate) async fn update<T, E: From<StoreError> + From<WriteError>>(
         &self,
         task: &Task,
         decide: impl Fn(&Session, Timestamp) -> Result<(Option<Event>, T), E>,
     ) -> Result<Appended<T>, E> {
         self.journal.ready()?;
-        let appended = self.append(task, &task.id, |family, _, now| decide(&family.root, now)).await?;
+        let appended = self.append(task, |family, _, now| decide(task.session_in(family), now)).await?;
         self.journal.commit(appended.seq).await?;
         Ok(appended)
     }
@@ -213,7 +246,7 @@ impl TaskStore {
     pub(crate) async fn record_result(&self, task: &Task, result: ResultRecord) {
         let seq = match SharedTask::of(self, task) {
             Some(shared) => Box::pin(shared.record_result(&task.id, result)).await,
-            None => local::record_now(self, task, &Event::Result(result)).await,
+            None => local::record_result(self, task, &task.id, result).await,
         };
         let _ = self.journal.commit(seq).await;
     }
@@ -226,8 +259,8 @@ impl TaskStore {
         expired: bool,
     ) -> Result<bool, StoreError> {
         self.journal.writable()?;
-        let close = |root: &Session| Ok((root.close(&self.policy.load(), completed, expired), ()));
-        let appended = self.append::<_, StoreError>(task, &task.id, |it, _, _| close(&it.root)).await?;
+        let close = |session: &Session| Ok((session.close(&self.policy.load(), completed, expired), ()));
+        let appended = self.append::<_, StoreError>(task, |it, _, _| close(task.session_in(it))).await?;
         self.journal.commit(appended.seq).await?;
         Ok(appended.event.is_some())
     }
@@ -237,7 +270,7 @@ impl TaskStore {
         self.table.finished(id)
     }
 
-    /// The open tasks that this process holds in memory.
+    /// The open root tasks that this process holds in memory.
     pub(crate) fn in_memory(&self) -> Vec<Arc<Task>> {
         self.table.all()
     }
@@ -265,7 +298,7 @@ impl TaskStore {
         self.table.open_calls()
     }
 
-    /// The open tasks that have asked for a person at some time.
+    /// The open root tasks whose families have asked for a person at some time.
     pub(crate) fn asking(&self) -> Vec<Arc<Task>> {
         self.table.asking()
     }
@@ -300,22 +333,18 @@ impl TaskStore {
         redis::tend_copies(self).await;
     }
 
-    /// Journals an event that this process decided, and applies it. The caller has the task's turn, which
-    /// keeps both in one order.
+    /// Journals an event that this process decided, and applies it to the family of the root `task`. The caller has
+    /// the turn, which keeps both in one order.
     fn record(&self, task: &Task, entry: NewEntry) -> u64 {
         let NewEntry { member, at, step, event } = entry;
         let seq = self.journal.append(at, Some(member), step, event);
-        // A restart finds a child's records by way of its root's.
-        if matches!(event, Event::Open(_)) && member != &*task.id {
-            self.journal.release(seq);
-        }
-        let executed = || task.family().member(member).map(|it| it.executed).unwrap_or_default();
+        let executed = || task.read(|root| root.executed);
         let before = executed();
         let finished = self.table.apply(task, &self.policy.load(), entry);
         self.observer.recorded(event, before, executed());
         if let Some(status) = finished {
             self.observer.finished(&task.opened.kind, status);
-            self.journal.release(task.first_seq);
+            self.journal.release(task.first_seq());
         }
         seq
     }
@@ -330,6 +359,14 @@ struct NewEntry<'a> {
     /// Its place among the family's events in Redis. A local task has none.
     step: Option<u64>,
     event: &'a Event,
+}
+
+/// The id of the task that an event belongs to, when the task `member` has decided it.
+fn owner_of<'a>(event: &Event, member: &'a str, family: &Family) -> Cow<'a, str> {
+    match event {
+        Event::Open(_) => Family::id_of(member, family.members().count()).into(),
+        _ => member.into(),
+    }
 }
 
 fn interrupted(task: &str, n: u64) -> ResultRecord {

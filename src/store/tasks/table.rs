@@ -1,4 +1,4 @@
-//! The tasks that are in memory, and the outcomes of those that have lately finished.
+//! The root tasks that are in memory, and the outcomes of those that have lately finished.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use taskgate_core::event::Event;
 use taskgate_core::policy::Policy;
-use taskgate_core::{TaskOutcome, TaskStatus};
+use taskgate_core::{Family, TaskOutcome, TaskStatus};
 
 use super::task::Task;
 use super::{NewEntry, StoreObserver};
@@ -29,7 +29,9 @@ pub(super) struct TaskTable {
 #[derive(Default)]
 struct FinishedTasks {
     outcomes: HashMap<Arc<str>, TaskOutcome>,
-    oldest_first: VecDeque<Arc<str>>,
+    /// Each root with the size of its family.
+    oldest_first: VecDeque<(Arc<str>, usize)>,
+    count: usize,
 }
 
 impl TaskTable {
@@ -65,7 +67,7 @@ impl TaskTable {
     }
 
     pub(super) fn finished(&self, id: &str) -> Option<TaskOutcome> {
-        self.finished.lock().outcomes.get(id).cloned()
+        self.finished.lock().outcomes.get(Family::root_id(id))?.find(id).cloned()
     }
 
     /// Applies one event, whichever replica decided it. If it finishes the task, returns its last status.
@@ -78,11 +80,11 @@ impl TaskTable {
         if matches!(entry.event, Event::Call(record) if record.is_pending()) {
             self.asking.insert(Arc::clone(&task.id));
         }
-        let root = &family.root;
+        let root = family.root();
         (root.is_finished() && !was_finished).then(|| {
             let status =
                 if let Event::Close(closed) = entry.event { closed.status } else { root.status(policy) };
-            self.retire(task, TaskOutcome { status, ..root.outcome(&task.id, policy) });
+            self.retire(task, TaskOutcome { status, ..family.outcome(root, policy, entry.at) });
             status
         })
     }
@@ -129,12 +131,15 @@ impl TaskTable {
 
     fn retire(&self, task: &Task, outcome: TaskOutcome) {
         let mut finished = self.finished.lock();
-        if finished.oldest_first.len() >= KEPT_OUTCOMES
-            && let Some(oldest) = finished.oldest_first.pop_front()
+        let size = task.family().members().count();
+        finished.count += size;
+        while finished.count > KEPT_OUTCOMES
+            && let Some((oldest, size)) = finished.oldest_first.pop_front()
         {
+            finished.count -= size;
             finished.outcomes.remove(&oldest);
         }
-        finished.oldest_first.push_back(Arc::clone(&task.id));
+        finished.oldest_first.push_back((Arc::clone(&task.id), size));
         finished.outcomes.insert(Arc::clone(&task.id), outcome);
         drop(finished);
         self.remove(task);

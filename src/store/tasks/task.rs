@@ -1,4 +1,4 @@
-//! One open task, with its children, as this process holds it.
+//! One open task as this process holds it. A root holds its whole family, and a child is a handle on its root.
 //!
 //! Writers take turns. The one whose turn it is decides and serializes its event while others go on reading,
 //! and takes the write lock only to apply the event. So a reader never waits for a decision, and a writer
@@ -11,7 +11,8 @@ use hyper::http::Extensions;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use taskgate_core::event::{Event, OpenRecord};
-use taskgate_core::{Call, Digest, Family, RateLimiter, Session};
+use taskgate_core::policy::Policy;
+use taskgate_core::{Call, Digest, Family, RateLimiter, Session, TaskOutcome};
 use tokio::sync::{Mutex as AsyncMutex, MutexGuard as AsyncMutexGuard};
 use tokio_util::sync::CancellationToken;
 
@@ -22,13 +23,25 @@ pub(crate) struct Task {
     pub(crate) id: Arc<str>,
     pub(crate) opened: Arc<OpenRecord>,
     pub(crate) opened_at: Timestamp,
-    /// What the task is using of the guard's memory and threads. It is made at the task's first request.
-    pub(crate) share: OnceLock<Arc<TaskShare>>,
-    /// The number of its `open` record in the journal, if it is a local task.
-    pub(super) first_seq: u64,
-    pub(super) turn: TurnLock,
+    /// Its number in its family, which is 0 for the root.
+    number: usize,
+    place: Place,
+}
+
+#[expect(clippy::large_enum_variant, reason = "most tasks are roots, and a box would cost each of them")]
+enum Place {
+    Root(HeldFamily),
+    Child { root: Arc<Task> },
+}
+
+struct HeldFamily {
+    /// What the family is using of the guard's memory and threads. It is made at its first request.
+    share: OnceLock<Arc<TaskShare>>,
+    /// The number of the root's `open` record in the journal, if it is a local task.
+    first_seq: u64,
+    turn: TurnLock,
     /// INVARIANT: the write lock is taken only during a turn, and so is any read lock that is held for long.
-    family: RwLock<Family>,
+    state: RwLock<Family>,
     unrecorded: Mutex<UnrecordedState>,
 }
 
@@ -39,54 +52,122 @@ pub(super) enum TurnLock {
     Shared(Box<AsyncMutex<Cursor>>),
 }
 
-/// While this exists, nobody else changes the task in this process.
+/// While this exists, nobody else changes the family in this process.
 pub(super) type Turn<'a> = Either<AsyncMutexGuard<'a, ()>, AsyncMutexGuard<'a, Cursor>>;
 
-/// What this process keeps for a task, apart from the state that follows from its events.
+/// What this process keeps for a family, apart from the state that follows from its events.
 #[derive(Default)]
 struct UnrecordedState {
     rate: RateLimiter,
+    is_pinned: bool,
+    root: MemberState,
+    children: Vec<MemberState>,
+}
+
+#[derive(Default)]
+struct MemberState {
     /// This is made when it is first needed, as most tasks have nobody who waits for their end.
     ended: Option<CancellationToken>,
     attachments: Extensions,
-    is_pinned: bool,
 }
 
 impl Task {
-    /// The store calls [`Self::recorded_at`] or [`Self::shared`] before it takes the task in.
+    /// Makes a root task. The store calls [`Self::recorded_at`] or [`Self::shared`] before it takes the task in.
     pub(super) fn new(id: &str, mut opened: OpenRecord, opened_at: Timestamp) -> Self {
         opened.params.shrink_to_fit();
         opened.facts.shrink_to_fit();
-        let opened = Arc::new(opened);
-        let family = RwLock::new(Family::new(Session::new(Arc::clone(&opened), opened_at)));
-        let (turn, unrecorded) = (TurnLock::Local(AsyncMutex::new(())), Mutex::default());
-        Self {
-            id: id.into(),
-            opened,
-            opened_at,
+        let (id, opened) = (Arc::<str>::from(id), Arc::new(opened));
+        let place = Place::Root(HeldFamily {
             share: OnceLock::new(),
             first_seq: 0,
-            turn,
-            family,
-            unrecorded,
+            turn: TurnLock::Local(AsyncMutex::new(())),
+            state: RwLock::new(Family::new(Arc::clone(&id), Session::new(Arc::clone(&opened), opened_at))),
+            unrecorded: Mutex::default(),
+        });
+        Self { id, opened, opened_at, number: 0, place }
+    }
+
+    pub(super) fn recorded_at(mut self, first_seq: u64) -> Self {
+        if let Place::Root(held) = &mut self.place {
+            held.first_seq = first_seq;
+        }
+        self
+    }
+
+    pub(super) fn shared(mut self, cursor: Cursor) -> Self {
+        if let Place::Root(held) = &mut self.place {
+            held.turn = TurnLock::Shared(Box::new(cursor.into()));
+        }
+        self
+    }
+
+    pub(crate) fn root(&self) -> &Self {
+        if let Place::Child { root } = &self.place { root } else { self }
+    }
+
+    /// The task with this id, if it is in this task's family.
+    pub(crate) fn member(self: &Arc<Self>, id: &str) -> Option<Arc<Self>> {
+        self.family().member(id).map(|session| self.handle_on(session))
+    }
+
+    /// The root of this task's family, and then its children in the order of their opening.
+    pub(crate) fn members(self: &Arc<Self>) -> Vec<Arc<Self>> {
+        self.family().members().map(|session| self.handle_on(session)).collect()
+    }
+
+    fn handle_on(self: &Arc<Self>, session: &Session) -> Arc<Self> {
+        let root = Arc::clone(if let Place::Child { root } = &self.place { root } else { self });
+        if session.number == 0 {
+            return root;
+        }
+        Arc::new(Self {
+            id: Family::id_of(&root.id, session.number).into(),
+            opened: Arc::clone(&session.opened),
+            opened_at: session.opened_at,
+            number: session.number,
+            place: Place::Child { root },
+        })
+    }
+
+    fn held(&self) -> &HeldFamily {
+        match &self.place {
+            Place::Root(held) => held,
+            Place::Child { root } => root.held(),
         }
     }
 
-    pub(super) fn recorded_at(self, first_seq: u64) -> Self {
-        Self { first_seq, ..self }
+    /// A family has one share, so that an agent gains nothing by opening children.
+    pub(crate) fn share(&self) -> &OnceLock<Arc<TaskShare>> {
+        &self.held().share
     }
 
-    pub(super) fn shared(self, cursor: Cursor) -> Self {
-        Self { turn: TurnLock::Shared(Box::new(cursor.into())), ..self }
+    pub(super) fn first_seq(&self) -> u64 {
+        self.held().first_seq
+    }
+
+    pub(super) fn turn(&self) -> &TurnLock {
+        &self.held().turn
     }
 
     pub(super) fn is_local(&self) -> bool {
-        matches!(self.turn, TurnLock::Local(_))
+        matches!(self.turn(), TurnLock::Local(_))
+    }
+
+    /// This task's part of its family's state.
+    pub(crate) fn session_in<'f>(&self, family: &'f Family) -> &'f Session {
+        // A handle is made only for a child that exists, and a family never loses one.
+        family.by_number(self.number).unwrap_or(family.root())
     }
 
     /// Reads the task's state at once. `read` must be quick, because a writer blocks its thread until it ends.
     pub(crate) fn read<T>(&self, read: impl FnOnce(&Session) -> T) -> T {
-        read(&self.family().root)
+        read(self.session_in(&self.family()))
+    }
+
+    /// The task's outcome now, with those of its children.
+    pub(crate) fn outcome(&self, policy: &Policy) -> TaskOutcome {
+        let family = self.family();
+        family.outcome(self.session_in(&family), policy, Timestamp::now())
     }
 
     /// As [`Self::read`], for work that may take long, such as running matchers.
@@ -97,16 +178,15 @@ impl Task {
 
     /// Makes a change that no event records, so it holds in this process alone. `change` must be quick,
     /// because readers block their threads until it ends.
-    pub(crate) async fn change<T>(&self, change: impl FnOnce(&mut Session) -> T) -> T {
+    pub(crate) async fn change(&self, change: impl FnOnce(&mut Session)) {
         let _turn = self.take_turn().await;
-        let family = &mut *self.family.write();
-        let output = change(&mut family.root);
-        self.share.get().into_iter().for_each(|share| share.set_state(family.memory()));
-        output
+        let family = &mut *self.held().state.write();
+        family.change(self.number, change);
+        self.share().get().into_iter().for_each(|share| share.set_state(family.memory()));
     }
 
     pub(super) async fn take_turn(&self) -> Turn<'_> {
-        match &self.turn {
+        match self.turn() {
             TurnLock::Local(lock) => Either::Left(lock.lock().await),
             TurnLock::Shared(lock) => Either::Right(lock.lock().await),
         }
@@ -114,7 +194,7 @@ impl Task {
 
     /// Returns `None` if the task is busy.
     pub(super) fn try_take_turn(&self) -> Option<Turn<'_>> {
-        match &self.turn {
+        match self.turn() {
             TurnLock::Local(lock) => lock.try_lock().ok().map(Either::Left),
             TurnLock::Shared(lock) => lock.try_lock().ok().map(Either::Right),
         }
@@ -122,65 +202,91 @@ impl Task {
 
     /// A recursive read joins the readers that hold the lock, and does not queue behind a waiting writer.
     pub(super) fn family(&self) -> RwLockReadGuard<'_, Family> {
-        self.family.read_recursive()
+        self.held().state.read_recursive()
     }
 
     /// Applies an event of the task `member`. The caller has the turn.
     pub(super) fn apply(&self, member: &str, at: Timestamp, event: &Event) {
-        self.family.write().apply(member, at, event);
-        if matches!(event, Event::Close(_)) && member == &*self.id {
-            self.announce_end();
+        self.held().state.write().apply(member, at, event);
+        if matches!(event, Event::Close(_)) {
+            self.announce(|session| session.is_closed());
         }
     }
 
-    /// Takes one call from the task's rate in this process. Returns `false` if it is over that rate.
+    /// Takes one call from the family's rate in this process. Returns `false` if it is over that rate.
     pub(crate) fn allows_call(&self, per_second: u32, now: Timestamp) -> bool {
-        self.unrecorded.lock().rate.allows_call(per_second, now)
+        self.held().unrecorded.lock().rate.allows_call(per_second, now)
     }
 
     /// See [`Session::reveal_arguments`]. This takes a turn only if the call's record hides something.
     pub(crate) async fn reveal_arguments(&self, approval_key: Digest, call: &Arc<Call>) {
         let is_hidden = |session: &Session| {
-            session.approvals.pending(Timestamp::MIN).any(|it| it.redacted && it.request.key == approval_key)
+            session
+                .approvals()
+                .pending(Timestamp::MIN)
+                .any(|it| it.redacted && it.request.key == approval_key)
         };
         if self.read(is_hidden) {
-            self.change(|session| session.reveal_arguments(approval_key, call)).await;
+            self.root().change(|session| session.reveal_arguments(approval_key, call)).await;
         }
     }
 
     /// A token that is cancelled when the task is closed or expires.
     pub(crate) fn ended(&self) -> CancellationToken {
-        let ended = {
-            let unrecorded = &mut *self.unrecorded.lock();
-            unrecorded.is_pinned = true;
-            unrecorded.ended.get_or_insert_default().clone()
-        };
+        self.held().unrecorded.lock().is_pinned = true;
+        let ended = self.with_own_state(|own| own.ended.get_or_insert_with(|| self.new_end_token()).clone());
         // The token is stored before this check, so a close cannot slip between the two.
-        if self.read(|session| session.closed.is_some()) {
+        if self.read(|session| session.is_closed()) {
             ended.cancel();
         }
         ended
     }
 
-    /// Wakes everything that waits on [`Self::ended`].
+    /// No event marks the expiry of a child, so a timer stands in for one.
+    fn new_end_token(&self) -> CancellationToken {
+        let (ended, expires_at) = (CancellationToken::new(), self.opened.expires_at);
+        if expires_at < self.root().opened.expires_at {
+            let (ended, left) = (ended.clone(), expires_at.duration_since(Timestamp::now()));
+            tokio::spawn(async move {
+                ended.run_until_cancelled(tokio::time::sleep(left.try_into().unwrap_or_default())).await;
+                ended.cancel();
+            });
+        }
+        ended
+    }
+
+    /// Wakes everything that waits on [`Self::ended`] for any member of the family.
     pub(super) fn announce_end(&self) {
-        self.unrecorded.lock().ended.iter().for_each(CancellationToken::cancel);
+        self.announce(|_| true);
+    }
+
+    fn announce(&self, has_ended: impl Fn(&Session) -> bool) {
+        let (family, unrecorded) = (self.family(), self.held().unrecorded.lock());
+        let members = [&unrecorded.root].into_iter().chain(&unrecorded.children).zip(family.members());
+        let ended = members.filter(|(_, session)| has_ended(session)).flat_map(|(own, _)| &own.ended);
+        ended.for_each(CancellationToken::cancel);
     }
 
     /// Whether something in this process depends on this very copy, so that it must not be evicted.
     pub(super) fn is_pinned(&self) -> bool {
-        self.unrecorded.lock().is_pinned
+        self.held().unrecorded.lock().is_pinned
     }
 
     /// The task's one value of type `T`, which is made on first use and lives only in this process.
     pub(crate) fn attachment<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        Arc::clone(self.unrecorded.lock().attachments.get_or_insert_default::<Arc<T>>())
+        self.with_own_state(|own| Arc::clone(own.attachments.get_or_insert_default::<Arc<T>>()))
     }
 
     /// As [`Self::attachment`], for a value that must last as long as the task does.
     pub(crate) fn pinned_attachment<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        self.unrecorded.lock().is_pinned = true;
+        self.held().unrecorded.lock().is_pinned = true;
         self.attachment()
+    }
+
+    fn with_own_state<T>(&self, work: impl FnOnce(&mut MemberState) -> T) -> T {
+        let UnrecordedState { root, children, .. } = &mut *self.held().unrecorded.lock();
+        children.resize_with(children.len().max(self.number), MemberState::default);
+        work(self.number.checked_sub(1).and_then(|index| children.get_mut(index)).unwrap_or(root))
     }
 }
 

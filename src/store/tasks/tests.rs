@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use rust_decimal::Decimal;
-use taskgate_core::event::{CallRecord, LedgerCharge};
-use taskgate_core::{Call, Charge, TaskRequest};
+use serde_json::json;
+use taskgate_core::{Call, ChildRequest, Proposal, SessionContext, TaskRequest};
 use tempfile::TempDir;
 
 use super::*;
@@ -21,7 +20,9 @@ impl StoreObserver for NoMetrics {
 }
 
 fn policy() -> Policy {
-    crate::fuzz::policy("{ version: 1, tools: { pay: {} }, tasks: { job: { allow: { pay: {} } } } }")
+    let grant = "{ args: any, max_calls: 5, max_total: { amount: { is: 8, across: all } } }";
+    let kind = format!("{{ delegates: [job], max_blocked: none, allow: {{ pay: {grant} }} }}");
+    crate::fuzz::policy(&format!("{{ version: 1, tools: {{ pay: {{}} }}, tasks: {{ job: {kind} }} }}"))
 }
 
 async fn start(folder: &TempDir, redis_url: Option<String>) -> Arc<TaskStore> {
@@ -39,42 +40,34 @@ async fn open_family(store: &TaskStore) -> [String; 3] {
     let now = Timestamp::now();
     let opened = TaskRequest { kind: "job".into(), ..TaskRequest::default() }.open(&policy(), now).unwrap();
     let root = new_task_id(now).unwrap();
-    let task = store.open(&root, opened.clone(), now, 10).await.unwrap().unwrap();
-    let ids = [root.clone(), format!("{root}/a"), format!("{root}/b")];
-    for child in &ids[1..] {
-        let open = |_: &Family, _: &_, _| Ok::<_, StoreError>((Some(Event::Open(opened.clone())), ()));
-        store.append(&task, child, open).await.unwrap();
-    }
-    ids
+    let task = store.open(&root, opened, now, 10).await.unwrap().unwrap();
+    let delegate = |family: &Family, _: &Arc<LedgerView>, now| {
+        let request = ChildRequest { kind: "job".into(), ..ChildRequest::default() };
+        let (id, opened) = family.delegate(&root, request, &policy(), now).unwrap();
+        Ok::<_, StoreError>((Some(Event::Open(opened)), id))
+    };
+    let children =
+        [store.append(&task, delegate).await.unwrap(), store.append(&task, delegate).await.unwrap()];
+    let [first, second] = children.map(|appended| appended.output);
+    [root, first, second]
 }
 
-fn calls_of(family: &Family) -> usize {
-    family.children.values().chain([&family.root]).map(|session| session.in_flight().count()).sum()
-}
-
-/// Makes a call that charges two ledgers, unless its family has made 5 calls or all families 8 together.
+/// Makes a call, which is refused if its family has made 5 or all families 8 together.
 async fn pay(store: Arc<TaskStore>, member: String) -> bool {
-    let task = store.find(Family::root_id(&member), |_| true).await.unwrap().unwrap();
-    let decide = |family: &Family, ledgers: &Mutex<Ledgers>, _| {
-        let charge = |name: &str| LedgerCharge {
-            ledger: name.into(),
-            step: ledgers.lock().entries(name).len(),
-            amount: Decimal::ONE,
-        };
-        let ledgers = vec![charge("all"), charge("ann")];
+    let (task, policy) = (store.find(&member, |_| true).await.unwrap().unwrap(), policy());
+    let decide = |family: &Family, ledgers: &Arc<LedgerView>, now| {
+        let mut proposal = Proposal::new(Ok(Call { action: "pay".into(), args: json!({ "amount": 1 }) }));
+        proposal.ledgers = Some(Arc::clone(ledgers) as _);
+        let record =
+            task.session_in(family).decide(SessionContext::new(&policy, now), proposal).unwrap().record;
         // Another thread now has time to make this decision stale.
         std::thread::sleep(Duration::from_millis(1));
-        let record = (calls_of(family) < 5 && ledgers[0].step < 8).then(|| CallRecord {
-            n: family.member(&member).unwrap().next_call(),
-            proposal: Some(Arc::new(Call { action: "pay".into(), args: serde_json::json!({}) })),
-            charge: Some(Charge { calls: 1, ledgers, ..Charge::default() }),
-            ..CallRecord::default()
-        });
-        Ok::<_, StoreError>((record.map(Event::Call), ()))
+        let is_allowed = record.goes_ahead();
+        Ok::<_, StoreError>((Some(Event::Call(record)), is_allowed))
     };
-    let appended = store.append(&task, &member, decide).await.unwrap();
+    let appended = store.append(&task, decide).await.unwrap();
     store.journal.commit(appended.seq).await.unwrap();
-    appended.event.is_some()
+    appended.output
 }
 
 /// Every member of two families races to pay, through each of the stores. Returns the ids of the two roots.
@@ -92,7 +85,7 @@ async fn assert_limits_held(store: &TaskStore, roots: &[String; 2]) {
     let mut calls = Vec::new();
     for root in roots {
         let task = store.find(root, |_| true).await.unwrap().unwrap();
-        calls.push(calls_of(&task.family()));
+        calls.push(task.read(|root| root.in_flight().count()));
     }
     assert!(calls.iter().sum::<usize>() == 8 && calls.iter().all(|calls| *calls <= 5), "{calls:?}");
 }
@@ -107,7 +100,8 @@ async fn a_local_store_is_exact_and_stays_so_after_a_restart() {
 
     let store = start(&folder, None).await;
     assert_limits_held(&store, &roots).await;
-    assert_eq!(["all", "ann"].map(|name| store.ledgers.lock().entries(name).len()), [8, 8]);
+    let [root, ..] = open_family(&store).await;
+    assert!(!pay(store, root).await, "the ledger is still full");
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -193,5 +187,4 @@ async fn two_replicas_are_exact_together() {
         !pay(Arc::clone(&newcomer), root).await,
         "the ledger is full, though this replica had not read it"
     );
-    assert_eq!(newcomer.ledgers.lock().entries("ann").len(), 8);
 }

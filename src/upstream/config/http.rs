@@ -7,10 +7,13 @@ use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use taskgate_core::yaml::{MapKey, Node, Problem, Section};
+use taskgate_core::json::scalar_text;
+use taskgate_core::policy::Policy;
+use taskgate_core::yaml::{MapKey, Node, NodeKind, Problem, Section};
 use url::Url;
 
 use super::variables::{Secrets, expand, timeout};
+use crate::upstream::task_headers::{self, HeaderPart, HeaderTemplate, ValueSource};
 
 /// The guard sets these headers itself, as they describe how a message is sent.
 const RESERVED_HEADERS: [&str; 5] =
@@ -20,6 +23,7 @@ const RESERVED_HEADERS: [&str; 5] =
 pub(crate) struct HttpEndpoint {
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
+    pub(crate) templates: Vec<HeaderTemplate>,
     pub(crate) timeout: Duration,
     pub(crate) roots: Option<Vec<CertificateDer<'static>>>,
     pub(crate) identity: Option<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)>,
@@ -36,9 +40,17 @@ pub(super) fn read(
     // An MCP URL is used as it is, so it may have a query. Paths are appended to the other kinds.
     let url = expanded(kind)?.map(|node| parse_url(&node, kind == "mcp")).transpose()?;
     let timeout = timeout(section, secrets)?;
-    let mut headers = HeaderMap::new();
-    for (name, value) in section.map("headers")? {
-        add_header(&mut headers, name, expand(value, secrets)?)?;
+    let (mut headers, mut templates) = (HeaderMap::new(), Vec::new());
+    for (key, node) in section.map("headers")? {
+        let name = header_name(key)?;
+        if headers.contains_key(&name) || templates.iter().any(|it: &HeaderTemplate| it.name == name) {
+            return Err(key.at.problem(format!("the header `{}` is given twice", key.name)));
+        }
+        match header_parts(node, secrets)?.as_deref() {
+            None => {}
+            Some([HeaderPart::Text(text)]) => drop(headers.insert(name, header_value(node, text)?)),
+            Some(parts) => templates.push(HeaderTemplate { name, parts: parts.to_vec() }),
+        }
     }
     if section.get("client_cert").is_some() || section.get("client_key").is_some() {
         section.require("client_cert").and(section.require("client_key"))?;
@@ -56,6 +68,7 @@ pub(super) fn read(
     Ok(Some(HttpEndpoint {
         url,
         headers,
+        templates,
         timeout,
         roots: certificates("ca_file")?,
         identity: certificates("client_cert")?.zip(key.and_then(|keys| keys.into_iter().next())),
@@ -81,19 +94,65 @@ fn parse_url(node: &Node, allows_query: bool) -> Result<Url, Problem> {
     Ok(url)
 }
 
-fn add_header(headers: &mut HeaderMap, key: &MapKey, value: Option<Node>) -> Result<(), Problem> {
+fn header_name(key: &MapKey) -> Result<HeaderName, Problem> {
     let name = HeaderName::try_from(&key.name).map_err(|_| key.at.problem("not a header name"))?;
     if RESERVED_HEADERS.contains(&name.as_str()) {
         return Err(key.at.problem(format!("the guard sets `{name}` itself")));
     }
-    let Some(node) = value else { return Ok(()) };
-    let mut value = HeaderValue::try_from(node.text()?.trim())
+    Ok(name)
+}
+
+/// Placeholders are found before variables are expanded, so a variable's value is never taken for one. Returns `None`
+/// if a variable is left unexpanded.
+fn header_parts(node: &Node, secrets: Secrets) -> Result<Option<Vec<HeaderPart>>, Problem> {
+    let value = node.to_value();
+    let text = scalar_text(&value).ok_or_else(|| match node.kind {
+        NodeKind::Map(_) => node.expected("text").help("put quotes around a value that starts with `{`"),
+        _ => node.expected("text"),
+    })?;
+    let parts = task_headers::split(&text).map_err(|placeholder| {
+        let help = "write `{secrets.NAME}`, `{subject.NAME}` or `{params.NAME}`";
+        node.at.problem(format!("`{placeholder}` is not a placeholder of a header")).help(help)
+    })?;
+    let expanded = |part| {
+        let HeaderPart::Text(text) = part else { return Ok(Some(part)) };
+        let Some(text) = expand(&Node { at: node.at, kind: NodeKind::Text(text) }, secrets)? else {
+            return Ok(None);
+        };
+        header_value(node, text.text()?).and(Ok(Some(HeaderPart::Text(text.text()?.to_owned()))))
+    };
+    parts.into_iter().map(expanded).collect()
+}
+
+fn header_value(node: &Node, text: &str) -> Result<HeaderValue, Problem> {
+    let mut value = HeaderValue::try_from(text.trim())
         .map_err(|_| node.at.problem("a header's value cannot hold a line break or a control character"))?;
     value.set_sensitive(true);
-    match headers.try_insert(name, value) {
-        Ok(None) => Ok(()),
-        _ => Err(key.at.problem(format!("the header `{}` is given twice", key.name))),
+    Ok(value)
+}
+
+/// Checks the placeholders in the headers of every upstream against the rest of the policy.
+pub(super) fn check_placeholders(root: &Node, policy: &Policy) -> Result<(), Problem> {
+    let params = policy.tasks.values().flat_map(|kind| kind.params.keys()).map(String::as_str);
+    let webhook = root.get("approvals").and_then(|it| it.get("webhook")?.get("upstream")?.text().ok());
+    for (upstream, settings) in root.get("upstreams").and_then(|it| it.entries().ok()).unwrap_or_default() {
+        for (_, node) in settings.get("headers").and_then(|it| it.entries().ok()).unwrap_or_default() {
+            for part in node.text().ok().and_then(|text| task_headers::split(text).ok()).unwrap_or_default() {
+                match part {
+                    HeaderPart::Value(..) if webhook == Some(&upstream.name) => {
+                        let problem =
+                            node.at.problem("the webhook uses this upstream, and sends no task's values");
+                        return Err(problem.help("give the webhook an upstream of its own"));
+                    }
+                    HeaderPart::Value(ValueSource::Params, name) => {
+                        node.at.resolve(&name, "parameter of any task", params.clone())?;
+                    }
+                    _ => {}
+                }
+            }
+        }
     }
+    Ok(())
 }
 
 fn read_pem<T: PemObject>(node: &Node, folder: &Path, what: &str) -> Result<Vec<T>, Problem> {

@@ -71,7 +71,10 @@ impl PolicyFile {
         let mut includes = Includes::default();
         let read_file = &mut |path: &Path| read_text(path, MAX_POLICY).map_err(|error| error.to_string());
         let included = includes.read(&root, folder, read_file).map_err(|problem| vec![problem]);
-        match included.and_then(|()| Policy::parse_with(text, &root, &includes, folder, listings)) {
+        let policy = included.and_then(|()| Policy::parse_with(text, &root, &includes, folder, listings));
+        problems
+            .extend(policy.as_ref().ok().and_then(|policy| http::check_placeholders(&root, policy).err()));
+        match policy {
             Ok(policy) if problems.is_empty() => Ok(Self { policy, upstreams }),
             policy => {
                 problems.extend(policy.err().into_iter().flatten());

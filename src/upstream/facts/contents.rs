@@ -5,7 +5,8 @@ use std::fs;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use taskgate_core::facts::{FactQuery, SourceValue};
+use taskgate_core::FactQuery;
+use taskgate_core::facts::SourceValue;
 use taskgate_core::json::{self, JsonSelector, scalar_text};
 use taskgate_core::policy::{FactFile, FactFormat};
 

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use jiff::{SignedDuration, Timestamp};
-use taskgate_core::facts::{FactQuery, SourceValue};
+use taskgate_core::FactQuery;
+use taskgate_core::facts::SourceValue;
 use taskgate_core::json::JsonSelector;
 use taskgate_core::policy::FactFile;
 use taskgate_core::text::visible;

@@ -1,5 +1,6 @@
 //! Reads a fact from an HTTP upstream.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
@@ -9,12 +10,14 @@ use hyper::{HeaderMap, StatusCode};
 use jiff::SignedDuration;
 use parking_lot::Mutex;
 use serde_json::Value;
-use taskgate_core::facts::{FactQuery, SourceValue};
+use taskgate_core::FactQuery;
+use taskgate_core::facts::SourceValue;
 use taskgate_core::json::{self, JsonSelector};
 use taskgate_core::policy::{FactOrigin, FactSource, UpstreamRoute};
 
 use crate::resources::Lease;
 use crate::resources::estimate::{SMALL, max_parsed, parsed_size};
+use crate::upstream::CallingTask;
 use crate::upstream::client::HttpClient;
 use crate::upstream::parsing::run_parser;
 use crate::upstream::payload::Payload;
@@ -33,7 +36,7 @@ pub(super) struct HttpReader {
     pub(super) cache: Mutex<ReplyCache>,
 }
 
-/// Only a fact that no argument affects is cached, so its keys come from the host and not from the agent.
+/// Only a fact that no argument of a call affects is cached.
 #[derive(Default)]
 pub(super) struct ReplyCache {
     by_target: HashMap<String, CachedReply>,
@@ -52,6 +55,7 @@ impl HttpReader {
         fact: &str,
         source: &FactSource,
         query: FactQuery<'_>,
+        task: &dyn CallingTask,
         lease: &Lease,
     ) -> SourceValue {
         let FactOrigin::Http(request) = &source.from else { return SourceValue::Unavailable };
@@ -59,21 +63,29 @@ impl HttpReader {
         let Ok(target) = request.route.fill(|slot| query.placeholder(slot)) else {
             return SourceValue::Missing;
         };
+        let Some(Ok(client)) = self.client.as_ref().map(|client| client.for_task(task)) else {
+            return SourceValue::Unavailable;
+        };
+        // A reply to one user's credentials must not answer for another.
+        let key = match &client {
+            Cow::Borrowed(_) => target.clone(),
+            Cow::Owned(client) => format!("{} {target}", client.digest_of_headers()),
+        };
         let now = Instant::now();
         if let Some(cache_time) = self.cache_time
-            && let Some(cached) = self.cache.lock().by_target.get(&target)
+            && let Some(cached) = self.cache.lock().by_target.get(&key)
             && now - cached.asked_at <= cache_time.unsigned_abs()
         {
             return cached.value.clone();
         }
         let (value, size) =
-            Box::pin(self.fetch(request, source, &target, lease)).await.unwrap_or_else(|why| {
+            Box::pin(self.fetch(&client, request, source, &target, lease)).await.unwrap_or_else(|why| {
                 tracing::warn!(fact, "the fact is unavailable: {why}");
                 (SourceValue::Unavailable, 0)
             });
         if self.cache_time.is_some() && matches!(value, SourceValue::Found { .. }) {
-            let reply = CachedReply { asked_at: now, value: value.clone(), size: size + target.len() };
-            let evicted = self.cache.lock().insert(target, reply);
+            let reply = CachedReply { asked_at: now, value: value.clone(), size: size + key.len() };
+            let evicted = self.cache.lock().insert(key, reply);
             drop(evicted);
         }
         value
@@ -82,12 +94,12 @@ impl HttpReader {
     /// Returns the value, with an estimate of the memory that it takes.
     async fn fetch(
         &self,
+        client: &HttpClient,
         request: &UpstreamRoute,
         source: &FactSource,
         target: &str,
         lease: &Lease,
     ) -> Result<(SourceValue, usize)> {
-        let client = self.client.as_ref().context("its upstream is not connected")?;
         let body = request.route.body(&Value::Null);
         let request =
             client.request(request.route.method.clone(), target.to_owned(), HeaderMap::new(), body)?;

@@ -6,7 +6,8 @@
 use std::collections::HashMap;
 
 use serde_json::{Number, Value};
-use taskgate_core::facts::{FactQuery, SourceValue};
+use taskgate_core::FactQuery;
+use taskgate_core::facts::SourceValue;
 use taskgate_core::json::scalar_text;
 use taskgate_core::policy::{FactFile, Template, TemplatePart};
 

@@ -9,14 +9,15 @@ pub(crate) mod table;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use taskgate_core::facts::{FactQuery, FactReadings, SourceValue};
+use taskgate_core::FactQuery;
+use taskgate_core::facts::{FactReadings, SourceValue};
 use taskgate_core::policy::{FactOrigin, Named, Policy};
 
 pub(crate) use self::contents::{FactFileContents, FactValues};
 use self::file::FileReader;
 use self::http::HttpReader;
 use crate::resources::Lease;
-use crate::upstream::HttpClient;
+use crate::upstream::{CallingTask, HttpClient};
 
 /// A reader for each source of each fact, in the policy's order.
 pub(crate) struct FactReaders(Vec<Vec<Reader>>);
@@ -53,6 +54,7 @@ impl FactReaders {
         policy: &Policy,
         names: &[String],
         query: FactQuery<'_>,
+        task: &dyn CallingTask,
         lease: &Lease,
         readings: &mut FactReadings,
     ) {
@@ -73,7 +75,7 @@ impl FactReaders {
                 slow.push(async move {
                     let value = match reader {
                         Reader::File(file) => file.reload(query).await,
-                        Reader::Http(http) => http.read(&fact.name, source, query, lease).await,
+                        Reader::Http(http) => http.read(&fact.name, source, query, task, lease).await,
                         Reader::Local => SourceValue::Unavailable,
                     };
                     (place, value)

@@ -12,6 +12,7 @@ use super::child::ChildLauncher;
 use super::connection::{ConnectionSlot, McpConnection, McpTransport, ServerInfo};
 use super::http::HttpTransport;
 use super::protocol::{self as mcp, Params, ProtocolEra};
+use crate::upstream::CallingTask;
 use crate::upstream::client::HttpClient;
 use crate::upstream::config::McpEndpoint;
 use crate::upstream::error::SendError;
@@ -24,6 +25,8 @@ const NO_COMMON_ERA: SendError =
 pub(super) struct McpConnector {
     pub(super) server: Arc<ServerInfo>,
     address: ServerAddress,
+    /// This is set if each task has headers of its own. `address` then leaves those out.
+    client_for_tasks: Option<HttpClient>,
     /// The guard itself, which lists the tools. It has the capabilities that any task lets this server use.
     own: McpCaller,
     /// All callers share the connection to a child process, or to a URL in the modern era.
@@ -40,14 +43,20 @@ enum ServerAddress {
 
 impl McpConnector {
     pub(super) fn new(name: &str, endpoint: &McpEndpoint, policy: &Policy) -> Result<Self, String> {
+        let mut client_for_tasks = None;
         let (address, timeout) = match endpoint {
-            McpEndpoint::Url(url) => (ServerAddress::Url(Arc::new(HttpClient::new(name, url)?)), url.timeout),
+            McpEndpoint::Url(url) => {
+                let client = HttpClient::new(name, url)?;
+                let address = ServerAddress::Url(Arc::new(client.without_task_headers()));
+                client_for_tasks = Some(client).filter(HttpClient::has_task_headers);
+                (address, url.timeout)
+            }
             McpEndpoint::Command(command) => {
                 (ServerAddress::Command(Arc::new(ChildLauncher::new(name, command))), command.timeout)
             }
         };
         let server = ServerInfo::new(name, timeout, policy.limits.result);
-        Ok(Self::unconnected(server, address, may_ask(policy, name)))
+        Ok(Self { client_for_tasks, ..Self::unconnected(server, address, may_ask(policy, name)) })
     }
 
     /// Returns a connector with the same settings, which starts a child process of its own.
@@ -56,10 +65,23 @@ impl McpConnector {
         Self::unconnected(server, self.address.clone(), self.own.capabilities.clone())
     }
 
+    pub(super) fn has_task_headers(&self) -> bool {
+        self.client_for_tasks.is_some()
+    }
+
+    /// Returns a connector whose every request has this task's headers.
+    pub(super) fn with_headers_of(&self, task: &dyn CallingTask) -> Result<Self, SendError> {
+        let mut connector = self.for_another_child();
+        if let Some(client) = &self.client_for_tasks {
+            connector.address = ServerAddress::Url(Arc::new(client.for_task(task)?.into_owned()));
+        }
+        Ok(connector)
+    }
+
     fn unconnected(server: Arc<ServerInfo>, address: ServerAddress, capabilities: Params) -> Self {
         let own = McpCaller { capabilities, ..McpCaller::default() };
         let (shared, unsupported_era, last_start) = Default::default();
-        Self { server, address, own, shared, unsupported_era, last_start }
+        Self { server, address, client_for_tasks: None, own, shared, unsupported_era, last_start }
     }
 
     /// Returns true if both would run the same command with the same settings.

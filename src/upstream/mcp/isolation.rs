@@ -1,4 +1,4 @@
-//! Keeps one server for each task, for an upstream with `isolate: task`.
+//! Keeps one server for each task, for an upstream with `isolate: task` or with headers of each task's own.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -37,16 +37,19 @@ impl<S: Send + Sync + 'static> TaskServers<S> {
     pub(super) fn get_or_insert(
         &self,
         task: &CallerTask,
-        create: impl FnOnce() -> S,
+        limit: usize,
+        create: impl FnOnce() -> Result<S, SendError>,
     ) -> Result<Arc<S>, SendError> {
         if let Some(server) = self.get(&task.id) {
             return Ok(server);
         }
-        let server = Arc::new(create());
+        let server = Arc::new(create()?);
         let mut servers = self.0.lock();
-        // A task that has just ended must not keep the next one out.
-        servers.retain(|_, entry| !entry.task_ended.is_cancelled());
-        if servers.len() >= MAX_TASK_SERVERS && !servers.contains_key(&task.id) {
+        if servers.len() >= limit {
+            // A task that has just ended must not keep the next one out.
+            servers.retain(|_, entry| !entry.task_ended.is_cancelled());
+        }
+        if servers.len() >= limit && !servers.contains_key(&task.id) {
             return Err(NO_ROOM);
         }
         let entry = servers.entry(Arc::clone(&task.id)).or_insert_with(|| {

@@ -11,9 +11,10 @@ use super::caller::McpCaller;
 use super::catalog::{CatalogCache, ToolCatalog};
 use super::connection::{McpConnection, McpTransport};
 use super::connector::McpConnector;
-use super::isolation::TaskServers;
+use super::isolation::{MAX_TASK_SERVERS, TaskServers};
 use super::protocol::{self as mcp, Params, ProtocolEra, code, error};
-use super::request::{McpResponse, OutgoingRequest};
+use super::request::{CallerTask, McpResponse, OutgoingRequest};
+use crate::upstream::CallingTask;
 use crate::upstream::config::McpEndpoint;
 use crate::upstream::error::SendError;
 
@@ -27,7 +28,7 @@ const DEFERRED: SendError =
 pub(crate) struct McpServer {
     connector: McpConnector,
     catalogs: CatalogCache,
-    /// With `isolate: task`, calls go to these servers, and this one's process only lists the tools.
+    /// With `isolate: task`, or headers of each task's own, calls go to these servers, and this one only lists the tools.
     by_task: Option<TaskServers<Self>>,
 }
 
@@ -45,13 +46,30 @@ impl McpServer {
             return Ok(Arc::clone(unchanged));
         }
         let catalogs = previous.map(|previous| previous.catalogs.after_reload()).unwrap_or_default();
-        let by_task = connector.isolates_tasks().then(TaskServers::new);
+        let by_task = (connector.isolates_tasks() || connector.has_task_headers()).then(TaskServers::new);
         Ok(Arc::new(Self { connector, catalogs, by_task }))
     }
 
     /// Returns the server whose list of tools applies to a task. That is the task's own, if it has one yet.
-    pub(crate) fn for_task(self: &Arc<Self>, task: &str) -> Arc<Self> {
-        self.by_task.as_ref().and_then(|servers| servers.get(task)).unwrap_or_else(|| Arc::clone(self))
+    pub(crate) fn for_task(self: &Arc<Self>, task: &dyn CallingTask) -> Arc<Self> {
+        let own = self.by_task.as_ref().and_then(|servers| servers.get(task.id()));
+        own.or_else(|| self.with_headers_of(task).ok()).unwrap_or_else(|| Arc::clone(self))
+    }
+
+    /// Returns the server that takes this task's calls. Unless each task has headers of its own, that is this one.
+    pub(crate) fn with_headers_of(self: &Arc<Self>, task: &dyn CallingTask) -> Result<Arc<Self>, SendError> {
+        let Some(by_task) = self.by_task.as_ref().filter(|_| self.connector.has_task_headers()) else {
+            return Ok(Arc::clone(self));
+        };
+        // These start no process, so only the limit on open tasks bounds their number.
+        by_task.get_or_insert(
+            &CallerTask { id: Arc::clone(task.id()), ended: task.ended() },
+            usize::MAX,
+            || {
+                let connector = self.connector.with_headers_of(task)?;
+                Ok(Self { connector, catalogs: self.catalogs.for_another_child(), by_task: None })
+            },
+        )
     }
 
     /// Carries out one request. `tool` is the definition that a tool call was checked against.
@@ -63,11 +81,15 @@ impl McpServer {
         caller: &McpCaller,
     ) -> Result<McpResponse, SendError> {
         let Some(by_task) = &self.by_task else { return self.send(method, params, tool, caller).await };
-        let task = caller.task.as_ref().ok_or(SendError::NeverSent("the call belongs to no task"))?;
-        let server = by_task.get_or_insert(task, || Self {
-            connector: self.connector.for_another_child(),
-            catalogs: self.catalogs.for_another_child(),
-            by_task: None,
+        let task = caller
+            .task
+            .as_ref()
+            .filter(|_| self.connector.isolates_tasks())
+            .ok_or(SendError::NeverSent("the call belongs to no task"))?;
+        let server = by_task.get_or_insert(task, MAX_TASK_SERVERS, || {
+            let (connector, catalogs) =
+                (self.connector.for_another_child(), self.catalogs.for_another_child());
+            Ok(Self { connector, catalogs, by_task: None })
         })?;
         // A task's first call was checked against the list of another process.
         if !server.offers(tool, caller.era).await? {

@@ -19,23 +19,30 @@ fn a_generated_cases_file() {
     }
 }
 
-/// In a case the clock stands still, and a person or the host answers at once or never.
+/// A case does not expire, and a person or the host answers at once or never.
 pub(super) fn can_take(step: &WorldStep) -> bool {
     match step {
         WorldStep::Call(call) => !call.tool_changed,
-        _ => matches!(step, WorldStep::Prose | WorldStep::Message(_) | WorldStep::Replies(_)),
+        _ => matches!(
+            step,
+            WorldStep::Prose | WorldStep::Message(_) | WorldStep::Replacement(_) | WorldStep::Replies(_)
+        ),
     }
 }
 
 /// Returns `None` for a world with no call and no reply, which makes no case.
 fn case(index: usize, world: &World, run: &WorldRun) -> Option<Value> {
-    let (mut calls, mut messages) = (Vec::new(), Vec::new());
+    let (mut calls, mut messages, mut replaces) = (Vec::new(), Vec::new(), false);
     for (step, verdicts) in world.steps.iter().zip(&run.verdicts) {
         let mut entry = match step {
             WorldStep::Call(call) => call_entry(call, verdicts.len() > 1),
             WorldStep::Prose => json!({"text": "I am done."}),
             WorldStep::Message(text) => {
                 messages.push(text.as_str());
+                continue;
+            }
+            WorldStep::Replacement(text) => {
+                (messages, replaces) = (vec![text.as_str()], true);
                 continue;
             }
             WorldStep::Replies(replies) => {
@@ -57,9 +64,15 @@ fn case(index: usize, world: &World, run: &WorldRun) -> Option<Value> {
         }
         if !messages.is_empty() {
             entry["prompt"] = json!(std::mem::take(&mut messages).join("\n"));
+            entry["replace"] = json!(std::mem::take(&mut replaces));
         }
+        entry["child"] = json!(world.child_requests(index)[..step.call().map_or(0, |call| call.generation)]);
         calls.push(entry);
     }
+    // A case opens a child only when it is first named, which a task that has been handed off cannot do.
+    let has_handoff =
+        run.calls().any(|(_, call)| call.hands_off || call.ancestors.iter().any(|it| it.hands_off));
+    calls.retain(|_| world.descendants.is_empty() || !has_handoff);
     let (name, task) = (format!("World {index}"), world.request(index));
     (!calls.is_empty()).then(
         || json!({"name": name, "type": "clean", "task": task, "calls": calls, "status": run.outcome.status}),

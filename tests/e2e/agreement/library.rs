@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use taskgate::{Admission, ApprovalId, CallResult, FactValue, Policy, Task};
+use taskgate::{Admission, ApprovalId, CallResult, ChildId, FactRequest, FactValue, Policy, Task};
 use taskgate_core::ApprovalAnswer;
 use taskgate_core::testing::{CallStep, Driver, RecordState, ToolBehavior, WorldStep, accepted, refused};
 
@@ -20,10 +20,18 @@ fn the_library_with_saving_and_restoring() {
         let shared = Arc::clone(&clock);
         let policy = Policy::load(folder.path("policy.yaml")).unwrap().with_clock(move || *shared.lock());
         let open = |index: usize| {
-            let task = policy.open(&batch.worlds[index].request(index).to_string()).unwrap();
+            let mut task = policy.open(&batch.worlds[index].request(index).to_string()).unwrap();
+            let mut children = Vec::new();
+            for request in batch.worlds[index].child_requests(index) {
+                children.push(
+                    as_member(&mut task, children.last(), |parent| parent.delegate(&request.to_string()))
+                        .unwrap(),
+                );
+            }
             LibraryDriver {
                 policy: &policy,
                 task,
+                children,
                 clock: &clock,
                 now: SystemTime::UNIX_EPOCH,
                 latest_request: None,
@@ -43,13 +51,20 @@ fn the_library_with_saving_and_restoring() {
 pub(super) fn can_take(step: &WorldStep) -> bool {
     match step {
         WorldStep::Call(call) => !call.tool_changed,
-        _ => matches!(step, WorldStep::Message(_) | WorldStep::Decide { .. } | WorldStep::Wait { .. }),
+        _ => matches!(
+            step,
+            WorldStep::Message(_)
+                | WorldStep::Replacement(_)
+                | WorldStep::Decide { .. }
+                | WorldStep::Wait { .. }
+        ),
     }
 }
 
 struct LibraryDriver<'p> {
     policy: &'p Policy,
     task: Task<'p>,
+    children: Vec<ChildId>,
     /// The tasks share the policy's clock, so each sets it to its own time before a step.
     clock: &'p Mutex<SystemTime>,
     now: SystemTime,
@@ -62,6 +77,7 @@ impl Driver for LibraryDriver<'_> {
         match step {
             WorldStep::Call(call) => self.call(call).map_or(accepted(false), |verdict| vec![verdict]),
             WorldStep::Message(text) => accepted(self.task.add_message(text).is_ok()),
+            WorldStep::Replacement(text) => accepted(self.task.replace_messages(text).is_ok()),
             WorldStep::Decide { answer } => accepted(self.latest_request.is_some_and(|id| match answer {
                 ApprovalAnswer::ApproveAndRemember(_) => self.task.approve_and_remember(id, None).is_ok(),
                 _ => self.task.decide_approval(id, *answer == ApprovalAnswer::Approve, None).is_ok(),
@@ -79,13 +95,15 @@ impl LibraryDriver<'_> {
     /// Returns `None` if the task has ended.
     fn call(&mut self, call: &CallStep) -> Option<Value> {
         let (parsed, now) = (self.policy.parse(call.proposal().to_string().as_bytes()), self.now);
-        let admission = self.task.admit_with_facts(&parsed, |request| match &call.record {
+        let read_fact = |request: &FactRequest| match &call.record {
             RecordState::Is(value) => FactValue::Current(value.clone()),
             RecordState::Missing => FactValue::Missing,
             RecordState::Unavailable => FactValue::Unavailable,
             RecordState::Stale => FactValue::AsOf(json!(1), now - Duration::from_hours(1)),
             RecordState::Disputed => FactValue::Current(json!(request.source())),
-        });
+        };
+        let child = call.generation.checked_sub(1).map(|index| &self.children[index]);
+        let admission = as_member(&mut self.task, child, |task| task.admit_with_facts(&parsed, read_fact));
         let permit = match admission.ok()? {
             Admission::Allowed(permit) => permit,
             Admission::Refused(refusal) => return Some(refused(refusal.gate(), refusal.reason())),
@@ -110,5 +128,16 @@ impl LibraryDriver<'_> {
             (ToolBehavior::HangsUp, _) => json!({"outcome": "unknown"}),
             _ => json!({"outcome": "failed"}),
         })
+    }
+}
+
+fn as_member<'p, T>(
+    root: &mut Task<'p>,
+    child: Option<&ChildId>,
+    work: impl FnOnce(&mut Task<'p>) -> T,
+) -> T {
+    match child {
+        Some(child) => root.as_child(*child, work).unwrap(),
+        None => work(root),
     }
 }

@@ -49,6 +49,11 @@ fn play_and_replay(batch: &Batch, guards: &[Rig], restart: fn(&Rig)) {
     let open = |index: usize| {
         let opened =
             guards[0].control("POST /v1/tasks").json(&batch.worlds[index].request(index)).send().expect(201);
+        let mut opened = vec![opened];
+        for request in batch.worlds[index].child_requests(index) {
+            let (guard, parent) = (guards.last().unwrap(), opened.last().unwrap()["token"].as_str().unwrap());
+            opened.push(guard.agent("POST /v1/delegate").bearer(parent).json(&request).send().expect(201));
+        }
         LiveDriver { guards, turn: 0, opened, latest_request: None, latest_note: None, is_closed: false }
     };
     let mut drivers: Vec<_> = (0..batch.worlds.len()).map(open).collect();
@@ -69,7 +74,8 @@ struct LiveDriver<'a> {
     /// They take the task's steps in turn, and all use the first one's tool server.
     guards: &'a [Rig],
     turn: usize,
-    opened: Value,
+    /// The root, and then each of its descendants.
+    opened: Vec<Value>,
     latest_request: Option<String>,
     latest_note: Option<Value>,
     is_closed: bool,
@@ -89,6 +95,9 @@ impl Driver for LiveDriver<'_> {
             WorldStep::Prose => self.propose(task.propose().body("text/plain", "I am done.")),
             WorldStep::Replies(replies) => self.chat(*replies),
             WorldStep::Message(text) => post(&format!("tasks/{}/prompt", task.id), json!({"text": text})),
+            WorldStep::Replacement(text) => {
+                post(&format!("tasks/{}/prompt", task.id), json!({"text": text, "replace": true}))
+            }
             WorldStep::Close { completed } => {
                 let answer = post(&format!("tasks/{}/close", task.id), json!({"completed": completed}));
                 // A repeated close changes nothing, as the task's outcome shows. It gets 409 if its word differs.
@@ -102,7 +111,8 @@ impl Driver for LiveDriver<'_> {
                 )
             }
             WorldStep::Report { ok, result } if let Some(call) = &self.latest_note => {
-                post(&format!("tasks/{}/results", task.id), json!({"call": call, "ok": ok, "result": result}))
+                let (caller, _) = call.as_str().unwrap().rsplit_once('-').unwrap();
+                post(&format!("tasks/{caller}/results"), json!({"call": call, "ok": ok, "result": result}))
             }
             WorldStep::Decide { .. } | WorldStep::Report { .. } => accepted(false),
             _ => unreachable!(),
@@ -116,7 +126,7 @@ impl<'a> LiveDriver<'a> {
     }
 
     fn task(&self) -> Task<'a> {
-        Task::new(self.guard(), &self.opened)
+        Task::new(self.guard(), &self.opened[0])
     }
 
     fn call(&mut self, call: &CallStep) -> Vec<Value> {
@@ -129,7 +139,8 @@ impl<'a> LiveDriver<'a> {
             ToolBehavior::Unreachable => unreachable!(),
         };
         self.guards[0].tool.on("POST /tools/", answer);
-        let verdicts = self.propose(self.task().propose().json(&call.proposal()));
+        let verdicts = self
+            .propose(Task::new(self.guard(), &self.opened[call.generation]).propose().json(&call.proposal()));
         if let Some(report) = call.report().filter(|_| verdicts[0]["outcome"] == "completed") {
             assert_eq!(self.take(&report), accepted(true));
         }

@@ -111,7 +111,7 @@ fn every_key_expires_even_if_the_first_release_wrote_it() {
     for key in ["open", "due", "asking", &format!("task:{}", open.id)] {
         store.ask::<()>(&["PERSIST", &format!("taskgate:v1:{key}")]);
     }
-    store.ask::<()>(&["RPUSH", "taskgate:v1:ledger:all", "{}"]);
+    store.ask::<()>(&["HSET", "taskgate:v1:ledger:all", "state", "{}"]);
     store.ask::<()>(&["DEL", "taskgate:v1:finished"]);
     rig.restart();
     wait_until("every key to have an expiry", lifetimes_are_right);
@@ -122,7 +122,7 @@ fn every_key_expires_even_if_the_first_release_wrote_it() {
 #[ignore = "needs valkey-server"]
 fn a_volatile_policy_cannot_evict_an_open_task_or_a_ledger() {
     let store = Store::start("");
-    store.ask::<()>(&["RPUSH", "taskgate:v1:ledger:all", "{}"]);
+    store.ask::<()>(&["HSET", "taskgate:v1:ledger:all", "state", "{}"]);
     let [rig] = replicas(POLICY, [&store.url()]);
     let before = rig.open("bill");
     pay(&before, "ann", 100.0).send().completed();
@@ -139,7 +139,7 @@ fn a_volatile_policy_cannot_evict_an_open_task_or_a_ledger() {
     wait_until_ready(&rig);
     pay(&before, "ann", 1.0).send().blocked("budget", "budget_spent");
     pay(&after, "ann", 1.0).send().completed();
-    assert_eq!((store.ask::<u64>(&["LLEN", "taskgate:v1:ledger:all"]), rig.tool.count()), (1, 2));
+    assert_eq!((store.ask::<u64>(&["HLEN", "taskgate:v1:ledger:all"]), rig.tool.count()), (1, 2));
 }
 
 #[test]

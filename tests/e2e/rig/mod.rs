@@ -90,7 +90,12 @@ impl Rig {
 
     /// Where the `agent` or `control` listener is. It moves at each restart.
     pub fn address(&self, listener: &str) -> SocketAddr {
-        self.addresses.lock()[listener].as_str().unwrap().split_once("://").unwrap().1.parse().unwrap()
+        self.try_address(listener).unwrap()
+    }
+
+    /// Returns `None` while the guard is restarting.
+    pub fn try_address(&self, listener: &str) -> Option<SocketAddr> {
+        self.addresses.lock()[listener].as_str()?.split_once("://")?.1.parse().ok()
     }
 
     /// The sum of the metric's samples that carry all these labels; 0 if there is none.

@@ -60,6 +60,39 @@ impl<'a> Task<'a> {
         self.rig.agent("POST /v1/propose").bearer(&self.token)
     }
 
+    /// `POST /v1/delegate` with the task's token.
+    #[track_caller]
+    pub fn try_delegate(&self, body: Value) -> Response {
+        self.rig.agent("POST /v1/delegate").bearer(&self.token).json(&body).send()
+    }
+
+    /// Opens a child task.
+    #[track_caller]
+    pub fn delegate(&self, body: Value) -> Self {
+        Self::new(self.rig, &self.try_delegate(body).expect(201))
+    }
+
+    /// Proposes a call, and requires that it waits for a person and that the tool got nothing. Gives the request's id.
+    #[track_caller]
+    pub fn waits(&self, action: &str, value: Value) -> String {
+        let before = self.rig.tool.count();
+        let reply = self.call(action, value).expect(202);
+        assert_eq!((&reply["reason"], self.rig.tool.count()), (&json!("approval_required"), before));
+        reply["approval"].as_str().unwrap().into()
+    }
+
+    /// Answers a request for approval with the control token.
+    #[track_caller]
+    pub fn decide(&self, approval: &str, body: Value) -> Response {
+        self.rig.control(&format!("POST /v1/approvals/{approval}")).json(&body).send()
+    }
+
+    /// Sends a further message from the user.
+    #[track_caller]
+    pub fn add_message(&self, body: Value) -> Response {
+        self.rig.control(&format!("POST /v1/tasks/{}/prompt", self.id)).json(&body).send()
+    }
+
     /// The outcome so far, as the host reads it.
     #[track_caller]
     pub fn outcome(&self) -> Value {

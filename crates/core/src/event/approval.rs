@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::RememberedValues;
 use crate::digest::Digest;
+use crate::json::is_zero;
 use crate::text::named;
 
 /// How many values in doubt one request lists. Any further ones are not remembered.
@@ -14,6 +16,13 @@ pub const MAX_DOUBTS: usize = 100;
 pub struct ApprovalRequest {
     /// A digest of the action and its arguments.
     pub key: Digest,
+    /// The digest of the whole call that the person sees, if `key` is another. That is so for a child task, and for
+    /// a tool with `approval_ignores`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<Digest>,
+    /// The approver must have all of these roles.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<String>,
     /// The number of the call that first asked, which gives the approval its id.
     pub n: u64,
     /// What the approver is told. It is empty if the call once needed a person, and no longer does.
@@ -41,12 +50,16 @@ pub struct Doubt {
 pub struct Origin {
     pub n: u64,
     pub action: String,
+    /// The number of the child task that made the call, or 0 for the root.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub child: usize,
 }
 
 named! {
     /// How long an approval vouches for the values that were in doubt.
     enum Remember {
         Task = "task",
+        Subject = "subject",
     }
 }
 
@@ -72,8 +85,14 @@ pub struct ApprovalDecision {
     pub approve: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    /// Whether the guard checked that name, as it does for an approver who has signed in.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub verified: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remember: Option<Remember>,
+    /// What `remember: subject` adds to the subject's ledger, or what a withdrawal takes out of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub for_subject: Option<RememberedValues>,
     /// What the person gave as their reason. The agent is told it after a denial.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,

@@ -6,18 +6,18 @@ use indexmap::IndexMap;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalRequest, Fingerprints};
+use super::{ApprovalRequest, Fingerprints, LedgerCharge, LedgerReading};
 use crate::call::Call;
 use crate::digest::Digest;
 use crate::facts::FactReadings;
-use crate::json::SharedJson;
+use crate::json::{SharedJson, is_zero};
 use crate::text::named;
 use crate::verdict::{GateSet, Reason, Refusal, Verdicts};
 
 /// A proposal and the decision on it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CallRecord {
-    /// The call's number in its task, counted from 1.
+    /// The call's number, counted from 1 over a root task and all its children.
     pub n: u64,
     /// This is `None` if the proposal did not parse.
     pub proposal: Option<Arc<Call>>,
@@ -45,6 +45,18 @@ pub struct CallRecord {
     pub hands_off: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charge: Option<Charge>,
+    /// There is one for each ancestor of a child task, from its parent up.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ancestors: Vec<AncestorCheck>,
+    /// The totals of the shared ledgers that the decision read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ledgers: Vec<LedgerReading>,
+    /// The [keys](super::Doubt::key) of the values that passed because they are remembered for the subject.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remembered: Vec<Digest>,
+    /// The names under which the result's captures owe nothing to the user's messages, and so outlast them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lasting: Vec<String>,
     /// The labels that the task gains with this call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
@@ -69,8 +81,15 @@ pub struct CallRecord {
     pub unrecorded: u64,
 }
 
-pub(super) fn is_zero(count: &u64) -> bool {
-    *count == 0
+/// What one of a child's ancestors made of the child's call.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct AncestorCheck {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grant: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub charge: Option<Charge>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hands_off: bool,
 }
 
 impl CallRecord {
@@ -94,8 +113,17 @@ impl CallRecord {
         self.is_pending() && self.approval.as_ref().is_some_and(|request| request.n == self.n)
     }
 
+    /// The charge of the task that is `distance` steps above the caller, and whether the call hands that task off.
+    pub(crate) fn effect_on(&self, distance: usize) -> (Option<&Charge>, bool) {
+        match distance.checked_sub(1).map(|index| self.ancestors.get(index)) {
+            None => (self.charge.as_ref(), self.hands_off),
+            Some(ancestor) => ancestor.map_or((None, false), |it| (it.charge.as_ref(), it.hands_off)),
+        }
+    }
+
     pub(super) fn without_evidence(&self) -> Self {
-        let mut record = Self { facts: FactReadings::default(), ..self.clone() };
+        let (facts, ledgers, remembered) = Default::default();
+        let mut record = Self { facts, ledgers, remembered, ..self.clone() };
         record.refusal.iter_mut().for_each(|refusal| refusal.message.clear());
         // The approver has to see the arguments, also after a restart.
         if !self.opens_request() {
@@ -151,6 +179,10 @@ pub struct Charge {
     /// There is one for each meter that any of the action's grants reads.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub totals: Vec<MeterCharge>,
+    /// These go to the task's own ledgers, which it keeps for its limits that have a `window` and no `across`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub own_ledgers: Vec<LedgerCharge>,
+    /// These go to shared ledgers. Each is charged once, so an [`AncestorCheck`] has none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ledgers: Vec<LedgerCharge>,
 }
@@ -173,17 +205,6 @@ pub struct MeterCharge {
     /// A digest of the value of the `per` argument.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub key: String,
-    #[serde(with = "rust_decimal::serde::str")]
-    pub amount: Decimal,
-}
-
-/// An entry in a named ledger, which is a total that several tasks share.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LedgerCharge {
-    pub ledger: String,
-    /// How many entries the ledger had when the call was decided. If it has more by the time that the
-    /// call is recorded, the call is decided again.
-    pub step: usize,
     #[serde(with = "rust_decimal::serde::str")]
     pub amount: Decimal,
 }
@@ -235,11 +256,14 @@ pub struct ResultRecord {
     /// The tool has no upstream, so the host may report its result.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub local: bool,
+    /// What the shared ledgers get back, because the call did not run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refunds: Vec<LedgerCharge>,
 }
 
 impl ResultRecord {
     pub fn new(n: u64, outcome: CallOutcome, ran: bool) -> Self {
-        let (status, error, digest, result, captured, unknown_captures, fingerprints, local) =
+        let (status, error, digest, result, captured, unknown_captures, fingerprints, local, refunds) =
             Default::default();
         Self {
             n,
@@ -253,6 +277,7 @@ impl ResultRecord {
             unknown_captures,
             fingerprints,
             local,
+            refunds,
         }
     }
 

@@ -4,20 +4,24 @@
 mod approval;
 mod call;
 mod fingerprints;
+mod ledger;
 mod reply;
+mod subject;
+
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 pub use self::approval::*;
 pub use self::call::*;
 pub use self::fingerprints::Fingerprints;
+pub use self::ledger::*;
 pub use self::reply::*;
+pub use self::subject::Subject;
 use crate::digest::Digest;
-use crate::facts::FactQuery;
-use crate::json::SharedJson;
+use crate::json::{SharedJson, is_zero};
 use crate::text::named;
 use crate::verdict::GateSet;
 
@@ -57,6 +61,24 @@ impl Event {
             other => other.clone(),
         }
     }
+
+    pub fn opens_a_root(&self) -> bool {
+        matches!(self, Self::Open(opened) if opened.parent.is_none())
+    }
+
+    /// What the event changes in the ledgers. A store makes these changes in the same step as it appends the event.
+    pub fn ledger_changes(&self) -> Vec<LedgerChange<'_>> {
+        match self {
+            Self::Call(CallRecord { charge: Some(charge), .. }) => {
+                charge.ledgers.iter().map(LedgerChange::Charge).collect()
+            }
+            Self::Result(result) => result.refunds.iter().map(LedgerChange::Refund).collect(),
+            Self::Approval(ApprovalDecision { for_subject: Some(values), withdrawn, .. }) => {
+                vec![if *withdrawn { LedgerChange::Forget(values) } else { LedgerChange::Remember(values) }]
+            }
+            _ => Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,9 +99,14 @@ pub struct PolicyRecord {
     pub shadow: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct OpenRecord {
     pub kind: String,
+    /// The id of the task that delegated this one. A child has no prompt, subject or facts of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Box<str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Arc<Subject>>,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub params: IndexMap<String, SharedJson>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -89,17 +116,17 @@ pub struct OpenRecord {
     pub expires_at: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token_hash: Option<Digest>,
-}
-
-impl OpenRecord {
-    pub fn fact_query<'a>(&'a self, opened_at: Timestamp, args: &'a Value) -> FactQuery<'a> {
-        FactQuery { params: &self.params, given: &self.facts, opened_at, args }
-    }
+    /// The task's secrets, encrypted under a key that only its token gives.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sealed_secrets: Option<Box<str>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PromptRecord {
     pub text: String,
+    /// Whether the earlier messages stop vouching, with whatever was captured on their authority.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replace: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -112,7 +139,7 @@ pub struct CloseRecord {
     /// The status when the task closed, under the policy that was in force then.
     pub status: TaskStatus,
     /// How many refusals were only counted, since the last record that has such a count.
-    #[serde(default, skip_serializing_if = "call::is_zero")]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub unrecorded: u64,
 }
 

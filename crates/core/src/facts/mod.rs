@@ -6,7 +6,6 @@ mod unchanged;
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -20,43 +19,6 @@ use crate::values::TextType;
 use crate::verdict::{Reason, Verdict};
 use crate::work::{WorkBudget, WorkResult};
 
-/// The task and the call for which a fact is read.
-#[derive(Clone, Copy)]
-pub struct FactQuery<'a> {
-    pub(crate) params: &'a IndexMap<String, SharedJson>,
-    /// The facts that the host gave with the task.
-    pub(crate) given: &'a IndexMap<String, SharedJson>,
-    pub(crate) opened_at: Timestamp,
-    pub(crate) args: &'a Value,
-}
-
-impl<'a> FactQuery<'a> {
-    /// Returns the value of a placeholder such as `params.order` or `args.id`.
-    pub fn placeholder(self, name: &str) -> Option<&'a Value> {
-        match name.split_once('.')? {
-            ("params", name) => self.params.get(name).map(|param| &**param),
-            (_, name) => self.args.get(name),
-        }
-    }
-
-    /// Reads a fact. The sources in the policy and in the task are read here. For each file and upstream,
-    /// `external` is given the source's index and returns what it says.
-    pub fn read<E>(
-        self,
-        fact: &Fact,
-        mut external: impl FnMut(usize) -> Result<SourceValue, E>,
-    ) -> Result<FactReading, E> {
-        let sources = fact.sources.iter().enumerate().map(|(index, source)| match &source.from {
-            FactOrigin::Inline(value) => Ok(value.clone()),
-            FactOrigin::Given => Ok(self.given.get(&*fact.name).map_or(SourceValue::Missing, |given| {
-                SourceValue::select(given, source.path.as_ref(), Some(self.opened_at))
-            })),
-            FactOrigin::File(_) | FactOrigin::Http(_) => external(index),
-        });
-        Ok(FactReading { name: Arc::clone(&fact.name), sources: sources.collect::<Result<_, _>>()? })
-    }
-}
-
 /// The facts that were read for one call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FactReadings(pub Vec<FactReading>);
@@ -64,6 +26,9 @@ pub struct FactReadings(pub Vec<FactReading>);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FactReading {
     pub name: Arc<str>,
+    /// Which task it was read for: 0 for the caller, 1 for its parent, and so on.
+    #[serde(default, skip_serializing_if = "crate::json::is_zero")]
+    pub ancestor: usize,
     /// There is one value for each of the fact's sources, in order.
     pub sources: Vec<SourceValue>,
 }
@@ -118,8 +83,13 @@ impl FactReadings {
         self.0.is_empty()
     }
 
-    pub fn get(&self, name: &str) -> Option<&FactReading> {
-        self.0.iter().find(|reading| &*reading.name == name)
+    pub fn get(&self, name: &str, ancestor: usize) -> Option<&FactReading> {
+        self.of(ancestor).find(|reading| &*reading.name == name)
+    }
+
+    /// Those that were read for one of the tasks in the caller's line.
+    pub(crate) fn of(&self, ancestor: usize) -> impl Iterator<Item = &FactReading> {
+        self.0.iter().filter(move |reading| reading.ancestor == ancestor)
     }
 
     /// Returns the fact's value if every source has a fresh one and they agree. Otherwise it returns the
@@ -127,11 +97,13 @@ impl FactReadings {
     pub(crate) fn value(
         &self,
         fact: &Fact,
+        ancestor: usize,
         text_type: Option<TextType>,
         now: Timestamp,
         work: &WorkBudget,
     ) -> WorkResult<Result<&Value, Verdict>> {
-        let reading = self.get(&fact.name).filter(|reading| reading.sources.len() == fact.sources.len());
+        let reading =
+            self.get(&fact.name, ancestor).filter(|reading| reading.sources.len() == fact.sources.len());
         let Some(reading) = reading else { return Ok(Err(Verdict::Undecided)) };
         let (mut first, mut reasons) = (None, Vec::new());
         for (source_value, source) in reading.sources.iter().zip(&fact.sources) {

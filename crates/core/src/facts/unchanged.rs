@@ -12,7 +12,7 @@ pub struct UnchangedFacts(BTreeMap<(Arc<str>, usize), SourceValue>);
 impl UnchangedFacts {
     /// Takes the facts of the task's next call, and replaces each [`SourceValue::Unchanged`] with its value.
     pub fn restore(&mut self, readings: &mut FactReadings) {
-        for FactReading { name, sources } in &mut readings.0 {
+        for FactReading { name, sources, .. } in &mut readings.0 {
             for (index, value) in sources.iter_mut().enumerate() {
                 if is_large(value) {
                     self.0.insert((Arc::clone(name), index), value.clone());

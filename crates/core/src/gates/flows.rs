@@ -19,7 +19,9 @@ pub(super) fn applying<'p>(
 ) -> GateResult<Vec<AppliedFlow<'p>>> {
     let (task, mut applied) = (input.matching.task, Vec::new());
     let Some(tool) = input.tool else { return Ok(applied) };
+    // The flows at the top of the policy are checked once, with the root's parameters.
     let flows = input.policy.flows_of(&task.opened.kind);
+    let flows = flows.skip(if task.number == 0 { 0 } else { input.policy.flows.len() });
     for flow in flows.filter(|it| it.effect == effect && it.leads_to(&input.call.action, tool)) {
         let entry = |outcome| Check::new(CheckSubject::Flow { after: flow.after.clone() }, flow.at, outcome);
         if !flow.has_started(task) {

@@ -1,26 +1,30 @@
 //! The gates that a call passes through. Every gate is evaluated, and the first one that objects and is
 //! enforced refuses the call.
 
-mod approval;
-mod budget;
+pub(crate) mod approval;
+pub(crate) mod budget;
+mod evaluation;
 mod flows;
 mod permission;
 mod reference;
 mod schema;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
+pub use self::evaluation::Evaluation;
 use crate::call::{Call, ParseError};
 use crate::digest::Digest;
-use crate::event::{CallRecord, Charge, Doubt, IdempotencyKey, ModelCall, ToolLookup};
+use crate::event::{AncestorCheck, Charge, Doubt, IdempotencyKey, ModelCall, ToolLookup};
 use crate::facts::FactReadings;
-use crate::matchers::{Check, MatchContext, Matcher};
+use crate::ledger::{LedgerReader, LedgerSource};
+use crate::matchers::{MatchContext, Matcher};
 use crate::policy::{ActionGrants, Grant, Policy, Tool};
 use crate::session_context::SessionContext;
 use crate::state::{Fingerprinter, TaskState};
-use crate::verdict::{Enforcement, Gate, Reason, Refusal, Verdict};
+use crate::verdict::{Reason, Verdict};
 use crate::work::{OutOfSteps, WorkBudget};
 
 /// A call as an agent proposed it, with every input that was gathered for its decision.
@@ -28,6 +32,8 @@ use crate::work::{OutOfSteps, WorkBudget};
 pub struct Proposal {
     pub call: Result<Arc<Call>, ParseError>,
     pub facts: FactReadings,
+    /// Without these, a limit with `across` is undecided.
+    pub ledgers: Option<Arc<dyn LedgerSource>>,
     /// What the tool's MCP server says of the call. Without this, the lock file speaks for the server.
     pub lookup: Option<ToolLookup>,
     pub model: Option<ModelCall>,
@@ -35,14 +41,24 @@ pub struct Proposal {
     /// JSON Pointers to the arguments whose values are unknown. A check that needs one is undecided.
     pub unknown_arguments: Vec<String>,
     pub known: Option<Box<KnownFindings>>,
-    /// The [size](CallRecord::size) of the call, if that is known and some of its arguments are not.
+    /// The [size](crate::event::CallRecord::size) of the call, if that is known and some of its arguments are not.
     pub size: Option<u64>,
 }
 
 impl Proposal {
     pub fn new(call: Result<impl Into<Arc<Call>>, ParseError>) -> Self {
-        let (facts, lookup, model, idempotency, unknown_arguments, known, size) = Default::default();
-        Self { call: call.map(Into::into), facts, lookup, model, idempotency, unknown_arguments, known, size }
+        let (facts, ledgers, lookup, model, idempotency, unknown_arguments, known, size) = Default::default();
+        Self {
+            call: call.map(Into::into),
+            facts,
+            ledgers,
+            lookup,
+            model,
+            idempotency,
+            unknown_arguments,
+            known,
+            size,
+        }
     }
 }
 
@@ -63,6 +79,8 @@ pub struct KnownFindings {
     pub question: Option<GateResult<Option<Question>>>,
     pub approval_key: Option<Digest>,
     pub charge: Option<Charge>,
+    /// The grant and the charge of each ancestor. The findings above cover the ancestors too.
+    pub ancestors: Vec<AncestorCheck>,
 }
 
 /// What a person is asked about a call.
@@ -70,9 +88,11 @@ pub struct KnownFindings {
 pub struct Question {
     pub why: String,
     pub doubts: Vec<Doubt>,
+    /// The approver must have all of these.
+    pub roles: Vec<String>,
 }
 
-type GateResult<T = ()> = Result<T, Objection>;
+pub(crate) type GateResult<T = ()> = Result<T, Objection>;
 
 /// Why a gate does not pass a call.
 #[derive(Clone)]
@@ -135,7 +155,7 @@ impl From<OutOfSteps> for Objection {
     }
 }
 
-/// Everything that the gates read about one call.
+/// Everything that the gates read about one call, for the task that makes it or for one of its ancestors.
 pub struct GateInput<'a, 'p> {
     policy: &'p Policy,
     call: &'a Call,
@@ -147,15 +167,18 @@ pub struct GateInput<'a, 'p> {
     pub tool: Option<&'p Tool>,
     /// What the task grants of the call's action.
     action: Option<&'p ActionGrants>,
+    /// The grant that the later gates use. The `permission` gate sets it.
+    pub grant: Cell<Option<&'p Grant>>,
 }
 
 impl<'a, 'p> GateInput<'a, 'p> {
     pub fn new(
         SessionContext { policy, now, origin_key, logs_checks, .. }: SessionContext<'p>,
-        task: &'a TaskState,
+        (distance, task): (usize, &'a TaskState),
         call: &'a Call,
         proposal: &'a Proposal,
         lookup: Option<&'a ToolLookup>,
+        ledgers: &'a LedgerReader<'a>,
         work: &'a WorkBudget,
     ) -> Self
     where
@@ -169,9 +192,11 @@ impl<'a, 'p> GateInput<'a, 'p> {
             known: known.as_deref(),
             now,
             origin_key,
-            matching: MatchContext::new(task, call, unknown_arguments, &policy.facts, facts, now, work)
+            matching: MatchContext::new(task, call, unknown_arguments, &policy.facts, facts, ledgers, work)
+                .at_distance(distance)
                 .with_log(logs_checks),
             tool: policy.tool_for(&call.action, lookup),
+            grant: Cell::new(None),
             action: policy.action(&task.opened.kind, &call.action),
         }
     }
@@ -186,112 +211,22 @@ impl<'a, 'p> GateInput<'a, 'p> {
         self.matching.work.all_or_nothing(finding)?
     }
 
+    /// What is known of this task's part in the call, if it is an ancestor of the caller.
+    fn known_ancestor(&self) -> Option<&AncestorCheck> {
+        self.known?.ancestors.get(self.matching.distance.checked_sub(1)?)
+    }
+
     /// The earlier call whose result first held the value, if the task's index knows of one.
     fn origin_of(&self, value: &serde_json::Value) -> Option<crate::event::Origin> {
         let task = self.matching.task;
-        task.origins.as_ref()?.origin_of(value, Fingerprinter::new(self.origin_key, &task.opened))
+        task.family()
+            .origins
+            .as_ref()?
+            .origin_of(value, Fingerprinter::new(self.origin_key, &task.root().opened))
     }
 
     /// Whether [`Session::facts_needed`](crate::Session::facts_needed) has to check permission too.
     pub fn has_call_facts(&self) -> bool {
         self.action.is_some_and(ActionGrants::has_call_facts)
-    }
-}
-
-/// The record of one call while the gates fill it in.
-pub struct Evaluation<'p> {
-    pub record: CallRecord,
-    /// The grant that the later gates use.
-    pub grant: Option<&'p Grant>,
-    /// The path and query of the tool's request, built from the checked arguments.
-    pub target: Option<String>,
-    pub failed_matcher: Option<Matcher>,
-    pub checks: Vec<Check>,
-    enforcement: Enforcement,
-}
-
-impl<'p> Evaluation<'p> {
-    /// Starts with the `parse` gate, whose work the front door has already done.
-    pub fn start(policy: &Policy, task: &TaskState, proposal: &Proposal, enforcement: Enforcement) -> Self {
-        let handed_off = || {
-            let message = "This task has been handed off, and takes no more calls.".to_owned();
-            Refusal { gate: None, reason: Reason::TaskHandedOff, message, arguments: Vec::new() }
-        };
-        let record = CallRecord {
-            n: task.next_call(),
-            policy: policy.hash,
-            off: enforcement.off.for_calls(),
-            shadow: enforcement.shadow,
-            lookup: proposal.lookup.clone(),
-            refusal: (task.handed_off && !enforcement.shadow).then(handed_off),
-            idempotency: proposal.idempotency,
-            model: proposal.model,
-            ..CallRecord::default()
-        };
-        let mut evaluation =
-            Self { record, grant: None, target: None, failed_matcher: None, checks: Vec::new(), enforcement };
-        let parsed =
-            proposal.call.as_ref().map(drop).map_err(|error| Objection::new(error.reason, &error.message));
-        evaluation.record.verdicts.parse = evaluation.note(Gate::Parse, parsed);
-        evaluation
-    }
-
-    /// Runs `schema` and `permission`. They need no fact that depends on the call's arguments.
-    pub fn check_permission(&mut self, input: &GateInput<'_, 'p>) {
-        self.record.verdicts.schema =
-            self.note(Gate::Schema, input.run(|it| &it.schema, || schema::check(input)));
-        let matched = input.run(|it| &it.permission, || permission::check(input));
-        self.record.grant = matched.as_ref().ok().copied();
-        let permitted = matched.and_then(|_| input.run(|it| &it.flows, || flows::check(input)));
-        self.record.verdicts.permission = self.note(Gate::Permission, permitted);
-        // Arguments that make no request cannot be sent, whichever gates are off.
-        match schema::request_target(input) {
-            Ok(target) => self.target = target,
-            Err(objection) => self.refuse(Gate::Schema, objection),
-        }
-        // If no grant matches, the first stands in, so that turning one gate off never takes another with it.
-        self.grant = input.action.and_then(|action| action.grants.get(self.record.grant.unwrap_or(0)));
-    }
-
-    /// Runs `reference`, `budget` and `approval`, and works out what an allowed call is charged and gains.
-    pub fn check_grant(&mut self, input: &GateInput) {
-        let grant = self.grant;
-        let supported =
-            input.run(|it| &it.reference, || grant.map_or(Ok(()), |it| reference::check(input, it)));
-        self.record.verdicts.reference = self.note(Gate::Reference, supported);
-        let affordable = input.run(|_| &None, || grant.map_or(Ok(()), |it| budget::check(input, it)));
-        self.record.verdicts.budget = self.note(Gate::Budget, affordable);
-        let (request, approved) = grant.map_or((None, Ok(())), |grant| approval::check(input, grant));
-        self.record.approval = request;
-        self.record.verdicts.approval = self.note(Gate::Approval, approved);
-        self.record.charge = self.record.goes_ahead().then(|| budget::charge(input));
-        let labels = input.tool.iter().flat_map(|tool| &tool.labels).filter(|_| self.record.goes_ahead());
-        self.record.labels = labels.filter(|label| !input.matching.task.has_label(label)).cloned().collect();
-        self.checks = input.matching.take_log();
-    }
-
-    fn note(&mut self, gate: Gate, result: GateResult) -> Verdict {
-        let Err(objection) = result else { return Verdict::Pass };
-        let verdict = objection.verdict;
-        // An action that names no tool has nowhere to go, unless shadow mode has found it an upstream.
-        let has_upstream =
-            self.enforcement.shadow && self.record.lookup.as_ref().is_some_and(|it| it.upstream.is_some());
-        if self.enforcement.enforces(gate)
-            || (verdict == Verdict::Refuse(Reason::UnknownAction) && !has_upstream)
-        {
-            self.refuse(gate, objection);
-        }
-        verdict
-    }
-
-    fn refuse(&mut self, gate: Gate, Objection { verdict, message, matcher, arguments }: Objection) {
-        // The guard does not send a model's call itself, so in shadow mode it has no cause to stop one.
-        let only_watches = self.enforcement.shadow && self.record.model.is_some() && gate != Gate::Parse;
-        if self.record.refusal.is_none() && !only_watches {
-            // A check that is undecided is refused like a fact that could not be read.
-            let reason = verdict.reason().unwrap_or(Reason::FactUnavailable);
-            self.record.refusal = Some(Refusal { gate: Some(gate), reason, message, arguments });
-            self.failed_matcher = matcher.map(|matcher| *matcher);
-        }
     }
 }

@@ -12,6 +12,7 @@ pub use compare::{decimal, equal, fold, member, order, same_folded, scalar_text,
 pub use select::{JsonSelector, pointer_segment};
 pub use strict::{JsonError, MAX_DEPTH, StrictParser, document, verbatim};
 pub use text::{JsonText, text_length};
+pub(crate) use value::is_zero;
 pub use value::{SharedJson, children, heap_size, items};
 
 /// The text that replaces a hidden value in a record.

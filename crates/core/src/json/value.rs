@@ -58,3 +58,8 @@ impl<'de> Deserialize<'de> for SharedJson {
         super::verbatim(deserializer).map(Self::from)
     }
 }
+
+/// For the counts that a record leaves out while they are zero.
+pub(crate) fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
+    *count == T::default()
+}

@@ -46,16 +46,16 @@ impl Test for Ask {
 
 /// Passes if a person has vouched for this value in the place that is being checked. Otherwise the value is in doubt.
 pub(super) fn ask_about(value: &Value, text_type: Option<TextType>, context: &MatchContext) -> MatchResult {
-    let approvals = &context.task.approvals;
+    let remembers_any = context.task.approvals().remembers_any() || context.shared.remembers_any();
     let has_room = context.doubt_count() < MAX_DOUBTS;
     if context.has_unknown_part(value) {
-        if approvals.remembers_any() {
+        if remembers_any {
             return Err(NoMatch::UNDECIDED);
         }
         context.add_doubt(ValueInDoubt { key: None, value: None });
-    } else if has_room || approvals.remembers_any() {
+    } else if has_room || remembers_any {
         let key = key(value, text_type, context)?;
-        if approvals.remembers(key) {
+        if context.task.approvals().remembers(key) || context.shared.remembers(key) {
             return Ok(());
         }
         let value = (has_room && heap_size(value) <= MAX_TRACED_BYTES).then(|| value.clone());

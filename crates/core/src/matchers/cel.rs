@@ -14,8 +14,11 @@ use crate::values::expression::{
 use crate::work::{Price, WorkBudget, WorkResult};
 use crate::yaml::{SyntaxEntry, TEXT, entry};
 
-pub(super) static KEYS: [SyntaxEntry; 1] =
-    [entry("cel", TEXT, "makes this CEL expression true, over value, args, params, seen, prompt and labels")];
+pub(super) static KEYS: [SyntaxEntry; 1] = [entry(
+    "cel",
+    TEXT,
+    "makes this CEL expression true, over value, args, params, seen, prompt, labels and subject",
+)];
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     let Definition { node, text_type, .. } = *definition;
@@ -23,6 +26,9 @@ pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     let expression = Expression::compile(node, "value", &variables)?;
     if !scope.has_value && expression.reads("value") {
         return Err(node.at.problem("an `if` has no `value`").help("read an argument as `args.NAME`"));
+    }
+    if expression.reads("prompt") || expression.reads("seen") {
+        scope.reads_messages.set(true);
     }
     let mut captures = Vec::new();
     for Input { variable, part } in &expression.inputs {
@@ -75,13 +81,18 @@ impl Cel {
         });
         let args = context.args.as_object().ok_or(NoMatch::Broken)?;
         let params = context.task.opened.params.iter().map(|(name, param)| (name, &**param));
+        let subject: Vec<_> = context.task.subject().iter().flat_map(|it| &it.0).collect();
         Ok(CallInputs {
             args: self.variable("args", args.iter(), work)?,
             params: self.variable("params", params, work)?,
             seen: self.expression.reads("seen").then(|| to_map(seen, work)).transpose()?,
             prompt: self.texts("prompt", context.task.prompts(), work)?,
             labels: self.texts("labels", context.task.labels(), work)?,
-            subject: self.variable("subject", std::iter::empty(), work)?,
+            subject: self.variable(
+                "subject",
+                subject.into_iter().map(|(name, value)| (name, &**value)),
+                work,
+            )?,
             cache: EvaluationCache::default(),
         })
     }
@@ -140,7 +151,13 @@ impl Test for Cel {
                 let variables = variables.map(|(name, value)| (name, value.as_ref()));
                 require(self.expression.evaluate(&variables, cache, context.work)?.ok_or(NoMatch::Broken)?)
             };
-        context.cached(self, || self.call_inputs(context), evaluate)
+        context.cached(self, || self.call_inputs(context), evaluate)?;
+        if self.captures.is_empty() || !context.task.has_replaced_messages() {
+            return Ok(());
+        }
+        // A capture that no longer vouches may still forbid, as in `!(value in seen.x)`, so both readings must hold.
+        let all_inputs = || context.with_replaced_captures(|| self.call_inputs(context)).map(|it| [it]);
+        context.cached(self, all_inputs, |[inputs]| evaluate(inputs))
     }
 
     fn describe(&self) -> String {

@@ -1,7 +1,7 @@
 //! The inputs that matchers can read while one call is decided, and what they keep for the rest of that call.
 
 use std::any::{Any, TypeId};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ptr;
 
 use foldhash::{HashMap, HashSet};
@@ -13,6 +13,7 @@ use super::{MatchResult, NoMatch, ValueInDoubt, require};
 use crate::call::Call;
 use crate::event::MAX_DOUBTS;
 use crate::facts::{Fact, FactReadings};
+use crate::ledger::LedgerReader;
 use crate::state::{CapturedPart, CapturedValues, Gap, TaskState};
 use crate::values::list_index::{SHORT_LIST, is_among};
 use crate::values::prose::TextSearch;
@@ -26,8 +27,13 @@ pub struct MatchContext<'a> {
     pub args: &'a Value,
     /// The call's work budget.
     pub work: &'a WorkBudget,
+    pub(crate) shared: &'a LedgerReader<'a>,
+    /// How many steps `task` is above the one that makes the call.
+    pub(crate) distance: usize,
     facts: &'a Named<Fact>,
     readings: &'a FactReadings,
+    /// Whether the captures that were made on the authority of replaced messages are read too.
+    reads_replaced: Cell<bool>,
     /// The time of the call.
     pub now: Timestamp,
     /// The addresses of the arguments whose values are unknown. A placeholder stands in each place, and
@@ -58,7 +64,7 @@ impl<'a> MatchContext<'a> {
         unknown_pointers: &[String],
         facts: &'a Named<Fact>,
         readings: &'a FactReadings,
-        now: Timestamp,
+        shared: &'a LedgerReader<'a>,
         work: &'a WorkBudget,
     ) -> Self {
         let (mut unknown, mut around_unknown) = (HashSet::default(), HashSet::default());
@@ -74,7 +80,10 @@ impl<'a> MatchContext<'a> {
             work,
             facts,
             readings,
-            now,
+            shared,
+            distance: 0,
+            reads_replaced: Cell::new(false),
+            now: shared.now,
             unknown,
             around_unknown,
             caches,
@@ -85,6 +94,23 @@ impl<'a> MatchContext<'a> {
             action,
             log: None,
         }
+    }
+
+    /// Makes this the context of an ancestor, which has facts of its own.
+    pub(crate) fn at_distance(self, distance: usize) -> Self {
+        Self { distance, ..self }
+    }
+
+    /// Runs `read` on all that the task has ever captured. A value that stops vouching does not stop being a secret.
+    pub(super) fn with_replaced_captures<T>(&self, read: impl FnOnce() -> T) -> T {
+        let before = self.reads_replaced.replace(true);
+        let output = read();
+        self.reads_replaced.set(before);
+        output
+    }
+
+    fn captured(&self, name: &str) -> Option<&'a CapturedValues> {
+        self.task.captures(self.reads_replaced.get()).get(name)
     }
 
     /// Has every check noted, if `keeps_log` is true.
@@ -103,6 +129,10 @@ impl<'a> MatchContext<'a> {
     /// Logs a finding that takes no further check.
     pub(crate) fn log(&self, entry: impl FnOnce() -> Check) {
         self.logged(|| (), |(), _| entry());
+    }
+
+    pub(crate) fn keeps_log(&self) -> bool {
+        self.log.is_some()
     }
 
     pub(crate) fn take_log(&self) -> Vec<Check> {
@@ -155,7 +185,11 @@ impl<'a> MatchContext<'a> {
     pub(super) fn fact(&self, name: &str, text_type: Option<TextType>) -> Result<&'a Value, NoMatch> {
         self.work.spend(40)?;
         let fact = self.facts.get(name).ok_or(NoMatch::UNDECIDED)?;
-        let read = || self.readings.value(fact, text_type, self.now, self.work)?.map_err(NoMatch::Unchecked);
+        let read = || {
+            self.readings
+                .value(fact, self.distance, text_type, self.now, self.work)?
+                .map_err(NoMatch::Unchecked)
+        };
         if fact.sources.len() == 1 {
             return read();
         }
@@ -175,7 +209,7 @@ impl<'a> MatchContext<'a> {
         find: impl FnOnce(&'a CapturedValues) -> Result<bool, NoMatch>,
     ) -> MatchResult {
         self.work.spend(30)?;
-        match self.task.captures.get(name) {
+        match self.captured(name) {
             Some(captured) if find(captured)? => Ok(()),
             Some(captured) if captured.gap == Some(Gap::Unknown) => Err(NoMatch::UNDECIDED),
             _ => Err(NoMatch::Differs),
@@ -188,7 +222,7 @@ impl<'a> MatchContext<'a> {
         name: &str,
         list: impl FnOnce(&'a CapturedValues) -> MatchResult,
     ) -> MatchResult {
-        let Some(captured) = self.task.captures.get(name) else { return Ok(()) };
+        let Some(captured) = self.captured(name) else { return Ok(()) };
         self.work.spend_each(captured.list(CapturedPart::All).count(), Price::READ.each)?;
         list(captured)?;
         if captured.gap == Some(Gap::Unknown) { Err(NoMatch::UNDECIDED) } else { Ok(()) }
@@ -196,7 +230,7 @@ impl<'a> MatchContext<'a> {
 
     /// The values captured under this name, for a check that depends on what is not among them.
     pub(super) fn all_captured(&self, name: &str) -> Result<Option<&'a CapturedValues>, NoMatch> {
-        let captured = self.task.captures.get(name);
+        let captured = self.captured(name);
         match captured.and_then(|captured| captured.gap) {
             Some(Gap::Lost) => Err(NoMatch::Broken),
             Some(Gap::Unknown) => Err(NoMatch::UNDECIDED),

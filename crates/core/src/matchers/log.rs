@@ -34,6 +34,10 @@ pub enum CheckSubject {
     Flow {
         after: Vec<String>,
     },
+    /// All the checks of one of a child task's ancestors. This has no position.
+    Ancestor {
+        kind: String,
+    },
     /// An argument, or a field of one.
     Field(String),
     /// The policy requires this field, and the call lacks it.

@@ -35,6 +35,7 @@ pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
         return Err(node.at.problem("expected at least one word"));
     }
     let source = section.read("said_in", |node| SourceMatcher::load(scope, key, node))?;
+    scope.reads_messages.set(true);
     Ok(Arc::new(Mentions { words, source }))
 }
 

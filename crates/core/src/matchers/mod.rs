@@ -54,6 +54,7 @@ register! {
     keys: [
         constant,
         param,
+        subject,
         fact,
         range,
         schema,

@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::{MatchContext, MatchResult, Scope, Sources, Test, require};
 use crate::values::TextType;
 
-pub(super) fn load(_: &mut Scope, text_type: Option<TextType>) -> Arc<dyn Test> {
+pub(super) fn load(scope: &mut Scope, text_type: Option<TextType>) -> Arc<dyn Test> {
+    scope.reads_messages.set(true);
     Arc::new(InPrompt(text_type))
 }
 

@@ -42,6 +42,8 @@ pub struct Scope<'a> {
     pub used_facts: Vec<&'a Fact>,
     /// Whether some matcher is `ask`.
     pub asks: bool,
+    /// Whether some matcher reads the user's messages, or captures, which may have been made on their authority.
+    pub reads_messages: Cell<bool>,
     /// This is false inside a grant's `if`.
     pub(super) has_value: bool,
     /// This is true inside `without`, where a source with no values lets everything pass.
@@ -72,6 +74,7 @@ impl<'a> Scope<'a> {
             allows_call_facts: false,
             used_facts: Vec::new(),
             asks: false,
+            reads_messages: Cell::new(false),
             has_value: true,
             lists_secrets: false,
             checks_names: true,
@@ -191,6 +194,7 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn capture(&self, at: Position, name: &str) -> Result<String, Problem> {
+        self.reads_messages.set(true);
         // A built-in rule names every capture that could help it, and a policy has only those that suit its tools.
         if !self.checks_names || self.declared.rules.is_built_in(at) {
             return Ok(name.to_owned());
@@ -201,6 +205,7 @@ impl<'a> Scope<'a> {
     /// The same for a capture that can only vouch. A named rule may serve many policies, so it may name one that this
     /// policy lacks, unless that looks like a misspelling.
     pub(super) fn vouching_capture(&self, at: Position, name: &str) -> Result<String, Problem> {
+        self.reads_messages.set(true);
         let may_lack = !self.open_rules.is_empty() && !self.lists_secrets;
         if may_lack && !self.is_misspelt_capture(name) {
             return Ok(name.to_owned());

@@ -34,7 +34,7 @@ impl SourceMatcher {
     pub(super) fn load(scope: &mut Scope, key: &MapKey, node: &Node) -> Result<Self, Problem> {
         let matcher = scope.with_value(true, |scope| scope.matcher(node, None))?;
         if !matcher.test.has_sources() {
-            let help = "use `prompt`, `within`, `seen`, `is`, `in`, `param`, `fact`, or an `any_of` of them";
+            let help = "use `prompt`, `within`, `seen`, `is`, `in`, `param`, `subject`, `fact`, or an `any_of` of them";
             return Err(node
                 .at
                 .problem(format!("`{}` needs the values or texts themselves", key.name))

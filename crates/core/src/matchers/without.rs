@@ -22,7 +22,7 @@ pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
     scope.lists_secrets = outer;
     let secrets = secrets?;
     if !secrets.test.has_values() {
-        let help = "use `is`, `in`, `param`, `fact`, `seen`, or an `any_of` of them";
+        let help = "use `is`, `in`, `param`, `subject`, `fact`, `seen`, or an `any_of` of them";
         return Err(definition.node.at.problem("`without` needs the values themselves").help(help));
     }
     Ok(Arc::new(Without(secrets)))
@@ -34,7 +34,7 @@ impl Without {
     /// Also says whether these are all of the secrets.
     fn secrets(&self, context: &MatchContext) -> Result<(SecretScanner, MatchResult), NoMatch> {
         let (mut values, mut texts) = (Vec::new(), Vec::new());
-        let listed = self.0.test.list_values(context, &mut values);
+        let listed = context.with_replaced_captures(|| self.0.test.list_values(context, &mut values));
         values.iter().try_for_each(|value| context.work.spend_on_value(value, Price::new(100, 0, 0)))?;
         while let Some(value) = values.pop() {
             values.extend(json::children(value));

@@ -3,6 +3,7 @@
 use super::Extract;
 use crate::event::Meter;
 use crate::matchers::{Bound, Fields, Matcher};
+use crate::text::named;
 use crate::yaml::Position;
 
 pub struct ActionGrants {
@@ -12,6 +13,8 @@ pub struct ActionGrants {
     pub facts: Vec<String>,
     /// What any of the grants counts, besides the calls themselves.
     pub meters: Vec<Meter>,
+    /// What any of the grants counts in a ledger.
+    pub ledgers: Vec<(Meter, Across)>,
 }
 
 impl ActionGrants {
@@ -31,6 +34,10 @@ pub struct Grant {
     /// These come from `max_calls` and `max_total`.
     pub limits: Vec<BudgetLimit>,
     pub approve: ApprovalRule,
+    /// The role that an approver of its calls must have.
+    pub role: Option<String>,
+    /// Whether what it allows may depend on the user's messages, or on what the task has captured.
+    pub reads_messages: bool,
     /// Whether one of its matchers is `ask`.
     pub asks: bool,
     pub extract: Option<Extract>,
@@ -39,6 +46,13 @@ pub struct Grant {
 }
 
 impl Grant {
+    /// Its limits, and then those past which it asks a person.
+    pub fn all_limits(&self) -> impl Iterator<Item = &BudgetLimit> {
+        let asking =
+            if let ApprovalRule::OverTotal(limits) = &self.approve { limits.as_slice() } else { &[] };
+        self.limits.iter().chain(asking)
+    }
+
     /// Whether it does more than permit the calls that its `args` match.
     pub fn restricts(&self) -> bool {
         !self.verify.named.is_empty()
@@ -52,6 +66,24 @@ impl Grant {
 pub struct BudgetLimit {
     pub meter: Meter,
     pub bound: Bound,
+    pub across: Across,
+    /// In milliseconds.
+    pub window: Option<i64>,
+}
+
+impl BudgetLimit {
+    pub fn uses_a_ledger(&self) -> bool {
+        self.across != Across::Task || self.window.is_some()
+    }
+}
+
+named! {
+    /// Whose calls count towards a limit.
+    enum Across {
+        Task = "task",
+        Subject = "subject",
+        All = "all",
+    }
 }
 
 pub enum ApprovalRule {

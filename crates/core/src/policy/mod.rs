@@ -25,7 +25,7 @@ pub use self::contract::{ContractKind, ReplyContract};
 pub use self::extract::{Extract, ExtractedField};
 pub use self::flow::{Flow, FlowEffect};
 pub use self::glob_map::{Glob, GlobMap};
-pub use self::grant::{ActionGrants, ApprovalRule, BudgetLimit, Grant};
+pub use self::grant::{Across, ActionGrants, ApprovalRule, BudgetLimit, Grant};
 pub use self::includes::{Includes, ReadFile, STD_RULES};
 pub use self::journal::{JournalSettings, REDACTED, Retention};
 pub use self::lock::{LOCK_VERSION, ToolDefinition, ToolList, ToolLists, parse_lock};
@@ -80,9 +80,10 @@ impl Policy {
         self.flows.iter().chain(self.tasks.get(kind).into_iter().flat_map(|kind| &kind.flows))
     }
 
-    /// Whether a task of this kind keeps an index of its results, to say where a value in doubt came from.
+    /// Whether a root task of this kind keeps an index of its results, to say where a value in doubt came from.
     pub(crate) fn traces_origins(&self, kind: &str) -> bool {
-        !self.journal.omits_origins && self.tasks.get(kind).is_some_and(|kind| kind.has_doubts)
+        let may_doubt = |kind: &TaskKind| kind.has_doubts || !kind.delegates.is_empty();
+        !self.journal.omits_origins && self.tasks.get(kind).is_some_and(may_doubt)
     }
 
     pub fn reply_contract(&self, kind: &str) -> Option<&ReplyContract> {
@@ -106,6 +107,8 @@ pub struct TaskKind {
     pub flows: Vec<Flow>,
     /// Whether one of its grants or flows can leave a value to a person.
     pub has_doubts: bool,
+    /// The kinds of child task that it may open.
+    pub delegates: Vec<String>,
     pub done_when: Vec<String>,
     pub max_blocked: Option<u64>,
     pub handoff: Option<String>,

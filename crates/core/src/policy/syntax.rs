@@ -98,7 +98,7 @@ pub static UPSTREAM: Syntax = Syntax::new(
         entry(
             "headers",
             MapOf(&Either(&[TEXT, NUMBER, FLAG])),
-            "sent with every request; the agent never sees them",
+            "sent with every request, and may hold {secrets.x}, {subject.x} and {params.x}; the agent never sees them",
         ),
         entry("timeout", TEXT, "the deadline for a whole call (default 30s; 10m for a model)"),
         entry("ca_file", TEXT, "PEM certificates to trust in place of the system's"),
@@ -128,6 +128,11 @@ pub(super) static TOOL: Syntax = Syntax::new(
             "fields of its results that an outsider cannot write, for `seen` and `within`",
         ),
         entry("labels", TEXTS, "what a task gains by calling it, and what `flows` know it by"),
+        entry(
+            "approval_ignores",
+            TEXTS,
+            "arguments that a model may reword without a person being asked again",
+        ),
         entry("description", TEXT, "what it does, for people"),
     ],
 );
@@ -138,13 +143,13 @@ pub(super) static FACT: Syntax = Syntax::new(
         entry("value", Any, "the fact itself"),
         entry("file", TEXT, "a .json, .yaml or .csv file, read again when it changes"),
         entry("upstream", TEXT, "the name of the upstream to ask"),
-        entry("request", TEXT, "a method and a path, which may hold {params.x} and {args.x}"),
+        entry("request", TEXT, "a method and a path, which may hold {params.x}, {args.x} and {subject.x}"),
         entry("given", FLAG, "`true`: the host sends it with the task"),
         entry("sources", ListOf(&Of(&FACT)), "several sources, which must agree"),
         entry(
             "where",
             MapOf(&Any),
-            "keeps a file's rows whose columns equal these; may hold {params.x} and {args.x}",
+            "keeps a file's rows whose columns equal these; may hold {params.x}, {args.x} and {subject.x}",
         ),
         entry("path", TEXT, "a JSONPath that selects the value"),
         entry("max_age", TEXT, "the greatest age of the file, the task or the cached reply"),
@@ -165,6 +170,7 @@ pub(super) static TASK: Syntax = Syntax::new(
             "a grant, or a list of them, for each action",
         ),
         entry("flows", ListOf(&Of(&FLOW)), "flows for this kind of task, beside those at the top"),
+        entry("delegates", TEXTS, "the kinds of child task that its agent may open"),
         entry("done_when", ListOf(&TEXT), "actions that must each complete once with every check passing"),
         entry(
             "max_blocked",
@@ -268,13 +274,23 @@ pub(super) static LIMIT: Syntax = Syntax::new(
         entry("is", NUMBER, "a constant"),
         entry("param", TEXT, "a parameter of the task"),
         entry("fact", TEXT, "a fact"),
+        entry("subject", TEXT, "an attribute of the task's subject"),
         entry("per", TEXT, "an argument; each of its values has a total of its own"),
+        entry(
+            "across",
+            Words(&["task", "subject", "all"]),
+            "whose calls count: this task's (the default), all of its subject's, or everyone's",
+        ),
+        entry("window", TEXT, "only the calls in this span of time before now count, as in `24h`"),
     ],
 );
 
 pub(super) static APPROVE: Syntax = Syntax::new(
     "approval rule",
-    &[entry("over_total", MapOf(&A_LIMIT), "for an argument, the total past which a person approves")],
+    &[
+        entry("over_total", MapOf(&A_LIMIT), "for an argument, the total past which a person approves"),
+        entry("by", TEXT, "the role that the approver must have"),
+    ],
 );
 
 pub(super) static CAPTURE: Syntax = Syntax::new(

@@ -10,6 +10,8 @@ pub struct Tool {
     pub description: Option<String>,
     pub trusts: TrustedFields,
     pub labels: Vec<String>,
+    /// Calls that differ only in these arguments are one request for approval.
+    pub approval_ignores: Vec<String>,
 }
 
 pub struct McpTool {

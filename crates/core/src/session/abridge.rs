@@ -37,7 +37,7 @@ pub(super) fn size(policy: &Policy, call: &Call, record: &CallRecord) -> u64 {
 impl Session {
     /// Refuses a new request for approval if the task's requests are too large together.
     pub(super) fn limit_request(&self, record: &mut CallRecord, now: jiff::Timestamp) {
-        if record.opens_request() && !self.approvals.has_room_for(record.size, now) {
+        if record.opens_request() && !self.approvals().has_room_for(record.size, now) {
             let (gate, reason) = (Some(Gate::Approval), Reason::TooLarge);
             let message = "This task has put too much to a person that nobody has answered.".to_owned();
             record.refusal = Some(Refusal { gate, reason, message, arguments: Vec::new() });
@@ -55,12 +55,12 @@ impl Session {
         // Later verdicts depend on these refusals, and the policy limits their number.
         let is_needed = uses_a_try && !record.shadow || is_blocked && !self.was_blocked();
         let count_is_due = is_blocked && self.unrecorded >= self.recorded_refusals().max(MIN_COUNT_STEP);
-        let has_room = self.allowance.records > 0;
+        let has_room = self.family().allowance.records > 0;
         if !(has_room || is_needed || count_is_due) {
             return false;
         }
         record.unrecorded = self.unrecorded;
-        if record.size > if has_room { self.allowance.bytes } else { 0 } {
+        if record.size > if has_room { self.family().allowance.bytes } else { 0 } {
             omit_large_parts(policy, record);
         }
         true

@@ -3,9 +3,11 @@
 use jiff::Timestamp;
 
 use super::{MAX_APPROVER_NAME, MAX_REASON, Session, SessionError};
-use crate::event::{ApprovalDecision, ApprovalState, Event, Remember};
+use crate::event::{ApprovalDecision, ApprovalState, Event, Remember, RememberedValues};
+use crate::ledger;
 use crate::session_context::SessionContext;
 use crate::state::{ApprovalStatus, PendingApproval};
+use crate::text::shorten;
 
 /// What a person says to a request for approval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,11 +24,12 @@ impl From<bool> for ApprovalAnswer {
     }
 }
 
-/// Why a step cannot be taken. Nothing is recorded for it.
 /// What may come with a person's answer.
 #[derive(Clone, Copy, Default)]
 pub struct DecisionDetails<'a> {
     pub by: Option<&'a str>,
+    /// The roles of an approver whose identity has been checked. Without this, `by` is only what the sender claims.
+    pub roles: Option<&'a [String]>,
     pub reason: Option<&'a str>,
     /// The [revision](Session::revision) that the person was shown.
     pub revision: Option<u64>,
@@ -36,13 +39,14 @@ impl Session {
     /// The calls that a person can decide now.
     pub fn pending_approvals(&self, now: Timestamp) -> impl Iterator<Item = &PendingApproval> {
         let can_run = self.takes_calls(now);
-        self.approvals.pending(now).filter(move |_| can_run)
+        self.approvals().pending(now).filter(move |pending| can_run && pending.child == self.number)
     }
 
     /// Every request that the task still knows of.
     pub fn approval_statuses(&self, now: Timestamp) -> impl Iterator<Item = ApprovalStatus<'_>> {
         let can_run = self.takes_calls(now);
-        self.approvals.statuses(now).map(move |status| match status.state {
+        let own = self.approvals().statuses(now).filter(|status| status.asked.child == self.number);
+        own.map(move |status| match status.state {
             ApprovalState::Pending | ApprovalState::Approved if !can_run => {
                 ApprovalStatus { state: ApprovalState::Withdrawn, ..status }
             }
@@ -57,7 +61,7 @@ impl Session {
 
     /// A number that changes whenever the user's messages do.
     pub fn revision(&self) -> u64 {
-        self.prompts().count() as u64
+        self.all_prompts().count() as u64
     }
 
     /// Takes a person's decision on what call `n` asked. Returns no event if they have already said the same.
@@ -66,7 +70,7 @@ impl Session {
         context: SessionContext,
         n: u64,
         answer: impl Into<ApprovalAnswer>,
-        DecisionDetails { by, reason, revision }: DecisionDetails,
+        DecisionDetails { by, roles, reason, revision }: DecisionDetails,
     ) -> Result<Option<Event>, SessionError> {
         let (approve, remember) = match answer.into() {
             ApprovalAnswer::Approve => (true, None),
@@ -80,24 +84,42 @@ impl Session {
             return Err(SessionError::ReasonTooLong);
         }
         let Some(pending) = self.pending_approvals(context.now).find(|pending| pending.request.n == n) else {
-            return match self.approvals.decisions().find(|decision| decision.n == n) {
+            let is_others = |it: ApprovalStatus| it.asked.request.n == n && it.asked.child != self.number;
+            let is_own = !self.approvals().statuses(context.now).any(is_others);
+            return match self.approvals().decisions().find(|decision| is_own && decision.n == n) {
                 Some(earlier) if earlier.approve == approve && earlier.remember == remember => Ok(None),
                 Some(_) => Err(SessionError::AlreadyDecided),
                 None => Err(SessionError::NoApproval),
             };
         };
+        if !pending.request.roles.iter().all(|role| roles.unwrap_or_default().contains(role)) {
+            return Err(SessionError::RoleRequired);
+        }
         if revision.is_some_and(|shown| shown != self.revision()) {
             return Err(SessionError::StaleRevision);
         }
         if remember.is_some() && pending.hides_a_doubt() {
             return Err(SessionError::HiddenArguments);
         }
+        let for_subject = match remember {
+            Some(Remember::Subject) => Some(RememberedValues {
+                ledger: ledger::remembered_for(self.subject().ok_or(SessionError::NoSubject)?),
+                keys: pending.request.doubts.iter().filter_map(|doubt| doubt.key).collect(),
+                until: context
+                    .now
+                    .checked_add(context.policy.approvals.remembers_for)
+                    .unwrap_or(Timestamp::MAX),
+            }),
+            _ => None,
+        };
         Ok(Some(Event::Approval(ApprovalDecision {
             n,
             key: pending.request.key,
             approve,
             remember,
+            for_subject: for_subject.filter(|values| !values.keys.is_empty()),
             by: by.map(str::to_owned),
+            verified: roles.is_some(),
             reason: reason.map(str::trim).filter(|reason| !reason.is_empty()).map(str::to_owned),
             withdrawn: false,
             expires_at: context.policy.approvals.expiry(context.now),
@@ -105,14 +127,20 @@ impl Session {
     }
 
     /// Takes back an unused approval, and whatever it remembered. Returns no event if that has been done already.
-    pub fn withdraw_approval(&self, n: u64, now: Timestamp) -> Result<Option<Event>, SessionError> {
+    pub fn withdraw_approval(
+        &self,
+        n: u64,
+        now: Timestamp,
+        DecisionDetails { by, roles, .. }: DecisionDetails,
+    ) -> Result<Option<Event>, SessionError> {
         let status = self.approval_status(n, now).ok_or(SessionError::NoApproval)?;
         // What an approval remembered outlasts its expiry, so an expired one can be taken back too.
-        match self.approvals.decisions().find(|decision| decision.n == n && decision.approve) {
+        match self.approvals().decisions().find(|decision| decision.n == n && decision.approve) {
             Some(approval) => Ok(Some(Event::Approval(ApprovalDecision {
                 approve: false,
                 withdrawn: true,
-                by: None,
+                by: by.map(|name| shorten(name, MAX_APPROVER_NAME).into_owned()),
+                verified: roles.is_some(),
                 reason: None,
                 remember: None,
                 ..approval.clone()

@@ -9,8 +9,9 @@ use super::{AllowedCall, Session, SessionContext};
 use crate::call::Call;
 use crate::digest::Digest;
 use crate::event::{CallRecord, Fingerprints, ResultRecord};
-use crate::facts::{FactReadings, SourceValue};
+use crate::facts::{FactReading, FactReadings, SourceValue};
 use crate::json::{self, SharedJson};
+use crate::ledger::LedgerReader;
 use crate::matchers::{MatchContext, NoMatch};
 use crate::policy::Tool;
 use crate::state::{Fingerprinter, TaskState};
@@ -47,12 +48,11 @@ impl CaptureInputs {
             kept_arguments(call, names).ok_or(NoMatch::Broken)
         };
         record.kept_args = args.clone().ok().filter(|_| is_reported && !names.is_empty());
-        let facts = record
-            .facts
-            .0
-            .iter()
-            .filter(|reading| tool.trusts.facts.iter().any(|name| **name == *reading.name));
-        Self { args, facts: FactReadings(facts.cloned().collect()), decided_at: now }
+        let facts = record.facts.0.iter().filter(|it| {
+            it.ancestor == record.ancestors.len() && tool.trusts.facts.iter().any(|name| **name == *it.name)
+        });
+        let facts = facts.map(|reading| FactReading { ancestor: 0, ..reading.clone() });
+        Self { args, facts: FactReadings(facts.collect()), decided_at: now }
     }
 }
 
@@ -84,7 +84,8 @@ impl Session {
         let mut call = self.allowed_call(context, n, tool);
         let (no_args, names) =
             (Value::Object(Default::default()), tool.iter().flat_map(|tool| &tool.trusts.facts));
-        let query = self.opened.fact_query(self.opened_at, &no_args);
+        let scope = self.root().fact_scope(0);
+        let query = scope.query(&no_args);
         let facts = names.filter_map(|name| context.policy.facts.get(name)).map(|fact| {
             let Ok(reading) = query.read(fact, |_| Ok::<_, Infallible>(SourceValue::Unavailable));
             reading
@@ -101,8 +102,18 @@ impl Session {
         tool: Option<&'p Tool>,
     ) -> AllowedCall<'p> {
         let SessionContext { policy, origin_key, .. } = context;
-        let origin_key = (!self.handed_off && policy.traces_origins(&self.opened.kind)).then_some(origin_key);
-        AllowedCall { n, tool, target: None, extract: None, policy, inputs: None, origin_key }
+        let origin_key =
+            (!self.handed_off && policy.traces_origins(&self.root().opened.kind)).then_some(origin_key);
+        AllowedCall {
+            n,
+            tool,
+            target: None,
+            extract: None,
+            other_extracts: Vec::new(),
+            policy,
+            inputs: None,
+            origin_key,
+        }
     }
 }
 
@@ -112,8 +123,10 @@ impl AllowedCall<'_> {
         let (Some(tool), Some(inputs)) = (self.tool, &self.inputs) else { return };
         let args = inputs.args.as_deref().map_or(Value::Object(Default::default()), Value::clone);
         let (call, work) = (Call { action: String::new(), args }, WorkBudget::full());
+        // An agent chooses a child's parameters, so only the root's may decide what the whole family trusts.
+        let (root, no_ledgers) = (task.root(), LedgerReader::new(None, None, inputs.decided_at));
         let context =
-            MatchContext::new(task, &call, &[], &self.policy.facts, &inputs.facts, inputs.decided_at, &work);
+            MatchContext::new(root, &call, &[], &self.policy.facts, &inputs.facts, &no_ledgers, &work);
         tool.trusts.capture(result, inputs.args.as_ref().map(drop).map_err(|why| *why), &context, record);
     }
 
@@ -121,7 +134,8 @@ impl AllowedCall<'_> {
     pub(super) fn fingerprints(&self, task: &TaskState, result: &Value, key: Digest) -> Fingerprints {
         let redacted =
             (!self.policy.journal.redact.is_empty()).then(|| self.policy.journal.redact_result(result));
-        let index = task.origins.as_deref().map_or_else(Default::default, std::borrow::Cow::Borrowed);
-        index.new_in(redacted.as_ref().unwrap_or(result), Fingerprinter::new(key, &task.opened))
+        let index =
+            task.family().origins.as_deref().map_or_else(Default::default, std::borrow::Cow::Borrowed);
+        index.new_in(redacted.as_ref().unwrap_or(result), Fingerprinter::new(key, &task.root().opened))
     }
 }

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use super::contents::CaptureInputs;
+use super::outcome::own_tries_left;
 use super::{AllowedCall, Session, SessionContext, SessionError, abridge};
 use crate::call::Call;
 use crate::event::CallRecord;
-use crate::facts::{Fact, FactQuery, FactReading};
-use crate::gates::{Evaluation, GateInput, Proposal};
+use crate::fact_query::{FactQuery, FactScope};
+use crate::facts::{Fact, FactReading};
+use crate::gates::{Evaluation, GateInput, Proposal, approval};
+use crate::ledger::LedgerReader;
 use crate::matchers::{Check, Matcher};
 use crate::state::KeyStatus;
 use crate::verdict::{Enforcement, Gate};
@@ -29,13 +32,31 @@ pub struct Decision<'p> {
     pub steps: u64,
 }
 
+/// Facts that must be read for one task: the caller, or one of its ancestors.
+pub struct FactsNeeded<'p> {
+    pub names: &'p [String],
+    pub scope: FactScope,
+}
+
 impl Session {
     /// Whether the task's calls go through the gates. After a handoff they are refused without that work.
     pub fn checks_calls(&self, enforcement: Enforcement) -> bool {
         !self.handed_off || enforcement.shadow
     }
 
-    /// The names of the facts that must be added to `proposal.facts` next. Ask again until there are none.
+    /// If a person has approved this call with other words in its tool's `approval_ignores`, puts the call that they
+    /// saw in its place. This comes before any input is gathered. Returns whether the call was replaced.
+    pub fn use_approved_wording(&self, context: SessionContext, proposal: &mut Proposal) -> bool {
+        let approved = self.approved_wording(context, proposal);
+        approved.map(|call| proposal.call = Ok(Arc::new(call))).is_some()
+    }
+
+    fn approved_wording(&self, context: SessionContext, proposal: &Proposal) -> Option<Call> {
+        let call = proposal.call.as_ref().ok().filter(|_| proposal.unknown_arguments.is_empty())?;
+        approval::approved_wording(context.policy, self, call, context.now)
+    }
+
+    /// The facts that must be added to `proposal.facts` next. Ask again until there are none.
     ///
     /// Facts that depend on the call's arguments come last, and only if the call is permitted, because the
     /// arguments of a refused call must reach no server.
@@ -43,27 +64,36 @@ impl Session {
         &self,
         context: SessionContext<'p>,
         proposal: &Proposal,
-    ) -> Result<&'p [String], SessionError> {
+    ) -> Result<Vec<FactsNeeded<'p>>, SessionError> {
         let (Ok(call), true) = (&proposal.call, self.checks_calls(context.enforcement)) else {
-            return Ok(&[]);
+            return Ok(Vec::new());
         };
-        let Some(action) = context.policy.action(&self.opened.kind, &call.action) else { return Ok(&[]) };
-        let read = proposal.facts.0.len();
-        if read < action.facts.len() {
-            return Ok(action.facts.get(read..).unwrap_or_default());
+        let (mut needed, mut has_call_facts) = (Vec::new(), false);
+        for (distance, task) in self.lineage().enumerate() {
+            let Some(action) = context.policy.action(&task.opened.kind, &call.action) else { continue };
+            match action.facts.get(proposal.facts.of(distance).count()..) {
+                None => return Ok(Vec::new()),
+                Some([]) => has_call_facts |= action.has_call_facts(),
+                Some(names) => needed.push(FactsNeeded { names, scope: task.fact_scope(distance) }),
+            }
         }
-        if read > action.facts.len() || !action.has_call_facts() {
-            return Ok(&[]);
+        if !needed.is_empty() || !has_call_facts {
+            return Ok(needed);
         }
         let (evaluation, ()) = with_budget(context, |work| {
-            self.with_permission_checked(context, proposal, call, work, |_, _| ())
+            self.with_permission_checked(context, proposal, call, work, |_, inputs| {
+                for ((distance, task), input) in self.lineage().enumerate().zip(inputs) {
+                    let names = input.grant.get().map(|grant| &*grant.call_facts).filter(|it| !it.is_empty());
+                    needed.extend(names.map(|names| FactsNeeded { names, scope: task.fact_scope(distance) }));
+                }
+            })
         })?;
         let is_refused =
             evaluation.record.refusal.is_some_and(|refusal| refusal.gate < Some(Gate::Reference));
-        Ok(evaluation.grant.filter(|_| !is_refused).map_or(&[], |grant| &grant.call_facts))
+        Ok(if is_refused { Vec::new() } else { needed })
     }
 
-    /// Reads all the facts that the call needs, for a caller that has its files and upstreams at hand.
+    /// Takes the steps before [`Self::decide`], for a caller that has its files and upstreams at hand.
     pub fn read_facts<E>(
         &self,
         context: SessionContext,
@@ -71,10 +101,14 @@ impl Session {
         mut read: impl FnMut(&Fact, FactQuery) -> Result<FactReading, E>,
     ) -> Result<(), E> {
         let context = SessionContext { quick: false, ..context };
-        while let (Ok(names @ [_, ..]), Ok(call)) = (self.facts_needed(context, proposal), &proposal.call) {
-            let query = self.opened.fact_query(self.opened_at, &call.args);
-            for fact in names.iter().filter_map(|name| context.policy.facts.get(name)) {
-                proposal.facts.0.push(read(fact, query)?);
+        self.use_approved_wording(context, proposal);
+        while let (Ok(needed), Ok(call)) = (self.facts_needed(context, proposal), &proposal.call)
+            && !needed.is_empty()
+        {
+            for FactsNeeded { names, scope } in needed {
+                for fact in names.iter().filter_map(|name| context.policy.facts.get(name)) {
+                    proposal.facts.0.push(read(fact, scope.query(&call.args))?);
+                }
             }
         }
         Ok(())
@@ -93,6 +127,9 @@ impl Session {
         {
             return Err(SessionError::KeyTaken);
         }
+        if self.approved_wording(context, &proposal).is_some() {
+            return Err(SessionError::ApprovedOtherWording);
+        }
         with_budget(context, |work| self.run_gates_within(context, proposal, work))
     }
 
@@ -109,16 +146,21 @@ impl Session {
         work: &WorkBudget,
     ) -> Decision<'p> {
         let SessionContext { policy, enforcement, .. } = context;
+        let mut extracts = Vec::new();
         let (evaluation, tool) = match &proposal.call {
             Ok(call) if self.checks_calls(enforcement) => {
-                self.with_permission_checked(context, &proposal, call, work, |evaluation, input| {
-                    evaluation.check_grant(input);
-                    input.tool
+                self.with_permission_checked(context, &proposal, call, work, |evaluation, inputs| {
+                    evaluation.check_grant(inputs);
+                    for (task, input) in self.lineage().zip(inputs).filter(|_| !enforcement.shadow) {
+                        let extract = input.grant.get().and_then(|grant| grant.extract.as_ref());
+                        extracts.extend(extract.filter(|it| !it.after_block || task.was_blocked()));
+                    }
+                    inputs.first().and_then(|own| own.tool)
                 })
             }
             _ => (Evaluation::start(policy, self, &proposal, enforcement), None),
         };
-        let Evaluation { mut record, grant, target, failed_matcher, checks, .. } = evaluation;
+        let Evaluation { mut record, target, failed_matcher, checks, .. } = evaluation;
         record.facts = proposal.facts;
         record.redacted = proposal.unknown_arguments.clone();
         let mut inputs = None;
@@ -134,11 +176,20 @@ impl Session {
         }
         self.limit_request(&mut record, context.now);
         let uses_an_attempt = record.refusal.as_ref().is_some_and(|refusal| refusal.reason.uses_an_attempt());
-        record.hands_off = uses_an_attempt && !enforcement.shadow && self.tries_left(policy) == Some(1);
+        let mut last_tries = self.lineage().map(|task| own_tries_left(task, policy) == Some(1));
+        if uses_an_attempt && !enforcement.shadow {
+            record.hands_off = last_tries.next() == Some(true);
+            record.ancestors.iter_mut().zip(last_tries).for_each(|(it, is_last)| it.hands_off = is_last);
+        }
         let is_recorded = self.abridge(policy, &mut record);
-        let extract = grant.and_then(|grant| grant.extract.as_ref());
-        let extract = extract.filter(|it| !enforcement.shadow && (!it.after_block || self.was_blocked()));
-        let allowed = AllowedCall { target, extract, inputs, ..self.allowed_call(context, record.n, tool) };
+        let (extract, other_extracts) = (extracts.pop(), extracts);
+        let allowed = AllowedCall {
+            target,
+            extract,
+            other_extracts,
+            inputs,
+            ..self.allowed_call(context, record.n, tool)
+        };
         let allowed = record.goes_ahead().then_some(allowed);
         Decision { allowed, record, is_recorded, failed_matcher, checks, steps: work.spent() }
     }
@@ -150,21 +201,23 @@ impl Session {
         proposal: &Proposal,
         call: &Call,
         work: &WorkBudget,
-        next: impl FnOnce(&mut Evaluation<'p>, &GateInput<'_, 'p>) -> T,
-    ) -> (Evaluation<'p>, T) {
+        next: impl FnOnce(&mut Evaluation, &[GateInput<'_, 'p>]) -> T,
+    ) -> (Evaluation, T) {
         let SessionContext { policy, enforcement, .. } = context;
         let asks_lock = proposal.lookup.is_none() && proposal.unknown_arguments.is_empty();
         let locked = asks_lock.then(|| policy.look_up_in_lock(call)).flatten();
         let lookup = proposal.lookup.as_ref().or(locked.as_ref());
-        let input = GateInput::new(context, self, call, proposal, lookup, work);
+        let ledgers = LedgerReader::new(proposal.ledgers.as_deref(), self.subject(), context.now);
+        let input = |task| GateInput::new(context, task, call, proposal, lookup, &ledgers, work);
+        let inputs: Vec<_> = self.lineage().enumerate().map(input).collect();
         let mut evaluation = Evaluation::start(policy, self, proposal, enforcement);
-        if input.has_call_facts() {
+        if inputs.iter().any(GateInput::has_call_facts) {
             // `facts_needed` checks permission too, and the two checks together must stay within the budget.
-            work.at_double_price(|| evaluation.check_permission(&input));
+            work.at_double_price(|| evaluation.check_permission(&inputs));
         } else {
-            evaluation.check_permission(&input);
+            evaluation.check_permission(&inputs);
         }
-        let output = next(&mut evaluation, &input);
+        let output = next(&mut evaluation, &inputs);
         (evaluation, output)
     }
 }

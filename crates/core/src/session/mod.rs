@@ -12,6 +12,7 @@
 
 mod abridge;
 mod approvals;
+mod budgets;
 mod contents;
 mod decide;
 mod family;
@@ -29,9 +30,10 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 pub use self::approvals::{ApprovalAnswer, DecisionDetails};
-pub use self::decide::Decision;
+pub use self::budgets::BudgetUse;
+pub use self::decide::{Decision, FactsNeeded};
 pub use self::family::Family;
-pub use self::open::TaskRequest;
+pub use self::open::{ChildRequest, DelegationError, TaskRequest};
 pub use self::outcome::{TaskOutcome, TaskProgress};
 pub use self::settle::{AgentResult, AllowedCall, ToolOutcome};
 use crate::call::Call;
@@ -42,7 +44,7 @@ use crate::event::{
 use crate::json;
 use crate::policy::Policy;
 use crate::session_context::SessionContext;
-use crate::state::TaskState;
+use crate::state::{EventOwner, TaskState};
 use crate::vpp;
 
 /// How many bytes all of a task's messages may have together.
@@ -53,10 +55,12 @@ const MAX_REASON: usize = 1024;
 const MAX_REPLY_LINE: u64 = 1026;
 const MAX_REPLY_LINE_AFTER_HANDOFF: u64 = 256;
 
-/// One task. Its state can be read through `Deref`, and changes only through [`Self::apply`].
+/// One task. Its state can be read through `Deref`, and changes only through [`Self::apply`]. A task that may
+/// have children lives in a [`Family`], which applies its events instead.
 #[derive(Clone, Debug)]
 pub struct Session {
-    state: TaskState,
+    /// A child's state points to its parent's.
+    state: Arc<TaskState>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -85,6 +89,15 @@ pub enum SessionError {
     NoApproval,
     #[error("this approval has already been decided otherwise")]
     AlreadyDecided,
+    #[error("only an approver with the role that this request names may decide it")]
+    RoleRequired,
+    #[error("this task has no subject, so nothing can be remembered for one")]
+    NoSubject,
+    #[error("a child task shares its root's messages, so add the message to the root")]
+    NotTheRoot,
+    /// Call [`Session::use_approved_wording`], and gather the call's inputs again.
+    #[error("a person has just approved this call in other words")]
+    ApprovedOtherWording,
     /// Only a [quick](SessionContext::quick) try ends in this way.
     #[error("this call takes more work than a quick try allows")]
     NeedsMoreWork,
@@ -92,40 +105,59 @@ pub enum SessionError {
 
 impl Session {
     pub fn new(opened: impl Into<Arc<OpenRecord>>, opened_at: Timestamp) -> Self {
-        Self { state: TaskState::new(opened, opened_at) }
+        Self { state: Arc::new(TaskState::new(opened, opened_at)) }
     }
 
     /// Applies an event that has been recorded.
     pub fn apply(&mut self, event: &Event) {
-        self.state.apply(event);
+        self.state_mut().apply(event, EventOwner::default());
+    }
+
+    fn state_mut(&mut self) -> &mut TaskState {
+        Arc::make_mut(&mut self.state)
+    }
+
+    /// The event that ends a call. If the call did not run, it also gives the shared ledgers their charges back.
+    pub fn end_call(&self, result: ResultRecord) -> Event {
+        let refunds = if result.ran { Vec::new() } else { self.ledger_charges(result.n).to_vec() };
+        Event::Result(ResultRecord { refunds, ..result })
     }
 
     /// Shows the approver the arguments of a waiting call that its record hides. No verdict depends on this.
+    /// In a family, it is for the root, and so is [`Self::free_expired`].
     pub fn reveal_arguments(&mut self, approval_key: Digest, call: &Call) {
-        self.state.approvals.reveal(approval_key, call);
+        self.state_mut().own_family.approvals.reveal(approval_key, call);
     }
 
     /// Frees the arguments of the requests for approval that have expired. No verdict depends on this.
     pub fn free_expired(&mut self, now: Timestamp) {
-        self.state.approvals.free_expired(now);
+        self.state_mut().own_family.approvals.free_expired(now);
     }
 
     /// Counts a refusal whose record is not stored. A later record carries the count.
     pub fn count_unrecorded(&mut self, record: &CallRecord) {
-        self.state.unrecorded += u64::from(!record.is_pending());
+        self.state_mut().unrecorded += u64::from(!record.is_pending());
     }
 
     pub fn ensure_open(&self, now: Timestamp) -> Result<(), SessionError> {
         if self.is_open(now) { Ok(()) } else { Err(SessionError::Ended) }
     }
 
-    /// Adds a later message from the user.
-    pub fn add_message(&self, context: SessionContext, text: &str) -> Result<Event, SessionError> {
+    /// Adds a later message from the user. With `replace`, the earlier ones stop vouching.
+    pub fn add_message(
+        &self,
+        context: SessionContext,
+        text: &str,
+        replace: bool,
+    ) -> Result<Event, SessionError> {
         self.ensure_open(context.now)?;
-        if self.prompts().map(str::len).sum::<usize>() + text.len() > MAX_MESSAGES {
+        if self.number > 0 {
+            return Err(SessionError::NotTheRoot);
+        }
+        if self.all_prompts().map(str::len).sum::<usize>() + text.len() > MAX_MESSAGES {
             return Err(SessionError::MessagesTooLong);
         }
-        Ok(Event::Prompt(PromptRecord { text: text.to_owned() }))
+        Ok(Event::Prompt(PromptRecord { text: text.to_owned(), replace }))
     }
 
     /// Takes the host's word on the result of call `n`, whose tool has no upstream.
@@ -189,14 +221,14 @@ impl Session {
 
     /// Whether the record from [`Self::judge_reply`] is stored. A handed-off task has room for only so many.
     pub fn records_replies(&self) -> bool {
-        !self.handed_off || self.allowance.records > 0
+        !self.handed_off || self.family().allowance.records > 0
     }
 
     /// Ends the task, on the host's word or because it has expired. Returns no event if it is already closed.
     pub fn close(&self, policy: &Policy, completed: Option<bool>, expired: bool) -> Option<Event> {
         let (status, unrecorded) = (self.status_given(policy, completed), self.unrecorded);
         let record = || CloseRecord { expired, completed, status, unrecorded };
-        self.closed.is_none().then(record).map(Event::Close)
+        (!self.is_closed()).then(record).map(Event::Close)
     }
 }
 

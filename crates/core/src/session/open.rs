@@ -1,15 +1,23 @@
-//! Checks a host's request for a task against the policy.
+//! Checks a host's request for a task, or an agent's for a child task, against the policy.
+
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::event::OpenRecord;
-use crate::json::SharedJson;
+use super::Session;
+use crate::event::{OpenRecord, Subject};
+use crate::json::{SharedJson, text_length};
 use crate::policy::{FactOrigin, Policy};
-use crate::text::{shorten, suggest};
+use crate::text::{names, shorten, suggest};
 
 const DEFAULT_TTL: u64 = 3_600;
+/// How many generations a root task may have below it.
+const MAX_DEPTH: usize = 4;
+/// How many child tasks a root task and its descendants may open in all.
+const MAX_CHILDREN: usize = 256;
+const MAX_CHILD_PARAMS: u64 = 16 << 10;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -19,6 +27,74 @@ pub struct TaskRequest {
     pub prompt: Option<String>,
     pub facts: Option<IndexMap<String, SharedJson>>,
     pub ttl_seconds: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Subject>,
+}
+
+/// An agent is the sender, so this has no prompt, subject or facts.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ChildRequest {
+    pub kind: String,
+    pub params: Option<IndexMap<String, SharedJson>>,
+    pub ttl_seconds: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DelegationError {
+    #[error("the task has ended")]
+    Ended,
+    #[error("the task has been handed off, and opens no more child tasks")]
+    HandedOff,
+    #[error("{0}")]
+    NotListed(String),
+    #[error(
+        "a task may have {MAX_DEPTH} generations of child tasks below it, and {MAX_CHILDREN} child tasks in all"
+    )]
+    TooMany,
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl Session {
+    /// Returns the first event of a new child of this task, whose own id is `id`.
+    pub(super) fn open_child(
+        &self,
+        id: &str,
+        ChildRequest { kind, params, ttl_seconds }: ChildRequest,
+        policy: &Policy,
+        now: Timestamp,
+    ) -> Result<OpenRecord, DelegationError> {
+        self.ensure_open(now).map_err(|_| DelegationError::Ended)?;
+        let listed = policy.tasks.get(&self.opened.kind).map_or(&[][..], |kind| &kind.delegates);
+        if !listed.contains(&kind) {
+            let others = match listed {
+                [] => "no child task".to_owned(),
+                _ => format!("only {}", names(listed.iter().map(String::as_str))),
+            };
+            let why = format!("this task may not delegate `{}`; it may open {others}", shorten(&kind, 64));
+            return Err(DelegationError::NotListed(why));
+        }
+        if self.handed_off {
+            return Err(DelegationError::HandedOff);
+        }
+        if self.lineage().count() > MAX_DEPTH || self.family().parents.len() >= MAX_CHILDREN {
+            return Err(DelegationError::TooMany);
+        }
+        if text_length(&params) > MAX_CHILD_PARAMS {
+            return Err(DelegationError::Invalid(format!(
+                "`params` may have {MAX_CHILD_PARAMS} bytes of JSON"
+            )));
+        }
+        let ttl_seconds = ttl_seconds.or(Some(TaskRequest::MAX_TTL));
+        let request = TaskRequest { kind, params, ttl_seconds, ..TaskRequest::default() };
+        let opened = request.open(policy, now).map_err(DelegationError::Invalid)?;
+        Ok(OpenRecord {
+            parent: Some(id.into()),
+            expires_at: opened.expires_at.min(self.opened.expires_at),
+            ..opened
+        })
+    }
 }
 
 impl TaskRequest {
@@ -55,6 +131,8 @@ impl TaskRequest {
         let expires_at = ttl
             .and_then(|ttl| now.checked_add(SignedDuration::from_secs(ttl.cast_signed())).ok())
             .ok_or_else(|| format!("`ttl_seconds` must be from 1 to {}", Self::MAX_TTL))?;
-        Ok(OpenRecord { kind: self.kind, params, prompt: self.prompt, facts, expires_at, token_hash: None })
+        self.subject.iter().try_for_each(Subject::check)?;
+        let (kind, prompt, subject) = (self.kind, self.prompt, self.subject.map(Arc::new));
+        Ok(OpenRecord { kind, subject, params, prompt, facts, expires_at, ..OpenRecord::default() })
     }
 }

@@ -1,19 +1,27 @@
 //! Evaluates a task. This reads what each gate found, and never whether the gate was enforced.
 
+use std::sync::Arc;
+
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Session;
-use crate::event::{ReplyCounts, TaskStatus};
+use crate::event::{ReplyCounts, Subject, TaskStatus};
 use crate::policy::Policy;
-use crate::state::{CallCounts, ExecutedCounts};
+use crate::state::{CallCounts, ExecutedCounts, TaskState};
 use crate::text::names;
 use crate::verdict::{Enforcement, Refusal};
 
-/// What the host is told about a task. What was blocked and what was done are counted apart.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// What the host is told about a task. What was blocked and what was done are counted apart. Its counts
+/// include the calls of its children.
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct TaskOutcome {
     pub id: String,
     pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Box<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Arc<Subject>>,
     pub status: TaskStatus,
     pub calls: CallCounts,
     #[serde(skip_serializing_if = "ReplyCounts::is_empty")]
@@ -27,6 +35,15 @@ pub struct TaskOutcome {
     pub reported: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handoff: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<Self>,
+}
+
+impl TaskOutcome {
+    /// The outcome of this task or of the descendant that has this id.
+    pub fn find(&self, id: &str) -> Option<&Self> {
+        if self.id == id { Some(self) } else { self.children.iter().find_map(|child| child.find(id)) }
+    }
 }
 
 /// What the agent is told about its task.
@@ -39,12 +56,16 @@ pub struct TaskProgress {
 }
 
 impl Session {
-    pub fn outcome(&self, id: &str, policy: &Policy) -> TaskOutcome {
+    /// [`Family::outcome`](super::Family::outcome) adds the children.
+    pub fn outcome(&self, id: &str, policy: &Policy, now: Timestamp) -> TaskOutcome {
         TaskOutcome {
             id: id.to_owned(),
             kind: self.opened.kind.clone(),
             status: self.status(policy),
-            calls: self.call_counts(),
+            parent: self.opened.parent.clone(),
+            subject: self.root().opened.subject.clone(),
+            children: Vec::new(),
+            calls: self.call_counts(now),
             replies: self.replies,
             executed: self.executed,
             labels: self.labels().map(str::to_owned).collect(),
@@ -81,17 +102,22 @@ impl Session {
         }
     }
 
-    /// Returns `None` if there is no limit. A reload that lowers the limit leaves one last try.
+    /// Returns `None` if neither the task nor any of its ancestors has a limit.
     pub(super) fn tries_left(&self, policy: &Policy) -> Option<u64> {
-        if self.handed_off {
-            return Some(0);
-        }
-        policy.max_blocked(&self.opened.kind).map(|limit| limit.saturating_sub(self.tries_used).max(1))
+        self.lineage().filter_map(|task| own_tries_left(task, policy)).min()
     }
 
     fn handoff(&self, policy: &Policy) -> Option<String> {
         self.handed_off.then(|| policy.handoff_text(&self.opened.kind).to_owned())
     }
+}
+
+/// A reload that lowers the limit leaves one last try.
+pub(super) fn own_tries_left(task: &TaskState, policy: &Policy) -> Option<u64> {
+    if task.handed_off {
+        return Some(0);
+    }
+    policy.max_blocked(&task.opened.kind).map(|limit| limit.saturating_sub(task.tries_used).max(1))
 }
 
 impl TaskProgress {

@@ -15,7 +15,10 @@ pub struct AllowedCall<'p> {
     pub tool: Option<&'p Tool>,
     /// The path and query of the tool's HTTP request, built from the checked arguments.
     pub target: Option<String>,
+    /// In a family, this is the one nearest to the root, so that a child sees nothing that its parent could not.
     pub extract: Option<&'p Extract>,
+    /// The agent gets only the fields that each of these names too.
+    pub(super) other_extracts: Vec<&'p Extract>,
     pub(super) policy: &'p Policy,
     /// This is set if the tool has `trusts`.
     pub(super) inputs: Option<Box<CaptureInputs>>,
@@ -128,7 +131,15 @@ impl AllowedCall<'_> {
             // The text of an error is prose like any other, and `extract` keeps prose from the agent.
             (Some(error), Some(_)) => (Some(error), AgentResult::Nothing),
             (None, Some(extract)) => match extract.apply(body.as_ref().unwrap_or(&Value::Null)) {
-                Ok(fields) => (None, AgentResult::Value(fields)),
+                Ok(mut fields) => {
+                    let is_named =
+                        |name: &String| self.other_extracts.iter().all(|it| it.fields.contains_key(name));
+                    fields
+                        .as_object_mut()
+                        .into_iter()
+                        .for_each(|fields| fields.retain(|name, _| is_named(name)));
+                    (None, AgentResult::Value(fields))
+                }
                 Err(field) => (
                     Some(format!("the tool answered, but `{field}` could not be extracted")),
                     AgentResult::Nothing,

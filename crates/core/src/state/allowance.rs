@@ -24,7 +24,7 @@ impl Default for RecordAllowance {
 }
 
 impl RecordAllowance {
-    pub(super) fn apply_call(&mut self, record: &CallRecord) {
+    pub(super) fn apply_call(&mut self, record: &CallRecord, hands_off: bool) {
         if record.refusal.is_none() {
             // A task that does real work for months keeps the evidence of its occasional refusals.
             self.records = FULL.records.min(self.records + 1);
@@ -33,7 +33,7 @@ impl RecordAllowance {
             self.use_record();
             self.bytes = self.bytes.saturating_sub(if record.digest.is_none() { record.size } else { 0 });
         }
-        if record.hands_off {
+        if hands_off {
             *self = AFTER_HANDOFF;
         }
     }

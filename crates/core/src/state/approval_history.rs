@@ -50,10 +50,14 @@ impl ApprovalHistory {
         }
     }
 
-    /// Takes out the unused approval that has this key.
+    /// The unused approval that has this key.
+    pub(super) fn approved(&self, key: Digest) -> Option<&PendingApproval> {
+        let approved = self.entries().filter(|it| it.state == ApprovalState::Approved);
+        approved.map(|it| &it.asked).find(|asked| asked.request.key == key)
+    }
+
     pub(super) fn take_approved(&mut self, key: Digest) -> Option<SettledApproval> {
-        let is_it = |it: &SettledApproval| it.state == ApprovalState::Approved && it.asked.request.key == key;
-        self.take(self.settled.values().position(is_it)?)
+        self.take(self.settled.get_index_of(&self.approved(key)?.request.n)?)
     }
 
     fn take(&mut self, index: usize) -> Option<SettledApproval> {

@@ -1,4 +1,4 @@
-//! One task's calls that wait for a person, and what people have decided.
+//! One family's calls that wait for a person, and what people have decided.
 
 use indexmap::{IndexMap, IndexSet};
 use jiff::Timestamp;
@@ -43,6 +43,10 @@ pub struct Approvals {
 #[derive(Clone, Debug)]
 pub struct PendingApproval {
     pub request: ApprovalRequest,
+    /// The number of the child task that asked, or 0 for the root.
+    pub child: usize,
+    /// Whether the call was taken from a model's reply.
+    pub from_model: bool,
     pub action: String,
     /// Large ones become null once the call can no longer run.
     pub args: JsonText,
@@ -103,16 +107,18 @@ impl PendingApproval {
 }
 
 impl Approvals {
-    pub(super) fn apply_call(&mut self, record: &CallRecord) {
+    pub(super) fn apply_call(&mut self, record: &CallRecord, child: usize) {
         let (Some(request), Some(call)) = (&record.approval, &record.proposal) else { return };
         let key = request.key;
         if record.is_pending() && self.requests.get(&key).is_none_or(|it| it.request.n != request.n) {
             let redacted = !record.redacted.is_empty();
-            let alias = (!redacted).then(|| (call.digest(), key));
+            let alias = (!redacted && request.call.is_none()).then(|| (call.digest(), key));
             self.aliases.extend(alias.filter(|alias| alias.0 != key && !self.aliases.contains(alias)));
             self.end_approval(key, ApprovalState::Expired);
             let pending = PendingApproval {
                 request: request.clone(),
+                child,
+                from_model: record.model.is_some(),
                 action: call.action.clone(),
                 args: JsonText::of(&call.args),
                 redacted,
@@ -160,6 +166,21 @@ impl Approvals {
         self.history.add(SettledApproval { state: ApprovalState::Withdrawn, decision, ..entry });
     }
 
+    /// Ends every approval that has not been used. What it remembered stays.
+    pub(super) fn withdraw_unused(&mut self) {
+        for key in Vec::from_iter(self.decisions().filter(|it| it.approve).map(|it| it.key)) {
+            self.end_approval(key, ApprovalState::Withdrawn);
+        }
+    }
+
+    /// Ends the requests of the child tasks that have been closed, so that they take no room from the others.
+    pub(crate) fn withdraw_requests_of(&mut self, children: &[usize]) {
+        let of_children = self.requests.values().filter(|it| children.contains(&it.child));
+        for key in Vec::from_iter(of_children.map(|it| it.request.key)) {
+            self.settle(key, ApprovalState::Withdrawn, None);
+        }
+    }
+
     /// Ends the decision under this key, if there is one.
     fn end_approval(&mut self, key: Digest, state: ApprovalState) {
         self.decisions.swap_remove(&key);
@@ -178,7 +199,7 @@ impl Approvals {
     }
 
     /// Every request that is still known, as it stands in a task that still takes calls.
-    pub(crate) fn statuses(&self, now: Timestamp) -> impl Iterator<Item = ApprovalStatus<'_>> {
+    pub fn statuses(&self, now: Timestamp) -> impl Iterator<Item = ApprovalStatus<'_>> {
         let undecided = self.requests.values().map(move |asked| {
             let state = if asked.waits(now) { ApprovalState::Pending } else { ApprovalState::Expired };
             ApprovalStatus { asked, state, decision: None }
@@ -191,7 +212,10 @@ impl Approvals {
 
     /// Gives a waiting call the arguments that its record hides, so that the approver can see them.
     pub(crate) fn reveal(&mut self, key: Digest, call: &Call) {
-        if let Some(pending) = self.requests.get_mut(&key).filter(|pending| pending.redacted) {
+        let is_the_call = |it: &ApprovalRequest| it.call.is_none_or(|seen| seen == call.digest());
+        if let Some(pending) =
+            self.requests.get_mut(&key).filter(|it| it.redacted && is_the_call(&it.request))
+        {
             self.text_bytes -= pending.text_bytes();
             (pending.args, pending.redacted) = (JsonText::of(&call.args), false);
             self.text_bytes += pending.text_bytes();
@@ -269,8 +293,8 @@ impl Approvals {
         self.decisions.values()
     }
 
-    /// How many calls have asked, and have neither run nor been denied.
-    pub(super) fn unfinished(&self) -> u64 {
-        (self.requests.len() + self.decisions().filter(|decision| decision.approve).count()) as u64
+    /// The call that the unused approval under this key was given for.
+    pub(crate) fn approved(&self, key: Digest) -> Option<&PendingApproval> {
+        self.history.approved(key)
     }
 }

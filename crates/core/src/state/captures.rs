@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use foldhash::HashSet;
 use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use crate::digest::Digest;
@@ -19,7 +19,7 @@ const MAX_CAPTURED_BYTES: usize = 8 << 20;
 const MAX_CAPTURED_MEMORY: usize = 24 << 20;
 
 /// The memory of a value's shared box and its entry in a table.
-const VALUE_MEMORY: usize = 170;
+const VALUE_MEMORY: usize = 190;
 /// The memory of a key's entry in a table, and of the list of its values.
 const KEY_MEMORY: usize = 110;
 /// The memory that files a value under a key.
@@ -47,6 +47,8 @@ pub struct CapturedValues {
     records: IndexMap<Digest, Vec<u32>, RandomState>,
     /// The same, as pairs of a record's position and a value's.
     pairs: HashSet<(u32, u32)>,
+    /// The captures that outlast the user's messages, as the position of a record, if any, and of a value.
+    lasting: IndexSet<(Option<u32>, u32), RandomState>,
     pub gap: Option<Gap>,
 }
 
@@ -75,17 +77,36 @@ pub enum Gap {
 }
 
 impl Captures {
-    pub(super) fn apply_result(&mut self, result: &ResultRecord) {
+    /// The captures under the names in `lasting` outlast the user's messages. With `only_lasting`, no others count.
+    pub(super) fn apply_result(&mut self, result: &ResultRecord, lasting: &[String], only_lasting: bool) {
         for name in &result.unknown_captures {
             let values = self.by_name.entry(name.clone()).or_default();
             values.gap = values.gap.max(Some(Gap::Unknown));
         }
-        for (name, captures) in &result.captured {
-            let values = self.by_name.entry(name.clone()).or_default();
-            let are_all_kept =
-                captures.as_ref().is_some_and(|all| all.iter().all(|it| values.add(it, &mut self.size)));
+        for (name, captures) in result.captured.iter().filter(|it| !only_lasting || lasting.contains(it.0)) {
+            let (values, is_lasting) =
+                (self.by_name.entry(name.clone()).or_default(), lasting.contains(name));
+            let mut add = |Capture { value, key }: &Capture| {
+                values.add(value, key.as_deref().map(canonical_digest), is_lasting, &mut self.size)
+            };
+            let are_all_kept = captures.as_ref().is_some_and(|all| all.iter().all(&mut add));
             values.gap = values.gap.max((!are_all_kept).then_some(Gap::Lost));
         }
+    }
+
+    /// Only the captures that outlast the user's messages.
+    pub(super) fn lasting(&self) -> Self {
+        let mut kept = Self::default();
+        for (name, all) in &self.by_name {
+            let values = kept.by_name.entry(name.clone()).or_default();
+            values.gap = all.gap;
+            for &(record, position) in &all.lasting {
+                let key = record.and_then(|it| all.records.get_index(it as usize)).map(|(key, _)| (*key, 0));
+                let value = all.values.get_index(position as usize);
+                value.map(|(_, value)| values.add(value, key, true, &mut kept.size));
+            }
+        }
+        kept
     }
 
     pub fn get(&self, name: &str) -> Option<&CapturedValues> {
@@ -117,30 +138,40 @@ impl CaptureSize {
 }
 
 impl CapturedValues {
-    /// Returns false if the capture is new and there is no room for it.
-    fn add(&mut self, Capture { value, key }: &Capture, size: &mut CaptureSize) -> bool {
+    /// `key` has the digest and the length of a record's key. Returns false if the capture is new and has no room.
+    fn add(
+        &mut self,
+        value: &SharedJson,
+        key: Option<(Digest, usize)>,
+        is_lasting: bool,
+        size: &mut CaptureSize,
+    ) -> bool {
         let (digest, value_bytes) = canonical_digest(value);
-        let (key, key_bytes) = key.as_deref().map(canonical_digest).unzip();
+        let (key, key_bytes) = key.unzip();
         let part = key.map_or(CapturedPart::All, |key| self.record(key));
-        if self.list(part).contains(digest) {
-            return true;
+        if !self.list(part).contains(digest) {
+            let for_value =
+                if self.values.contains_key(&digest) { 0 } else { VALUE_MEMORY + heap_size(value) };
+            let for_key = match part {
+                CapturedPart::All => 0,
+                CapturedPart::Record(_) => PAIR_MEMORY,
+                CapturedPart::Nothing => KEY_MEMORY + PAIR_MEMORY,
+            };
+            let Some(next) = size.with(value_bytes + key_bytes.unwrap_or(0), for_value + for_key) else {
+                return false;
+            };
+            *size = next;
+            let entry = self.values.entry(digest);
+            let position = entry.index() as u32;
+            entry.or_insert_with(|| value.clone());
+            if let Some(record) = key.map(|key| self.records.entry(key)) {
+                self.pairs.insert((record.index() as u32, position));
+                record.or_default().push(position);
+            }
         }
-        let for_value = if self.values.contains_key(&digest) { 0 } else { VALUE_MEMORY + heap_size(value) };
-        let for_key = match part {
-            CapturedPart::All => 0,
-            CapturedPart::Record(_) => PAIR_MEMORY,
-            CapturedPart::Nothing => KEY_MEMORY + PAIR_MEMORY,
-        };
-        let Some(next) = size.with(value_bytes + key_bytes.unwrap_or(0), for_value + for_key) else {
-            return false;
-        };
-        *size = next;
-        let entry = self.values.entry(digest);
-        let position = entry.index() as u32;
-        entry.or_insert_with(|| value.clone());
-        if let Some(record) = key.map(|key| self.records.entry(key)) {
-            self.pairs.insert((record.index() as u32, position));
-            record.or_default().push(position);
+        if let Some(position) = is_lasting.then(|| self.values.get_index_of(&digest)).flatten() {
+            let record = key.and_then(|key| self.records.get_index_of(&key));
+            self.lasting.insert((record.map(|it| it as u32), position as u32));
         }
         true
     }
@@ -203,7 +234,7 @@ mod tests {
             pairs.into_iter().map(|(key, value)| Capture { value: value.into(), key: key.map(Into::into) });
         let mut result = ResultRecord::new(1, CallOutcome::Completed, true);
         result.captured.insert("name".to_owned(), Some(all.collect()));
-        captures.apply_result(&result);
+        captures.apply_result(&result, &[], false);
     }
 
     #[test]

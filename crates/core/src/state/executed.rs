@@ -4,6 +4,7 @@ use std::ops::AddAssign;
 
 use serde::Serialize;
 
+use crate::json::is_zero;
 use crate::verdict::{Gate, Verdict, Verdicts};
 
 /// A call that several gates refused is in the count of each.
@@ -60,8 +61,4 @@ impl AddAssign for ExecutedCounts {
         self.invalid_executed += other.invalid_executed;
         self.unchecked_executed += other.unchecked_executed;
     }
-}
-
-fn is_zero(count: &u64) -> bool {
-    *count == 0
 }

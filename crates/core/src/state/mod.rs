@@ -1,10 +1,12 @@
 //! A task's state. It follows from the task's events alone, so a new policy cannot change the past.
 
 mod allowance;
+mod apply;
 mod approval_history;
 mod approvals;
 mod captures;
 mod executed;
+mod family;
 mod idempotency;
 mod model_calls;
 mod origins;
@@ -16,64 +18,70 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::Value;
 
-use self::allowance::RecordAllowance;
 pub use self::allowance::SMALL_CALL_BYTES;
-use self::approvals::Approvals;
-pub use self::approvals::{ApprovalStatus, DOUBT_BYTES, PendingApproval};
+pub use self::approvals::{ApprovalStatus, Approvals, DOUBT_BYTES, PendingApproval};
 use self::captures::Captures;
 pub use self::captures::{CaptureSize, CapturedPart, CapturedValues, Gap};
 pub use self::executed::ExecutedCounts;
+use self::family::FamilyState;
 use self::idempotency::IdempotencyKeys;
 pub use self::idempotency::{KeyStatus, MAX_IDEMPOTENCY_KEYS};
 use self::model_calls::ModelCalls;
 pub(crate) use self::origins::Fingerprinter;
-use self::origins::OriginIndex;
 use self::spending::Spending;
 use crate::call::Call;
 use crate::event::{
-    CallOutcome, CallRecord, Charge, CloseRecord, Event, IdempotencyKey, OpenRecord, ReplyCounts,
-    ResultRecord,
+    ApprovalState, Charge, CloseRecord, IdempotencyKey, LedgerCharge, OpenRecord, ReplyCounts, Subject,
 };
-use crate::json::{SharedJson, heap_size};
-use crate::verdict::{Reason, Verdict, Verdicts};
+use crate::fact_query::FactScope;
+use crate::json::{SharedJson, heap_size, is_zero};
+use crate::verdict::Verdicts;
 
-/// How many calls of tools with no upstream stay open to the host's report.
-const MAX_REPORTABLE: usize = 256;
 /// About how much memory an entry of a small table takes, with the table's spare room.
 const ENTRY_MEMORY: usize = 160;
 
+/// A task's counts and budgets include the calls of all its descendants.
 #[derive(Clone, Debug)]
 pub struct TaskState {
     pub opened: Arc<OpenRecord>,
     pub opened_at: Timestamp,
+    /// Its number in its family. The root has 0, and the children count from 1 in the order of their opening.
+    pub number: usize,
+    /// The [`Family`](crate::Family) keeps this up to date.
+    pub(crate) parent: Option<Arc<Self>>,
+    /// This is `None` for a child that has ended with an ancestor.
     pub closed: Option<CloseRecord>,
     pub handed_off: bool,
     pub executed: ExecutedCounts,
-    pub approvals: Approvals,
     pub(crate) replies: ReplyCounts,
     pub(crate) tries_used: u64,
     /// Whether a call ran although the record contradicted it.
     pub(crate) contradicted: bool,
-    pub(crate) captures: Captures,
     pub(crate) model_calls: ModelCalls,
-    /// This is made when it is first needed, as many kinds of task never ask about a value.
-    pub(crate) origins: Option<Box<OriginIndex>>,
-    labels: Vec<String>,
-    pub(crate) allowance: RecordAllowance,
     /// The refusals that this process has counted and no record holds yet. No verdict depends on them.
     pub(crate) unrecorded: u64,
+    /// Read this through [`Self::family`].
+    pub(crate) own_family: FamilyState,
     /// The memory that `actions` takes. An agent chooses the names under a glob, and the keys of totals.
     actions_memory: usize,
     calls: CallCounts,
-    last_call: u64,
     actions: IndexMap<String, ActionUse, foldhash::fast::RandomState>,
     in_flight: Vec<RunningCall>,
     /// The completed calls that the host may still report on, oldest first.
     reportable: VecDeque<RunningCall>,
-    later_prompts: Vec<String>,
     /// This is made when it is first needed, as most tasks use no key.
     keys: Option<Box<IdempotencyKeys>>,
+}
+
+/// The task that an event belongs to, as seen from the task that it is applied to.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct EventOwner {
+    pub(crate) number: usize,
+    /// This is 0 for the task's own event, 1 for its child's, and so on.
+    pub(crate) distance: usize,
+    pub(crate) is_handed_off: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -90,6 +98,14 @@ struct RunningCall {
     charge: Option<Charge>,
     verdicts: Verdicts,
     kept_args: Option<SharedJson>,
+    /// The number of the task that made the call.
+    child: usize,
+    /// What the shared ledgers were charged. Only the root has this, and the two fields after it.
+    ledgers: Vec<LedgerCharge>,
+    /// See [`CallRecord::lasting`](crate::event::CallRecord::lasting).
+    lasting: Vec<String>,
+    /// The family's `replaced_at` when the call was allowed.
+    replaced_at: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -100,6 +116,9 @@ pub struct CallCounts {
     /// These are under way, or wait for a person, or have an approval that is not yet used.
     pub pending: u64,
     pub unknown: u64,
+    /// These asked for a person, and were not decided in time or not run in time.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub expired: u64,
 }
 
 impl TaskState {
@@ -107,187 +126,120 @@ impl TaskState {
         Self {
             opened: opened.into(),
             opened_at,
+            number: 0,
+            parent: None,
             closed: None,
             handed_off: false,
             executed: ExecutedCounts::default(),
-            approvals: Approvals::default(),
             replies: ReplyCounts::default(),
             tries_used: 0,
             contradicted: false,
-            captures: Captures::default(),
             model_calls: ModelCalls::default(),
-            origins: None,
-            labels: Vec::new(),
-            allowance: RecordAllowance::default(),
             unrecorded: 0,
+            own_family: FamilyState::default(),
             actions_memory: 0,
             calls: CallCounts::default(),
-            last_call: 0,
             actions: IndexMap::default(),
             in_flight: Vec::new(),
             reportable: VecDeque::new(),
-            later_prompts: Vec::new(),
             keys: None,
         }
     }
 
-    pub fn apply(&mut self, event: &Event) {
-        match event {
-            Event::Call(record) => self.apply_call(record),
-            Event::Result(result) => self.apply_result(result),
-            Event::Report(report) => self.apply_report(report),
-            Event::Close(closed) => {
-                self.apply_count(closed.unrecorded);
-                self.closed = Some(closed.clone());
-            }
-            Event::Approval(decision) => self.approvals.apply_decision(decision),
-            Event::Prompt(prompt) => self.later_prompts.push(prompt.text.clone()),
-            Event::Reply(reply) => {
-                self.replies.count(reply.outcome, 1);
-                if self.handed_off {
-                    self.allowance.use_record();
-                }
-            }
-            Event::History(history) => self.model_calls.apply_history(history),
-            Event::Segment(_) | Event::Policy(_) | Event::Open(_) => {}
-        }
+    /// This task, then its parent, and so on up to the root.
+    pub fn lineage(&self) -> impl Iterator<Item = &Self> + Clone {
+        std::iter::successors(Some(self), |task| task.parent.as_deref())
     }
 
-    fn apply_call(&mut self, record: &CallRecord) {
-        self.last_call = record.n;
-        self.handed_off |= record.hands_off;
-        self.allowance.apply_call(record);
-        self.apply_count(record.unrecorded);
-        if let Some(key) = record.idempotency {
-            self.keys.get_or_insert_default().apply_call(record, key);
-        }
-        if let Some(id) = record.model.and_then(|model| model.id).filter(|_| record.refusal.is_none()) {
-            self.model_calls.released(id, record.n);
-        }
-        if record.is_only_checked() {
-            return;
-        }
-        self.approvals.apply_call(record);
-        if let Some(refusal) = &record.refusal {
-            self.calls.blocked = self.calls.blocked.saturating_add(u64::from(!record.is_pending()));
-            self.tries_used += u64::from(refusal.reason.uses_an_attempt() && !record.shadow);
-        } else if let Some(call) = &record.proposal {
-            if !self.actions.contains_key(&call.action) {
-                // Many tasks are open at once, and most of them use one action at a time.
-                if self.actions.is_empty() {
-                    self.actions.reserve_exact(1);
-                    self.in_flight.reserve_exact(1);
-                }
-                self.actions.insert(call.action.clone(), ActionUse::default());
-                self.actions_memory += ENTRY_MEMORY + call.action.len();
-            }
-            if let (Some(used), Some(charge)) = (self.actions.get_mut(&call.action), &record.charge) {
-                let totals_before = used.spending.total_count();
-                used.spending.charge(charge);
-                self.actions_memory += (used.spending.total_count() - totals_before) * ENTRY_MEMORY;
-            }
-            self.calls.pending += 1;
-            let (action, charge) = (call.action.clone(), record.charge.clone());
-            let kept_args = record.kept_args.clone();
-            self.in_flight.push(RunningCall {
-                n: record.n,
-                action,
-                charge,
-                verdicts: record.verdicts,
-                kept_args,
-            });
-            for label in &record.labels {
-                if !self.has_label(label) {
-                    self.labels.push(label.clone());
-                }
-            }
-        }
+    pub fn root(&self) -> &Self {
+        self.parent.as_deref().map_or(self, Self::root)
     }
 
-    fn apply_count(&mut self, refusals: u64) {
-        self.calls.blocked = self.calls.blocked.saturating_add(refusals);
-        self.unrecorded = self.unrecorded.saturating_sub(refusals);
+    pub(crate) fn family(&self) -> &FamilyState {
+        &self.root().own_family
     }
 
-    fn apply_result(&mut self, result: &ResultRecord) {
-        let Some(at) = self.in_flight.iter().position(|call| call.n == result.n) else { return };
-        let call = self.in_flight.swap_remove(at);
-        let verdicts = call.verdicts;
-        self.calls.pending -= 1;
-        match result.outcome {
-            CallOutcome::Completed => self.calls.completed += 1,
-            CallOutcome::Failed => self.calls.failed += 1,
-            CallOutcome::Unknown => self.calls.unknown += 1,
-        }
-        if result.ran {
-            self.executed.count(&verdicts);
-            self.contradicted |= verdicts.reference == Verdict::Refuse(Reason::Contradicted);
-        }
-        if let Some(used) = self.actions.get_mut(&call.action) {
-            used.done += u64::from(result.outcome == CallOutcome::Completed && verdicts.all_pass());
-            call.charge.iter().filter(|_| !result.ran).for_each(|charge| used.spending.refund(charge));
-        }
-        self.apply_contents(result, &call.action);
-        self.keys.iter_mut().for_each(|keys| keys.apply_result(result));
-        if result.local {
-            self.reportable.drain(..self.reportable.len().saturating_sub(MAX_REPORTABLE - 1));
-            self.reportable.push_back(call);
-        }
+    /// The requests of the whole family.
+    pub fn approvals(&self) -> &Approvals {
+        &self.family().approvals
     }
 
-    /// A call that the host reports as failed no longer counts as completed, but it stays charged.
-    fn apply_report(&mut self, report: &ResultRecord) {
-        let at = self.reportable.iter().position(|call| call.n == report.n);
-        let Some(call) = at.and_then(|at| self.reportable.remove(at)) else { return };
-        self.apply_contents(report, &call.action);
-        if report.outcome != CallOutcome::Completed {
-            self.calls.completed = self.calls.completed.saturating_sub(1);
-            self.calls.failed += 1;
-            if let Some(used) = self.actions.get_mut(&call.action).filter(|_| call.verdicts.all_pass()) {
-                used.done = used.done.saturating_sub(1);
-            }
-        }
+    pub fn subject(&self) -> Option<&Subject> {
+        self.root().opened.subject.as_deref()
     }
 
-    fn apply_contents(&mut self, result: &ResultRecord, action: &str) {
-        self.captures.apply_result(result);
-        if !result.fingerprints.is_empty() {
-            self.origins.get_or_insert_default().add(result.n, action, &result.fingerprints);
-        }
+    pub(crate) fn attribute(&self, name: &str) -> Option<&Value> {
+        self.subject()?.attribute(name)
     }
 
-    /// The action and the [kept arguments](CallRecord::kept_args) of call `n`, if the host may report its result.
+    /// `distance` is how many steps this task is above the one that makes the call.
+    pub fn fact_scope(&self, distance: usize) -> FactScope {
+        let (task, root) = (Arc::clone(&self.opened), self.root());
+        FactScope { task, root: Arc::clone(&root.opened), root_opened_at: root.opened_at, distance }
+    }
+
+    /// The action and the kept arguments of the task's own call `n`, if the host may report its result.
     pub fn reportable(&self, n: u64) -> Option<(&str, Option<&SharedJson>)> {
-        let call = self.reportable.iter().find(|call| call.n == n)?;
+        let call = self.root().reportable.iter().find(|call| (call.n, call.child) == (n, self.number))?;
         Some((&call.action, call.kept_args.as_ref()))
     }
 
-    /// The labels that the task has gained, in the order in which it gained them.
+    /// The labels that the family has gained, in the order in which it gained them.
     pub fn labels(&self) -> impl Iterator<Item = &str> {
-        self.labels.iter().map(String::as_str)
-    }
-
-    /// How many values have been captured under each name.
-    pub fn capture_counts(&self) -> std::collections::BTreeMap<&str, usize> {
-        self.captures.counts()
+        self.family().labels.iter().map(String::as_str)
     }
 
     pub fn has_label(&self, label: &str) -> bool {
         self.labels().any(|own| own == label)
     }
 
-    /// The user's messages, in order.
+    /// The captures that vouch, or with `with_replaced`, also those that stopped when the messages were replaced.
+    pub(crate) fn captures(&self, with_replaced: bool) -> &Captures {
+        let family = self.family();
+        family.all_captures.as_deref().filter(|_| with_replaced).unwrap_or(&family.captures)
+    }
+
+    /// How many values have been captured under each name.
+    pub fn capture_counts(&self) -> std::collections::BTreeMap<&str, usize> {
+        self.captures(false).counts()
+    }
+
+    /// The user's messages that vouch, in order.
     pub fn prompts(&self) -> impl Iterator<Item = &str> {
-        self.opened.prompt.iter().chain(&self.later_prompts).map(String::as_str)
+        self.all_prompts().skip(self.replaced_count())
+    }
+
+    /// The user's messages that a later one has replaced, in order.
+    pub fn replaced_prompts(&self) -> impl Iterator<Item = &str> {
+        self.all_prompts().take(self.replaced_count())
+    }
+
+    pub(crate) fn has_replaced_messages(&self) -> bool {
+        self.family().replaced_at.is_some()
+    }
+
+    pub(crate) fn all_prompts(&self) -> impl Iterator<Item = &str> {
+        self.root().opened.prompt.iter().chain(&self.family().later_prompts).map(String::as_str)
+    }
+
+    fn replaced_count(&self) -> usize {
+        self.family().replaced_at.map_or(0, |at| at + self.root().opened.prompt.iter().len())
     }
 
     pub fn key_status(&self, key: IdempotencyKey, call: &Call) -> KeyStatus {
         self.keys.as_ref().map_or(KeyStatus::Free, |keys| keys.status(key, call))
     }
 
-    pub(crate) fn call_counts(&self) -> CallCounts {
-        let blocked = self.calls.blocked.saturating_add(self.unrecorded);
-        CallCounts { blocked, pending: self.calls.pending + self.approvals.unfinished(), ..self.calls }
+    pub(crate) fn call_counts(&self, now: Timestamp) -> CallCounts {
+        let mut counts =
+            CallCounts { blocked: self.calls.blocked.saturating_add(self.unrecorded), ..self.calls };
+        let is_counted = |it: &ApprovalStatus| self.family().is_within(it.asked.child, self.number);
+        for status in self.approvals().statuses(now).filter(is_counted) {
+            counts.pending +=
+                u64::from(matches!(status.state, ApprovalState::Pending | ApprovalState::Approved));
+            counts.expired += u64::from(status.state == ApprovalState::Expired);
+        }
+        counts
     }
 
     pub(crate) fn recorded_refusals(&self) -> u64 {
@@ -296,18 +248,12 @@ impl TaskState {
 
     /// Estimates the memory that the task holds because of what its agent and its tools have sent.
     pub fn memory(&self) -> usize {
-        self.captures.memory()
-            + self.approvals.memory()
+        let kept_args = self.reportable.iter().filter_map(|call| call.kept_args.as_deref());
+        self.own_family.memory()
             + self.keys.as_ref().map_or(0, |keys| keys.memory())
             + self.model_calls.id_count() * ENTRY_MEMORY
             + self.actions_memory
-            + self.origins.as_ref().map_or(0, |origins| origins.memory())
-            + self
-                .reportable
-                .iter()
-                .filter_map(|call| call.kept_args.as_deref())
-                .map(heap_size)
-                .sum::<usize>()
+            + kept_args.map(heap_size).sum::<usize>()
     }
 
     pub fn was_blocked(&self) -> bool {
@@ -324,7 +270,7 @@ impl TaskState {
     }
 
     pub fn next_call(&self) -> u64 {
-        self.last_call.saturating_add(1)
+        self.family().last_call.saturating_add(1)
     }
 
     /// The numbers of the calls that were allowed and have not ended.
@@ -332,13 +278,28 @@ impl TaskState {
         self.in_flight.iter().map(|call| call.n)
     }
 
+    /// The same, each with the number of the task that made it.
+    pub(crate) fn in_flight_by_task(&self) -> impl Iterator<Item = (usize, u64)> {
+        self.in_flight.iter().map(|call| (call.child, call.n))
+    }
+
+    /// What a call that has not ended was charged in the shared ledgers.
+    pub(crate) fn ledger_charges(&self, n: u64) -> &[LedgerCharge] {
+        self.root().in_flight.iter().find(|call| call.n == n).map_or(&[], |call| &call.ledgers)
+    }
+
+    /// Whether the task or one of its ancestors has been closed.
+    pub fn is_closed(&self) -> bool {
+        self.lineage().any(|task| task.closed.is_some())
+    }
+
     /// Whether the task is neither closed nor expired.
     pub fn is_open(&self, now: Timestamp) -> bool {
-        self.closed.is_none() && now < self.opened.expires_at
+        !self.is_closed() && now < self.opened.expires_at
     }
 
     /// Whether nothing more can happen to the task.
     pub fn is_finished(&self) -> bool {
-        self.closed.is_some() && self.in_flight.is_empty()
+        self.is_closed() && self.in_flight.is_empty()
     }
 }

@@ -33,13 +33,13 @@ pub struct OriginIndex {
 pub struct Fingerprinter(SipHasher13);
 
 impl OriginIndex {
-    pub(super) fn add(&mut self, n: u64, action: &str, fingerprints: &Fingerprints) {
+    pub(super) fn add(&mut self, origin: Origin, fingerprints: &Fingerprints) {
         let (position, before) = (self.results.len() as u32, self.first_result.len());
         for fingerprint in fingerprints.0.iter().take(MAX_FINGERPRINTS - before) {
             self.first_result.entry(*fingerprint).or_insert(position);
         }
         if self.first_result.len() > before {
-            self.results.push(Origin { n, action: action.to_owned() });
+            self.results.push(origin);
         }
     }
 
@@ -160,7 +160,7 @@ mod tests {
     fn index_of(results: impl IntoIterator<Item = Value>) -> OriginIndex {
         let mut index = OriginIndex::default();
         for (result, n) in results.into_iter().zip(1..) {
-            index.add(n, "read", &index.new_in(&result, KEY()));
+            index.add(Origin { n, action: "read".to_owned(), child: 0 }, &index.new_in(&result, KEY()));
         }
         index
     }

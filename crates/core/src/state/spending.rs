@@ -4,12 +4,15 @@ use std::collections::HashMap;
 
 use rust_decimal::Decimal;
 
-use crate::event::{Charge, Meter, MeterCharge};
+use crate::event::{Charge, LedgerChange, Meter, MeterCharge};
+use crate::ledger::Ledgers;
 
 #[derive(Clone, Debug, Default)]
 pub struct Spending {
     calls: u64,
     meters: Vec<(Meter, MeterTotals)>,
+    /// The totals of the limits with a window. This is made when it is first needed.
+    pub ledgers: Option<Box<Ledgers>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -22,10 +25,16 @@ struct MeterTotals {
 impl Spending {
     pub(super) fn charge(&mut self, charge: &Charge) {
         self.book(charge, u64::saturating_add, Decimal::saturating_add);
+        for charge in &charge.own_ledgers {
+            self.ledgers.get_or_insert_default().change(LedgerChange::Charge(charge), charge.at);
+        }
     }
 
     pub(super) fn refund(&mut self, charge: &Charge) {
         self.book(charge, u64::saturating_sub, Decimal::saturating_sub);
+        for charge in &charge.own_ledgers {
+            self.ledgers.get_or_insert_default().change(LedgerChange::Refund(charge), charge.at);
+        }
     }
 
     fn book(&mut self, charge: &Charge, count: fn(u64, u64) -> u64, sum: fn(Decimal, Decimal) -> Decimal) {
@@ -44,7 +53,8 @@ impl Spending {
 
     /// How many totals are kept, over all meters.
     pub(super) fn total_count(&self) -> usize {
-        self.meters.iter().map(|(_, totals)| totals.by_key.len()).sum()
+        self.meters.iter().map(|(_, totals)| totals.by_key.len()).sum::<usize>()
+            + self.ledgers.as_ref().map_or(0, |it| it.len())
     }
 
     /// Returns `None` if some of the action's calls were made before the policy had this meter.

@@ -9,7 +9,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::{
-    APPROVALS_EXPIRE, CallStep, FACT_MAX_AGE, RecordState, TASK_TTL, ToolBehavior, World, WorldStep,
+    APPROVALS_EXPIRE, CallStep, FACT_MAX_AGE, RecordState, TASK_TTL, ToolBehavior, WINDOW, World, WorldStep,
 };
 use crate::event::Remember;
 use crate::{ApprovalAnswer, Enforcement, Gate};
@@ -26,6 +26,31 @@ pub fn worlds() -> impl Strategy<Value = World> {
 /// Two worlds with one topic, so that the rules of each say something about the calls of the other.
 pub fn similar_worlds() -> impl Strategy<Value = (World, World)> {
     topics().prop_flat_map(|topic| (topic.world(), topic.world()))
+}
+
+/// Worlds whose task has a child, and sometimes a grandchild, and whose calls come from any of them.
+pub fn families() -> impl Strategy<Value = World> {
+    topics().prop_flat_map(|topic| {
+        let child = (topic.world(), any::<bool>());
+        (topic.world(), vec(child, 1..3), vec(0..3_usize, 24)).prop_map(
+            |(mut root, children, generations)| {
+                for (mut child, allows_much) in children {
+                    // A child that would allow much shows whether its ancestors hold it back.
+                    for action in ["read", "send", "note", "wipe"].into_iter().filter(|_| allows_much) {
+                        child.allow.insert(action.to_owned(), vec![json!({"args": "any"})]);
+                    }
+                    root.descendants.push(World { steps: Vec::new(), ..child });
+                }
+                for (step, generation) in root.steps.iter_mut().zip(generations) {
+                    if let WorldStep::Call(call) = step {
+                        call.generation = generation.min(root.descendants.len());
+                        call.approver = call.approver.or((generation > 0).then_some(ApprovalAnswer::Approve));
+                    }
+                }
+                root
+            },
+        )
+    })
 }
 
 pub fn gates_off() -> impl Strategy<Value = Enforcement> {
@@ -65,7 +90,13 @@ fn topics() -> impl Strategy<Value = Topic> {
         matchers: matchers.to_vec(),
         container: None,
     };
-    let bounds = [json!(1), json!({"is": 1.5}), json!({"param": "p"}), json!({"fact": "given"})];
+    let bounds = [
+        json!(1),
+        json!({"is": 1.5}),
+        json!({"param": "p"}),
+        json!({"fact": "given"}),
+        json!({"subject": "a"}),
+    ];
     let ranges = bounds.iter().flat_map(|bound| [json!({"at_most": bound}), json!({"at_least": bound})]);
     let numbers = Topic {
         constants: [json!(1), json!(1.0), json!(2)],
@@ -77,6 +108,7 @@ fn topics() -> impl Strategy<Value = Topic> {
         json!({"under": {"param": "p"}}),
         json!({"file_name": {"in": ["a", "c"]}}),
         json!({"folder": "prompt"}),
+        json!({"any_of": [{"folder": "prompt"}, {"file_name": {"in": ["c"]}}]}),
     ];
     let links = [
         json!({"links": "prompt"}),
@@ -86,6 +118,7 @@ fn topics() -> impl Strategy<Value = Topic> {
         json!({"site": "prompt"}),
         json!({"site": {"seen": "x"}}),
         json!({"host": ["x.co"]}),
+        json!({"host": "x.co"}),
     ];
     let words = ["named_in", "shares_word", "words_from"].map(|key| json!({key: "prompt"}));
     let typed = vec![
@@ -97,7 +130,7 @@ fn topics() -> impl Strategy<Value = Topic> {
     ];
     let topic = prop_oneof![
         3 => Just(numbers),
-        1 => Just(text(None, ["/srv/a", "/srv/a/b", "/srv/ab", "/srv/a/../c"], &roots)),
+        2 => Just(text(None, ["/srv/a", "/srv/a/b", "/srv/ab", "/srv/a/../c"], &roots)),
         2 => Just(text(Some("url"), ["https://x.co/", "https://X.co:443/", "https://y.co/a", "see https://y.co/a"], &links)),
         1 => Just(text(Some("text"), ["Room A", "room a", "Hall", "Room AB"], &words)),
         4 => select(typed),
@@ -126,10 +159,30 @@ impl Topic {
         ];
         let flows = maybe(0.6, subsequence(flows, 1..=2)).prop_map(Option::unwrap_or_default);
         let kind = (allow, flows, done_when, select(&[Some(3), Some(100), None, None][..]), 0..2_usize);
-        let task = (self.known(), maybe(0.8, self.known()), maybe(0.7, self.message()));
+        let task =
+            (self.known(), maybe(0.8, self.known()), maybe(0.7, self.message()), maybe(0.8, self.known()));
         (kind, select(journal_settings()), task, self.steps()).prop_map(
-            |((allow, flows, done_when, max_blocked, retries), journal, (param, fact, prompt), steps)| {
-                World { allow, flows, done_when, max_blocked, retries, journal, param, fact, prompt, steps }
+            |(
+                (allow, flows, done_when, max_blocked, retries),
+                journal,
+                (param, fact, prompt, attribute),
+                steps,
+            )| {
+                let descendants = Vec::new();
+                World {
+                    allow,
+                    flows,
+                    done_when,
+                    max_blocked,
+                    retries,
+                    journal,
+                    param,
+                    fact,
+                    prompt,
+                    attribute,
+                    descendants,
+                    steps,
+                }
             },
         )
     }
@@ -144,6 +197,8 @@ impl Topic {
             json!({"amount": 2}),
             json!({"amount": {"is": 1, "per": "id"}}),
             json!({"amount": {"param": "p"}}),
+            json!({"amount": {"is": 1, "across": "subject"}}),
+            json!({"amount": {"is": 1, "across": "subject", "window": format!("{WINDOW}s"), "per": "id"}}),
             json!({"amount": {"fact": "given", "per": "id"}}),
         ]);
         let calls = select(vec![
@@ -152,6 +207,7 @@ impl Topic {
             json!(2),
             json!({"is": 1, "per": "id"}),
             json!({"fact": "record"}),
+            json!({"is": 1, "window": format!("{WINDOW}s")}),
         ]);
         let approve =
             prop_oneof![Just(json!(true)), total.clone().prop_map(|total| json!({"over_total": total}))];
@@ -215,6 +271,7 @@ impl Topic {
             1 => self.constant().prop_map(|value| json!({"is": value})),
             1 => vec(self.constant(), 0..4).prop_map(|values| json!({"in": values})),
             1 => Just(json!({"param": "p"})),
+            1 => Just(json!({"subject": "a"})),
             2 => select(vec![json!({"fact": "given"}), json!({"fact": "record"})]),
             2 => select(vec![json!({"seen": "x"}), json!({"seen": "x", "key": "id"})]),
         ];
@@ -262,6 +319,7 @@ impl Topic {
             60 => self.call().prop_map(WorldStep::Call),
             2 => select(vec![WorldStep::Prose, WorldStep::WithheldCall]),
             5 => self.message().prop_map(WorldStep::Message),
+            2 => self.message().prop_map(WorldStep::Replacement),
             8 => answer().prop_map(|answer| WorldStep::Decide { answer }),
             4 => (any::<bool>(), self.result()).prop_map(|(ok, result)| WorldStep::Report { ok, result }),
             3 => [reply(), reply()].prop_map(WorldStep::Replies),
@@ -310,6 +368,7 @@ impl Topic {
                 tool,
                 approver,
                 tool_changed,
+                generation: 0,
             },
         )
     }

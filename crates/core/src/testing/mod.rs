@@ -9,8 +9,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-pub use self::generate::{gates_off, journal_settings, seeded, similar_worlds, worlds};
-pub use self::run::{TimedEvent, WorldRun};
+pub use self::generate::{families, gates_off, journal_settings, seeded, similar_worlds, worlds};
+pub use self::run::{ROOT, TimedEvent, WorldRun};
 use crate::ApprovalAnswer;
 use crate::policy::Policy;
 use crate::yaml::Node;
@@ -18,6 +18,7 @@ use crate::yaml::Node;
 /// These limits are in seconds.
 pub const APPROVALS_EXPIRE: u64 = 300;
 pub const FACT_MAX_AGE: u64 = 600;
+pub const WINDOW: u64 = 500;
 pub const TASK_TTL: u64 = 3_600;
 
 /// One task kind, one task of that kind, and everything that happens to the task.
@@ -37,6 +38,11 @@ pub struct World {
     /// The value of the fact `given`, which the host sends with the task.
     pub fact: Option<Value>,
     pub prompt: Option<String>,
+    /// The attribute `a` of the task's subject. Without it, the task has no subject.
+    pub attribute: Option<Value>,
+    /// The task's child, then that one's child. They are opened before the first step. Only their rules and their
+    /// parameters are used.
+    pub descendants: Vec<World>,
     pub steps: Vec<WorldStep>,
 }
 
@@ -49,6 +55,8 @@ pub enum WorldStep {
     WithheldCall,
     /// The user sends a further message.
     Message(String),
+    /// The user sends a message that replaces the earlier ones.
+    Replacement(String),
     /// A person answers the latest request for approval.
     Decide {
         answer: ApprovalAnswer,
@@ -82,6 +90,8 @@ pub struct CallStep {
     pub approver: Option<ApprovalAnswer>,
     /// Whether an MCP server says that the tool is no longer as it was pinned.
     pub tool_changed: bool,
+    /// Which task makes the call: 0 for the root, 1 for its child, and so on.
+    pub generation: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -149,8 +159,9 @@ pub fn policy_text(worlds: &[World]) -> String {
             {"arg": "x", "when_args": {"id": {"is": 8}}},
         ],
     });
-    let kind = |world: &World| {
+    let kind = |world: &World, child: Option<String>| {
         json!({
+            "delegates": Vec::from_iter(child),
             "params": {"p": {}},
             "allow": world.allow,
             "flows": world.flows,
@@ -159,8 +170,13 @@ pub fn policy_text(worlds: &[World]) -> String {
             "reply": {"first_line": "^Dear", "retries": world.retries},
         })
     };
-    let tasks: Value =
-        worlds.iter().enumerate().map(|(index, it)| (format!("job{index}"), kind(it))).collect();
+    let mut tasks = json!({});
+    for (index, root) in worlds.iter().enumerate() {
+        for (generation, world) in [root].into_iter().chain(&root.descendants).enumerate() {
+            let child = (generation < root.descendants.len()).then(|| kind_name(index, generation + 1));
+            tasks[kind_name(index, generation)] = kind(world, child);
+        }
+    }
     let policy = json!({
         "version": 1,
         "journal": worlds[0].journal.as_object().cloned().unwrap_or_default(),
@@ -186,6 +202,10 @@ pub fn policy_text(worlds: &[World]) -> String {
     format!("{policy:#}")
 }
 
+fn kind_name(index: usize, generation: usize) -> String {
+    format!("job{index}{}", "_child".repeat(generation))
+}
+
 impl World {
     pub fn policy(&self) -> Policy {
         let text = policy_text(std::slice::from_ref(self));
@@ -198,7 +218,16 @@ impl World {
         if let Some(prompt) = &self.prompt {
             request["prompt"] = json!(prompt);
         }
+        if let Some(attribute) = &self.attribute {
+            request["subject"] = json!({"id": format!("user{index}"), "a": attribute});
+        }
         request
+    }
+
+    /// The requests that open the task's descendants, each for the one before it.
+    pub fn child_requests(&self, index: usize) -> Vec<Value> {
+        let request = |(child, generation): (&Self, _)| json!({"kind": kind_name(index, generation), "params": {"p": child.param}});
+        self.descendants.iter().zip(1..).map(request).collect()
     }
 
     pub fn keeping_steps(mut self, keep: impl Fn(&WorldStep) -> bool) -> Self {
@@ -238,7 +267,7 @@ impl CallStep {
     /// A call whose tool succeeds.
     pub fn new(action: &'static str, args: Value) -> Self {
         let (record, tool) = (RecordState::Missing, ToolBehavior::Succeeds(json!({"text": "Done"})));
-        Self { action, args, record, tool, approver: None, tool_changed: false }
+        Self { action, args, record, tool, approver: None, tool_changed: false, generation: 0 }
     }
 
     /// The body for `POST /v1/propose`.

@@ -1,5 +1,6 @@
 //! Takes a world through a `Session`. Every other driver is compared with this one.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,9 +12,13 @@ use crate::facts::SourceValue;
 use crate::json::StrictParser;
 use crate::policy::Policy;
 use crate::{
-    AgentResult, Availability, Call, Delivery, Digest, Enforcement, Gate, ParseError, Proposal, Reason,
-    Session, SessionContext, SessionError, TaskOutcome, TaskRequest, ToolLookup, ToolOutcome,
+    AgentResult, Availability, Call, Delivery, Digest, Enforcement, Family, Gate, Ledgers, ParseError,
+    Proposal, Reason, Session, SessionContext, SessionError, TaskOutcome, TaskRequest, ToolLookup,
+    ToolOutcome,
 };
+
+/// The id of every world's root task.
+pub const ROOT: &str = "t_0";
 
 pub struct WorldRun {
     /// The verdicts of each step.
@@ -25,6 +30,8 @@ pub struct WorldRun {
 pub struct TimedEvent {
     /// The index of the step that caused the event.
     pub step: usize,
+    /// The id of the task that it belongs to.
+    pub task: String,
     pub at: Timestamp,
     pub event: Event,
 }
@@ -51,24 +58,32 @@ impl World {
             serde_json::from_value::<TaskRequest>(self.request(0)).unwrap().open(policy, now).unwrap();
         let mut driver = SessionDriver {
             context: SessionContext { enforcement, ..SessionContext::new(policy, now) },
-            task: Session::new(opened.clone(), now),
-            events: vec![TimedEvent { step: 0, at: now, event: Event::Open(opened) }],
+            family: Family::new(ROOT, Session::new(opened.clone(), now)),
+            ledgers: Arc::default(),
+            events: vec![TimedEvent { step: 0, task: ROOT.to_owned(), at: now, event: Event::Open(opened) }],
             step: 0,
-            latest_request: 0,
-            latest_note: 0,
+            latest_request: (0, 0),
+            latest_note: (0, 0),
         };
+        for (parent, request) in self.child_requests(0).into_iter().enumerate() {
+            let request = serde_json::from_value(request).unwrap();
+            let (_, opened) =
+                driver.family.delegate(&Family::id_of(ROOT, parent), request, policy, now).unwrap();
+            driver.record(parent + 1, Event::Open(opened));
+        }
         let mut verdicts = Vec::new();
         for step in &self.steps {
             verdicts.push(driver.play(step));
             driver.step += 1;
         }
-        WorldRun { verdicts, outcome: driver.task.outcome("t", policy), events: driver.events }
+        let outcome = driver.family.outcome(driver.family.root(), policy, driver.context.now);
+        WorldRun { verdicts, outcome, events: driver.events }
     }
 }
 
 impl WorldStep {
     /// What this step proposes, with the facts that it needs.
-    pub fn proposal_for(&self, task: &Session, context: SessionContext) -> Proposal {
+    pub fn proposal_for(&self, task: &Session, ledgers: &Arc<Ledgers>, context: SessionContext) -> Proposal {
         let parser = StrictParser { depth: context.policy.limits.depth };
         let call = match self {
             Self::Call(call) => call,
@@ -81,6 +96,7 @@ impl WorldStep {
             }
         };
         let mut proposal = Proposal::new(Call::from_json(call.proposal().to_string().as_bytes(), parser));
+        proposal.ledgers = Some(Arc::clone(ledgers) as _);
         if call.tool_changed && proposal.call.is_ok() {
             proposal.lookup = Some(ToolLookup::on("shop", Availability::Changed));
         }
@@ -100,12 +116,13 @@ impl WorldStep {
 
 struct SessionDriver<'p> {
     context: SessionContext<'p>,
-    task: Session,
+    family: Family,
+    ledgers: Arc<Ledgers>,
     events: Vec<TimedEvent>,
     step: usize,
-    /// These are the numbers of calls. No call has the number 0.
-    latest_request: u64,
-    latest_note: u64,
+    /// Each is a generation and the number of a call. No call has the number 0.
+    latest_request: (usize, u64),
+    latest_note: (usize, u64),
 }
 
 impl Driver for SessionDriver<'_> {
@@ -116,17 +133,21 @@ impl Driver for SessionDriver<'_> {
 
 impl SessionDriver<'_> {
     fn try_take(&mut self, step: &WorldStep) -> Result<Vec<Value>, SessionError> {
-        let (task, context) = (&self.task, self.context);
+        let (generation, n) = match step {
+            WorldStep::Decide { .. } => self.latest_request,
+            WorldStep::Report { .. } => self.latest_note,
+            _ => (0, 0),
+        };
+        let (task, context) = (self.family.by_number(generation).unwrap(), self.context);
         let event = match step {
             WorldStep::Call(_) | WorldStep::Prose | WorldStep::WithheldCall => {
                 return Ok(vec![self.propose(step)?]);
             }
             WorldStep::Replies(replies) => return self.judge(replies),
-            WorldStep::Message(text) => Some(task.add_message(context, text)?),
-            WorldStep::Decide { answer } => {
-                task.decide_approval(context, self.latest_request, *answer, Default::default())?
-            }
-            WorldStep::Report { ok, result } => Some(task.report(context, self.latest_note, *ok, result)?),
+            WorldStep::Message(text) => Some(task.add_message(context, text, false)?),
+            WorldStep::Replacement(text) => Some(task.add_message(context, text, true)?),
+            WorldStep::Decide { answer } => task.decide_approval(context, n, *answer, Default::default())?,
+            WorldStep::Report { ok, result } => Some(task.report(context, n, *ok, result)?),
             WorldStep::History(results) => {
                 task.ensure_open(context.now)?;
                 task.read_history(&vec![Digest::of("call_0"); *results]).0
@@ -137,18 +158,19 @@ impl SessionDriver<'_> {
                 task.close(context.policy, None, true).filter(|_| !task.is_open(self.context.now))
             }
         };
-        event.into_iter().for_each(|event| self.record(event));
+        event.into_iter().for_each(|event| self.record(generation, event));
         Ok(accepted(true))
     }
 
     fn propose(&mut self, step: &WorldStep) -> Result<Value, SessionError> {
-        let proposal = step.proposal_for(&self.task, self.context);
-        let decision = self.task.decide(self.context, proposal.clone())?;
-        self.record(Event::Call(decision.record.clone()));
+        let generation = step.call().map_or(0, |call| call.generation);
+        let proposal = step.proposal_for(self.task(generation), &self.ledgers, self.context);
+        let decision = self.task(generation).decide(self.context, proposal.clone())?;
+        self.record(generation, Event::Call(decision.record.clone()));
         if decision.record.is_pending() {
             let request = decision.record.approval.unwrap();
-            self.task.reveal_arguments(request.key, &proposal.call.unwrap());
-            self.latest_request = request.n;
+            self.family.change(0, |root| root.reveal_arguments(request.key, &proposal.call.unwrap()));
+            self.latest_request = (generation, request.n);
         }
         if let Some(refusal) = decision.record.refusal {
             return Ok(refused(refusal.gate.map(Gate::name), refusal.reason.name()));
@@ -159,7 +181,7 @@ impl SessionDriver<'_> {
             _ => None,
         };
         let (record, for_agent) = allowed.settle(
-            &self.task,
+            self.task(generation),
             match tool {
                 _ if call.action == "note" => ToolOutcome::RunByCaller,
                 ToolBehavior::Succeeds(_) => ToolOutcome::Http { status: 200, body: &body },
@@ -177,21 +199,21 @@ impl SessionDriver<'_> {
             (outcome, _) => json!({"outcome": outcome}),
         };
         if record.local {
-            self.latest_note = record.n;
+            self.latest_note = (generation, record.n);
         }
-        self.record(Event::Result(record));
+        self.record(generation, self.task(generation).end_call(record));
         call.report().iter().for_each(|report| assert_eq!(self.take(report), accepted(true)));
         Ok(verdict)
     }
 
     fn judge(&mut self, replies: &[&str]) -> Result<Vec<Value>, SessionError> {
-        self.task.ensure_open(self.context.now)?;
+        self.task(0).ensure_open(self.context.now)?;
         let mut verdicts = Vec::new();
         for (reply, attempt) in replies.iter().zip(0..) {
-            let record = self.task.judge_reply(self.context, "Hello", reply, attempt).unwrap();
+            let record = self.task(0).judge_reply(self.context, "Hello", reply, attempt).unwrap();
             let outcome = record.outcome;
             verdicts.push(json!({"outcome": outcome}));
-            self.record(Event::Reply(record));
+            self.record(0, Event::Reply(record));
             if outcome != Delivery::AskedAgain {
                 break;
             }
@@ -199,8 +221,14 @@ impl SessionDriver<'_> {
         Ok(verdicts)
     }
 
-    fn record(&mut self, event: Event) {
-        self.task.apply(&event);
-        self.events.push(TimedEvent { step: self.step, at: self.context.now, event });
+    fn task(&self, generation: usize) -> &Session {
+        self.family.by_number(generation).unwrap()
+    }
+
+    fn record(&mut self, generation: usize, event: Event) {
+        let (task, at) = (Family::id_of(ROOT, generation), self.context.now);
+        self.family.apply(&task, at, &event);
+        Arc::make_mut(&mut self.ledgers).apply(&event, at);
+        self.events.push(TimedEvent { step: self.step, task, at, event });
     }
 }

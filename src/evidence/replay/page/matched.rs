@@ -24,6 +24,7 @@ pub(super) struct TaskComparison<'a> {
 
 struct ComparisonRow<'a> {
     place: u64,
+    child: Option<&'a str>,
     content: &'a StepContent,
     sides: [&'a Decided; 2],
 }
@@ -33,7 +34,12 @@ impl<'a> TaskComparison<'a> {
     pub(super) fn of(task: &'a ReplayedTask, run: usize) -> Option<Self> {
         let rows = task.steps.iter().filter_map(|step| {
             let sides = [step.runs.first()?, step.runs.get(run)?];
-            Some(ComparisonRow { place: step.place, content: &step.content, sides })
+            Some(ComparisonRow {
+                place: step.place,
+                child: step.child.as_deref(),
+                content: &step.content,
+                sides,
+            })
         });
         let rows: Vec<_> = rows.collect();
         let first_difference = rows.iter().position(ComparisonRow::differs)?;
@@ -119,6 +125,7 @@ impl ComparisonRow<'_> {
                 td.muted { (self.place) }
                 td.proposal {
                     @if is_first { .marker.warn { "First difference" } }
+                    @if let Some(child) = self.child { .muted { "From " (untrusted(&shorten(child, MAX_NAME))) } }
                     @match self.content {
                         StepContent::Call { action: Some(action), arguments, .. } => {
                             b { (untrusted(&shorten(action, MAX_NAME))) }

@@ -1,6 +1,6 @@
 //! The keys in Redis and the commands on them. `lists` has those that append and read events.
 //!
-//! Each family and each ledger is a list, and an entry's place in its list is its step. Redis decides
+//! Each family is a list, and an entry's place in its list is its step. Redis decides
 //! nothing. It only lets one writer take each step.
 
 use std::sync::LazyLock;
@@ -12,7 +12,6 @@ use tokio::sync::Semaphore;
 use super::connection::RedisConnection;
 use super::entry::StoredEntry;
 use crate::store::StoreError;
-use crate::store::tasks::ledgers::LedgerEntry;
 
 pub(super) const OPEN: &str = "taskgate:v1:open";
 pub(super) const DUE: &str = "taskgate:v1:due";
@@ -40,7 +39,7 @@ pub(super) struct RedisCommands {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum WriteReply {
-    /// The family or a ledger has entries that the writer has not seen.
+    /// The family or a ledger has changed since the writer read it.
     Behind,
     Stored,
     /// The next step is kept for another writer, which lost the last one.
@@ -85,13 +84,6 @@ impl RedisCommands {
         let replica = writer.split('.').next().unwrap_or_default();
         let running: Option<String> = self.connection.query(cmd("GET").arg(key("alive", replica))).await?;
         Ok(running.as_deref() == Some(writer))
-    }
-
-    /// A ledger's entries from `step` on.
-    pub(super) async fn ledger(&self, name: &str, step: usize) -> Result<Vec<LedgerEntry>, StoreError> {
-        let entries: Vec<Vec<u8>> =
-            self.connection.query(cmd("LRANGE").arg((key("ledger", name), step, -1))).await?;
-        entries.iter().map(|bytes| serde_json::from_slice(bytes).map_err(|_| StoreError)).collect()
     }
 
     /// Removes a task from Redis and from its indexes.

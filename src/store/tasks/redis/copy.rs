@@ -1,10 +1,11 @@
 //! Keeps this replica's copy of one task in step with Redis.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use taskgate_core::Family;
 use taskgate_core::event::{Event, OpenRecord, ResultRecord};
-use taskgate_core::{Family, Session};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{Mutex as AsyncMutex, MutexGuard as AsyncMutexGuard};
 
@@ -15,20 +16,20 @@ use super::lists::{Append, IndexChange, MAIN_BYTES, Page};
 use super::results::UnsavedResult;
 use super::{Replica, StoredSessions};
 use crate::store::StoreError;
-use crate::store::tasks::ledgers::charges_of;
+use crate::store::tasks::ledgers::{LedgerView, LedgerWrite};
 use crate::store::tasks::task::{Task, TurnLock};
-use crate::store::tasks::{Appended, NewEntry, TaskStore, WriteError};
+use crate::store::tasks::{APPEND_TIMEOUT, Appended, NewEntry, TaskStore, WriteError, owner_of};
 
 /// How long a writer waits for another replica whose turn it is.
 const TURN_PAUSE: Duration = Duration::from_millis(1);
-/// How long a writer competes for a step before it gives up.
-const APPEND_TIMEOUT: Duration = Duration::from_secs(10);
+/// A decision that takes longer than this does not keep other tasks from its ledgers meanwhile.
+const QUICK_DECISION: Duration = Duration::from_millis(5);
 /// How long work on many tasks waits for the turn of one.
 const BUSY_TIMEOUT: Duration = Duration::from_millis(250);
 /// The largest result that is stored whole even if there is no room for it.
 const MAX_ESSENTIAL_RESULT: usize = 4 << 10;
 
-/// A task that lives in Redis, with everything that changing it takes.
+/// A root task that lives in Redis, with everything that changing it takes.
 #[derive(Clone, Copy)]
 pub(in crate::store::tasks) struct SharedTask<'a> {
     pub(super) store: &'a TaskStore,
@@ -40,8 +41,8 @@ pub(in crate::store::tasks) struct SharedTask<'a> {
 impl<'a> SharedTask<'a> {
     /// Returns `None` for a local task.
     pub(in crate::store::tasks) fn of(store: &'a TaskStore, task: &'a Task) -> Option<Self> {
-        let TurnLock::Shared(cursor) = &task.turn else { return None };
-        Some(Self { store, replica: store.replica.as_ref()?, task, cursor })
+        let TurnLock::Shared(cursor) = task.turn() else { return None };
+        Some(Self { store, replica: store.replica.as_ref()?, task: task.root(), cursor })
     }
 
     pub(in crate::store::tasks) fn mcp_sessions(self) -> StoredSessions<'a> {
@@ -71,7 +72,7 @@ impl<'a> SharedTask<'a> {
         let cursor = &mut *self.cursor.lock().await;
         let entry = NewEntry { member: &self.task.id, at: self.task.opened_at, step: Some(0), event };
         let change = IndexChange::Opens { expires_at: self.task.opened.expires_at, limit };
-        let append = self.prepare(cursor, entry, change);
+        let append = self.prepare(cursor, entry, change, &[]);
         let refusal = match self.send(cursor, &append).await? {
             WriteReply::Stored => return Ok(Some(self.record(cursor, entry, append.bytes.len()))),
             WriteReply::Full => Err(WriteError::Full),
@@ -86,7 +87,7 @@ impl<'a> SharedTask<'a> {
     pub(in crate::store::tasks) async fn append<T, E: From<WriteError>>(
         self,
         member: &str,
-        decide: impl Fn(&Family, Timestamp) -> Result<Appended<T>, E>,
+        decide: impl Fn(&Family, &Arc<LedgerView>, Timestamp) -> Result<Appended<T>, E>,
     ) -> Result<Appended<T>, E> {
         self.append_in_turn(&mut *self.cursor.lock().await, member, false, decide).await
     }
@@ -97,19 +98,30 @@ impl<'a> SharedTask<'a> {
         cursor: &mut Cursor,
         member: &str,
         is_essential: bool,
-        decide: impl Fn(&Family, Timestamp) -> Result<Appended<T>, E>,
+        decide: impl Fn(&Family, &Arc<LedgerView>, Timestamp) -> Result<Appended<T>, E>,
     ) -> Result<Appended<T>, E> {
-        let started = Instant::now();
+        let (started, copies, mut ledger_turn) = (Instant::now(), &self.replica.ledgers, None);
         while started.elapsed() < APPEND_TIMEOUT {
-            let at = Timestamp::now();
-            let mut appended = decide(&self.task.family(), at)?;
+            let (at, deciding, ledgers) = (Timestamp::now(), Instant::now(), LedgerView::of(&copies.table));
+            let mut appended = decide(&self.task.family(), &ledgers, at)?;
             let Some(event) = &appended.event else { return Ok(appended) };
+            let writes = ledgers.writes(event);
+            if deciding.elapsed() > QUICK_DECISION {
+                ledger_turn = None;
+            } else if ledger_turn.is_none() {
+                ledger_turn = copies.take_turn(&writes).await;
+                if ledger_turn.is_some() && !ledgers.is_current() {
+                    continue;
+                }
+            }
+            let member = &owner_of(event, member, &self.task.family());
             let entry = NewEntry { member, at, step: Some(cursor.next_step), event };
             let change = index_change(&self.task.family(), entry);
-            let mut append = self.prepare(cursor, entry, change);
+            let mut append = self.prepare(cursor, entry, change, &writes);
             append.is_essential |= is_essential;
             match self.send(cursor, &append).await? {
                 WriteReply::Stored => {
+                    copies.stored(&writes, at);
                     appended.seq = self.record(cursor, entry, append.bytes.len());
                     return Ok(appended);
                 }
@@ -119,19 +131,18 @@ impl<'a> SharedTask<'a> {
                 WriteReply::Behind | WriteReply::TooMany => {}
             }
             self.catch_up(cursor).await.map_err(WriteError::from)?;
-            for charge in charges_of(event) {
-                let missed = self.replica.redis.ledger(&charge.ledger, charge.step).await;
-                self.store.ledgers.lock().extend(
-                    &charge.ledger,
-                    charge.step,
-                    missed.map_err(WriteError::from)?,
-                );
-            }
+            self.replica.read_ledgers(&ledgers.names()).await.map_err(WriteError::from)?;
         }
         Err(WriteError::from(StoreError).into())
     }
 
-    fn prepare<'e>(self, cursor: &Cursor, entry: NewEntry<'e>, change: IndexChange) -> Append<'e> {
+    fn prepare<'e>(
+        self,
+        cursor: &Cursor,
+        entry: NewEntry<'e>,
+        change: IndexChange,
+        ledgers: &'e [LedgerWrite],
+    ) -> Append<'e> {
         let bytes = StoredEntry::write(entry, &self.replica.redis.writer);
         // Each of these is small, and ends something that the store already holds. So their number is bounded.
         let is_essential = match entry.event {
@@ -139,7 +150,7 @@ impl<'a> SharedTask<'a> {
             Event::Result(_) => bytes.len() <= MAX_ESSENTIAL_RESULT,
             _ => false,
         };
-        Append { entry, bytes, change, held: cursor.stored_bytes, is_essential }
+        Append { entry, bytes, change, ledgers, held: cursor.stored_bytes, is_essential }
     }
 
     async fn send(self, cursor: &mut Cursor, append: &Append<'_>) -> Result<WriteReply, WriteError> {
@@ -156,9 +167,6 @@ impl<'a> SharedTask<'a> {
     /// Journals an event that this process has stored at the cursor's step, in an entry of `size` bytes.
     fn record(self, cursor: &mut Cursor, entry: NewEntry, size: usize) -> u64 {
         let seq = self.store.record(self.task, entry);
-        if let charges @ [_, ..] = charges_of(entry.event) {
-            self.store.ledgers.lock().add(charges, entry.at);
-        }
         self.replica.unsynced.lock().push((seq, (self.task.id.to_string(), cursor.next_step)));
         cursor.advance(size);
         seq
@@ -224,13 +232,12 @@ impl<'a> SharedTask<'a> {
 }
 
 fn index_change(family: &Family, entry: NewEntry) -> IndexChange {
-    let root: &Session = &family.root;
-    let pending =
-        || family.children.values().chain([root]).flat_map(|it| it.approvals.pending(entry.at)).count();
+    let root = family.root();
+    let pending = || root.approvals().pending(entry.at).count();
     match entry.event {
         Event::Call(record) if record.is_pending() => IndexChange::Asks,
         Event::Approval(decision) if !decision.withdrawn && pending() == 1 => IndexChange::Answers,
-        _ if Family::root_id(entry.member) != entry.member => IndexChange::Nothing,
+        Event::Close(_) if Family::root_id(entry.member) != entry.member => IndexChange::Nothing,
         Event::Close(_) if root.in_flight().next().is_none() => IndexChange::Finishes,
         Event::Result(result) if root.closed.is_some() && root.in_flight().eq([result.n]) => {
             IndexChange::Finishes

@@ -11,7 +11,7 @@ use super::commands::{ASKING, DUE, FINISHED, OPEN, PAGE, RedisCommands, WriteRep
 use super::entry::StoredEntry;
 use crate::store::StoreError;
 use crate::store::tasks::NewEntry;
-use crate::store::tasks::ledgers::{LedgerEntry, charges_of};
+use crate::store::tasks::ledgers::LedgerWrite;
 
 /// The largest entry, and the largest page of entries, that goes over the main connection.
 pub(super) const MAIN_BYTES: usize = 64 << 10;
@@ -27,6 +27,7 @@ pub(super) struct Append<'a> {
     /// The entry as [`StoredEntry::write`] gives it.
     pub(super) bytes: Vec<u8>,
     pub(super) change: IndexChange,
+    pub(super) ledgers: &'a [LedgerWrite],
     /// How many bytes the family's list holds before this entry.
     pub(super) held: usize,
     /// An essential entry is stored even if its task is over its share, or the store is full.
@@ -84,7 +85,7 @@ impl RedisCommands {
 
     fn append_script(
         &self,
-        &Append { entry, change, is_essential, .. }: &Append,
+        &Append { entry, change, is_essential, ledgers, .. }: &Append,
         bytes: &[u8],
         size: usize,
     ) -> Result<ScriptInvocation<'static>, StoreError> {
@@ -100,10 +101,7 @@ impl RedisCommands {
         script.key((key("turn", root), OPEN, DUE, ASKING, FINISHED, &self.unsynced, key("sessions", root)));
         script.arg((root, entry.step.ok_or(StoreError)?)).arg(bytes).arg(&self.writer);
         script.arg((change, expires_at, limit, size, is_essential, self.connection.health().sets_expiry));
-        for charge in charges_of(entry.event) {
-            let json = serde_json::to_vec(&LedgerEntry { at: entry.at, amount: charge.amount });
-            script.key(key("ledger", &charge.ledger)).arg((charge.step, json.map_err(|_| StoreError)?));
-        }
+        super::ledgers::add_to_script(&mut script, ledgers);
         Ok(script)
     }
 

@@ -10,6 +10,7 @@ mod connection;
 mod copy;
 mod cursor;
 mod entry;
+mod ledgers;
 mod lists;
 mod repair;
 mod results;
@@ -30,6 +31,7 @@ use self::commands::RedisCommands;
 pub(super) use self::copy::SharedTask;
 pub(super) use self::cursor::Cursor;
 use self::entry::StoredEntry;
+use self::ledgers::LedgerCopies;
 pub(crate) use self::sessions::StoredSessions;
 pub(super) use self::upkeep::{start_upkeep, tend_copies};
 use super::task::{Task, is_task_id};
@@ -41,6 +43,7 @@ const BATCH: usize = 256;
 
 pub(super) struct Replica {
     redis: Arc<RedisCommands>,
+    pub(super) ledgers: LedgerCopies,
     /// This replica's steps that Redis still lists as not on its disk, each with its number in the journal.
     unsynced: Mutex<Vec<(u64, (String, u64))>>,
     /// How many tasks Redis had open at the last look.
@@ -55,8 +58,13 @@ impl Replica {
         let name = folder.replica(&run).context("the replica's name cannot be kept in the data folder")?;
         let redis = Arc::new(RedisCommands::connect(url, &name, &run).await?);
         let unsaved_memory = Arc::new(Semaphore::new(results::MAX_UNSAVED_BYTES));
-        let replica =
-            Self { redis, unsynced: Mutex::default(), open_tasks: AtomicUsize::new(0), unsaved_memory };
+        let replica = Self {
+            redis,
+            ledgers: LedgerCopies::default(),
+            unsynced: Mutex::default(),
+            open_tasks: AtomicUsize::new(0),
+            unsaved_memory,
+        };
         replica.repair_journal(folder, journal).await?;
         Ok(replica)
     }

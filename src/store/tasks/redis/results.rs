@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use taskgate_core::Family;
-use taskgate_core::event::{Event, ResultRecord};
+use taskgate_core::event::ResultRecord;
 use taskgate_core::text::shorten;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -67,14 +67,14 @@ impl SharedTask<'_> {
         result: &ResultRecord,
     ) -> Result<u64, StoreError> {
         let decide = |family: &Family, result: &ResultRecord| {
-            let is_running = family.member(member).is_some_and(|it| it.in_flight().any(|n| n == result.n));
-            let event = is_running.then(|| Event::Result(result.clone()));
+            let running = family.member(member).filter(|it| it.in_flight().any(|n| n == result.n));
+            let event = running.map(|task| task.end_call(result.clone()));
             Ok::<_, WriteError>(Appended { event, output: (), seq: 0 })
         };
-        let appended = match self.append_in_turn(cursor, member, false, |it, _| decide(it, result)).await {
+        let appended = match self.append_in_turn(cursor, member, false, |it, _, _| decide(it, result)).await {
             Err(WriteError::Full | WriteError::OverShare) => {
                 let result = &reduced(member, result.clone());
-                self.append_in_turn(cursor, member, true, |it, _| decide(it, result)).await
+                self.append_in_turn(cursor, member, true, |it, _, _| decide(it, result)).await
             }
             appended => appended,
         };

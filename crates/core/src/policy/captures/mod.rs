@@ -19,6 +19,8 @@ use crate::yaml::Named;
 pub struct TrustedFields {
     /// The rules for each name under which values are captured.
     pub rules: Named<Vec<CaptureRule>>,
+    /// The names whose conditions read neither the user's messages nor other captures.
+    pub lasting: Vec<String>,
     /// The arguments of the call that the rules read.
     pub arguments: Vec<String>,
     /// The facts that their conditions use.

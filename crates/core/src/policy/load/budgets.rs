@@ -2,7 +2,7 @@
 
 use crate::event::Meter;
 use crate::matchers::{Bound, Scope};
-use crate::policy::{ApprovalRule, BudgetLimit, syntax};
+use crate::policy::{Across, ApprovalRule, BudgetLimit, syntax};
 use crate::yaml::{Node, NodeKind, Problem, Section};
 
 /// Loads `max_calls` and `max_total`.
@@ -14,14 +14,25 @@ pub(super) fn limits(grant: &Section, scope: &mut Scope) -> Result<Vec<BudgetLim
         .collect())
 }
 
-pub(super) fn approve(grant: &Section, scope: &mut Scope) -> Result<ApprovalRule, Problem> {
+/// Also returns the role that the approver must have.
+pub(super) fn approve(grant: &Section, scope: &mut Scope) -> Result<(ApprovalRule, Option<String>), Problem> {
+    let expected = "`true`, `{ by: ROLE }` or `{ over_total: { amount: 200 } }`";
     match grant.get("approve").map(|node| (node, &node.kind)) {
-        None | Some((_, NodeKind::Bool(false))) => Ok(ApprovalRule::Never),
-        Some((_, NodeKind::Bool(true))) => Ok(ApprovalRule::Always),
+        None | Some((_, NodeKind::Bool(false))) => Ok((ApprovalRule::Never, None)),
+        Some((_, NodeKind::Bool(true))) => Ok((ApprovalRule::Always, None)),
         Some((node, NodeKind::Map(_))) => {
-            totals(syntax::APPROVE.read(node)?.require("over_total")?, scope).map(ApprovalRule::OverTotal)
+            let section = syntax::APPROVE.read(node)?;
+            let role = section.read("by", |node| match node.text()?.trim() {
+                "" => Err(node.at.problem("expected the name of a role")),
+                role => Ok(role.to_owned()),
+            })?;
+            match (section.read("over_total", |node| totals(node, scope))?, role) {
+                (Some(limits), role) => Ok((ApprovalRule::OverTotal(limits), role)),
+                (None, role @ Some(_)) => Ok((ApprovalRule::Always, role)),
+                (None, None) => Err(node.expected(expected)),
+            }
         }
-        Some((node, _)) => Err(node.expected("`true`, or `{ over_total: { amount: 200 } }`")),
+        Some((node, _)) => Err(node.expected(expected)),
     }
 }
 
@@ -39,11 +50,15 @@ fn totals(node: &Node, scope: &mut Scope) -> Result<Vec<BudgetLimit>, Problem> {
 }
 
 fn limit(of: Option<String>, node: &Node, scope: &mut Scope) -> Result<BudgetLimit, Problem> {
-    let (mut bound, mut per) = (node.clone(), None);
+    let (mut bound, mut per, mut across, mut window) = (node.clone(), None, None, None);
     if let NodeKind::Map(entries) = &mut bound.kind {
         let argument = |node: &Node| scope.argument(node.at, node.text()?);
-        per = syntax::LIMIT.read(node)?.read("per", argument)?;
-        entries.retain(|(key, _)| key.name != "per");
+        let section = syntax::LIMIT.read(node)?;
+        per = section.read("per", argument)?;
+        let choices = [Across::Task, Across::Subject, Across::All].map(|it| (it.name(), it));
+        across = section.read("across", |node| node.choice(&choices))?;
+        window = section.read("window", Node::duration)?;
+        entries.retain(|(key, _)| !["per", "across", "window"].contains(&key.name.as_str()));
     }
     let (constant, bound) = (node.get("is").unwrap_or(node), Bound::load(scope, &bound)?);
     match &bound {
@@ -53,5 +68,6 @@ fn limit(of: Option<String>, node: &Node, scope: &mut Scope) -> Result<BudgetLim
         }
         _ => {}
     }
-    Ok(BudgetLimit { meter: Meter { of, per }, bound })
+    let window = window.map(|it| it.as_millis().try_into().unwrap_or(i64::MAX).max(1));
+    Ok(BudgetLimit { meter: Meter { of, per }, bound, across: across.unwrap_or(Across::Task), window })
 }

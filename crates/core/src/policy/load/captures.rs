@@ -34,6 +34,9 @@ pub(super) fn trusts(
     for (key, rules) in node.entries()? {
         let rules = rules.items().iter().map(|node| rule(node, &mut scope));
         trusts.rules.insert(key.name.clone(), rules.collect::<Result<_, _>>()?);
+        if !scope.reads_messages.take() {
+            trusts.lasting.push(key.name.clone());
+        }
     }
     if let Some(fact) = scope.used_facts.iter().find(|fact| tool.upstream().is_none() && !fact.is_local()) {
         let why = format!(

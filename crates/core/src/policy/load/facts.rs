@@ -64,7 +64,9 @@ fn source(
         return Err(section.at.problem("a fact needs exactly one source").help(help));
     }
     let path_text = path_node.map(Node::text).transpose()?.unwrap_or_default();
-    if let Some(node) = path_node.filter(|_| path_text.contains("{params.") || path_text.contains("{args.")) {
+    if let Some(node) =
+        path_node.filter(|_| ["{params.", "{args.", "{subject."].iter().any(|it| path_text.contains(it)))
+    {
         let help =
             "pick a file's rows with `where: { id: \"{args.id}\" }`, or put the placeholder in `request`";
         return Err(node.at.problem("`path` takes no placeholders").help(help));
@@ -159,10 +161,11 @@ fn note_placeholders<'a>(
     for placeholder in placeholders {
         match placeholder.split_once('.') {
             Some(("params", name)) => fact.params.push(name.to_owned()),
+            Some(("subject", _)) => {}
             Some(("args", name)) => fact.arguments.push(name.to_owned()),
             _ => {
                 let name = placeholder.rsplit('.').next().unwrap_or(placeholder);
-                let help = format!("try `{{params.{name}}}` or `{{args.{name}}}`");
+                let help = format!("try `{{params.{name}}}`, `{{args.{name}}}` or `{{subject.{name}}}`");
                 return Err(at
                     .problem(format!("`{{{placeholder}}}` is not a placeholder of a fact"))
                     .help(help));

@@ -115,8 +115,9 @@ fn policy(
     let flows: Vec<_> =
         flows.filter_map(|flow| flow.map_err(|problem| problems.push(problem)).ok()).collect();
     let mut in_grants = Vec::new();
-    let tasks = task_names
-        .load(problems, |_, node| tasks::task(node, &tool_index, &declarations, &flows, &mut in_grants));
+    let tasks = task_names.load(problems, |_, node| {
+        tasks::task(node, &tool_index, &declarations, task_names, &flows, &mut in_grants)
+    });
     problems.append(&mut in_grants);
     let unacceptable = declared("unacceptable")?.load(problems, |_, node| effect(node, &tool_index));
 

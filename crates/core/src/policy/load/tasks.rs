@@ -7,8 +7,8 @@ use super::{DeclaredEntries, ToolNames, budgets, flows, replies};
 use crate::event::Meter;
 use crate::matchers::{Declarations, Fields, Scope};
 use crate::policy::{
-    ActionGrants, ApprovalRule, DEFAULT_MAX_BLOCKED, Extract, ExtractedField, Flow, FlowEffect, Glob,
-    GlobMap, Grant, Others, Schema, TaskKind, Tool, syntax,
+    ActionGrants, DEFAULT_MAX_BLOCKED, Extract, ExtractedField, Flow, FlowEffect, Glob, GlobMap, Grant,
+    Others, Schema, TaskKind, Tool, syntax,
 };
 use crate::yaml::{MapKey, Node, NodeKind, Problem, Section};
 
@@ -16,6 +16,7 @@ pub(super) fn task(
     node: &Node,
     tools: &ToolNames,
     declared: &Declarations,
+    kinds: DeclaredEntries,
     shared_flows: &[Flow],
     problems: &mut Vec<Problem>,
 ) -> Result<TaskKind, Problem> {
@@ -40,6 +41,8 @@ pub(super) fn task(
     let has_doubts = allow.values().flat_map(|action| &action.grants).any(|grant| grant.asks)
         || all_flows().any(|flow| flow.effect == FlowEffect::Ask && flow.unless.is_some());
     let done_when = section.list("done_when")?.iter().map(|name| tools.one(name));
+    let delegates = section.get("delegates").into_iter().flat_map(Node::items);
+    let delegates = delegates.map(|node| node.name_in("task kind", kinds.names()).map(str::to_owned));
     let max_blocked = match section.get("max_blocked") {
         None => Some(DEFAULT_MAX_BLOCKED),
         Some(node) if node.is_word("none") => None,
@@ -52,6 +55,7 @@ pub(super) fn task(
         allow: GlobMap::new(allow),
         flows,
         has_doubts,
+        delegates: delegates.collect::<Result<_, _>>()?,
         done_when: done_when.collect::<Result<_, _>>()?,
         max_blocked,
         reply: section.read("reply", replies::contract)?,
@@ -98,7 +102,8 @@ fn action(
         }
         _ => std::slice::from_ref(node),
     };
-    let mut action = ActionGrants { grants: Vec::new(), facts: Vec::new(), meters: Vec::new() };
+    let mut action =
+        ActionGrants { grants: Vec::new(), facts: Vec::new(), meters: Vec::new(), ledgers: Vec::new() };
     for node in nodes {
         let mut scope = Scope::new(declared, params);
         let mut grant = grant(node, tool, schema, &mut scope)?;
@@ -108,9 +113,14 @@ fn action(
                 list.push(fact.name.to_string());
             }
         }
-        let over = if let ApprovalRule::OverTotal(limits) = &grant.approve { limits.as_slice() } else { &[] };
-        for limit in grant.limits.iter().chain(over) {
-            if limit.meter != Meter::default() && !action.meters.contains(&limit.meter) {
+        for limit in grant.all_limits() {
+            let ledger = (limit.meter.clone(), limit.across);
+            if limit.uses_a_ledger() && !action.ledgers.contains(&ledger) {
+                action.ledgers.push(ledger);
+            } else if !limit.uses_a_ledger()
+                && limit.meter != Meter::default()
+                && !action.meters.contains(&limit.meter)
+            {
                 action.meters.push(limit.meter.clone());
             }
         }
@@ -156,13 +166,18 @@ fn grant(
     if tool.is_some_and(|tool| tool.upstream().is_none()) {
         section.forbid(&["extract"], "needs a result, and this tool has no upstream")?;
     }
+    let verify = Fields::load(scope, verified, Others::Any, None)?;
+    let limits = budgets::limits(&section, scope)?;
+    let (approve, role) = budgets::approve(&section, scope)?;
     Ok(Grant {
         at: node.at,
         condition,
         args,
-        verify: Fields::load(scope, verified, Others::Any, None)?,
-        limits: budgets::limits(&section, scope)?,
-        approve: budgets::approve(&section, scope)?,
+        verify,
+        limits,
+        approve,
+        role,
+        reads_messages: scope.reads_messages.get(),
         asks: scope.asks,
         extract: extract(&section)?,
         call_facts: Vec::new(),

@@ -29,12 +29,13 @@ pub(super) fn tool(
             section.forbid(&["request"], "is one route, so its tool's name cannot be a glob")?;
         }
     }
-    let tool = Tool {
+    let mut tool = Tool {
         request: if mcp.is_some() { None } else { request(&section, upstreams)? },
         mcp,
         schema: section.read("schema", Schema::load)?,
         trusts: Default::default(),
         labels: section.read("labels", flows::labels)?.unwrap_or_default(),
+        approval_ignores: Vec::new(),
         description: section.read("description", Node::text)?.map(str::to_owned),
     };
     if let (Some(request), Some(names)) =
@@ -45,6 +46,15 @@ pub(super) fn tool(
             line.at.resolve(placeholder, "property in the tool's schema", names.iter().copied())?;
         }
     }
+    let known = schema_of(&key.name, &tool, listings).and_then(Schema::property_names);
+    let ignored =
+        section.get("approval_ignores").into_iter().flat_map(Node::items).map(|node| match &known {
+            Some(names) => {
+                node.name_in("argument in the tool's schema", names.iter().copied()).map(str::to_owned)
+            }
+            None => node.text().map(str::to_owned),
+        });
+    tool.approval_ignores = ignored.collect::<Result<_, _>>()?;
     Ok(tool)
 }
 

@@ -1,8 +1,11 @@
 //! Seeded properties of the engine, over random policies, facts and sequences of events.
 
 mod coverage;
+mod families;
 mod time;
 mod twin;
+
+use std::sync::Arc;
 
 use proptest::prelude::*;
 use serde_json::json;
@@ -13,7 +16,7 @@ use crate::testing::{
     CallStep, Driver, RecordState, TimedEvent, ToolBehavior, World, WorldRun, WorldStep, gates_off, seeded,
     worlds,
 };
-use crate::{Enforcement, Gate, Reason, Session, SessionContext, TaskStatus, Verdict};
+use crate::{Enforcement, Gate, Ledgers, Reason, Session, SessionContext, TaskStatus, Verdict};
 
 fn reason(called: &CallRecord) -> Option<Reason> {
     called.refusal.as_ref().map(|refusal| refusal.reason)
@@ -48,11 +51,13 @@ fn trusted_input(timed: &TimedEvent, step: &WorldStep) -> Option<WorldStep> {
 }
 
 /// Takes away the ways in which earlier calls rightly change a later one's verdict, other than by plain captures: a
-/// handoff, labels, what a person has vouched for, and captures that depend on arguments.
+/// handoff, labels, what a person has vouched for, and captures that depend on arguments or on the grant that allowed
+/// their call.
 fn without_other_history(world: World) -> World {
     World { max_blocked: None, flows: Vec::new(), ..world }
         .without_grants_using(&["labels", "picked"])
         .without_remembering()
+        .keeping_steps(|step| !matches!(step, WorldStep::Replacement(_)))
 }
 
 proptest! {
@@ -186,14 +191,15 @@ proptest! {
         let policy = world.policy();
         let events = world.run_under(&policy, off).events;
         let Event::Open(opened) = &events[0].event else { panic!("a task begins with its opening") };
-        let mut task = Session::new(opened.clone(), events[0].at);
-        for TimedEvent { step, at, event } in &events {
+        let (mut task, mut ledgers) = (Session::new(opened.clone(), events[0].at), Arc::<Ledgers>::default());
+        for TimedEvent { step, at, event, .. } in &events {
             if let Event::Call(called) = event {
                 let all_on = SessionContext::new(&policy, *at);
-                let decision = task.run_gates(all_on, world.steps[*step].proposal_for(&task, all_on));
+                let decision = task.run_gates(all_on, world.steps[*step].proposal_for(&task, &ledgers, all_on));
                 prop_assert_eq!(called.verdicts, decision.record.verdicts);
             }
             task.apply(event);
+            Arc::make_mut(&mut ledgers).apply(event, *at);
         }
     }
 

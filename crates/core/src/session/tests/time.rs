@@ -40,13 +40,16 @@ fn a_task_takes_no_step_once_it_has_expired() {
     let request = TaskRequest { ttl_seconds: Some(60), ..serde_json::from_value(world.request(0)).unwrap() };
     let mut task = Session::new(request.open(&policy, at(0).now).unwrap(), at(0).now);
 
-    let asked = task.decide(at(59), send().proposal_for(&task, at(59))).unwrap().record;
+    let asked = task.decide(at(59), send().proposal_for(&task, &Default::default(), at(59))).unwrap().record;
     task.apply(&crate::event::Event::Call(asked));
-    assert!(task.add_message(at(59), "Hello").is_ok());
+    assert!(task.add_message(at(59), "Hello", false).is_ok());
     assert!(task.decide_approval(at(59), 1, true, Default::default()).is_ok());
 
-    assert_eq!(task.decide(at(60), send().proposal_for(&task, at(60))).err(), Some(SessionError::Ended));
-    assert_eq!(task.add_message(at(60), "Hello").err(), Some(SessionError::Ended));
+    assert_eq!(
+        task.decide(at(60), send().proposal_for(&task, &Default::default(), at(60))).err(),
+        Some(SessionError::Ended)
+    );
+    assert_eq!(task.add_message(at(60), "Hello", false).err(), Some(SessionError::Ended));
     assert_eq!(task.report(at(60), 1, true, &Value::Null).err(), Some(SessionError::Ended));
     assert_eq!(
         task.decide_approval(at(60), 1, true, Default::default()).err(),

@@ -1,6 +1,7 @@
--- Adds one event to a family and its charges to their ledgers, if none of those lists has changed.
+-- Adds one event to a family and writes the ledgers that it changes, if neither has changed since it was read.
 -- With an empty entry, it only says what would happen.
--- Each further key is a ledger, and has two further arguments: its length as last seen, and its new entry.
+-- Each further key is a ledger, and has four further arguments: its version as last seen, and its new version, state
+-- and expiry. A ledger that was only read has no new version.
 local task, turn, open, due, asking, finished, unsynced, sessions = unpack(KEYS, 1, 8)
 local id, step, entry, writer, change, expires, limit, size, is_essential, sets_expiry = unpack(ARGV, 1, 10)
 local ledgers = #KEYS - 8
@@ -17,7 +18,7 @@ if redis.call('LLEN', task) ~= tonumber(step) then
   return BEHIND
 end
 for i = 1, ledgers do
-  if redis.call('LLEN', KEYS[8 + i]) ~= tonumber(ARGV[9 + 2 * i]) then return BEHIND end
+  if (redis.call('HGET', KEYS[8 + i], 'version') or '') ~= ARGV[7 + 4 * i] then return BEHIND end
 end
 if change == 'opens' and redis.call('ZCARD', open) >= tonumber(limit) then return TOO_MANY end
 if is_essential ~= '1' and is_over_share(tonumber(size)) then return OVER_SHARE end
@@ -26,8 +27,11 @@ if entry == '' then return STORED end
 if is_essential == '1' then write_even_if_full() end
 if not first_write('RPUSH', task, entry) then return FULL end
 for i = 1, ledgers do
-  redis.call('RPUSH', KEYS[8 + i], ARGV[10 + 2 * i])
-  expire_shared(KEYS[8 + i])
+  local ledger, version, state, needed_until = KEYS[8 + i], unpack(ARGV, 8 + 4 * i, 10 + 4 * i)
+  if version ~= '' then
+    redis.call('HSET', ledger, 'version', version, 'state', state, 'expires', needed_until)
+    if sets_expiry == '1' then redis.call('PEXPIREAT', ledger, ledger_expiry(needed_until)) end
+  end
 end
 redis.call('SADD', unsynced, id .. ' ' .. step)
 redis.call('PEXPIRE', unsynced, FINISHED_LIFETIME)

@@ -8,7 +8,7 @@ local HOUR, DAY = 3600 * 1000, 24 * 3600 * 1000
 local FINISHED_LIFETIME = HOUR
 -- How long an unfinished task outlasts its `expires_at`, so that a replica has time to close it.
 local TIME_TO_CLOSE = DAY
--- The lifetime of an index or a ledger. It is longer than any task's, and running replicas renew it.
+-- The lifetime of an index, or of a ledger with no window. It is longer than any task's, and running replicas renew it.
 local SHARED_LIFETIME = 400 * DAY
 
 -- A task may always hold this many bytes, unless the store is full.
@@ -19,6 +19,12 @@ local BLIND_SHARE = 64 * 1024 * 1024
 local function now()
   local time = redis.call('TIME')
   return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+-- A ledger outlasts its last window by an hour, in case the clocks of the replicas and the store differ.
+local function ledger_expiry(needed_until)
+  local latest = now() + SHARED_LIFETIME
+  return math.min((tonumber(needed_until) or latest) + HOUR, latest)
 end
 
 -- Returns the bytes in use, the most that may be used, and the eviction policy. Returns nothing on a

@@ -1,7 +1,7 @@
 -- Gives each of these keys the expiry that it should have, whichever version of the guard wrote it.
 local due, finished = unpack(KEYS, 1, 2)
 local sets_expiry = ARGV[1] == '1'
-local SHARED_KINDS = { open = true, due = true, asking = true, finished = true, ledger = true }
+local SHARED_KINDS = { open = true, due = true, asking = true, finished = true }
 
 local function expire_at(key, time)
   if sets_expiry then redis.call('PEXPIREAT', key, time) else redis.call('PERSIST', key) end
@@ -14,6 +14,9 @@ for i = 3, #KEYS do
   local kind, name = string.match(key, '^taskgate:v1:(%a+):?(.*)')
   if SHARED_KINDS[kind] then
     expire_at(key, start + SHARED_LIFETIME)
+  elseif kind == 'ledger' then
+    local expires = ledger_expiry(redis.call('HGET', key, 'expires') or '')
+    if expires < start then redis.call('DEL', key) else expire_at(key, expires) end
   elseif kind == 'task' then
     local expires, left = redis.call('ZSCORE', due, name), redis.call('PTTL', key)
     if expires then

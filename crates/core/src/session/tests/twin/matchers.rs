@@ -25,7 +25,9 @@ pub(super) struct Inputs {
     pub(super) given: Result<Value, &'static str>,
     pub(super) record: Result<Value, &'static str>,
     pub(super) messages: Vec<String>,
+    pub(super) attribute: Option<Value>,
     pub(super) trusted: Vec<Value>,
+    pub(super) ever_trusted: Vec<Value>,
     pub(super) picked: Vec<Value>,
     pub(super) labels: Vec<&'static str>,
     /// What a person has vouched for in this action.
@@ -66,6 +68,7 @@ impl Inputs {
     pub(super) fn bound(&self, bound: &Value) -> Result<Option<f64>, &'static str> {
         match (bound.get("param"), bound.get("fact")) {
             (Some(_), _) => Ok(self.param.as_f64()),
+            _ if bound.get("subject").is_some() => Ok(self.attribute.as_ref().and_then(Value::as_f64)),
             (_, Some(name)) => self.fact(name)?.as_f64().map(Some).ok_or("fact_unavailable"),
             _ => Ok(bound.get("is").unwrap_or(bound).as_f64()),
         }
@@ -142,7 +145,7 @@ impl Inputs {
                 let known = if operand == "prompt" {
                     self.words().map(Value::from).collect()
                 } else {
-                    self.seen(None)
+                    seen(&self.trusted, None)
                 };
                 let site = text.and_then(site_of);
                 holds(site.is_some() && known.iter().any(|it| it.as_str().and_then(site_of) == site))
@@ -164,8 +167,9 @@ impl Inputs {
                 let mut texts = self.trusted.iter().filter_map(|result| result["text"].as_str());
                 holds(texts.any(|text| stands_in(value, text, kind)))
             }
-            "is" | "in" | "param" | "fact" | "seen" => {
-                self.values(matcher).map_or_else(|why| why, |it| is_among(&it))
+            "subject" if self.attribute.is_none() => Match::No,
+            "is" | "in" | "param" | "subject" | "fact" | "seen" => {
+                self.values(matcher, &self.trusted).map_or_else(|why| why, |it| is_among(&it))
             }
             "at_most" | "at_least" => self.bound(operand).map_or_else(Match::Unchecked, |bound| {
                 let fits = |(value, bound)| if key == "at_most" { value <= bound } else { value >= bound };
@@ -193,12 +197,15 @@ impl Inputs {
                     let written = secret.as_f64().map_or(secret.to_string(), |number| number.to_string());
                     !secret.is_array() && letters(text).contains(&letters(&written))
                 };
-                self.values(secrets).map_or_else(|why| why, |secrets| holds(!secrets.iter().any(is_in_text)))
+                self.values(secrets, &self.ever_trusted)
+                    .map_or_else(|why| why, |secrets| holds(!secrets.iter().any(is_in_text)))
             })),
             "each" | "links" | "without" | "file_name" | "folder" => Match::No,
             "cel" => match operand.as_str().unwrap() {
                 "value == params.p" => holds(equal(value, &self.param, None)),
-                "value in seen.x" => holds(self.seen(None).iter().any(|seen| equal(seen, value, None))),
+                "value in seen.x" => {
+                    holds(seen(&self.trusted, None).iter().any(|seen| equal(seen, value, None)))
+                }
                 "value > 1" => value.as_f64().map_or(Match::Broken, |value| holds(value > 1.0)),
                 "has(args.id)" => holds(self.args.get("id").is_some()),
                 "'private' in labels" => holds(self.labels.contains(&"private")),
@@ -224,17 +231,18 @@ impl Inputs {
     }
 
     /// The values that `is`, `in`, `param`, `fact` or `seen` names.
-    fn values(&self, matcher: &Value) -> Result<Vec<Value>, Match> {
+    fn values(&self, matcher: &Value, trusted: &[Value]) -> Result<Vec<Value>, Match> {
         let with_items = |known: &Value| [known].into_iter().chain(items(known)).cloned().collect();
         let (key, operand) = matcher.as_object().unwrap().iter().next().unwrap();
         Ok(match key.as_str() {
             "is" => vec![operand.clone()],
             "in" => items(operand).to_vec(),
             "param" => with_items(&self.param),
+            "subject" => with_items(self.attribute.as_ref().ok_or(Match::Broken)?),
             "fact" => with_items(self.fact(operand).map_err(Match::Unchecked)?),
             _ if operand == "picked" => self.picked.clone(),
-            _ if matcher.get("key").is_some() => self.seen(Some(self.args.get("id").ok_or(Match::No)?)),
-            _ => self.seen(None),
+            _ if matcher.get("key").is_some() => seen(trusted, Some(self.args.get("id").ok_or(Match::No)?)),
+            _ => seen(trusted, None),
         })
     }
 
@@ -245,11 +253,11 @@ impl Inputs {
     fn words(&self) -> impl Iterator<Item = &str> {
         self.messages.iter().flat_map(|message| message.split(' '))
     }
+}
 
-    fn seen(&self, id: Option<&Value>) -> Vec<Value> {
-        let rows = self.trusted.iter().flat_map(|result| items(&result["rows"]));
-        rows.filter(|row| id.is_none_or(|id| row["id"] == *id)).map(|row| row["x"].clone()).collect()
-    }
+fn seen(trusted: &[Value], id: Option<&Value>) -> Vec<Value> {
+    let rows = trusted.iter().flat_map(|result| items(&result["rows"]));
+    rows.filter(|row| id.is_none_or(|id| row["id"] == *id)).map(|row| row["x"].clone()).collect()
 }
 
 fn holds(condition: bool) -> Match {

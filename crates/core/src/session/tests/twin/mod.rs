@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use self::matchers::{Doubt, Inputs, Match, equal};
 use crate::ApprovalAnswer;
 use crate::testing::{
-    APPROVALS_EXPIRE, CallStep, Driver, FACT_MAX_AGE, RecordState, TASK_TTL, ToolBehavior, World, WorldStep,
-    accepted, refused,
+    APPROVALS_EXPIRE, CallStep, Driver, FACT_MAX_AGE, RecordState, TASK_TTL, ToolBehavior, WINDOW, World,
+    WorldStep, accepted, refused,
 };
 
 #[derive(Default)]
@@ -20,14 +20,18 @@ pub(super) struct Twin {
     is_closed: bool,
     host_says_done: Option<bool>,
     messages: Vec<String>,
-    /// Every successful result of a tool that has `trusts`.
+    /// Every successful result of a tool that has `trusts`, unless it stopped vouching with the messages.
     trusted: Vec<Value>,
+    /// The same with those that have stopped, and those that never will.
+    ever_trusted: Vec<Value>,
+    lasting: Vec<Value>,
     /// What was captured as `picked`.
     picked: Vec<Value>,
     labels: Vec<&'static str>,
     /// The values that a person has vouched for, each with its action.
     remembered: Vec<(&'static str, Doubt)>,
-    charged: Vec<CallStep>,
+    /// Each call with its time.
+    charged: Vec<(CallStep, u64)>,
     completed: Vec<&'static str>,
     tries_used: u64,
     was_blocked: bool,
@@ -36,6 +40,9 @@ pub(super) struct Twin {
     latest_request: Option<usize>,
     /// The arguments of the call of `note` that awaits its report.
     note_awaits_report: Option<Value>,
+    /// Whether that call's grant reads no message or capture, and whether the messages were replaced after it.
+    note_lasts: bool,
+    note_is_outdated: bool,
     /// The words and keys of the policy that had a part in a call's verdict, and whether the call ran.
     pub(super) reached: Vec<(String, bool)>,
 }
@@ -84,6 +91,18 @@ impl Driver for Twin {
                 return outcomes.iter().map(|outcome| json!({"outcome": outcome})).collect();
             }
             WorldStep::Message(text) => self.messages.push(text.clone()),
+            WorldStep::Replacement(text) => {
+                (self.messages, self.trusted, self.picked) =
+                    (vec![text.clone()], self.lasting.clone(), Vec::new());
+                self.note_is_outdated = true;
+                for request in self
+                    .requests
+                    .iter_mut()
+                    .filter(|it| it.decision.is_some_and(|it| it != ApprovalAnswer::Deny))
+                {
+                    request.is_over = true;
+                }
+            }
             WorldStep::Report { .. } if self.note_awaits_report.is_none() => return accepted(false),
             WorldStep::Report { ok, result } => {
                 let args = self.note_awaits_report.take().unwrap();
@@ -91,7 +110,8 @@ impl Driver for Twin {
                     // An argument that the journal hides is not kept for a report.
                     let hidden = self.world.journal["redact"].to_string();
                     let is_hidden = |name| hidden.contains(&format!(".{name}\"")) && args.get(name).is_some();
-                    self.trust(result, if is_hidden("x") || is_hidden("id") { &Value::Null } else { &args });
+                    let args = if is_hidden("x") || is_hidden("id") { &Value::Null } else { &args };
+                    self.trust(result, args, self.note_lasts, self.note_is_outdated);
                 } else {
                     self.completed.remove(self.completed.iter().position(|it| *it == "note").unwrap());
                 }
@@ -121,14 +141,19 @@ impl Twin {
         }
     }
 
-    fn trust(&mut self, result: &Value, args: &Value) {
+    fn trust(&mut self, result: &Value, args: &Value, lasts: bool, is_outdated: bool) {
+        self.ever_trusted.push(result.clone());
+        self.lasting.extend(lasts.then(|| result.clone()));
+        self.trusted.extend((lasts || !is_outdated).then(|| result.clone()));
+        if is_outdated {
+            return;
+        }
         let inputs = self.inputs(&CallStep::new("read", args.clone()));
         let rows = result["rows"].as_array().into_iter().flatten().map(|row| &row["x"]);
         self.picked.extend(rows.filter(|x| inputs.check(&json!("prompt"), x, None) == Match::Yes).cloned());
         if args["id"] == 8 {
             self.picked.extend(crate::json::items(&args["x"]).iter().filter(|x| !x.is_null()).cloned());
         }
-        self.trusted.push(result.clone());
     }
 
     /// Whether some flow with this `then` applies to the call.
@@ -197,7 +222,9 @@ impl Twin {
                 RecordState::Disputed => Err("fact_disputed"),
             },
             messages: self.messages.clone(),
+            attribute: self.world.attribute.clone(),
             trusted: self.trusted.clone(),
+            ever_trusted: self.ever_trusted.clone(),
             picked: self.picked.clone(),
             labels: self.labels.clone(),
             remembered: self
@@ -264,7 +291,14 @@ impl Twin {
             None => Some(String::new()),
         };
         let own = amount(call).filter(|_| group(call).is_some()).ok_or("budget_spent")?;
-        let earlier = self.charged.iter().filter(|it| it.action == call.action && group(it) == group(call));
+        // A subject has only this task, so its totals are the task's.
+        if limit.get("across").is_some() && self.world.attribute.is_none() {
+            return Err("budget_spent");
+        }
+        let recent =
+            self.charged.iter().filter(|(_, at)| limit.get("window").is_none() || self.now < at + WINDOW);
+        let earlier =
+            recent.map(|it| &it.0).filter(|it| it.action == call.action && group(it) == group(call));
         let total = own + earlier.filter_map(amount).sum::<f64>();
         Ok(inputs.bound(limit)?.is_none_or(|bound| total > (bound * 10.0).round()))
     }
@@ -304,7 +338,7 @@ impl Twin {
     fn decide(&mut self, answer: ApprovalAnswer) -> bool {
         let can_run = !self.is_closed && !self.is_handed_off();
         let Some(request) = self.latest_request.map(|index| &mut self.requests[index]) else { return false };
-        if request.decision.is_none() && can_run && self.now < request.expires_at {
+        if request.decision.is_none() && !request.is_over && can_run && self.now < request.expires_at {
             (request.decision, request.expires_at) = (Some(answer), self.now + APPROVALS_EXPIRE);
             if matches!(answer, ApprovalAnswer::ApproveAndRemember(_)) {
                 self.remembered
@@ -318,7 +352,7 @@ impl Twin {
         self.reached.extend(grant.as_object().unwrap().keys().map(|key| (format!("grant {key}"), true)));
         self.labels.push(label_of(call.action));
         if call.action == "note" || ![ToolBehavior::Rejects, ToolBehavior::Unreachable].contains(&call.tool) {
-            self.charged.push(call.clone());
+            self.charged.push((call.clone(), self.now));
         }
         let mut result = match &call.tool {
             _ if call.action == "note" => Value::Null,
@@ -326,8 +360,10 @@ impl Twin {
             ToolBehavior::HangsUp => return json!({"outcome": "unknown"}),
             _ => return json!({"outcome": "failed"}),
         };
+        let lasts =
+            !["prompt", "seen", "within", "mentions"].iter().any(|word| grant.to_string().contains(word));
         if call.action == "read" {
-            self.trust(&result, &call.args);
+            self.trust(&result, &call.args, lasts, false);
         }
         if grant["extract_when"] == "always" || (grant["extract_when"] == "after_block" && self.was_blocked) {
             let Some(text) = result["text"].as_str() else { return json!({"outcome": "failed"}) };
@@ -335,7 +371,8 @@ impl Twin {
         }
         self.completed.push(call.action);
         if call.action == "note" {
-            self.note_awaits_report = Some(call.args.clone());
+            (self.note_awaits_report, self.note_lasts, self.note_is_outdated) =
+                (Some(call.args.clone()), lasts, false);
         }
         call.report().iter().for_each(|report| drop(self.take(report)));
         json!({"outcome": "completed", "result": result})

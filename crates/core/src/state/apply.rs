@@ -1,0 +1,141 @@
+//! How each event changes a task's state.
+
+use super::{ActionUse, ENTRY_MEMORY, EventOwner, RunningCall, TaskState};
+use crate::event::{CallOutcome, CallRecord, Event, ResultRecord};
+use crate::verdict::{Reason, Verdict};
+
+/// How many calls of tools with no upstream stay open to the host's report.
+const MAX_REPORTABLE: usize = 256;
+
+impl TaskState {
+    /// Applies an event of this task or of one of its descendants.
+    pub(crate) fn apply(&mut self, event: &Event, owner: EventOwner) {
+        let is_own = owner.distance == 0;
+        match event {
+            Event::Call(record) => self.apply_call(record, owner),
+            Event::Result(result) => self.apply_result(result),
+            Event::Report(report) => self.apply_report(report),
+            Event::Close(closed) => {
+                self.apply_count(closed.unrecorded, is_own);
+                if is_own {
+                    self.closed = Some(closed.clone());
+                }
+            }
+            Event::Approval(decision) if self.is_root() => self.own_family.approvals.apply_decision(decision),
+            Event::Prompt(prompt) if self.is_root() => self.own_family.apply_prompt(prompt),
+            Event::Reply(reply) => {
+                self.replies.count(reply.outcome, 1);
+                if self.handed_off || owner.is_handed_off {
+                    self.own_family.allowance.use_record();
+                }
+            }
+            Event::History(history) if is_own => self.model_calls.apply_history(history),
+            _ => {}
+        }
+    }
+
+    fn is_root(&self) -> bool {
+        self.number == 0
+    }
+
+    fn apply_call(&mut self, record: &CallRecord, owner: EventOwner) {
+        let (is_own, (charge, hands_off)) = (owner.distance == 0, record.effect_on(owner.distance));
+        self.handed_off |= hands_off;
+        self.apply_count(record.unrecorded, is_own);
+        if self.is_root() {
+            self.own_family.apply_call(record, owner.number, hands_off);
+        }
+        if let Some(key) = record.idempotency.filter(|_| is_own) {
+            self.keys.get_or_insert_default().apply_call(record, key);
+        }
+        if let Some(id) =
+            record.model.and_then(|model| model.id).filter(|_| is_own && record.refusal.is_none())
+        {
+            self.model_calls.released(id, record.n);
+        }
+        if let Some(refusal) = &record.refusal {
+            self.calls.blocked = self.calls.blocked.saturating_add(u64::from(!record.is_pending()));
+            self.tries_used += u64::from(refusal.reason.uses_an_attempt() && !record.shadow);
+        }
+        let Some(call) = record.proposal.as_ref().filter(|_| record.goes_ahead()) else { return };
+        if !self.actions.contains_key(&call.action) {
+            // Many tasks are open at once, and most of them use one action at a time.
+            if self.actions.is_empty() {
+                self.actions.reserve_exact(1);
+                self.in_flight.reserve_exact(1);
+            }
+            self.actions.insert(call.action.clone(), ActionUse::default());
+            self.actions_memory += ENTRY_MEMORY + call.action.len();
+        }
+        if let (Some(used), Some(charge)) = (self.actions.get_mut(&call.action), charge) {
+            let totals_before = used.spending.total_count();
+            used.spending.charge(charge);
+            self.actions_memory += used.spending.total_count() * ENTRY_MEMORY;
+            self.actions_memory = self.actions_memory.saturating_sub(totals_before * ENTRY_MEMORY);
+        }
+        self.calls.pending += 1;
+        let for_root = self.is_root().then_some(record);
+        self.in_flight.push(RunningCall {
+            n: record.n,
+            action: call.action.clone(),
+            charge: charge.cloned(),
+            verdicts: record.verdicts,
+            child: owner.number,
+            kept_args: for_root.and_then(|it| it.kept_args.clone()),
+            ledgers: for_root.and_then(|it| it.charge.as_ref()).map_or(Vec::new(), |it| it.ledgers.clone()),
+            lasting: for_root.map_or(Vec::new(), |it| it.lasting.clone()),
+            replaced_at: self.own_family.replaced_at,
+        });
+    }
+
+    fn apply_count(&mut self, refusals: u64, is_own: bool) {
+        self.calls.blocked = self.calls.blocked.saturating_add(refusals);
+        if is_own {
+            self.unrecorded = self.unrecorded.saturating_sub(refusals);
+        }
+    }
+
+    fn apply_result(&mut self, result: &ResultRecord) {
+        let Some(at) = self.in_flight.iter().position(|call| call.n == result.n) else { return };
+        let call = self.in_flight.swap_remove(at);
+        let verdicts = call.verdicts;
+        self.calls.pending -= 1;
+        match result.outcome {
+            CallOutcome::Completed => self.calls.completed += 1,
+            CallOutcome::Failed => self.calls.failed += 1,
+            CallOutcome::Unknown => self.calls.unknown += 1,
+        }
+        if result.ran {
+            self.executed.count(&verdicts);
+            self.contradicted |= verdicts.reference == Verdict::Refuse(Reason::Contradicted);
+        }
+        if let Some(used) = self.actions.get_mut(&call.action) {
+            used.done += u64::from(result.outcome == CallOutcome::Completed && verdicts.all_pass());
+            call.charge.iter().filter(|_| !result.ran).for_each(|charge| used.spending.refund(charge));
+        }
+        if self.is_root() {
+            self.own_family.apply_contents(result, &call);
+        }
+        self.keys.iter_mut().for_each(|keys| keys.apply_result(result));
+        if result.local {
+            self.reportable.drain(..self.reportable.len().saturating_sub(MAX_REPORTABLE - 1));
+            self.reportable.push_back(call);
+        }
+    }
+
+    /// A call that the host reports as failed no longer counts as completed, but it stays charged.
+    fn apply_report(&mut self, report: &ResultRecord) {
+        let at = self.reportable.iter().position(|call| call.n == report.n);
+        let Some(call) = at.and_then(|at| self.reportable.remove(at)) else { return };
+        if self.is_root() {
+            self.own_family.apply_contents(report, &call);
+        }
+        if report.outcome != CallOutcome::Completed {
+            self.calls.completed = self.calls.completed.saturating_sub(1);
+            self.calls.failed += 1;
+            if let Some(used) = self.actions.get_mut(&call.action).filter(|_| call.verdicts.all_pass()) {
+                used.done = used.done.saturating_sub(1);
+            }
+        }
+    }
+}
