@@ -58,7 +58,7 @@ paths:
     get:
       operationId: listTasks
       tags: [control]
-      summary: List the open tasks, by id
+      summary: List the open root tasks, by id
       security: &anyone [{ controlToken: [] }, { approverToken: [] }]
       parameters:
         - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
@@ -128,7 +128,7 @@ paths:
               required: [text]
               properties:
                 text: { type: string, description: A task's messages may be 8 MiB in all. }
-                replace: { type: [boolean, "null"], description: "The earlier messages stop vouching, and so does what was captured on their authority." }
+                replace: { type: boolean, description: "The earlier messages stop vouching, and so does what was captured on their authority." }
       responses: &addition
         "200": { $ref: "#/components/responses/Outcome" }
         "400": { $ref: "#/components/responses/Malformed" }
@@ -167,7 +167,7 @@ paths:
       summary: List approval requests
       security: *anyone
       parameters:
-        - { name: task, in: query, description: Lists only this task's calls., schema: { type: string } }
+        - { name: task, in: query, description: Lists only the calls of this task and its descendants., schema: { type: string } }
         - { name: subject, in: query, description: Lists only the calls of the subject with this id., schema: { type: string } }
         - { name: kind, in: query, description: Lists only the calls of this task kind., schema: { type: string } }
         - { name: state, in: query, description: It is `pending` unless given., schema: { $ref: "#/components/schemas/ApprovalState" } }
@@ -266,7 +266,7 @@ paths:
             application/json:
               schema: { $ref: "#/components/schemas/Error", required: [role], properties: { error: { const: role_required } } }
         "404":
-          description: It is unknown, expired undecided or was withdrawn, or its task has ended or was handed off.
+          description: It no longer waits, or is unknown. If its task is open, `state` and `by` say what became of it.
           content:
             application/json:
               schema: { $ref: "#/components/schemas/Error", properties: { error: { const: unknown_approval } } }
@@ -518,6 +518,41 @@ paths:
         "404": *unknownApproval
         "409": { $ref: "#/components/responses/Conflict" }
 
+  /v1/delegate:
+    servers: *agents
+    post:
+      operationId: delegate
+      tags: [agents]
+      summary: Open a child task, which can do no more than this one
+      security: *task
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [kind]
+              properties:
+                kind: { type: string, description: One of the `delegates` of this task's kind. }
+                params: { type: [object, "null"], description: A value for each of that kind's `params`. }
+                ttl_seconds: { type: [integer, "null"], minimum: 1, maximum: 31622400, description: A child never outlasts its parent. }
+      responses:
+        "201":
+          description: The child is open. Its token cannot be had again.
+          content: { application/json: { schema: { $ref: "#/components/schemas/OpenedTask" } } }
+        "400": { $ref: "#/components/responses/Malformed" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403":
+          description: This task may not open that child.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Error", properties: { error: { enum: [kind_not_delegated, task_handed_off, too_many_children] } } }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "422": { $ref: "#/components/responses/Invalid" }
+        "429": { $ref: "#/components/responses/RateLimited" }
+        "503": { $ref: "#/components/responses/Unrecorded" }
+
   /proxy/{upstream}/{route}:
     servers: *agents
     description: |
@@ -662,7 +697,7 @@ paths:
           description: The request is malformed.
           content: &model { application/json: { schema: { $ref: "#/components/schemas/ModelError" } } }
         "401": { description: The task's token or the upstream's key is not accepted., content: *model }
-        "403": { description: "The route is not guarded, or the provider would run a tool that is not granted.", content: *model }
+        "403": { description: "The route is not guarded, the task lacks a value for the upstream's headers, or the provider would run a tool that is not granted.", content: *model }
         "404": { description: The policy has no such model upstream., content: *model }
         "413": { description: The request is over `limits.body`., content: *model }
         "502": { description: "The provider was not reached, or its reply cannot be used.", content: *model }
@@ -678,7 +713,7 @@ components:
     taskKey: { type: apiKey, in: header, name: X-API-Key, description: "The same token, for clients that send a key." }
 
   parameters:
-    Task: { name: id, in: path, required: true, schema: { type: string } }
+    Task: { name: id, in: path, required: true, schema: { type: string }, description: The id of a root task or of a child. }
     Upstream: { name: upstream, in: path, required: true, schema: { type: string }, description: A key of the policy's `upstreams`. }
     Route:
       name: route
@@ -745,12 +780,12 @@ components:
         application/json:
           schema: { $ref: "#/components/schemas/Error", properties: { error: { const: unknown_task } } }
     Conflict:
-      description: The task has ended, the call takes no result, or the approval was decided otherwise.
+      description: The task has ended, the call takes no result, a message is for a child task, or the approval's state or revision does not allow this.
       content:
         application/json:
           schema: { $ref: "#/components/schemas/Error", properties: { error: { const: conflict } } }
     TooLarge:
-      description: The body is over `limits.body`, or over 16 KiB for a sign-in.
+      description: The body is over `limits.body`. For a sign-in the limit is 16 KiB, and for a child task 64 KiB.
       content:
         application/json:
           schema: { $ref: "#/components/schemas/Error", properties: { error: { const: too_large } } }
@@ -874,7 +909,14 @@ components:
         params: { type: [object, "null"], description: A value for each of the kind's `params`. }
         facts: { type: [object, "null"], description: "Values for facts that are `given: true`." }
         prompt: { type: [string, "null"], description: The user's request. }
+        subject: { oneOf: [{ $ref: "#/components/schemas/Subject" }, { type: "null" }] }
+        secrets: { type: [object, "null"], additionalProperties: { type: string }, description: "The user's credentials, for `{secrets.NAME}` in an upstream's headers." }
         ttl_seconds: { type: [integer, "null"], minimum: 1, maximum: 31622400, default: 3600 }
+    Subject:
+      description: The user for whom a task runs. It may have any other attributes.
+      type: object
+      required: [id]
+      properties: { id: { type: string, minLength: 1, maxLength: 256 } }
     OpenedTask:
       type: object
       additionalProperties: false
@@ -897,6 +939,9 @@ components:
       properties:
         id: { type: string }
         kind: { type: string }
+        parent: { type: string, description: The task that delegated this one. }
+        subject: { $ref: "#/components/schemas/Subject" }
+        children: { type: array, items: { $ref: "#/components/schemas/Outcome" }, description: This task's counts include theirs. }
         status: { $ref: "#/components/schemas/Status" }
         calls:
           type: object
@@ -908,6 +953,7 @@ components:
             failed: { $ref: "#/components/schemas/Count" }
             pending: { $ref: "#/components/schemas/Count" }
             unknown: { $ref: "#/components/schemas/Count" }
+            expired: { $ref: "#/components/schemas/Count", description: Calls whose request for approval expired. Absent while it is 0. }
         replies:
           description: A model's replies, by what the `format` gate did. Absent until it has judged one.
           type: object
@@ -931,17 +977,22 @@ components:
     Approval:
       type: object
       additionalProperties: false
-      required: [id, task, kind, prompts, action, args, redacted, why, doubts, expires_at, state, revision, by, reason]
+      required: [id, task, kind, subject, params, roles, verified, prompts, action, args, redacted, why, doubts, expires_at, state, revision, by, reason]
       properties:
         id: { type: string }
         task: { type: string }
         kind: { type: string }
-        prompts: { type: array, items: { type: string }, description: The user's messages. }
+        parent: { type: string, description: The task that delegated this one. }
+        subject: { oneOf: [{ $ref: "#/components/schemas/Subject" }, { type: "null" }] }
+        params: { type: object, description: The task's parameters. Those of a child task were chosen by an agent. }
+        roles: { type: array, items: { type: string }, description: The approver must have all of these. }
+        prompts: { type: array, items: { type: string }, description: The user's messages that have not been replaced. }
         action: { type: string }
         args: { type: [object, "null"], description: "The agent's text, so show it as text. Null if it is large and can no longer run." }
         state: { $ref: "#/components/schemas/ApprovalState" }
         revision: { type: integer, description: It changes whenever the user's messages do. }
         by: { type: [string, "null"] }
+        verified: { type: boolean, description: Whether the guard checked that name. }
         reason: { type: [string, "null"] }
         redacted: { type: boolean, description: A restart left only the journal's placeholders for some arguments. }
         why: { type: string }
@@ -969,6 +1020,9 @@ components:
       properties:
         action: { type: string }
         value: { description: 'An object is the arguments. Anything else is short for `{"value": …}`.' }
+    ApprovedArguments:
+      description: The arguments that a person approved, if they differ from the proposal's. A caller that runs the tool uses these.
+      type: object
     Standing:
       description: What the agent is told of its task.
       type: object
@@ -985,6 +1039,7 @@ components:
       properties:
         outcome: { const: completed }
         call: { type: string }
+        approved_args: { $ref: "#/components/schemas/ApprovedArguments" }
         task: { $ref: "#/components/schemas/Standing" }
         result:
           description: The tool's JSON, its text, or null. A repeat under an `Idempotency-Key` may come without it.
@@ -995,6 +1050,7 @@ components:
       properties:
         outcome: { const: pending }
         call: { type: string }
+        approved_args: { $ref: "#/components/schemas/ApprovedArguments" }
         gate: { const: approval }
         reason: { const: approval_required }
         message: { type: string }
@@ -1007,6 +1063,7 @@ components:
       properties:
         outcome: { const: blocked }
         call: { type: string }
+        approved_args: { $ref: "#/components/schemas/ApprovedArguments" }
         gate: { oneOf: [{ $ref: "#/components/schemas/Gate" }, { type: "null" }], description: Null once the task is handed off. }
         reason: { $ref: "#/components/schemas/Reason" }
         message: { type: string }
@@ -1019,6 +1076,7 @@ components:
       properties:
         outcome: { const: failed }
         call: { type: string }
+        approved_args: { $ref: "#/components/schemas/ApprovedArguments" }
         message: { type: string }
         upstream_status: { type: integer }
         task: { $ref: "#/components/schemas/Standing" }
@@ -1030,6 +1088,7 @@ components:
       properties:
         outcome: { const: unknown }
         call: { type: string }
+        approved_args: { $ref: "#/components/schemas/ApprovedArguments" }
         message: { type: string }
         upstream_status: { type: integer, description: Only if the tool's answer had begun. }
         task: { $ref: "#/components/schemas/Standing" }

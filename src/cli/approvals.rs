@@ -194,6 +194,11 @@ async fn list(guards: &[RunningGuard], args: ListArgs) -> anyhow::Result<()> {
 fn describe(approval: &Approval) -> Vec<String> {
     let row = |label: &str, text: &str| format!("  {label:<10} {text}");
     let mut lines = vec![approval.id.clone(), row("task", &format!("{} ({})", approval.task, approval.kind))];
+    lines.extend(approval.parent.iter().map(|parent| row("child of", parent)));
+    lines.extend(approval.subject.iter().map(|subject| row("subject", &json!(subject).to_string())));
+    lines.extend(
+        (!approval.params.is_empty()).then(|| row("parameters", &json!(approval.params).to_string())),
+    );
     lines.extend(approval.prompts.iter().map(|prompt| row("request", &json!(prompt).to_string())));
     lines.push(row("action", &json!(approval.action).to_string()));
     for (index, line) in format!("{:#}", approval.args.to_value()).split('\n').enumerate() {
@@ -204,13 +209,15 @@ fn describe(approval: &Approval) -> Vec<String> {
     let traced = approval.doubts.iter().filter(|doubt| doubt.origin.is_some());
     lines.extend(traced.map(|doubt| row("origin", &doubt.describe())));
     lines.extend(values_in_doubt(approval).iter().map(|value| row("in doubt", value)));
+    lines.extend(approval.roles.iter().map(|role| row("needs role", role)));
     lines.push(row("expires", &format!("{:.0}", approval.expires_at)));
     if approval.state == ApprovalState::Pending {
         let command = format!("taskgate approvals approve {} --revision {}", approval.id, approval.revision);
         lines.push(row("to approve", &command));
     } else {
         lines.push(row("state", approval.state.name()));
-        lines.extend(approval.by.iter().map(|by| row("decided by", &json!(by).to_string())));
+        let note = if approval.verified { "" } else { " (a name that was not checked)" };
+        lines.extend(approval.by.iter().map(|by| row("decided by", &format!("{}{note}", json!(by)))));
         lines.extend(approval.reason.iter().map(|reason| row("reason", &json!(reason).to_string())));
     }
     lines.push(String::new());

@@ -11,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::locate::{MAX_INSTANCES, default_mcp_data, instance_folders};
 use super::serve::GuardFlags;
 use super::task::TaskDetails;
-use crate::server::guard::Settings;
+use crate::server::guard::{Settings, TaskSecrets};
 use crate::server::mcp::stdio;
 use crate::server::{GuardServer, ListenerSettings};
 use crate::store::DataFolder;
@@ -40,10 +40,11 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
     args.guard.start_logging();
     let base = args.data.clone().or_else(default_mcp_data).context("there is no home folder; give --data")?;
+    let secrets = TaskSecrets::parse(args.opening.secrets()?.into()).map_err(anyhow::Error::msg)?;
     let request = args.opening.request(args.task.clone())?;
     let settings = args.guard.settings(args.policy, lock_free_folder(&base)?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = runtime.block_on(serve(settings, args.guard.approvers, request));
+    let served = runtime.block_on(serve(settings, args.guard.approvers, request, secrets));
     // A read from standard input cannot be interrupted, so the exit does not wait for it.
     runtime.shutdown_background();
     served
@@ -58,14 +59,19 @@ fn lock_free_folder(base: &Path) -> anyhow::Result<DataFolder> {
     anyhow::bail!("{MAX_INSTANCES} guards already use {}", base.display())
 }
 
-async fn serve(settings: Settings, approvers: Option<PathBuf>, request: TaskRequest) -> anyhow::Result<()> {
+async fn serve(
+    settings: Settings,
+    approvers: Option<PathBuf>,
+    request: TaskRequest,
+    secrets: TaskSecrets,
+) -> anyhow::Result<()> {
     let mut reload = signal(SignalKind::hangup())?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let data = settings.store.data.path().to_owned();
     let listeners = ListenerSettings { agents: None, approvers, ..ListenerSettings::loopback() };
     let server = GuardServer::start(settings, listeners).await?;
     let served = async {
-        let task = server.guard.open_own(request).await?;
+        let task = server.guard.open_own(request, secrets).await?;
         tracing::info!(task = &*task.id, "ready on stdio; the journal is in {}", data.display());
         let mut client = std::pin::pin!(stdio::serve(Arc::clone(&server.guard), Arc::clone(&task)));
         let ended = loop {

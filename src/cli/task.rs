@@ -3,8 +3,9 @@
 use anyhow::Context;
 use indexmap::IndexMap;
 use jiff::SignedDuration;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use taskgate_core::TaskRequest;
+use taskgate_core::event::Subject;
 use taskgate_core::json::{MAX_DEPTH, SharedJson, StrictParser};
 
 use super::CheckFailed;
@@ -102,7 +103,16 @@ pub(super) struct TaskDetails {
 impl TaskDetails {
     pub(super) fn request(self, kind: String) -> anyhow::Result<TaskRequest> {
         let (params, facts) = (Some(by_name(self.params, "--param")?), Some(by_name(self.facts, "--fact")?));
-        Ok(TaskRequest { kind, params, prompt: self.prompt, facts, ttl_seconds: None })
+        let subject = self.subject.map(|id| {
+            let id = ("id".to_owned(), id.into());
+            by_name(std::iter::once(id).chain(self.attributes).collect(), "--attribute").map(Subject)
+        });
+        let (prompt, subject) = (self.prompt, subject.transpose()?);
+        Ok(TaskRequest { kind, params, prompt, facts, subject, ttl_seconds: None })
+    }
+
+    pub(super) fn secrets(&self) -> anyhow::Result<Map<String, Value>> {
+        self.secrets.iter().map(|name| Ok((name.clone(), read_secret(name)?.into()))).collect()
     }
 }
 
@@ -137,8 +147,9 @@ pub(super) fn run(Args { command, guard }: Args) -> anyhow::Result<()> {
 }
 
 async fn open(control: &ApiClient, args: OpenArgs) -> anyhow::Result<()> {
+    let secrets = args.opening.secrets()?;
     let request = TaskRequest { ttl_seconds: args.ttl, ..args.opening.request(args.kind)? };
-    let issued = control.open(&request).await?;
+    let issued = control.open_with_secrets(&request, secrets).await?;
     if !args.token_only {
         return print_json(&issued);
     }
@@ -155,12 +166,12 @@ async fn propose(agent: &ApiClient, args: ProposeArgs) -> anyhow::Result<()> {
 }
 
 /// A command line is visible in the process list, so it has only a secret's name.
-fn read_secret(name: &str) -> anyhow::Result<(String, String)> {
+fn read_secret(name: &str) -> anyhow::Result<String> {
     let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
     anyhow::ensure!(is_name, "--secret takes only a name; put the value in TASKGATE_SECRET_NAME");
     let variable = format!("TASKGATE_SECRET_{}", name.to_ascii_uppercase().replace('-', "_"));
     let value = std::env::var(&variable).ok().filter(|value| !value.is_empty());
-    Ok((name.to_owned(), value.with_context(|| format!("--secret needs the variable {variable}"))?))
+    value.with_context(|| format!("--secret needs the variable {variable}"))
 }
 
 fn by_name(pairs: Vec<(String, Value)>, flag: &str) -> anyhow::Result<IndexMap<String, SharedJson>> {

@@ -10,11 +10,12 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::pki_types::CertificateDer;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use taskgate_core::TaskRequest;
 use taskgate_core::event::Remember;
 use url::Url;
 
+use super::http::joined;
 use crate::server::guard::Approval;
 use crate::upstream::config::{HttpEndpoint, http_url};
 use crate::upstream::{HttpClient, SendError};
@@ -95,7 +96,17 @@ impl ApiClient {
     }
 
     pub(crate) async fn open(&self, task: &TaskRequest) -> anyhow::Result<Value> {
-        self.post("/v1/tasks", serde_json::to_value(task)?).await
+        self.open_with_secrets(task, Map::new()).await
+    }
+
+    pub(crate) async fn open_with_secrets(
+        &self,
+        task: &TaskRequest,
+        secrets: Map<String, Value>,
+    ) -> anyhow::Result<Value> {
+        // A guard of an earlier version would refuse the key.
+        let secrets = if secrets.is_empty() { json!({}) } else { json!({ "secrets": secrets }) };
+        self.post("/v1/tasks", joined(serde_json::to_value(task)?, secrets)).await
     }
 
     pub(crate) async fn outcome(&self, id: &str) -> anyhow::Result<Value> {
@@ -193,7 +204,14 @@ impl ApiClient {
             (CONTENT_TYPE, HeaderValue::from_static(content_type)),
         ]);
         let roots = self.roots.clone();
-        let guard = HttpEndpoint { url: self.url.clone(), headers, timeout: TIMEOUT, roots, identity: None };
+        let guard = HttpEndpoint {
+            url: self.url.clone(),
+            headers,
+            templates: Vec::new(),
+            timeout: TIMEOUT,
+            roots,
+            identity: None,
+        };
         let client = HttpClient::new("guard", &guard).map_err(|why| {
             anyhow!("{} cannot be asked: {}", self.url, why.replace("`ca_file`", "--ca-file"))
         })?;

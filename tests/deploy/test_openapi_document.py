@@ -17,7 +17,8 @@ from described import DOCUMENT, FILE, METHODS, OPERATIONS, Client, write_policy
 from identity_provider import identity_provider
 
 LIMIT = 16 << 10
-HUGE = b" " * (LIMIT + 1)
+# A request for a child task has a limit of its own, which is the larger.
+HUGE = b" " * ((64 << 10) + 1)
 PROXY = {method: f"proxy{method.title()}" for method in METHODS}
 MODEL = {"upstream": "model", "route": "v1/chat/completions"}
 APPROVER = "the-token-of-an-approver"
@@ -204,7 +205,6 @@ def children(client: Client) -> None:
     assert [it["id"] for it in client.expect(200, "getTask", id=parent)["children"]] == [child["id"]]
     client.expect(403, "delegate", {"kind": "work"}, token)
     client.expect(422, "delegate", {"kind": "strict", "params": {"unknown": 1}}, token)
-    assert any(client.send("delegate", {"kind": "strict"}, token)[0] == 429 for _ in range(300))
 
 
 def proposals(client: Client) -> None:
@@ -283,6 +283,7 @@ def limits(client: Client, reload: Reload) -> None:
         assert any(
             client.send(name, body, token, upstream="shop", route="fine")[0] == 429 for _ in range(100)
         )
+    assert any(client.send("delegate", {"kind": "strict"}, token)[0] == 429 for _ in range(100))
     assert any(client.send("askModel", {}, token, **MODEL)[0] == 429 for _ in range(100))
     reload()
 

@@ -200,7 +200,14 @@ async fn get<T: DeserializeOwned>(settings: &ProviderSettings, url: &Url) -> any
 /// Making a client may read the system's certificates from the disk.
 async fn client(settings: &ProviderSettings, url: Url) -> anyhow::Result<HttpClient> {
     let roots = settings.roots.clone();
-    let endpoint = HttpEndpoint { url, headers: HeaderMap::new(), timeout: TIMEOUT, roots, identity: None };
+    let endpoint = HttpEndpoint {
+        url,
+        headers: HeaderMap::new(),
+        templates: Vec::new(),
+        timeout: TIMEOUT,
+        roots,
+        identity: None,
+    };
     let client = tokio::task::spawn_blocking(move || HttpClient::new("oidc", &endpoint)).await?;
     client.map_err(anyhow::Error::msg)
 }

@@ -6,7 +6,7 @@ use taskgate_core::SessionError;
 use crate::resources::Overload;
 use crate::server::approvers::AuthError;
 use crate::server::body::BodyError;
-use crate::server::guard::TaskError;
+use crate::server::guard::{DecisionError, TaskError};
 use crate::server::http::{self, Response};
 use crate::store::WriteError;
 
@@ -20,24 +20,41 @@ pub(super) fn refuse(status: StatusCode, code: &str, message: impl ToString) -> 
     ControlError(Box::new(http::error(status, code, message)))
 }
 
+pub(super) fn classify(error: &TaskError) -> (StatusCode, &'static str) {
+    match error {
+        TaskError::Invalid(_)
+        | TaskError::Session(
+            SessionError::MessagesTooLong | SessionError::NameTooLong | SessionError::ReasonTooLong,
+        ) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid_task"),
+        TaskError::Unknown => (StatusCode::NOT_FOUND, "unknown_task"),
+        TaskError::Session(SessionError::NoApproval) => (StatusCode::NOT_FOUND, "unknown_approval"),
+        TaskError::Session(SessionError::RoleRequired) => (StatusCode::FORBIDDEN, "role_required"),
+        TaskError::Session(_) => (StatusCode::CONFLICT, "conflict"),
+        TaskError::AlreadyClosed => (StatusCode::CONFLICT, "already_closed"),
+        TaskError::TooMany(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_tasks"),
+        TaskError::Write(WriteError::OverShare) => (StatusCode::TOO_MANY_REQUESTS, "over_store_share"),
+        TaskError::Store(_) | TaskError::Write(_) | TaskError::NoRandomness => {
+            (StatusCode::SERVICE_UNAVAILABLE, "unrecorded")
+        }
+    }
+}
+
 impl From<TaskError> for ControlError {
     fn from(error: TaskError) -> Self {
-        let (status, code) = match error {
-            TaskError::Invalid(_)
-            | TaskError::Session(
-                SessionError::MessagesTooLong | SessionError::NameTooLong | SessionError::ReasonTooLong,
-            ) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid_task"),
-            TaskError::Unknown => (StatusCode::NOT_FOUND, "unknown_task"),
-            TaskError::Session(SessionError::NoApproval) => (StatusCode::NOT_FOUND, "unknown_approval"),
-            TaskError::Session(_) => (StatusCode::CONFLICT, "conflict"),
-            TaskError::AlreadyClosed => (StatusCode::CONFLICT, "already_closed"),
-            TaskError::TooMany(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_tasks"),
-            TaskError::Write(WriteError::OverShare) => (StatusCode::TOO_MANY_REQUESTS, "over_store_share"),
-            TaskError::Store(_) | TaskError::Write(_) | TaskError::NoRandomness => {
-                (StatusCode::SERVICE_UNAVAILABLE, "unrecorded")
-            }
-        };
+        let (status, code) = classify(&error);
         refuse(status, code, error)
+    }
+}
+
+impl From<DecisionError> for ControlError {
+    fn from(error: DecisionError) -> Self {
+        match error {
+            DecisionError::Refused(refusal) => TaskError::from(refusal).into(),
+            DecisionError::NotRecorded => refuse(StatusCode::SERVICE_UNAVAILABLE, "unrecorded", error),
+            DecisionError::OutcomeUnknown => {
+                refuse(StatusCode::SERVICE_UNAVAILABLE, "outcome_unknown", error)
+            }
+        }
     }
 }
 

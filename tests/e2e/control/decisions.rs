@@ -32,10 +32,10 @@ fn a_late_approver_is_told_what_became_of_the_request() {
         decision(&rig, DANA, id, json!({ "approve": true })).send().expect(200);
     }
     task.call("pay", json!(1)).completed();
-    assert_eq!(decision(&rig, LEE, &used, json!({ "approve": true })).send().expect(200)["by"], "Dana");
     let withdrawal = |id| rig.control(&format!("DELETE /v1/approvals/{id}")).bearer(DANA).send();
-    for late in [decision(&rig, LEE, &used, json!({ "approve": false })).send(), withdrawal(&used)] {
-        let late = late.expect(409);
+    let approval = decision(&rig, LEE, &used, json!({ "approve": true })).send();
+    assert_eq!(approval.error(404), r#"this request was decided by "Dana", and is now used"#);
+    for late in [approval.json(), withdrawal(&used).expect(409)] {
         assert_eq!([&late["state"], &late["by"]], ["used", "Dana"]);
     }
     withdrawal(&withdrawn).expect(200);

@@ -111,8 +111,8 @@ fn a_decision_whose_answer_is_lost_is_not_reported_as_failed() {
     assert_eq!(approve().send().expect(503)["error"], "outcome_unknown");
     line.mend();
     wait_until_ready(&a);
-    let repeated = approve().send().expect(200);
-    assert_eq!([&repeated["already_decided"], &repeated["by"]], [&json!(true), &json!("Ann")]);
+    let repeated = approve().send().expect(404);
+    assert_eq!([&repeated["state"], &repeated["by"]], ["used", "Ann"]);
     assert_eq!((a.folder.events("approval").len(), a.tool.count()), (1, 1));
 }
 
