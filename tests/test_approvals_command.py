@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import harness
+import httpx
 import pytest
 from approving import Json, Task, Tool
 
@@ -120,10 +121,15 @@ def test_an_approver_pages_decides_and_withdraws_with_their_own_token(
         ids = [it.call("send", {"to": to})["approval"] for it, to in [(task, "a"), (task, "b"), (other, "c")]]
 
         def listed(*flags: str) -> list[str]:
-            return [it["id"] for it in json.loads(taskgate("approvals", "list", "--json", *flags))["approvals"]]
+            return [
+                it["id"] for it in json.loads(taskgate("approvals", "list", "--json", *flags))["approvals"]
+            ]
 
         page = taskgate("approvals", "list", "--limit", "2")
-        assert ids[2] not in page and listed("--after", page.split()[-1]) == listed("--task", other.id) == ids[2:]
+        assert (
+            ids[2] not in page
+            and listed("--after", page.split()[-1]) == listed("--task", other.id) == ids[2:]
+        )
         assert listed("--kind", "mail") == ids and not listed("--kind", "other")
 
         shown = next(line for line in page.splitlines() if "to approve" in line).split("taskgate ")[1].split()
@@ -170,3 +176,35 @@ def test_a_subject_is_opened_with_a_secret_and_a_value_is_remembered_for_them(
         taskgate("task", "prompt", second["id"], "Write to nobody.", "--replace")
         assert send(second, "Ada", 1)["outcome"] == "pending"
         assert tool.received == [{"to": "Bob"}, {"to": "Ada"}]
+
+
+def test_a_guard_on_stdio_takes_approvers(
+    binary: Path, taskgate: Taskgate, tool: Tool, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    dana = {"token": "${TASKGATE_APPROVER_TOKEN}", "roles": "lead"}
+    (tmp_path / "approvers.yaml").write_text(json.dumps({"approvers": {"Dana": dana}}))
+    monkeypatch.setenv("TASKGATE_APPROVERS", str(tmp_path / "approvers.yaml"))
+    monkeypatch.setenv("TASKGATE_APPROVER_TOKEN", "the-token-of-a-team-lead")
+    tasks = {"mail": {"allow": {"send": {"args": "any", "approve": {"by": "lead"}}}}}
+    with stdio(binary, tool.policy(tmp_path, tasks=tasks), "Write.") as send:
+        approval = send({"to": "a"})["_meta"]["taskgate"]["approval"]
+        assert "needs role lead" in taskgate("approvals", "list") and not tool.received
+        taskgate("approvals", "approve", approval)
+        assert not send({"to": "a"}).get("isError")
+
+
+def test_a_task_is_shown_with_its_children(
+    binary: Path, taskgate: Taskgate, tool: Tool, tmp_path: Path
+) -> None:
+    tasks = {"mail": {"allow": {"send": {"args": "any", "approve": True}}, "delegates": ["mail"]}}
+    with harness.guard(binary, tool.policy(tmp_path, tasks=tasks), tmp_path / "taskgate-data", {}) as guard:
+        parent = Task(guard)
+        headers = {"Authorization": f"Bearer {parent.token}"}
+        url = f"{guard.agent_url}/v1/delegate"
+        child = httpx.post(url, json={"kind": "mail"}, headers=headers, trust_env=False).json()
+        assert [it["id"] for it in json.loads(taskgate("task", "show", parent.id))["children"]] == [
+            child["id"]
+        ]
+        asked = json.loads(taskgate("task", "propose", "--token", child["token"], "send", status=1))
+        assert f"child of   {parent.id}" in taskgate("approvals", "list", "--task", child["id"])
+        taskgate("approvals", "deny", asked["approval"])

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use rustix::process::Signal;
+use taskgate_core::policy::Policy;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -72,6 +73,9 @@ impl GuardServer {
                 "the control token has fewer than {MIN_TOKEN_LEN} characters, and could be guessed"
             );
         }
+        if let Some(role) = first_role(&guard.active().policy).filter(|_| approvers.is_none()) {
+            tracing::warn!(role, "the policy asks for a role, but nobody has one without --approvers");
+        }
         let authenticator = Arc::new(Authenticator::start(control_token.trim(), approvers).await?);
         let agents = match agents {
             Some(address) => Some(Listener::bind(&address, agents_tls, "--listen", "--tls-cert").await?),
@@ -129,6 +133,11 @@ impl GuardServer {
         let _ = self.guard.settings.store.data.set_addresses(None);
         let _ = tokio::task::spawn_blocking(move || self.guard.tidy()).await;
     }
+}
+
+fn first_role(policy: &Policy) -> Option<&str> {
+    let actions = policy.tasks.values().flat_map(|kind| kind.allow.values());
+    actions.flat_map(|action| &action.grants).find_map(|grant| grant.role.as_deref())
 }
 
 fn load_or_create_token(folder: &DataFolder) -> anyhow::Result<String> {

@@ -64,10 +64,23 @@ def test_its_lists_of_words_are_the_cores(name: str, enum: str) -> None:
     assert DOCUMENT["components"]["schemas"][name]["enum"] == re.findall(r'= "(\w+)"', variants)
 
 
-def test_every_reply_is_as_described_and_every_described_one_occurs(api: tuple[Client, Reload], tmp_path: Path) -> None:
+def test_every_reply_is_as_described_and_every_described_one_occurs(
+    api: tuple[Client, Reload], tmp_path: Path
+) -> None:
     client, reload = api
     signing_in(client, tmp_path)
-    for provoke in (wrong_requests, tasks, approvals, approvers, subjects, children, proposals, proxied, mcp, model):
+    for provoke in (
+        wrong_requests,
+        tasks,
+        approvals,
+        approvers,
+        subjects,
+        children,
+        proposals,
+        proxied,
+        mcp,
+        model,
+    ):
         provoke(client)
     limits(client, reload)
     full_disk(client)
@@ -169,7 +182,9 @@ def signing_in(client: Client, folder: Path) -> None:
         def sign_in(status: int, login: str) -> Json:
             started = client.expect(200, "startSignIn", back)
             code = provider.log_in(started["url"], login)["code"]
-            return client.expect(status, "finishSignIn", back | {"code": code, "verifier": started["verifier"]})
+            return client.expect(
+                status, "finishSignIn", back | {"code": code, "verifier": started["verifier"]}
+            )
 
         configure(provider.settings(scopes=["email", "profile", "offline_access"]))
         sign_in(403, "eve")
@@ -192,7 +207,10 @@ def subjects(client: Client) -> None:
     task = client.expect(201, "openTask", request)
     approval = client.expect(202, "propose", {"action": "post_asks"}, task["token"])["approval"]
     (listed,) = client.expect(200, "listApprovals", query="?subject=ann")["approvals"]
-    assert client.expect(200, "addPrompt", {"text": "No.", "replace": True}, id=task["id"])["subject"]["id"] == "ann"
+    assert (
+        client.expect(200, "addPrompt", {"text": "No.", "replace": True}, id=task["id"])["subject"]["id"]
+        == "ann"
+    )
     decision = {"approve": True, "remember": "subject"}
     client.expect(409, "decideApproval", decision | {"revision": listed["revision"]}, id=approval)
     client.expect(200, "decideApproval", decision, id=approval)

@@ -128,7 +128,9 @@ def test_a_rotated_key_is_taken_up_at_once_and_the_old_one_dropped(
         assert "not signed by a key" in console.ask(401, "/v1/me", token=old)["message"]
 
 
-def test_the_guard_starts_before_its_provider_and_outlasts_it(binary: Path, tool: Tool, tmp_path: Path) -> None:
+def test_the_guard_starts_before_its_provider_and_outlasts_it(
+    binary: Path, tool: Tool, tmp_path: Path
+) -> None:
     port = harness.free_port()
     with guarded(binary, tool, tmp_path, IdentityProvider(f"http://127.0.0.1:{port}").settings()) as console:
         refusal = console.ask(503, "/v1/sign-in/start", {"redirect_uri": CONSOLE})

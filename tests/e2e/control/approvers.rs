@@ -113,6 +113,8 @@ fn a_role_is_needed_to_approve_or_deny_and_the_host_has_none() {
     assert_eq!((ask(&task, "refund", json!(1)), rig.tool.count()), (id.clone(), 0));
     decision(&rig, DANA, &id, json!({ "approve": true })).send().expect(200);
     task.call("refund", json!(1)).completed();
+    let warns = |rig: &Rig| rig.log().contains("nobody has one without --approvers");
+    assert!(warns(&Rig::start(POLICY)) && !warns(&rig));
 }
 
 #[test]
