@@ -3,6 +3,7 @@
 mod ledgers;
 mod racing;
 mod secrets;
+mod stored;
 
 use serde_json::{Value, json};
 
@@ -18,6 +19,7 @@ tools:
   refund: { upstream: shop, request: POST /refund }
   mail: { upstream: shop, request: POST /mail }
   track: { upstream: shop, request: POST /track }
+  save: {}
   credit: { upstream: shop, request: POST /credit }
 tasks:
   support:
@@ -29,6 +31,7 @@ tasks:
         max_total: { amount: { is: 500, across: subject, window: 24h } }
       mail: { args: { to: { any_of: [{ subject: email }, ask], as: email } } }
       track: { args: { order: { fact: orders } } }
+      save: { args: { path: { under: { subject: home } } } }
       credit: { if: { cel: "subject.tier == 'gold'" }, args: { amount: { at_most: { subject: credit } } } }
 "#;
 
@@ -43,11 +46,13 @@ fn amount(amount: impl Into<Value>) -> Value {
 #[test]
 fn matchers_conditions_and_facts_read_the_subject() {
     let rig = Rig::start(POLICY);
-    let subject = json!({ "id": "ann/1", "email": "ann@example.com", "tier": "gold", "credit": 20 });
+    let subject = json!({ "id": "ann/1", "email": "ann@example.com", "tier": "gold", "credit": 20, "home": "/home/ann" });
     let (ann, bob) = (rig.open_with(json!({ "kind": "support", "subject": subject })), open(&rig, "bob"));
     ann.call("mail", json!({ "to": "Ann@Example.com" })).completed();
     ann.call("credit", amount(20)).completed();
     ann.refused("credit", amount(21), "permission", "argument_not_allowed");
+    ann.call("save", json!({ "path": "/home/ann/notes" })).completed();
+    bob.refused("save", json!({ "path": "/home/ann/notes" }), "permission", "argument_not_allowed");
     bob.waits("mail", json!({ "to": "ann@example.com" }));
     bob.waits("mail", json!({ "to": null }));
     bob.refused("credit", amount(1), "permission", "argument_not_allowed");

@@ -47,7 +47,10 @@ impl<'s> Evidence<'s> {
 
     /// The kinds of task that no clean case finishes.
     pub(super) fn unproven_tasks(&self) -> Vec<&str> {
-        let proven: HashSet<_> = self.clean.iter().filter(|it| is_done(it)).map(|it| it.task_kind).collect();
+        let done = self.clean.iter().filter(|it| is_done(it));
+        let of_children =
+            done.clone().flat_map(|case| &case.steps).flat_map(|step| &step.grants).map(|(kind, _)| &**kind);
+        let proven: HashSet<_> = done.map(|it| it.task_kind).chain(of_children).collect();
         self.policy.tasks.keys().filter(|kind| !proven.contains(kind.as_str())).map(String::as_str).collect()
     }
 

@@ -1,15 +1,16 @@
 //! The section that says what the policy does about each action that could cause an unacceptable effect.
 
 use indexmap::IndexSet;
+use jiff::SignedDuration;
 use taskgate_core::policy::{
-    ApprovalRule, BudgetLimit, Fields, Flow, FlowEffect, Glob, Grant, Matcher, Policy,
+    Across, ApprovalRule, BudgetLimit, Fields, Flow, FlowEffect, Glob, Grant, Matcher, Policy,
 };
 
 use super::document::{BriefBlock, StyledText, Tone};
 use crate::evidence::wording::{quoted, quoted_list, without_backticks};
 
 const LEAD: &str = "This shows which kinds of limit the policy puts on those actions. It does not show whether each rule is strict enough, and a rule's description is its author's own. A value that is not named here has no rule of its own.";
-const REMEMBERING: &str = "A person who approves a value can have it remembered. That action may then use it again, in the same place and in the same task, without a new question about it.";
+const REMEMBERING: &str = "A person who approves a value can have it remembered. That action may then use it again, in the same place and in the same task, or if they say so in the same user's other tasks, without a new question about it.";
 const NO_LIMIT: &str = "No value is checked, there is no limit on calls, and nobody is asked.";
 const NO_LIMIT_AT_FIRST: &str = "Any values are allowed, as far as what follows permits.";
 
@@ -72,6 +73,8 @@ fn limits(grant: &Grant) -> Vec<String> {
         ),
     }
     sentences
+        .extend(grant.role.iter().map(|role| format!("Only a person with the role “{role}” may decide.")));
+    sentences
 }
 
 /// Says what each checked argument must do. Arguments with the same demand share a sentence.
@@ -113,6 +116,10 @@ fn describe_flow(policy: &Policy, kind: &str, flow: &Flow) -> Option<String> {
 
 /// `name` is a key of the policy's `tools`. If it is a glob, any glob that the task allows may overlap with it.
 fn may_call(policy: &Policy, kind: &str, name: &str) -> bool {
+    // A child task has the labels that any task in its family has gained.
+    if policy.tasks.values().any(|parent| parent.delegates.iter().any(|child| child == kind)) {
+        return true;
+    }
     match Glob::of(name) {
         Some(glob) => {
             policy.allowed(kind).any(|allowed| glob.matches(allowed) || Glob::of(allowed).is_some())
@@ -125,8 +132,16 @@ fn plain_words(matcher: &Matcher) -> Option<String> {
     matcher.plain_words().map(|words| without_backticks(words.trim_end_matches('.')))
 }
 
-fn counted(BudgetLimit { meter, .. }: &BudgetLimit) -> String {
+fn counted(BudgetLimit { meter, across, window, .. }: &BudgetLimit) -> String {
     let what =
         meter.of.as_ref().map_or("the number of calls".to_owned(), |of| format!("the total of “{of}”"));
-    meter.per.iter().fold(what, |what, per| format!("{what} for each “{per}”"))
+    let what = meter.per.iter().fold(what, |what, per| format!("{what} for each “{per}”"));
+    let whose = match across {
+        Across::Task => "",
+        Across::Subject => " over all of one user's tasks",
+        Across::All => " over all tasks",
+    };
+    let when = window
+        .map_or(String::new(), |window| format!(" within any {:#}", SignedDuration::from_millis(window)));
+    format!("{what}{whose}{when}")
 }

@@ -118,3 +118,17 @@ impl CallingTask for Task {
         scalar_text(value).map(Into::into)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// These stand for what users have stored, so they are never made anew.
+    #[test]
+    fn secrets_of_version_1_open_with_their_token_and_no_other() {
+        let token = "t_1a2cb714da58fedf4d70b88.81d24f48862a555ef3ac01c2ad0b0cf133c0e25c4fbaf7d9";
+        let sealed = "v1.+FJw+BCVTryDC1zvb0M/EUuSJAHv1QATY7re30QybrooUuPEpMP1XLbfEudGSnHPblzVxl/Z/eiG";
+        assert_eq!(TaskSecrets::unseal(sealed, token).unwrap().0["token"], "an-example-secret");
+        assert!(TaskSecrets::unseal(sealed, &token.replace('9', "8")).is_none());
+    }
+}

@@ -42,8 +42,10 @@ fn a_new_task_does_not_reset_a_subjects_total() {
 fn a_reload_that_changes_the_window_gives_nothing_back() {
     let rig = Rig::start(POLICY);
     open(&rig, "ann").call("refund", amount(500)).completed();
-    rig.adopt(&POLICY.replace("24h", "48h"));
-    open(&rig, "ann").refused("refund", amount(1), "budget", "budget_spent");
+    for policy in [POLICY.replace("24h", "48h"), POLICY.replace(", window: 24h", "")] {
+        rig.adopt(&policy);
+        open(&rig, "ann").refused("refund", amount(1), "budget", "budget_spent");
+    }
 }
 
 #[test]

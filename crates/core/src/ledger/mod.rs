@@ -56,8 +56,11 @@ struct Amount(#[serde(with = "rust_decimal::serde::str")] Decimal);
 
 impl Ledger {
     pub fn total(&self, window: Option<i64>, now: Timestamp) -> Decimal {
-        let Some(window) = window else { return self.forever.unwrap_or_default().0 };
-        let start = now.as_millisecond().saturating_sub(window);
+        if let (None, Some(total)) = (window, self.forever) {
+            return total.0;
+        }
+        // If a reload has just taken a limit's window away, the charges that are still here count.
+        let start = window.map_or(i64::MIN, |window| now.as_millisecond().saturating_sub(window));
         let recent = self.charges.iter().rev().take_while(|(at, _)| *at > start);
         recent.fold(Decimal::ZERO, |sum, (_, amount)| sum.saturating_add(amount.0))
     }
@@ -93,7 +96,7 @@ impl Ledger {
 
     fn charge(&mut self, &LedgerCharge { at, amount, ref windows, forever, .. }: &LedgerCharge) {
         if forever {
-            self.forever = Some(Amount(self.forever.unwrap_or_default().0.saturating_add(amount)));
+            self.forever = Some(Amount(self.total(None, at).saturating_add(amount)));
         }
         let (now, Some(longest)) = (at.as_millisecond(), windows.last()) else { return };
         let start = now.saturating_sub(*longest);
