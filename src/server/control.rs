@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use hyper::StatusCode;
 use hyper::header::CACHE_CONTROL;
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -72,7 +73,10 @@ impl ControlApi {
         if let Some(file) = console::file(uri.path()).filter(|_| matches!(method.as_str(), "GET" | "HEAD")) {
             return Ok(file);
         }
-        let path: Vec<_> = uri.path().split('/').skip(1).collect();
+        // Some clients escape the `~` in a child task's id.
+        let segments = uri.path().split('/').skip(1).map(|it| percent_decode_str(it).decode_utf8_lossy());
+        let segments: Vec<_> = segments.collect();
+        let path: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
         let route = (method.as_str(), path.as_slice());
         if let ["metrics" | "healthz" | "readyz"] | ["v1", "sign-in", ..] = route.1 {
             query::read(&uri, &[]).map_err(malformed)?;
