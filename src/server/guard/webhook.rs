@@ -1,20 +1,26 @@
-//! Tells the policy's webhook about each new request for approval, through a bounded queue.
+//! Tells the policy's webhook about requests for approval and what becomes of them, through a bounded queue.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use hyper::HeaderMap;
+use hyper::header::{HeaderName, HeaderValue};
+use jiff::Timestamp;
 use serde_json::json;
-use taskgate_core::ApprovalRequest;
-use taskgate_core::text::shorten;
+use taskgate_core::event::{ApprovalDecision, ApprovalState};
+use taskgate_core::policy::WebhookEvent;
+use taskgate_core::text::{shorten, visible};
 use tokio::sync::Semaphore;
 
-use super::{ActivePolicy, Task, approvals};
+use super::{ActivePolicy, Guard, Task, approvals};
 
 const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(10)];
 const MAX_REPLY: usize = 64 << 10;
 /// One task has at most 32 calls waiting, so it cannot fill the queue for the others.
 const MAX_QUEUED: usize = 1024;
 const MAX_CONNECTIONS: usize = 16;
+/// How often a request is looked at to see whether it has ended without a decision.
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Webhook {
     queue: Arc<Semaphore>,
@@ -28,52 +34,118 @@ impl Default for Webhook {
     }
 }
 
-impl Webhook {
+impl Guard {
+    /// Announces the request that call `n` has just opened.
+    pub(super) fn announce_request(self: &Arc<Self>, task: &Arc<Task>, n: u64, action: &str) {
+        let action = shorten(action, 256);
+        tracing::info!(approval = approvals::id(task, n), ?action, "a call waits for a person");
+        self.post_event(task, n, WebhookEvent::Requested, None);
+        let settings = &self.active().policy.approvals;
+        if settings.announces(WebhookEvent::Expired) || settings.announces(WebhookEvent::Withdrawn) {
+            let watching = Arc::clone(self).announce_undecided_end(Arc::clone(task), n);
+            tokio::spawn(self.stopping.clone().run_until_cancelled_owned(watching));
+        }
+    }
+
+    /// Announces a decision that this process has just recorded.
+    pub(super) fn announce_decision(&self, task: &Task, decision: &ApprovalDecision) {
+        let event = match (decision.withdrawn, decision.approve) {
+            (true, _) => WebhookEvent::Withdrawn,
+            (false, true) => WebhookEvent::Approved,
+            (false, false) => WebhookEvent::Denied,
+        };
+        self.post_event(task, decision.n, event, Some(decision));
+    }
+
+    /// No record says that a request has expired, or that its task has stopped taking calls. So the replica
+    /// that announced the request watches it.
+    async fn announce_undecided_end(self: Arc<Self>, task: Arc<Task>, n: u64) {
+        let ended = task.ended();
+        let undecided_state = || {
+            task.read(|session| {
+                session
+                    .approval_status(n, Timestamp::now())
+                    .filter(|it| it.decision.is_none())
+                    .map(|it| it.state)
+            })
+        };
+        while undecided_state() == Some(ApprovalState::Pending) {
+            tokio::time::sleep(WATCH_INTERVAL).await;
+        }
+        // Another replica may have recorded a decision in time. A task that has ended is up to date.
+        while !ended.is_cancelled() && self.store.find(&task.id, |_| true).await.is_err() {
+            tokio::time::sleep(WATCH_INTERVAL).await;
+        }
+        match undecided_state() {
+            Some(ApprovalState::Expired) => self.post_event(&task, n, WebhookEvent::Expired, None),
+            Some(ApprovalState::Withdrawn) => self.post_event(&task, n, WebhookEvent::Withdrawn, None),
+            _ => {}
+        }
+    }
+
     /// The call's arguments are not sent, as they stay behind the control token.
-    pub(super) fn announce(
-        &self,
-        active: &Arc<ActivePolicy>,
-        task: &Task,
-        action: &str,
-        request: &ApprovalRequest,
-    ) {
-        let (id, expires_at) = (approvals::id(task, request.n), request.expires_at);
-        let (action, why) = (shorten(action, 256), shorten(&request.why, 1024));
-        tracing::info!(approval = id, ?action, "a call waits for a person");
-        if active.policy.approvals.webhook.is_none() {
+    fn post_event(&self, task: &Task, n: u64, event: WebhookEvent, decision: Option<&ApprovalDecision>) {
+        let (active, now, id) = (self.active(), Timestamp::now(), approvals::id(task, n));
+        if !active.policy.approvals.announces(event) {
             return;
         }
-        let Ok(place) = Arc::clone(&self.queue).try_acquire_owned() else {
-            return tracing::warn!(approval = id, "the webhook's queue is full; the approval still waits");
-        };
-        let text = format!("taskgate: `{action}` waits for approval {id}. {why}");
-        let body = json!({
-            "id": id, "task": task.id, "kind": task.opened.kind, "action": action, "why": why,
-            "expires_at": expires_at, "text": text,
+        let asked = task.read(|session| {
+            let asked = session.approval_status(n, now)?.asked;
+            let (action, why) = (shorten(&asked.action, 256), shorten(&asked.request.why, 1024));
+            Some((action.into_owned(), why.into_owned(), asked.request.expires_at))
         });
-        let (active, connections, body) =
-            (Arc::clone(active), Arc::clone(&self.connections), body.to_string());
+        let Some((action, why, expires_at)) = asked else { return };
+        let expires_at = decision.map_or(expires_at, |it| it.expires_at);
+        let text = match event {
+            WebhookEvent::Requested => format!("taskgate: `{action}` waits for approval {id}. {why}"),
+            WebhookEvent::Expired => format!("taskgate: request {id} for `{action}` has expired."),
+            _ => format!("taskgate: request {id} for `{action}` was {event}."),
+        };
+        let body = json!({
+            "type": format!("approval.{event}"), "timestamp": now,
+            "id": id, "task": task.id, "kind": task.opened.kind, "action": action, "why": why,
+            "expires_at": expires_at, "text": visible(&text),
+            "by": decision.and_then(|it| it.by.as_ref()), "reason": decision.and_then(|it| it.reason.as_ref()),
+        });
+        let useless_after = (event == WebhookEvent::Requested).then_some(expires_at);
+        self.webhook.enqueue(active, format!("{id}-{event}"), body.to_string(), useless_after);
+    }
+}
+
+impl Webhook {
+    fn enqueue(&self, active: Arc<ActivePolicy>, id: String, body: String, useless_after: Option<Timestamp>) {
+        let Ok(place) = Arc::clone(&self.queue).try_acquire_owned() else {
+            return tracing::warn!(announcement = id, "the webhook's queue is full, so this is not sent");
+        };
+        let connections = Arc::clone(&self.connections);
         tokio::spawn(async move {
             let _place = place;
-            let hook = active.policy.approvals.webhook.as_ref()?;
-            let (client, target) = (active.clients.get(&hook.upstream)?, hook.route.fill(|_| None).ok()?);
             for pause in PAUSES {
                 tokio::time::sleep(pause).await;
-                let _connection = connections.acquire().await.ok()?;
-                if jiff::Timestamp::now() >= expires_at {
+                let _connection = connections.acquire().await;
+                if useless_after.is_some_and(|time| Timestamp::now() >= time) {
                     break;
                 }
-                let (method, body) = (hook.route.method.clone(), Some(body.clone().into_bytes()));
-                let reply = client.send(method, target.clone(), body, MAX_REPLY).await;
-                if reply.is_ok_and(|it| it.status.is_success()) {
-                    return Some(());
+                if post(&active, &id, &body).await.is_some() {
+                    return;
                 }
             }
-            tracing::warn!(
-                approval = id,
-                "the webhook did not take the announcement; the approval still waits"
-            );
-            None
+            tracing::warn!(announcement = id, "the webhook did not take the announcement");
         });
     }
+}
+
+/// Makes one attempt, and returns `None` if it fails. Each attempt is signed with its own time.
+async fn post(active: &ActivePolicy, id: &str, body: &str) -> Option<()> {
+    let hook = active.policy.approvals.webhook.as_ref()?;
+    let (client, target) = (active.clients.get(&hook.upstream)?, hook.route.fill(|_| None).ok()?);
+    let (timestamp, mut headers) = (Timestamp::now().as_second(), HeaderMap::new());
+    headers.insert(HeaderName::from_static("webhook-id"), HeaderValue::try_from(id).ok()?);
+    headers.insert(HeaderName::from_static("webhook-timestamp"), timestamp.into());
+    if let Some(signature) = active.webhook_keys.sign(id, timestamp, body) {
+        headers.insert(HeaderName::from_static("webhook-signature"), HeaderValue::try_from(signature).ok()?);
+    }
+    let request = client.request(hook.route.method.clone(), target, headers, Some(body.into())).ok()?;
+    let response = client.exchange(request, |response| response.read_to_end(MAX_REPLY, None)).await.ok()?;
+    response.status.is_success().then_some(())
 }
