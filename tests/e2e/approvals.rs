@@ -1,9 +1,12 @@
 //! Calls that need a person.
 
 mod doors;
+mod leaving;
 mod listing;
+mod models;
 mod resuming;
 mod waiting;
+mod webhook;
 
 use serde_json::{Value, json};
 
@@ -51,6 +54,13 @@ fn pending(response: &Response) -> String {
 
 fn decide(rig: &Rig, id: &str, approve: bool) -> Response {
     rig.control(&format!("POST /v1/approvals/{id}")).json(&json!({ "approve": approve, "by": "kim" })).send()
+}
+
+pub(crate) fn add_user_message(rig: &Rig, task: &Task, text: &str) {
+    rig.control(&format!("POST /v1/tasks/{}/prompt", task.id))
+        .json(&json!({ "text": text }))
+        .send()
+        .expect(200);
 }
 
 fn listed(rig: &Rig) -> Vec<Value> {

@@ -17,7 +17,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::permit::RequestPermit;
@@ -50,6 +50,7 @@ pub(in crate::server) type Request = hyper::Request<RequestBody>;
 pub(in crate::server) struct RequestBody {
     pub(in crate::server) incoming: Incoming,
     pub(in crate::server) permit: Arc<RequestPermit>,
+    pub(super) arrived: Instant,
 }
 
 pub(super) trait ClientIo: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
@@ -126,7 +127,8 @@ async fn respond(
 ) -> Result<Response, Infallible> {
     // A pipelined request can start before the previous response has been flushed.
     permit.finish_if_complete();
-    let mut request = request.map(|incoming| RequestBody { incoming, permit: Arc::clone(permit) });
+    let mut request =
+        request.map(|incoming| RequestBody { incoming, permit: Arc::clone(permit), arrived: Instant::now() });
     let handler = Arc::clone(handler);
     let handling = async move { (handler.handle(&mut request).await, request) };
     let (response, request) = drive(|| permit.lease(), handling).await;

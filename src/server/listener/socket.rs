@@ -25,7 +25,9 @@ impl<S: Unpin> WatchedSocket<'_, S> {
 
 impl<S: AsyncRead + Unpin> AsyncRead for WatchedSocket<'_, S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.stream).poll_read(cx, buffer)
+        let poll = Pin::new(&mut *self.stream).poll_read(cx, buffer);
+        self.permit.connection.set_reading(poll.is_pending());
+        poll
     }
 }
 

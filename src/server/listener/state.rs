@@ -54,6 +54,8 @@ pub(super) struct ConnectionState {
     idle_since: AtomicU64,
     /// The tick since which a write has been waiting for the client to read.
     blocked_since: AtomicU64,
+    /// Whether a read is waiting for the client, which is how a close gets noticed.
+    is_reading: AtomicBool,
 }
 
 impl ConnectionState {
@@ -65,6 +67,7 @@ impl ConnectionState {
             phase: (ConnectionPhase::Unauthenticated as u8).into(),
             idle_since: listener.ticks.load(Relaxed).into(),
             blocked_since: NOT_BLOCKED.into(),
+            is_reading: false.into(),
         }
     }
 
@@ -107,6 +110,15 @@ impl ConnectionState {
         if blocked != was_blocked {
             self.blocked_since.store(if blocked { self.now() } else { NOT_BLOCKED }, Relaxed);
         }
+    }
+
+    pub(super) fn set_reading(&self, is_reading: bool) {
+        self.is_reading.store(is_reading, Relaxed);
+    }
+
+    /// `hyper` stops reading once a client has sent anything after its request, and then would miss a close.
+    pub(super) fn is_known_to_be_open(&self) -> bool {
+        !self.is(ConnectionPhase::Closed) && self.is_reading.load(Relaxed)
     }
 
     pub(super) fn idle_time(&self) -> Duration {

@@ -28,7 +28,7 @@ use super::guard::{
     ActivePolicy, CallAnswer, CallReply, CallSource, Forward, Guard, ProxyRequest, Task, ToolResult,
 };
 use super::http::{self, Response};
-use super::listener::Request;
+use super::listener::{ClientPresence, Request};
 use super::propose;
 
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
@@ -56,7 +56,7 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<R
     };
     // In shadow mode a repeated request must reach the upstream, so its key is ignored.
     let key = if shadow { None } else { door::idempotency_key(request.headers(), &mut proposal) };
-    let reply = Arc::clone(guard).propose(caller, proposal, via, key).await?;
+    let reply = Arc::clone(guard).propose(caller, proposal, via, key, &ClientPresence::of(request)).await?;
     Ok(respond(&active, &task, reply))
 }
 
