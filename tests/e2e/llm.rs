@@ -64,7 +64,8 @@ fn a_refused_call_is_in_no_part_of_a_whole_or_streamed_reply() {
 
         rig.tool.on("POST", sending(route, &["mallory"]));
         let text = ask(&rig, &task, route, json!({ "stream": stream })).send().text();
-        assert!(text.contains("`send` was not made") && !text.contains("mallory"), "{text}");
+        assert!(text.contains("Please ask a person to take it over."), "{text}");
+        assert!(!text.contains("argument_not_allowed") && !text.contains("mallory"), "{text}");
         assert!(rig.tool.last().text().contains("argument_not_allowed"));
         assert_eq!((task.calls("completed"), task.calls("blocked"), rig.tool.count() - before), (1, 4, 4));
     }

@@ -27,6 +27,9 @@ tasks:
       send: { args: any, max_calls: 1 }
     max_blocked: 2
     handoff: *handoff
+  supervised:
+    allow:
+      send: { args: any, approve: true }
   research:
     allow:
       web_search: { args: any }

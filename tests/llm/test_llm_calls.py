@@ -86,7 +86,7 @@ def test_a_stubborn_model_is_asked_twice_more_and_then_the_reply_is_text(guarded
     guarded.script(*(Turn(calls=[refused(n)]) for n in range(4)))
     reply = guarded.ask()
     assert (reply.calls, reply.stop) == ([], guarded.api.stop_for_text)
-    assert "send" in reply.text
+    assert reply.text == "I could not finish this task. Please ask a person to take it over."
     guarded.assert_withheld(REFUSED, REFUSED, REFUSED)
     assert [len(guarded.api.results_in(it.body)) for it in guarded.requests] == [0, 1, 2]
 
@@ -97,7 +97,7 @@ def test_released_calls_spend_the_budget_and_refusals_hand_the_task_off(guarded:
     guarded.script(Turn(calls=[allowed(), refused(1)]), *(Turn(calls=[refused(n)]) for n in range(2, 5)))
     assert meanings(guarded.ask().calls) == [allowed().meaning()]
     reply = guarded.ask()
-    assert reply.calls == [] and HANDOFF in reply.text
+    assert reply.calls == [] and reply.text == HANDOFF
     assert MARK not in guarded.received
     assert guarded.refusals()[:2] == ["budget_spent", "budget_spent"]
     assert guarded.outcome()["status"] == "handed_off"

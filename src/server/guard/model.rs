@@ -1,6 +1,8 @@
 //! What the guard does for a model's client: it rules on the model's calls and replies, and takes the
 //! client's word on results.
 
+pub(crate) mod resume;
+
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -10,8 +12,20 @@ use taskgate_core::{Call, Delivery, Digest, Gate, ParseError, Reason, Session};
 use super::{CallAnswer, CallReply, CallSource, Caller, Guard, Rejection, Task};
 use crate::resources::estimate;
 
-/// The call as it was checked, or else what the model is told.
-pub(crate) type ModelCallVerdict = Result<Call, String>;
+const WAITING_FOR_USER: &str =
+    "This needs a person's approval, which I have asked for. It has not been done yet.";
+
+/// The call as it was checked, or else why the client does not get it.
+pub(crate) type ModelCallVerdict = Result<Call, NotReleased>;
+
+#[derive(Default)]
+pub(crate) struct NotReleased {
+    pub(crate) for_model: String,
+    /// What the user reads if the reply ends with no call at all.
+    pub(crate) for_user: String,
+    /// If the call waits for a person, the number of the call that first asked.
+    pub(crate) waits_for: Option<u64>,
+}
 
 /// A tool's result, as a request's history gives it.
 pub(crate) struct ClientResult {
@@ -39,17 +53,25 @@ pub(crate) async fn release(
 ) -> Result<ModelCallVerdict, Rejection> {
     let (checked, source) = (call.as_ref().ok().cloned(), CallSource::Model { id: id.map(Digest::of) });
     let CallReply { answer, task: progress, .. } =
-        Arc::clone(guard).propose(caller.clone(), call, source, None).await?;
+        Arc::clone(guard).propose_without_holding(caller.clone(), call, source).await?;
     Ok(match answer {
         CallAnswer::Ended { .. } => Ok(checked.ok_or(Rejection::Unrecorded)?),
-        CallAnswer::Pending { refusal, approval, .. } => Err(format!(
-            "Pending ({}, id {approval}): a person has been asked. {}",
-            refusal.reason, refusal.message
-        )),
+        CallAnswer::Pending { refusal, approval, asked_by } => Err(NotReleased {
+            for_model: format!(
+                "Pending ({}, id {approval}): a person has been asked. This call has not been made, and waits for \
+                 a person's approval. Do not make it again now. Tell the user that it waits. You will be told \
+                 the decision in a later turn.",
+                refusal.reason
+            ),
+            for_user: WAITING_FOR_USER.to_owned(),
+            waits_for: Some(asked_by),
+        }),
         CallAnswer::Blocked(refusal) => {
-            let allowed: Vec<_> =
-                guard.active().policy.allowed(&caller.task.opened.kind).map(str::to_owned).collect();
-            Err(progress.explain(&refusal, &allowed))
+            let (policy, kind) = (&guard.active().policy, &caller.task.opened.kind);
+            let allowed: Vec<_> = policy.allowed(kind).map(str::to_owned).collect();
+            let (for_model, for_user) =
+                (progress.explain(&refusal, &allowed), policy.handoff_text(kind).to_owned());
+            Err(NotReleased { for_model, for_user, waits_for: None })
         }
     })
 }

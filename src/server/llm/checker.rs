@@ -4,13 +4,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use taskgate_core::text::shorten;
+use tokio::time::Instant;
 
 use super::error::{LlmError, LlmResult};
 use super::provider::{NO_MEMORY, Provider};
 use super::reply::{ClientReply, DecidedCall, Feedback, ModelReply, NextStep, ProposedCall, WithholdCause};
 use super::wire::{ModelRequest, ReplyError, ReplyOptions, ReplyTranslator, RequestError};
-use crate::server::guard::model::{self, ReplyVerdict};
+use crate::server::guard::model::{self, NotReleased, ReplyVerdict, resume};
 use crate::server::guard::{Caller, Guard, Rejection};
+use crate::server::listener::ClientPresence;
 
 /// How many times the model is asked again after all of its calls were refused.
 const MAX_RETRIES: u32 = 2;
@@ -21,6 +23,9 @@ const MAX_RETRIES: u32 = 2;
 pub(super) struct ReplyChecker {
     guard: Arc<Guard>,
     pub(super) caller: Caller,
+    client: ClientPresence,
+    /// When the client's wait for approvals ends. All the replies to its request share one wait.
+    held_until: Option<Instant>,
     pub(super) translator: ReplyTranslator,
     /// The user's last message. It is set only if the task has a reply contract.
     user_message: Option<String>,
@@ -36,6 +41,7 @@ impl ReplyChecker {
     pub(super) async fn for_request(
         provider: &Provider,
         caller: Caller,
+        client: ClientPresence,
         request: &ModelRequest,
     ) -> LlmResult<Self> {
         let (guard, policy) = (&provider.guard, &provider.active.policy);
@@ -49,8 +55,16 @@ impl ReplyChecker {
             model::client_results(guard, &caller, &request.tool_results()).await.map_err(rejected)?;
         }
         for tool in &request.hosted_tools {
-            let released = model::release(guard, &caller, Ok(tool.clone()), None).await.map_err(rejected)?;
-            if let (Err(refusal), false) = (released, shadow) {
+            let release =
+                async || model::release(guard, &caller, Ok(tool.clone()), None).await.map_err(rejected);
+            let mut released = release().await?;
+            if let Err(NotReleased { waits_for: Some(n), .. }) = released
+                && let Some(until) = guard.end_of_hold(&client)
+                && guard.hold_one(&caller.task, n, until, &client).await
+            {
+                released = release().await?;
+            }
+            if let (Err(NotReleased { for_model: refusal, .. }), false) = (released, shadow) {
                 let name = shorten(&tool.action, 128);
                 let message =
                     format!("the provider would run `{name}` itself, so the task must grant it. {refusal}");
@@ -72,6 +86,8 @@ impl ReplyChecker {
             guard: Arc::clone(guard),
             request_memory: caller.lease.memory(),
             caller,
+            client,
+            held_until: None,
             translator,
             user_message,
             undecided,
@@ -113,7 +129,15 @@ impl ReplyChecker {
         if !matches!(verdict, ReplyVerdict::Kept) {
             self.mark_withheld(WithholdCause::ContractBroken);
         }
-        let decided = decide(&self.guard, &self.caller, &mut self.undecided).await?;
+        // A wait may have left the model too little of the client's time for this reply.
+        if self.held_until.is_some() && !self.client.is_waiting() {
+            self.mark_withheld(WithholdCause::Abandoned);
+        }
+        let usable = self.undecided.iter_mut().filter(|call| call.withheld.is_none());
+        let calls = usable.filter_map(|call| call.parsed.as_mut().ok()).collect();
+        resume::restore_wording(&self.guard, &self.caller, calls).await;
+        let mut decided = decide(&self.guard, &self.caller, &mut self.undecided).await?;
+        self.await_approvals(&mut decided).await?;
         Ok(match verdict {
             ReplyVerdict::Withheld(handoff) => NextStep::Deliver(ClientReply::Handoff(handoff)),
             ReplyVerdict::AskAgain(correction) => {
@@ -121,11 +145,36 @@ impl ReplyChecker {
                 NextStep::AskAgain(Feedback::Correction(correction))
             }
             ReplyVerdict::Kept if self.retries < MAX_RETRIES && reply.is_worth_retrying(&decided) => {
-                self.retries += 1;
+                // A model that repeats a waiting call has nothing to correct, so it is not asked a third time.
+                let only_waits = decided.iter().all(|call| call.waits_for().is_some());
+                self.retries = if only_waits { MAX_RETRIES } else { self.retries + 1 };
                 NextStep::AskAgain(Feedback::Refusals(decided))
             }
             ReplyVerdict::Kept => NextStep::Deliver(ClientReply::Model(decided)),
         })
+    }
+
+    /// Under `approvals.wait`, holds a reply for its waiting calls, and decides those again. A reply with a released
+    /// call is not held: that call has been charged, and would be lost if the client gave up.
+    async fn await_approvals(&mut self, decided: &mut [DecidedCall]) -> Result<(), Rejection> {
+        let waiting: Vec<_> = decided.iter().filter_map(DecidedCall::waits_for).collect();
+        if waiting.is_empty() || decided.iter().any(|call| call.released.is_ok()) {
+            return Ok(());
+        }
+        let Self { guard, caller, client, .. } = self;
+        self.held_until = self.held_until.or_else(|| guard.end_of_hold(client));
+        let Some(until) = self.held_until else { return Ok(()) };
+        let Some(settled) = guard.hold(&caller.task, &waiting, until, client).await else {
+            // If the model were asked again, it could repeat the call and use the approval.
+            self.retries = MAX_RETRIES;
+            return Ok(());
+        };
+        for call in decided.iter_mut().filter(|call| call.waits_for().is_some_and(|n| settled.contains(&n))) {
+            caller.lease.offload(caller.lease.memory()).await;
+            call.released =
+                model::release(guard, caller, call.proposed.proposal(), Some(&call.proposed.id)).await?;
+        }
+        Ok(())
     }
 
     /// Records a refusal for each call of a reply that could not be read to its end.
@@ -162,8 +211,11 @@ async fn decide(
     let mut decided = Vec::new();
     while let Some(proposed) = calls.pop_front() {
         caller.lease.offload(caller.lease.memory()).await;
-        let verdict = model::release(guard, caller, proposed.proposal(), Some(&proposed.id)).await?;
-        let released = proposed.withheld.map_or(verdict, |cause| Err(cause.explanation().to_owned()));
+        let mut released = model::release(guard, caller, proposed.proposal(), Some(&proposed.id)).await?;
+        if let Some(cause) = proposed.withheld {
+            let for_model = cause.explanation().to_owned();
+            released = Err(NotReleased { for_model, ..released.err().unwrap_or_default() });
+        }
         decided.push(DecidedCall { proposed, released });
     }
     Ok(decided)

@@ -4,6 +4,7 @@ use taskgate_core::Call;
 
 use super::reply::{ClientReply, DecidedCall, Feedback, ProposedCall};
 use super::wire::{LlmApi, ModelRequest, ReplyOptions, ReplyTranslator};
+use crate::server::guard::model::NotReleased;
 
 /// A client that reads what the guard wrote finds the released calls and no other, wherever the
 /// provider's bytes were cut. The input's length picks the options, and which calls are released.
@@ -62,7 +63,11 @@ fn translate(
         };
         let decide = |(at, proposed): (usize, ProposedCall)| {
             let released = proposed.proposal().ok().filter(|_| allowed >> (at % 8) & 1 == 1);
-            DecidedCall { proposed, released: released.ok_or_else(|| "No.".to_owned()) }
+            DecidedCall {
+                proposed,
+                released: released
+                    .ok_or_else(|| NotReleased { for_user: "No.".to_owned(), ..NotReleased::default() }),
+            }
         };
         let decided: Vec<_> = reply.take_calls().into_iter().enumerate().map(decide).collect();
         Some((reply, decided))

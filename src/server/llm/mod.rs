@@ -8,6 +8,7 @@ mod error;
 mod exchange;
 #[cfg(any(fuzzing, test))]
 pub(super) mod fuzz;
+mod notes;
 mod passthrough;
 mod provider;
 mod reply;
@@ -32,7 +33,7 @@ use self::wire::{ModelRequest, RequestError};
 use super::body::{BodyError, is_json, read_body};
 use super::door::{self, DoorError};
 use super::http::{self, Response};
-use super::listener::Request;
+use super::listener::{ClientPresence, Request};
 use crate::server::guard::{Caller, Guard};
 
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
@@ -66,8 +67,11 @@ async fn handle(guard: &Arc<Guard>, request: &mut Request) -> LlmResult<Response
     let target = format!("{path}{}", route::allowed_query(&uri));
     let body = match route {
         LlmRoute::Guarded(api) => {
-            let request = ModelRequest::parse(api, &json_body(&provider, request).await?)?;
-            let checker = ReplyChecker::for_request(&provider, caller, &request).await?;
+            let client = ClientPresence::of(request);
+            let mut request = ModelRequest::parse(api, &json_body(&provider, request).await?)?;
+            let checker = ReplyChecker::for_request(&provider, caller, client, &request).await?;
+            provider.lease.offload(provider.lease.memory()).await;
+            notes::add(&mut request, &checker.caller);
             return ModelExchange { provider, target, request, checker }.respond().await;
         }
         LlmRoute::CountTokens(api) => {
@@ -109,7 +113,11 @@ async fn shadow(
     };
     let mut checker = None;
     match parsed {
-        Some(Ok(parsed)) => checker = Some(ReplyChecker::for_request(&provider, caller, &parsed).await?),
+        Some(Ok(parsed)) => {
+            checker = Some(
+                ReplyChecker::for_request(&provider, caller, ClientPresence::of(request), &parsed).await?,
+            )
+        }
         Some(Err(cause)) => {
             tracing::warn!(
                 task = &*caller.task.id,

@@ -3,6 +3,8 @@
 use taskgate_core::text::{shorten, visible};
 use taskgate_core::{Call, ParseError, Reason};
 
+use crate::server::guard::model::{ModelCallVerdict, NotReleased};
+
 /// A reply that has arrived in full. The client has not seen any of its calls yet.
 pub(super) struct ModelReply {
     pub(super) text: String,
@@ -46,8 +48,7 @@ pub(super) enum WithholdCause {
 
 pub(super) struct DecidedCall {
     pub(super) proposed: ProposedCall,
-    /// The call as it was checked, or the text of its refusal.
-    pub(super) released: Result<Call, String>,
+    pub(super) released: ModelCallVerdict,
 }
 
 pub(super) enum NextStep {
@@ -134,12 +135,26 @@ impl WithholdCause {
 
 impl DecidedCall {
     pub(super) fn refusal(&self) -> &str {
-        self.released.as_ref().err().map_or("", String::as_str)
+        self.released.as_ref().err().map_or("", |it| &it.for_model)
+    }
+
+    pub(super) fn waits_for(&self) -> Option<u64> {
+        self.released.as_ref().err()?.waits_for
     }
 }
 
-/// Returns the text that replaces a reply's refused calls. The client sends it back in its history,
-/// which is how the model learns of them.
+/// Returns the text that replaces a reply's refused calls. A reply that is left with no call ends the turn, so
+/// the user reads it. Otherwise the client sends the text back in its history, and the model does.
+pub(super) fn notice_for_client(decided: &[DecidedCall]) -> Option<String> {
+    let refused: Option<Vec<&NotReleased>> =
+        decided.iter().map(|call| call.released.as_ref().err()).collect();
+    let Some(refused) = refused else { return refusal_notice(decided) };
+    // While a call waits, the task may still get done.
+    let foremost = refused.iter().find(|it| it.waits_for.is_some()).or(refused.first())?;
+    Some(foremost.for_user.clone())
+}
+
+/// Tells the model which of its calls were not made, and why.
 pub(super) fn refusal_notice(decided: &[DecidedCall]) -> Option<String> {
     let line = |call: &DecidedCall| {
         format!("[taskgate] The call to `{}` was not made. {}", call.proposed.display_name(), call.refusal())

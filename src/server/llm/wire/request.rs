@@ -1,11 +1,13 @@
 //! What the guard needs to know about a request to a model, in any of the three APIs.
 
+use std::collections::HashSet;
+
 use bytes::Bytes;
 use serde_json::Value;
-use taskgate_core::{Call, json};
+use taskgate_core::{Call, Digest, json};
 
-use super::inspect::{HostedTools, RequestError, reject_lookalikes};
-use super::json::{content_text, field, list, member, text};
+use super::inspect::{HostedTools, RequestError, reject_lookalikes, tool_type};
+use super::json::{content_text, field, list, member, set, text};
 use super::responses::chain;
 use super::{chat, messages, responses};
 use crate::server::guard::model::ClientResult;
@@ -96,7 +98,58 @@ impl ModelRequest {
             .map_err(RequestError::Unguarded)
     }
 
+    /// The names of the tools and namespaces that the request offers the model, in any API's way of declaring them.
+    pub(crate) fn tool_names(&self) -> HashSet<String> {
+        let declared = list(&self.body, "tools").iter().chain(list(&self.body, "functions"));
+        let mut names = HashSet::new();
+        for tool in declared {
+            let holders = [tool, member(tool, "function"), member(tool, "custom")];
+            names.extend(holders.map(|it| text(it, "name").to_owned()));
+            names.extend(tool_type(tool).map(str::to_owned));
+        }
+        names
+    }
+
+    /// The Responses API's `input` may be a text, which counts as one message.
+    pub(crate) fn history_length(&self) -> usize {
+        if member(&self.body, self.history_key()).is_string() { 1 } else { self.history().len() }
+    }
+
+    /// A digest of what comes just before this position in the conversation. It leaves out whatever a client may
+    /// change from one request to the next, such as the marks for a cache.
+    pub(crate) fn anchor(&self, position: usize) -> Digest {
+        if let Some(id) = self.previous_response_id() {
+            return Digest::of(id);
+        }
+        let before = position.checked_sub(1).and_then(|at| self.history().get(at));
+        let content = before.map_or(member(&self.body, self.history_key()), |it| member(it, "content"));
+        Digest::of(content_text(content))
+    }
+
+    /// Adds a text in the user's role after the first `position` entries of the history. It joins a user message
+    /// that ends there, since some servers require the roles to alternate.
+    pub(crate) fn insert_note(&mut self, position: usize, note: &str) {
+        if self.api == LlmApi::Responses {
+            let input = chain::take_input(&mut self.body);
+            set(&mut self.body, "input", input);
+        }
+        let (key, part_type) =
+            (self.history_key(), if self.api == LlmApi::Responses { "input_text" } else { "text" });
+        let Some(Value::Array(history)) = self.body.get_mut(key) else { return };
+        let before = position.checked_sub(1).and_then(|at| history.get_mut(at));
+        match before.filter(|it| text(it, "role") == "user").and_then(|it| it.get_mut("content")) {
+            Some(Value::String(content)) => content.extend(["\n\n", note]),
+            Some(Value::Array(parts)) => parts.push(serde_json::json!({ "type": part_type, "text": note })),
+            _ => history
+                .insert(position.min(history.len()), serde_json::json!({ "role": "user", "content": note })),
+        }
+    }
+
     fn history(&self) -> &[Value] {
-        list(&self.body, if self.api == LlmApi::Responses { "input" } else { "messages" })
+        list(&self.body, self.history_key())
+    }
+
+    fn history_key(&self) -> &'static str {
+        if self.api == LlmApi::Responses { "input" } else { "messages" }
     }
 }

@@ -17,7 +17,8 @@ use super::json::{
     text,
 };
 use crate::server::llm::reply::{
-    ClientReply, DecidedCall, Feedback, ModelReply, ProposedCall, StopReason, WithholdCause, refusal_notice,
+    ClientReply, DecidedCall, Feedback, ModelReply, ProposedCall, StopReason, WithholdCause,
+    notice_for_client,
 };
 
 /// The fields that every chunk repeats, and those that only the last one has.
@@ -263,7 +264,7 @@ impl ChatChoice {
         if !self.was_sent {
             merge(&mut message, self.message);
         }
-        if let Some(notice) = refusal_notice(decided) {
+        if let Some(notice) = notice_for_client(decided) {
             // Under a contract the notice replaces the text, as adding to it would break the contract.
             let before = if options.has_contract { "" } else { text(&message, "content") };
             let content = if before.is_empty() { notice } else { format!("{before}\n\n{notice}") };

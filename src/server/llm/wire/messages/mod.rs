@@ -12,7 +12,7 @@ use super::arguments::history_arguments;
 use super::format::{ENDED_EARLY, ReplyContext, ReplyError, ReplyFormat, ReplyOptions};
 use super::json::{add_usage, append, field, list, member, merge, number, pick, set, text};
 use crate::server::llm::reply::{
-    ClientReply, DecidedCall, Feedback, ModelReply, ProposedCall, StopReason, refusal_notice,
+    ClientReply, DecidedCall, Feedback, ModelReply, ProposedCall, StopReason, notice_for_client,
 };
 
 const HEADER_FIELDS: &str = "id model diagnostics";
@@ -103,7 +103,7 @@ impl MessagesFormat {
 
     /// Returns the blocks that the client has not yet received.
     fn remainder(&mut self, decided: &[DecidedCall], options: &ReplyOptions) -> Vec<Value> {
-        let mut notice = refusal_notice(decided);
+        let mut notice = notice_for_client(decided);
         // Under a contract the notice replaces the text, as adding to it would break the contract.
         let drops_text = options.has_contract && notice.is_some();
         let (mut content, mut decided) = (Vec::new(), decided.iter());

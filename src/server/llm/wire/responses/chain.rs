@@ -74,7 +74,7 @@ pub(crate) fn answer_open_calls(request: &mut Value, previous: &Value) -> Result
 }
 
 /// Removes a request's `input`, and returns it as a list of items.
-pub(super) fn take_input(request: &mut Value) -> Vec<Value> {
+pub(crate) fn take_input(request: &mut Value) -> Vec<Value> {
     match request.get_mut("input").map(Value::take) {
         Some(Value::Array(items)) => items,
         Some(message @ Value::String(_)) => vec![json!({ "role": "user", "content": message })],

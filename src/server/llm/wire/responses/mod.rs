@@ -17,7 +17,8 @@ use super::arguments::history_arguments;
 use super::format::{ENDED_EARLY, ReplyContext, ReplyError, ReplyFormat, ReplyOptions};
 use super::json::{add_usage, field, member, merge, pick, set, text};
 use crate::server::llm::reply::{
-    ClientReply, DecidedCall, Feedback, ModelReply, ProposedCall, StopReason, refusal_notice,
+    ClientReply, DecidedCall, Feedback, ModelReply, ProposedCall, StopReason, notice_for_client,
+    refusal_notice,
 };
 
 /// The fields of a response, other than its output and usage.
@@ -87,7 +88,7 @@ impl ResponsesFormat {
     /// Returns the items that the client has not yet received.
     fn remainder(&mut self, decided: &[DecidedCall], options: &ReplyOptions) -> Vec<Value> {
         let has_failed = self.stop_reason() == StopReason::Failed;
-        let mut notice = refusal_notice(decided).filter(|_| !has_failed);
+        let mut notice = notice_for_client(decided).filter(|_| !has_failed);
         // Adding the notice to the text would break a contract, and a failed response's text was not checked.
         let drops_text = options.has_contract && (notice.is_some() || has_failed);
         let real_id = text(&self.writer.header, "id");
