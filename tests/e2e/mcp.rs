@@ -1,6 +1,7 @@
 //! The MCP door and MCP upstreams, against a scripted server and a bash child.
 
 mod agent;
+mod approvals;
 mod child_faults;
 mod child_messages;
 mod child_server;

@@ -4,6 +4,7 @@ import json
 import subprocess
 from contextlib import AsyncExitStack
 from dataclasses import asdict, dataclass, field
+from typing import Literal
 
 import anyio
 import httpx2
@@ -21,6 +22,9 @@ class Step:
     name: str
     args: Json = field(default_factory=dict)
     cancel: bool = False  # at the first report of progress
+    timeout: float = 30
+    pause: float = 0  # before the call
+    answer: Literal["accept", "decline", "cancel"] = "accept"  # to an elicitation
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Report:
     tools: list[str]
     asked: list[str]  # the server's questions that reached the client, which answers "Ada" and "Paris"
     replies: list[Reply]
+    questions: list[str]  # the message of each elicitation
     complaints: list[str] = field(default_factory=list)  # what a TypeScript client's `onerror` was told
 
 
@@ -58,10 +63,14 @@ def in_typescript(client: str, door: Json, steps: tuple[Step, ...]) -> Report:
 
 async def in_python(client: str, door: Json, steps: tuple[Step, ...]) -> Report:
     asked: list[str] = []
+    questions: list[str] = []
+    replies: list[Reply] = []
 
-    async def elicit(context: object, params: object) -> types.ElicitResult:
+    async def elicit(context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
         asked.append("elicitation/create")
-        return types.ElicitResult(action="accept", content={"name": "Ada"})
+        questions.append(params.message)
+        action = steps[len(replies)].answer
+        return types.ElicitResult(action=action, content={"name": "Ada"} if action == "accept" else None)
 
     async def sample(context: object, params: object) -> types.CreateMessageResult:
         asked.append("sampling/createMessage")
@@ -86,8 +95,9 @@ async def in_python(client: str, door: Json, steps: tuple[Step, ...]) -> Report:
         )
         await stack.enter_async_context(connection)
         tools = [tool.name for tool in (await connection.list_tools()).tools]
-        replies = [await call(connection, step) for step in steps]
-        report = Report(connection.protocol_version == "2026-07-28", tools, asked, replies)
+        while len(replies) < len(steps):
+            replies.append(await call(connection, steps[len(replies)]))
+        report = Report(connection.protocol_version == "2026-07-28", tools, asked, replies, questions)
     return report
 
 
@@ -100,9 +110,10 @@ async def call(connection: Client, step: Step) -> Reply:
         if step.cancel:
             scope.cancel()
 
+    await anyio.sleep(step.pause)
     with scope:
         try:
-            result = await connection.call_tool(step.name, step.args, progress_callback=on_progress)
+            result = await connection.call_tool(step.name, step.args, read_timeout_seconds=step.timeout, progress_callback=on_progress)
         except MCPError as error:
             return Reply("rpc_error", str(error), seen)
         words = "\n".join(it.text for it in result.content if isinstance(it, types.TextContent))

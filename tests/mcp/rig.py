@@ -48,11 +48,12 @@ class Rig:
         harness.wait_for(lambda: harness.is_listening(port), module)
         return Upstream({"mcp": f"http://127.0.0.1:{port}/mcp"}, log)
 
-    def guard(self, door: str, upstreams: Json, tools: Json, allow: Json) -> Json:
+    def guard(self, door: str, upstreams: Json, tools: Json, allow: Json, **more: object) -> Json:
         """How a client reaches a task with these grants: a `url` and a `token`, or a `command`."""
         policy, data = self.folder / "policy.yaml", self.folder / "data"
         tasks = {"work": {"allow": allow, "max_blocked": "none"}}
-        policy.write_text(json.dumps({"version": 1, "upstreams": upstreams, "tools": tools, "tasks": tasks}))
+        sections = {"version": 1, "upstreams": upstreams, "tools": tools, "tasks": tasks, **more}
+        policy.write_text(json.dumps(sections))
         if door == "stdio":
             command = [self.binary, "mcp", "--policy", policy, "--task", "work", "--data", data]
             return {"command": list(map(str, command))}

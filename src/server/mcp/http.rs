@@ -7,11 +7,11 @@ use bytes::Bytes;
 use dashmap::DashMap;
 use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::{StreamExt, stream};
-use hyper::header::{HeaderValue, ORIGIN};
+use hyper::header::{ACCEPT, HeaderValue, ORIGIN};
 use hyper::{HeaderMap, Method, StatusCode};
 use serde_json::Value;
 use taskgate_core::{ParseError, Reason};
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
 use super::methods;
 use super::request::{self, InvalidMessage, McpRequest, RequestEnvelope};
@@ -22,7 +22,7 @@ use crate::server::body::BodyFormat;
 use crate::server::door::{self, DoorError};
 use crate::server::guard::{Guard, Task};
 use crate::server::http::{self, Response};
-use crate::server::listener::Request;
+use crate::server::listener::{ClientPresence, Request};
 use crate::server::run_to_completion::RunToCompletion;
 use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, RpcMessage, code, error, headers};
 
@@ -59,7 +59,7 @@ impl McpDoor {
                 let (sender, messages) = mpsc::channel(QUEUE_SIZE);
                 session.state.lock().stream = Some(sender);
                 let ended = session.ended.clone().cancelled_owned().map(|()| None);
-                Ok(event_stream(KEEP_ALIVE, messages, ended.boxed()))
+                Ok(event_stream(KEEP_ALIVE, messages, Arc::default(), ended.boxed()))
             }
             (&Method::DELETE, Some(id), Some(_)) => {
                 sessions.end(&id).await?;
@@ -108,7 +108,9 @@ async fn post(
         Ok(RpcMessage::Request { id, method, params }) => (id, method, params),
         Ok(message) => {
             let Some(session) = session else { return Ok(unknown_session()) };
-            session.receive(message);
+            if let (true, Some(id)) = (session.receive(message), &session_id) {
+                sessions.save(id, &session).await?;
+            }
             return Ok(http::empty(StatusCode::ACCEPTED));
         }
         Err(invalid) => {
@@ -123,7 +125,12 @@ async fn post(
     let sent = request.headers();
     let version = || http::single_header(sent, &headers::VERSION).unwrap_or_default().trim();
     let call = match McpRequest::new(id, method, params, sent.contains_key(headers::VERSION).then(version)) {
-        Ok(call) => McpRequest { lease: request.body().permit.lease(), ..call },
+        Ok(call) => McpRequest {
+            lease: request.body().permit.lease(),
+            session_id: session_id.clone().filter(|_| call.era == ProtocolEra::Legacy),
+            presence: ClientPresence::of(request),
+            ..call
+        },
         Err(response) => return Ok(json(StatusCode::BAD_REQUEST, &response)),
     };
     if let Err(error) = check_headers(context, sent, &call) {
@@ -131,6 +138,10 @@ async fn post(
         let invalid = InvalidMessage { error, envelope, code: code::HEADER_MISMATCH };
         return Ok(json(StatusCode::BAD_REQUEST, &context.refuse(invalid).await));
     }
+    // Every client should accept a stream, but one that does not say so is not sent one just to keep it alive.
+    let accepts_stream =
+        sent.get_all(ACCEPT).iter().any(|it| it.to_str().is_ok_and(|it| it.contains("text/event-stream")));
+    let keep_alive = if accepts_stream { Arc::clone(&call.keep_alive) } else { Arc::default() };
     let starts_session = call.era == ProtocolEra::Legacy && call.method == "initialize";
     let (session_id, session) = match (call.era, session_id, session) {
         _ if starts_session => match sessions.start() {
@@ -139,10 +150,10 @@ async fn post(
         },
         (ProtocolEra::Legacy, Some(_), None) => return Ok(unknown_session()),
         (ProtocolEra::Legacy, Some(id), Some(session)) => (id, session),
-        _ => return Ok(respond(sessions, Arc::clone(&sessions.default), call).await),
+        _ => return Ok(respond(sessions, Arc::clone(&sessions.default), call, keep_alive).await),
     };
     let changes_session = starts_session || call.method == mcp::SET_LEVEL;
-    let mut response = respond(sessions, Arc::clone(&session), call).await;
+    let mut response = respond(sessions, Arc::clone(&session), call, keep_alive).await;
     if changes_session {
         sessions.save(&session_id, &session).await?;
     }
@@ -152,32 +163,39 @@ async fn post(
     Ok(response)
 }
 
-/// Responds with plain JSON, or with an event stream if other messages come before the response.
-async fn respond(sessions: &Arc<McpSessions>, session: Arc<ClientSession>, call: McpRequest) -> Response {
+/// Responds with plain JSON, or with an event stream if anything comes before the response.
+async fn respond(
+    sessions: &Arc<McpSessions>,
+    session: Arc<ClientSession>,
+    call: McpRequest,
+    keep_alive: Arc<Notify>,
+) -> Response {
     let ((sender, mut messages), era) = (mpsc::channel(QUEUE_SIZE), call.era);
     let work = methods::dispatch(Arc::clone(sessions), McpClient { session, sender }, call);
     // Closing the connection cancels a stateless client's call, but not a legacy client's.
     let mut work = if era == ProtocolEra::Legacy { RunToCompletion::new(work).boxed() } else { work.boxed() };
     let (first, work) = tokio::select! {
         biased;
-        Some(first) = messages.recv() => (first, work),
+        Some(first) = messages.recv() => (sse_event(&first), work),
         response = &mut work => match (messages.try_recv(), response) {
-            (Ok(first), response) => (first, std::future::ready(response).boxed()),
+            (Ok(first), response) => (sse_event(&first), std::future::ready(response).boxed()),
             (Err(_), Some(response)) => return json(status_of(&response, era), &response),
             (Err(_), None) => return http::event_stream(stream::empty()),
         },
+        () = keep_alive.notified() => (KEEP_ALIVE, work),
     };
-    event_stream(sse_event(&first), messages, work)
+    event_stream(first, messages, keep_alive, work)
 }
 
 /// Streams `first`, then `messages` until `work` ends, and then the response that `work` returns.
 fn event_stream(
     first: Bytes,
     messages: mpsc::Receiver<RpcMessage>,
+    keep_alive: Arc<Notify>,
     work: BoxFuture<'static, Option<RpcMessage>>,
 ) -> Response {
-    let rest = stream::unfold(Some((messages, work)), |state| async {
-        let (mut messages, mut work) = state?;
+    let rest = stream::unfold(Some((messages, keep_alive, work)), |state| async {
+        let (mut messages, keep_alive, mut work) = state?;
         let bytes = tokio::select! {
             biased;
             Some(message) = messages.recv() => sse_event(&message),
@@ -185,9 +203,9 @@ fn event_stream(
                 let unsent = std::iter::from_fn(|| messages.try_recv().ok()).chain(response);
                 return Some((unsent.map(|message| sse_event(&message)).collect::<Vec<_>>().concat().into(), None));
             }
-            () = tokio::time::sleep(KEEP_ALIVE_INTERVAL) => KEEP_ALIVE,
+            _ = tokio::time::timeout(KEEP_ALIVE_INTERVAL, keep_alive.notified()) => KEEP_ALIVE,
         };
-        Some((bytes, Some((messages, work))))
+        Some((bytes, Some((messages, keep_alive, work))))
     });
     http::event_stream(stream::iter([first]).chain(rest))
 }

@@ -4,8 +4,10 @@
 //! others, rebuilding every message that goes to an upstream. Clients belong to one of two protocol eras:
 //! legacy clients start a session with `initialize`, and modern clients are stateless.
 
+mod held;
 mod http;
 mod methods;
+mod question;
 mod relay;
 mod request;
 mod response;

@@ -14,12 +14,14 @@ use taskgate_core::{Call, Digest};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::held::{HeldRequest, Progress};
+use super::question::Question;
 use super::request::McpRequest;
 use super::response::{self, RpcResult};
 use super::server_requests;
 use super::session::{ClientSession, McpClient, QUEUE_SIZE};
 use super::task::TaskContext;
-use crate::server::guard::{self, CallReply, CallSource, Rejection};
+use crate::server::guard::{self, CallAnswer, CallReply, CallSource, Rejection};
 use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra, RpcMessage, code, error, meta};
 use crate::upstream::mcp::{InputRequests, McpCaller, Notification, ServerEvent};
 
@@ -38,9 +40,16 @@ struct RelayedCall {
     events: mpsc::Receiver<ServerEvent>,
     cancel: CancellationToken,
     /// A stateless client cancels a call by disconnecting, which drops this.
-    _cancel_on_drop: Option<DropGuard>,
+    cancel_on_drop: Option<DropGuard>,
     /// The client may see only extracted fields of the result, so the server's other text is withheld too.
     withhold_text: bool,
+    progress: Progress,
+}
+
+#[expect(clippy::large_enum_variant, reason = "the large one is the common one, and is never stored")]
+enum CallStep {
+    Ended(Result<CallReply, Rejection>),
+    NeedsInput(InputRequests),
 }
 
 struct PausedCall {
@@ -62,46 +71,94 @@ impl CallRelay {
                 request.meta.get(meta::CAPABILITIES).and_then(Value::as_object).cloned().unwrap_or_default()
             }
         };
-        let mut call = match request.params.shift_remove("requestState").filter(|state| !state.is_null()) {
+        let state = request.params.shift_remove("requestState").filter(|state| !state.is_null());
+        let answered = state.as_ref().and_then(|state| Question::answered(context, state, request));
+        if let Some((question, answer)) = &answered
+            && !question.record(context, answer).await
+        {
+            let text = "The user declined this call, so it was not made.";
+            return response::failure(request.method == mcp::CALL, code::REFUSED, text, Value::Null);
+        }
+        let mut call = match state.filter(|_| answered.is_none()) {
             Some(state) => self.resume(&state, request)?,
-            None => self.start(session, request, capabilities.clone()),
+            None => self.start(session, request, capabilities.clone(), CancellationToken::new()),
         };
         let cancellable = CancellableRequest { session, id: request.id.to_string() };
         session.state.lock().in_progress.insert(cancellable.id.clone(), call.cancel.clone());
-        let is_subscription = request.method == mcp::LISTEN;
-        let reply = loop {
+        let mut reply = match self.relay(client, request, &mut call, &capabilities).await {
+            CallStep::Ended(reply) => reply,
+            CallStep::NeedsInput(ask) => return self.pause(call, ask, request),
+        };
+        if let Ok(CallReply { answer: CallAnswer::Pending { asked_by: n, .. }, .. }) = reply {
+            // The user is asked once for each call, so a question that they dismiss does not come straight back.
+            let mut question =
+                answered.is_none().then(|| Question::about(context, n, &capabilities)).flatten();
+            if let Some((question, params)) = question.take_if(|_| request.era == ProtocolEra::Modern)
+                && let Some(result) = question.as_result(context, request, &params)
+            {
+                return Ok(result);
+            }
+            let held = HeldRequest { context, client, request, n };
+            if Box::pin(held.wait(question, &call.cancel, &mut call.progress)).await {
+                let cancel = call.cancel_on_drop.map_or(call.cancel, DropGuard::disarm);
+                let started = self.start(session, request, capabilities.clone(), cancel);
+                call = RelayedCall { progress: call.progress, ..started };
+                reply = match self.relay(client, request, &mut call, &capabilities).await {
+                    CallStep::Ended(reply) => reply,
+                    CallStep::NeedsInput(ask) => return self.pause(call, ask, request),
+                };
+            }
+        }
+        request.cancelled = call.cancel.is_cancelled() && !context.closing.is_cancelled();
+        while let Ok(event) = call.events.try_recv() {
+            if let ServerEvent::Notice(notice) = event {
+                self.notify(request, &mut call, notice, client).await;
+            }
+        }
+        response::from_reply(reply, request.method == mcp::CALL, || context.allowed_actions())
+    }
+
+    /// Forwards the server's messages until the call ends, or needs another round with a stateless client.
+    async fn relay(
+        &self,
+        client: &McpClient,
+        request: &McpRequest,
+        call: &mut RelayedCall,
+        capabilities: &Params,
+    ) -> CallStep {
+        let (context, is_subscription) = (&self.context, request.method == mcp::LISTEN);
+        loop {
             // Events come first, so that the client gets them in the order in which the server sent them.
             let event = tokio::select! {
                 biased;
                 Some(event) = call.events.recv() => event,
-                reply = &mut call.reply => break reply,
+                reply = &mut call.reply => return CallStep::Ended(reply),
                 () = context.closing.cancelled(), if is_subscription && !call.cancel.is_cancelled() => {
                     call.cancel.cancel();
                     continue;
                 }
             };
             match event {
-                ServerEvent::Notice(notice) => self.notify(request, call.withhold_text, notice, client).await,
+                ServerEvent::Notice(notice) => self.notify(request, call, notice, client).await,
                 ServerEvent::Ask(ask) if request.era == ProtocolEra::Legacy => {
                     server_requests::forward(context, client, ask).await
                 }
                 ServerEvent::Ask(ask) => {
-                    if let Some(ask) = server_requests::authorize(context, ask, &capabilities).await {
-                        return self.pause(call, ask, request);
+                    if let Some(ask) = server_requests::authorize(context, ask, capabilities).await {
+                        return CallStep::NeedsInput(ask);
                     }
                 }
             }
-        };
-        request.cancelled = call.cancel.is_cancelled() && !context.closing.is_cancelled();
-        while let Ok(event) = call.events.try_recv() {
-            if let ServerEvent::Notice(notice) = event {
-                self.notify(request, call.withhold_text, notice, client).await;
-            }
         }
-        response::from_reply(reply, request.method == mcp::CALL, || context.allowed_actions())
     }
 
-    fn start(&self, session: &ClientSession, request: &McpRequest, capabilities: Params) -> RelayedCall {
+    fn start(
+        &self,
+        session: &ClientSession,
+        request: &McpRequest,
+        capabilities: Params,
+        cancel: CancellationToken,
+    ) -> RelayedCall {
         // No gate checks the level, so it may be no longer than the longest real one.
         let is_level = |level: &&Value| level.as_str().is_some_and(|it| it.len() <= "emergency".len());
         let log_level = match request.era {
@@ -113,7 +170,7 @@ impl CallRelay {
             }
             ProtocolEra::Legacy => session.state.lock().settings.log_level.clone(),
         };
-        let ((sender, events), cancel) = (mpsc::channel(QUEUE_SIZE), CancellationToken::new());
+        let (sender, events) = mpsc::channel(QUEUE_SIZE);
         let caller = McpCaller {
             era: request.era,
             task: None,
@@ -131,22 +188,22 @@ impl CallRelay {
         let withhold_text = proposal.as_ref().is_ok_and(is_extracted);
         let via = CallSource::Mcp { caller: Box::new(caller), as_tool: request.method == mcp::CALL };
         let reply = Box::pin(self.context.propose(request.lease.clone(), proposal, via));
-        let _cancel_on_drop = (request.era == ProtocolEra::Modern).then(|| cancel.clone().drop_guard());
-        RelayedCall { reply, events, cancel, _cancel_on_drop, withhold_text }
+        let cancel_on_drop = (request.era == ProtocolEra::Modern).then(|| cancel.clone().drop_guard());
+        RelayedCall { reply, events, cancel, cancel_on_drop, withhold_text, progress: Progress::default() }
     }
 
     /// Forwards a notification, with the client's own progress token or request id in it.
     async fn notify(
         &self,
         request: &McpRequest,
-        withhold_text: bool,
+        call: &mut RelayedCall,
         notice: Notification,
         client: &McpClient,
     ) {
         if !notice.fits_in(&client.sender) {
             return;
         }
-        let Notification { method, mut params, .. } = notice;
+        let (Notification { method, mut params, .. }, withhold_text) = (notice, call.withhold_text);
         // A legacy server sends logs unasked, but a stateless client gets them only if it named a level.
         let is_unwanted_log = method == mcp::LOG
             && request.era == ProtocolEra::Modern
@@ -157,6 +214,9 @@ impl CallRelay {
                 "progress" | "total" => value.is_number(),
                 key => key == "message" && !withhold_text,
             });
+            if !call.progress.continue_with(&mut params) {
+                return;
+            }
             params.insert(meta::PROGRESS.to_owned(), token.clone());
         } else if withhold_text || is_unwanted_log || !self.context.may_receive(&method) {
             return;

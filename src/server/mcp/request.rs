@@ -7,8 +7,10 @@ use serde_json::{Value, json};
 use taskgate_core::json::{StrictParser, same_folded};
 use taskgate_core::text::shorten;
 use taskgate_core::{Call, ParseError};
+use tokio::sync::Notify;
 
 use crate::resources::Lease;
+use crate::server::listener::ClientPresence;
 use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra, RpcMessage, code, error, meta};
 
 pub(super) struct McpRequest {
@@ -24,6 +26,11 @@ pub(super) struct McpRequest {
     pub(super) cancelled: bool,
     /// This is set if the request came over HTTP.
     pub(super) lease: Option<Arc<Lease>>,
+    /// This is set if the request came over HTTP, in a session.
+    pub(super) session_id: Option<String>,
+    pub(super) presence: ClientPresence,
+    /// Asks the transport to show the client that the request is alive, if it has a way to.
+    pub(super) keep_alive: Arc<Notify>,
 }
 
 /// A message that the `parse` gate refuses.
@@ -94,7 +101,20 @@ impl McpRequest {
         let input_responses = params.shift_remove("inputResponses");
         match detect_era(&method, &meta, header) {
             Ok(era) => {
-                Ok(Self { id, era, method, params, meta, input_responses, cancelled: false, lease: None })
+                let (cancelled, lease, session_id, presence, keep_alive) = Default::default();
+                Ok(Self {
+                    id,
+                    era,
+                    method,
+                    params,
+                    meta,
+                    input_responses,
+                    cancelled,
+                    lease,
+                    session_id,
+                    presence,
+                    keep_alive,
+                })
             }
             Err(error) => Err(Box::new(RpcMessage::Response { id, answer: Err(error) })),
         }

@@ -2,7 +2,6 @@
 
 use serde_json::json;
 use taskgate_core::Call;
-use tokio::sync::oneshot;
 
 use super::response;
 use super::session::McpClient;
@@ -57,15 +56,13 @@ pub(super) async fn forward(
     };
     let mut pending = Vec::new();
     for (key, method, params) in requests {
-        let (waiter, receiver) = oneshot::channel();
         let id = {
             let state = &mut *session.state.lock();
-            state.awaiting_response.retain(|_, waiter| !waiter.is_closed());
             state.last_request_id += 1;
-            state.awaiting_response.insert(state.last_request_id, waiter);
-            state.last_request_id
+            state.last_request_id.into()
         };
-        if sender.send(RpcMessage::Request { id: id.into(), method, params }).await.is_err() {
+        let receiver = session.expect_response(&id);
+        if sender.send(RpcMessage::Request { id, method, params }).await.is_err() {
             return;
         }
         pending.push((key, receiver));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use taskgate_core::Digest;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -14,6 +15,7 @@ use crate::upstream::mcp::UpstreamSessions;
 use crate::upstream::mcp::protocol::{self as mcp, Params, RpcMessage};
 
 pub(super) const QUEUE_SIZE: usize = 256;
+const MAX_CANCELLED: usize = 32;
 
 /// A client's session, and the channel on which it can be sent messages now.
 #[derive(Clone)]
@@ -33,6 +35,9 @@ pub(super) struct ClientSession {
 pub(super) struct ClientSettings {
     pub(super) capabilities: Params,
     pub(super) log_level: Option<Value>,
+    /// Digests of the ids of the latest requests that the client cancelled at a replica which did not have them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    cancelled: Vec<Digest>,
 }
 
 #[derive(Default)]
@@ -40,28 +45,49 @@ pub(super) struct ClientState {
     pub(super) settings: ClientSettings,
     /// The client's requests in progress, keyed by their ids as JSON text.
     pub(super) in_progress: HashMap<String, CancellationToken>,
-    /// The guard's requests that the client has not answered yet.
-    pub(super) awaiting_response: HashMap<u64, oneshot::Sender<RpcResult>>,
+    /// The guard's requests that the client has not answered yet, keyed in the same way.
+    pub(super) awaiting_response: HashMap<String, oneshot::Sender<RpcResult>>,
     pub(super) last_request_id: u64,
     /// The stream for messages outside any request, while the client keeps one open.
     pub(super) stream: Option<mpsc::Sender<RpcMessage>>,
 }
 
+impl ClientSettings {
+    pub(super) fn has_cancelled(&self, id: &Value) -> bool {
+        self.cancelled.contains(&Digest::of(id.to_string()))
+    }
+}
+
 impl ClientSession {
     /// Handles a message that needs no response: a notification, or an answer to one of the guard's requests.
-    pub(super) fn receive(&self, message: RpcMessage) {
+    /// Returns true if the session's settings have changed.
+    pub(super) fn receive(&self, message: RpcMessage) -> bool {
         let mut state = self.state.lock();
         match message {
             RpcMessage::Notice { method, params } if method == mcp::CANCELLED => {
-                let request = params.get("requestId").and_then(|id| state.in_progress.get(&id.to_string()));
-                request.inspect(|request| request.cancel());
+                let Some(id) = params.get("requestId").map(Value::to_string) else { return false };
+                let Some(request) = state.in_progress.get(&id) else {
+                    state.settings.cancelled.insert(0, Digest::of(id));
+                    state.settings.cancelled.truncate(MAX_CANCELLED);
+                    return true;
+                };
+                request.cancel();
             }
             RpcMessage::Response { id, answer } => {
-                if let Some(waiter) = id.as_u64().and_then(|id| state.awaiting_response.remove(&id)) {
+                if let Some(waiter) = state.awaiting_response.remove(&id.to_string()) {
                     let _ = waiter.send(answer);
                 }
             }
             RpcMessage::Notice { .. } | RpcMessage::Request { .. } => {}
         }
+        false
+    }
+
+    /// Returns what receives the client's response to the guard's request with this id.
+    pub(super) fn expect_response(&self, id: &Value) -> oneshot::Receiver<RpcResult> {
+        let ((waiter, receiver), state) = (oneshot::channel(), &mut *self.state.lock());
+        state.awaiting_response.retain(|_, waiter| !waiter.is_closed());
+        state.awaiting_response.insert(id.to_string(), waiter);
+        receiver
     }
 }

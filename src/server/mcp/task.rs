@@ -11,6 +11,7 @@ use super::request::{InvalidMessage, RequestEnvelope};
 use super::response;
 use crate::resources::Lease;
 use crate::server::guard::{CallReply, CallSource, Caller, Guard, Rejection, Task, allowed_actions};
+use crate::server::listener::ClientPresence;
 use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, RpcMessage, error};
 
 #[derive(Clone)]
@@ -32,9 +33,15 @@ impl TaskContext {
         let with_lease = |lease| Caller { task: Arc::clone(&self.task), lease };
         let caller = lease.map_or_else(|| self.guard.caller(&self.task), with_lease);
         let metrics = Arc::clone(&self.guard.metrics);
-        Arc::clone(&self.guard)
-            .propose(caller, proposal, via, None)
-            .inspect_err(move |cause| metrics.rejected(*cause))
+        let guard = Arc::clone(&self.guard);
+        let reply = async move {
+            match via {
+                // A client's own request is held by the relay, which keeps it alive meanwhile.
+                CallSource::Mcp { .. } => guard.propose_without_holding(caller, proposal, via).await,
+                _ => Box::pin(guard.propose(caller, proposal, via, None, &ClientPresence::default())).await,
+            }
+        };
+        reply.inspect_err(move |cause| metrics.rejected(*cause))
     }
 
     /// Records an invalid message as a refused call, and returns the response for it.

@@ -31,6 +31,7 @@ pub(crate) mod meta {
 pub(crate) const CALL: &str = "tools/call";
 pub(crate) const LISTEN: &str = "subscriptions/listen";
 pub(crate) const SET_LEVEL: &str = "logging/setLevel";
+pub(crate) const ELICIT: &str = "elicitation/create";
 pub(crate) const PROGRESS: &str = "notifications/progress";
 pub(crate) const LOG: &str = "notifications/message";
 pub(crate) const CANCELLED: &str = "notifications/cancelled";
@@ -39,7 +40,7 @@ pub(crate) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
 /// The requests that a server can send to a client, each as its capability and its method.
 pub(crate) const ASKS: [(&str, &str); 3] =
-    [("sampling", "sampling/createMessage"), ("elicitation", "elicitation/create"), ("roots", "roots/list")];
+    [("sampling", "sampling/createMessage"), ("elicitation", ELICIT), ("roots", "roots/list")];
 
 /// The two families of protocol versions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
