@@ -124,7 +124,9 @@ def patient(
     policy.write_text((HERE / "policy.yaml").read_text() + "approvals: { wait: 10m }\n")
     provider.reset()
     with (
-        harness.guard(binary, policy, data, {"PROVIDER_URL": provider.url, "PROVIDER_KEY": PROVIDER_KEY}) as guard,
+        harness.guard(
+            binary, policy, data, {"PROVIDER_URL": provider.url, "PROVIDER_KEY": PROVIDER_KEY}
+        ) as guard,
         (tap := Tap(urlsplit(guard.agent_url).port or 0)).running(),
     ):
         it = Guarded(api, way, clients, provider, tap, guard=guard, data=data)

@@ -113,7 +113,9 @@ async def call(connection: Client, step: Step) -> Reply:
     await anyio.sleep(step.pause)
     with scope:
         try:
-            result = await connection.call_tool(step.name, step.args, read_timeout_seconds=step.timeout, progress_callback=on_progress)
+            result = await connection.call_tool(
+                step.name, step.args, read_timeout_seconds=step.timeout, progress_callback=on_progress
+            )
         except MCPError as error:
             return Reply("rpc_error", str(error), seen)
         words = "\n".join(it.text for it in result.content if isinstance(it, types.TextContent))

@@ -4,14 +4,18 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import harness
 import pytest
 from clients import CLIENTS, Step, drive
 from rig import ANY, Json, Rig, Upstream
 
-GUARDED, FREE, ASKING = "test_tool_with_progress", "test_simple_text", "test_input_required_result_elicitation"
+GUARDED, FREE, ASKING = (
+    "test_tool_with_progress",
+    "test_simple_text",
+    "test_input_required_result_elicitation",
+)
 
 pytestmark = [pytest.mark.parametrize("door", ["http", "stdio"]), pytest.mark.parametrize("client", CLIENTS)]
 
@@ -31,12 +35,23 @@ def guard(rig: Rig, door: str, server: Upstream, **approvals: object) -> Json:
 def approver(rig: Rig, is_time: Callable[[], bool] = lambda: True, delay: float = 0) -> Iterator[None]:
     """Approves the first request through the control API, while the block runs."""
 
-    def approve() -> None:
-        data = rig.folder / "data"
+    data = rig.folder / "data"
+
+    def control(path: str, body: object = None) -> Json:
+        # One client starts a short-lived guard first, to learn its era, so the address can change.
         api = harness.Guard(0, *harness.addresses(data), (data / "control-token").read_text())
-        harness.wait_for(lambda: bool(api.control("/v1/approvals")["approvals"]) and is_time(), "the request")
+        return dict(api.control(path, body))
+
+    def is_ready() -> bool:
+        with suppress(OSError):
+            return bool(control("/v1/approvals")["approvals"]) and is_time()
+        return False
+
+    def approve() -> None:
+        harness.wait_for(is_ready, "the request")
         time.sleep(delay)
-        api.control(f"/v1/approvals/{api.control('/v1/approvals')['approvals'][0]['id']}", {"approve": True})
+        (request,) = control("/v1/approvals")["approvals"]
+        control(f"/v1/approvals/{request['id']}", {"approve": True})
 
     with ThreadPoolExecutor() as pool:
         approving = pool.submit(approve)
@@ -45,7 +60,9 @@ def approver(rig: Rig, is_time: Callable[[], bool] = lambda: True, delay: float 
 
 
 def decisions(rig: Rig) -> list[tuple[bool, str | None]]:
-    lines = (line for it in (rig.folder / "data").glob("journal*.jsonl") for line in it.read_text().splitlines())
+    lines = (
+        line for it in (rig.folder / "data").glob("journal*.jsonl") for line in it.read_text().splitlines()
+    )
     events = (json.loads(line)["event"] for line in lines)
     return [(it["approval"]["approve"], it["approval"].get("by")) for it in events if "approval" in it]
 
@@ -64,7 +81,7 @@ def test_progress_increases_through_the_wait_and_the_call(
     assert reply.progress == sorted(set(reply.progress))
 
 
-@pytest.mark.parametrize("leaving", [{"timeout": 1}, {"cancel": True}], ids=["timeout", "cancel"])
+@pytest.mark.parametrize("leaving", [{"timeout": 1.5}, {"cancel": True}], ids=["timeout", "cancel"])
 def test_nothing_runs_for_a_client_that_gave_up_until_it_asks_again(
     rig: Rig, server: Upstream, client: str, door: str, leaving: Json
 ) -> None:

@@ -32,7 +32,7 @@ pub(super) fn add(request: &mut ModelRequest, Caller { task, lease }: &Caller) {
     if task.read(|session| session.approval_statuses(jiff::Timestamp::now()).next().is_none()) {
         return;
     }
-    let sent = task.attachment::<Mutex<VecDeque<Arc<SentNote>>>>();
+    let sent = task.pinned_attachment::<Mutex<VecDeque<Arc<SentNote>>>>();
     let (position, is_chained) = (request.history_length(), request.previous_response_id().is_some());
     let anchor = request.anchor(position);
     let mut earlier: Vec<_> = sent.lock().iter().cloned().collect();
