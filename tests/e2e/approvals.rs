@@ -56,13 +56,6 @@ fn decide(rig: &Rig, id: &str, approve: bool) -> Response {
     rig.control(&format!("POST /v1/approvals/{id}")).json(&json!({ "approve": approve, "by": "kim" })).send()
 }
 
-pub(crate) fn add_user_message(rig: &Rig, task: &Task, text: &str) {
-    rig.control(&format!("POST /v1/tasks/{}/prompt", task.id))
-        .json(&json!({ "text": text }))
-        .send()
-        .expect(200);
-}
-
 fn listed(rig: &Rig) -> Vec<Value> {
     rig.control("GET /v1/approvals").send().expect(200)["approvals"].as_array().unwrap().clone()
 }

@@ -9,13 +9,13 @@ use serde_json::Value;
 use taskgate_core::event::Event;
 use taskgate_core::{Call, Delivery, Digest, Gate, ParseError, Reason, Session};
 
-use super::{CallAnswer, CallReply, CallSource, Caller, Guard, Rejection, Task};
+use super::{CallAnswer, CallReply, CallSource, Caller, Guard, Rejection, Task, allowed_actions};
 use crate::resources::estimate;
 
 const WAITING_FOR_USER: &str =
     "This needs a person's approval, which I have asked for. It has not been done yet.";
 
-/// The call as it was checked, or else why the client does not get it.
+/// The call as it was checked, which may be the one that a person approved in its place, or else why the client does not get it.
 pub(crate) type ModelCallVerdict = Result<Call, NotReleased>;
 
 #[derive(Default)]
@@ -52,10 +52,12 @@ pub(crate) async fn release(
     id: Option<&str>,
 ) -> Result<ModelCallVerdict, Rejection> {
     let (checked, source) = (call.as_ref().ok().cloned(), CallSource::Model { id: id.map(Digest::of) });
-    let CallReply { answer, task: progress, .. } =
+    let CallReply { answer, task: progress, approved_call, .. } =
         Arc::clone(guard).propose_without_holding(caller.clone(), call, source).await?;
     Ok(match answer {
-        CallAnswer::Ended { .. } => Ok(checked.ok_or(Rejection::Unrecorded)?),
+        CallAnswer::Ended { .. } => {
+            Ok(approved_call.map(Arc::unwrap_or_clone).or(checked).ok_or(Rejection::Unrecorded)?)
+        }
         CallAnswer::Pending { refusal, approval, asked_by } => Err(NotReleased {
             for_model: format!(
                 "Pending ({}, id {approval}): a person has been asked. This call has not been made, and waits for \
@@ -67,10 +69,9 @@ pub(crate) async fn release(
             waits_for: Some(asked_by),
         }),
         CallAnswer::Blocked(refusal) => {
-            let (policy, kind) = (&guard.active().policy, &caller.task.opened.kind);
-            let allowed: Vec<_> = policy.allowed(kind).map(str::to_owned).collect();
-            let (for_model, for_user) =
-                (progress.explain(&refusal, &allowed), policy.handoff_text(kind).to_owned());
+            let (active, task) = (guard.active(), &caller.task);
+            let for_model = progress.explain(&refusal, &allowed_actions(&active, task));
+            let for_user = active.policy.handoff_text(&task.opened.kind).to_owned();
             Err(NotReleased { for_model, for_user, waits_for: None })
         }
     })

@@ -101,10 +101,11 @@ impl Guard {
             WebhookEvent::Expired => format!("taskgate: request {id} for `{action}` has expired."),
             _ => format!("taskgate: request {id} for `{action}` was {event}."),
         };
+        let subject = task.root().opened.subject.as_ref().map(|subject| subject.id());
         let body = json!({
             "type": format!("approval.{event}"), "timestamp": now,
             "id": id, "task": task.id, "kind": task.opened.kind, "action": action, "why": why,
-            "expires_at": expires_at, "text": visible(&text),
+            "subject": subject, "expires_at": expires_at, "text": visible(&text),
             "by": decision.and_then(|it| it.by.as_ref()), "reason": decision.and_then(|it| it.reason.as_ref()),
         });
         let useless_after = (event == WebhookEvent::Requested).then_some(expires_at);

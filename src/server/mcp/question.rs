@@ -41,6 +41,7 @@ impl Question {
         let (asked, revision) = context.task.read(|session| {
             let status = session.approval_status(n, Timestamp::now())?;
             let can_ask = status.state == ApprovalState::Pending
+                && status.asked.request.roles.is_empty()
                 && status.asked.args.as_str().len() <= MAX_ARGUMENT_BYTES;
             can_ask.then(|| (status.asked.clone(), session.revision()))
         })?;

@@ -6,7 +6,7 @@ use std::net::Shutdown;
 use serde_json::{Value, json};
 
 use super::waiting::asked;
-use super::{add_user_message, decide, listed, models};
+use super::{decide, listed, models};
 use crate::rig::{Request, Response, Rig, Task, connect, wait_until};
 
 const DOORS: [&str; 5] = ["propose", "proxy", "modern", "legacy", "llm"];
@@ -125,7 +125,7 @@ fn a_held_call_that_has_run_by_another_way_does_not_run_again() {
     let task = rig.open("work");
     let held = task.proposal("send", json!("ann")).begin();
     wait_until("a request", || listed(&rig).len() == 1);
-    add_user_message(&rig, &task, "Send it to ann");
+    task.add_message(json!({ "text": "Send it to ann" })).expect(200);
     task.call("send", json!("ann")).completed();
     says_that_it_waits(&held.finish().unwrap());
     assert_eq!(rig.tool.lines(), ["POST /send"]);

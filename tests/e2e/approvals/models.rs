@@ -98,6 +98,18 @@ fn a_call_that_is_not_a_rewording_is_decided_as_itself() {
 }
 
 #[test]
+fn approval_ignores_says_exactly_what_may_be_reworded() {
+    let rig = Rig::start(&POLICY.replace("refund: {}", "refund: { approval_ignores: [tag] }"));
+    let (task, call) =
+        (rig.open("work"), |tag, note| ("refund", json!({ "order": 1, "tag": tag, "note": note })));
+    assert!(released(&rig, &task, &[call("mug", "It broke")]).is_empty());
+    decide(&rig, &asked(&rig), true).expect(200);
+    assert!(released(&rig, &task, &[call("mug", "It is broken")]).is_empty());
+    assert_eq!(released(&rig, &task, &[call("cup", "It broke")]), [call("mug", "It broke").1]);
+    assert!(released(&rig, &task, &[call("cup", "It broke")]).is_empty());
+}
+
+#[test]
 fn a_tool_behind_the_guard_uses_the_approval_when_the_client_sends_the_call() {
     let rig = Rig::start(POLICY);
     let (task, wipe) = (rig.open("work"), |why| ("wipe", json!({ "disk": 1, "why": why })));

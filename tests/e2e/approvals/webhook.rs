@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{POLICY, add_user_message, decide, pending, start};
+use super::{POLICY, decide, pending, start};
 use crate::replicas::replicas;
 use crate::replicas::store::Store;
 use crate::rig::{Rig, wait_until};
@@ -38,7 +38,7 @@ fn a_webhook_that_names_no_events_hears_only_of_requests() {
 #[test]
 fn each_decision_and_withdrawal_is_announced_once() {
     let rig = start(&format!("approvals: {{ webhook: {{ {HOOK}, {ALL_EVENTS} }} }}"));
-    let task = rig.open("work");
+    let task = rig.open_with(json!({ "kind": "work", "subject": { "id": "u1", "plan": "classified" } }));
     let [approved, denied, closed] = [1, 2, 3].map(|disk| pending(&task.call("wipe", json!(disk))));
     for _ in 0..2 {
         decide(&rig, &approved, true).expect(200);
@@ -49,7 +49,7 @@ fn each_decision_and_withdrawal_is_announced_once() {
     let denial = json!({ "approve": false, "by": "kim", "reason": "Too risky" });
     rig.control(&format!("POST /v1/approvals/{denied}")).json(&denial).send().expect(200);
     let unneeded = pending(&task.call("send", json!("classified")));
-    add_user_message(&rig, &task, "Send classified");
+    task.add_message(json!({ "text": "Send classified" })).expect(200);
     task.call("send", json!("classified")).completed();
     hears(&rig, &unneeded, &["requested", "withdrawn"]);
     task.close(json!({}));
@@ -58,8 +58,8 @@ fn each_decision_and_withdrawal_is_announced_once() {
     hears(&rig, &denied, &["denied", "requested"]);
     let denial = heard(&rig).into_iter().find(|it| it["type"] == "approval.denied").unwrap();
     assert_eq!(
-        json!([denial["task"], denial["action"], denial["by"], denial["reason"]]),
-        json!([task.id, "wipe", "kim", "Too risky"])
+        json!([denial["task"], denial["subject"], denial["action"], denial["by"], denial["reason"]]),
+        json!([task.id, "u1", "wipe", "kim", "Too risky"])
     );
     assert!(!json!(heard(&rig)).to_string().contains("classified"));
 }

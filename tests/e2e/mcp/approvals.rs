@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use super::agent::Agent;
 use super::{Era, MODERN};
-use crate::approvals::add_user_message;
 use crate::replicas::replicas;
 use crate::replicas::store::Store;
 use crate::rig::{Request, Rig, Task, connect, wait_for};
@@ -131,6 +130,12 @@ fn nobody_is_asked_unless_the_policy_and_the_client_allow_it() {
 }
 
 #[test]
+fn a_request_that_needs_a_role_is_never_put_to_the_client() {
+    let rig = Rig::start(&format!("{}{TRUSTING}", POLICY.replace("approve: true", "approve: { by: admin }")));
+    is_pending(&rig, &eliciting(&rig, &rig.open("work"), json!({})));
+}
+
+#[test]
 fn an_answer_counts_only_with_the_state_of_its_own_question() {
     let rig = start(TRUSTING);
     let (task, other) = (rig.open("work"), rig.open("work"));
@@ -168,7 +173,7 @@ fn an_answer_to_a_question_from_before_the_users_last_message_approves_nothing()
     let rig = start(TRUSTING);
     let task = rig.open("work");
     let question = eliciting(&rig, &task, json!({}));
-    add_user_message(&rig, &task, "STOP");
+    task.add_message(json!({ "text": "STOP" })).expect(200);
     is_pending(&rig, &eliciting(&rig, &task, answer(&question, "accept")));
     assert!(rig.folder.events("approval").is_empty());
 }

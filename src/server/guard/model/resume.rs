@@ -59,6 +59,11 @@ pub(crate) async fn restore_wording(
     Caller { task, lease }: &Caller,
     mut calls: Vec<&mut Call>,
 ) {
+    let active = guard.active();
+    // Where the policy says which arguments may be reworded, the core does the replacing and nothing else counts.
+    calls.retain(|call| {
+        active.policy.tools.get(&call.action).is_none_or(|tool| tool.approval_ignores.is_empty())
+    });
     let mut requests: Vec<_> = task.read(|session| {
         let open = in_states(session, [ApprovalState::Approved, ApprovalState::Pending]).map(|it| it.asked);
         let comparable = open.filter(|asked| {
@@ -71,12 +76,12 @@ pub(crate) async fn restore_wording(
     if calls.is_empty() {
         return;
     }
-    let (_on_worker, active) = (lease.stay_on_worker().await, guard.active());
+    let _on_worker = lease.stay_on_worker().await;
     let mut asking = Vec::new();
     for call in calls {
         let context = guard.context(&active.policy, Timestamp::now());
-        let trial = |session: &Session| session.run_gates(context, Proposal::new(Ok(call.clone()))).record;
-        let record = task.read_in_turn(trial).await;
+        let trial = Proposal { ledgers: Some(guard.store.ledgers(task)), ..Proposal::new(Ok(call.clone())) };
+        let record = task.read_in_turn(|session| session.run_gates(context, trial).record).await;
         // The trial reads no facts, so a call that needs one may well go on to ask.
         if record.opens_request()
             || record.refusal.as_ref().is_some_and(|it| it.reason == Reason::FactUnavailable)
@@ -97,12 +102,13 @@ pub(crate) async fn restore_wording(
     }
 }
 
-/// The task's requests that are in the first state, and then those in the second.
+/// The requests of the model's calls that are in the first state, and then those in the second. A request that was
+/// opened at another front door is resumed there.
 fn in_states(session: &Session, states: [ApprovalState; 2]) -> impl Iterator<Item = ApprovalStatus<'_>> {
     let now = Timestamp::now();
-    states
-        .into_iter()
-        .flat_map(move |state| session.approval_statuses(now).filter(move |it| it.state == state))
+    states.into_iter().flat_map(move |state| {
+        session.approval_statuses(now).filter(move |it| it.asked.from_model && it.state == state)
+    })
 }
 
 /// Whether two calls share an argument, and otherwise differ only in prose. Another amount, id or address makes
