@@ -77,7 +77,7 @@ fn translate(
         translator.prepare_retry(&Feedback::Refusals(decided), &mut ModelRequest::parse(api, b"{}").ok()?);
         (_, decided) = read(&mut translator, allowed.rotate_right(1))?;
     }
-    let released = decided.iter().filter_map(|call| call.released.clone().ok()).collect();
+    let released = decided.iter().filter_map(|call| call.released.as_ref().ok().cloned()).collect();
     translator.deliver(&ClientReply::Model(decided));
     Some((translator.take_output().into(), released))
 }
