@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use serde_json::json;
 use taskgate_core::event::Event;
 use taskgate_core::testing::{
-    ToolBehavior, World, WorldRun, WorldStep, gates_off, seeded, similar_worlds, worlds,
+    ToolBehavior, World, WorldRun, WorldStep, families, gates_off, seeded, similar_worlds, worlds,
 };
 use taskgate_core::{Enforcement, Fate, FateKind, TaskOutcome};
 
@@ -45,7 +45,7 @@ impl ReplayObserver for Seen {
 /// Writes a run to a file, and replays it under a world's policy.
 fn replay(recorded: &WorldRun, under: &World, now: Enforcement) -> Seen {
     let mut trace = TraceWriter::new(tempfile::NamedTempFile::new().unwrap()).unwrap();
-    recorded.events.iter().for_each(|timed| trace.write(timed.at, Some("t"), &timed.event).unwrap());
+    recorded.events.iter().for_each(|timed| trace.write(timed.at, Some(&timed.task), &timed.event).unwrap());
     let (file, _) = trace.finish().unwrap();
     let (policy, runs) = (under.policy(), [now]);
     let mut replayer =
@@ -88,7 +88,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 100, ..seeded() })]
 
     #[test]
-    fn the_same_policy_and_gates_give_the_live_outcomes(world in worlds(), off in prop::option::of(gates_off()), shadow in prop::bool::weighted(0.1)) {
+    fn the_same_policy_and_gates_give_the_live_outcomes(world in prop_oneof![worlds(), families()], off in prop::option::of(gates_off()), shadow in prop::bool::weighted(0.1)) {
         let gates = if shadow { Enforcement::shadow() } else { off.unwrap_or_default() };
         let live = world.run(gates);
         let seen = replay(&live, &world, gates);

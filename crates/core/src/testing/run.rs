@@ -76,7 +76,7 @@ impl World {
             verdicts.push(driver.play(step));
             driver.step += 1;
         }
-        let outcome = driver.family.outcome(driver.family.root(), policy, driver.context.now);
+        let outcome = driver.family.outcome(driver.family.root(), policy, driver.events.last().unwrap().at);
         WorldRun { verdicts, outcome, events: driver.events }
     }
 }
