@@ -14,7 +14,7 @@ use super::guard::{
     ActivePolicy, CallAnswer, CallReply, CallSource, Guard, Task, ToolResult, allowed_actions,
 };
 use super::http::{self, Response};
-use super::listener::Request;
+use super::listener::{ClientPresence, Request};
 
 pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<Response, DoorError> {
     if request.method() != Method::POST {
@@ -36,7 +36,9 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<R
         Err(error) => Err(error),
     };
     let key = door::idempotency_key(request.headers(), &mut proposal);
-    let reply = Arc::clone(guard).propose(caller, proposal, CallSource::Propose, key).await?;
+    let reply = Arc::clone(guard)
+        .propose(caller, proposal, CallSource::Propose, key, &ClientPresence::of(request))
+        .await?;
     Ok(respond(&active, &task, &reply))
 }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::door::{self, DoorError};
 use super::guard::{CallSource, CannotRun, Guard, parse_approval_id, stored_call};
 use super::http::{self, Response};
-use super::listener::Request;
+use super::listener::{ClientPresence, Request};
 use super::{propose, query};
 use crate::resources::estimate;
 
@@ -54,7 +54,9 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<R
     let conflict = |why: String| Ok(http::error(StatusCode::CONFLICT, "conflict", why));
     match stored_call(&task, n) {
         Ok((call, key)) => {
-            let reply = Arc::clone(guard).propose(caller, Ok(call), CallSource::Propose, Some(key)).await?;
+            let reply = Arc::clone(guard)
+                .propose(caller, Ok(call), CallSource::Propose, Some(key), &ClientPresence::of(request))
+                .await?;
             Ok(propose::respond(&active, &task, &reply))
         }
         Err(CannotRun::Unknown) => Ok(unknown()),

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use taskgate_core::policy::{Named, Policy, ToolLists};
 
 use super::HttpClient;
-use super::config::{ModelEndpoint, PolicyFile, UpstreamConfig};
+use super::config::{ModelEndpoint, PolicyFile, UpstreamConfig, WebhookKeys};
 use super::facts::FactReaders;
 use super::mcp::McpServer;
 use super::mcp::protocol::ProtocolEra;
@@ -18,6 +18,7 @@ pub(crate) struct ActivePolicy {
     pub(crate) models: Named<Arc<ModelClient>>,
     pub(crate) servers: Named<Arc<McpServer>>,
     pub(crate) readers: FactReaders,
+    pub(crate) webhook_keys: WebhookKeys,
 }
 
 pub(crate) struct ModelClient {
@@ -28,7 +29,7 @@ pub(crate) struct ModelClient {
 impl ActivePolicy {
     /// Prepares the clients without contacting anything. `previous` is what was in force before a reload.
     pub(crate) fn new(file: PolicyFile, previous: Option<&Self>) -> anyhow::Result<Self> {
-        let PolicyFile { policy, upstreams } = file;
+        let PolicyFile { policy, upstreams, webhook_keys } = file;
         let (mut clients, mut models, mut servers) = (Named::default(), Named::default(), Named::default());
         for (name, config) in upstreams {
             let unusable = |why: String| anyhow::anyhow!("the upstream `{name}` cannot be used: {why}");
@@ -48,7 +49,7 @@ impl ActivePolicy {
             }
         }
         let readers = FactReaders::new(&policy, &clients);
-        Ok(Self { clients, models, servers, readers, policy: Arc::new(policy) })
+        Ok(Self { clients, models, servers, readers, webhook_keys, policy: Arc::new(policy) })
     }
 
     pub(crate) fn upstream_names(&self) -> impl Iterator<Item = &String> {

@@ -179,7 +179,7 @@ impl Guard {
 
     /// Decides and records a call. Returns permission to send it, or else its number and its answer.
     async fn admit<'p>(
-        &self,
+        self: &Arc<Self>,
         active: &'p Arc<ActivePolicy>,
         Caller { task, lease }: &Caller,
         proposal: Proposal,
@@ -230,7 +230,7 @@ impl Guard {
             }
             (_, Ok(call), Some(refusal), Some(request)) => {
                 if request.n == n {
-                    self.webhook.announce(active, task, &call.action, request);
+                    self.announce_request(task, n, &call.action);
                 }
                 CallAnswer::Pending { refusal, approval: approvals::id(task, request.n), asked_by: request.n }
             }

@@ -103,9 +103,12 @@ impl Guard {
         event: impl Fn(&Session, Timestamp) -> Result<Option<Event>, SessionError>,
     ) -> Result<bool, TaskError> {
         let decide = |session: &Session, now| Ok::<_, TaskError>((event(session, now)?, ()));
-        let is_new = self.store.update(task, decide).await?.event.is_some();
+        let recorded = self.store.update(task, decide).await?.event;
+        if let Some(Event::Approval(decision)) = &recorded {
+            self.announce_decision(task, decision);
+        }
         self.approval_decided.send_replace(());
-        Ok(is_new)
+        Ok(recorded.is_some())
     }
 }
 

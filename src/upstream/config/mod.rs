@@ -4,6 +4,7 @@ mod command;
 mod http;
 mod upstream;
 mod variables;
+mod webhook;
 
 use std::path::{Path, PathBuf};
 
@@ -14,6 +15,7 @@ pub(crate) use self::command::ChildCommand;
 pub(crate) use self::http::{HttpEndpoint, http_url};
 pub(crate) use self::upstream::{McpEndpoint, ModelApi, ModelEndpoint, UpstreamConfig};
 pub(crate) use self::variables::Secrets;
+pub(crate) use self::webhook::WebhookKeys;
 use crate::files::read_text;
 
 pub(crate) const MAX_POLICY: u64 = 16 << 20;
@@ -24,6 +26,7 @@ pub(crate) struct PolicyFile {
     pub(crate) policy: Policy,
     /// This is empty if the file was loaded with [`Secrets::Unneeded`].
     pub(crate) upstreams: Named<UpstreamConfig>,
+    pub(crate) webhook_keys: WebhookKeys,
 }
 
 /// Loads a policy for a job that contacts no upstream.
@@ -68,6 +71,8 @@ impl PolicyFile {
                 Err(problem) => problems.push(problem),
             }
         }
+        let webhook_keys =
+            WebhookKeys::read(&root, secrets).map_err(|it| problems.push(it)).unwrap_or_default();
         let mut includes = Includes::default();
         let read_file = &mut |path: &Path| read_text(path, MAX_POLICY).map_err(|error| error.to_string());
         let included = includes.read(&root, folder, read_file).map_err(|problem| vec![problem]);
@@ -75,7 +80,7 @@ impl PolicyFile {
         problems
             .extend(policy.as_ref().ok().and_then(|policy| http::check_placeholders(&root, policy).err()));
         match policy {
-            Ok(policy) if problems.is_empty() => Ok(Self { policy, upstreams }),
+            Ok(policy) if problems.is_empty() => Ok(Self { policy, upstreams, webhook_keys }),
             policy => {
                 problems.extend(policy.err().into_iter().flatten());
                 Err(Problems::new(path, text, problems).with_included(includes.files))
