@@ -1,17 +1,31 @@
 //! What the guard does for a model's client: it rules on the model's calls and replies, and takes the
 //! client's word on results.
 
+pub(crate) mod resume;
+
 use std::sync::Arc;
 
 use serde_json::Value;
 use taskgate_core::event::Event;
 use taskgate_core::{Call, Delivery, Digest, Gate, ParseError, Reason, Session};
 
-use super::{CallAnswer, CallReply, CallSource, Caller, Guard, Rejection, Task};
+use super::{CallAnswer, CallReply, CallSource, Caller, Guard, Rejection, Task, allowed_actions};
 use crate::resources::estimate;
 
-/// The call as it was checked, or else what the model is told.
-pub(crate) type ModelCallVerdict = Result<Call, String>;
+const WAITING_FOR_USER: &str =
+    "This needs a person's approval, which I have asked for. It has not been done yet.";
+
+/// The call as it was checked, which may be the one that a person approved in its place, or else why the client does not get it.
+pub(crate) type ModelCallVerdict = Result<Call, NotReleased>;
+
+#[derive(Default)]
+pub(crate) struct NotReleased {
+    pub(crate) for_model: String,
+    /// What the user reads if the reply ends with no call at all.
+    pub(crate) for_user: String,
+    /// If the call waits for a person, the number of the call that first asked.
+    pub(crate) waits_for: Option<u64>,
+}
 
 /// A tool's result, as a request's history gives it.
 pub(crate) struct ClientResult {
@@ -38,18 +52,27 @@ pub(crate) async fn release(
     id: Option<&str>,
 ) -> Result<ModelCallVerdict, Rejection> {
     let (checked, source) = (call.as_ref().ok().cloned(), CallSource::Model { id: id.map(Digest::of) });
-    let CallReply { answer, task: progress, .. } =
-        Arc::clone(guard).propose(caller.clone(), call, source, None).await?;
+    let CallReply { answer, task: progress, approved_call, .. } =
+        Arc::clone(guard).propose_without_holding(caller.clone(), call, source).await?;
     Ok(match answer {
-        CallAnswer::Ended { .. } => Ok(checked.ok_or(Rejection::Unrecorded)?),
-        CallAnswer::Pending { refusal, approval, .. } => Err(format!(
-            "Pending ({}, id {approval}): a person has been asked. {}",
-            refusal.reason, refusal.message
-        )),
+        CallAnswer::Ended { .. } => {
+            Ok(approved_call.map(Arc::unwrap_or_clone).or(checked).ok_or(Rejection::Unrecorded)?)
+        }
+        CallAnswer::Pending { refusal, approval, asked_by } => Err(NotReleased {
+            for_model: format!(
+                "Pending ({}, id {approval}): a person has been asked. This call has not been made, and waits for \
+                 a person's approval. Do not make it again now. Tell the user that it waits. You will be told \
+                 the decision in a later turn.",
+                refusal.reason
+            ),
+            for_user: WAITING_FOR_USER.to_owned(),
+            waits_for: Some(asked_by),
+        }),
         CallAnswer::Blocked(refusal) => {
-            let allowed: Vec<_> =
-                guard.active().policy.allowed(&caller.task.opened.kind).map(str::to_owned).collect();
-            Err(progress.explain(&refusal, &allowed))
+            let (active, task) = (guard.active(), &caller.task);
+            let for_model = progress.explain(&refusal, &allowed_actions(&active, task));
+            let for_user = active.policy.handoff_text(&task.opened.kind).to_owned();
+            Err(NotReleased { for_model, for_user, waits_for: None })
         }
     })
 }
