@@ -61,6 +61,8 @@ fn every_yaml_block_is_a_policy_or_an_excerpt_of_a_file() {
                 for line in block.text.lines() {
                     assert!(rest.any(|it| it == line), "{}: {file} lacks {line:?}", block.place);
                 }
+            } else if block.mark("file") == Some("approvers.yaml") {
+                folder.run("approvals check approvers.yaml").exits(0);
             } else if !block.mark("file").is_some_and(|name| name.ends_with(".cases.yaml")) {
                 let version = if block.mark("fragment").is_some() { "version: 1\n" } else { "" };
                 assert_is_policy(&folder, &block.place, &format!("{version}{}", block.text));

@@ -155,7 +155,7 @@ pub(super) fn check_placeholders(root: &Node, policy: &Policy) -> Result<(), Pro
     Ok(())
 }
 
-fn read_pem<T: PemObject>(node: &Node, folder: &Path, what: &str) -> Result<Vec<T>, Problem> {
+pub(crate) fn read_pem<T: PemObject>(node: &Node, folder: &Path, what: &str) -> Result<Vec<T>, Problem> {
     let text = crate::files::read_text(&folder.join(node.text()?), 4 << 20)
         .map_err(|error| node.at.problem(format!("this file cannot be read: {error}")))?;
     let found =

@@ -12,9 +12,9 @@ use taskgate_core::policy::{Includes, Named, Policy, ToolLists, parse_lock};
 use taskgate_core::yaml::{Node, Position, Problems};
 
 pub(crate) use self::command::ChildCommand;
-pub(crate) use self::http::{HttpEndpoint, http_url};
+pub(crate) use self::http::{HttpEndpoint, http_url, read_pem};
 pub(crate) use self::upstream::{McpEndpoint, ModelApi, ModelEndpoint, UpstreamConfig};
-pub(crate) use self::variables::Secrets;
+pub(crate) use self::variables::{Secrets, expand};
 pub(crate) use self::webhook::WebhookKeys;
 use crate::files::read_text;
 

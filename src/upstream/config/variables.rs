@@ -27,7 +27,7 @@ pub(super) fn timeout(section: &Section, secrets: Secrets) -> Result<Duration, P
 
 /// Replaces `${VAR}` and `${VAR:-default}`, and `$${` with `${`. Returns `None` if the text uses a
 /// variable under [`Secrets::Unneeded`].
-pub(super) fn expand(node: &Node, secrets: Secrets) -> Result<Option<Node>, Problem> {
+pub(crate) fn expand(node: &Node, secrets: Secrets) -> Result<Option<Node>, Problem> {
     expand_and_collect(node, secrets, &mut Vec::new())
 }
 

@@ -80,7 +80,8 @@ impl Drop for Store {
 /// Passes bytes between a guard and its store.
 pub(crate) struct Line {
     pub(crate) url: String,
-    armed: Arc<AtomicBool>,
+    /// The text at which the line breaks.
+    armed: Arc<Mutex<Option<&'static str>>>,
     broken: Arc<AtomicBool>,
 }
 
@@ -104,7 +105,11 @@ impl Line {
 
     /// The next call reaches the store, and then the line breaks before the answer.
     pub(crate) fn break_at_next_call(&self) {
-        self.armed.store(true, Ordering::SeqCst);
+        *self.armed.lock() = Some(r#"{"call":"#);
+    }
+
+    pub(crate) fn break_at_next_decision(&self) {
+        *self.armed.lock() = Some(r#"{"approval":"#);
     }
 
     pub(crate) fn mend(&self) {
@@ -112,11 +117,11 @@ impl Line {
     }
 }
 
-fn forward(mut guard: TcpStream, mut store: TcpStream, armed: &AtomicBool, broken: &AtomicBool) {
+fn forward(mut guard: TcpStream, mut store: TcpStream, armed: &Mutex<Option<&str>>, broken: &AtomicBool) {
     let mut bytes = vec![0; 64 << 10];
     while let Ok(count @ 1..) = guard.read(&mut bytes) {
-        let is_call = String::from_utf8_lossy(&bytes[..count]).contains(r#"{"call":"#);
-        if is_call && armed.swap(false, Ordering::SeqCst) {
+        let text = String::from_utf8_lossy(&bytes[..count]);
+        if armed.lock().take_if(|mark| text.contains(*mark)).is_some() {
             broken.store(true, Ordering::SeqCst);
             guard.shutdown(Shutdown::Both).unwrap();
         }
