@@ -4,8 +4,13 @@
 //! `card`, `notice`, `number` (a cell) and `scroll` (around a wide table). On a phone, each row of a table with
 //! the class `stacked` becomes a list of its cells, which are named by their `data-label`.
 
+mod untrusted;
+pub(crate) mod words;
+
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use taskgate_core::text::visible;
+
+pub(crate) use self::untrusted::{could_deceive, untrusted};
 
 const STYLE: &str = include_str!("style.css");
 const CSP: &str = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
@@ -37,30 +42,4 @@ pub(crate) const PAGE_END: &str = "</main></body></html>";
 /// Renders one named value of a call or a task. A value that is `at_fault` stands out.
 pub(crate) fn named_value(name: &str, value: &str, at_fault: bool) -> Markup {
     html! { div.value.at-fault[at_fault] { span.name { (untrusted(name)) ": " } (untrusted(value)) } }
-}
-
-/// Renders text from an agent, a user or a tool. Line breaks are kept, other hidden characters are escaped,
-/// and the text's direction cannot affect what is around it.
-pub(crate) fn untrusted(text: &str) -> Markup {
-    html! {
-        bdi.untrusted {
-            @for (index, line) in text.lines().enumerate() {
-                @if index > 0 { "\n" }
-                (visible(line))
-            }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn untrusted_text_stays_text() {
-        assert_eq!(
-            untrusted("</bdi><b a=\"\">&\r\n\u{202e}x\r").into_string(),
-            "<bdi class=\"untrusted\">&lt;/bdi&gt;&lt;b a=&quot;&quot;&gt;&amp;\n\\u202ex\\u000d</bdi>"
-        );
-    }
 }

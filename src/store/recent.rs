@@ -1,52 +1,117 @@
-//! Reads a journal backwards from its end, while it is being written.
+//! Reads parts of a journal while it is being written, for people to look at.
+//!
+//! Nothing is verified: hashes are not checked, and a line that is not a complete record is skipped. Large facts
+//! are left as digests, because their values may lie much further back.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, BufRead, BufReader};
 use std::ops::ControlFlow;
 use std::os::unix::fs::FileExt;
+
+use jiff::Timestamp;
 
 use super::segment::Segment;
 use super::{DataFolder, JournalError, JournalRecord};
 
 const BLOCK: u64 = 128 << 10;
 
-impl DataFolder {
-    /// Visits the records in the last `bytes` of the journal, newest first. Nothing is verified: hashes are
-    /// not checked, and a line that is not a complete record is skipped. Large facts are left as
-    /// digests, because their values may lie much further back.
-    pub(crate) fn newest_first(
-        &self,
-        mut bytes: u64,
-        mut visit: impl FnMut(JournalRecord) -> ControlFlow<()>,
-    ) -> Result<(), JournalError> {
-        for Segment { path, .. } in self.segments()?.iter().rev() {
-            let read = File::open(path).and_then(|file| read_backwards(&file, &mut bytes, &mut visit));
-            match read {
-                Ok(ControlFlow::Continue(())) => {}
-                // A file that is gone has just been pruned, and so have the older ones.
-                Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                    return Err(JournalError::new(path, error));
-                }
-                _ => break,
+/// A record of which only the start has been read, so that passing over it costs little.
+pub(crate) struct JournalLine<'a> {
+    pub(crate) at: Timestamp,
+    /// This is empty if the record belongs to no task.
+    pub(crate) task: &'a str,
+    /// The name of its event, such as `call`.
+    pub(crate) event: &'a str,
+    bytes: &'a [u8],
+}
+
+impl<'a> JournalLine<'a> {
+    /// No string before the event's name needs an escape, so the quotation marks alone divide them.
+    fn new(bytes: &'a [u8]) -> Option<Self> {
+        let mut strings = bytes.split(|byte| *byte == b'"').skip(1).step_by(2).map(str::from_utf8);
+        let (mut at, mut task) = (None, "");
+        loop {
+            match strings.next()?.ok()? {
+                "at" => at = strings.next()?.ok()?.parse().ok(),
+                "task" => task = strings.next()?.ok()?,
+                "event" => return Some(Self { at: at?, task, event: strings.next()?.ok()?, bytes }),
+                _ => {}
             }
         }
-        Ok(())
     }
+
+    pub(crate) fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub(crate) fn parse(&self) -> Option<JournalRecord> {
+        serde_json::from_slice(self.bytes).ok()
+    }
+}
+
+impl DataFolder {
+    /// Visits the records that were written before a time, newest first, until `visit` has had enough.
+    pub(crate) fn newest_first(
+        &self,
+        before: Timestamp,
+        mut visit: impl FnMut(JournalLine) -> ControlFlow<()>,
+    ) -> Result<(), JournalError> {
+        let mut visit = |line: JournalLine| if line.at < before { visit(line) } else { ControlFlow::Continue(()) };
+        let segments = self.segments()?;
+        let earlier = segments.iter().take(index_at(&segments, before) + 1);
+        read_each(earlier.rev(), |file| read_backwards(&file, &mut visit))
+    }
+
+    /// Visits the records from the start of the file that was being written at `since`, oldest first.
+    pub(crate) fn oldest_first(
+        &self,
+        since: Timestamp,
+        mut visit: impl FnMut(JournalLine) -> ControlFlow<()>,
+    ) -> Result<(), JournalError> {
+        let segments = self.segments()?;
+        read_each(segments.iter().skip(index_at(&segments, since)), |file| {
+            for line in BufReader::with_capacity(BLOCK as usize, file).split(b'\n') {
+                if JournalLine::new(&line?).is_some_and(|line| visit(line).is_break()) {
+                    return Ok(ControlFlow::Break(()));
+                }
+            }
+            Ok(ControlFlow::Continue(()))
+        })
+    }
+}
+
+/// The place of the segment that was being written at this time.
+fn index_at(segments: &[Segment], time: Timestamp) -> usize {
+    if time == Timestamp::MAX {
+        return segments.len();
+    }
+    segments.partition_point(|it| it.header().is_ok_and(|header| header.began <= time)).saturating_sub(1)
+}
+
+fn read_each<'a>(
+    segments: impl Iterator<Item = &'a Segment>,
+    mut read: impl FnMut(File) -> io::Result<ControlFlow<()>>,
+) -> Result<(), JournalError> {
+    for Segment { path, .. } in segments {
+        match File::open(path).and_then(&mut read) {
+            Ok(ControlFlow::Break(())) => break,
+            // A file that is gone has just been pruned.
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(JournalError::new(path, error)),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn read_backwards(
     file: &File,
-    bytes_left: &mut u64,
-    visit: &mut impl FnMut(JournalRecord) -> ControlFlow<()>,
+    visit: &mut impl FnMut(JournalLine) -> ControlFlow<()>,
 ) -> io::Result<ControlFlow<()>> {
     // `rest` is the end of a line whose start has not been read yet.
     let (mut position, mut rest) = (file.metadata()?.len(), Vec::new());
     while position > 0 {
-        let size = BLOCK.max(rest.len() as u64).min(position).min(*bytes_left);
-        if size == 0 {
-            return Ok(ControlFlow::Break(()));
-        }
-        (position, *bytes_left) = (position - size, *bytes_left - size);
+        let size = BLOCK.max(rest.len() as u64).min(position);
+        position -= size;
         let mut block = vec![0; size as usize];
         file.read_exact_at(&mut block, position)?;
         block.append(&mut rest);
@@ -54,8 +119,7 @@ fn read_backwards(
         if position > 0 {
             rest = lines.next().unwrap_or_default().to_vec();
         }
-        let mut records = lines.rev().filter_map(|line| serde_json::from_slice(line).ok());
-        if records.try_for_each(&mut *visit).is_break() {
+        if lines.rev().filter_map(JournalLine::new).try_for_each(&mut *visit).is_break() {
             return Ok(ControlFlow::Break(()));
         }
     }

@@ -2,9 +2,10 @@
 
 use indexmap::IndexSet;
 use taskgate_core::event::{CallRecord, Doubt};
-use taskgate_core::{ApprovalAnswer, Call, Fate, FateKind, Gate, Reason};
+use taskgate_core::{ApprovalAnswer, Fate, FateKind, Gate, Reason};
 
-use super::{quoted, reason, without_backticks};
+use super::quoted;
+use crate::html::words::{capitalized, mentioned_arguments, plain_message, reason};
 
 /// What the record of a decision says beyond the call's fate.
 #[derive(Clone, Debug, Default)]
@@ -52,7 +53,7 @@ impl Grounds {
 
     /// Says why the call ended as it did. Returns `None` for a call that simply passed.
     pub(crate) fn sentence(&self, fate: Fate) -> Option<String> {
-        let (names, message) = (quoted(self.arguments.iter().map(String::as_str)), self.plain_message());
+        let (names, message) = (quoted(self.arguments.iter().map(String::as_str)), plain_message(&self.message));
         let words = match fate.reason {
             _ if fate.outcome == FateKind::Undecided => {
                 "Something that is needed to decide this call was not recorded.".to_owned()
@@ -93,12 +94,6 @@ impl Grounds {
         Some(words.trim().to_owned())
     }
 
-    fn plain_message(&self) -> String {
-        without_backticks(&self.message)
-            .replace("Nothing vouches for", "The policy cannot confirm the value of")
-            .replace(LABELS, "tools that the policy marks as")
-    }
-
     /// Says where the values in doubt came from, as far as the guard knows.
     fn origins(&self) -> String {
         let sentences = self.doubts.iter().filter_map(|Doubt { arg, origin, .. }| {
@@ -111,18 +106,6 @@ impl Grounds {
     }
 }
 
-/// In the guard's messages, these words come before a list of labels.
-const LABELS: &str = "tools that are labelled";
-
-/// Where no single rule refused the call, the guard's message still names the arguments that it is about.
-fn mentioned_arguments<'a>(call: &'a Call, message: &'a str) -> impl Iterator<Item = &'a String> {
-    let sentences = move || message.split(". ").filter(|sentence| !sentence.contains(LABELS));
-    call.args.as_object().into_iter().flat_map(|given| given.keys()).filter(move |name| {
-        let forms = [format!("`{name}`"), format!("at /{name},"), format!("at /{name}/")];
-        **name != call.action && sentences().any(|sentence| forms.iter().any(|form| sentence.contains(form)))
-    })
-}
-
 fn answer_words(answer: ApprovalAnswer) -> &'static str {
     match answer {
         ApprovalAnswer::Approve => "A person approved it.",
@@ -131,9 +114,4 @@ fn answer_words(answer: ApprovalAnswer) -> &'static str {
         }
         ApprovalAnswer::Deny => "A person denied it.",
     }
-}
-
-fn capitalized(text: &str) -> String {
-    let mut chars = text.chars();
-    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
 }

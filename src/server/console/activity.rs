@@ -1,116 +1,104 @@
-//! Renders the open tasks and the recent calls. These are summaries, so long text is shortened.
+//! The page of the newest open tasks and the latest calls. These are summaries, and each leads to its task's page.
+//!
+//! The calls are read from the end of the journal, so that the path of a call does no work for the console.
 
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use jiff::Timestamp;
 use maud::{Markup, html};
-use taskgate_core::event::CallOutcome;
-use taskgate_core::text::{shorten, visible};
+use taskgate_core::Family;
+use taskgate_core::event::Event;
 
-use super::recent_calls::{RecentCall, recent_calls};
+use super::calls::{self, Step};
+use super::member::Person;
+use super::view::{View, ViewError, ViewRequest, gap, link};
+use super::{phrases, values};
 use crate::html::untrusted;
-use crate::server::guard::Guard;
+use crate::server::guard::Task;
+use crate::store::{JournalError, PastEvent};
 
 const MAX_TASKS: usize = 20;
 const MAX_CALLS: usize = 50;
-const MAX_TEXT: usize = 200;
+/// How far back in the journal recent calls are looked for.
+const RECENT_BYTES: usize = 8 << 20;
 
-/// Returns a warning if the guard is not enforcing or recording everything, and otherwise an empty string.
-pub(super) fn mode_warning(guard: &Guard) -> String {
-    let enforcement = guard.enforcement();
-    if !guard.is_ready() {
-        "The journal cannot be written, so no call runs.".to_owned()
-    } else if enforcement.shadow {
-        "Shadow mode: the guard only watches.".to_owned()
-    } else if enforcement.off.is_empty() {
-        String::new()
-    } else {
-        format!("Gates off: {}", enforcement.off)
-    }
+pub(super) async fn view(request: &Arc<ViewRequest>) -> Result<View, ViewError> {
+    request.guard.store.refresh_newest(MAX_TASKS).await?;
+    request.offload(|request| View::of("", render(request))).await
 }
 
-pub(super) fn render_tasks(guard: &Guard) -> Markup {
-    let (count, tasks) = guard.store.newest(MAX_TASKS);
+fn render(request: &ViewRequest) -> Markup {
+    let (count, tasks) = request.guard.store.newest(MAX_TASKS);
+    let events = recent_events(request);
+    let steps = calls::steps(events.as_deref().unwrap_or_default());
     html! {
+        h2 { "Open tasks" @if count > tasks.len() { span.for.muted { " · the newest " (tasks.len()) " of " (count) } } }
         @if tasks.is_empty() { p.muted { "No task is open." } } @else {
-            div.scroll { table {
-                thead { tr {
-                    th { "Task" } th { "Status" }
-                    th.number { "Completed" } th.number { "Blocked" } th.number { "Pending" }
-                } }
-                tbody { @for task in &tasks { tr {
-                    @let outcome = guard.outcome_of(task);
-                    td {
-                        strong { (one_line(&outcome.kind)) } " " code.muted { (outcome.id) }
-                        @if let Some(prompt) = &task.opened.prompt { div { (one_line(&prompt.replace(['\r', '\n'], " "))) } }
-                        @if !outcome.replies.is_empty() {
-                            @let replies = outcome.replies;
-                            div.warn[replies.withheld + replies.delivered_broken > 0] { "Replies: " (replies.in_words()) }
-                        }
-                    }
-                    td { (outcome.status) }
-                    td.number data-label="completed" { (outcome.calls.completed) }
-                    td.number data-label="blocked" { (outcome.calls.blocked) }
-                    td.number data-label="pending" { (outcome.calls.pending) }
-                } } }
-            } }
+            ol #tasks .entries.panel { @for task in &tasks { (render_task(request, task)) } }
         }
-        @if count > tasks.len() { p.muted { "The newest " (tasks.len()) " of " (count) "." } }
+        h2 { "Recent calls" }
+        (gap(events.is_err(), "The guard cannot read its journal."))
+        (gap(request.guard.store.is_shared(), "Several servers share the work, and these are the calls that this one handled. \
+            A task's page has all of its calls."))
+        @if steps.is_empty() { p.muted { "No agent has made a call lately." } } @else {
+            ol #calls .entries.panel { @for step in steps.iter().rev() { (render_call(request, step, &steps)) } }
+        }
     }
 }
 
-pub(super) fn render_calls(guard: &Guard) -> Markup {
-    let calls = match recent_calls(&guard.settings.store.data, MAX_CALLS) {
-        Ok(calls) => calls,
-        Err(error) => {
-            return html! { p.bad { "The journal cannot be read: " (one_line(&error.to_string())) } };
-        }
+fn render_task(request: &ViewRequest, task: &Task) -> Markup {
+    let outcome = request.guard.outcome_of(task);
+    let body = html! {
+        p.what { a href=(link("task", &[("id", &task.id)])) {
+            (untrusted(&phrases::task_kind(&request.policy, &outcome.kind)))
+            @if let Some(person) = Person::name_in(&task.opened) { span.for { ", for " } (untrusted(&person)) }
+        } }
+        @if let Some(prompt) = &task.opened.prompt { p { (values::one_line(prompt)) } }
+        p.muted.small { "Calls: " (outcome.calls.completed) " done, " (outcome.calls.blocked) " refused" }
+        @if !outcome.replies.is_empty() { p.muted.small { "Replies: " (outcome.replies.in_words()) } }
     };
-    let (stopped, allowed): (Vec<_>, Vec<_>) = calls.iter().partition(|it| it.called.refusal.is_some());
-    html! {
-        @for (id, title, calls) in [("stopped", "Blocked or held", stopped), ("allowed", "Allowed", allowed)] {
-            section id=(id) {
-                h3 { (title) " " span.muted { (calls.len()) } }
-                ol { @for it in calls { (render_call(it)) } }
-            }
-        }
-    }
+    let status = task.read(|session| phrases::task_status(&request.policy, session, request.now));
+    calls::entry(&task.id, &status, &body, task.opened_at)
 }
 
-fn render_call(RecentCall { at, task, called, settled, ruling }: &RecentCall) -> Markup {
-    let (tone, word) = match (&called.refusal, ruling, settled.as_ref().map(|it| it.outcome)) {
-        (Some(_), Some(ruling), _) if called.is_pending() && ruling.withdrawn => ("muted", "taken back"),
-        (Some(_), Some(ruling), _) if called.is_pending() => {
-            ("muted", if ruling.approve { "approved" } else { "denied" })
-        }
-        (Some(_), ..) if called.is_pending() => ("warn", "asked"),
-        (Some(_), ..) => ("bad", "blocked"),
-        (None, _, Some(CallOutcome::Completed)) => ("good", "completed"),
-        (None, _, Some(CallOutcome::Failed)) => ("warn", "failed"),
-        (None, _, Some(CallOutcome::Unknown)) => ("warn", "unknown"),
-        (None, _, None) if called.is_only_checked() => ("muted", "checked"),
-        (None, _, None) => ("muted", "under way"),
+fn render_call(request: &ViewRequest, step: &Step, steps: &[Step]) -> Markup {
+    let PastEvent { at, task, event: Event::Call(record), .. } = step.past else { return html! {} };
+    let root = Family::root_id(task);
+    let opened_lately = steps.iter().find_map(|it| match &it.past.event {
+        Event::Open(opened) if it.past.task == root => Person::name_in(opened),
+        _ => None,
+    });
+    let person = opened_lately.or_else(|| Person::name_in(&request.guard.store.held(root)?.opened));
+    let body = html! {
+        p.what { a href=(link("task", &[("id", task)])) {
+            @if let Some(call) = &record.proposal { (phrases::headline(&request.policy, &call.action, person.as_deref())) }
+            @else { "A call that could not be read" }
+        } }
+        @if let Some(call) = &record.proposal { p.summary { (values::summary(&call.args)) } }
+        (step.explanation(&request.policy, record))
     };
-    html! {
-        li {
-            span class={ "tag " (tone) } { (word) } " "
-            @if let Some(call) = &called.proposal {
-                strong { (one_line(&call.action)) }
-                div { code { (one_line(&call.args.to_string())) } }
-            } @else { span.muted { "not parsed" } }
-            @if let Some(refusal) = called.refusal.as_ref().filter(|_| !called.is_pending()) {
-                div { code.bad { (refusal.reason) } " " (one_line(&refusal.message)) }
-            }
-            @for (gate, reason) in called.verdicts.refusals().filter(|(gate, _)| called.off.contains(*gate)) {
-                div.warn { (gate) " is off, and would refuse: " code { (reason) } }
-            }
-            @if let Some(error) = settled.as_ref().and_then(|it| it.error.as_ref()) { div { (one_line(error)) } }
-            div.muted.about {
-                (at.strftime("%F %T UTC")) " · " (task) " #" (called.n)
-                @if let Some(by) = ruling.as_ref().and_then(|it| it.by.as_ref()) { " · by " (one_line(by)) }
-            }
-        }
-    }
+    calls::entry(&format!("{task}-{}", record.n), &step.tag(record), &body, *at)
 }
 
-/// Shortens untrusted text and escapes its line breaks, so that it cannot imitate another entry.
-fn one_line(text: &str) -> Markup {
-    untrusted(&visible(&shorten(text, MAX_TEXT)))
+/// The latest calls with what belongs to them, oldest first. Repeats of a waiting call count as one.
+fn recent_events(request: &ViewRequest) -> Result<Vec<PastEvent>, JournalError> {
+    let (mut events, mut listed, mut bytes) = (Vec::new(), HashSet::new(), 0);
+    request.guard.settings.store.data.newest_first(Timestamp::MAX, |line| {
+        bytes += line.size();
+        let is_wanted = match line.event {
+            "open" => listed.iter().any(|(task, _): &(String, u64)| Family::root_id(task) == line.task),
+            event => ["call", "result", "report", "approval"].contains(&event),
+        };
+        if is_wanted && let Some(past) = line.parse().map(PastEvent::from) {
+            if let Event::Call(record) = &past.event {
+                listed.insert((past.task.clone(), calls::listed_number(record)));
+            }
+            events.push(past);
+        }
+        if listed.len() < MAX_CALLS && bytes < RECENT_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    events.reverse();
+    Ok(events)
 }

@@ -1,72 +1,98 @@
-//! The operator's console: a static page without data, and the view that its script fetches.
+//! The console, where people decide approval requests and look up what has happened.
 //!
-//! The script sends the control token in a header, like any other API client. There is no cookie, so a
-//! browser cannot attach credentials to another site's request or leak them to another port on this host.
+//! It is a static page without data, whose script fetches views that are rendered here. The script sends its token
+//! in a header, like any other API client. There is no cookie, so a browser cannot attach credentials to another
+//! site's request or leak them to another port on this host.
 
 mod activity;
+mod assets;
+mod budgets;
+mod calls;
 mod card;
-mod recent_calls;
+mod cards;
+mod decisions;
+mod member;
+mod phrases;
+mod task_page;
+mod values;
+mod view;
+mod waiting;
 
 use std::sync::Arc;
 
-use hyper::StatusCode;
-use hyper::header::{self, HeaderName};
-use serde_json::{Value, json};
+use hyper::{Method, StatusCode};
+use jiff::Timestamp;
+use serde_json::json;
 
+pub(super) use self::assets::file;
+use self::view::{ViewError, ViewRequest};
+use super::approvers::Principal;
+use super::guard::Guard;
 use super::http::{self, Response};
-use crate::server::guard::{Guard, pending_in};
+use super::listener::Request;
+use super::query;
 
-const CSP: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
-    img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
-const SECURITY_HEADERS: [(HeaderName, &str); 5] = [
-    (header::CONTENT_SECURITY_POLICY, CSP),
-    (header::X_FRAME_OPTIONS, "DENY"),
-    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    (header::REFERRER_POLICY, "no-referrer"),
-    (HeaderName::from_static("cross-origin-opener-policy"), "same-origin"),
-];
-const STYLE: &str = concat!(include_str!("../../html/style.css"), include_str!("style.css"));
-const MAX_CARDS: usize = 100;
-/// The cards that do not fit in one view come with the next.
-const MAX_VIEW_BYTES: usize = 4 << 20;
+const QUERY_KEYS: &[&str] = &["id", "q", "group", "after", "before", "shown", "version"];
 
-/// Serves the static files, which need no token. Links are relative, so a proxy may add a path prefix.
-pub(super) fn file(path: &str) -> Option<Response> {
-    let file = |kind, text: &'static str| http::reply(StatusCode::OK, kind, text);
-    let redirect = |to| http::with_header(http::empty(StatusCode::SEE_OTHER), header::LOCATION, to);
-    let response = match path {
-        "/" => redirect("console"),
-        "/console/" => redirect("../console"),
-        "/console" => file("text/html; charset=utf-8", include_str!("page.html")),
-        "/console/style.css" => file("text/css; charset=utf-8", STYLE),
-        "/console/script.js" => file("text/javascript; charset=utf-8", include_str!("script.js")),
-        _ => return None,
-    };
-    Some(SECURITY_HEADERS.into_iter().fold(response, |it, (name, value)| http::with_header(it, name, value)))
-}
-
-/// Renders what the page should show now. The query lists the keys of the cards that it already has.
-pub(super) async fn view(guard: &Arc<Guard>, query: &str) -> Response {
-    let (guard, query) = (Arc::clone(guard), query.to_owned());
-    let rendered = tokio::task::spawn_blocking(move || http::json(StatusCode::OK, &render(&guard, &query)));
-    rendered.await.unwrap_or_else(|error| http::error(StatusCode::SERVICE_UNAVAILABLE, "stopping", error))
-}
-
-fn render(guard: &Guard, query: &str) -> Value {
-    let approvals = pending_in(&guard.store.asking());
-    let mut rendered = 0;
-    let cards = approvals.iter().take(MAX_CARDS).map(|approval| {
-        let key = card::key(approval);
-        let is_due = rendered < MAX_VIEW_BYTES && !query.split('&').any(|known| known == key);
-        let html = is_due.then(|| card::render(approval).into_string());
-        rendered += html.as_ref().map_or(0, String::len);
-        json!({ "id": approval.id, "key": key, "html": html })
-    });
-    json!({
-        "waiting": approvals.len(),
-        "cards": cards.collect::<Vec<_>>(),
-        "mode": activity::mode_warning(guard),
-        "tasks": activity::render_tasks(guard).into_string(),
-        "calls": activity::render_calls(guard).into_string(),
+/// Answers a request for a view, from somebody who has signed in.
+pub(super) async fn serve(guard: &Arc<Guard>, principal: &Principal, request: &mut Request) -> Response {
+    if request.method() != Method::GET {
+        return http::wrong_method("GET");
+    }
+    let uri = request.uri().clone();
+    render(guard, principal, &uri).await.unwrap_or_else(|error| match error {
+        ViewError::Malformed(why) => http::error(StatusCode::BAD_REQUEST, "malformed", why),
+        ViewError::NotFound => http::error(StatusCode::NOT_FOUND, "not_found", "the console has no such page"),
+        ViewError::Unavailable => {
+            http::error(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "the guard cannot read its tasks just now")
+        }
     })
+}
+
+async fn render(guard: &Arc<Guard>, principal: &Principal, uri: &hyper::Uri) -> Result<Response, ViewError> {
+    let query = query::read(uri, QUERY_KEYS).map_err(ViewError::Malformed)?;
+    let request = Arc::new(ViewRequest {
+        guard: Arc::clone(guard),
+        policy: Arc::clone(&guard.active().policy),
+        principal: principal.clone(),
+        query,
+        now: Timestamp::now(),
+    });
+    let unseen = guard.store.refresh_some_asking().await?;
+    let view = match uri.path() {
+        "/console/view" => activity::view(&request).await?,
+        "/console/view/waiting" => waiting::view(&request, unseen).await?,
+        "/console/view/request" => cards::single(&request).await?,
+        "/console/view/decisions" => decisions::view(&request).await?,
+        "/console/view/task" => task_page::view(&request).await?,
+        _ => return Err(ViewError::NotFound),
+    };
+    request
+        .offload(move |request| {
+            let body = json!({
+                "now": request.now,
+                "waiting": waiting::count(request) + unseen,
+                "notice": notice(&request.guard),
+                "version": view.version,
+                "content": view.content,
+                "cards": view.cards,
+            });
+            http::json(StatusCode::OK, &body)
+        })
+        .await
+}
+
+/// Returns a warning if the guard is not enforcing or recording everything, and otherwise an empty string.
+fn notice(guard: &Guard) -> String {
+    let enforcement = guard.enforcement();
+    if !guard.is_ready() {
+        "The guard cannot keep its records, so it lets no call through.".to_owned()
+    } else if enforcement.shadow {
+        "The guard is only watching. It stops nothing, and asks nobody.".to_owned()
+    } else if enforcement.off.is_empty() {
+        String::new()
+    } else {
+        let checks: Vec<_> = enforcement.off.iter().map(phrases::check).collect();
+        format!("These checks are switched off: {}.", checks.join(", "))
+    }
 }
