@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use taskgate_core::event::{ApprovalDecision, Event, OpenRecord};
 use taskgate_core::{Call, Family};
 
+use super::recent::MAX_DISORDER;
 use super::{DataFolder, JournalError, PastEvent, TaskStore};
 
 /// One search takes at most this many decisions, from this much of the journal. It may read as much again to
@@ -75,7 +76,7 @@ impl DecisionSearch {
         folder.newest_first(before, |line| {
             bytes += line.size();
             let is_wanted = match line.event {
-                "approval" => search.stopped_at.is_none(),
+                "approval" => search.stopped_at.is_none_or(|stop| line.at >= stop),
                 "call" | "open" => search.wanted.contains_key(line.task),
                 _ => false,
             };
@@ -85,8 +86,9 @@ impl DecisionSearch {
             if bytes > MAX_JOURNAL_BYTES || search.decisions.len() >= MAX_DECISIONS {
                 search.stopped_at.get_or_insert(line.at);
             }
-            let is_done = search.wanted.is_empty() || bytes > 2 * MAX_JOURNAL_BYTES;
-            if search.stopped_at.is_some() && is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            let is_past = search.stopped_at.is_some_and(|stop| stop.duration_since(line.at) > MAX_DISORDER);
+            let is_done = (is_past && search.wanted.is_empty()) || bytes > 2 * MAX_JOURNAL_BYTES;
+            if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         Ok(search)
     }

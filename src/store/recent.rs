@@ -8,11 +8,13 @@ use std::io::{self, BufRead, BufReader};
 use std::ops::ControlFlow;
 use std::os::unix::fs::FileExt;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::segment::Segment;
 use super::{DataFolder, JournalError, JournalRecord};
 
+/// A record has the time of its decision, so a journal's records are only nearly in the order of their times.
+pub(super) const MAX_DISORDER: SignedDuration = SignedDuration::from_mins(1);
 const BLOCK: u64 = 128 << 10;
 
 /// A record of which only the start has been read, so that passing over it costs little.
@@ -58,7 +60,8 @@ impl DataFolder {
     ) -> Result<(), JournalError> {
         let mut visit = |line: JournalLine| if line.at < before { visit(line) } else { ControlFlow::Continue(()) };
         let segments = self.segments()?;
-        let earlier = segments.iter().take(index_at(&segments, before) + 1);
+        let latest = before.checked_add(MAX_DISORDER).ok();
+        let earlier = segments.iter().take(latest.map_or(segments.len(), |it| index_at(&segments, it) + 1));
         read_each(earlier.rev(), |file| read_backwards(&file, &mut visit))
     }
 
@@ -82,9 +85,6 @@ impl DataFolder {
 
 /// The place of the segment that was being written at this time.
 fn index_at(segments: &[Segment], time: Timestamp) -> usize {
-    if time == Timestamp::MAX {
-        return segments.len();
-    }
     segments.partition_point(|it| it.header().is_ok_and(|header| header.began <= time)).saturating_sub(1)
 }
 

@@ -1,9 +1,13 @@
-"""Chromium from PATH, and a page that must load nothing and run nothing."""
+"""Chromium from PATH, a page that must load nothing and run nothing, and a guard with its console."""
 
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
+import harness
 import pytest
+from approving import Tool
+from console_rig import approver_settings, signed_in, write_policy
 from playwright.sync_api import Browser, Dialog, Page, Route, sync_playwright
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -43,3 +47,17 @@ def page(browser: Browser) -> Iterator[Page]:
         page.on("console", lambda it: faults.append(f"console: {it.text}") if it.type == "error" else None)
         yield page
     assert not faults
+
+
+@pytest.fixture
+def guard(binary: Path, tool: Tool, tmp_path: Path) -> Iterator[harness.Guard]:
+    settings = approver_settings(tmp_path) | {"TASKGATE_SEGMENT_SIZE": "256KiB"}
+    with harness.guard(binary, write_policy(tmp_path, tool), tmp_path / "data", settings) as running:
+        yield running
+
+
+@pytest.fixture
+def console(browser: Browser, guard: harness.Guard) -> Iterator[Page]:
+    """Dana, who is a supervisor, is signed in."""
+    with signed_in(browser, guard) as page:
+        yield page

@@ -1,159 +1,196 @@
-"""The operator's console."""
+"""The console's cards: what they show, and what a click on one does."""
 
-import json
-import os
-import signal
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import harness
 import pytest
-from approving import Task, Tool
-from playwright.sync_api import Browser, Page, expect
+from approving import Tool
+from console_rig import Agent, assert_usable, decide, frozen, go, press, write_policy
+from playwright.sync_api import Page, Route, expect
 
 MARKUP = "</dd></bdi><script>alert(1)</script><img src=x onerror=alert(2)>\"'&amp;\u202e\u200b\u2066\x1b"
-expect.set_options(timeout=20_000)
+SHOWN = MARKUP[:-4] + r"\u202e\u200b\u2066\u001b"
 
 
-@pytest.fixture
-def guard(binary: Path, tool: Tool, tmp_path: Path) -> Iterator[harness.Guard]:
-    small_files = {"TASKGATE_SEGMENT_SIZE": "256KiB"}
-    with harness.guard(binary, tool.policy(tmp_path), tmp_path / "data", small_files) as running:
-        yield running
-
-
-@pytest.fixture
-def console(browser: Browser, guard: harness.Guard) -> Iterator[Page]:
-    """Signed in. The test fails on a dialog, a script error, a breach of the CSP or a stray request."""
-    faults: list[str] = []
-    urls: list[str] = []
-    with browser.new_context(viewport={"width": 1100, "height": 900}) as context:
-        page = context.new_page()
-        page.on("request", lambda request: urls.append(request.url))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("console", lambda it: faults.append(it.text) if "Security Policy" in it.text else None)
-        page.goto(guard.control_url)
-        sign_in(page, guard.control_token)
-        expect(page.locator("#idle")).to_be_visible()
-        yield page
-        assert not context.cookies()
-    assert not faults
-    assert all(url.startswith(f"{guard.control_url}/") and guard.control_token not in url for url in urls)
-
-
-def sign_in(page: Page, token: str) -> None:
-    page.get_by_label("Your name").fill("Night desk")
-    page.get_by_label("Control token").fill(token)
-    page.get_by_role("button", name="Sign in").click()
-
-
-def test_a_held_call_is_approved_and_completes(
-    console: Page, guard: harness.Guard, tool: Tool, tmp_path: Path, taskgate: Callable[..., str]
+def test_a_held_call_is_approved_by_keyboard_and_completes(
+    console: Page, guard: harness.Guard, tool: Tool, tmp_path: Path
 ) -> None:
-    tool.policy(tmp_path, approvals={"wait": "50s"})
+    write_policy(tmp_path, tool, approvals={"wait": "50s"})
     guard.control("/v1/policy/reload", {})
-    task, mail = Task(guard), {"to": "ada@example.com", "body": "The minutes."}
-    task.call("wipe", {})
+    task, mail = Agent.open(guard), {"replyTo": "ada@example.com", "copies": 2, "code": "2", "urgent": True}
     with ThreadPoolExecutor() as pool:
-        held = pool.submit(task.call, "send", mail)
-        card = console.locator(".approval")
-        expect(card.locator("blockquote")).to_have_text("Send Ada the minutes.")
-        expect(card.locator("dd")).to_have_text([json.dumps(it) for it in mail.values()])
-        expect(card.locator(".why")).to_contain_text("approve every `send`")
-        assert not tool.received
-        card.get_by_role("button", name="Approve").click()
+        held = pool.submit(task.call, "send", **mail)
+        card = console.get_by_role("article", name="Send an email, for Ada")
+        expect(card.locator(".message")).to_have_text("Send the minutes.")
+        rows = ["Reply toada@example.com", "Copies2", "Code“2”", "Urgentyes"]
+        expect(card.locator(".proposal > .values > div")).to_have_text(rows)
+        expect(card.locator(".context .values > div")).to_have_text(["Emailada@example.com", "DeskNorth"])
+        expect(card.locator(".why")).to_have_text("This always needs a person's approval.")
+        expect(card.locator(".due")).to_have_text("Expires in 59 minutes")
+        expect(card.locator(".remember")).to_have_count(0)
+        assert task.id not in card.inner_text() and not tool.received
+
+        expect(card.get_by_role("button", name="Approve")).to_be_enabled()
+        card.get_by_label("Reason").focus()
+        console.keyboard.type("As agreed")
+        for key in ["Enter", "Tab", "Tab", "Enter"]:
+            console.keyboard.press(key)
         assert held.result()["outcome"] == "completed"
+    task.host("close")
+    expect(card.locator(".result")).to_have_text("Approved by Dana: “As agreed” The agent has gone ahead.")
+    expect(card).to_be_focused()
     assert tool.received == [mail]
-    expect(console.locator("#allowed .tag")).to_have_text(["completed"])
-    expect(console.locator("#stopped .tag")).to_have_text(["approved", "blocked"])
-    expect(console.locator("#tasks td.number")).to_have_text(["1", "1", "0"])
-    assert 'approved by "Night desk"' in taskgate("log", "show", "data")
+
+
+def test_a_value_in_doubt_is_traced_remembered_and_taken_back(
+    console: Page, guard: harness.Guard, tool: Tool
+) -> None:
+    task, address = Agent.open(guard), "claims@example.net"
+    task.host("results", call=task.call("read")["call"], ok=True, result=f"Write to {address} today.")
+    task.call("share", to=address, text="Hello")
+    card = console.locator(".request").first
+    expect(card.locator(".doubt dd")).to_have_text(
+        [
+            address,
+            "This first appeared in what the agent read when it used “Read a web page”, "
+            "and is not in the user's request.",
+        ]
+    )
+    assert_usable(console)
+    card.locator(".remember").select_option("subject")
+    press(card, "Approve")
+    expect(card.locator(".result")).to_contain_text("Remembered for this person.")
+    assert Agent.open(guard).call("share", to=address, text="Again")["outcome"] == "completed"
+
+    press(card, "Take back")
+    expect(card.locator(".result")).to_contain_text("Taken back by Dana")
+    assert Agent.open(guard).call("share", to=address, text="Third")["outcome"] == "pending"
+    assert tool.received == [{"to": address, "text": "Again"}]
 
 
 def test_what_an_agent_writes_stays_text_and_whole(console: Page, guard: harness.Guard, tool: Tool) -> None:
-    task = Task(guard, MARKUP)
-    arguments = {MARKUP: MARKUP, "deep": [{MARKUP: "\ufe01\U000e0041"}], "long": "W" * 20_000 + "end"}
-    task.call(MARKUP, {MARKUP: MARKUP})
-    task.call("note", {MARKUP: MARKUP})
-    task.call("send", arguments)
-    expect(console.locator("#calls li")).to_have_count(3)
-    expect(console.locator("dd")).to_have_count(3)
-    assert [json.loads(it) for it in console.locator("dd").all_inner_texts()] == list(arguments.values())
-    assert json.loads(console.locator("dt").first.inner_text()) == MARKUP
-    assert console.locator("dd mark").first.inner_text() == r"\u202e\u200b\u2066"
-    assert console.locator("main script, main img").count() == 0
-    assert not set("\u202e\u200b\u2066\x1b\ufe01\U000e0041") & set(console.content())
-    console.set_viewport_size({"width": 360, "height": 800})
-    assert console.evaluate("document.documentElement.scrollWidth") <= 360
+    task, long = Agent.open(guard, MARKUP, {"id": MARKUP, MARKUP: MARKUP}), "W" * 20_000 + "end"
+    arguments = {MARKUP: MARKUP, "deep": [{MARKUP: "\ufe01\U000e0041"}], "long": long}
+    task.call(MARKUP, **{MARKUP: MARKUP})
+    task.call("send", **arguments)
+    values = console.locator(".proposal > .values > div > dd")
+    expect(values.first).to_have_text(SHOWN)
+    assert long not in values.last.inner_text()
+    values.last.get_by_text("Show all 20003 characters").click()
+    assert long in values.last.inner_text()
+    expect(console.get_by_role("button", name="Deny")).to_be_in_viewport()
+    console.get_by_label("Reason").fill("<b>No</b>")
+    press(console, "Deny")
+    expect(console.locator(".result")).to_have_text("Denied by Dana: “<b>No</b>”")
+    refusal = task.call("send", **arguments)
+    assert refusal["reason"] == "approval_denied" and "<b>No</b>" in refusal["message"] and not tool.received
 
-    console.get_by_role("button", name="Deny").click()
-    expect(console.locator("output")).to_have_text("Denied")
-    assert task.call("send", arguments)["reason"] == "approval_denied"
-    assert tool.received == [{MARKUP: MARKUP}]
+    console.set_viewport_size({"width": 360, "height": 800})
+    for address, part in [("", ".result"), ("#/decisions", "#decisions"), ("#/activity", "#tasks")]:
+        go(console, address)
+        assert_is_text(console, part)
+    go(console, f"#/task?id={task.id}")
+    assert_is_text(console, "#status")
+
+
+def assert_is_text(page: Page, part: str) -> None:
+    expect(page.locator(part)).to_be_attached()
+    assert SHOWN in page.locator("main").inner_text()
+    assert page.locator("main script, main img, main b").count() == 0
+    assert not set("\u202e\u200b\u2066\x1b\ufe01\U000e0041") & set(page.content())
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_other_scripts_read_normally_and_look_alikes_are_marked(console: Page, guard: harness.Guard) -> None:
+    hebrew, persian, family = "שלום PDF עולם", "می\u200cخواهم", "👩\u200d👩\u200d👧"  # noqa: RUF001
+    task = Agent.open(guard, persian)
+    task.call("send", text=f"Hello\n{hebrew}", more=family)
+    task.call("send", to="ada@ex\u0430mple.com")
+    ordinary, deceptive = console.locator(".request").first, console.locator(".request").nth(1)
+    expect(deceptive.locator(".proposal > .values mark")).to_have_text(["\u0430"])
+    expect(deceptive.locator(".warning")).to_contain_text("only look like")
+    expect(ordinary.locator("mark, .warning")).to_have_count(0)
+    assert persian in ordinary.inner_text() and family in ordinary.inner_text()
+    left_edges = """(element, words) => words.map((word) => {
+        const [range, text] = [new Range(), element.firstChild];
+        range.setStart(text, text.data.indexOf(word));
+        range.setEnd(text, text.data.indexOf(word) + word.length);
+        return range.getBoundingClientRect().left;
+    })"""
+    first, second, third = ordinary.locator("dd .untrusted").first.evaluate(left_edges, hebrew.split())
+    assert first > second > third
 
 
 def test_no_button_moves_by_itself(console: Page, guard: harness.Guard) -> None:
-    first, second = Task(guard), Task(guard)
-    elsewhere = first.call("send", {"to": "a"})["approval"]
-    second.call("send", {"to": "b"})
-    button = console.locator(".approve").nth(1)
+    first, second, third = Agent.open(guard), Agent.open(guard), Agent.open(guard)
+    elsewhere = first.call("send", to="a")["approval"]
+    second.call("send", to="b")
+    third.call("send", to="c")
+    go(console, "#/waiting?group=task")
+    expect(console.locator(".group")).to_have_count(3)
+    button = console.locator(".request").nth(2).get_by_role("button", name="Approve")
+    button.hover()
     expect(button).to_be_enabled()
     place = button.bounding_box()
 
-    guard.control(f"/v1/approvals/{elsewhere}", {"approve": False})
-    first.call("send", {"to": "c"})
-    expect(console.locator("output")).to_have_text(["No longer waits.", "", ""])
+    decide(guard, elsewhere, "Omar", approve=False, reason="A long reason. " * 60)
+    first.call("send", to="between")
+    second.host("prompt", text="Wait.\n" * 5)
+    third.call("send", to="last")
+    expect(console.locator(".request")).to_have_count(4)
+    expect(console.locator(".request").first).to_contain_text("Denied by Omar")
+    expect(console.locator(".unread")).to_have_count(1)
     assert button.bounding_box() == place
-    guard.control(f"/v1/tasks/{second.id}/prompt", {"text": "Do not send it."})
-    expect(console.locator(".approval").nth(3)).to_contain_text("Do not send it.")
-    expect(button).to_be_disabled()
-    os.kill(guard.pid, signal.SIGKILL)
-    expect(console.locator("#notice")).to_contain_text("Out of date")
-    assert button.bounding_box() == place
-    console.get_by_role("button", name="Clear finished").click()
-    expect(console.locator("dd")).to_have_text(['"c"', '"b"'])
+
+    # A click on a card that has only just come is ignored.
+    console.evaluate("""new MutationObserver(() => document.querySelector("[data-action=approve]")?.click())
+        .observe(document.getElementById("cards"), { childList: true })""")
+    press(console, "Show 1 more")
+    expect(console.locator(".proposal > .values dd")).to_have_text(["between", "b", "c", "last"])
+    expect(console.get_by_role("button", name="Approve").first).to_be_enabled()
+    assert len(guard.control("/v1/approvals")["approvals"]) == 4
 
 
-def test_another_site_can_neither_decide_nor_read_nor_frame(
-    console: Page, guard: harness.Guard, tool: Tool
-) -> None:
-    task = Task(guard)
-    url = f"{guard.control_url}/v1/approvals/{task.call('send', {'to': 'a'})['approval']}"
-    other = console.context.new_page()
-    other.goto(tool.url)
-    assert other.evaluate("document.cookie + sessionStorage.length + localStorage.length") == "00"
-    post = """([url, more]) => fetch(url, {method: 'POST', body: '{"approve": true}', ...more})
-        .then(() => 'sent', () => 'refused')"""
-    with other.expect_response(url) as plain:
-        other.evaluate(post, [url, {"mode": "no-cors", "credentials": "include"}])
-    assert plain.value.status == 401
-    with_token = {"headers": {"Authorization": f"Bearer {guard.control_token}"}}
-    assert other.evaluate(post, [url, with_token]) == "refused"
-    with other.expect_event("requestfailed") as framed:
-        other.set_content(f'<iframe src="{guard.control_url}/console"></iframe>')
-    assert "BLOCKED_BY_RESPONSE" in framed.value.failure
-    assert other.goto(f"{guard.control_url}/console/view").status == 401
-    assert task.call("send", {"to": "a"})["outcome"] == "pending" and not tool.received
+def test_a_new_message_must_be_read_first(console: Page, guard: harness.Guard, tool: Tool) -> None:
+    task = Agent.open(guard)
+    task.call("send", to="a")
+    console.get_by_label("Reason").fill("Typed before")
+    with frozen(console):
+        task.host("prompt", text="STOP", replace=True)
+        with console.expect_response("**/v1/approvals/*") as answer:
+            press(console, "Approve")
+    assert answer.value.status == 409
+    expect(console.locator(".status")).to_contain_text("Your decision was not recorded. The user has written")
+    expect(console.locator(".message.latest")).to_have_text("STOP")
+    expect(console.locator(".message.latest")).to_be_in_viewport(ratio=1)
+    expect(console.locator(".message.replaced")).to_contain_text("Send the minutes.")
+    expect(console.get_by_role("button", name="Approve")).to_be_hidden()
+    press(console, "I have read it")
+    press(console, "Deny")
+    expect(console.locator(".result")).to_have_text("Denied by Dana: “Typed before”")
+    assert task.call("send", to="a")["reason"] == "approval_denied" and not tool.received
 
 
-def test_only_the_control_token_signs_in(console: Page, guard: harness.Guard) -> None:
-    task = Task(guard)
-    console.reload()
-    expect(console.locator("#tasks")).to_contain_text(task.id)
-    with console.expect_navigation():
-        console.get_by_role("button", name="Sign out").click()
-    sign_in(console, task.token)
-    expect(console.locator("#refusal")).to_contain_text("not this guard's control token")
-    assert task.id not in console.content()
+@pytest.mark.parametrize("arrives", [True, False])
+def test_after_an_unclear_answer_the_page_finds_out(console: Page, guard: harness.Guard, arrives: bool) -> None:
+    def spoil(route: Route) -> None:
+        if arrives:
+            route.fetch()
+            route.fulfill(status=503, json={"error": "outcome_unknown"})
+        else:
+            route.abort()
 
-
-def test_recent_calls_span_journal_files(console: Page, guard: harness.Guard, tmp_path: Path) -> None:
-    task = Task(guard)
-    for n in range(55):
-        task.call("note", {"n": n, "pad": "x" * (300_000 if n % 20 == 0 else 9)})
-    harness.wait_for(lambda: len(list(tmp_path.glob("data/journal-*"))) > 1, "a second file")
-    task.call("note", {"n": 55, "pad": ""})
-    expect(console.locator("#allowed li code")).to_contain_text([f'"n":{n},' for n in range(55, 5, -1)])
-    expect(console.locator("#allowed .tag")).to_have_text(["completed"] * 50)
+    request = Agent.open(guard).call("send", to="a")["approval"]
+    expect(console.locator(".request")).to_have_count(1)
+    console.route("**/v1/approvals/*", spoil)
+    with frozen(console):
+        press(console, "Approve")
+        expect(console.locator(".status")).to_contain_text("may or may not be recorded")
+        expect(console.get_by_role("button", name="Deny")).to_be_disabled()
+    if arrives:
+        expect(console.locator(".request footer")).to_contain_text("now confirms this:Approved by Dana.")
+    else:
+        expect(console.locator(".status")).to_contain_text("Nothing has been recorded so far")
+        expect(console.get_by_role("button", name="Approve")).to_be_enabled()
+    assert guard.control(f"/v1/approvals/{request}")["state"] == ("approved" if arrives else "pending")

@@ -72,7 +72,7 @@ pub(super) async fn entries(
 
 /// The id and the key of each card that the page says it has.
 fn shown(request: &ViewRequest) -> impl Iterator<Item = (&str, &str)> {
-    request.param("shown").split(' ').filter_map(|it| it.split_once('~')).take(MAX_SHOWN)
+    request.param("shown").split(' ').filter_map(|it| it.split_once(':')).take(MAX_SHOWN)
 }
 
 fn root_of(id: &str) -> &str {

@@ -36,7 +36,7 @@ export function clearCards() {
 }
 
 // The cards that may still change, each with the version that is shown.
-export const shownCards = () => [...cards.values()].filter((it) => !it.isFinal).map((it) => `${it.id}~${it.key}`);
+export const shownCards = () => [...cards.values()].filter((it) => !it.isFinal).map((it) => `${it.id}:${it.key}`);
 
 function append(entry, refresh) {
   if (entry.group && entry.group.key !== lastGroup) $("cards").append(parse(entry.group.html));
