@@ -50,7 +50,7 @@ impl TaskHistory {
     pub(crate) fn family(&self) -> Option<Family> {
         let (first, rest) = self.events.split_first()?;
         let Event::Open(opened) = &first.event else { return None };
-        let mut family = Family::new(Session::new(opened.clone(), first.at));
+        let mut family = Family::new(first.task.as_str(), Session::new(opened.clone(), first.at));
         rest.iter().for_each(|it| family.apply(&it.task, it.at, &it.event));
         (Family::root_id(&first.task) == first.task).then_some(family)
     }

@@ -118,8 +118,7 @@ impl TaskStore {
         let mut decided = self.asking();
         decided.sort_by_cached_key(|task| {
             let statuses = |family: &Family| {
-                let members = family.children.values().chain([&family.root]);
-                let statuses = members.flat_map(|it| it.approval_statuses(Timestamp::now()));
+                let statuses = family.members().flat_map(|it| it.approval_statuses(Timestamp::now()));
                 statuses.filter_map(|it| Some(it.decision?.expires_at)).max()
             };
             Reverse(task.read_family(statuses))

@@ -23,7 +23,6 @@ pub(super) struct Card {
     messages: Vec<Message>,
     revision: u64,
     request: ApprovalRequest,
-    role: Option<String>,
     action: String,
     args: JsonText,
     is_redacted: bool,
@@ -37,7 +36,7 @@ pub(super) fn id(task: &str, n: u64) -> String {
 
 /// Returns a key that changes whenever the card's content does.
 pub(super) fn key(member: Member, status: ApprovalStatus) -> String {
-    format!("{}.{}.{}", status.state, member.revision(), u8::from(status.asked.redacted))
+    format!("{}.{}.{}", status.state, member.session.revision(), u8::from(status.asked.redacted))
 }
 
 /// Stands in for a request of which the guard knows nothing.
@@ -61,9 +60,8 @@ impl Card {
             opened: Arc::clone(&member.session.opened),
             root: Arc::clone(member.root()),
             messages: member.messages(),
-            revision: member.revision(),
+            revision: member.session.revision(),
             request: asked.request.clone(),
-            role: None,
             action: asked.action.clone(),
             args: asked.args.clone(),
             is_redacted: asked.redacted,
@@ -84,7 +82,7 @@ impl Card {
                             (phrases::headline(&view.policy, &self.action, person.as_ref().map(|it| &*it.name)))
                         }
                         @if self.state == ApprovalState::Pending {
-                            @if let Some(role) = &self.role { span.tag.role { "Role needed: " (untrusted(role)) } }
+                            @for role in &self.request.roles { span.tag.role { "Role needed: " (untrusted(role)) } }
                             span.due { "Expires " (phrases::time(self.request.expires_at)) }
                         }
                     }
@@ -156,7 +154,7 @@ impl Card {
 
     fn context(&self, view: &ViewRequest, person: Option<&Person>) -> Markup {
         let kind = phrases::task_kind(&view.policy, &self.opened.kind);
-        let about = person.iter().flat_map(|it| &it.attributes).filter(|(name, _)| !["id", "name"].contains(&name.as_str()));
+        let about = person.iter().flat_map(|it| it.attributes()).filter(|(name, _)| !["id", "name"].contains(&name.as_str()));
         let about = values::named(about);
         html! {
             h3 { "What the user asked" }
@@ -171,7 +169,7 @@ impl Card {
     }
 
     fn footer(&self, view: &ViewRequest, person: Option<&Person>, heading: &str) -> Markup {
-        let lacks_role = self.role.as_ref().filter(|role| !view.principal.roles().contains(role));
+        let lacks_role = self.request.roles.iter().find(|role| !view.principal.roles().contains(role));
         let can_remember = !self.is_redacted && self.request.doubts.iter().any(|doubt| doubt.key.is_some());
         let button = |action, text, is_primary| {
             html! { button.primary[is_primary] type="button" data-action=(action) aria-describedby=(heading) { (text) } }

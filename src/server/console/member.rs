@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use serde_json::Value;
-use taskgate_core::event::OpenRecord;
+use taskgate_core::event::{OpenRecord, Subject};
 use taskgate_core::text::shorten;
 use taskgate_core::{Family, Session};
 
@@ -23,60 +22,52 @@ pub(super) struct Message {
 }
 
 /// The subject of a task.
-pub(super) struct Person {
-    pub(super) id: String,
+pub(super) struct Person<'a> {
+    pub(super) subject: &'a Subject,
     /// Their `name`, or else their `email` or their id.
     pub(super) name: String,
-    pub(super) attributes: IndexMap<String, Value>,
 }
 
 impl<'a> Member<'a> {
-    pub(super) fn all(root: &'a str, family: &'a Family) -> impl Iterator<Item = Self> {
-        let children = family.children.iter().map(|(id, session)| (id.as_str(), session));
-        [(root, &family.root)].into_iter().chain(children).map(move |(id, session)| Self { id, session, family })
-    }
-
     pub(super) fn find(id: &'a str, family: &'a Family) -> Option<Self> {
         Some(Self { id, session: family.member(id)?, family })
     }
 
-    pub(super) fn children(self) -> impl Iterator<Item = &'a str> {
-        let ids = self.family.children.keys().map(String::as_str);
-        ids.filter(move |id| id.rsplit_once('/').is_some_and(|(parent, _)| parent == self.id))
+    /// The ids of its own children.
+    pub(super) fn children(self) -> impl Iterator<Item = String> {
+        let own = self.family.members().filter(move |it| it.opened.parent.as_deref() == Some(self.id));
+        own.map(move |it| Family::id_of(self.id, it.number))
     }
 
     pub(super) fn root(self) -> &'a Arc<OpenRecord> {
-        &self.family.root.opened
-    }
-
-    pub(super) fn revision(self) -> u64 {
-        self.family.root.revision()
-    }
-
-    pub(super) fn texts(self) -> impl Iterator<Item = &'a str> {
-        self.family.root.prompts()
+        &self.family.root().opened
     }
 
     pub(super) fn messages(self) -> Vec<Message> {
-        self.texts().map(|text| Message { text: text.to_owned(), is_replaced: false }).collect()
+        let replaced = self.session.replaced_prompts().map(|text| (text, true));
+        let all = replaced.chain(self.session.prompts().map(|text| (text, false)));
+        all.map(|(text, is_replaced)| Message { text: text.to_owned(), is_replaced }).collect()
     }
 }
 
-impl Person {
-    pub(super) fn of(root: &OpenRecord) -> Option<Self> {
-        let attributes: IndexMap<String, Value> = serde_json::from_value((**root.params.get("subject")?).clone()).ok()?;
-        let text = |key| attributes.get(key)?.as_str().filter(|text| !text.trim().is_empty());
-        let id = text("id")?.to_owned();
-        let name = shorten(text("name").or(text("email")).unwrap_or(&id), MAX_NAME).replace(['\r', '\n'], " ");
-        Some(Self { id, name, attributes })
+impl<'a> Person<'a> {
+    pub(super) fn of(root: &'a OpenRecord) -> Option<Self> {
+        let subject = root.subject.as_deref()?;
+        let text = |key| subject.attribute(key)?.as_str().filter(|text| !text.trim().is_empty());
+        let name = shorten(text("name").or(text("email")).unwrap_or(subject.id()), MAX_NAME);
+        Some(Self { subject, name: name.replace(['\r', '\n'], " ") })
     }
 
-    pub(super) fn name_in(root: &OpenRecord) -> Option<String> {
+    pub(super) fn attributes(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.subject.0.iter().map(|(name, value)| (name, &**value))
+    }
+
+    pub(super) fn name_in(root: &'a OpenRecord) -> Option<String> {
         Self::of(root).map(|person| person.name)
     }
 
     /// The values of the attributes, for a search.
     pub(super) fn texts(&self) -> impl Iterator<Item = &str> {
-        self.attributes.values().filter_map(Value::as_str)
+        self.attributes().filter_map(|(_, value)| value.as_str())
     }
 }

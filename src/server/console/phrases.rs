@@ -96,7 +96,7 @@ pub(super) fn task_status(policy: &Policy, task: &Session, now: Timestamp) -> Ma
         TaskStatus::Failed => tag("bad", "Failed"),
         TaskStatus::HandedOff => tag("bad", "Agent stopped"),
         _ if task.is_open(now) => tag("", "In progress"),
-        _ if task.closed.as_ref().is_none_or(|closed| closed.expired) => tag("", "Ran out of time"),
+        _ if task.lineage().find_map(|it| it.closed.as_ref()).is_none_or(|closed| closed.expired) => tag("", "Ran out of time"),
         TaskStatus::Incomplete => tag("", "Not completed"),
         TaskStatus::Unevaluated => tag("", "Ended"),
     }
@@ -119,9 +119,11 @@ pub(super) fn decision_word(decision: &ApprovalDecision) -> &'static str {
 pub(super) fn decision(decision: &ApprovalDecision) -> Markup {
     html! {
         strong { (decision_word(decision)) @if let Some(by) = &decision.by { " by " (untrusted(by)) } }
+        @if decision.by.is_some() && !decision.verified { " (name not checked)" }
         @if let Some(reason) = &decision.reason { ": “" (untrusted(reason)) "”" } @else { "." }
         @match decision.remember {
             Some(Remember::Task) => " Remembered for this task.",
+            Some(Remember::Subject) => " Remembered for this person.",
             None => {}
         }
     }
@@ -137,6 +139,6 @@ pub(super) fn aftermath(state: ApprovalState, decision: Option<&ApprovalDecision
         (ApprovalState::Expired, Some(_)) => "The agent did not go ahead in time.",
         (ApprovalState::Withdrawn, None) => "This no longer needs a decision.",
         (ApprovalState::Withdrawn, Some(it)) if it.withdrawn => "The agent would have to ask again.",
-        (ApprovalState::Withdrawn, Some(_)) => "The task ended before the agent went ahead.",
+        (ApprovalState::Withdrawn, Some(_)) => "It no longer holds, because the task ended or the user replaced their request.",
     }
 }

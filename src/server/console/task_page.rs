@@ -5,7 +5,7 @@ use std::sync::Arc;
 use maud::{Markup, html};
 use taskgate_core::event::{ApprovalState, CallRecord, Event};
 use taskgate_core::text::visible;
-use taskgate_core::{Digest, Family};
+use taskgate_core::{Digest, Family, Session};
 
 use super::calls::{self, Step};
 use super::member::{Member, Person};
@@ -25,8 +25,8 @@ pub(super) async fn view(request: &Arc<ViewRequest>) -> Result<View, ViewError> 
     };
     let root = Family::root_id(request.param("id"));
     let open = request.guard.store.find_many(&[root.to_owned()]).await?.pop();
-    let budgets = match &open {
-        Some(task) => budgets::render(request, task).await,
+    let budgets = match open.as_ref().and_then(|root| root.member(request.param("id"))) {
+        Some(task) => budgets::render(request, &task).await?,
         None => html! {},
     };
     let progress = open.map(|task| task.read_family(|family| progress(request, family)));
@@ -54,13 +54,12 @@ pub(super) async fn view(request: &Arc<ViewRequest>) -> Result<View, ViewError> 
 
 /// A text that changes whenever something happens in the family.
 fn progress(request: &ViewRequest, family: &Family) -> String {
-    let of_member = |it: Member| {
-        let task = it.session;
+    let of_member = |task: &Session| {
         let states: Vec<_> = task.approval_statuses(request.now).map(|status| status.state).collect();
-        let counts = (task.next_call(), task.in_flight().count(), it.revision(), task.is_open(request.now));
+        let counts = (task.next_call(), task.in_flight().count(), task.revision(), task.is_open(request.now));
         format!("{states:?} {counts:?} {}", task.status(&request.policy))
     };
-    Member::all("", family).map(of_member).collect()
+    family.members().map(of_member).collect()
 }
 
 fn gaps(history: &TaskHistory) -> Markup {
@@ -73,8 +72,8 @@ fn gaps(history: &TaskHistory) -> Markup {
 
 fn overview(request: &ViewRequest, member: Member, budgets: &Markup) -> Markup {
     let (task, person) = (member.session, Person::of(member.root()));
-    let labels: Vec<_> = member.family.root.labels().collect();
-    let replies = task.outcome(member.id, &request.policy).replies;
+    let labels: Vec<_> = task.labels().collect();
+    let replies = task.outcome(member.id, &request.policy, request.now).replies;
     html! {
         p #status {
             (phrases::task_status(&request.policy, task, request.now)) " "
@@ -92,7 +91,7 @@ fn overview(request: &ViewRequest, member: Member, budgets: &Markup) -> Markup {
                     h2 { "Details of the task" }
                     (values::named(task.opened.params.iter().map(|(name, value)| (name, &**value))))
                 }
-                @if let Some(person) = &person { h2 { "About " (untrusted(&person.name)) } (values::named(&person.attributes)) }
+                @if let Some(person) = &person { h2 { "About " (untrusted(&person.name)) } (values::named(person.attributes())) }
                 (values::technical(&[("Task", member.id), ("Kind", &task.opened.kind)]))
             }
             div.panel {
@@ -100,12 +99,13 @@ fn overview(request: &ViewRequest, member: Member, budgets: &Markup) -> Markup {
                 @if !task.is_open(request.now) { p.muted { "The task has ended, so it can do nothing more." } }
                 @else if budgets.0.is_empty() { p.muted { "The policy sets no limit on this task's calls or amounts." } }
                 @else { ul.budgets { (budgets) } }
+                @if task.number > 0 && task.is_open(request.now) { p.muted { "The limits of the task that started it apply too." } }
                 h2 { "Labels" }
                 @if labels.is_empty() { p.muted { "None of the tools that it has used carries a label." } } @else {
                     p #labels { "It has used tools that are marked " @for label in labels { (tag("warn", label)) " " } }
                 }
                 @if !replies.is_empty() { h2 { "The model's replies" } p { (replies.in_words()) } }
-                @if !member.family.children.is_empty() {
+                @if member.family.by_number(1).is_some() {
                     h2 { "Tasks and sub-tasks" }
                     ul.tree { (tree(request, member, Family::root_id(member.id))) }
                 }
@@ -122,7 +122,7 @@ fn tree(request: &ViewRequest, shown: Member, id: &str) -> Markup {
         li {
             @if id == shown.id { strong aria-current="page" { (kind) } } @else { a href=(link("task", &[("id", id)])) { (kind) } }
             " " (phrases::task_status(&request.policy, member.session, request.now))
-            @if !children.is_empty() { ul { @for child in children { (tree(request, shown, child)) } } }
+            @if !children.is_empty() { ul { @for child in &children { (tree(request, shown, child)) } } }
         }
     }
 }
@@ -156,7 +156,7 @@ fn render_step(request: &ViewRequest, shown: Member, step: &Step) -> Markup {
             (render_call(request, member, step, record))
             @if member.id != shown.id { p.muted.small { "In the sub-task " (name) } }
         }),
-        Event::Prompt(message) => (tag("role", "Message"), html! { p.what { "The user wrote" } (values::text(&message.text)) }),
+        Event::Prompt(message) => (tag("role", "Message"), html! { p.what { "The user wrote" @if message.replace { ", in place of their earlier messages" } } (values::text(&message.text)) }),
         Event::Open(_) => (tag("", "Started"), html! { p { "The agent started the sub-task " (name) "." } }),
         _ => (tag("", "Ended"), html! { p { @if member.id == shown.id { "The task" } @else { "The sub-task " (name) } " ended." } }),
     };

@@ -32,7 +32,7 @@ struct WaitingRequest {
 
 pub(super) fn count(request: &ViewRequest) -> usize {
     let waiting_in = |family: &Family| -> usize {
-        Member::all("", family).map(|it| it.session.pending_approvals(request.now).count()).sum()
+        family.members().map(|it| it.pending_approvals(request.now).count()).sum()
     };
     request.guard.store.asking().iter().map(|task| task.read_family(waiting_in)).sum()
 }
@@ -89,7 +89,8 @@ fn find(request: &ViewRequest, grouping: Grouping) -> Vec<WaitingRequest> {
     let (words, mut found) = (request.search_words(), Vec::new());
     for task in request.guard.store.asking() {
         task.read_family(|family| {
-            for member in Member::all(&task.id, family) {
+            for session in family.members() {
+                let member = Member { id: &Family::id_of(&task.id, session.number), session, family };
                 let statuses = member.session.approval_statuses(request.now);
                 for status @ ApprovalStatus { asked, .. } in statuses.filter(|it| it.state == ApprovalState::Pending) {
                     let id = card::id(member.id, asked.request.n);
@@ -112,7 +113,7 @@ fn matches(request: &ViewRequest, words: &SearchWords, member: Member, status: A
     let titles = [phrases::action(&request.policy, &asked.action), phrases::task_kind(&request.policy, kind)];
     let texts = [id, kind, &asked.action, asked.args.as_str()].into_iter().chain(titles.iter().map(String::as_str));
     let texts = texts.chain(params.values().filter_map(|it| it.as_str())).chain(person.iter().flat_map(Person::texts));
-    words.are_in(texts.chain(member.texts().take(SEARCHED_MESSAGES)))
+    words.are_in(texts.chain(member.session.prompts().take(SEARCHED_MESSAGES)))
 }
 
 fn group_key(grouping: Grouping, task: &Task) -> String {
@@ -121,7 +122,7 @@ fn group_key(grouping: Grouping, task: &Task) -> String {
         Grouping::Task => format!("{} ", task.id),
         // Tasks without a subject come last.
         Grouping::Subject => Person::of(&task.opened).map_or("2 ".to_owned(), |it| {
-            format!("1{} {} ", it.name.to_lowercase(), Digest::of(&it.id))
+            format!("1{} {} ", it.name.to_lowercase(), Digest::of(it.subject.id()))
         }),
     }
 }

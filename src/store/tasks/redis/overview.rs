@@ -23,10 +23,7 @@ impl TaskStore {
         let Some(replica) = &self.replica else { return Ok(0) };
         let listed: HashSet<_> = replica.redis.asking().await?.into_iter().collect();
         let now = Timestamp::now();
-        let waits = |task: &Task| {
-            let family = task.family();
-            family.children.values().chain([&family.root]).any(|it| it.approvals.pending(now).next().is_some())
-        };
+        let waits = |task: &Task| task.read(|root| root.approvals().pending(now).next().is_some());
         let last_read = |task: &Task| {
             let cursor = SharedTask::of(self, task).and_then(|it| it.cursor.try_lock().ok());
             cursor.map_or_else(Instant::now, |cursor| cursor.last_used)
