@@ -4,13 +4,14 @@ info:
   version: 0.1.0
   license: { name: Apache-2.0, identifier: Apache-2.0 }
   description: |
-    The host opens tasks on the control listener, with the control token. An agent makes calls on the agents' listener,
+    The host opens tasks on the control listener, with the control token. Approvers read and decide there with their own. An agent makes calls on the agents' listener,
     with one task's token.
 
     Bodies are parsed more strictly than a schema can say: a repeated key, two keys that differ only in letter case, and a number
     that could not be forwarded exactly are all `malformed`. On either listener, a route that does not exist is 404 with the
     error `not_found`, and a wrong method is 405 with `method_not_allowed` and an `Allow` header. The control listener asks for
-    its token first. Any request may get 503 from a guard that is at a limit, and any agent's 429. The console's routes are not part of this API.
+    its token first. Any request may get 503 from a guard that is at a limit, and any agent's 429. A JWT may get 403
+    `not_an_approver` or 503 `provider_unavailable` on any route. The console's routes are not part of this API.
 
 servers:
   - { url: "http://127.0.0.1:8081", description: The control listener }
@@ -18,6 +19,7 @@ security:
   - controlToken: []
 tags:
   - { name: control, description: For the host }
+  - { name: sign-in, description: "For a page that sends an approver to their identity provider, with no token" }
   - { name: monitoring, description: "On the control listener, with no token" }
   - { name: agents, description: For the agent }
 
@@ -44,6 +46,7 @@ paths:
             close: { operationId: closeTask, parameters: { id: "$response.body#/id" } }
         "400": { $ref: "#/components/responses/Malformed" }
         "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/HostOnly" }
         "413": { $ref: "#/components/responses/TooLarge" }
         "422": { $ref: "#/components/responses/Invalid" }
         "429":
@@ -55,7 +58,8 @@ paths:
     get:
       operationId: listTasks
       tags: [control]
-      summary: List the open tasks, by id
+      summary: List the open root tasks, by id
+      security: &anyone [{ controlToken: [] }, { approverToken: [] }]
       parameters:
         - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
         - { name: after, in: query, schema: { type: string }, description: The `next` of the page before. }
@@ -72,6 +76,7 @@ paths:
       operationId: getTask
       tags: [control]
       summary: Get a task's outcome so far
+      security: *anyone
       responses:
         "200": { $ref: "#/components/responses/Outcome" }
         "400": { $ref: "#/components/responses/Malformed" }
@@ -97,6 +102,7 @@ paths:
         "200": { $ref: "#/components/responses/Outcome" }
         "400": { $ref: "#/components/responses/Malformed" }
         "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/HostOnly" }
         "404": { $ref: "#/components/responses/UnknownTask" }
         "409":
           description: It was closed with another `completed`.
@@ -122,10 +128,12 @@ paths:
               required: [text]
               properties:
                 text: { type: string, description: A task's messages may be 8 MiB in all. }
+                replace: { type: boolean, description: "The earlier messages stop vouching, and so does what was captured on their authority." }
       responses: &addition
         "200": { $ref: "#/components/responses/Outcome" }
         "400": { $ref: "#/components/responses/Malformed" }
         "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/HostOnly" }
         "404": { $ref: "#/components/responses/UnknownTask" }
         "409": { $ref: "#/components/responses/Conflict" }
         "413": { $ref: "#/components/responses/TooLarge" }
@@ -157,8 +165,10 @@ paths:
       operationId: listApprovals
       tags: [control]
       summary: List approval requests
+      security: *anyone
       parameters:
-        - { name: task, in: query, description: Lists only this task's calls., schema: { type: string } }
+        - { name: task, in: query, description: Lists only the calls of this task and its descendants., schema: { type: string } }
+        - { name: subject, in: query, description: Lists only the calls of the subject with this id., schema: { type: string } }
         - { name: kind, in: query, description: Lists only the calls of this task kind., schema: { type: string } }
         - { name: state, in: query, description: It is `pending` unless given., schema: { $ref: "#/components/schemas/ApprovalState" } }
         - { name: limit, in: query, description: "Without it, all are listed.", schema: { type: integer, minimum: 1, maximum: 1000 } }
@@ -185,6 +195,7 @@ paths:
       operationId: getApproval
       tags: [control]
       summary: Show an approval request, or wait for its decision
+      security: *anyone
       description: |
         The agents' listener has this route too. There it takes a task token, knows only that task's requests, and returns only `id`,
         `state`, `reason` and `expires_at`.
@@ -201,20 +212,24 @@ paths:
           content:
             application/json:
               schema: { $ref: "#/components/schemas/Error", properties: { error: { const: unknown_approval } } }
+        "503": { $ref: "#/components/responses/Undecided" }
     delete:
       operationId: withdrawApproval
       tags: [control]
       summary: Take back an unused approval, and whatever it remembered
+      security: *anyone
       responses:
         "200": *approval
         "400": { $ref: "#/components/responses/Malformed" }
         "401": { $ref: "#/components/responses/Unauthorized" }
         "404": *unknownApproval
         "409": { $ref: "#/components/responses/Conflict" }
+        "503": { $ref: "#/components/responses/Undecided" }
     post:
       operationId: decideApproval
       tags: [control]
       summary: Approve or deny a waiting call
+      security: *anyone
       requestBody:
         required: true
         content:
@@ -225,8 +240,8 @@ paths:
               required: [approve]
               properties:
                 approve: { type: boolean }
-                by: { type: [string, "null"], maxLength: 256, description: "A name for the journal, of up to 256 bytes." }
-                remember: { enum: [task, null], description: "Vouches for the values in doubt until the task ends. Only for an approval." }
+                by: { type: [string, "null"], maxLength: 256, description: "A name for the journal, of up to 256 bytes. An approver's own name replaces it." }
+                remember: { enum: [task, subject, null], description: "Vouches for the values in doubt, in this task or in all of its subject's. Only for an approval." }
                 reason: { type: [string, "null"], maxLength: 1024, description: "Up to 1,024 bytes. The agent is told it after a denial." }
                 revision: { type: [integer, "null"], description: The `revision` that the approver saw. One that is out of date gets 409. }
       responses:
@@ -245,21 +260,140 @@ paths:
                   by: { type: [string, "null"], description: Who made that earlier decision. }
         "400": { $ref: "#/components/responses/Malformed" }
         "401": { $ref: "#/components/responses/Unauthorized" }
+        "403":
+          description: The decision needs a role that the sender lacks.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Error", required: [role], properties: { error: { const: role_required } } }
         "404":
-          description: It is unknown, used or expired, or its task has ended or was handed off.
+          description: It no longer waits, or is unknown. If its task is open, `state` and `by` say what became of it.
           content:
             application/json:
               schema: { $ref: "#/components/schemas/Error", properties: { error: { const: unknown_approval } } }
         "409": { $ref: "#/components/responses/Conflict" }
         "413": { $ref: "#/components/responses/TooLarge" }
         "422": { $ref: "#/components/responses/Invalid" }
-        "503": { $ref: "#/components/responses/Unrecorded" }
+        "503": { $ref: "#/components/responses/Undecided" }
+
+  /v1/me:
+    get:
+      operationId: getMe
+      tags: [control]
+      summary: Ask who the token belongs to
+      security: *anyone
+      responses:
+        "200":
+          description: The host, or an approver.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Principal", unevaluatedProperties: false } } }
+        "400": { $ref: "#/components/responses/Malformed" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/NotAnApprover" }
+        "503": { $ref: "#/components/responses/ProviderUnavailable" }
+
+  /v1/sign-in:
+    get:
+      operationId: getSignIn
+      tags: [sign-in]
+      summary: Ask whether approvers can sign in at an identity provider
+      security: []
+      responses:
+        "200":
+          description: Whether they can.
+          content:
+            application/json:
+              schema: { type: object, additionalProperties: false, required: [oidc], properties: { oidc: { type: boolean } } }
+        "400": { $ref: "#/components/responses/Malformed" }
+
+  /v1/sign-in/start:
+    post:
+      operationId: startSignIn
+      tags: [sign-in]
+      summary: Get the address of the provider's login page
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [redirect_uri]
+              properties:
+                redirect_uri: { type: string, description: "The page to come back to, as it is registered at the provider." }
+      responses:
+        "200":
+          description: Keep `state` and `verifier`, and go to `url`.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [url, state, verifier]
+                properties:
+                  url: { type: string }
+                  state: { type: string, description: The page must check that the provider returns this. }
+                  verifier: { type: string }
+        "400": { $ref: "#/components/responses/Malformed" }
+        "404": { $ref: "#/components/responses/NoProvider" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "503": { $ref: "#/components/responses/ProviderUnavailable" }
+
+  /v1/sign-in/finish:
+    post:
+      operationId: finishSignIn
+      tags: [sign-in]
+      summary: Exchange the provider's code for a token
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [code, verifier, redirect_uri]
+              properties: { code: { type: string }, verifier: { type: string }, redirect_uri: { type: string } }
+      responses: &signedIn
+        "200":
+          description: The approver is signed in.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Principal"
+                unevaluatedProperties: false
+                required: [token, refresh_token]
+                properties:
+                  token: { type: string, description: The bearer token. }
+                  refresh_token: { type: [string, "null"] }
+        "400": { $ref: "#/components/responses/Malformed" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/NotAnApprover" }
+        "404": { $ref: "#/components/responses/NoProvider" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "503": { $ref: "#/components/responses/ProviderUnavailable" }
+
+  /v1/sign-in/refresh:
+    post:
+      operationId: refreshSignIn
+      tags: [sign-in]
+      summary: Exchange a refresh token for a new token
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [refresh_token]
+              properties: { refresh_token: { type: string } }
+      responses: *signedIn
 
   /v1/policy/reload:
     post:
       operationId: reloadPolicy
       tags: [control]
-      summary: Read the policy file again
+      summary: Read the policy file and the approvers file again
       responses:
         "200":
           description: The new policy is in force, for open tasks too.
@@ -273,11 +407,12 @@ paths:
                   policy: { type: string, pattern: "^[0-9a-f]{64}$", description: The file's SHA-256. }
         "400": { $ref: "#/components/responses/Malformed" }
         "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/HostOnly" }
         "422":
-          description: The reload failed, and the old policy stays.
+          description: A file did not load, and the old one stays. The other file is still applied.
           content:
             application/json:
-              schema: { $ref: "#/components/schemas/Error", properties: { error: { const: bad_policy } } }
+              schema: { $ref: "#/components/schemas/Error", properties: { error: { enum: [bad_policy, bad_approvers] } } }
 
   /metrics:
     get:
@@ -289,6 +424,7 @@ paths:
         "200":
           description: Prometheus's text format.
           content: { text/plain: { schema: { type: string } } }
+        "400": { $ref: "#/components/responses/Malformed" }
 
   /healthz:
     get:
@@ -302,6 +438,7 @@ paths:
           content:
             application/json:
               schema: { type: object, additionalProperties: false, required: [status], properties: { status: { const: ok } } }
+        "400": { $ref: "#/components/responses/Malformed" }
 
   /readyz:
     get:
@@ -315,6 +452,7 @@ paths:
           content:
             application/json:
               schema: { type: object, additionalProperties: false, required: [status], properties: { status: { const: ready } } }
+        "400": { $ref: "#/components/responses/Malformed" }
         "503":
           description: The guard is shutting down, or cannot record.
           content:
@@ -379,6 +517,41 @@ paths:
         "401": { $ref: "#/components/responses/Unauthorized" }
         "404": *unknownApproval
         "409": { $ref: "#/components/responses/Conflict" }
+
+  /v1/delegate:
+    servers: *agents
+    post:
+      operationId: delegate
+      tags: [agents]
+      summary: Open a child task, which can do no more than this one
+      security: *task
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [kind]
+              properties:
+                kind: { type: string, description: One of the `delegates` of this task's kind. }
+                params: { type: [object, "null"], description: A value for each of that kind's `params`. }
+                ttl_seconds: { type: [integer, "null"], minimum: 1, maximum: 31622400, description: A child never outlasts its parent. }
+      responses:
+        "201":
+          description: The child is open. Its token cannot be had again.
+          content: { application/json: { schema: { $ref: "#/components/schemas/OpenedTask" } } }
+        "400": { $ref: "#/components/responses/Malformed" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403":
+          description: This task may not open that child.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Error", properties: { error: { enum: [kind_not_delegated, task_handed_off, too_many_children] } } }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "422": { $ref: "#/components/responses/Invalid" }
+        "429": { $ref: "#/components/responses/RateLimited" }
+        "503": { $ref: "#/components/responses/Unrecorded" }
 
   /proxy/{upstream}/{route}:
     servers: *agents
@@ -524,7 +697,7 @@ paths:
           description: The request is malformed.
           content: &model { application/json: { schema: { $ref: "#/components/schemas/ModelError" } } }
         "401": { description: The task's token or the upstream's key is not accepted., content: *model }
-        "403": { description: "The route is not guarded, or the provider would run a tool that is not granted.", content: *model }
+        "403": { description: "The route is not guarded, the task lacks a value for the upstream's headers, or the provider would run a tool that is not granted.", content: *model }
         "404": { description: The policy has no such model upstream., content: *model }
         "413": { description: The request is over `limits.body`., content: *model }
         "502": { description: "The provider was not reached, or its reply cannot be used.", content: *model }
@@ -535,11 +708,12 @@ paths:
 components:
   securitySchemes:
     controlToken: { type: http, scheme: bearer, description: "`TASKGATE_CONTROL_TOKEN`, or the data folder's `control-token`." }
+    approverToken: { type: http, scheme: bearer, description: "An approver's own token, or a JWT of their identity provider." }
     taskToken: { type: http, scheme: bearer, description: An open task's token. }
     taskKey: { type: apiKey, in: header, name: X-API-Key, description: "The same token, for clients that send a key." }
 
   parameters:
-    Task: { name: id, in: path, required: true, schema: { type: string } }
+    Task: { name: id, in: path, required: true, schema: { type: string }, description: The id of a root task or of a child. }
     Upstream: { name: upstream, in: path, required: true, schema: { type: string }, description: A key of the policy's `upstreams`. }
     Route:
       name: route
@@ -575,18 +749,43 @@ components:
       content:
         application/json:
           schema: { $ref: "#/components/schemas/Error", properties: { error: { const: unauthorized } } }
+    HostOnly:
+      description: The token is an approver's, and this route takes the control token.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { enum: [host_only, not_an_approver] } } }
+    NotAnApprover:
+      description: The identity provider knows the person, but the approvers file does not allow them.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: not_an_approver } } }
+    NoProvider:
+      description: The approvers file names no identity provider with a `client_id`.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: not_found } } }
+    ProviderUnavailable:
+      description: The identity provider or its keys cannot be had.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { const: provider_unavailable } } }
+    Undecided:
+      description: With `outcome_unknown` a decision may stand, and repeating the request finds out. Any other error changed nothing.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error", properties: { error: { enum: [outcome_unknown, unrecorded, overloaded, too_many_connections, provider_unavailable] } } }
     UnknownTask:
       description: The task is neither open nor recently finished.
       content:
         application/json:
           schema: { $ref: "#/components/schemas/Error", properties: { error: { const: unknown_task } } }
     Conflict:
-      description: The task has ended, the call takes no result, or the approval was decided otherwise.
+      description: The task has ended, the call takes no result, a message is for a child task, or the approval's state or revision does not allow this.
       content:
         application/json:
           schema: { $ref: "#/components/schemas/Error", properties: { error: { const: conflict } } }
     TooLarge:
-      description: The body is over `limits.body`.
+      description: The body is over `limits.body`. For a sign-in the limit is 16 KiB, and for a child task 64 KiB.
       content:
         application/json:
           schema: { $ref: "#/components/schemas/Error", properties: { error: { const: too_large } } }
@@ -689,6 +888,17 @@ components:
       properties:
         error: { type: string, description: A code for programs. }
         message: { type: string }
+        state: { $ref: "#/components/schemas/ApprovalState", description: Of the approval request that the error is about. }
+        by: { type: [string, "null"], description: Who decided that request. }
+        role: { type: string, description: A role that the decision needs. }
+    Principal:
+      type: object
+      required: [kind, name, roles, expires_at]
+      properties:
+        kind: { enum: [host, approver] }
+        name: { type: [string, "null"] }
+        roles: { type: array, items: { type: string } }
+        expires_at: { type: [string, "null"], format: date-time, description: When a JWT stops working. }
 
     TaskRequest:
       type: object
@@ -699,7 +909,14 @@ components:
         params: { type: [object, "null"], description: A value for each of the kind's `params`. }
         facts: { type: [object, "null"], description: "Values for facts that are `given: true`." }
         prompt: { type: [string, "null"], description: The user's request. }
+        subject: { oneOf: [{ $ref: "#/components/schemas/Subject" }, { type: "null" }] }
+        secrets: { type: [object, "null"], additionalProperties: { type: string }, description: "The user's credentials, for `{secrets.NAME}` in an upstream's headers." }
         ttl_seconds: { type: [integer, "null"], minimum: 1, maximum: 31622400, default: 3600 }
+    Subject:
+      description: The user for whom a task runs. It may have any other attributes.
+      type: object
+      required: [id]
+      properties: { id: { type: string, minLength: 1, maxLength: 256 } }
     OpenedTask:
       type: object
       additionalProperties: false
@@ -722,6 +939,9 @@ components:
       properties:
         id: { type: string }
         kind: { type: string }
+        parent: { type: string, description: The task that delegated this one. }
+        subject: { $ref: "#/components/schemas/Subject" }
+        children: { type: array, items: { $ref: "#/components/schemas/Outcome" }, description: This task's counts include theirs. }
         status: { $ref: "#/components/schemas/Status" }
         calls:
           type: object
@@ -733,6 +953,7 @@ components:
             failed: { $ref: "#/components/schemas/Count" }
             pending: { $ref: "#/components/schemas/Count" }
             unknown: { $ref: "#/components/schemas/Count" }
+            expired: { $ref: "#/components/schemas/Count", description: Calls whose request for approval expired. Absent while it is 0. }
         replies:
           description: A model's replies, by what the `format` gate did. Absent until it has judged one.
           type: object
@@ -756,17 +977,22 @@ components:
     Approval:
       type: object
       additionalProperties: false
-      required: [id, task, kind, prompts, action, args, redacted, why, doubts, expires_at, state, revision, by, reason]
+      required: [id, task, kind, subject, params, roles, verified, prompts, action, args, redacted, why, doubts, expires_at, state, revision, by, reason]
       properties:
         id: { type: string }
         task: { type: string }
         kind: { type: string }
-        prompts: { type: array, items: { type: string }, description: The user's messages. }
+        parent: { type: string, description: The task that delegated this one. }
+        subject: { oneOf: [{ $ref: "#/components/schemas/Subject" }, { type: "null" }] }
+        params: { type: object, description: The task's parameters. Those of a child task were chosen by an agent. }
+        roles: { type: array, items: { type: string }, description: The approver must have all of these. }
+        prompts: { type: array, items: { type: string }, description: The user's messages that have not been replaced. }
         action: { type: string }
         args: { type: [object, "null"], description: "The agent's text, so show it as text. Null if it is large and can no longer run." }
         state: { $ref: "#/components/schemas/ApprovalState" }
         revision: { type: integer, description: It changes whenever the user's messages do. }
         by: { type: [string, "null"] }
+        verified: { type: boolean, description: Whether the guard checked that name. }
         reason: { type: [string, "null"] }
         redacted: { type: boolean, description: A restart left only the journal's placeholders for some arguments. }
         why: { type: string }
@@ -794,6 +1020,9 @@ components:
       properties:
         action: { type: string }
         value: { description: 'An object is the arguments. Anything else is short for `{"value": …}`.' }
+    ApprovedArguments:
+      description: The arguments that a person approved, if they differ from the proposal's. A caller that runs the tool uses these.
+      type: object
     Standing:
       description: What the agent is told of its task.
       type: object
@@ -810,6 +1039,7 @@ components:
       properties:
         outcome: { const: completed }
         call: { type: string }
+        approved_args: { $ref: "#/components/schemas/ApprovedArguments" }
         task: { $ref: "#/components/schemas/Standing" }
         result:
           description: The tool's JSON, its text, or null. A repeat under an `Idempotency-Key` may come without it.
@@ -820,6 +1050,7 @@ components:
       properties:
         outcome: { const: pending }
         call: { type: string }
+        approved_args: { $ref: "#/components/schemas/ApprovedArguments" }
         gate: { const: approval }
         reason: { const: approval_required }
         message: { type: string }
@@ -832,6 +1063,7 @@ components:
       properties:
         outcome: { const: blocked }
         call: { type: string }
+        approved_args: { $ref: "#/components/schemas/ApprovedArguments" }
         gate: { oneOf: [{ $ref: "#/components/schemas/Gate" }, { type: "null" }], description: Null once the task is handed off. }
         reason: { $ref: "#/components/schemas/Reason" }
         message: { type: string }
@@ -844,6 +1076,7 @@ components:
       properties:
         outcome: { const: failed }
         call: { type: string }
+        approved_args: { $ref: "#/components/schemas/ApprovedArguments" }
         message: { type: string }
         upstream_status: { type: integer }
         task: { $ref: "#/components/schemas/Standing" }
@@ -855,6 +1088,7 @@ components:
       properties:
         outcome: { const: unknown }
         call: { type: string }
+        approved_args: { $ref: "#/components/schemas/ApprovedArguments" }
         message: { type: string }
         upstream_status: { type: integer, description: Only if the tool's answer had begun. }
         task: { $ref: "#/components/schemas/Standing" }

@@ -23,7 +23,7 @@ use super::http::{self, Response};
 use super::listener::Request;
 use super::query::{self, QueryParams};
 use crate::resources::{Lease, TaskShare, estimate};
-use crate::server::guard::Guard;
+use crate::server::guard::{Guard, TaskError, TaskSecrets};
 
 const DEFAULT_PAGE: usize = 100;
 
@@ -48,6 +48,8 @@ struct CloseRequest {
 #[serde(deny_unknown_fields)]
 struct PromptRequest {
     text: String,
+    #[serde(default)]
+    replace: bool,
 }
 
 #[derive(Deserialize)]
@@ -138,8 +140,13 @@ impl ControlApi {
         let (guard, ok) = (&self.guard, StatusCode::OK);
         Ok(match route {
             ("POST", ["v1", "tasks"]) => {
-                let task: TaskRequest = self.read(request).await?;
-                http::json(StatusCode::CREATED, &guard.open(task).await?)
+                let mut body: serde_json::Map<_, _> = self.read(request).await?;
+                let secrets = TaskSecrets::parse(body.shift_remove("secrets").unwrap_or_default());
+                let task: TaskRequest = serde_json::from_value(body.into()).map_err(malformed)?;
+                http::json(
+                    StatusCode::CREATED,
+                    &guard.open(task, secrets.map_err(TaskError::Invalid)?).await?,
+                )
             }
             ("GET", ["v1", "tasks"]) => self.list(&query).await?,
             ("GET", ["v1", "tasks", id]) => http::json(ok, &guard.outcome(id).await?),
@@ -148,8 +155,8 @@ impl ControlApi {
                 http::json(ok, &guard.close(id, completed).await?)
             }
             ("POST", ["v1", "tasks", id, "prompt"]) => {
-                let PromptRequest { text } = self.read(request).await?;
-                http::json(ok, &guard.add_message(id, &text).await?)
+                let PromptRequest { text, replace } = self.read(request).await?;
+                http::json(ok, &guard.add_message(id, &text, replace).await?)
             }
             ("POST", ["v1", "tasks", id, "results"]) => {
                 let report: ResultRequest = self.read(request).await?;

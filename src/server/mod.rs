@@ -8,6 +8,7 @@ pub(crate) mod approvers;
 mod body;
 mod console;
 mod control;
+mod delegate;
 mod door;
 pub(crate) mod guard;
 mod http;
