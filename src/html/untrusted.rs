@@ -47,7 +47,9 @@ fn is_plain(line: &str) -> bool {
 fn render_run(run: &[(char, Appearance)]) -> Markup {
     let text: String = run.iter().map(|(c, _)| c).collect();
     match run.first().map(|(_, appearance)| appearance) {
-        Some(Appearance::Invisible) => html! { mark.invisible title="An invisible character" { (visible(&text)) } },
+        Some(Appearance::Invisible) => {
+            html! { mark.invisible title="An invisible character" { (visible(&text)) } }
+        }
         Some(Appearance::LookAlike) => html! {
             @for c in text.chars() {
                 mark.look-alike title="This only looks like the usual character"
@@ -101,11 +103,13 @@ fn is_address(word: &[char]) -> bool {
 
 /// Whether a run of letters and digits, or one sign, could be mistaken for ASCII text that it is not.
 fn imitates_ascii(part: &[char], is_address: bool) -> bool {
-    let is_mixed = || part.iter().any(char::is_ascii_alphabetic) && !String::from_iter(part).is_single_script();
+    let is_mixed =
+        || part.iter().any(char::is_ascii_alphabetic) && !String::from_iter(part).is_single_script();
     match part {
         _ if part.iter().all(char::is_ascii) => false,
         [sign] if !sign.is_alphanumeric() => {
-            is_address && ascii_twin(*sign).is_some_and(|twin| ".@/-".contains(twin) || twin.is_ascii_alphanumeric())
+            is_address
+                && ascii_twin(*sign).is_some_and(|twin| ".@/-".contains(twin) || twin.is_ascii_alphanumeric())
         }
         _ if is_address => is_mixed() || part.iter().all(|c| ascii_twin(*c).is_some()),
         // Arabic and Hebrew join their prefixes to foreign words.
@@ -132,7 +136,8 @@ fn is_spelling(word: &[char], at: usize, has_right_to_left: bool) -> bool {
     match get(0) {
         '\u{200c}' => joins_letters(),
         '\u{200d}' => {
-            joins_letters() || (is_emoji(if before == '\u{fe0f}' { get(-2) } else { before }) && is_emoji(after))
+            joins_letters()
+                || (is_emoji(if before == '\u{fe0f}' { get(-2) } else { before }) && is_emoji(after))
         }
         '\u{fe0e}' | '\u{fe0f}' => is_emoji(before) || (after == '\u{20e3}' && !is_hidden(before)),
         // A mark of direction next to a digit could change the order of a number's parts.
@@ -144,7 +149,8 @@ fn is_spelling(word: &[char], at: usize, has_right_to_left: bool) -> bool {
         '\u{e0100}'..='\u{e01ef}' => matches!(before, '\u{3400}'..='\u{9fff}' | '\u{20000}'..='\u{3ffff}'),
         '\u{e0061}'..='\u{e007f}' => (1..=6).any(|back| {
             let tag = |index: isize| u32::from(get(index + 1 - back)).wrapping_sub(0xe0000);
-            let spells = |name: &str| name.chars().chain(['\x7f']).zip(0..).all(|(c, i)| u32::from(c) == tag(i));
+            let spells =
+                |name: &str| name.chars().chain(['\x7f']).zip(0..).all(|(c, i)| u32::from(c) == tag(i));
             get(-back) == '\u{1f3f4}' && TAG_FLAGS.into_iter().any(spells)
         }),
         _ => false,
@@ -152,7 +158,8 @@ fn is_spelling(word: &[char], at: usize, has_right_to_left: bool) -> bool {
 }
 
 fn is_right_to_left(c: char) -> bool {
-    c.is_alphabetic() && matches!(c, '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}')
+    c.is_alphabetic()
+        && matches!(c, '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}')
 }
 
 /// Arabic and the scripts near it in Unicode, those of India, and those of Myanmar and Cambodia.

@@ -58,7 +58,8 @@ impl DataFolder {
         before: Timestamp,
         mut visit: impl FnMut(JournalLine) -> ControlFlow<()>,
     ) -> Result<(), JournalError> {
-        let mut visit = |line: JournalLine| if line.at < before { visit(line) } else { ControlFlow::Continue(()) };
+        let mut visit =
+            |line: JournalLine| if line.at < before { visit(line) } else { ControlFlow::Continue(()) };
         let segments = self.segments()?;
         let latest = before.checked_add(MAX_DISORDER).ok();
         let earlier = segments.iter().take(latest.map_or(segments.len(), |it| index_at(&segments, it) + 1));
@@ -96,7 +97,9 @@ fn read_each<'a>(
         match File::open(path).and_then(&mut read) {
             Ok(ControlFlow::Break(())) => break,
             // A file that is gone has just been pruned.
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(JournalError::new(path, error)),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                return Err(JournalError::new(path, error));
+            }
             _ => {}
         }
     }

@@ -53,7 +53,8 @@ impl Grounds {
 
     /// Says why the call ended as it did. Returns `None` for a call that simply passed.
     pub(crate) fn sentence(&self, fate: Fate) -> Option<String> {
-        let (names, message) = (quoted(self.arguments.iter().map(String::as_str)), plain_message(&self.message));
+        let (names, message) =
+            (quoted(self.arguments.iter().map(String::as_str)), plain_message(&self.message));
         let words = match fate.reason {
             _ if fate.outcome == FateKind::Undecided => {
                 "Something that is needed to decide this call was not recorded.".to_owned()

@@ -97,7 +97,11 @@ fn recent_events(request: &ViewRequest) -> Result<Vec<PastEvent>, JournalError> 
             }
             events.push(past);
         }
-        if listed.len() < MAX_CALLS && bytes < RECENT_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if listed.len() < MAX_CALLS && bytes < RECENT_BYTES {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     })?;
     events.reverse();
     Ok(events)

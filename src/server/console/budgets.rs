@@ -16,13 +16,15 @@ use crate::store::StoreError;
 /// Renders the items of a list.
 pub(super) async fn render(request: &ViewRequest, task: &Task) -> Result<Markup, StoreError> {
     let (store, policy) = (&request.guard.store, &*request.policy);
-    let budgets = store.read_ledgers(task, |ledgers| task.read(|it| it.budgets(policy, ledgers, request.now))).await?;
+    let budgets =
+        store.read_ledgers(task, |ledgers| task.read(|it| it.budgets(policy, ledgers, request.now))).await?;
     Ok(html! { @for budget in &budgets { (render_one(policy, budget)) } })
 }
 
 fn render_one(policy: &Policy, budget: &BudgetUse) -> Markup {
     let most = budget.most.map(|most| most.normalize());
-    let left = most.zip(budget.used).map(|(most, used)| most.saturating_sub(used).max(Decimal::ZERO).normalize());
+    let left =
+        most.zip(budget.used).map(|(most, used)| most.saturating_sub(used).max(Decimal::ZERO).normalize());
     html! {
         li {
             p {
@@ -48,7 +50,8 @@ fn scope(BudgetUse { limit, asks, .. }: &BudgetUse) -> String {
         Across::Subject => "for this person".to_owned(),
         Across::All => "for everyone together".to_owned(),
     });
-    let printer = SpanPrinter::new().designator(Designator::Verbose).spacing(Spacing::BetweenUnitsAndDesignators);
+    let printer =
+        SpanPrinter::new().designator(Designator::Verbose).spacing(Spacing::BetweenUnitsAndDesignators);
     let window = limit.window.map(SignedDuration::from_millis);
     parts.extend(window.map(|it| format!("in any {}", printer.duration_to_string(&it))));
     parts.extend(asks.then(|| "before approval is needed".to_owned()));

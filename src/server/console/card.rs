@@ -125,18 +125,23 @@ impl Card {
         let doubts: Vec<_> = self.request.doubts.iter().filter(|doubt| doubt.arg == name).collect();
         doubts.first()?;
         let sources: IndexSet<_> = doubts.iter().filter_map(|it| Some(&it.origin.as_ref()?.action)).collect();
-        let sources: Vec<_> = sources.iter().map(|it| format!("“{}”", phrases::action(&view.policy, it))).collect();
+        let sources: Vec<_> =
+            sources.iter().map(|it| format!("“{}”", phrases::action(&view.policy, it))).collect();
         // The guard does not record which item of a list, or which link of a text, is the one in doubt.
         let whole = match value {
             Value::String(text) if text.split_whitespace().nth(7).is_none() => Some(text.clone()),
             Value::Number(number) => Some(number.to_string()),
-            Value::Array(items) if items.len() == 1 => items.first().and_then(Value::as_str).map(str::to_owned),
+            Value::Array(items) if items.len() == 1 => {
+                items.first().and_then(Value::as_str).map(str::to_owned)
+            }
             _ => None,
         };
         let subject = if whole.is_some() { "This" } else { "Part of this" };
         let source = match sources.as_slice() {
             [] => format!("{subject} is from no source that the guard knows of"),
-            all => format!("{subject} first appeared in what the agent read when it used {}", all.join(" and ")),
+            all => {
+                format!("{subject} first appeared in what the agent read when it used {}", all.join(" and "))
+            }
         };
         let said = whole.filter(|_| !self.is_redacted).map(|text| {
             let text = letters_and_digits(&text);
@@ -145,16 +150,25 @@ impl Card {
         let sentence = match said {
             None => format!("{source}."),
             Some(None) => format!("{source}, and is not in the user's request."),
-            Some(Some(it)) if it.is_replaced => "The user wrote something like this, but has since replaced that message.".into(),
-            Some(Some(_)) if sources.is_empty() => "The user wrote something like this. Check that it is the same.".into(),
-            Some(Some(_)) => format!("{source}. The user wrote something like it, so check that it is the same."),
+            Some(Some(it)) if it.is_replaced => {
+                "The user wrote something like this, but has since replaced that message.".into()
+            }
+            Some(Some(_)) if sources.is_empty() => {
+                "The user wrote something like this. Check that it is the same.".into()
+            }
+            Some(Some(_)) => {
+                format!("{source}. The user wrote something like it, so check that it is the same.")
+            }
         };
         Some(untrusted(&sentence))
     }
 
     fn context(&self, view: &ViewRequest, person: Option<&Person>) -> Markup {
         let kind = phrases::task_kind(&view.policy, &self.opened.kind);
-        let about = person.iter().flat_map(|it| it.attributes()).filter(|(name, _)| !["id", "name"].contains(&name.as_str()));
+        let about = person
+            .iter()
+            .flat_map(|it| it.attributes())
+            .filter(|(name, _)| !["id", "name"].contains(&name.as_str()));
         let about = values::named(about);
         html! {
             h3 { "What the user asked" }

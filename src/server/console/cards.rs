@@ -34,10 +34,12 @@ pub(super) async fn entries(
     for (id, _) in shown(request) {
         wanted.entry(id.to_owned()).or_default();
     }
-    let roots: Vec<_> = wanted.keys().map(|id| root_of(id).to_owned()).collect::<IndexSet<_>>().into_iter().collect();
+    let roots: Vec<_> =
+        wanted.keys().map(|id| root_of(id).to_owned()).collect::<IndexSet<_>>().into_iter().collect();
     let open = request.guard.store.find_many(&roots).await?;
     let mut ended = HashMap::new();
-    for root in roots.iter().filter(|root| !open.iter().any(|task| *task.id == ***root)).take(MAX_ENDED_TASKS) {
+    for root in roots.iter().filter(|root| !open.iter().any(|task| *task.id == ***root)).take(MAX_ENDED_TASKS)
+    {
         // A part of a task's history could show a decided request as one that nobody decided.
         let history = Some(request.history(root).await).filter(|it| !it.is_cut && !it.lacks_replicas);
         ended.insert(root.clone(), history.and_then(|it| it.family()));

@@ -57,16 +57,24 @@ fn render(request: &ViewRequest, search: &DecisionSearch) -> Markup {
 
 fn matches(request: &ViewRequest, words: &SearchWords, past: &PastDecision) -> bool {
     let person = past.opened.as_deref().and_then(Person::of);
-    let mut own = vec![card::id(&past.task, past.decision.n), phrases::decision_word(&past.decision).to_owned()];
+    let mut own =
+        vec![card::id(&past.task, past.decision.n), phrases::decision_word(&past.decision).to_owned()];
     if let Some(call) = &past.call {
-        own.extend([call.action.clone(), phrases::action(&request.policy, &call.action), call.args.to_string()]);
+        own.extend([
+            call.action.clone(),
+            phrases::action(&request.policy, &call.action),
+            call.args.to_string(),
+        ]);
     }
     let prompt = past.opened.iter().flat_map(|it| &it.prompt);
     let texts = own.iter().chain(&past.decision.by).chain(&past.decision.reason).chain(prompt);
     words.are_in(texts.map(String::as_str).chain(person.iter().flat_map(Person::texts)))
 }
 
-fn render_decision(request: &ViewRequest, PastDecision { at, task, decision, call, opened }: &PastDecision) -> Markup {
+fn render_decision(
+    request: &ViewRequest,
+    PastDecision { at, task, decision, call, opened }: &PastDecision,
+) -> Markup {
     let (id, person) = (card::id(task, decision.n), opened.as_deref().and_then(Person::name_in));
     let body = html! {
         p.what { a href=(link("request", &[("id", &id)])) {

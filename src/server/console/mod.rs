@@ -42,10 +42,14 @@ pub(super) async fn serve(guard: &Arc<Guard>, principal: &Principal, request: &m
     let uri = request.uri().clone();
     render(guard, principal, &uri).await.unwrap_or_else(|error| match error {
         ViewError::Malformed(why) => http::error(StatusCode::BAD_REQUEST, "malformed", why),
-        ViewError::NotFound => http::error(StatusCode::NOT_FOUND, "not_found", "the console has no such page"),
-        ViewError::Unavailable => {
-            http::error(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "the guard cannot read its tasks just now")
+        ViewError::NotFound => {
+            http::error(StatusCode::NOT_FOUND, "not_found", "the console has no such page")
         }
+        ViewError::Unavailable => http::error(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "unavailable",
+            "the guard cannot read its tasks just now",
+        ),
     })
 }
 

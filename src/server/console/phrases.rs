@@ -96,7 +96,9 @@ pub(super) fn task_status(policy: &Policy, task: &Session, now: Timestamp) -> Ma
         TaskStatus::Failed => tag("bad", "Failed"),
         TaskStatus::HandedOff => tag("bad", "Agent stopped"),
         _ if task.is_open(now) => tag("", "In progress"),
-        _ if task.lineage().find_map(|it| it.closed.as_ref()).is_none_or(|closed| closed.expired) => tag("", "Ran out of time"),
+        _ if task.lineage().find_map(|it| it.closed.as_ref()).is_none_or(|closed| closed.expired) => {
+            tag("", "Ran out of time")
+        }
         TaskStatus::Incomplete => tag("", "Not completed"),
         TaskStatus::Unevaluated => tag("", "Ended"),
     }
@@ -139,6 +141,8 @@ pub(super) fn aftermath(state: ApprovalState, decision: Option<&ApprovalDecision
         (ApprovalState::Expired, Some(_)) => "The agent did not go ahead in time.",
         (ApprovalState::Withdrawn, None) => "This no longer needs a decision.",
         (ApprovalState::Withdrawn, Some(it)) if it.withdrawn => "The agent would have to ask again.",
-        (ApprovalState::Withdrawn, Some(_)) => "It no longer holds, because the task ended or the user replaced their request.",
+        (ApprovalState::Withdrawn, Some(_)) => {
+            "It no longer holds, because the task ended or the user replaced their request."
+        }
     }
 }

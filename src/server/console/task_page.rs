@@ -42,7 +42,8 @@ pub(super) async fn view(request: &Arc<ViewRequest>) -> Result<View, ViewError> 
             return View::of(&version, empty("This task was not found", why));
         };
         // The journal can be a moment behind the task, and then it is read again.
-        let is_current = progress.is_none_or(|it| history.is_cut || it == self::progress(request, member.family));
+        let is_current =
+            progress.is_none_or(|it| history.is_cut || it == self::progress(request, member.family));
         let markup = html! { (gaps(&history)) (overview(request, member, &budgets)) (timeline(request, member, &history, start)) };
         let mut view = View::of(if is_current { &version } else { "" }, markup);
         let kind = phrases::task_kind(&request.policy, &member.session.opened.kind);
@@ -152,24 +153,36 @@ fn render_step(request: &ViewRequest, shown: Member, step: &Step) -> Markup {
     let kind = phrases::task_kind(&request.policy, &member.session.opened.kind);
     let name = html! { a href=(link("task", &[("id", member.id)])) { (untrusted(&kind)) } };
     let (status, body) = match &step.past.event {
-        Event::Call(record) => (step.tag(record), html! {
-            (render_call(request, member, step, record))
-            @if member.id != shown.id { p.muted.small { "In the sub-task " (name) } }
-        }),
-        Event::Prompt(message) => (tag("role", "Message"), html! { p.what { "The user wrote" @if message.replace { ", in place of their earlier messages" } } (values::text(&message.text)) }),
+        Event::Call(record) => (
+            step.tag(record),
+            html! {
+                (render_call(request, member, step, record))
+                @if member.id != shown.id { p.muted.small { "In the sub-task " (name) } }
+            },
+        ),
+        Event::Prompt(message) => (
+            tag("role", "Message"),
+            html! { p.what { "The user wrote" @if message.replace { ", in place of their earlier messages" } } (values::text(&message.text)) },
+        ),
         Event::Open(_) => (tag("", "Started"), html! { p { "The agent started the sub-task " (name) "." } }),
-        _ => (tag("", "Ended"), html! { p { @if member.id == shown.id { "The task" } @else { "The sub-task " (name) } " ended." } }),
+        _ => (
+            tag("", "Ended"),
+            html! { p { @if member.id == shown.id { "The task" } @else { "The sub-task " (name) } " ended." } },
+        ),
     };
     calls::entry(&step.past.at.to_string(), &status, &body, step.past.at)
 }
 
 fn render_call(request: &ViewRequest, member: Member, step: &Step, record: &CallRecord) -> Markup {
     let explanation = step.explanation(&request.policy, record);
-    let Some(call) = &record.proposal else { return html! { p.what { "A call that could not be read" } (explanation) } };
+    let Some(call) = &record.proposal else {
+        return html! { p.what { "A call that could not be read" } (explanation) };
+    };
     let asked = record.approval.as_ref().filter(|_| record.is_pending());
     let message = asked.map(|it| &it.why).or(record.refusal.as_ref().map(|it| &it.message));
     let doubted = asked.iter().flat_map(|it| &it.doubts).map(|doubt| &doubt.arg);
-    let at_fault: Vec<_> = mentioned_arguments(call, message.map_or("", String::as_str)).chain(doubted).collect();
+    let at_fault: Vec<_> =
+        mentioned_arguments(call, message.map_or("", String::as_str)).chain(doubted).collect();
     let status = asked.and_then(|it| member.session.approval_status(it.n, request.now));
     html! {
         p.what { (phrases::headline(&request.policy, &call.action, None)) }

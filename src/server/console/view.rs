@@ -81,7 +81,9 @@ impl ViewRequest {
     }
 
     pub(super) fn search_words(&self) -> SearchWords {
-        SearchWords(self.param("q").split_whitespace().take(MAX_SEARCH_WORDS).map(str::to_lowercase).collect())
+        SearchWords(
+            self.param("q").split_whitespace().take(MAX_SEARCH_WORDS).map(str::to_lowercase).collect(),
+        )
     }
 
     pub(super) async fn history(&self, root: &str) -> TaskHistory {
@@ -123,7 +125,8 @@ impl SearchWords {
     pub(super) fn are_in<'a>(&self, texts: impl IntoIterator<Item = &'a str>) -> bool {
         let mut missing: Vec<_> = self.0.iter().collect();
         for text in texts {
-            let text = text.get(..text.floor_char_boundary(SEARCHED_BYTES)).unwrap_or_default().to_lowercase();
+            let text =
+                text.get(..text.floor_char_boundary(SEARCHED_BYTES)).unwrap_or_default().to_lowercase();
             missing.retain(|word| !text.contains(word.as_str()));
         }
         missing.is_empty()

@@ -72,7 +72,9 @@ fn page(request: &ViewRequest, grouping: Grouping, unseen: usize) -> (Content, V
     };
     let below = match all.len() {
         0 if unseen > 0 => html! {},
-        0 if request.param("q").is_empty() => empty("Nothing is waiting", "New requests appear here by themselves."),
+        0 if request.param("q").is_empty() => {
+            empty("Nothing is waiting", "New requests appear here by themselves.")
+        }
         0 => empty("No waiting request matches", "Try fewer words, or look under Decisions."),
         total if total > end - start => pager("Pages, after the list", &summary, &links),
         _ => html! {},
@@ -92,7 +94,9 @@ fn find(request: &ViewRequest, grouping: Grouping) -> Vec<WaitingRequest> {
             for session in family.members() {
                 let member = Member { id: &Family::id_of(&task.id, session.number), session, family };
                 let statuses = member.session.approval_statuses(request.now);
-                for status @ ApprovalStatus { asked, .. } in statuses.filter(|it| it.state == ApprovalState::Pending) {
+                for status @ ApprovalStatus { asked, .. } in
+                    statuses.filter(|it| it.state == ApprovalState::Pending)
+                {
                     let id = card::id(member.id, asked.request.n);
                     if words.is_empty() || matches(request, &words, member, status, &id) {
                         let expiry = asked.request.expires_at.as_nanosecond();
@@ -107,12 +111,21 @@ fn find(request: &ViewRequest, grouping: Grouping) -> Vec<WaitingRequest> {
     found
 }
 
-fn matches(request: &ViewRequest, words: &SearchWords, member: Member, status: ApprovalStatus, id: &str) -> bool {
+fn matches(
+    request: &ViewRequest,
+    words: &SearchWords,
+    member: Member,
+    status: ApprovalStatus,
+    id: &str,
+) -> bool {
     let (asked, person) = (status.asked, Person::of(member.root()));
     let OpenRecord { kind, params, .. } = &*member.session.opened;
     let titles = [phrases::action(&request.policy, &asked.action), phrases::task_kind(&request.policy, kind)];
-    let texts = [id, kind, &asked.action, asked.args.as_str()].into_iter().chain(titles.iter().map(String::as_str));
-    let texts = texts.chain(params.values().filter_map(|it| it.as_str())).chain(person.iter().flat_map(Person::texts));
+    let texts =
+        [id, kind, &asked.action, asked.args.as_str()].into_iter().chain(titles.iter().map(String::as_str));
+    let texts = texts
+        .chain(params.values().filter_map(|it| it.as_str()))
+        .chain(person.iter().flat_map(Person::texts));
     words.are_in(texts.chain(member.session.prompts().take(SEARCHED_MESSAGES)))
 }
 
