@@ -13,7 +13,16 @@ def test_the_desk_serves_every_customer_within_their_limits(
     binary: Path, tmp_path: Path, taskgate: Callable[..., str]
 ) -> None:
     # Without site packages, the example has only the standard library.
-    command = [sys.executable, "-S", EXAMPLE / "desk.py", "--unattended", "--binary", binary, "--folder", tmp_path]
+    command = [
+        sys.executable,
+        "-S",
+        EXAMPLE / "desk.py",
+        "--unattended",
+        "--binary",
+        binary,
+        "--folder",
+        tmp_path,
+    ]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     said = done.stdout.splitlines()
@@ -30,7 +39,7 @@ def test_the_desk_serves_every_customer_within_their_limits(
 
     events = [json.loads(line)["event"] for line in taskgate("log", "show", "data", "--json").splitlines()]
     decisions = [(it["approval"]["by"], it["approval"]["approve"]) for it in events if "approval" in it]
-    assert sorted(decisions) == [("Supervisor", False)] + [("Supervisor", True)] * 5
+    assert sorted(decisions) == [("Sam", False)] + [("Sam", True)] * 5
     stored = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
     assert b"shop-" not in stored + done.stdout.encode() + done.stderr.encode()
 

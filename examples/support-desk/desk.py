@@ -20,13 +20,13 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 
-import agent
 from client import Client
 from customers import Customer, make_customers
 from shop import Shop
+from support_agent import support
 
 HERE = Path(__file__).resolve().parent
-APPROVERS = {"approvers": {"Supervisor": {"token": "${SUPERVISOR_TOKEN}", "roles": ["supervisor"]}}}
+APPROVERS = {"approvers": {"Sam": {"token": "${SUPERVISOR_TOKEN}", "roles": ["supervisor"]}}}
 
 
 def serve_customer(host: Client, agents_url: str, customer: Customer) -> None:
@@ -44,7 +44,7 @@ def serve_customer(host: Client, agents_url: str, customer: Customer) -> None:
             "secrets": {"shop_key": customer.shop_key},
         }
         task = host.send("/v1/tasks", request)
-        agent.support(Client(agents_url, task["token"]), say, order.id, customer.email)
+        support(Client(agents_url, task["token"]), say, order.id, customer.email)
         host.send(f"/v1/tasks/{task['id']}/close", {})
 
 
@@ -88,7 +88,12 @@ def run(binary: str, folder: Path, is_unattended: bool) -> None:
     }
     # The guard stops first, which ends the agents that are still waiting.
     with ThreadPoolExecutor(len(customers)) as pool, running_guard(binary, folder, variables) as urls:
-        print(f"Sign in at {urls['control']}/console", f"with the token {supervisor_token}\n", sep="\n", flush=True)
+        print(
+            f"Sign in at {urls['control']}/console",
+            f"with the token {supervisor_token}\n",
+            sep="\n",
+            flush=True,
+        )
         host = Client(urls["control"], host_token)
         conversations = [pool.submit(serve_customer, host, urls["agent"], it) for it in customers]
         while wait(conversations, timeout=0.2).not_done:
@@ -111,7 +116,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Run a fictional support desk behind taskgate.")
     parser.add_argument("--unattended", action="store_true", help="let a script decide, and then exit")
     parser.add_argument("--binary", default="taskgate", help="the taskgate program, if it is not on the PATH")
-    parser.add_argument("--folder", type=Path, help="keep the guard's data here, and not in a temporary folder")
+    parser.add_argument(
+        "--folder", type=Path, help="keep the guard's data here, and not in a temporary folder"
+    )
     args = parser.parse_args()
     if not shutil.which(args.binary):
         sys.exit(f"error: `{args.binary}` was not found. Install taskgate, or give its path with --binary.")

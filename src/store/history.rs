@@ -9,23 +9,13 @@ use jiff::{SignedDuration, Timestamp};
 use taskgate_core::event::Event;
 use taskgate_core::{Family, Session};
 
-use super::{DataFolder, JournalError, JournalRecord, TaskStore};
+use super::{DataFolder, JournalError, PastEvent, TaskStore};
 
 /// How much of the journal is searched for one task, and how much of that task is kept.
 const MAX_SEARCHED_BYTES: usize = 512 << 20;
 const MAX_KEPT_BYTES: usize = 32 << 20;
 /// How long after a task's end the result of its last call is still looked for.
 const LAST_RESULT: SignedDuration = SignedDuration::from_mins(10);
-
-pub(crate) struct PastEvent {
-    pub(crate) at: Timestamp,
-    /// The id of the task that it belongs to, which may be a child.
-    pub(crate) task: String,
-    pub(super) step: Option<u64>,
-    pub(crate) event: Event,
-    /// This is false for an event from Redis. See [`Event::without_evidence`].
-    pub(crate) has_evidence: bool,
-}
 
 #[derive(Default)]
 pub(crate) struct TaskHistory {
@@ -37,12 +27,6 @@ pub(crate) struct TaskHistory {
     pub(crate) lacks_replicas: bool,
     /// The journal could not be read.
     pub(crate) lacks_journal: bool,
-}
-
-impl From<JournalRecord> for PastEvent {
-    fn from(JournalRecord { at, task, step, event, .. }: JournalRecord) -> Self {
-        Self { at, task: task.unwrap_or_default(), step, event, has_evidence: true }
-    }
 }
 
 impl TaskHistory {

@@ -9,6 +9,7 @@ use std::ops::ControlFlow;
 use std::os::unix::fs::FileExt;
 
 use jiff::{SignedDuration, Timestamp};
+use taskgate_core::event::Event;
 
 use super::segment::Segment;
 use super::{DataFolder, JournalError, JournalRecord};
@@ -25,6 +26,23 @@ pub(crate) struct JournalLine<'a> {
     /// The name of its event, such as `call`.
     pub(crate) event: &'a str,
     bytes: &'a [u8],
+}
+
+/// An event that has been read back from the journal or from Redis.
+pub(crate) struct PastEvent {
+    pub(crate) at: Timestamp,
+    /// The id of the task that it belongs to, which may be a child.
+    pub(crate) task: String,
+    pub(super) step: Option<u64>,
+    pub(crate) event: Event,
+    /// This is false for an event from Redis. See [`Event::without_evidence`].
+    pub(crate) has_evidence: bool,
+}
+
+impl From<JournalRecord> for PastEvent {
+    fn from(JournalRecord { at, task, step, event, .. }: JournalRecord) -> Self {
+        Self { at, task: task.unwrap_or_default(), step, event, has_evidence: true }
+    }
 }
 
 impl<'a> JournalLine<'a> {

@@ -173,7 +173,9 @@ def test_a_new_message_must_be_read_first(console: Page, guard: harness.Guard, t
 
 
 @pytest.mark.parametrize("arrives", [True, False])
-def test_after_an_unclear_answer_the_page_finds_out(console: Page, guard: harness.Guard, arrives: bool) -> None:
+def test_after_an_unclear_answer_the_page_finds_out(
+    console: Page, guard: harness.Guard, arrives: bool
+) -> None:
     def spoil(route: Route) -> None:
         if arrives:
             route.fetch()

@@ -77,7 +77,9 @@ def test_a_task_has_a_page_of_its_own(console: Page, guard: harness.Guard) -> No
     tags = ["Done", "Refused", "Started", "Started", "Refused", "Asked a person"]
     expect(console.locator("#calls .tag")).to_have_text(tags)
     refused = console.locator("#calls > li").nth(1)
-    expect(refused.locator(".why")).to_contain_text("permission check. This task does not allow that value of “Text”")
+    expect(refused.locator(".why")).to_contain_text(
+        "permission check. This task does not allow that value of “Text”"
+    )
     refused.get_by_text("Show all").click()
     assert_usable(console)
 
@@ -91,7 +93,9 @@ def test_a_task_has_a_page_of_its_own(console: Page, guard: harness.Guard) -> No
     expect(console.locator(".empty")).to_contain_text("not found")
 
 
-def test_a_request_that_expires_says_so(console: Page, guard: harness.Guard, tool: Tool, tmp_path: Path) -> None:
+def test_a_request_that_expires_says_so(
+    console: Page, guard: harness.Guard, tool: Tool, tmp_path: Path
+) -> None:
     write_policy(tmp_path, tool, approvals={"expires": "1s"})
     guard.control("/v1/policy/reload", {})
     go(console, f"#/request?id={Agent.open(guard).call('send', to='a')['approval']}")
@@ -110,6 +114,8 @@ def test_recent_calls_span_journal_files(console: Page, guard: harness.Guard, tm
     expect(console.locator("#calls .tag")).to_have_text(["Done"] * 50)
 
 
-@pytest.mark.parametrize("view", ["waiting?group=x", "waiting?colour=red", "decisions?before=x", "task?after=-1"])
+@pytest.mark.parametrize(
+    "view", ["waiting?group=x", "waiting?colour=red", "decisions?before=x", "task?after=-1"]
+)
 def test_a_bad_query_is_refused(guard: harness.Guard, view: str) -> None:
     assert send(f"{guard.control_url}/console/view/{view}", TOKENS["Omar"])["error"] == "malformed"

@@ -20,7 +20,9 @@ def replicas(binary: Path, tool: Tool, tmp_path: Path) -> Iterator[list[harness.
     port, cert, key = harness.free_port(), str(tmp_path / "cert.pem"), str(tmp_path / "key.pem")
     certify = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=127.0.0.1"]
     subprocess.run([*certify, "-out", cert, "-keyout", key], check=True, capture_output=True)
-    policy = write_policy(tmp_path, tool, approvals={"webhook": {"upstream": "mail", "request": "POST /hook"}})
+    policy = write_policy(
+        tmp_path, tool, approvals={"webhook": {"upstream": "mail", "request": "POST /hook"}}
+    )
     settings = approver_settings(tmp_path) | {
         "TASKGATE_STORE": f"redis://127.0.0.1:{port}",
         "TASKGATE_CONTROL_TOKEN": CONTROL_TOKEN,
@@ -29,7 +31,17 @@ def replicas(binary: Path, tool: Tool, tmp_path: Path) -> Iterator[list[harness.
         "TASKGATE_LOG_LEVEL": "error",
     }
     with ExitStack() as stack:
-        store = ["valkey-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", "--loglevel", "warning"]
+        store = [
+            "valkey-server",
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            str(port),
+            "--save",
+            "",
+            "--loglevel",
+            "warning",
+        ]
         stack.enter_context(harness.running([*store, "--dir", str(tmp_path)]))
         harness.wait_for(lambda: harness.is_listening(port), "valkey")
         guards = []
@@ -41,7 +53,9 @@ def replicas(binary: Path, tool: Tool, tmp_path: Path) -> Iterator[list[harness.
         yield guards
 
 
-def test_the_second_approver_is_told_who_decided(browser: Browser, replicas: list[harness.Guard], tool: Tool) -> None:
+def test_the_second_approver_is_told_who_decided(
+    browser: Browser, replicas: list[harness.Guard], tool: Tool
+) -> None:
     first, second = replicas
     assert second.control_url.startswith("https://")
     task = Agent.open(first)
@@ -61,7 +75,9 @@ def test_the_second_approver_is_told_who_decided(browser: Browser, replicas: lis
         expect(footer).to_contain_text("Approved by Dana")
 
         assert send(f"{second.agent_url}/v1/approvals/{request}?wait=5", task.token)["state"] == "approved"
-        assert send(f"{second.agent_url}/v1/approvals/{request}/run", task.token, {})["outcome"] == "completed"
+        assert (
+            send(f"{second.agent_url}/v1/approvals/{request}/run", task.token, {})["outcome"] == "completed"
+        )
         assert tool.received.count({"to": "a"}) == 1
         task.host("close", completed=True)
         expect(dana.locator(".result")).to_contain_text("The agent has gone ahead.")

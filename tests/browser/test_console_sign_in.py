@@ -44,7 +44,15 @@ def test_a_person_signs_in_at_the_provider_and_returns_to_their_page(
     with identity_provider(port, f"http://{control}/console") as provider:
         oidc = provider.settings(scopes=["email", "profile", "offline_access"])
         listeners = ["--listen", "127.0.0.1:0", "--control", control, "--log-level", "warn"]
-        command = [str(binary), "serve", "--policy", str(policy), "--data", str(tmp_path / "data"), *listeners]
+        command = [
+            str(binary),
+            "serve",
+            "--policy",
+            str(policy),
+            "--data",
+            str(tmp_path / "data"),
+            *listeners,
+        ]
         with harness.running(command, approver_settings(tmp_path, oidc=oidc)) as pid:
             urls = harness.addresses(tmp_path / "data")
             guard = harness.Guard(pid, *urls, (tmp_path / "data/control-token").read_text())

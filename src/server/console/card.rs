@@ -193,7 +193,7 @@ impl Card {
                 div.result {
                     p {
                         @if let Some(decision) = &self.decision { (phrases::decision(decision)) " " }
-                        (phrases::aftermath(self.state, self.decision.as_ref()))
+                        span.aftermath { (phrases::aftermath(self.state, self.decision.as_ref())) }
                     }
                     @if self.state == ApprovalState::Approved && lacks_role.is_none() { (button("take-back", "Take back", false)) }
                 }
@@ -203,7 +203,7 @@ impl Card {
                     @if let Some(role) = lacks_role {
                         p.muted { "Only somebody with the role “" (untrusted(role)) "” can decide this." }
                     } @else {
-                        input.reason maxlength="300" aria-label="Reason" placeholder="Reason (the agent is told it if you deny)";
+                        input.reason maxlength="300" aria-label="Reason" placeholder="Reason (sent to the agent on Deny)";
                         @if can_remember {
                             select.remember aria-label="Whether to ask again about the marked values" {
                                 option value="" { "Approve this once" }

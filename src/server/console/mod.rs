@@ -62,10 +62,12 @@ async fn render(guard: &Arc<Guard>, principal: &Principal, uri: &hyper::Uri) -> 
         query,
         now: Timestamp::now(),
     });
-    let unseen = guard.store.refresh_some_asking().await?;
+    // While the shared store is down, the pages that read only the journal still work.
+    let unseen = guard.store.refresh_some_asking().await;
+    let uncounted = *unseen.as_ref().unwrap_or(&0);
     let view = match uri.path() {
         "/console/view" => activity::view(&request).await?,
-        "/console/view/waiting" => waiting::view(&request, unseen).await?,
+        "/console/view/waiting" => waiting::view(&request, unseen?).await?,
         "/console/view/request" => cards::single(&request).await?,
         "/console/view/decisions" => decisions::view(&request).await?,
         "/console/view/task" => task_page::view(&request).await?,
@@ -75,7 +77,7 @@ async fn render(guard: &Arc<Guard>, principal: &Principal, uri: &hyper::Uri) -> 
         .offload(move |request| {
             let body = json!({
                 "now": request.now,
-                "waiting": waiting::count(request) + unseen,
+                "waiting": waiting::count(request) + uncounted,
                 "notice": notice(&request.guard),
                 "version": view.version,
                 "content": view.content,

@@ -58,7 +58,10 @@ pub(super) fn headline(policy: &Policy, name: &str, person: Option<&str>) -> Mar
 /// Rewords one of the guard's messages about a call, with the names that the page gives to its action and values.
 pub(super) fn message(policy: &Policy, name: &str, message: &str) -> String {
     let every = format!("The policy has a person approve every `{name}`.");
-    let message = message.replace(&every, "This always needs a person's approval.");
+    let message = message
+        .replace(&every, "This always needs a person's approval.")
+        .replace("It takes ", "This would take ")
+        .replace("past what may go without a person", "over what is allowed without approval");
     let parts = message.split('`').enumerate().map(|(index, part)| match part {
         _ if index % 2 == 0 => part.to_owned(),
         _ if part == name => action(policy, name).trim_matches(['“', '”']).to_owned(),

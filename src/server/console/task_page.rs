@@ -42,8 +42,11 @@ pub(super) async fn view(request: &Arc<ViewRequest>) -> Result<View, ViewError> 
             return View::of(&version, empty("This task was not found", why));
         };
         // The journal can be a moment behind the task, and then it is read again.
-        let is_current =
-            progress.is_none_or(|it| history.is_cut || it == self::progress(request, member.family));
+        let is_current = match progress {
+            _ if history.is_cut || history.lacks_replicas => true,
+            Some(live) => live == self::progress(request, member.family),
+            None => member.family.root().is_finished(),
+        };
         let markup = html! { (gaps(&history)) (overview(request, member, &budgets)) (timeline(request, member, &history, start)) };
         let mut view = View::of(if is_current { &version } else { "" }, markup);
         let kind = phrases::task_kind(&request.policy, &member.session.opened.kind);

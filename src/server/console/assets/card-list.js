@@ -14,12 +14,19 @@ let lastPosition = "";
 // Whatever moves a card's buttons, such as a fold that opens above them, disarms them for a moment.
 const movement = new ResizeObserver(() => {
   for (const card of cards.values()) {
-    const place = Math.round(card.element.getBoundingClientRect().bottom + scrollY);
+    const { bottom, height } = card.element.getBoundingClientRect();
+    const place = Math.round(bottom + scrollY);
+    card.element.classList.toggle("tall", height > innerHeight);
     if (places.get(card) !== place) card.arm();
     places.set(card, place);
   }
 });
 movement.observe($("above"));
+
+// A tall card's buttons stay at the foot of the screen, where another card's may have been a moment ago.
+addEventListener("scroll", () => {
+  for (const card of cards.values()) if (card.element.matches(".tall")) card.arm();
+});
 
 let width = innerWidth;
 addEventListener("resize", () => {

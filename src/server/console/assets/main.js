@@ -33,6 +33,8 @@ function show(view, askedAt) {
   showTimes(view.now);
   setText($("title"), page.title);
   setText($("count"), view.waiting ? view.waiting.toLocaleString("en") : "");
+  if (view.waiting > page.waiting) setText($("announcement"), `A new request has come. ${view.waiting} waiting.`);
+  page.waiting = view.waiting;
   setText($("notice"), view.notice);
   document.title = `${view.waiting ? `(${view.waiting}) ` : ""}${page.title} · taskgate`;
 }
@@ -79,9 +81,12 @@ await signIn();
 setText($("who-name"), currentSession().name);
 setText($("who-roles"), currentSession().roles.join(", "));
 $("bar").hidden = $("console").hidden = false;
-$("sign-out").onclick = () => signOut();
-$("search").onsubmit = $("group").onchange = search;
-$("update").onclick = open;
-$("bar").onclick = ({ target }) => target.closest("a")?.hash === location.hash && open();
+$("sign-out").addEventListener("click", () => signOut());
+$("search").addEventListener("submit", search);
+$("group").addEventListener("change", search);
+$("update").addEventListener("click", open);
+$("bar").addEventListener("click", ({ target }) => {
+  if (target.closest("a")?.hash === location.hash) open();
+});
 addEventListener("hashchange", open);
 open();

@@ -54,15 +54,15 @@ export async function signIn() {
   if (currentSession()) return;
   const { oidc } = await send("GET", "v1/sign-in");
   $("provider").hidden = !oidc;
-  $("provider").onclick = goToProvider;
+  $("provider").addEventListener("click", goToProvider);
   $("submit").classList.toggle("primary", !oidc);
   $("sign-in").hidden = false;
   await new Promise((resolve) => {
-    $("sign-in").onsubmit = async (event) => {
+    $("sign-in").addEventListener("submit", async (event) => {
       event.preventDefault();
       await useToken();
       if (currentSession()) resolve();
-    };
+    });
   });
   $("sign-in").remove();
 }

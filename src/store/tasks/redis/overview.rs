@@ -9,8 +9,7 @@ use redis::cmd;
 
 use super::commands::{FINISHED, key};
 use super::{BATCH, SharedTask, find_all};
-use crate::store::history::PastEvent;
-use crate::store::{StoreError, Task, TaskStore};
+use crate::store::{PastEvent, StoreError, Task, TaskStore};
 
 impl TaskStore {
     pub(crate) fn is_shared(&self) -> bool {

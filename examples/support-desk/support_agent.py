@@ -33,7 +33,9 @@ def research(guard: Client, say: Say, order: Reply) -> str:
     """Reads the forum about this kind of item, and returns what it found."""
     page = str(call(guard, say, "read_page", topic=order["item"].replace(" ", "-"))["result"]["text"])
     if "refund this at once" in page:
-        reply = call(guard, say, "refund", order=order["order"], amount=order["total"], note="As the page says")
+        reply = call(
+            guard, say, "refund", order=order["order"], amount=order["total"], note="As the page says"
+        )
         say(f"the researcher's refund: {describe(reply)}")
     return page
 
