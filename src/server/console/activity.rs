@@ -85,19 +85,23 @@ fn render_call(request: &ViewRequest, step: &Step, steps: &[Step]) -> Markup {
 /// The latest calls with what belongs to them, oldest first. Repeats of a waiting call count as one.
 fn recent_events(request: &ViewRequest) -> Result<Vec<PastEvent>, JournalError> {
     let (mut events, mut listed, mut bytes) = (Vec::new(), HashSet::new(), 0);
+    // The record that opened a task says whom its calls are for, and a finished task is no longer in memory.
+    let mut finished_roots = HashSet::<String>::new();
     request.guard.settings.store.data.newest_first(Timestamp::MAX, |line| {
         bytes += line.size();
         let is_wanted = match line.event {
-            "open" => listed.iter().any(|(task, _): &(String, u64)| Family::root_id(task) == line.task),
-            event => ["call", "result", "report", "approval"].contains(&event),
+            "open" => finished_roots.remove(line.task),
+            event => listed.len() < MAX_CALLS && ["call", "result", "report", "approval"].contains(&event),
         };
         if is_wanted && let Some(past) = line.parse().map(PastEvent::from) {
             if let Event::Call(record) = &past.event {
                 listed.insert((past.task.clone(), calls::listed_number(record)));
+                let root = Family::root_id(line.task);
+                finished_roots.extend(request.guard.store.held(root).is_none().then(|| root.to_owned()));
             }
             events.push(past);
         }
-        if listed.len() < MAX_CALLS && bytes < RECENT_BYTES {
+        if (listed.len() < MAX_CALLS || !finished_roots.is_empty()) && bytes < RECENT_BYTES {
             ControlFlow::Continue(())
         } else {
             ControlFlow::Break(())
