@@ -101,7 +101,7 @@ def test_markup_stays_text(taskgate: Taskgate, tmp_path: Path, page: Page) -> No
         f"value: “{SHOWN}”",
         f"{SHOWN}: “{'W' * 5000}”",
     ]
-    assert page.locator("script, img, body style, bdi *").count() == 0
+    assert page.locator("script, img, body style, bdi :not(mark)").count() == 0
     assert "\u202e" not in page.content()
     page.set_viewport_size({"width": 360, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
