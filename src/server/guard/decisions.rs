@@ -156,6 +156,9 @@ impl Guard {
         };
         let recorded = self.store.append(task, decide).await?.event;
         self.commit_all().await?;
+        if let Some(Event::Approval(decision)) = &recorded {
+            self.announce_decision(task, decision);
+        }
         self.approval_decided.send_replace(());
         Ok(recorded.is_some())
     }
