@@ -87,7 +87,7 @@ impl ControlApi {
         // Only a request with a token may protect its connection from eviction.
         request.body().permit.hold(&Lease::new(Arc::clone(&self.share)))?;
         match (route, &principal) {
-            ((_, ["console", ..]), _) => self.serve_console(route, request).await,
+            ((_, ["console", ..]), _) => Ok(console::serve(&self.guard, &principal, request).await),
             (("GET", _) | (_, ["v1", "approvals", ..]), _) | (_, Principal::Host) => {
                 self.serve_api(route, &principal, request).await
             }
@@ -96,13 +96,6 @@ impl ControlApi {
                 Err(refuse(StatusCode::FORBIDDEN, "host_only", message))
             }
         }
-    }
-
-    async fn serve_console(&self, route: Route<'_>, request: &Request) -> Result<Response, ControlError> {
-        let ("GET", ["console", "view"]) = route else { return Ok(no_such_route()) };
-        // With the store down, the page shows what it last saw, and says that nothing is recorded.
-        let _ = self.guard.store.refresh_overview(DEFAULT_PAGE).await;
-        Ok(console::view(&self.guard, request.uri().query().unwrap_or_default()).await)
     }
 
     /// The routes that need no token.

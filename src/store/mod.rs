@@ -4,9 +4,11 @@ mod checkpoint;
 mod evidence;
 mod export;
 mod folder;
+mod history;
 mod journal;
 mod lock;
 mod merge;
+mod past_decisions;
 mod prune;
 mod reader;
 mod recent;
@@ -23,10 +25,13 @@ mod verify;
 
 pub(crate) use export::{ExportSummary, Exporter};
 pub(crate) use folder::{Addresses, DataFolder};
+pub(crate) use history::TaskHistory;
 pub(crate) use journal::{Fsync, Journal, StoreError};
 pub(crate) use merge::JournalMerger;
+pub(crate) use past_decisions::{DecisionSearch, PastDecision};
 pub(crate) use prune::PrunePlan;
 pub(crate) use reader::{JournalError, JournalReader};
+pub(crate) use recent::PastEvent;
 pub(crate) use record::{ChainHead, JournalRecord};
 pub(crate) use replayed::ReplayedCall;
 pub(crate) use tasks::{

@@ -117,13 +117,6 @@ pub(crate) fn parse_id(id: &str) -> Option<(&str, u64)> {
     id.rsplit_once("-a").and_then(|(task, n)| Some((task, n.parse().ok()?)))
 }
 
-/// The waiting calls of these root tasks and their children, with those that expire first at the top.
-pub(crate) fn pending_in(roots: &[Arc<Task>]) -> Vec<Approval> {
-    list(&Vec::from_iter(roots.iter().flat_map(Task::members)), |status| {
-        status.state == ApprovalState::Pending
-    })
-}
-
 /// The chosen requests of these tasks, in the order of their [`Approval::position`].
 pub(super) fn list(tasks: &[Arc<Task>], is_chosen: impl Fn(&ApprovalStatus) -> bool) -> Vec<Approval> {
     let mut approvals = Vec::new();

@@ -170,6 +170,11 @@ impl Task {
         family.outcome(self.session_in(&family), policy, Timestamp::now())
     }
 
+    /// As [`Self::read`], with the task's children.
+    pub(crate) fn read_family<T>(&self, read: impl FnOnce(&Family) -> T) -> T {
+        read(&self.family())
+    }
+
     /// As [`Self::read`], for work that may take long, such as running matchers.
     pub(crate) async fn read_in_turn<T>(&self, read: impl FnOnce(&Session) -> T) -> T {
         let _turn = self.take_turn().await;

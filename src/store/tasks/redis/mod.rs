@@ -12,6 +12,7 @@ mod cursor;
 mod entry;
 mod ledgers;
 mod lists;
+mod overview;
 mod repair;
 mod results;
 mod sessions;

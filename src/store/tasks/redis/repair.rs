@@ -3,14 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use jiff::SignedDuration;
 use taskgate_core::Family;
 
 use super::Replica;
+use crate::store::recent::MAX_DISORDER;
 use crate::store::{DataFolder, Journal};
-
-/// A record has the time of its decision, so a journal's records are only nearly in the order of their times.
-const MAX_DISORDER: SignedDuration = SignedDuration::from_mins(1);
 
 impl Replica {
     /// Entries may be large, so only one is held at a time, and those that are missing are read twice.
@@ -21,7 +18,8 @@ impl Replica {
             missing.extend(entry.map(|entry| ((entry.member(root).to_owned(), *step), entry.at)));
         }
         if let Some(&oldest) = missing.values().min() {
-            folder.newest_first(u64::MAX, |record| {
+            folder.newest_first(jiff::Timestamp::MAX, |line| {
+                let Some(record) = line.parse() else { return ControlFlow::Continue(()) };
                 let is_past = record.step.is_some() && oldest.duration_since(record.at) > MAX_DISORDER;
                 record.task.zip(record.step).and_then(|key| missing.remove(&key));
                 if is_past || missing.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
