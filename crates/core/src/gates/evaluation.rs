@@ -144,7 +144,8 @@ impl Evaluation {
 
 /// Runs a check for every task, since each gate is always evaluated. The objection nearest to the caller counts.
 fn for_each_task(inputs: &[GateInput], mut check: impl FnMut(&GateInput) -> GateResult) -> GateResult {
-    inputs.iter().fold(Ok(()), |earlier, input| {
+    let mut nearest = Ok(());
+    for input in inputs {
         let result = check(input).map_err(|mut objection| {
             if input.matching.distance > 0 && !objection.message.is_empty() {
                 let start = "This task was delegated by one that could not make this call either.";
@@ -152,8 +153,9 @@ fn for_each_task(inputs: &[GateInput], mut check: impl FnMut(&GateInput) -> Gate
             }
             objection
         });
-        earlier.and(result)
-    })
+        nearest = nearest.and(result);
+    }
+    nearest
 }
 
 fn ancestor_check<'r>(record: &'r mut CallRecord, input: &GateInput) -> Option<&'r mut AncestorCheck> {
