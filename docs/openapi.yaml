@@ -468,7 +468,7 @@ paths:
       summary: Propose a call
       description: An allowed call is sent to its tool, at most once.
       security: &task [{ taskToken: [] }]
-      parameters: [{ $ref: "#/components/parameters/IdempotencyKey" }]
+      parameters: [{ $ref: "#/components/parameters/IdempotencyKey" }, { $ref: "#/components/parameters/Prefer" }]
       requestBody:
         required: true
         content:
@@ -562,6 +562,7 @@ paths:
       - { $ref: "#/components/parameters/Upstream" }
       - { $ref: "#/components/parameters/Route" }
       - { $ref: "#/components/parameters/IdempotencyKey" }
+      - { $ref: "#/components/parameters/Prefer" }
     get:
       operationId: proxyGet
       tags: [agents]
@@ -721,6 +722,11 @@ components:
       required: true
       schema: { type: string }
       description: The rest of the path. It may have several segments, whose slashes must not be escaped.
+    Prefer:
+      name: Prefer
+      in: header
+      schema: { type: string, examples: ["wait=30"] }
+      description: With `wait=SECONDS`, a call that waits for a person is answered before the client gives up.
     IdempotencyKey:
       name: Idempotency-Key
       in: header

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use hyper::StatusCode;
+use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 use super::door::{self, DoorError};
@@ -16,6 +17,8 @@ pub(super) const PREFIX: &str = "/v1/approvals/";
 
 pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<Response, DoorError> {
     let path = request.uri().path().strip_prefix(PREFIX).unwrap_or_default();
+    // Some clients escape the `~` in a child task's id.
+    let path = &*percent_decode_str(path).decode_utf8_lossy();
     let (id, method, keys) = match path.strip_suffix("/run") {
         Some(id) => (id, "POST", &[][..]),
         None => (path, "GET", &["wait"][..]),

@@ -159,7 +159,8 @@ fn a_child_asks_what_its_parent_would_and_a_denial_holds_for_the_family() {
     child.decide(&asked, json!({ "approve": true })).expect(200);
     rig.agent(&format!("POST /v1/approvals/{asked}/run")).bearer(&root.token).send().expect(404);
     assert_ne!(root.waits("mail", to("bob")), asked);
-    rig.agent(&format!("POST /v1/approvals/{asked}/run")).bearer(&child.token).send().completed();
+    let escaped = asked.replace('~', "%7E");
+    rig.agent(&format!("POST /v1/approvals/{escaped}/run")).bearer(&child.token).send().completed();
 
     child.decide(&child.waits("mail", to("eve")), json!({ "approve": false })).expect(200);
     for task in [&root.delegate(clerk(1)), &root] {
