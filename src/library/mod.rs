@@ -20,6 +20,7 @@ pub use self::approvals::{Answer, Doubt, WaitingCall};
 pub use self::facts::{FactRequest, FactValue};
 pub use self::task::{Admission, ApprovalId, CallResult, ChildId, Permit, Task};
 use crate::upstream::config::load_policy;
+use crate::upstream::disk::local_disk;
 
 /// A policy that loaded cleanly.
 ///
@@ -43,7 +44,10 @@ pub struct Policy {
 
 /// A proposal as the `parse` gate read it.
 #[derive(Debug)]
-pub struct Call(Result<Arc<taskgate_core::Call>, ParseError>);
+pub struct Call {
+    parsed: Result<Arc<taskgate_core::Call>, ParseError>,
+    disk: Option<Arc<taskgate_core::Disk>>,
+}
 
 /// Why a call is not allowed. `Display` gives the message for the agent.
 #[derive(Debug, thiserror::Error)]
@@ -104,9 +108,13 @@ impl Policy {
     pub fn parse(&self, proposal: &[u8]) -> Call {
         let Limits { body, depth, .. } = self.rules.limits;
         if proposal.len() > body {
-            return Call(Err(ParseError::too_large(format!("larger than the limit of {body} bytes"))));
+            let parsed = Err(ParseError::too_large(format!("larger than the limit of {body} bytes")));
+            return Call { parsed, disk: None };
         }
-        Call(taskgate_core::Call::from_json(proposal, StrictParser { depth }).map(Arc::new))
+        Call {
+            parsed: taskgate_core::Call::from_json(proposal, StrictParser { depth }).map(Arc::new),
+            disk: None,
+        }
     }
 
     fn context(&self) -> SessionContext<'_> {
@@ -118,6 +126,15 @@ impl Policy {
 fn parse_request<T: DeserializeOwned>(json: &str) -> Result<T, Error> {
     let request = StrictParser { depth: MAX_DEPTH }.parse(json).map_err(Error::new)?;
     serde_json::from_value(request).map_err(Error::new)
+}
+
+impl Call {
+    /// Says that the call would run on this machine, in the absolute path `folder`. The `path` and `shell` matchers then
+    /// read the disk to follow symbolic links and to expand wildcards.
+    #[must_use]
+    pub fn in_folder(self, folder: impl AsRef<Path>) -> Self {
+        Self { disk: Some(local_disk(folder.as_ref(), std::env::home_dir().as_deref())), ..self }
+    }
 }
 
 impl Refusal {

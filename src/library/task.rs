@@ -241,7 +241,7 @@ impl<'p> Task<'p> {
         call: &Call,
         mut read_fact: impl FnMut(&FactRequest) -> FactValue,
     ) -> Proposal {
-        let mut proposal = Proposal::new(call.0.clone());
+        let mut proposal = Proposal { disk: call.disk.clone(), ..Proposal::new(call.parsed.clone()) };
         let Ok(()) = self.session().read_facts::<Infallible>(context, &mut proposal, |fact, query| {
             query.read(fact, |source| {
                 Ok(read_fact(&FactRequest { name: &fact.name, source, query }).into_source_value())

@@ -4,6 +4,7 @@ mod active_policy;
 mod client;
 pub(crate) mod coalesced_writes;
 pub(crate) mod config;
+pub(crate) mod disk;
 mod error;
 pub(crate) mod facts;
 pub(crate) mod lines;

@@ -51,6 +51,7 @@ mod sequences;
 mod serving;
 mod shadow;
 mod shared;
+mod shell;
 mod structure;
 mod subjects;
 mod suggest;

@@ -17,6 +17,7 @@
 
 mod call;
 mod digest;
+mod disk;
 pub mod event;
 mod fact_query;
 pub mod facts;
@@ -31,6 +32,7 @@ mod rate;
 mod route;
 mod session;
 mod session_context;
+mod shell;
 mod state;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
@@ -43,6 +45,7 @@ pub mod yaml;
 
 pub use call::{Call, ParseError, utf8};
 pub use digest::{Digest, Hasher};
+pub use disk::{DeclaredFiles, Disk, DiskFindings, FileSystem, Unreadable};
 pub use event::{
     ApprovalDecision, ApprovalRequest, Availability, Charge, Delivery, ReplyCounts, ReplyRecord, TaskStatus,
     ToolLookup,

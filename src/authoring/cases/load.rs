@@ -72,6 +72,7 @@ fn case(node: &Node, policy: &Policy) -> Result<TestCase, Problem> {
         tries: tries.collect::<Result<_, _>>()?,
         task,
         facts: facts::canned(&section, policy)?,
+        disk: section.read("disk", super::disk::read)?,
         status: section.read("status", |node| Ok((word::<TaskStatus>(node, "status")?, node.at.line)))?,
         steps,
     })

@@ -1,6 +1,7 @@
 //! Policy tests. A case is a task with calls and canned results, in a file beside its policy.
 
 mod approver;
+mod disk;
 mod expect;
 mod facts;
 mod find;
@@ -46,6 +47,7 @@ pub(crate) struct TestCase {
     tries: Vec<String>,
     task: OpenRecord,
     facts: Named<CannedFact>,
+    disk: Option<std::sync::Arc<taskgate_core::Disk>>,
     /// There is at least one step.
     steps: Vec<CaseStep>,
     status: Option<(TaskStatus, u64)>,

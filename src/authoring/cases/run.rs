@@ -156,6 +156,7 @@ impl CaseRunner<'_> {
         let (context, task) = (self.context, self.tasks.session(id));
         let mut proposal = Proposal::new(step.proposal.clone());
         proposal.ledgers = Some(Arc::clone(&self.tasks.ledgers) as _);
+        proposal.disk.clone_from(&self.case.disk);
         task.read_facts(context, &mut proposal, |fact, query| {
             let canned = step.facts.get(&*fact.name).or_else(|| self.case.facts.get(&*fact.name));
             self.files.read(fact, canned, query)

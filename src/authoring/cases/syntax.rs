@@ -32,6 +32,7 @@ pub(super) static CASE: Syntax = Syntax::new(
         entry("tries", ListOf(&TEXT), "the policy's unacceptable effects that it attempts"),
         entry("task", Either(&[TEXT, Of(&TASK)]), "the kind of task, or the host's whole request for it"),
         entry("facts", MapOf(&A_FACT), "what file and HTTP facts say during this case"),
+        entry("disk", Of(&DISK), "the files and symbolic links that its calls see"),
         entry(
             "calls",
             ListOf(&Either(&[Of(&CALL), Of(&REPLY)])),
@@ -42,6 +43,16 @@ pub(super) static CASE: Syntax = Syntax::new(
             Words(&["completed", "failed", "handed_off", "incomplete", "unevaluated"]),
             "the task's expected status after the last call",
         ),
+    ],
+);
+
+pub(super) static DISK: Syntax = Syntax::new(
+    "disk",
+    &[
+        entry("folder", TEXT, "the absolute path at which relative paths start"),
+        entry("home", TEXT, "what `~` stands for"),
+        entry("files", ListOf(&TEXT), "the files that exist"),
+        entry("links", MapOf(&TEXT), "each symbolic link, with what it points to"),
     ],
 );
 

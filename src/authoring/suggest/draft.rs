@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use serde::Serialize;
 use similar::{DiffTag, TextDiff};
-use taskgate_core::policy::{Includes, Policy, STD_RULES, ToolLists};
+use taskgate_core::policy::{Includes, Policy, ToolLists, built_in};
 use taskgate_core::yaml::{Node, NodeKind, Position, SourceFile};
 
 use super::edit::{Edit, Place, Step};
@@ -34,8 +34,8 @@ impl Draft {
         let policy = load_policy(path)?;
         let mut files = Vec::new();
         for (index, path) in [path].into_iter().chain(policy.included.iter().map(|it| &**it)).enumerate() {
-            let is_std = index > 0 && path == Path::new("std");
-            let text = if is_std { STD_RULES.to_owned() } else { read_text(path, MAX_POLICY)? };
+            let own_text = built_in(path).filter(|_| index > 0);
+            let text = own_text.map_or_else(|| read_text(path, MAX_POLICY), |text| Ok(text.to_owned()))?;
             files.push(SourceFile { path: path.to_owned(), text });
         }
         Self::load(files, policy.lock)
@@ -68,7 +68,7 @@ impl Draft {
     }
 
     pub(super) fn is_built_in(&self, at: Position) -> bool {
-        at.file > 0 && self.files.get(at.file).is_some_and(|file| file.path == Path::new("std"))
+        at.file > 0 && self.files.get(at.file).is_some_and(|file| built_in(&file.path).is_some())
     }
 
     /// The first place that has the value written at this position. An alias gives one value several places.

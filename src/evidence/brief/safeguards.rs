@@ -36,7 +36,8 @@ pub(super) fn blocks(policy: &Policy) -> Vec<BriefBlock> {
 /// Returns `None` if this kind of task does not allow the action.
 fn describe(policy: &Policy, kind: &str, action: &str) -> Option<StyledText> {
     let grants: Vec<_> = policy.action(kind, action)?.grants.iter().map(limits).collect();
-    let leads_here = |flow: &&Flow| policy.tools.candidates(action).any(|tool| flow.leads_to(action, tool));
+    let labels = || policy.tools.candidates(action).flat_map(|tool| &tool.labels);
+    let leads_here = |flow: &&Flow| flow.leads_to(action, labels().chain(grant_labels(policy, kind, action)));
     let flows = policy.flows_of(kind).filter(leads_here).filter_map(|flow| describe_flow(policy, kind, flow));
     let flows = flows.collect::<Vec<_>>().join(" ");
     let if_none = if flows.is_empty() { NO_LIMIT } else { NO_LIMIT_AT_FIRST };
@@ -90,13 +91,24 @@ fn demands(fields: &Fields, by_default: &str) -> Vec<String> {
     names_by_demand.into_iter().map(|(demand, names)| format!("{} must {demand}.", quoted(names))).collect()
 }
 
+fn grant_labels<'p>(
+    policy: &'p Policy,
+    kind: &str,
+    action: &str,
+) -> impl Iterator<Item = &'p String> + use<'p> {
+    policy.action(kind, action).into_iter().flat_map(|action| action.labels())
+}
+
 /// Returns `None` if this kind of task can never gain the flow's labels, so that the flow protects nothing.
 fn describe_flow(policy: &Policy, kind: &str, flow: &Flow) -> Option<String> {
     let earlier_calls = flow.after.iter().map(|label| {
         let tools = policy
             .tools
             .iter()
-            .filter(|(name, tool)| tool.labels.contains(label) && may_call(policy, kind, name));
+            .filter(|(name, tool)| {
+                tool.labels.iter().chain(grant_labels(policy, kind, name)).any(|it| it == label)
+            })
+            .filter(|(name, _)| may_call(policy, kind, name));
         let names = quoted_list(tools.map(|(name, _)| name.as_str()));
         (!names.is_empty()).then(|| format!("a tool marked “{label}” ({names})"))
     });

@@ -1,12 +1,14 @@
 //! Turns a trace's records back into the inputs of a `Session`. What was not recorded is an unknown input.
 
 use serde_json::Value;
+use std::sync::Arc;
+
 use taskgate_core::event::{CallOutcome, CallRecord, ModelCall, ResultRecord};
 use taskgate_core::facts::{Fact, FactReading, SourceValue};
 use taskgate_core::policy::{Policy, REDACTED};
 use taskgate_core::{
-    AllowedCall, FactQuery, Fate, FateKind, Gate, KnownFindings, Objection, ParseError, Proposal, Question,
-    Reason, TaskState, ToolOutcome, Verdict, json,
+    AllowedCall, Disk, FactQuery, Fate, FateKind, Gate, KnownFindings, Objection, ParseError, Proposal,
+    Question, Reason, TaskState, ToolOutcome, Verdict, json,
 };
 
 use super::caveats::{Caveat, Caveats};
@@ -20,6 +22,7 @@ pub(super) fn proposal(record: &CallRecord, policy: &Policy, caveats: &mut Cavea
     // A model's call that was blocked at its check never came back to be sent, so here it stands for both.
     let came_back = Fate::of(record).outcome != FateKind::Blocked;
     Proposal {
+        disk: record.disk.as_deref().cloned().map(Disk::recorded).map(Arc::new),
         lookup: record.lookup.clone(),
         model: record.model.map(|model| ModelCall { check_only: model.check_only && came_back, ..model }),
         size: record.refusal.as_ref().map(|_| record.size),

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{ApprovalRequest, Fingerprints, LedgerCharge, LedgerReading};
 use crate::call::Call;
 use crate::digest::Digest;
+use crate::disk::DiskFindings;
 use crate::facts::FactReadings;
 use crate::json::{SharedJson, is_zero};
 use crate::text::named;
@@ -31,6 +32,9 @@ pub struct CallRecord {
     pub shadow: bool,
     #[serde(default, skip_serializing_if = "FactReadings::is_empty")]
     pub facts: FactReadings,
+    /// What the disk said about the call's paths.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disk: Option<Box<DiskFindings>>,
     #[serde(rename = "served", default, skip_serializing_if = "Option::is_none")]
     pub lookup: Option<ToolLookup>,
     pub verdicts: Verdicts,
@@ -122,8 +126,8 @@ impl CallRecord {
     }
 
     pub(super) fn without_evidence(&self) -> Self {
-        let (facts, ledgers, remembered) = Default::default();
-        let mut record = Self { facts, ledgers, remembered, ..self.clone() };
+        let (facts, disk, ledgers, remembered) = Default::default();
+        let mut record = Self { facts, disk, ledgers, remembered, ..self.clone() };
         record.refusal.iter_mut().for_each(|refusal| refusal.message.clear());
         // The approver has to see the arguments, also after a restart.
         if !self.opens_request() {

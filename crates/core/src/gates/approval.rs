@@ -178,8 +178,8 @@ fn question(input: &GateInput, grant: &Grant) -> GateResult<Option<Question>> {
     let asking = [&grant.args, &grant.verify].into_iter().filter(|_| grant.asks);
     let in_doubt: Vec<_> = asking.flat_map(|fields| fields.left_to_a_person(&input.matching)).collect();
     if !in_doubt.is_empty() {
-        reasons
-            .push(format!("Nothing vouches for {}.", names(in_doubt.iter().map(|(argument, _)| *argument))));
+        let arguments = names(in_doubt.iter().map(|(argument, _)| *argument));
+        reasons.push(format!("Nothing vouches for {arguments}.{}", input.matching.take_causes()));
     }
     for (argument, values) in in_doubt {
         values.into_iter().for_each(|value| doubt(argument, value));

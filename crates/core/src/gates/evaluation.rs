@@ -93,11 +93,12 @@ impl Evaluation {
             self.add_effects(own, ancestors);
         }
         own.matching.shared.add_to(&mut self.record);
+        self.record.disk = own.matching.disk.take_findings();
         self.checks = own.matching.take_log();
         self.checks.extend(ancestors.iter().filter_map(checks_of_ancestor));
     }
 
-    fn add_effects(&mut self, own: &GateInput, ancestors: &[GateInput]) {
+    fn add_effects<'p>(&mut self, own: &GateInput<'_, 'p>, ancestors: &[GateInput<'_, 'p>]) {
         let mut charge = budget::charge(own);
         for (input, check) in ancestors.iter().zip(&mut self.record.ancestors) {
             for shared in std::mem::take(&mut check.charge.insert(budget::charge(input)).ledgers) {
@@ -108,8 +109,11 @@ impl Evaluation {
         }
         self.record.charge = Some(charge);
         let Some(tool) = own.tool else { return };
-        self.record.labels =
-            tool.labels.iter().filter(|it| !own.matching.task.has_label(it)).cloned().collect();
+        for label in own.labels().chain(ancestors.iter().flat_map(GateInput::labels)) {
+            if !own.matching.task.has_label(label) && !self.record.labels.contains(label) {
+                self.record.labels.push(label.clone());
+            }
+        }
         let owes_nothing = |input: &GateInput| input.grant.get().is_some_and(|grant| !grant.reads_messages);
         if owes_nothing(own) && ancestors.iter().all(owes_nothing) {
             self.record.lasting.clone_from(&tool.trusts.lasting);

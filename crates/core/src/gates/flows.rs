@@ -19,10 +19,16 @@ pub(super) fn applying<'p>(
 ) -> GateResult<Vec<AppliedFlow<'p>>> {
     let (task, mut applied) = (input.matching.task, Vec::new());
     let Some(tool) = input.tool else { return Ok(applied) };
-    // The flows at the top of the policy are checked once, with the root's parameters.
-    let flows = input.policy.flows_of(&task.opened.kind);
-    let flows = flows.skip(if task.number == 0 { 0 } else { input.policy.flows.len() });
-    for flow in flows.filter(|it| it.effect == effect && it.leads_to(&input.call.action, tool)) {
+    // The flows at the top of the policy are checked once, with the root's parameters. A child has to check only those
+    // that the labels of its own grant lead to.
+    let is_left_to_the_root = |(index, flow): &(usize, &Flow)| {
+        task.number > 0
+            && *index < input.policy.flows.len()
+            && flow.leads_to(&input.call.action, tool.labels.iter())
+    };
+    let flows = input.policy.flows_of(&task.opened.kind).enumerate().filter(|it| !is_left_to_the_root(it));
+    let flows = flows.map(|(_, flow)| flow);
+    for flow in flows.filter(|it| it.effect == effect && it.leads_to(&input.call.action, input.labels())) {
         let entry = |outcome| Check::new(CheckSubject::Flow { after: flow.after.clone() }, flow.at, outcome);
         if !flow.has_started(task) {
             input.matching.log(|| entry(CheckOutcome::Skipped));

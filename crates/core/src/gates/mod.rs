@@ -17,10 +17,11 @@ use jiff::Timestamp;
 pub use self::evaluation::Evaluation;
 use crate::call::{Call, ParseError};
 use crate::digest::Digest;
+use crate::disk::Disk;
 use crate::event::{AncestorCheck, Charge, Doubt, IdempotencyKey, ModelCall, ToolLookup};
 use crate::facts::FactReadings;
-use crate::ledger::{LedgerReader, LedgerSource};
-use crate::matchers::{MatchContext, Matcher};
+use crate::ledger::LedgerSource;
+use crate::matchers::{CallReaders, MatchContext, Matcher};
 use crate::policy::{ActionGrants, Grant, Policy, Tool};
 use crate::session_context::SessionContext;
 use crate::state::{Fingerprinter, TaskState};
@@ -34,6 +35,8 @@ pub struct Proposal {
     pub facts: FactReadings,
     /// Without these, a limit with `across` is undecided.
     pub ledgers: Option<Arc<dyn LedgerSource>>,
+    /// The disk on which the call would run. Without it, paths are taken as they are written.
+    pub disk: Option<Arc<Disk>>,
     /// What the tool's MCP server says of the call. Without this, the lock file speaks for the server.
     pub lookup: Option<ToolLookup>,
     pub model: Option<ModelCall>,
@@ -52,6 +55,7 @@ impl Proposal {
             call: call.map(Into::into),
             facts,
             ledgers,
+            disk: None,
             lookup,
             model,
             idempotency,
@@ -178,7 +182,7 @@ impl<'a, 'p> GateInput<'a, 'p> {
         call: &'a Call,
         proposal: &'a Proposal,
         lookup: Option<&'a ToolLookup>,
-        ledgers: &'a LedgerReader<'a>,
+        readers: &'a CallReaders<'a>,
         work: &'a WorkBudget,
     ) -> Self
     where
@@ -192,8 +196,9 @@ impl<'a, 'p> GateInput<'a, 'p> {
             known: known.as_deref(),
             now,
             origin_key,
-            matching: MatchContext::new(task, call, unknown_arguments, &policy.facts, facts, ledgers, work)
+            matching: MatchContext::new(task, call, unknown_arguments, &policy.facts, facts, readers, work)
                 .at_distance(distance)
+                .with_causes(policy.journal.redact.is_empty())
                 .with_log(logs_checks),
             tool: policy.tool_for(&call.action, lookup),
             grant: Cell::new(None),
@@ -209,6 +214,12 @@ impl<'a, 'p> GateInput<'a, 'p> {
     ) -> GateResult<T> {
         let finding = || self.known.and_then(|it| known(it).clone()).unwrap_or_else(check);
         self.matching.work.all_or_nothing(finding)?
+    }
+
+    /// The labels of the call: its tool's, and those of the grant that it runs under.
+    fn labels(&self) -> impl Iterator<Item = &'p String> + Clone + use<'p> {
+        let of_grant = self.grant.get().into_iter().flat_map(|grant| &grant.labels);
+        self.tool.into_iter().flat_map(|tool| &tool.labels).chain(of_grant)
     }
 
     /// What is known of this task's part in the call, if it is an ancestor of the caller.

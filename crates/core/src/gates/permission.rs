@@ -14,7 +14,7 @@ pub(super) fn check(input: &GateInput) -> GateResult<usize> {
     }
     let mut reported: Option<(&Grant, Mismatch)> = None;
     // Each grant may fail on a different argument.
-    let mut at_fault = Vec::new();
+    let (mut at_fault, mut causes) = (Vec::new(), String::new());
     for (index, grant) in input.action.iter().flat_map(|action| &action.grants).enumerate() {
         let entry = |tried: &Option<_>, parts: &[Check]| {
             let outcome =
@@ -26,6 +26,8 @@ pub(super) fn check(input: &GateInput) -> GateResult<usize> {
             Some(Ok(())) => return Ok(index),
             Some(Err(mismatch)) => mismatch,
         };
+        // The last grant is usually the widest, so its causes say best what cannot be done.
+        causes = Some(input.matching.take_causes()).filter(|it| !it.is_empty()).unwrap_or(causes);
         let might_apply = mismatch.cause() != NoMatch::Differs;
         // A grant that might apply is passed over only if it restricts nothing. Otherwise the outage of a
         // fact would let the call fall through to a laxer grant.
@@ -39,7 +41,9 @@ pub(super) fn check(input: &GateInput) -> GateResult<usize> {
     }
     Err(match reported {
         Some((grant, mismatch)) if mismatch.cause() == NoMatch::Differs => {
-            at_fault.into_iter().fold(objection(&action(), grant, &mismatch), Objection::about)
+            let mut objection = objection(&action(), grant, &mismatch);
+            objection.message.push_str(&causes);
+            at_fault.into_iter().fold(objection, Objection::about)
         }
         Some((grant, mismatch)) => objection(&action(), grant, &mismatch),
         None if input.action.is_some() => Objection::new(

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::log::{Check, CheckLog};
 use super::{MatchResult, NoMatch, ValueInDoubt, require};
 use crate::call::Call;
+use crate::disk::DiskReader;
 use crate::event::MAX_DOUBTS;
 use crate::facts::{Fact, FactReadings};
 use crate::ledger::LedgerReader;
@@ -21,6 +22,9 @@ use crate::values::{List, ListIndex, TextType};
 use crate::work::{Price, WorkBudget};
 use crate::yaml::Named;
 
+/// How many sentences may say why a call does not match.
+const MAX_CAUSES: usize = 4;
+
 pub struct MatchContext<'a> {
     pub task: &'a TaskState,
     pub action: &'a str,
@@ -28,6 +32,7 @@ pub struct MatchContext<'a> {
     /// The call's work budget.
     pub work: &'a WorkBudget,
     pub(crate) shared: &'a LedgerReader<'a>,
+    pub(crate) disk: &'a DiskReader<'a>,
     /// How many steps `task` is above the one that makes the call.
     pub(crate) distance: usize,
     facts: &'a Named<Fact>,
@@ -50,7 +55,16 @@ pub struct MatchContext<'a> {
     place: RefCell<Vec<String>>,
     /// The values that `ask` has left to a person, in the checks that are under way.
     doubts: RefCell<Vec<ValueInDoubt>>,
+    /// Sentences that say which part of a value did not match, for matchers that take a value apart. They repeat parts
+    /// of the call, so this is `None` under a policy that redacts.
+    causes: Option<RefCell<Vec<String>>>,
     log: Option<CheckLog>,
+}
+
+/// The inputs that are read only when a check asks for them. The record of the call keeps what was read.
+pub struct CallReaders<'a> {
+    pub ledgers: LedgerReader<'a>,
+    pub disk: DiskReader<'a>,
 }
 
 /// The address of an input, and the type that it is read as.
@@ -64,7 +78,7 @@ impl<'a> MatchContext<'a> {
         unknown_pointers: &[String],
         facts: &'a Named<Fact>,
         readings: &'a FactReadings,
-        shared: &'a LedgerReader<'a>,
+        CallReaders { ledgers: shared, disk }: &'a CallReaders<'a>,
         work: &'a WorkBudget,
     ) -> Self {
         let (mut unknown, mut around_unknown) = (HashSet::default(), HashSet::default());
@@ -81,6 +95,8 @@ impl<'a> MatchContext<'a> {
             facts,
             readings,
             shared,
+            disk,
+            causes: None,
             distance: 0,
             reads_replaced: Cell::new(false),
             now: shared.now,
@@ -116,6 +132,35 @@ impl<'a> MatchContext<'a> {
     /// Has every check noted, if `keeps_log` is true.
     pub(crate) fn with_log(self, keeps_log: bool) -> Self {
         Self { log: keeps_log.then(CheckLog::default), ..self }
+    }
+
+    pub(crate) fn with_causes(self, gives_causes: bool) -> Self {
+        Self { causes: gives_causes.then(RefCell::default), ..self }
+    }
+
+    pub(super) fn cause_count(&self) -> usize {
+        self.causes.as_ref().map_or(0, |causes| causes.borrow().len())
+    }
+
+    pub(super) fn add_cause(&self, sentence: impl FnOnce() -> String) {
+        let Some(causes) = self.causes.as_ref().filter(|_| self.cause_count() < 2 * MAX_CAUSES) else {
+            return;
+        };
+        let sentence = sentence();
+        if !causes.borrow().contains(&sentence) {
+            causes.borrow_mut().push(sentence);
+        }
+    }
+
+    /// Returns the causes that it drops.
+    pub(super) fn drop_causes_after(&self, count: usize) -> Vec<String> {
+        let count = count.min(self.cause_count());
+        self.causes.as_ref().map(|causes| causes.borrow_mut().split_off(count)).unwrap_or_default()
+    }
+
+    /// The causes so far, each after a space, to end a message with.
+    pub(crate) fn take_causes(&self) -> String {
+        self.drop_causes_after(0).iter().take(MAX_CAUSES).flat_map(|it| [" ", it]).collect()
     }
 
     /// Runs a check. If there is a log, `entry` describes it there, given its output and the checks inside it.

@@ -17,7 +17,7 @@ use serde_json::Value;
 
 pub use self::ask::ValueInDoubt;
 pub use self::bound::Bound;
-pub use self::context::MatchContext;
+pub use self::context::{CallReaders, MatchContext};
 pub use self::fields::{Fields, Mismatch, MismatchKind, Others};
 pub use self::log::{Check, CheckOutcome, CheckSubject, CheckedMatcher};
 pub use self::rule::{NamedRules, STD_PREFIX};
@@ -60,6 +60,12 @@ register! {
         schema,
         under,
         path_part,
+        path,
+        glob,
+        outside,
+        named_path,
+        patch,
+        shell,
         each,
         fields,
         seen,
@@ -204,7 +210,7 @@ impl Matcher {
     }
 
     pub(crate) fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
-        let earlier_doubts = context.doubt_count();
+        let (earlier_doubts, earlier_causes) = (context.doubt_count(), context.cause_count());
         let result = context.logged(
             || self.check_value(value, context),
             |result, parts| Check::new(self.log_subject(value, parts, context), self.at, *result),
@@ -212,6 +218,9 @@ impl Matcher {
         // A part that would have asked is of no interest once the whole has matched or failed.
         if result != Err(NoMatch::Ask) {
             context.drop_doubts_after(earlier_doubts);
+        }
+        if result.is_ok() && context.cause_count() > earlier_causes {
+            context.drop_causes_after(earlier_causes);
         }
         result
     }

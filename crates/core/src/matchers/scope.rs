@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{KEYS, Matcher, NamedRules, SYNTAX, Test, WORDS, all_of, any};
 use crate::facts::Fact;
+use crate::shell::Commands;
 use crate::text::nearest;
 use crate::values::TextType;
 use crate::yaml::{MapKey, Named, Node, NodeKind, Position, Problem, Section};
@@ -27,6 +28,7 @@ pub struct Declarations<'a> {
     /// The captures that are known to have no keys.
     pub unkeyed_captures: Vec<&'a str>,
     pub rules: NamedRules<'a>,
+    pub commands: Arc<Commands>,
     /// How many matchers have been loaded from named rules so far.
     pub loaded_from_rules: Cell<usize>,
 }

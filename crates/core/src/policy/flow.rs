@@ -1,6 +1,6 @@
 //! A flow says what a task may no longer do freely, once it has called tools with certain labels.
 
-use super::{Glob, Tool};
+use super::Glob;
 use crate::matchers::Fields;
 use crate::state::TaskState;
 use crate::yaml::Position;
@@ -26,9 +26,10 @@ pub enum FlowEffect {
 }
 
 impl Flow {
-    /// Whether `to` covers this action.
-    pub fn leads_to(&self, action: &str, tool: &Tool) -> bool {
-        self.to.iter().any(|target| target == action || tool.labels.contains(target))
+    /// Whether `to` covers a call of this action that has these labels.
+    pub fn leads_to<'a>(&self, action: &str, mut labels: impl Iterator<Item = &'a String>) -> bool {
+        self.to.iter().any(|target| target == action)
+            || labels.any(|label| self.to.contains(label))
             || self.globs.iter().any(|glob| glob.matches(action))
     }
 

@@ -18,6 +18,11 @@ pub struct ActionGrants {
 }
 
 impl ActionGrants {
+    /// The labels that any of the grants gives a call.
+    pub fn labels(&self) -> impl Iterator<Item = &String> + Clone {
+        self.grants.iter().flat_map(|grant| &grant.labels)
+    }
+
     /// Whether any of the grants uses a fact that depends on the call's arguments.
     pub fn has_call_facts(&self) -> bool {
         self.grants.iter().any(|grant| !grant.call_facts.is_empty())
@@ -31,6 +36,8 @@ pub struct Grant {
     pub condition: Option<Matcher>,
     pub args: Fields,
     pub verify: Fields,
+    /// A call under this grant has these labels, besides its tool's.
+    pub labels: Vec<String>,
     /// These come from `max_calls` and `max_total`.
     pub limits: Vec<BudgetLimit>,
     pub approve: ApprovalRule,
@@ -58,6 +65,7 @@ impl Grant {
         !self.verify.named.is_empty()
             || !self.limits.is_empty()
             || self.asks
+            || !self.labels.is_empty()
             || !matches!(self.approve, ApprovalRule::Never)
             || self.extract.is_some()
     }

@@ -26,7 +26,7 @@ pub use self::extract::{Extract, ExtractedField};
 pub use self::flow::{Flow, FlowEffect};
 pub use self::glob_map::{Glob, GlobMap};
 pub use self::grant::{Across, ActionGrants, ApprovalRule, BudgetLimit, Grant};
-pub use self::includes::{Includes, ReadFile, STD_RULES};
+pub use self::includes::{CODING_AGENT, Includes, ReadFile, built_in};
 pub use self::journal::{JournalSettings, REDACTED, Retention};
 pub use self::lock::{LOCK_VERSION, ToolDefinition, ToolList, ToolLists, parse_lock};
 pub use self::lookup::ListedTool;

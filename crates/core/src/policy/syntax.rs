@@ -12,8 +12,13 @@ static A_LIMIT: Shape = Either(&[NUMBER, Of(&LIMIT)]);
 
 const TEXTS: Shape = Either(&[TEXT, ListOf(&TEXT)]);
 const VERSION: SyntaxEntry = entry("version", WHOLE, "the policy format: `version: 1`");
-const INCLUDE: SyntaxEntry =
-    entry("include", TEXTS, "`std` for the built-in rules, and files whose `rules` to take in");
+const INCLUDE: SyntaxEntry = entry(
+    "include",
+    TEXTS,
+    "`std`, `commands`, `coding-agent`, and files whose `rules` and `commands` to take in",
+);
+const COMMANDS: SyntaxEntry =
+    entry("commands", ListOf(&crate::shell::USAGE), "usage lines of programs, for the `shell` matcher");
 
 pub(super) fn check_version(version: &Node) -> Result<(), Problem> {
     version.whole(1..=1).map(drop).map_err(|_| version.at.problem("this taskgate reads only `version: 1`"))
@@ -29,6 +34,7 @@ pub(super) static POLICY: Syntax = Syntax::new(
     &[
         VERSION,
         INCLUDE,
+        COMMANDS,
         entry("rules", MapOf(&MATCHER), "named matchers, for `{ rule: NAME }`"),
         entry(
             "upstreams",
@@ -53,7 +59,7 @@ pub(super) static POLICY: Syntax = Syntax::new(
 
 pub(super) static RULES_FILE: Syntax = Syntax::new(
     "included file",
-    &[VERSION, INCLUDE, entry("rules", MapOf(&MATCHER), "named matchers, for `{ rule: NAME }`")],
+    &[VERSION, INCLUDE, COMMANDS, entry("rules", MapOf(&MATCHER), "named matchers, for `{ rule: NAME }`")],
 )
 .with_extensions();
 
@@ -209,6 +215,7 @@ pub(super) static GRANT: Syntax = Syntax::new(
         ),
         entry("other_args", ANY, "`any` takes the arguments that `args` does not name"),
         entry("verify", MapOf(&MATCHER), "matchers for the reference gate"),
+        entry("labels", TEXTS, "what a call under this grant is labelled, besides its tool's labels"),
         entry("max_calls", Either(&[WHOLE, Of(&LIMIT)]), "how often the task may call this action"),
         entry(
             "max_total",

@@ -27,7 +27,8 @@ const MIN_COUNT_STEP: u64 = 100;
 /// The bytes of a record that the agent chose, or 0 if they are few. `call` is as it was proposed.
 pub(super) fn size(policy: &Policy, call: &Call, record: &CallRecord) -> u64 {
     let facts = record.facts.0.iter().filter(|reading| depends_on_call(policy, reading));
-    let size = text_length(&(call, &record.redacted, facts.collect::<Vec<_>>()));
+    let size = text_length(&(call, &record.redacted, facts.collect::<Vec<_>>()))
+        + record.disk.as_ref().map_or(0, text_length);
     // The origins are left out of this, because no verdict may depend on them.
     let size =
         size + record.approval.as_ref().map_or(0, |request| (request.doubts.len() * DOUBT_BYTES) as u64);
@@ -76,6 +77,7 @@ fn omit_large_parts(policy: &Policy, record: &mut CallRecord) {
     let Some(call) = record.proposal.take() else { return };
     record.digest = Some(call.digest());
     record.facts.0.retain(|reading| !depends_on_call(policy, reading));
+    record.disk.iter_mut().for_each(|disk| disk.forget_paths());
     if let Some(refusal) = &mut record.refusal {
         refusal.message = shorten(&refusal.message, MAX_MESSAGE_CHARS).into_owned();
     }

@@ -8,11 +8,12 @@ use serde_json::Value;
 use super::{AllowedCall, Session, SessionContext};
 use crate::call::Call;
 use crate::digest::Digest;
+use crate::disk::DiskReader;
 use crate::event::{CallRecord, Fingerprints, ResultRecord};
 use crate::facts::{FactReading, FactReadings, SourceValue};
 use crate::json::{self, SharedJson};
 use crate::ledger::LedgerReader;
-use crate::matchers::{MatchContext, NoMatch};
+use crate::matchers::{CallReaders, MatchContext, NoMatch};
 use crate::policy::Tool;
 use crate::state::{Fingerprinter, TaskState};
 use crate::work::WorkBudget;
@@ -124,9 +125,9 @@ impl AllowedCall<'_> {
         let args = inputs.args.as_deref().map_or(Value::Object(Default::default()), Value::clone);
         let (call, work) = (Call { action: String::new(), args }, WorkBudget::full());
         // An agent chooses a child's parameters, so only the root's may decide what the whole family trusts.
-        let (root, no_ledgers) = (task.root(), LedgerReader::new(None, None, inputs.decided_at));
-        let context =
-            MatchContext::new(root, &call, &[], &self.policy.facts, &inputs.facts, &no_ledgers, &work);
+        let (root, ledgers) = (task.root(), LedgerReader::new(None, None, inputs.decided_at));
+        let readers = CallReaders { ledgers, disk: DiskReader::new(None) };
+        let context = MatchContext::new(root, &call, &[], &self.policy.facts, &inputs.facts, &readers, &work);
         tool.trusts.capture(result, inputs.args.as_ref().map(drop).map_err(|why| *why), &context, record);
     }
 

@@ -6,12 +6,13 @@ use super::contents::CaptureInputs;
 use super::outcome::own_tries_left;
 use super::{AllowedCall, Session, SessionContext, SessionError, abridge};
 use crate::call::Call;
+use crate::disk::DiskReader;
 use crate::event::CallRecord;
 use crate::fact_query::{FactQuery, FactScope};
 use crate::facts::{Fact, FactReading};
 use crate::gates::{Evaluation, GateInput, Proposal, approval};
 use crate::ledger::LedgerReader;
-use crate::matchers::{Check, Matcher};
+use crate::matchers::{CallReaders, Check, Matcher};
 use crate::state::KeyStatus;
 use crate::verdict::{Enforcement, Gate};
 use crate::work::{Price, WorkBudget};
@@ -166,6 +167,9 @@ impl Session {
         let mut inputs = None;
         if let Ok(call) = proposal.call {
             record.proposal = Some(policy.journal.redact_call(Arc::clone(&call), &mut record.redacted));
+            if let Some(disk) = record.disk.as_mut().filter(|_| !record.redacted.is_empty()) {
+                disk.forget_paths();
+            }
             if record.refusal.is_some() {
                 record.size = proposal.size.unwrap_or_else(|| abridge::size(policy, &call, &record));
             } else if let Some(tool) = tool.filter(|tool| !tool.trusts.is_empty()) {
@@ -208,7 +212,8 @@ impl Session {
         let locked = asks_lock.then(|| policy.look_up_in_lock(call)).flatten();
         let lookup = proposal.lookup.as_ref().or(locked.as_ref());
         let ledgers = LedgerReader::new(proposal.ledgers.as_deref(), self.subject(), context.now);
-        let input = |task| GateInput::new(context, task, call, proposal, lookup, &ledgers, work);
+        let readers = CallReaders { ledgers, disk: DiskReader::new(proposal.disk.as_deref()) };
+        let input = |task| GateInput::new(context, task, call, proposal, lookup, &readers, work);
         let inputs: Vec<_> = self.lineage().enumerate().map(input).collect();
         let mut evaluation = Evaluation::start(policy, self, proposal, enforcement);
         if inputs.iter().any(GateInput::has_call_facts) {

@@ -108,6 +108,12 @@ fn topics() -> impl Strategy<Value = Topic> {
         json!({"under": {"param": "p"}}),
         json!({"file_name": {"in": ["a", "c"]}}),
         json!({"folder": "prompt"}),
+        json!({"path": {"under": "/srv/a"}, "from": "/srv", "exists": false}),
+        json!({"glob": "a"}),
+        json!({"not_glob": "b"}),
+        json!({"outside": {"is": "/srv/a/b"}}),
+        json!({"apart_from": {"is": "/srv/a/b"}}),
+        json!({"named_path": {"from": "/home"}}),
         json!({"any_of": [{"folder": "prompt"}, {"file_name": {"in": ["c"]}}]}),
     ];
     let links = [
@@ -120,6 +126,12 @@ fn topics() -> impl Strategy<Value = Topic> {
         json!({"host": ["x.co"]}),
         json!({"host": "x.co"}),
     ];
+    let patch = |path| format!("*** Begin Patch\n*** Delete File: {path}");
+    let programs = [
+        json!({"shell": {"from": "/srv", "allow": {"folder": "any", "read": {"under": "/srv/a"}}}}),
+        json!({"patch": {"under": "/srv/a"}}),
+    ];
+    let programs = text(None, ["cat a/b", &patch("/srv/a/b"), "cat a; id", "cat ab"], &programs);
     let words = ["named_in", "shares_word", "words_from"].map(|key| json!({key: "prompt"}));
     let typed = vec![
         text(Some("email"), ["a@x.co", "A@X.co", "b@x.co", "a@x.com"], &[json!({"site": "prompt"})]),
@@ -130,9 +142,10 @@ fn topics() -> impl Strategy<Value = Topic> {
     ];
     let topic = prop_oneof![
         3 => Just(numbers),
-        2 => Just(text(None, ["/srv/a", "/srv/a/b", "/srv/ab", "/srv/a/../c"], &roots)),
+        3 => Just(text(None, ["/srv/a", "/srv/a/b", "/srv/ab", "/srv/a/../c"], &roots)),
         2 => Just(text(Some("url"), ["https://x.co/", "https://X.co:443/", "https://y.co/a", "see https://y.co/a"], &links)),
         1 => Just(text(Some("text"), ["Room A", "room a", "Hall", "Room AB"], &words)),
+        1 => Just(programs),
         4 => select(typed),
     ];
     (topic, maybe(0.25, select(&["each", "fields"][..])))
@@ -228,14 +241,26 @@ impl Topic {
             maybe(0.25, approve),
             extract_when,
             maybe(0.15, conditions),
+            maybe(0.1, select(&["private", "outbound"][..])),
         )
             .prop_map(
-                |(args, other_args, verify, max_calls, max_total, approve, extract_when, condition)| {
+                |(
+                    args,
+                    other_args,
+                    verify,
+                    max_calls,
+                    max_total,
+                    approve,
+                    extract_when,
+                    condition,
+                    labels,
+                )| {
                     object([
                         ("if", condition),
                         ("args", Some(args)),
                         ("other_args", other_args.then(|| json!("any"))),
                         ("verify", verify),
+                        ("labels", labels.map(Value::from)),
                         ("max_calls", max_calls),
                         ("max_total", max_total),
                         ("approve", approve),
@@ -273,7 +298,7 @@ impl Topic {
             1 => Just(json!({"param": "p"})),
             1 => Just(json!({"subject": "a"})),
             2 => select(vec![json!({"fact": "given"}), json!({"fact": "record"})]),
-            2 => select(vec![json!({"seen": "x"}), json!({"seen": "x", "key": "id"})]),
+            3 => select(vec![json!({"seen": "x"}), json!({"seen": "x", "key": "id"})]),
         ];
         let secrets = vec(values.clone(), 1..3).prop_map(|all| json!({"without": {"any_of": all}}));
         let expression = select(&["value == params.p", "value in seen.x", "value > 1", "has(args.id)"][..]);
@@ -286,6 +311,7 @@ impl Topic {
             json!({"seen": "picked"}),
             json!({"rule": "prompt_rule"}),
             json!({"rule": "seen_rule"}),
+            json!({"any_of": ["prompt"], "description": "be the user's"}),
             json!({"mentions": "use", "said_in": {"within": "text"}}),
             json!({"schema": {"type": "string"}}),
         ]);

@@ -3,6 +3,7 @@
 
 mod generate;
 mod run;
+pub mod shell;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -181,6 +182,7 @@ pub fn policy_text(worlds: &[World]) -> String {
         "version": 1,
         "journal": worlds[0].journal.as_object().cloned().unwrap_or_default(),
         "rules": {"prompt_rule": "prompt", "seen_rule": {"seen": "x", "description": "be known"}},
+        "commands": ["cat READ"],
         "limits": {"depth": 6},
         "approvals": {"expires": format!("{APPROVALS_EXPIRE}s")},
         "upstreams": {"shop": {"http": "${TOOL_URL}"}, "model": {"openai": "${TOOL_URL}/v1"}},

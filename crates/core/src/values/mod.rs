@@ -3,6 +3,7 @@
 pub mod expression;
 mod hash_index;
 pub mod list_index;
+pub mod patch;
 pub mod paths;
 pub mod prose;
 pub mod schema;

@@ -21,10 +21,11 @@ use super::{
 use crate::digest::Digest;
 use crate::json::MAX_DEPTH;
 use crate::matchers::{Declarations, NamedRules, Scope};
+use crate::shell::Commands;
 use crate::yaml::{MapKey, Node, NodeKind, Problem, Section};
 
 impl Policy {
-    /// As [`Self::parse_with`], for a text that includes no file other than `std`.
+    /// As [`Self::parse_with`], for a text that includes only built-in files.
     pub fn parse(text: &str, root: &Node, folder: &Path, listings: &ToolLists) -> Result<Self, Vec<Problem>> {
         let mut includes = Includes::default();
         let no_files = &mut |_: &Path| Err("no file can be read here".to_owned());
@@ -42,7 +43,14 @@ impl Policy {
         listings: &ToolLists,
     ) -> Result<Self, Vec<Problem>> {
         let mut problems = Vec::new();
-        match policy(root, includes.hash(text), includes, folder, listings, &mut problems) {
+        match policy(
+            &includes.laid_over_base(root),
+            includes.hash(text),
+            includes,
+            folder,
+            listings,
+            &mut problems,
+        ) {
             Ok(policy) if problems.is_empty() => Ok(policy),
             policy => Err(problems.into_iter().chain(policy.err()).collect()),
         }
@@ -96,7 +104,8 @@ fn policy(
 
     let facts = fact_names.load(problems, |key, node| facts::fact(key, node, upstream_names, folder));
     let task_names = declared("tasks")?;
-    let declarations = declarations(tool_names, fact_names, &facts, includes.rules(root)?);
+    let declarations =
+        declarations(tool_names, fact_names, &facts, includes.rules(root)?, includes.commands(root)?);
     problems.extend(Scope::check_rules(&declarations));
     // A tool and a flow at the top serve every kind of task, so they may name a parameter of any.
     let params = task_names.0.iter().filter_map(|(_, task)| task.get("params")?.entries().ok()).flatten();
@@ -109,7 +118,7 @@ fn policy(
         let schema = tools::schema_of(&key.name, &tool, listings);
         Ok(Tool { trusts: captures::trusts(trusts, &tool, schema, shared_scope())?, ..tool })
     }));
-    let tool_index = ToolNames { declared: tool_names, tools: &tools, listings };
+    let tool_index = ToolNames { declared: tool_names, tools: &tools, listings, tasks: task_names };
     problems.append(&mut tool_index.clashes());
     let flows = top.list("flows")?.iter().map(|node| flows::flow(node, &tool_index, shared_scope()));
     let flows: Vec<_> =
@@ -146,6 +155,7 @@ fn declarations<'a>(
     fact_names: DeclaredEntries<'a>,
     facts: &'a Named<Fact>,
     rules: NamedRules<'a>,
+    commands: Commands,
 ) -> Declarations<'a> {
     let mut has_keys = IndexMap::<&str, bool>::new();
     for (key, rules) in tools.0.iter().filter_map(|(_, tool)| tool.get("trusts")?.entries().ok()).flatten() {
@@ -161,6 +171,7 @@ fn declarations<'a>(
             .collect(),
         captures: has_keys.into_keys().collect(),
         rules,
+        commands: commands.into(),
         loaded_from_rules: Default::default(),
     }
 }

@@ -31,7 +31,7 @@ pub(super) fn task(
     let all_flows = || shared_flows.iter().chain(&flows);
     let allow = DeclaredEntries(section.map("allow")?).load(problems, |key, node| {
         let mut action = action(key, node, tools, declared, &param_names)?;
-        for fact in facts_beyond_grants(&key.name, tools.tools, all_flows()) {
+        for fact in facts_beyond_grants(&key.name, &action, tools.tools, all_flows()) {
             if !action.facts.contains(fact) {
                 action.facts.push(fact.clone());
             }
@@ -67,6 +67,7 @@ pub(super) fn task(
 /// The facts that the flows and the `trusts` of a tool may need, for a call under this key of `allow`.
 fn facts_beyond_grants<'a>(
     key: &str,
+    action: &ActionGrants,
     tools: &'a GlobMap<Tool>,
     flows: impl Iterator<Item = &'a Flow>,
 ) -> Vec<&'a String> {
@@ -79,7 +80,8 @@ fn facts_beyond_grants<'a>(
             .collect(),
         None => tools.candidates(key).collect(),
     };
-    let flows = flows.filter(|flow| glob.is_some() || candidates.iter().any(|tool| flow.leads_to(key, tool)));
+    let labels = candidates.iter().flat_map(|tool| &tool.labels).chain(action.labels());
+    let flows = flows.filter(|flow| glob.is_some() || flow.leads_to(key, labels.clone()));
     flows.flat_map(|flow| &flow.facts).chain(candidates.iter().flat_map(|tool| &tool.trusts.facts)).collect()
 }
 
@@ -174,6 +176,7 @@ fn grant(
         condition,
         args,
         verify,
+        labels: section.read("labels", flows::labels)?.unwrap_or_default(),
         limits,
         approve,
         role,

@@ -103,6 +103,8 @@ pub(super) struct ToolNames<'a> {
     pub(super) declared: DeclaredEntries<'a>,
     pub(super) tools: &'a GlobMap<Tool>,
     pub(super) listings: &'a ToolLists,
+    /// Their grants can have labels too.
+    pub(super) tasks: DeclaredEntries<'a>,
 }
 
 impl<'a> ToolNames<'a> {
@@ -123,9 +125,12 @@ impl<'a> ToolNames<'a> {
         clashes.collect()
     }
 
-    /// The labels of all the tools, whether or not those load.
+    /// The labels of all the tools and grants, whether or not those load.
     pub(super) fn labels(&self) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
-        let lists = self.declared.0.iter().filter_map(|(_, tool)| tool.get("labels"));
+        let actions = self.tasks.0.iter().filter_map(|(_, task)| task.get("allow")?.entries().ok()).flatten();
+        let grants = actions.flat_map(|(_, grants)| grants.items());
+        let lists =
+            self.declared.0.iter().map(|(_, tool)| tool).chain(grants).filter_map(|it| it.get("labels"));
         let labels: IndexSet<_> = lists.flat_map(Node::items).filter_map(|label| label.text().ok()).collect();
         labels.into_iter()
     }

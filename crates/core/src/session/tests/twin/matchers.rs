@@ -113,7 +113,8 @@ impl Inputs {
         let kind = matcher["as"].as_str().or(kind);
         let keys = matcher.as_object().unwrap().keys();
         let (modifiers, tests): (Vec<_>, Vec<_>) = keys.partition(|key| {
-            ["as", "optional", "key", "other_args", "said_in", "description"].contains(&key.as_str())
+            ["as", "optional", "key", "other_args", "said_in", "description", "from", "exists"]
+                .contains(&key.as_str())
         });
         let found = all(tests.iter().map(|key| note(key, self.check_key(key, matcher, value, kind))));
         modifiers
@@ -161,6 +162,9 @@ impl Inputs {
             }
             "folder" if let Some(path) = text.filter(|path| !path.contains("..")) => {
                 holds(self.words().any(|word| path.starts_with(&format!("{word}/"))))
+            }
+            "path" | "glob" | "not_glob" | "outside" | "apart_from" | "named_path" | "patch" | "shell" => {
+                holds(text.is_some_and(|text| self.takes_path(key, text)))
             }
             "prompt" => holds(self.messages.iter().any(|message| stands_in(value, message, kind))),
             "within" => {
@@ -227,6 +231,24 @@ impl Inputs {
             }
             "all_of" => all(items(operand).iter().map(|matcher| self.check(matcher, value, kind))),
             other => panic!("the twin does not know `{other}`"),
+        }
+    }
+
+    /// Each of these keys is generated with one operand.
+    fn takes_path(&self, key: &str, text: &str) -> bool {
+        let path = text.replace("/a/../", "/");
+        let is_outside = text.starts_with('/') && !is_under(&path, "/srv/a/b");
+        match key {
+            "path" => is_under(&path, "/srv/a"),
+            "glob" => path.split('/').any(|name| name == "a"),
+            "not_glob" => !path.ends_with("/b"),
+            "outside" => is_outside,
+            "apart_from" => is_outside && path != "/srv/a",
+            "named_path" => self.words().any(|word| {
+                word.starts_with('/') && is_under(text, &word.trim_end_matches('.').replace("/a/../", "/"))
+            }),
+            "patch" => text.starts_with("***"),
+            _ => text == "cat a/b",
         }
     }
 

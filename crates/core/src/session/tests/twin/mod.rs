@@ -157,14 +157,15 @@ impl Twin {
     }
 
     /// Whether some flow with this `then` applies to the call.
-    fn has_flow(&self, call: &CallStep, then: &str, inputs: &Inputs) -> bool {
+    fn has_flow(&self, call: &CallStep, grant: &Value, then: &str, inputs: &Inputs) -> bool {
         fn names(list: &Value) -> impl Iterator<Item = &str> {
             crate::json::items(list).iter().map(|name| name.as_str().unwrap())
         }
         let applies = |flow: &&Value| {
             flow["then"] == then
                 && names(&flow["after"]).all(|label| self.labels.contains(&label))
-                && names(&flow["to"]).any(|to| to == call.action || to == label_of(call.action))
+                && names(&flow["to"])
+                    .any(|to| to == call.action || to == label_of(call.action) || grant["labels"] == to)
                 && !(flow.get("unless").is_some() && inputs.exempts(flow))
         };
         self.world.flows.iter().filter(applies).count() > 0
@@ -242,7 +243,7 @@ impl Twin {
     fn check_grants(&mut self, call: &CallStep, grants: &[Value], inputs: &Inputs) -> Result<Value, Stop> {
         let (grant, permitted) = choose(grants, inputs).map_err(|reason| ("permission", reason))?;
         let doubts = inputs.doubts.take();
-        if self.has_flow(call, "refuse", inputs) {
+        if self.has_flow(call, grant, "refuse", inputs) {
             return Err(("permission", "flow_not_allowed"));
         }
         inputs.doubts.replace(doubts);
@@ -266,7 +267,7 @@ impl Twin {
             Some(Err(reason)) => return Err(("approval", reason)),
             found => found == Some(Ok(true)),
         };
-        let must_ask = self.has_flow(call, "ask", inputs)
+        let must_ask = self.has_flow(call, grant, "ask", inputs)
             || is_over
             || grant["approve"] == true
             || [permitted, verified].contains(&Match::Ask);
@@ -351,6 +352,7 @@ impl Twin {
     fn run(&mut self, call: &CallStep, grant: &Value) -> Value {
         self.reached.extend(grant.as_object().unwrap().keys().map(|key| (format!("grant {key}"), true)));
         self.labels.push(label_of(call.action));
+        self.labels.extend(["private", "outbound"].into_iter().filter(|it| grant["labels"] == *it));
         if call.action == "note" || ![ToolBehavior::Rejects, ToolBehavior::Unreachable].contains(&call.tool) {
             self.charged.push((call.clone(), self.now));
         }
@@ -405,7 +407,7 @@ fn choose<'g>(grants: &'g [Value], inputs: &Inputs) -> Result<(&'g Value, Match)
             Match::Broken => "argument_not_allowed",
             Match::Unchecked(reason) => reason,
         };
-        let restrictions = ["verify", "max_calls", "max_total", "approve", "extract"];
+        let restrictions = ["verify", "max_calls", "max_total", "approve", "extract", "labels"];
         if restrictions.iter().any(|key| grant.get(key).is_some()) || grant.to_string().contains("\"ask\"") {
             return Err(doubt);
         }
