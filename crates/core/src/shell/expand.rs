@@ -52,9 +52,10 @@ impl Walker<'_> {
             let may_change = is_pattern && !(matches.is_empty() && argument.text.starts_with('-'));
             let at_best =
                 if may_change || alternatives.is_some() { Certainty::OneOfSeveral } else { Certainty::Exact };
-            let texts = if matches.is_empty() { vec![argument.text] } else { matches };
+            // The shell leaves a pattern as it is if nothing matches, and it may find fewer matches than these.
+            let texts = matches.into_iter().chain([argument.text]);
             let certainty = argument.certainty.max(at_best);
-            arguments.extend(texts.into_iter().map(|text| Argument { text, certainty }));
+            arguments.extend(texts.map(|text| Argument { text, certainty }));
         }
         Ok(arguments)
     }

@@ -68,7 +68,10 @@ impl<'u, 'a> Fitter<'u, 'a> {
                 Certainty::Exact if word.text == "--" => reads_options = false,
                 Certainty::Exact => self.option(&word.text)?,
                 _ => {
-                    return Err(format!("the name {}, which it would take for an option", quoted(&word.text)));
+                    return Err(format!(
+                        "the name {}, which it would take for an option",
+                        quoted(&word.text)
+                    ));
                 }
             }
         }

@@ -142,7 +142,8 @@ impl Parser<'_> {
             self.condition()?
         } else if self.eat_word("for") {
             self.for_loop()?
-        } else if self.is_at("!") {
+        } else if self.is_at("!") || self.is_at("-") {
+            // The first negates a command, and in zsh the second runs one under another name.
             return self.unexpected();
         } else {
             return self.simple_command();

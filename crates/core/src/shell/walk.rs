@@ -199,6 +199,9 @@ impl<'a> Walker<'a> {
                 for word in words {
                     arguments.extend(self.expand(word, path)?);
                 }
+                if arguments.first().is_some_and(|program| program.certainty != Certainty::Exact) {
+                    return not_understood("a command whose program it does not name");
+                }
                 #[cfg(any(test, feature = "testing"))]
                 self.commands_seen.push(crate::testing::shell::CommandReading {
                     folder: path.to_owned(),

@@ -16,7 +16,7 @@ use crate::{ApprovalAnswer, Enforcement, Gate};
 
 pub fn seeded() -> Config {
     let rng_seed = RngSeed::Fixed(17);
-    Config { cases: 400, max_shrink_iters: 300, rng_seed, failure_persistence: None, ..Config::default() }
+    Config { cases: 600, max_shrink_iters: 300, rng_seed, failure_persistence: None, ..Config::default() }
 }
 
 pub fn worlds() -> impl Strategy<Value = World> {
@@ -110,6 +110,7 @@ fn topics() -> impl Strategy<Value = Topic> {
         json!({"folder": "prompt"}),
         json!({"path": {"under": "/srv/a"}, "from": "/srv", "exists": false}),
         json!({"glob": "a"}),
+        json!({"glob": "a", "path": {"under": "/srv/a"}, "from": "/srv", "exists": false}),
         json!({"not_glob": "b"}),
         json!({"outside": {"is": "/srv/a/b"}}),
         json!({"apart_from": {"is": "/srv/a/b"}}),
