@@ -5,6 +5,7 @@
 mod call;
 mod calls;
 mod files;
+mod shell;
 mod slow;
 mod values;
 
@@ -15,6 +16,7 @@ use taskgate_core::policy::Policy;
 pub use self::call::call;
 pub use self::calls::calls;
 pub use self::files::files;
+pub use self::shell::shell;
 pub use self::slow::slow;
 pub use self::values::values;
 pub use crate::server::fuzz::stream;
@@ -34,10 +36,11 @@ fn every_seed_gets_past_its_parser_and_keeps_the_properties() {
     type Target = fn(&[u8]) -> bool;
     // Time means little in a test build on a busy machine, so here the clock stands still.
     let slow: Target = |bytes| slow(bytes, std::time::Duration::default);
-    let targets: [(_, Target); 6] = [
+    let targets: [(_, Target); 7] = [
         ("call", call),
         ("calls", calls),
         ("files", files),
+        ("shell", shell),
         ("slow", slow),
         ("stream", stream),
         ("values", values),

@@ -151,10 +151,14 @@ fn dollar(rest: &mut &str, quoting: Option<Quoting>, word: &mut Word) -> Underst
         Some(take_while(rest, is_name_char)).filter(|_| eat(rest, "}")).unwrap_or_default()
     } else {
         let name = if eat(rest, "?") { "?" } else { take_while(rest, is_name_char) };
-        // The name could go on after a line break, and zsh takes `$a[1]` and `$a:h` as operations on the value.
+        // The name could go on after a line break. zsh has names with any letters, and takes `$a[1]` and `$a:h` as operations on the value.
         let has_modifier =
             rest.strip_prefix(':').is_some_and(|it| it.starts_with(|c: char| c.is_alphabetic() || c == '&'));
-        if has_modifier || rest.starts_with('[') || rest.starts_with("\\\n") { "" } else { name }
+        if has_modifier || rest.starts_with(|c: char| c == '[' || !c.is_ascii()) || rest.starts_with("\\\n") {
+            ""
+        } else {
+            name
+        }
     };
     if name.is_empty() {
         let shown: String = start.chars().take_while(|c| !c.is_whitespace()).take(24).collect();
