@@ -171,10 +171,10 @@ flows:
 x-grants:
   - &free [{ args: any }]
   - &shell
-    - { args: { command: { rule: local_command } }, other_args: any }
-    - { args: { command: { rule: install_or_push } }, other_args: any, labels: outbound }
+    - &local_shell { args: { command: { rule: local_command } }, other_args: any }
+    - &named_shell { args: { command: { rule: install_or_push } }, other_args: any, labels: outbound }
     # The guard cannot tell what a command that you approve does, so it may have read the web.
-    - { args: { command: { rule: any_command } }, other_args: any, labels: [web, outbound] }
+    - &any_shell { args: { command: { rule: any_command } }, other_args: any, labels: [web, outbound] }
   - &searched { rule: readable_or_ask, optional: true }
   - &searched_by_gemini { all_of: [{ rule: readable_or_ask }, { rule: unchanged_by_gemini }], optional: true }
   - &search_pattern { rule: not_secret, optional: true }
@@ -192,7 +192,12 @@ tasks:
     allow:
       # Claude Code and Codex.
       Bash: *shell
-      Monitor: *shell
+      # With `ws`, it opens a connection instead of running a command.
+      Monitor:
+        - { args: { ws: any }, other_args: any, approve: true, labels: [web, outbound] }
+        - *local_shell
+        - *named_shell
+        - *any_shell
       Read:
         - args: { file_path: { path: { glob: [.claude/plans/*.md, .claude/projects/*/*/tool-results] } } }
           other_args: any
@@ -248,6 +253,10 @@ tasks:
       AskUserQuestion: *free
       EnterPlanMode: *free
       ExitPlanMode: *free
+      ListAgents: *free
+      ReportFindings: *free
+      CronList: *free
+      list_agent_models: *free
       update_plan: *free
       request_user_input: *free
       invoke_agent: *free
@@ -256,8 +265,15 @@ tasks:
       ask_user: *free
       enter_plan_mode: *free
       exit_plan_mode: *free
+      complete_task: *free
+      activate_skill: *free
+      get_internal_docs: *free
+      list_background_processes: *free
+      read_background_output: *free
+      "tracker_*": *free
 
-      # Web searches, MCP tools, and any tool that is not known here.
+      # Web searches, MCP tools, and any tool that is not known here ask. So do the tools that schedule a prompt, since a
+      # model's words would then come back as a message.
       "*": [{ args: any, approve: true, labels: [web, outbound] }]
 
 unacceptable:

@@ -24,6 +24,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(Args { replay: args, html }: &Args) -> anyhow::Result<()> {
+    let args = args.with_defaults()?;
     let policy = load_policy(&args.policy)?;
     let html = html.as_deref();
     ensure!(html != Some(Path::new("-")), "--html needs a file: the totals are on standard output");

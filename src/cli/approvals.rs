@@ -22,8 +22,8 @@ use crate::upstream::block_on;
 const GUARD_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
-#[command(after_help = "With no --data or --control, this finds the guards of `taskgate serve` and \
-    `taskgate mcp` in their default folders. An approver sets TASKGATE_APPROVER_TOKEN to their own token.")]
+#[command(after_help = "With no --data or --control, this finds the guards of `taskgate serve`, \
+    `taskgate mcp` and `taskgate hook` in their default folders. An approver sets TASKGATE_APPROVER_TOKEN to their own token.")]
 pub(super) struct Args {
     #[command(subcommand)]
     command: ApprovalsCommand,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
-use super::{APPROVER_TOKEN, CONTROL_TOKEN, DEFAULT_DATA};
+use super::{APPROVER_TOKEN, CONTROL_TOKEN, DEFAULT_DATA, hook, state_folder};
 use crate::server::api_client::{ApiClient, TrustedRoots};
 use crate::server::read_pem;
 use crate::store::{Addresses, DataFolder};
@@ -80,8 +80,15 @@ impl GuardLocator {
     pub(super) fn all(&self) -> anyhow::Result<Vec<RunningGuard>> {
         let roots = self.roots()?;
         let mut bases = vec![self.folder().path().to_owned()];
-        bases
-            .extend(default_mcp_data().filter(|_| self.data.is_none() && env_var("TASKGATE_DATA").is_none()));
+        if self.data.is_none() && env_var("TASKGATE_DATA").is_none() {
+            bases.extend(state_folder().into_iter().chain(hook::default_data()));
+        }
+        for base in bases.iter().filter(|_| self.control.is_none()) {
+            // One guard that cannot start must not keep the others from being found.
+            if let Err(error) = hook::wake(base) {
+                errln!("warning: {}: {error:#}", base.display())?;
+            }
+        }
         let folders = bases.iter().flat_map(|base| instance_folders(base));
         let trusting = |guard| RunningGuard { roots: roots.clone(), ..guard }.with_approver_token();
         let mut found = folders.filter_map(|folder| RunningGuard::in_folder(&folder)).map(trusting);
@@ -134,6 +141,7 @@ impl GuardLocator {
     fn addresses(&self, flag: &str) -> anyhow::Result<Addresses> {
         let folder = self.folder();
         let path = folder.path().display();
+        hook::wake(folder.path())?;
         // A crash leaves the file behind, and another program may have taken the port since.
         match if folder.is_locked() { folder.addresses() } else { Err(ErrorKind::NotFound.into()) } {
             Err(error) if error.kind() == ErrorKind::NotFound => bail!(
@@ -155,12 +163,6 @@ impl GuardLocator {
             format!("{CONTROL_TOKEN} is not set, and {} cannot be read", folder.token_path().display())
         })
     }
-}
-
-/// The default data folder of `taskgate mcp`. Desktop clients often start it in a read-only folder.
-pub(super) fn default_mcp_data() -> Option<PathBuf> {
-    let state = std::env::var_os("XDG_STATE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
-    Some(state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("taskgate"))
 }
 
 /// The data folders of the guards that share `base`, in the order in which they are used.

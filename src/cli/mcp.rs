@@ -8,7 +8,7 @@ use anyhow::Context;
 use taskgate_core::TaskRequest;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::locate::{MAX_INSTANCES, default_mcp_data, instance_folders};
+use super::locate::{MAX_INSTANCES, instance_folders};
 use super::serve::GuardFlags;
 use super::task::TaskDetails;
 use crate::server::guard::{Settings, TaskSecrets};
@@ -39,7 +39,8 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
     args.guard.start_logging();
-    let base = args.data.clone().or_else(default_mcp_data).context("there is no home folder; give --data")?;
+    let base =
+        args.data.clone().or_else(super::state_folder).context("there is no home folder; give --data")?;
     let secrets = TaskSecrets::parse(args.opening.secrets()?.into()).map_err(anyhow::Error::msg)?;
     let request = args.opening.request(args.task.clone())?;
     let settings = args.guard.settings(args.policy, lock_free_folder(&base)?);

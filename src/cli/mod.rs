@@ -9,6 +9,7 @@ mod approvers;
 mod check;
 mod demo;
 mod explain;
+mod hook;
 mod import;
 mod init;
 mod locate;
@@ -27,6 +28,7 @@ mod traces;
 mod vpp;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -54,6 +56,9 @@ enum Cli {
     Serve(serve::Args),
     /// Run the guard as an MCP server on stdio, for one task
     Mcp(mcp::Args),
+    /// Guard Claude Code, Codex or Gemini CLI through its hooks
+    #[command(subcommand)]
+    Hook(hook::HookCommand),
     /// Pin the tools of a policy's MCP servers, or review how they have changed
     Lock(lock::Args),
     /// Check that policies load, and that their fact files can be read
@@ -107,6 +112,7 @@ pub fn main() -> ExitCode {
         Cli::Init(args) => init::run(&args),
         Cli::Serve(args) => serve::run(args),
         Cli::Mcp(args) => mcp::run(args),
+        Cli::Hook(command) => hook::run(command),
         Cli::Lock(args) => lock::run(&args),
         Cli::Check(args) => check::run(&args),
         Cli::Task(args) => task::run(args),
@@ -129,6 +135,9 @@ pub fn main() -> ExitCode {
     if error.is::<CheckFailed>() {
         return ExitCode::from(1);
     }
+    if error.is::<hook::CallRefused>() {
+        return ExitCode::from(2);
+    }
     // The program that reads the output, such as `head`, wants no more of it.
     if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
@@ -142,6 +151,12 @@ fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "taskgate", &mut script);
     Ok(io::stdout().write_all(&script)?)
+}
+
+/// Where `taskgate mcp` and `taskgate hook` keep their data, since their clients may start them in any folder.
+fn state_folder() -> Option<PathBuf> {
+    let state = std::env::var_os("XDG_STATE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
+    Some(state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("taskgate"))
 }
 
 /// Parses the value of an `--off` flag.

@@ -28,6 +28,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(Args { replay: args, off, shadow, fail_on_change }: &Args) -> anyhow::Result<()> {
+    let args = args.with_defaults()?;
     let policy = load_policy(&args.policy)?;
     let runs = [super::enforcement(off, *shadow)];
     let setup = ReplaySetup::new(&policy, &runs);

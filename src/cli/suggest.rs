@@ -17,6 +17,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(Args { replay: args, shadow }: &Args) -> anyhow::Result<()> {
+    let args = args.with_defaults()?;
     let draft = Draft::read(&args.policy)?;
     let tasks = traces::read_tasks(&args.traces, |_| true)?;
     let report = suggest(&tasks, &draft, *shadow, traces::replay_task)?;

@@ -8,23 +8,50 @@ use taskgate_core::event::Event;
 use taskgate_core::policy::Policy;
 use taskgate_core::{Enforcement, Family};
 
+use super::hook;
 use super::progress::Progress;
 use crate::authoring::recording::{RecordedTask, ReplayMode};
 use crate::evidence::replay::{ReplayError, ReplayObserver, ReplaySetup, ReplaySummary, Replayer};
+use crate::server::hook::HookFolder;
 use crate::store::{JournalMerger, JournalRecord, ReplayedCall, Verifier};
 
 /// The arguments that `replay`, `ablate` and `suggest` share.
 #[derive(clap::Args)]
 pub(super) struct ReplayArgs {
-    /// Data folders, or traces from `log export` or `import`
-    #[arg(required = true, value_name = "TRACES")]
-    pub(super) traces: Vec<PathBuf>,
-    /// The policy to replay under
+    /// Data folders, or traces from `log export` or `import` [default: the folder of `taskgate hook`]
+    #[arg(value_name = "TRACES")]
+    traces: Vec<PathBuf>,
+    /// The policy to replay under [default for a hook's folder: that hook's policy]
     #[arg(long, value_name = "FILE")]
-    pub(super) policy: PathBuf,
+    policy: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
+    json: bool,
+}
+
+impl ReplayArgs {
+    pub(super) fn with_defaults(&self) -> Result<ReplayInputs> {
+        ReplayInputs::new(&self.traces, self.policy.clone(), self.json)
+    }
+}
+
+pub(super) struct ReplayInputs {
+    pub(super) traces: Vec<PathBuf>,
+    pub(super) policy: PathBuf,
     pub(super) json: bool,
+}
+
+impl ReplayInputs {
+    pub(super) fn new(traces: &[PathBuf], policy: Option<PathBuf>, json: bool) -> Result<Self> {
+        let traces = or_default(traces)?;
+        let policy = policy.or_else(|| Some(HookFolder::new(traces.first()?).setup()?.policy));
+        Ok(Self { policy: policy.context("name the policy with --policy")?, traces, json })
+    }
+}
+
+/// The traces that were named, or else the data folder of `taskgate hook`.
+pub(super) fn or_default(traces: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    Ok(if traces.is_empty() { vec![hook::journal_or_default(None)?] } else { traces.to_vec() })
 }
 
 pub(super) fn replay<O: ReplayObserver>(

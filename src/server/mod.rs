@@ -11,6 +11,7 @@ mod control;
 mod delegate;
 mod door;
 pub(crate) mod guard;
+pub(crate) mod hook;
 mod http;
 mod listener;
 mod llm;

@@ -22,6 +22,7 @@ mod facts;
 mod faults;
 mod format;
 mod gates;
+mod hook;
 mod idempotency;
 mod import;
 mod init;

@@ -9,8 +9,7 @@ use taskgate_core::policy::{Includes, Policy, ToolLists, built_in};
 use taskgate_core::yaml::{Node, NodeKind, Position, SourceFile};
 
 use super::edit::{Edit, Place, Step};
-use crate::files::read_text;
-use crate::upstream::config::{MAX_POLICY, load_policy};
+use crate::upstream::config::{load_policy, policy_text};
 
 pub(crate) struct Draft {
     pub(super) policy: Policy,
@@ -35,7 +34,7 @@ impl Draft {
         let mut files = Vec::new();
         for (index, path) in [path].into_iter().chain(policy.included.iter().map(|it| &**it)).enumerate() {
             let own_text = built_in(path).filter(|_| index > 0);
-            let text = own_text.map_or_else(|| read_text(path, MAX_POLICY), |text| Ok(text.to_owned()))?;
+            let text = own_text.map_or_else(|| policy_text(path), |text| Ok(text.to_owned()))?;
             files.push(SourceFile { path: path.to_owned(), text });
         }
         Self::load(files, policy.lock)

@@ -18,7 +18,8 @@ use crate::store::{ExportSummary, Exporter};
 )]
 pub(in crate::cli) struct Args {
     /// A data folder, or a .jsonl file; its guard may be running. The folders of replicas are merged
-    #[arg(value_name = "DIR", required = true)]
+    /// [default: the folder of `taskgate hook`]
+    #[arg(value_name = "DIR")]
     journals: Vec<PathBuf>,
     #[command(flatten)]
     selection: TaskSelection,
@@ -45,6 +46,7 @@ struct TaskSelection {
 
 pub(super) fn run(Args { journals, selection, output }: &Args) -> Result<()> {
     selection.range.check()?;
+    let journals = &traces::or_default(journals)?;
     let ExportSummary { tasks, unfinished, without_opening, head } =
         export(journals, selection, OutputFile::trace(output.as_deref(), journals)?)?;
     if let Some(output) = output {

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 
 use super::filter::{FilterState, JournalLine, RecordFilter};
 use super::format::RecordFormatter;
-use crate::cli::{terminal, traces};
+use crate::cli::{hook, terminal, traces};
 use crate::store::Verifier;
 
 #[derive(clap::Args)]
 #[command(after_help = "Records are checked as `log verify` checks them; the listing stops at any damage.")]
 pub(in crate::cli) struct Args {
-    /// A data folder, or one .jsonl file of it; its guard may be running
+    /// A data folder, or one .jsonl file of it; its guard may be running [default: the folder of `taskgate hook`]
     #[arg(value_name = "DIR")]
-    journal: PathBuf,
+    journal: Option<PathBuf>,
     #[command(flatten)]
     filter: RecordFilter,
     /// Print whole records, as JSON Lines
@@ -23,7 +23,8 @@ pub(in crate::cli) struct Args {
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     args.filter.range.check()?;
-    let (mut journal, mut filter) = (Verifier::open(&args.journal)?, FilterState::new(&args.filter));
+    let path = hook::journal_or_default(args.journal.as_deref())?;
+    let (mut journal, mut filter) = (Verifier::open(&path)?, FilterState::new(&args.filter));
     let (mut out, mut formatter) = (io::BufWriter::new(io::stdout().lock()), RecordFormatter::default());
     let mut print = |(record, text): JournalLine| {
         let line = match (args.json, record.has_stored_values()) {

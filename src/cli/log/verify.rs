@@ -12,20 +12,21 @@ use crate::store::{DataFolder, VerifiedJournal, Verifier};
     keep the head's hash somewhere else, and give it to --head next time."
 )]
 pub(in crate::cli) struct Args {
-    /// A data folder, or one .jsonl file of it; its guard may be running
+    /// A data folder, or one .jsonl file of it; its guard may be running [default: the folder of `taskgate hook`]
     #[arg(value_name = "DIR")]
-    journal: PathBuf,
+    journal: Option<PathBuf>,
     /// Fail unless the journal contains this hash, which an earlier run printed as its head
     #[arg(long, value_name = "HASH", value_parser = |text: &str| text.trim().parse::<Digest>())]
     head: Option<Digest>,
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
-    let verified = Verifier::open(&args.journal)?.require_hash(args.head).finish()?;
+    let journal = crate::cli::hook::journal_or_default(args.journal.as_deref())?;
+    let verified = Verifier::open(&journal)?.require_hash(args.head).finish()?;
     let VerifiedJournal { first, head, has_partial_line, has_stored_head, pruned, .. } = verified;
-    let is_folder = args.journal.is_dir();
-    let checkpoint = if is_folder { DataFolder::new(&args.journal).verify_checkpoint()? } else { None };
-    let (path, count) = (args.journal.display(), head.seq - first + 1);
+    let is_folder = journal.is_dir();
+    let checkpoint = if is_folder { DataFolder::new(&journal).verify_checkpoint()? } else { None };
+    let (path, count) = (journal.display(), head.seq - first + 1);
     outln!("{path}: ok (records: {count}, head: {} {})", head.seq, head.hash)?;
     if first > 1 && pruned {
         outln!("note: the records before {first} were pruned")?;

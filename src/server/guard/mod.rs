@@ -8,6 +8,7 @@ mod calls;
 mod decisions;
 mod download;
 mod holding;
+mod hooked;
 mod idempotency;
 mod metrics;
 pub(crate) mod model;

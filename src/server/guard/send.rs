@@ -41,6 +41,8 @@ pub(crate) enum CallSource {
     Model {
         id: Option<Digest>,
     },
+    /// A coding agent's hook. The agent runs the tool itself.
+    Hook,
 }
 
 /// What a REST client's request adds to its call.
@@ -91,7 +93,7 @@ pub(super) async fn send(
     let settler = Settler { task: tools.task, allowed, lease, limit };
     drop(record.proposal);
     let (upstream, settled) = match (source, &lookup) {
-        (CallSource::Model { .. } | CallSource::ServerRequest { .. }, _) => {
+        (CallSource::Model { .. } | CallSource::ServerRequest { .. } | CallSource::Hook, _) => {
             return (settler.run_by_caller(), None);
         }
         (source @ (CallSource::Propose | CallSource::Mcp { .. }), Some(lookup)) => {

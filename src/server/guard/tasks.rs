@@ -83,13 +83,16 @@ impl Guard {
         Ok(task)
     }
 
-    fn check_request(&self, request: TaskRequest) -> Result<(String, OpenRecord, Timestamp), TaskError> {
+    pub(super) fn check_request(
+        &self,
+        request: TaskRequest,
+    ) -> Result<(String, OpenRecord, Timestamp), TaskError> {
         let now = Timestamp::now();
         let opened = request.open(&self.active().policy, now).map_err(TaskError::Invalid)?;
         Ok((new_task_id(now).map_err(|_| TaskError::NoRandomness)?, opened, now))
     }
 
-    async fn record_opening(
+    pub(super) async fn record_opening(
         &self,
         id: &str,
         opened: OpenRecord,

@@ -8,7 +8,7 @@ mod webhook;
 
 use std::path::{Path, PathBuf};
 
-use taskgate_core::policy::{Includes, Named, Policy, ToolLists, parse_lock};
+use taskgate_core::policy::{CODING_AGENT, Includes, Named, Policy, ToolLists, parse_lock};
 use taskgate_core::yaml::{Node, Position, Problems};
 
 pub(crate) use self::command::ChildCommand;
@@ -50,7 +50,7 @@ impl PolicyFile {
         secrets: Secrets,
         listings: &ToolLists,
     ) -> Result<Self, Problems> {
-        let text = read_text(path, MAX_POLICY)
+        let text = policy_text(path)
             .map_err(|error| whole_file_problem(path, format!("cannot be read: {error}")))?;
         Self::parse(&text, path, secrets, listings)
     }
@@ -91,6 +91,14 @@ impl PolicyFile {
     pub(crate) fn has_mcp_servers(&self) -> bool {
         self.upstreams.values().any(|config| matches!(config, UpstreamConfig::Mcp(_)))
     }
+}
+
+/// The name of the built-in policy for coding agents stands for a policy that only includes it.
+pub(crate) fn policy_text(path: &Path) -> std::io::Result<String> {
+    if path == Path::new(CODING_AGENT) {
+        return Ok(format!("version: 1\ninclude: [{CODING_AGENT}]\n"));
+    }
+    read_text(path, MAX_POLICY)
 }
 
 /// The lock file of `tools.yaml` is `tools.lock.json`.

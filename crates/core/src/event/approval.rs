@@ -16,8 +16,8 @@ pub const MAX_DOUBTS: usize = 100;
 pub struct ApprovalRequest {
     /// A digest of the action and its arguments.
     pub key: Digest,
-    /// The digest of the whole call that the person sees, if `key` is another. That is so for a child task, and for
-    /// a tool with `approval_ignores`.
+    /// The digest of the whole call that the person sees, if `key` is another. That is so for a child task, for
+    /// a tool with `approval_ignores`, and for a call that starts in a folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<Digest>,
     /// The approver must have all of these roles.
@@ -96,7 +96,8 @@ pub struct ApprovalDecision {
     /// What the person gave as their reason. The agent is told it after a denial.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// Whether this takes an unused approval back. `approve` is then false, and the call may ask again.
+    /// Whether this takes back an unused approval or an undecided request. `approve` is then false, and the call may
+    /// ask again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub withdrawn: bool,
     /// An approval must be used by this time. A denial lasts as long as the task.

@@ -113,6 +113,9 @@ pub struct OpenRecord {
     pub prompt: Option<String>,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub facts: IndexMap<String, SharedJson>,
+    /// The labels that it starts with, because it takes up work whose history the guard has not seen.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
     pub expires_at: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token_hash: Option<Digest>,

@@ -11,7 +11,7 @@ use crate::event::{ApprovalDecision, ApprovalRequest, Doubt, MAX_DOUBTS};
 use crate::matchers::ValueInDoubt;
 use crate::policy::{Across, ApprovalRule, FlowEffect, Grant, Policy};
 use crate::state::TaskState;
-use crate::text::names;
+use crate::text::{names, shorten};
 use crate::verdict::Reason;
 
 /// How many of one family's calls may wait at once, so that an agent cannot bury its approver.
@@ -28,7 +28,8 @@ pub(super) fn check(inputs: &[GateInput]) -> (Option<ApprovalRequest>, GateResul
         Ok(question) => question,
         Err(objection) => return (None, Err(objection)),
     };
-    let keys = RequestKeys::of(input.policy, task, input.call);
+    let folder = input.matching.disk.folder();
+    let keys = RequestKeys::of(input.policy, task, input.call, folder);
     let key = input.known.and_then(|known| known.approval_key).unwrap_or_else(|| keys.of_task(task.number));
     let must_ask = question.is_some();
     let Question { why, doubts, roles } = question.unwrap_or_default();
@@ -83,13 +84,15 @@ struct RequestKeys<'a> {
 }
 
 impl<'a> RequestKeys<'a> {
-    fn of(policy: &Policy, task: &'a TaskState, call: &Call) -> Self {
+    /// The same command does something else in another `folder`, so there it is another request.
+    fn of(policy: &Policy, task: &'a TaskState, call: &Call, folder: Option<&str>) -> Self {
         let (ignored, mut essential) = (ignored_arguments(policy, call), Cow::Borrowed(call));
         if let Some(args) = (!ignored.is_empty()).then(|| essential.to_mut().args.as_object_mut()).flatten() {
             args.retain(|name, _| !ignored.contains(name));
         }
-        let whole_call = (!ignored.is_empty() || task.number > 0).then(|| call.digest());
-        Self { task, base: task.approvals().key_of(&essential), whole_call }
+        let whole_call = (!ignored.is_empty() || task.number > 0 || folder.is_some()).then(|| call.digest());
+        let key = task.approvals().key_of(&essential);
+        Self { task, base: folder.map_or(key, |folder| key.chain(folder.as_bytes())), whole_call }
     }
 
     fn of_task(&self, number: usize) -> Digest {
@@ -113,13 +116,14 @@ pub(crate) fn approved_wording(
     policy: &Policy,
     task: &TaskState,
     call: &Call,
+    folder: Option<&str>,
     now: Timestamp,
 ) -> Option<Call> {
     let (ignored, approvals) = (ignored_arguments(policy, call), task.approvals());
     if ignored.is_empty() || !approvals.decisions().any(|decision| decision.approve) {
         return None;
     }
-    let keys = RequestKeys::of(policy, task, call);
+    let keys = RequestKeys::of(policy, task, call, folder);
     let key = keys.of_task(task.number);
     approvals.decision(key).filter(|decision| now < decision.expires_at)?;
     let seen = approvals.approved(key).filter(|seen| seen.request.call != keys.whole_call)?;
@@ -210,6 +214,9 @@ fn question(input: &GateInput, grant: &Grant) -> GateResult<Option<Question>> {
                 }
             }
         }
+    }
+    if let Some(folder) = input.matching.disk.folder().filter(|_| !reasons.is_empty()) {
+        reasons.push(format!("The call starts in `{}`.", shorten(folder, 200)));
     }
     Ok((!reasons.is_empty()).then(|| Question {
         why: reasons.join(" "),

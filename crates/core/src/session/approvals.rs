@@ -150,6 +150,23 @@ impl Session {
         }
     }
 
+    /// Takes back the request of call `n`, so that it makes room for others. Returns no event if it has been decided.
+    pub fn withdraw_request(&self, n: u64, now: Timestamp) -> Option<Event> {
+        let asked = self.approvals().undecided().find(|it| (it.request.n, it.child) == (n, self.number))?;
+        Some(Event::Approval(ApprovalDecision {
+            n,
+            key: asked.request.key,
+            approve: false,
+            by: None,
+            verified: false,
+            remember: None,
+            for_subject: None,
+            reason: None,
+            withdrawn: true,
+            expires_at: now,
+        }))
+    }
+
     fn takes_calls(&self, now: Timestamp) -> bool {
         self.is_open(now) && !self.handed_off
     }

@@ -54,7 +54,8 @@ impl Session {
 
     fn approved_wording(&self, context: SessionContext, proposal: &Proposal) -> Option<Call> {
         let call = proposal.call.as_ref().ok().filter(|_| proposal.unknown_arguments.is_empty())?;
-        approval::approved_wording(context.policy, self, call, context.now)
+        let folder = DiskReader::new(proposal.disk.as_deref()).folder();
+        approval::approved_wording(context.policy, self, call, folder, context.now)
     }
 
     /// The facts that must be added to `proposal.facts` next. Ask again until there are none.

@@ -154,7 +154,9 @@ impl Approvals {
     }
 
     fn take_back(&mut self, withdrawal: &ApprovalDecision) {
-        let Some(entry) = self.history.take_approved(withdrawal.key) else { return };
+        let Some(entry) = self.history.take_approved(withdrawal.key) else {
+            return self.settle(withdrawal.key, ApprovalState::Withdrawn, None);
+        };
         let was_remembered =
             self.decisions.swap_remove(&withdrawal.key).is_some_and(|it| it.remember.is_some());
         for key in entry.asked.request.doubts.iter().filter_map(|doubt| doubt.key).filter(|_| was_remembered)
@@ -277,6 +279,11 @@ impl Approvals {
     /// The requests that are undecided and have not expired.
     pub fn pending(&self, now: Timestamp) -> impl Iterator<Item = &PendingApproval> {
         self.requests.values().filter(move |pending| pending.waits(now))
+    }
+
+    /// The requests that are undecided, with those that have expired.
+    pub fn undecided(&self) -> impl Iterator<Item = &PendingApproval> {
+        self.requests.values()
     }
 
     /// The undecided request under this key, even if it has expired.

@@ -123,8 +123,10 @@ pub struct CallCounts {
 
 impl TaskState {
     pub fn new(opened: impl Into<Arc<OpenRecord>>, opened_at: Timestamp) -> Self {
+        let opened = opened.into();
+        let own_family = FamilyState { labels: opened.labels.clone(), ..FamilyState::default() };
         Self {
-            opened: opened.into(),
+            opened,
             opened_at,
             number: 0,
             parent: None,
@@ -136,7 +138,7 @@ impl TaskState {
             contradicted: false,
             model_calls: ModelCalls::default(),
             unrecorded: 0,
-            own_family: FamilyState::default(),
+            own_family,
             actions_memory: 0,
             calls: CallCounts::default(),
             actions: IndexMap::default(),
