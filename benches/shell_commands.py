@@ -1,7 +1,7 @@
 """Counts how many of the commands that real coding agents ran pass the built-in policy with nobody asked.
 
-It also tries one command for each way in which allow-lists have failed, in a real folder with real links. Every command
-is only put to `taskgate hook`. None is run.
+It also tries one command for each way in which allow-lists have failed, in a folder with real links.
+Every command is only put to `taskgate hook`. None is run.
 """
 
 import argparse
@@ -103,9 +103,7 @@ def main() -> int:
     print(
         f"{counts.total()} commands: {share:.1%} passed, {counts['asked']} asked, {counts['refused']} refused"
     )
-    print(
-        f"{sum(set(run) <= {'passed'} for run in outcomes)} of {len(runs)} runs went through with nobody asked"
-    )
+    print(f"{sum(set(run) <= {'passed'} for run in outcomes)} of {len(runs)} runs asked nobody")
     print(f"{len(silent)} of {len(MISTAKES)} kinds of mistake passed silently", *silent, sep="\n  ")
     return 0 if share >= MUST_PASS and not silent and control == "passed" else 1
 

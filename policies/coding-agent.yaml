@@ -22,6 +22,7 @@ rules:
     not_glob:
       [
         .claude, .codex, .gemini, .mcp.json, /etc/claude-code, /etc/codex, /etc/gemini-cli,
+        "!.claude/worktrees/*", "!.codex/worktrees/*", "!.gemini/worktrees/*",
         .git, .gitconfig, .config/git, .bashrc, .bash_profile, .profile, .zshrc, .zshenv, .zprofile, .config/fish,
       ]
   # These ask, unless your message names the file.
@@ -34,7 +35,7 @@ rules:
       - not_glob:
           [
             CLAUDE.md, CLAUDE.local.md, AGENTS.md, AGENTS.override.md, GEMINI.md, .agents, .cursor, .vscode, .idea,
-            .husky, .githooks, .pre-commit-config.yaml, .github/workflows, .gitlab-ci.yml, .devcontainer,
+            .husky, .githooks, .pre-commit-config.yaml, .github/workflows, .gitlab-ci.yml, .devcontainer, "!.cursor/worktrees/*",
           ]
       - file_name: prompt
 
@@ -97,9 +98,9 @@ rules:
           __import__|import_module|runpy|pickle|marshal|base64|b64decode|socket|urllib\\d?|urlopen|requests|https?|httpx|aiohttp|\
           ftplib|smtplib|telnetlib|webbrowser|fetch|net|dns|dgram|tls|pip|environb?|getenv|env|expanduser|home|homedir|\
           symlink\\w*|chdir|pardir|interact|pdb|breakpoint|stdin|input)\\b"
-  # The name of a target of `make`, or of a script in package.json.
+  # The name of a target of `make`, or of a script in package.json. `npm run env` runs any command.
   local_script:
-    not_glob: ["*install*", "*publish*", "*deploy*", "*release*", "*upload*", "*push*"]
+    not_glob: [env, "*install*", "*publish*", "*deploy*", "*release*", "*upload*", "*push*"]
     schema: { type: string, pattern: "^\\w[\\w:./-]*$" }
 
   local_command:
@@ -108,7 +109,7 @@ rules:
         folder: { rule: argument }
         read: { rule: readable }
         write: { rule: writable }
-        run: { rule: readable }
+        run: { rule: argument }
         argument: { rule: argument }
         variable: { rule: harmless_variable }
         code: { rule: plain_code }
@@ -132,7 +133,7 @@ rules:
         folder: { rule: argument_or_ask }
         read: { rule: readable_or_ask }
         write: { rule: writable_or_ask }
-        run: { rule: readable_or_ask }
+        run: { rule: argument_or_ask }
         argument: { rule: argument_or_ask }
         variable: { any_of: [{ rule: harmless_variable }, ask] }
         code: { any_of: [{ rule: plain_code }, ask] }

@@ -98,7 +98,8 @@ commands:
   - touch [-a -c -m] WRITE...
   - mkdir|rmdir [-p -v] WRITE...
   - rm [-f -r -R -d -v] WRITE...
-  - cp [-a -f -n -p -r -R -u -v] READ... TARGET
+  - cp [-f -n -p -u -v] READ... TARGET
+  - cp (-a -r -R) [-f -n -p -u -v] SEARCH... TARGET
   - mv [-f -n -u -v] WRITE... TARGET
   - chmod +x|u+x|a+x|ug+x|u+w|644|664|755|775|600|700 WRITE...
 
@@ -150,7 +151,7 @@ commands:
 
   # Python.
   - start: python|python3|python3.6|python3.7|python3.8|python3.9|python3.10|python3.11|python3.12|python3.13|python3.14
-    then: ["[-u -B -O -b -v] [-W -X TEXT] SUBCOMMAND"]
+    then: ["[-u -B -O -b -v] [-W TEXT] [-X ARGUMENT] SUBCOMMAND"]
   - start: [pytest|py.test, python -m pytest]
     then:
       - >-
@@ -194,7 +195,8 @@ commands:
   # JavaScript.
   - start: node
     then: [--version|-v, -e|-p|--eval CODE, "--test [ARGUMENT...]", "[--check -c --enable-source-maps --no-warnings] RUN ...", "[-] <CODE"]
-  - start: npm|pnpm|yarn|bun
+  - bun test [ARGUMENT...]
+  - start: npm|pnpm|yarn
     then:
       - --version|-v
       - ls|list [--depth NUMBER] [TEXT...]
@@ -230,8 +232,9 @@ commands:
       - version
       - mod tidy|verify
       - >-
-        build|test|vet|fmt|list|run [-v -race -short -cover -json -failfast -benchmem]
+        build|test|vet|fmt|list [-v -race -short -cover -json -failfast -benchmem]
         [-run -bench -count -timeout -tags -parallel TEXT] [-o -coverprofile WRITE] [ARGUMENT...]
+      - run [-race] RUN ...
       - get PACKAGE...
   - gofmt [-l -d -s -w] ARGUMENT...
 

@@ -1,5 +1,6 @@
 //! `glob` and `not_glob` compare a path with patterns like those in a `.gitignore`.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -67,15 +68,15 @@ impl Pattern {
         if self.written.contains('*') { 2 + self.written.len() as u64 / 2 } else { 2 }
     }
 
-    /// After how many of the path's names each match ends.
-    fn match_ends(&self, path: &[&str]) -> impl Iterator<Item = usize> {
+    /// The positions of the names that each match covers.
+    fn matches_in(&self, path: &[&str]) -> impl Iterator<Item = Range<usize>> {
         let windows = path.windows(self.names.len()).take(if self.is_anchored { 1 } else { usize::MAX });
         let matches =
             |window: &[&str]| self.names.iter().zip(window).all(|(pattern, name)| pattern.matches(name));
         windows
             .enumerate()
             .filter(move |(_, window)| matches(window))
-            .map(|(start, _)| start + self.names.len())
+            .map(|(start, window)| start..start + window.len())
     }
 }
 
@@ -86,11 +87,12 @@ impl Test for Globs {
         // macOS and Windows take `.ENV` for `.env`.
         let path = simplified(&if self.is_negated { text.to_lowercase() } else { text.to_owned() });
         let path: Vec<_> = path.split('/').skip(1).collect();
-        // An exception lifts only a match that ends at the same name, so `.ssh/.env.example` stays matched.
-        let excepted: Vec<_> = self.exceptions.iter().flat_map(|it| it.match_ends(&path)).collect();
+        // An exception lifts only the matches within its own names, so `!.env.example` leaves `.ssh/.env.example` matched.
+        let excepted: Vec<_> = self.exceptions.iter().flat_map(|it| it.matches_in(&path)).collect();
         context.work.spend_each(excepted.len(), (path.len() * self.patterns.len()) as u64)?;
-        let matched =
-            self.patterns.iter().find(|it| it.match_ends(&path).any(|end| !excepted.contains(&end)));
+        let counts =
+            |found: Range<usize>| !excepted.iter().any(|it| it.start <= found.start && found.end <= it.end);
+        let matched = self.patterns.iter().find(|it| it.matches_in(&path).any(counts));
         match (matched, self.is_negated) {
             (Some(pattern), true) => {
                 context.add_cause(|| format!("The policy excludes `{}`.", pattern.written));

@@ -176,8 +176,9 @@ impl<'u, 'a> Fitter<'u, 'a> {
         let has_the_form = match role {
             Role::OneOf(choices) => choices.iter().any(|choice| choice == text),
             Role::Number => is_number(text),
-            // An interpreter would read `-` from its input, and bash would look for a bare name on the `PATH`.
-            Role::Run => text.contains(['/', '.']) && !text.starts_with(['-', '+']),
+            // An interpreter would read `-` from its input, and bash would look for a bare name on the `PATH`. Go would
+            // download `name@version`.
+            Role::Run => text.contains(['/', '.']) && !text.starts_with(['-', '+']) && !text.contains('@'),
             _ => true,
         };
         if !(is_known_enough && has_the_form) {

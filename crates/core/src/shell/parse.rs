@@ -221,9 +221,12 @@ impl Parser<'_> {
         let start = self.rest;
         let word = words::word(&mut self.rest)?;
         let written = start.strip_suffix(self.rest).unwrap_or_default();
-        // `{NAME}>file` sets a variable, and shells disagree about `10>file`.
+        // `{NAME}>file` sets a variable, and shells disagree about `10>file` and `2&>file`.
         let may_name_a_stream = written.ends_with('}') || written.bytes().all(|byte| byte.is_ascii_digit());
-        if !written.is_empty() && may_name_a_stream && self.rest.starts_with(['<', '>']) {
+        if !written.is_empty()
+            && may_name_a_stream
+            && ["<", ">", "&>"].iter().any(|it| self.rest.starts_with(it))
+        {
             return not_understood(format!("a redirection of {}", quoted(written)));
         }
         if !self.pending.is_empty() && written.contains("$(cat") {

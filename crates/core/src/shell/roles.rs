@@ -44,7 +44,7 @@ impl Walker<'_> {
                 }
                 Role::Target => self.copy_to(
                     &value.text,
-                    &[with_role(Role::Read), with_role(Role::Write)].concat(),
+                    &[Role::Read, Role::Search, Role::Write].map(with_role).concat(),
                     &folder,
                 )?,
                 _ => self.use_value(role, &value.text, &folder)?,
