@@ -119,7 +119,7 @@ fn each_way_in_which_allow_lists_have_failed_asks() {
         cat <<E⏎$(id)⏎E ¦ cat <<E⏎a⏎E⏎id ¦ cat <<'E'⏎a⏎E⏎id ¦ cat <<E⏎E\⏎⏎id⏎E ¦ cat <<-'E'⏎	E⏎id⏎E ¦ cat <<< $(id)
         echo "$(cat <<'E'⏎a⏎E⏎id⏎)" ¦ echo "$(cat <<'E'⏎E); id; ("⏎E⏎)"
         echo a > ../x ¦ >../x echo ¦ echo >>/w/x ¦ cat < ../x ¦ cat <> a ¦ echo &> ../x ¦ echo >&../x ¦ echo >! ../x ¦ echo >| ../x ¦ { ls; } > ../x
-        echo a > /dev/udp/localhost/9 ¦ cat < /dev/tcp/localhost/9 ¦ cat /proc/self/cwd/a ¦ echo {PATH}>a ¦ ls 2&>a ¦ cat $PWDé
+        echo a > /dev/udp/localhost/9 ¦ cat < /dev/tcp/localhost/9 ¦ cat /proc/self/cwd/a ¦ echo {PATH}>a ¦ cat ''~/x ¦ cat ""=id ¦ ls 2&>a ¦ cat $PWDé
         PATH=. ls ¦ export PATH=. ¦ LD_PRELOAD=./x ls ¦ env PATH=. ls ¦ PYTHONPATH=/w python a.py ¦ export ¦ env ¦ set ¦ for PATH in .; do ls; done
         cat $OLDPWD/x ¦ cat ~/x ¦ cat ~root/x ¦ cat ~+/../x ¦ cat ${PWD%/*}/x ¦ cat $PWD:h/x ¦ echo $KEY ¦ cat "$HOME/x" ¦ rm a$?
         printf -v 'a[$(id)]' 1 ¦ printf '%n' 'a[$(id)]' ¦ test -v 'a[$(id)]' ¦ echo $((1)) ¦ echo $[1] ¦ ((a)) ¦ [[ 1 -eq a ]] ¦ a[0]=1 ls

@@ -29,6 +29,14 @@ impl Word {
         if let [WordPart::Bare(text)] = self.0.as_slice() { Some(text) } else { None }
     }
 
+    /// There is none after a variable, which may be empty. To zsh, a word that starts with empty quotes has not begun.
+    fn last_char(&self) -> Option<char> {
+        self.0.iter().rev().find_map(|part| match part {
+            WordPart::Bare(text) | WordPart::Quoted(text) => text.chars().next_back().map(Some),
+            WordPart::Variable { .. } => Some(None),
+        })?
+    }
+
     fn push(&mut self, c: char, is_quoted: bool) {
         match (self.0.last_mut(), is_quoted) {
             (Some(WordPart::Bare(text)), false) | (Some(WordPart::Quoted(text)), true) => text.push(c),
@@ -73,8 +81,7 @@ pub(super) fn word(rest: &mut &str) -> Understood<Word> {
         if breaks_the_line || rest.chars().take(1).all(ends_a_word) {
             return Ok(word);
         }
-        let follows_a_separator =
-            matches!(word.0.last(), Some(WordPart::Bare(it)) if it.ends_with(['=', ':']));
+        let previous = word.last_char();
         match take_char(rest).unwrap_or_default() {
             '\'' => {
                 word.0.push(WordPart::Quoted(take_while(rest, |c| c != '\'').to_owned()));
@@ -94,11 +101,11 @@ pub(super) fn word(rest: &mut &str) -> Understood<Word> {
             '~' if word.0.is_empty() && rest.chars().take(1).all(|c| c == '/' || ends_a_word(c)) => {
                 word.0.push(WordPart::Variable { name: "HOME".to_owned(), is_quoted: true });
             }
-            '~' if word.0.is_empty() || follows_a_separator => {
+            '~' if matches!(previous, None | Some('=' | ':')) => {
                 return not_understood("a `~` that may stand for some folder");
             }
             // In zsh, `=id` is the path of that program.
-            '=' if word.0.is_empty() && rest.starts_with(|c| c != '=' && !ends_a_word(c)) => {
+            '=' if previous.is_none() && rest.starts_with(|c| c != '=' && !ends_a_word(c)) => {
                 return not_understood("a word that starts with `=`");
             }
             c if c.is_control() || c.is_whitespace() => {
