@@ -95,6 +95,8 @@ fn a_child_needs_its_own_grant_and_every_ancestors() {
     rig.folder
         .run("log show data")
         .says(&format!("    └ {}  open researcher, delegated by {}", grandchild.id, child.id));
+    let explained = rig.folder.run(&format!("explain data {}-3 --policy policy.yaml", grandchild.id));
+    assert!(!explained.stdout.contains("policy.yaml:0"), "{}", explained.stdout);
     rig.folder
         .run(&format!("explain data {}-2 --policy policy.yaml", grandchild.id))
         .exits(0)
@@ -170,6 +172,33 @@ fn a_child_asks_what_its_parent_would_and_a_denial_holds_for_the_family() {
         child.add_message(json!({ "text": "Write to eve@example.com" })).error(409).contains("to the root")
     );
     rig.replays_as_it_ran(&[&root]);
+}
+
+#[test]
+fn the_requests_of_a_child_that_has_stopped_take_no_room_from_its_family() {
+    let to = |number: u32| json!({ "to": format!("{number}@example.com") });
+    for (end, ttl, state) in
+        [("close", 600, "withdrawn"), ("handoff", 600, "withdrawn"), ("expiry", 8, "expired")]
+    {
+        let rig = Rig::start(&POLICY.replace("  clerk:\n", "  clerk:\n    max_blocked: 1\n"));
+        let root = open(&rig);
+        let child = root.delegate(json!({ "kind": "clerk", "params": { "order": 1 }, "ttl_seconds": ttl }));
+        let approved = child.waits("mail", to(0));
+        child.decide(&approved, json!({ "approve": true })).expect(200);
+        let waiting: Vec<_> = (1..=32).map(|number| child.waits("mail", to(number))).collect();
+        match end {
+            "close" => drop(child.close(json!({}))),
+            "handoff" => drop(child.refused("pay", json!({}), "permission", "action_not_allowed")),
+            _ => {}
+        }
+        for id in [&waiting[0], &approved] {
+            let shown = rig.control(&format!("GET /v1/approvals/{id}?wait=20")).send().expect(200);
+            assert_eq!(shown["state"], state, "{end}");
+        }
+        assert_eq!(root.calls("pending"), 0, "{end}");
+        root.waits("mail", to(33));
+        rig.replays_as_it_ran(&[&root]);
+    }
 }
 
 #[test]

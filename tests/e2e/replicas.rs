@@ -47,7 +47,7 @@ fn pay(task: &Task, to: &str, amount: f64) -> Request {
     task.proposal("pay", json!({ "to": to, "amount": amount }))
 }
 
-fn wait_until_ready(rig: &Rig) {
+pub(crate) fn wait_until_ready(rig: &Rig) {
     wait_until("the guard to be ready", || rig.control("GET /readyz").send().status == 200);
 }
 

@@ -121,3 +121,26 @@ fn a_value_that_is_remembered_for_a_subject_passes_in_their_other_tasks_only() {
     let alone = rig.folder.run("replay one.jsonl --policy policy.yaml --json").json();
     assert_eq!([&alone["changed"], &alone["tasks"]], [&json!([]), &json!([third.outcome()])]);
 }
+
+#[test]
+fn what_an_unused_approval_remembered_can_be_taken_back_after_the_messages_are_replaced() {
+    let to = || json!({ "to": "x@example.com" });
+    for remember in ["task", "subject"] {
+        let rig = Rig::start(POLICY);
+        let task = open(&rig, "ann");
+        let id = task.waits("mail", to());
+        task.decide(&id, json!({ "approve": true, "remember": remember })).expect(200);
+        task.add_message(json!({ "text": "Stop", "replace": true })).expect(200);
+        let card = || rig.control(&format!("GET /console/view/request?id={id}")).send().expect(200);
+        assert!(card().to_string().contains("Take back"));
+        for _ in 0..2 {
+            rig.control(&format!("DELETE /v1/approvals/{id}")).send().expect(200);
+        }
+        assert!(!card().to_string().contains("Take back"));
+        rig.restart();
+        task.waits("mail", to());
+        let other = open(&rig, "ann");
+        other.waits("mail", to());
+        rig.replays_as_it_ran(&[&task, &other]);
+    }
+}

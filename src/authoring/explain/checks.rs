@@ -72,7 +72,9 @@ fn show_one(check: &Check, outer: &Check, call: &ReplayedCall, files: &[&Path]) 
         (_, CheckSubject::Matcher(_)) => value_of(check).filter(|value| Some(*value) != value_of(outer)),
         _ => None,
     };
-    let at = if check.at.line == 0 { outer.at } else { check.at };
+    // The entry of an ancestor has no line of its own, and is inside no other check.
+    let mut places = [check.at, outer.at].into_iter().chain(check.parts.iter().map(|part| part.at));
+    let at = places.find(|at| at.line > 0).unwrap_or(check.at);
     ShownCheck {
         kind,
         name,

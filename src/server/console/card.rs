@@ -13,6 +13,7 @@ use super::member::{Member, Message, Person};
 use super::view::{ViewRequest, link};
 use super::{phrases, values};
 use crate::html::{could_deceive, untrusted};
+use crate::server::guard::approval_id;
 
 /// A copy of all that a card shows, so that no task is locked while it is rendered.
 pub(super) struct Card {
@@ -28,15 +29,20 @@ pub(super) struct Card {
     is_redacted: bool,
     state: ApprovalState,
     decision: Option<ApprovalDecision>,
-}
-
-pub(super) fn id(task: &str, n: u64) -> String {
-    format!("{task}-a{n}")
+    can_take_back: bool,
 }
 
 /// Returns a key that changes whenever the card's content does.
 pub(super) fn key(member: Member, status: ApprovalStatus) -> String {
-    format!("{}.{}.{}", status.state, member.session.revision(), u8::from(status.asked.redacted))
+    let [is_redacted, can_take_back] = [status.asked.redacted, can_take_back(status)].map(u8::from);
+    format!("{}.{}.{is_redacted}{can_take_back}", status.state, member.session.revision())
+}
+
+/// An approval that has ended unused is worth taking back only for what it remembered.
+fn can_take_back(status: ApprovalStatus) -> bool {
+    status
+        .unused_approval()
+        .is_some_and(|it| status.state == ApprovalState::Approved || it.remember.is_some())
 }
 
 /// Stands in for a request of which the guard knows nothing.
@@ -53,9 +59,10 @@ pub(super) fn unknown() -> Markup {
 }
 
 impl Card {
-    pub(super) fn new(member: Member, ApprovalStatus { asked, state, decision }: ApprovalStatus) -> Self {
+    pub(super) fn new(member: Member, status: ApprovalStatus) -> Self {
+        let ApprovalStatus { asked, state, decision } = status;
         Self {
-            id: id(member.id, asked.request.n),
+            id: approval_id(member.id, asked.request.n),
             task: member.id.to_owned(),
             opened: Arc::clone(&member.session.opened),
             root: Arc::clone(member.root()),
@@ -67,6 +74,7 @@ impl Card {
             is_redacted: asked.redacted,
             state,
             decision: decision.cloned(),
+            can_take_back: can_take_back(status),
         }
     }
 
@@ -195,7 +203,7 @@ impl Card {
                         @if let Some(decision) = &self.decision { (phrases::decision(decision)) " " }
                         span.aftermath { (phrases::aftermath(self.state, self.decision.as_ref())) }
                     }
-                    @if self.state == ApprovalState::Approved && lacks_role.is_none() { (button("take-back", "Take back", false)) }
+                    @if self.can_take_back && lacks_role.is_none() { (button("take-back", "Take back", false)) }
                 }
             } @else {
                 (button("read", "I have read it", false))

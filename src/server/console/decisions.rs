@@ -7,7 +7,8 @@ use maud::{Markup, html};
 
 use super::member::Person;
 use super::view::{SearchWords, View, ViewError, ViewRequest, empty, gap, link, pager};
-use super::{calls, card, phrases, values};
+use super::{calls, phrases, values};
+use crate::server::guard::approval_id;
 use crate::store::{DecisionSearch, PastDecision};
 
 const PAGE_SIZE: usize = 30;
@@ -58,7 +59,7 @@ fn render(request: &ViewRequest, search: &DecisionSearch) -> Markup {
 fn matches(request: &ViewRequest, words: &SearchWords, past: &PastDecision) -> bool {
     let person = past.opened.as_deref().and_then(Person::of);
     let mut own =
-        vec![card::id(&past.task, past.decision.n), phrases::decision_word(&past.decision).to_owned()];
+        vec![approval_id(&past.task, past.decision.n), phrases::decision_word(&past.decision).to_owned()];
     if let Some(call) = &past.call {
         own.extend([
             call.action.clone(),
@@ -75,7 +76,7 @@ fn render_decision(
     request: &ViewRequest,
     PastDecision { at, task, decision, call, opened }: &PastDecision,
 ) -> Markup {
-    let (id, person) = (card::id(task, decision.n), opened.as_deref().and_then(Person::name_in));
+    let (id, person) = (approval_id(task, decision.n), opened.as_deref().and_then(Person::name_in));
     let body = html! {
         p.what { a href=(link("request", &[("id", &id)])) {
             @if let Some(call) = call { (phrases::headline(&request.policy, &call.action, person.as_deref())) }

@@ -144,6 +144,9 @@ pub(super) fn aftermath(state: ApprovalState, decision: Option<&ApprovalDecision
         (ApprovalState::Expired, Some(_)) => "The agent did not go ahead in time.",
         (ApprovalState::Withdrawn, None) => "This no longer needs a decision.",
         (ApprovalState::Withdrawn, Some(it)) if it.withdrawn => "The agent would have to ask again.",
+        (ApprovalState::Withdrawn, Some(it)) if it.remember.is_some() => {
+            "The task ended or the user replaced their request, but the values are still remembered."
+        }
         (ApprovalState::Withdrawn, Some(_)) => {
             "It no longer holds, because the task ended or the user replaced their request."
         }

@@ -11,9 +11,10 @@ use super::calls::{self, Step};
 use super::member::{Member, Person};
 use super::phrases::{self, tag};
 use super::view::{View, ViewError, ViewRequest, empty, gap, link, pager};
-use super::{budgets, card, values};
+use super::{budgets, values};
 use crate::html::untrusted;
 use crate::html::words::mentioned_arguments;
+use crate::server::guard::approval_id;
 use crate::store::TaskHistory;
 
 const PAGE_SIZE: usize = 100;
@@ -199,7 +200,7 @@ fn render_call(request: &ViewRequest, member: Member, step: &Step, record: &Call
         @if let Some(status) = status {
             p {
                 (phrases::aftermath(status.state, status.decision)) " "
-                a href=(link("request", &[("id", &card::id(member.id, status.asked.request.n))])) {
+                a href=(link("request", &[("id", &approval_id(member.id, status.asked.request.n))])) {
                     @if status.state == ApprovalState::Pending { "Decide now" } @else { "See the request" }
                 }
             }

@@ -8,9 +8,9 @@ use taskgate_core::{ApprovalStatus, Digest, Family};
 
 use super::member::{Member, Person};
 use super::view::{Content, Group, Place, SearchWords, View, ViewError, ViewRequest, empty, link, pager};
-use super::{card, cards, phrases, values};
+use super::{cards, phrases, values};
 use crate::html::untrusted;
-use crate::server::guard::Task;
+use crate::server::guard::{Task, approval_id};
 
 const PAGE_SIZE: usize = 30;
 /// A search looks at this many of a task's messages.
@@ -97,7 +97,7 @@ fn find(request: &ViewRequest, grouping: Grouping) -> Vec<WaitingRequest> {
                 for status @ ApprovalStatus { asked, .. } in
                     statuses.filter(|it| it.state == ApprovalState::Pending)
                 {
-                    let id = card::id(member.id, asked.request.n);
+                    let id = approval_id(member.id, asked.request.n);
                     if words.is_empty() || matches(request, &words, member, status, &id) {
                         let expiry = asked.request.expires_at.as_nanosecond();
                         let position = format!("{}{expiry:020}.{id}", group_key(grouping, &task));

@@ -60,7 +60,7 @@ pub(super) async fn show(guard: &Guard, id: &str, query: &QueryParams) -> Result
 }
 
 pub(super) async fn decide(
-    guard: &Guard,
+    guard: &Arc<Guard>,
     principal: &Principal,
     id: &str,
     request: DecisionRequest,
@@ -85,7 +85,7 @@ pub(super) async fn decide(
 }
 
 pub(super) async fn withdraw(
-    guard: &Guard,
+    guard: &Arc<Guard>,
     principal: &Principal,
     id: &str,
 ) -> Result<Response, ControlError> {

@@ -109,8 +109,8 @@ impl Approval {
 }
 
 /// An approval's id names its task and the call that first asked.
-pub(super) fn id(task: &Task, n: u64) -> String {
-    format!("{}-a{n}", task.id)
+pub(crate) fn id(task: &str, n: u64) -> String {
+    format!("{task}-a{n}")
 }
 
 pub(crate) fn parse_id(id: &str) -> Option<(&str, u64)> {
@@ -125,7 +125,7 @@ pub(super) fn list(tasks: &[Arc<Task>], is_chosen: impl Fn(&ApprovalStatus) -> b
             let prompts = LazyCell::new(|| session.prompts().map(str::to_owned).collect::<Arc<[_]>>());
             let chosen = session.approval_statuses(Timestamp::now()).filter(&is_chosen);
             approvals.extend(chosen.map(|ApprovalStatus { asked, state, decision }| Approval {
-                id: id(task, asked.request.n),
+                id: id(&task.id, asked.request.n),
                 task: Arc::clone(&task.id),
                 kind: task.opened.kind.clone(),
                 parent: task.opened.parent.clone(),

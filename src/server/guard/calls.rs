@@ -232,7 +232,11 @@ impl Guard {
                 if request.n == n {
                     self.announce_request(task, n, &call.action);
                 }
-                CallAnswer::Pending { refusal, approval: approvals::id(task, request.n), asked_by: request.n }
+                CallAnswer::Pending {
+                    refusal,
+                    approval: approvals::id(&task.id, request.n),
+                    asked_by: request.n,
+                }
             }
             (_, _, Some(refusal), _) => CallAnswer::Blocked(refusal),
             // A model's call passed its check. It is sent when the client brings it back through the guard.

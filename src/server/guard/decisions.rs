@@ -9,6 +9,7 @@ use taskgate_core::{
     ApprovalAnswer, Call, DecisionDetails, Digest, Family, KeyStatus, Session, SessionError,
 };
 
+use super::webhook::DecisionAnnouncement;
 use super::{Approval, Guard, Task, TaskError, approvals, holding};
 use crate::store::{StoreError, WriteError};
 
@@ -56,7 +57,7 @@ impl Guard {
         let found = match filter.task {
             Some(id) => Vec::from_iter(self.store.find(id, |_| true).await?),
             None if filter.state == ApprovalState::Pending => {
-                self.store.refresh_overview(0).await.map(|()| self.store.asking())?
+                self.store.refresh_asking().await.map(|()| self.store.asking())?
             }
             None => self.tasks_that_have_asked().await?,
         };
@@ -119,8 +120,8 @@ impl Guard {
 
     /// Records a person's decision. Returns `false` if the same one had already been made.
     pub(crate) async fn decide_approval(
-        &self,
-        task: &Task,
+        self: &Arc<Self>,
+        task: &Arc<Task>,
         n: u64,
         answer: ApprovalAnswer,
         details: DecisionDetails<'_>,
@@ -133,8 +134,8 @@ impl Guard {
     }
 
     pub(crate) async fn withdraw_approval(
-        &self,
-        task: &Task,
+        self: &Arc<Self>,
+        task: &Arc<Task>,
         n: u64,
         details: DecisionDetails<'_>,
     ) -> Result<(), DecisionError> {
@@ -144,27 +145,30 @@ impl Guard {
     /// A decision is applied before it is written, and stays queued if that write fails. It lets no call run in
     /// the meantime, because the call's own record follows it in the queue and must be written first.
     async fn record_decision(
-        &self,
-        task: &Task,
+        self: &Arc<Self>,
+        task: &Arc<Task>,
         event: impl Fn(&Session, Timestamp) -> Result<Option<Event>, SessionError>,
     ) -> Result<bool, DecisionError> {
         // The task is asked even if the journal is failing, since an earlier try may be in its queue.
         let is_ready = self.store.journal.ready().is_ok();
-        let decide = |family: &Family, _: &_, now| match event(task.session_in(family), now)? {
-            Some(_) if !is_ready => Err(DecisionError::NotRecorded),
-            event => Ok((event, ())),
+        let announcement = DecisionAnnouncement::new(self, task);
+        let decide = |family: &Family, _: &_, now| {
+            let decided = match event(task.session_in(family), now) {
+                Ok(Some(_)) if !is_ready => Err(DecisionError::NotRecorded),
+                decided => decided.map_err(DecisionError::Refused),
+            };
+            announcement.prepare(decided.as_ref().ok().and_then(Option::as_ref));
+            decided.map(|event| (event, ()))
         };
         let recorded = self.store.append(task, decide).await?.event;
         self.commit_all().await?;
-        if let Some(Event::Approval(decision)) = &recorded {
-            self.announce_decision(task, decision);
-        }
+        announcement.send();
         self.approval_decided.send_replace(());
         Ok(recorded.is_some())
     }
 
     /// Waits until every record so far is written, whichever request appended it.
-    async fn commit_all(&self) -> Result<(), StoreError> {
+    pub(super) async fn commit_all(&self) -> Result<(), StoreError> {
         self.store.journal.commit(u64::MAX).await
     }
 }

@@ -7,14 +7,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use taskgate_core::event::{ApprovalState, IdempotencyKey};
-use taskgate_core::{ApprovalRequest, Call, Digest, ParseError, Proposal};
+use taskgate_core::{Call, Digest, ParseError, Proposal};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{CallAnswer, CallReply, CallSource, Caller, Guard, Rejection, Task};
 use crate::server::listener::ClientPresence;
 
-/// How often a held call looks for a decision that was made at another replica.
+/// How often a held call looks for a decision at another replica, or for an end that nobody decided.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// For each of a task's requests for approval, what ends the wait of the client that is held for it.
@@ -122,21 +122,18 @@ impl HeldClients {
     }
 }
 
-/// Waits for the decision on what call `n` asked, for no longer than `limit`.
+/// Waits until what call `n` asked is no longer pending, for no longer than `limit`.
 pub(super) async fn wait_for_decision(guard: &Guard, task: &Task, n: u64, limit: Duration) {
     let (mut changes, ended) = (guard.approval_decided.subscribe(), task.ended());
-    let request = task.read(|session| {
-        session.approvals().pending(Timestamp::now()).map(|it| &it.request).find(|it| it.n == n).cloned()
-    });
-    let Some(ApprovalRequest { key, expires_at, .. }) = request else { return };
+    let is_pending =
+        || task.read(|session| session.pending_approvals(Timestamp::now()).any(|it| it.request.n == n));
     let decided = async {
-        while task.read(|session| session.approvals().request(key).is_some_and(|request| request.n == n)) {
+        while is_pending() {
             if tokio::time::timeout(POLL_INTERVAL, changes.changed()).await.is_err() {
                 // A store that is down for a moment does not end the wait.
                 let _ = guard.store.refresh(task).await;
             }
         }
     };
-    let limit = limit.min(expires_at.duration_since(Timestamp::now()).unsigned_abs());
     guard.stopping.run_until_cancelled(ended.run_until_cancelled(tokio::time::timeout(limit, decided))).await;
 }

@@ -31,7 +31,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use self::approvals::{Approval, parse_id as parse_approval_id};
+pub(crate) use self::approvals::{Approval, id as approval_id, parse_id as parse_approval_id};
 pub(crate) use self::calls::{CallAnswer, CallReply, Caller};
 pub(crate) use self::decisions::{ApprovalFilter, CannotRun, DecisionError, stored_call};
 pub(crate) use self::metrics::{Metrics, Rejection};

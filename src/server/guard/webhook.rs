@@ -6,11 +6,13 @@ use std::time::Duration;
 use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::json;
-use taskgate_core::event::{ApprovalDecision, ApprovalState};
+use taskgate_core::event::{ApprovalDecision, ApprovalState, Event};
 use taskgate_core::policy::WebhookEvent;
 use taskgate_core::text::{shorten, visible};
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use super::{ActivePolicy, Guard, Task, approvals};
 
@@ -34,11 +36,51 @@ impl Default for Webhook {
     }
 }
 
+/// Announces a decision that this process is recording. If it is dropped unsent, because the write failed or the
+/// approver's client left, the decision may stand all the same. It is then announced once that is known.
+pub(super) struct DecisionAnnouncement<'a> {
+    guard: &'a Arc<Guard>,
+    task: &'a Arc<Task>,
+    decision: Mutex<Option<ApprovalDecision>>,
+}
+
+impl<'a> DecisionAnnouncement<'a> {
+    pub(super) fn new(guard: &'a Arc<Guard>, task: &'a Arc<Task>) -> Self {
+        Self { guard, task, decision: Mutex::default() }
+    }
+
+    /// Takes the event that is about to be written, in place of any earlier try.
+    pub(super) fn prepare(&self, event: Option<&Event>) {
+        *self.decision.lock() = match event {
+            Some(Event::Approval(decision)) => Some(decision.clone()),
+            _ => None,
+        };
+    }
+
+    /// Call this once the decision is written.
+    pub(super) fn send(mut self) {
+        if let Some(decision) = self.decision.get_mut().take() {
+            self.guard.announce_decision(self.task, &decision);
+        }
+    }
+}
+
+impl Drop for DecisionAnnouncement<'_> {
+    fn drop(&mut self) {
+        if let Some(decision) = self.decision.get_mut().take()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let watching = Arc::clone(self.guard).announce_if_recorded(Arc::clone(self.task), decision);
+            runtime.spawn(self.guard.stopping.clone().run_until_cancelled_owned(watching));
+        }
+    }
+}
+
 impl Guard {
     /// Announces the request that call `n` has just opened.
     pub(super) fn announce_request(self: &Arc<Self>, task: &Arc<Task>, n: u64, action: &str) {
         let action = shorten(action, 256);
-        tracing::info!(approval = approvals::id(task, n), ?action, "a call waits for a person");
+        tracing::info!(approval = approvals::id(&task.id, n), ?action, "a call waits for a person");
         self.post_event(task, n, WebhookEvent::Requested, None);
         let settings = &self.active().policy.approvals;
         if settings.announces(WebhookEvent::Expired) || settings.announces(WebhookEvent::Withdrawn) {
@@ -47,14 +89,42 @@ impl Guard {
         }
     }
 
-    /// Announces a decision that this process has just recorded.
-    pub(super) fn announce_decision(&self, task: &Task, decision: &ApprovalDecision) {
+    fn announce_decision(&self, task: &Task, decision: &ApprovalDecision) {
         let event = match (decision.withdrawn, decision.approve) {
             (true, _) => WebhookEvent::Withdrawn,
             (false, true) => WebhookEvent::Approved,
             (false, false) => WebhookEvent::Denied,
         };
         self.post_event(task, decision.n, event, Some(decision));
+    }
+
+    async fn announce_if_recorded(self: Arc<Self>, task: Arc<Task>, tried: ApprovalDecision) {
+        let ended = task.ended();
+        // A write that is still on its way gets time to arrive.
+        tokio::time::sleep(WATCH_INTERVAL).await;
+        self.wait_until_current(&task, &ended).await;
+        // The expiry tells one decision from another. Taking an approval back keeps it.
+        let includes_tried = |latest: &ApprovalDecision| {
+            let says_the_same = (latest.approve, latest.withdrawn) == (tried.approve, tried.withdrawn);
+            latest.expires_at == tried.expires_at && (says_the_same || (tried.approve && latest.withdrawn))
+        };
+        let is_recorded = task.read(|session| {
+            let status = session.approval_status(tried.n, Timestamp::now());
+            status.and_then(|it| it.decision).is_some_and(includes_tried)
+        });
+        if is_recorded {
+            while self.commit_all().await.is_err() {
+                tokio::time::sleep(WATCH_INTERVAL).await;
+            }
+            self.announce_decision(&task, &tried);
+        }
+    }
+
+    /// Waits until the task has all that the shared store holds of it. One that has ended is up to date.
+    async fn wait_until_current(&self, task: &Task, ended: &CancellationToken) {
+        while !ended.is_cancelled() && self.store.find(&task.id, |_| true).await.is_err() {
+            tokio::time::sleep(WATCH_INTERVAL).await;
+        }
     }
 
     /// No record says that a request has expired, or that its task has stopped taking calls. So the replica
@@ -72,10 +142,8 @@ impl Guard {
         while undecided_state() == Some(ApprovalState::Pending) {
             tokio::time::sleep(WATCH_INTERVAL).await;
         }
-        // Another replica may have recorded a decision in time. A task that has ended is up to date.
-        while !ended.is_cancelled() && self.store.find(&task.id, |_| true).await.is_err() {
-            tokio::time::sleep(WATCH_INTERVAL).await;
-        }
+        // Another replica may have recorded a decision in time.
+        self.wait_until_current(&task, &ended).await;
         match undecided_state() {
             Some(ApprovalState::Expired) => self.post_event(&task, n, WebhookEvent::Expired, None),
             Some(ApprovalState::Withdrawn) => self.post_event(&task, n, WebhookEvent::Withdrawn, None),
@@ -85,7 +153,7 @@ impl Guard {
 
     /// The call's arguments are not sent, as they stay behind the control token.
     fn post_event(&self, task: &Task, n: u64, event: WebhookEvent, decision: Option<&ApprovalDecision>) {
-        let (active, now, id) = (self.active(), Timestamp::now(), approvals::id(task, n));
+        let (active, now, id) = (self.active(), Timestamp::now(), approvals::id(&task.id, n));
         if !active.policy.approvals.announces(event) {
             return;
         }

@@ -288,11 +288,6 @@ impl TaskStore {
         Ok(tasks)
     }
 
-    /// Brings up to date what [`Self::asking`] and [`Self::newest`] return.
-    pub(crate) async fn refresh_overview(&self, newest: usize) -> Result<(), StoreError> {
-        redis::refresh_overview(self, newest).await
-    }
-
     /// How many calls a restart would have to read back, counting the opening of a task as one.
     pub(crate) fn open_calls(&self) -> u64 {
         self.table.open_calls()

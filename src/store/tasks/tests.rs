@@ -171,7 +171,7 @@ async fn a_busy_shared_task_does_not_hold_up_a_listing() {
     let busy = store.find(&busy, |_| true).await.unwrap().unwrap();
     let _turn = busy.take_turn().await;
     assert_eq!(store.list("", 10).await.unwrap().len(), 2);
-    store.refresh_overview(10).await.unwrap();
+    store.refresh_newest(10).await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]

@@ -201,3 +201,17 @@ fn a_call_is_asked_decided_and_run_once_on_different_replicas() {
     assert_eq!(first.tool.count(), 1);
     assert_eq!(ids(&second, "state=used").0, [id]);
 }
+
+#[test]
+fn a_wait_ends_when_the_task_is_handed_off() {
+    let rig = start("");
+    let task = rig.open("work");
+    let id = asks(&rig, &task, "wipe", json!(1));
+    let waiting = rig.agent(&format!("GET /v1/approvals/{id}?wait=3600")).bearer(&task.token).begin();
+    // The wait must have begun before the handoff, and nothing shows when it has.
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    for _ in 0..5 {
+        task.refused("other", json!(1), "permission", "unknown_action");
+    }
+    assert_eq!(waiting.finish().unwrap().expect(200)["state"], "withdrawn");
+}

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{POLICY, decide, pending, start};
-use crate::replicas::replicas;
-use crate::replicas::store::Store;
+use crate::replicas::store::{Line, Store};
+use crate::replicas::{replicas, wait_until_ready};
 use crate::rig::{Rig, wait_until};
 
 const HOOK: &str = "upstream: bank, request: POST /hook";
@@ -76,6 +76,25 @@ fn a_decision_at_another_replica_is_announced_once_and_does_not_expire() {
     decide(&a, &decided, false).expect(200);
     hears(&a, &ignored, &["expired", "requested"]);
     hears(&a, &decided, &["denied", "requested"]);
+}
+
+#[test]
+#[ignore = "needs valkey-server"]
+fn a_decision_whose_outcome_was_unknown_is_announced_if_the_store_has_it() {
+    let store = Store::start("");
+    let line = Line::to(&store);
+    let policy = format!("{POLICY}approvals: {{ webhook: {{ {HOOK}, {ALL_EVENTS} }} }}");
+    let [rig] = replicas(&policy, [&line.url]);
+    let task = rig.open("work");
+    let [stored, unsent] = [1, 2].map(|disk| pending(&task.call("wipe", json!(disk))));
+    line.break_at_next_decision();
+    for id in [&stored, &unsent] {
+        assert_eq!(decide(&rig, id, true).expect(503)["error"], "outcome_unknown");
+    }
+    line.mend();
+    wait_until_ready(&rig);
+    hears(&rig, &stored, &["approved", "requested"]);
+    hears(&rig, &unsent, &["requested"]);
 }
 
 #[test]

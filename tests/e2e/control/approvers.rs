@@ -186,3 +186,22 @@ fn a_new_token_works_with_the_entry_that_is_printed() {
     let me = me(&rig, run.stdout.trim()).send().expect(200);
     assert_eq!([&me["name"], &me["roles"]], [&json!("a:{b}#c"), &json!(["supervisor", "night"])]);
 }
+
+#[test]
+fn remembering_a_value_does_not_get_around_the_role_of_another_grant() {
+    let rig = start();
+    let grant = "{ args: { value: ask }, approve: { by: supervisor, over_total: { value: 1000 } } }";
+    rig.folder.write("policy.yaml", &format!("{POLICY}  payroll: {{ allow: {{ pay: {grant} }} }}"));
+    rig.control("POST /v1/policy/reload").send().expect(200);
+    let open = |kind| rig.open_with(json!({ "kind": kind, "subject": { "id": "ann" } }));
+    let remember = |token, value, scope| {
+        let id = ask(&open("work"), "pay", json!(value));
+        decision(&rig, token, &id, json!({ "approve": true, "remember": scope })).send()
+    };
+    assert!(remember(LEE, 1, "subject").error(409).contains("a role that you lack"));
+    remember(LEE, 1, "task").expect(200);
+    ask(&open("payroll"), "pay", json!(1));
+    assert_eq!(rig.tool.count(), 0);
+    remember(DANA, 2, "subject").expect(200);
+    open("payroll").call("pay", json!(2)).completed();
+}

@@ -79,6 +79,7 @@ fn a_large_call_that_does_not_fit_fails_alone() {
 /// A guard with one call that waits for a person, and the path of its request.
 fn start_asking() -> (Rig, Value, String) {
     let policy = "{ version: 1, upstreams: { bank: { http: '${TOOL_URL}' } }, \
+        approvals: { webhook: { upstream: bank, request: POST /hook, events: [withdrawn] } }, \
         tools: { pay: { upstream: bank, request: POST /pay } }, \
         tasks: { work: { allow: { pay: { args: any, approve: true } } } } }";
     let rig = Rig::start(policy);
@@ -132,9 +133,10 @@ fn a_withdrawal_that_is_not_written_is_unknown_until_it_is_repeated() {
     }
     leave_room(&rig, None);
     assert_eq!(withdraw().expect(200)["state"], "withdrawn");
+    rig.tool.wait_for_requests(1);
     rig.restart();
     Task::new(&rig, &opened).call("pay", json!(1)).expect(202);
-    assert_eq!(rig.tool.count(), 0);
+    assert_eq!(rig.tool.lines(), ["POST /hook"]);
 }
 
 /// Runs the named test again with mounts of its own, and there gives `test` a guard whose data folder is a

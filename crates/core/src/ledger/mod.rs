@@ -35,7 +35,7 @@ pub trait LedgerSource: Send + Sync {
 /// This is a stored format. Times are milliseconds since 1970.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
-    /// The sum of all charges, if some limit has no window.
+    /// The sum of all charges, once some limit has had no window.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     forever: Option<Amount>,
     /// The charges that some window still holds, oldest first.
@@ -95,7 +95,8 @@ impl Ledger {
     }
 
     fn charge(&mut self, &LedgerCharge { at, amount, ref windows, forever, .. }: &LedgerCharge) {
-        if forever {
+        // A total that a policy once needed is kept up, because a reload may bring that limit back.
+        if forever || self.forever.is_some() {
             self.forever = Some(Amount(self.total(None, at).saturating_add(amount)));
         }
         let (now, Some(longest)) = (at.as_millisecond(), windows.last()) else { return };
@@ -125,11 +126,12 @@ impl Ledger {
 
     /// A merged charge lies at its own time or later, so taking the earliest amounts from then on frees nothing early.
     fn refund(&mut self, &LedgerCharge { at, amount, ref windows, forever, .. }: &LedgerCharge) {
-        if let Some(total) = self.forever.as_mut().filter(|_| forever) {
+        let (charged_at, mut left) = (at.as_millisecond(), amount);
+        let is_in_a_window = !windows.is_empty() && Some(charged_at) > self.dropped_through;
+        if let Some(total) = self.forever.as_mut().filter(|_| forever || is_in_a_window) {
             total.0 = total.0.saturating_sub(amount).max(Decimal::ZERO);
         }
-        let (charged_at, mut left) = (at.as_millisecond(), amount);
-        if !windows.is_empty() && Some(charged_at) > self.dropped_through {
+        if is_in_a_window {
             for (_, amount) in self.charges.iter_mut().filter(|(at, _)| *at >= charged_at) {
                 let taken = left.min(amount.0);
                 (amount.0, left) = (amount.0 - taken, left - taken);

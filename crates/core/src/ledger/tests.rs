@@ -67,3 +67,12 @@ fn only_a_ledger_that_no_limit_needs_is_dropped() {
     ledgers.drop_expired(time(60_000));
     assert_eq!((ledgers.len(), ledgers.total(Digest::default(), None, time(60_000))), (1, 7.into()));
 }
+
+#[test]
+fn a_total_with_no_window_includes_what_was_charged_while_its_limit_had_one() {
+    let mut ledger = Ledger::default();
+    let [kept, refunded] = [20, 300].map(|amount| LedgerCharge { forever: false, ..charge(1, amount) });
+    [&charge(0, 1), &kept, &refunded].into_iter().for_each(|it| ledger.apply(LedgerChange::Charge(it)));
+    ledger.apply(LedgerChange::Refund(&refunded));
+    assert_eq!(ledger.total(None, time(2)), 21.into());
+}

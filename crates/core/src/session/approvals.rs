@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::{MAX_APPROVER_NAME, MAX_REASON, Session, SessionError};
 use crate::event::{ApprovalDecision, ApprovalState, Event, Remember, RememberedValues};
 use crate::ledger;
+use crate::policy::{ApprovalRule, Policy};
 use crate::session_context::SessionContext;
 use crate::state::{ApprovalStatus, PendingApproval};
 use crate::text::shorten;
@@ -92,7 +93,8 @@ impl Session {
                 None => Err(SessionError::NoApproval),
             };
         };
-        if !pending.request.roles.iter().all(|role| roles.unwrap_or_default().contains(role)) {
+        let has_role = |role: &String| roles.unwrap_or_default().contains(role);
+        if !pending.request.roles.iter().all(has_role) {
             return Err(SessionError::RoleRequired);
         }
         if revision.is_some_and(|shown| shown != self.revision()) {
@@ -100,6 +102,11 @@ impl Session {
         }
         if remember.is_some() && pending.hides_a_doubt() {
             return Err(SessionError::HiddenArguments);
+        }
+        if let Some(scope) = remember.filter(|_| !pending.request.doubts.is_empty())
+            && !self.roles_to_remember(context.policy, &pending.action, scope).all(has_role)
+        {
+            return Err(SessionError::RoleRequiredToRemember);
         }
         let for_subject = match remember {
             Some(Remember::Subject) => Some(RememberedValues {
@@ -122,8 +129,25 @@ impl Session {
             verified: roles.is_some(),
             reason: reason.map(str::trim).filter(|reason| !reason.is_empty()).map(str::to_owned),
             withdrawn: false,
-            expires_at: context.policy.approvals.expiry(context.now),
+            expires_at: self.within_lifetime(context.policy.approvals.expiry(context.now)),
         })))
+    }
+
+    /// A remembered value passes under every grant of its action. These are the roles of the grants that would
+    /// otherwise have asked about it. One that asks about every call is not affected.
+    fn roles_to_remember<'p>(
+        &self,
+        policy: &'p Policy,
+        action: &str,
+        scope: Remember,
+    ) -> impl Iterator<Item = &'p String> {
+        let is_reached = move |kind: &&String| {
+            scope == Remember::Subject || self.lineage().any(|task| task.opened.kind == **kind)
+        };
+        let granted =
+            policy.tasks.keys().filter(is_reached).filter_map(move |kind| policy.action(kind, action));
+        let grants = granted.flat_map(|granted| &granted.grants);
+        grants.filter(|grant| !matches!(grant.approve, ApprovalRule::Always)).flat_map(|grant| &grant.role)
     }
 
     /// Takes back an unused approval, and whatever it remembered. Returns no event if that has been done already.
@@ -134,8 +158,7 @@ impl Session {
         DecisionDetails { by, roles, .. }: DecisionDetails,
     ) -> Result<Option<Event>, SessionError> {
         let status = self.approval_status(n, now).ok_or(SessionError::NoApproval)?;
-        // What an approval remembered outlasts its expiry, so an expired one can be taken back too.
-        match self.approvals().decisions().find(|decision| decision.n == n && decision.approve) {
+        match status.unused_approval() {
             Some(approval) => Ok(Some(Event::Approval(ApprovalDecision {
                 approve: false,
                 withdrawn: true,
@@ -148,6 +171,13 @@ impl Session {
             None if status.decision.is_some_and(|decision| decision.withdrawn) => Ok(None),
             None => Err(SessionError::NotApproved),
         }
+    }
+
+    /// No event marks the expiry of a child that ends before its root. So its requests and approvals expire with it,
+    /// or else they would go on taking room from the family, and nobody could decide them.
+    pub(super) fn within_lifetime(&self, expiry: Timestamp) -> Timestamp {
+        let own = self.opened.expires_at;
+        if own < self.root().opened.expires_at { expiry.min(own) } else { expiry }
     }
 
     fn takes_calls(&self, now: Timestamp) -> bool {

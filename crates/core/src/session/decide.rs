@@ -174,6 +174,9 @@ impl Session {
                     Some(Box::new(CaptureInputs::of_call(tool, &call, unknown, &mut record, context.now)));
             }
         }
+        if let Some(request) = &mut record.approval {
+            request.expires_at = self.within_lifetime(request.expires_at);
+        }
         self.limit_request(&mut record, context.now);
         let uses_an_attempt = record.refusal.as_ref().is_some_and(|refusal| refusal.reason.uses_an_attempt());
         let mut last_tries = self.lineage().map(|task| own_tries_left(task, policy) == Some(1));

@@ -104,13 +104,17 @@ impl Family {
                 let owner = EventOwner { number, distance, is_handed_off };
                 family.by_number_mut(ancestor).into_iter().for_each(|it| it.state_mut().apply(event, owner));
             }
-            if number > 0 && matches!(event, Event::Close(_)) {
-                let shared = &mut family.root.state_mut().own_family;
-                let ended: Vec<_> =
-                    (1..=shared.parents.len()).filter(|it| shared.is_within(*it, number)).collect();
-                shared.approvals.withdraw_requests_of(&ended);
-            }
         });
+        let stops_a_task = match event {
+            Event::Close(_) => number > 0,
+            Event::Call(record) => record.hands_off || record.ancestors.iter().any(|it| it.hands_off),
+            _ => false,
+        };
+        if stops_a_task {
+            let stopped = self.children.iter().filter(|child| child.handed_off || child.is_closed());
+            let stopped: Vec<_> = stopped.map(|child| child.number).collect();
+            self.change(0, |root| root.state_mut().own_family.approvals.withdraw_requests_of(&stopped));
+        }
     }
 
     /// Makes a change that no event records, to the member with this number.

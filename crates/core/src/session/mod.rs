@@ -91,6 +91,10 @@ pub enum SessionError {
     AlreadyDecided,
     #[error("only an approver with the role that this request names may decide it")]
     RoleRequired,
+    #[error(
+        "these values would also pass where the policy asks for a role that you lack; approve this call alone"
+    )]
+    RoleRequiredToRemember,
     #[error("this task has no subject, so nothing can be remembered for one")]
     NoSubject,
     #[error("a child task shares its root's messages, so add the message to the root")]

@@ -60,6 +60,14 @@ impl ApprovalHistory {
         self.take(self.settled.get_index_of(&self.approved(key)?.request.n)?)
     }
 
+    /// Takes out the request whose approval has this number, unless a call has used it.
+    pub(super) fn take_unused(&mut self, n: u64) -> Option<SettledApproval> {
+        let is_unused = |it: &SettledApproval| {
+            it.state != ApprovalState::Used && it.decision.as_ref().is_some_and(|it| it.approve && it.n == n)
+        };
+        self.take(self.settled.values().position(is_unused)?)
+    }
+
     fn take(&mut self, index: usize) -> Option<SettledApproval> {
         let (_, entry) = self.settled.shift_remove_index(index)?;
         self.memory -= entry.memory();

@@ -66,6 +66,14 @@ pub struct ApprovalStatus<'a> {
     pub decision: Option<&'a ApprovalDecision>,
 }
 
+impl<'a> ApprovalStatus<'a> {
+    /// The approval, if a person gave one and no call has used it. It may have expired or been withdrawn by a new
+    /// message, but what it remembered holds until it is taken back.
+    pub fn unused_approval(&self) -> Option<&'a ApprovalDecision> {
+        self.decision.filter(|decision| decision.approve && self.state != ApprovalState::Used)
+    }
+}
+
 impl PendingApproval {
     /// Whether the approver is shown a placeholder in an argument that is in doubt.
     pub(crate) fn hides_a_doubt(&self) -> bool {
@@ -154,9 +162,12 @@ impl Approvals {
     }
 
     fn take_back(&mut self, withdrawal: &ApprovalDecision) {
-        let Some(entry) = self.history.take_approved(withdrawal.key) else { return };
-        let was_remembered =
-            self.decisions.swap_remove(&withdrawal.key).is_some_and(|it| it.remember.is_some());
+        let Some(entry) = self.history.take_unused(withdrawal.n) else { return };
+        // If the approval had already ended, its key may belong to a later request by now.
+        if entry.state == ApprovalState::Approved {
+            self.decisions.swap_remove(&withdrawal.key);
+        }
+        let was_remembered = entry.decision.as_ref().is_some_and(|it| it.remember.is_some());
         for key in entry.asked.request.doubts.iter().filter_map(|doubt| doubt.key).filter(|_| was_remembered)
         {
             self.remembered.entry(key).and_modify(|approvals| *approvals = approvals.saturating_sub(1));
@@ -173,11 +184,14 @@ impl Approvals {
         }
     }
 
-    /// Ends the requests of the child tasks that have been closed, so that they take no room from the others.
+    /// Ends the requests and the unused approvals of child tasks that take no more calls, so that they take no room
+    /// from the others.
     pub(crate) fn withdraw_requests_of(&mut self, children: &[usize]) {
-        let of_children = self.requests.values().filter(|it| children.contains(&it.child));
-        for key in Vec::from_iter(of_children.map(|it| it.request.key)) {
+        let approved = self.history.entries().filter(|it| it.state == ApprovalState::Approved);
+        let open = self.requests.values().chain(approved.map(|it| &it.asked));
+        for key in Vec::from_iter(open.filter(|it| children.contains(&it.child)).map(|it| it.request.key)) {
             self.settle(key, ApprovalState::Withdrawn, None);
+            self.end_approval(key, ApprovalState::Withdrawn);
         }
     }
 

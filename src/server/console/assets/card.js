@@ -60,6 +60,11 @@ export class Card {
     return this.element.querySelector(selector);
   }
 
+  // It changes when a decision is recorded. Taking back an approval that had already ended leaves the state as it was.
+  get #stage() {
+    return `${this.element.dataset.state} ${Boolean(this.#find("[data-action=take-back]"))}`;
+  }
+
   #setArmed(isArmed) {
     for (const button of this.element.querySelectorAll("button")) button.ariaDisabled = String(!isArmed);
   }
@@ -97,8 +102,8 @@ export class Card {
   }
 
   #outcomeOfAttempt(isUnread) {
-    const { reply, stateBefore } = this.#attempt;
-    const hasEnded = this.element.dataset.state !== stateBefore;
+    const { reply, stageBefore } = this.#attempt;
+    const hasEnded = this.#stage !== stageBefore;
     if (isUnclear(reply)) {
       return hasEnded
         ? "No clear answer came at first. The guard now confirms this:"
@@ -140,11 +145,11 @@ export class Card {
 
   // Whatever the answer is, the card goes on to show what the guard has recorded.
   async #send(method, body) {
-    const stateBefore = this.element.dataset.state;
+    const stageBefore = this.#stage;
     this.#phase = "sending";
     this.#setArmed(false);
     const reply = await ask(method, `v1/approvals/${encodeURIComponent(this.id)}`, body);
-    this.#attempt = { reply, stateBefore, endedAt: performance.now() };
+    this.#attempt = { reply, stageBefore, endedAt: performance.now() };
     this.#phase = "checking";
     if (isUnclear(reply)) this.#say("No clear answer came, so this may or may not be recorded. Finding out…");
     else if (reply.status === 200 && !reply.already_decided) this.#say("Recorded.");

@@ -132,17 +132,6 @@ pub(super) async fn open_after(
     Ok(tasks)
 }
 
-pub(super) async fn refresh_overview(store: &TaskStore, newest: usize) -> Result<(), StoreError> {
-    let Some(replica) = &store.replica else { return Ok(()) };
-    let (count, mut ids) = replica.redis.newest(newest).await?;
-    replica.open_tasks.store(count, Ordering::Relaxed);
-    ids.extend(replica.redis.asking().await?);
-    ids.extend(store.asking().iter().map(|task| task.id.to_string()));
-    ids.sort_unstable();
-    ids.dedup();
-    find_all(store, replica, &ids).await.map(drop)
-}
-
 async fn find_all(
     store: &TaskStore,
     replica: &Replica,

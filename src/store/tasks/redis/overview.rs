@@ -1,4 +1,4 @@
-//! Reads Redis for people to look at. Each function here reads a bounded number of tasks, however many there are.
+//! Reads Redis for people to look at. What the console calls reads a bounded number of tasks, however many there are.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -14,6 +14,16 @@ use crate::store::{PastEvent, StoreError, Task, TaskStore};
 impl TaskStore {
     pub(crate) fn is_shared(&self) -> bool {
         self.replica.is_some()
+    }
+
+    /// Brings all of [`Self::asking`] up to date.
+    pub(crate) async fn refresh_asking(&self) -> Result<(), StoreError> {
+        let Some(replica) = &self.replica else { return Ok(()) };
+        let mut ids = replica.redis.asking().await?;
+        ids.extend(self.asking().iter().map(|task| task.id.to_string()));
+        ids.sort_unstable();
+        ids.dedup();
+        find_all(self, replica, &ids).await.map(drop)
     }
 
     /// Brings a part of [`Self::asking`] up to date: first the tasks about which Redis disagrees, then those that
