@@ -191,7 +191,7 @@ fn a_new_token_works_with_the_entry_that_is_printed() {
 fn remembering_a_value_does_not_get_around_the_role_of_another_grant() {
     let rig = start();
     let grant = "{ args: { value: ask }, approve: { by: supervisor, over_total: { value: 1000 } } }";
-    rig.folder.write("policy.yaml", &format!("{POLICY}  payroll: {{ allow: {{ pay: {grant} }} }}"));
+    rig.folder.write("policy.yaml", format!("{POLICY}  payroll: {{ allow: {{ pay: {grant} }} }}"));
     rig.control("POST /v1/policy/reload").send().expect(200);
     let open = |kind| rig.open_with(json!({ "kind": kind, "subject": { "id": "ann" } }));
     let remember = |token, value, scope| {
