@@ -4,12 +4,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use serde_json::{Map, json};
-use taskgate_core::text::{names, pretty};
+use taskgate_core::text::names;
+use wildmatch::WildMatch;
 
 use super::output::OutputFile;
 use crate::authoring::cases::{cases_of, is_cases_file};
-use crate::authoring::init::{Access, SourceOptions, Starter, TASK, ToolSource};
+use crate::authoring::init::{Access, Client, SourceOptions, Starter, TASK, ToolSource, VariableSource};
 use crate::upstream::config::lock_path;
 
 #[derive(clap::Args)]
@@ -45,6 +45,18 @@ pub(super) struct Args {
     /// The API's base URL [default: the document's first server]
     #[arg(long)]
     url: Option<String>,
+    /// Use only the operations that have this tag; may be repeated
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+    /// Use only the tools whose name, path or "METHOD /path" matches; may be repeated
+    #[arg(long = "filter", value_name = "GLOB")]
+    filters: Vec<String>,
+    /// The client that the configuration file and the printed entry are for [default: told from the file]
+    #[arg(long)]
+    client: Option<Client>,
+    /// Put the secrets that the source spells out into the printed entry, so that it starts as it is
+    #[arg(long)]
+    show_secrets: bool,
     /// The policy to write; its lock file and cases go beside it
     #[arg(long, short, value_name = "FILE", default_value = "taskgate.yaml")]
     output: PathBuf,
@@ -82,7 +94,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
             None => {}
         }
     }
-    print_next_steps(&starter, policy, &written)
+    print_next_steps(&starter, policy, &written, args.show_secrets)
 }
 
 impl Args {
@@ -112,11 +124,19 @@ impl Args {
             headers: headers.collect::<Option<_>>().context("--header takes \"NAME: VALUE\"")?,
             servers: self.servers.clone(),
             url: self.url.clone(),
+            client: self.client,
+            tags: self.tags.clone(),
+            filters: self.filters.iter().map(|glob| WildMatch::new(glob)).collect(),
         })
     }
 }
 
-fn print_next_steps(starter: &Starter, policy: &Path, written: &[String]) -> anyhow::Result<()> {
+fn print_next_steps(
+    starter: &Starter,
+    policy: &Path,
+    written: &[String],
+    show_secrets: bool,
+) -> anyhow::Result<()> {
     let file = shlex::try_quote(policy.to_str().context("the policy's path is not UTF-8")?)?;
     outln!("Wrote {}.", written.join(", "))?;
     for access in Access::ALL {
@@ -137,14 +157,10 @@ fn print_next_steps(starter: &Starter, policy: &Path, written: &[String]) -> any
         outln!("The policy lists the rest that was left out.")?;
     }
     let (mut out, program, policy) = (io::stdout(), std::env::current_exe()?, policy.canonicalize()?);
-    let mut entry = Map::from_iter([
-        ("command".to_owned(), program.to_string_lossy().into()),
-        ("args".to_owned(), json!(["mcp", "--policy", policy.to_string_lossy(), "--task", TASK])),
-    ]);
-    if !starter.variables.is_empty() {
+    let mut needed = starter.variables.iter().filter(|it| it.source != VariableSource::Optional).peekable();
+    if needed.peek().is_some() {
         writeln!(out, "\nThe policy holds no secret. Set these wherever the guard runs:")?;
-        starter.variables.iter().try_for_each(|(name, description)| outln!("  {name}: {description}"))?;
-        entry.insert("env".to_owned(), starter.variables.iter().map(|(name, _)| (name, "")).collect());
+        needed.try_for_each(|variable| outln!("  {}: {}", variable.name, variable.description))?;
     }
     writeln!(out, "\nAll of this is guessed. Check each REVIEW comment in the policy, and then:")?;
     outln!("  taskgate test {file}")?;
@@ -158,6 +174,21 @@ fn print_next_steps(starter: &Starter, policy: &Path, written: &[String]) -> any
             "The guard knows what the user asked only from the task's prompt. `taskgate mcp` takes it as --prompt."
         )?;
     }
-    outln!("For an MCP client, put this in its configuration, in place of the servers that it guards:")?;
-    Ok(write!(out, "{}", pretty(&json!({ "mcpServers": { "taskgate": entry } })))?)
+    let secrets = starter.variables.iter().filter(|it| it.source == VariableSource::Secret);
+    let missing: Vec<_> = secrets.filter(|it| it.printable_value(show_secrets).is_none()).collect();
+    if !missing.is_empty() {
+        outln!("The entry below has no value for {}.", names(missing.iter().map(|it| &*it.name)))?;
+        let inherits = !matches!(starter.client, Client::ClaudeDesktop | Client::Other);
+        outln!(
+            "{}",
+            if inherits { "Set those variables where the client starts." } else { "Fill in those values." }
+        )?;
+        if missing.iter().any(|it| it.printable_value(true).is_some()) {
+            outln!("With --force --show-secrets, `init` prints the values that it was given.")?;
+        }
+    }
+    let client = starter.client;
+    outln!("For {}, put this in its configuration, in place of the servers that it guards:", client.name())?;
+    let args = ["mcp", "--policy", &policy.to_string_lossy(), "--task", TASK];
+    Ok(write!(out, "{}", client.entry(&program.to_string_lossy(), &args, &starter.variables, show_secrets))?)
 }

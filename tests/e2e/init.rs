@@ -1,5 +1,7 @@
 //! `taskgate init`, from each kind of source through to a guarded call.
 
+mod openapi;
+
 use serde_json::{Value, json};
 
 use crate::lock::{offer, tool};
@@ -97,7 +99,7 @@ fn an_openapi_document_leads_to_guarded_calls() {
         .exits(0)
         .says("Granted (1): `getOrder`")
         .says("otherwise needs approval (2): `refund`, `get_preview`")
-        .says("POST /photos: its body is not application/json")
+        .says("POST /photos: its body is `image/png`")
         .says("`other.yaml#/Import` is outside the document")
         .says("API_TOKEN");
     folder.run("test taskgate.yaml --strict").exits(0).says("3 of 3 clean and 3 of 3 adversarial");
@@ -142,7 +144,7 @@ fn a_clients_servers_are_told_apart_and_their_secrets_kept_out() {
         .file("policy.lock.json", folder.read("taskgate.lock.json"))
         .env("WORK_NOTES_AUTHORIZATION", "s3cret-1")
         .env("HOME_URL", &(two.url() + "/mcp?key=s3cret-2"))
-        .env("WIKI_X_KEY", "s3cret-3")
+        .env("WIKI_KEY", "s3cret-3")
         .start();
     rig.open("assistant").call("home_read_note", json!({"id": "1"})).completed();
     let mut posts = two.received().into_iter().filter(|it| it.line == "POST /mcp?key=s3cret-2");

@@ -1,5 +1,8 @@
 //! An unchanged REST client on `/proxy`.
 
+mod bodies;
+mod subpaths;
+
 use serde_json::json;
 
 use crate::rig::{Answer, DeadPort, Latch, Request, Rig, Task};

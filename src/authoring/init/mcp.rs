@@ -1,64 +1,114 @@
 //! Adds MCP servers to the policy as upstreams, together with the tools that they list.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::anyhow;
 use foldhash::HashSet;
 use serde_json::{Map, Value, json};
 use taskgate_core::policy::{Glob, Named, ToolList, ToolLists};
 
 use super::guess::{ToolDefinition, ToolGuess, ToolName};
+use super::setting::Setting;
 use super::variables::{SecretVariables, literal};
-use super::{PolicyDraft, StarterTool, policy, text, unique_name, words};
+use super::{PolicyDraft, SourceOptions, StarterTool, policy, text, unique_name, words};
 use crate::authoring::lock;
 
-/// Text from a client's configuration, and whether it is known to contain a secret.
-type ExpandedText = (String, bool);
+/// The shortest `timeout` that is written. A launcher such as `npx` may first have to download the server.
+const MIN_TIMEOUT_SECONDS: u32 = 60;
+
+pub(super) struct Server {
+    pub(super) launch: ServerLaunch,
+    /// The longest that the client would wait for it.
+    pub(super) timeout_seconds: Option<u32>,
+    /// The tools that the client uses, if it does not use them all.
+    pub(super) only_tools: Option<Vec<String>>,
+    pub(super) disabled_tools: Vec<String>,
+}
 
 /// How to start or reach a server.
 pub(super) enum ServerLaunch {
-    Command { argv: Vec<ExpandedText>, env: Vec<(String, String)>, cwd: Option<String> },
-    Url { url: ExpandedText, headers: Vec<(String, String)> },
+    Command { argv: Vec<Setting>, env: Named<Setting>, cwd: Option<PathBuf> },
+    Url { url: Setting, headers: Named<Setting> },
 }
 
-pub(super) fn read(servers: Named<ServerLaunch>, draft: &mut PolicyDraft) -> anyhow::Result<()> {
+impl Server {
+    pub(super) fn new(launch: ServerLaunch) -> Self {
+        Self { launch, timeout_seconds: None, only_tools: None, disabled_tools: Vec::new() }
+    }
+
+    fn settings(&self) -> impl Iterator<Item = &Setting> {
+        match &self.launch {
+            ServerLaunch::Command { argv, env, .. } => argv.iter().chain(env.values()),
+            ServerLaunch::Url { url, headers } => std::slice::from_ref(url).iter().chain(headers.values()),
+        }
+    }
+
+    fn is_enabled(&self, tool: &String) -> bool {
+        self.only_tools.as_ref().is_none_or(|only| only.contains(tool)) && !self.disabled_tools.contains(tool)
+    }
+}
+
+pub(super) fn read(
+    servers: Named<Server>,
+    options: &SourceOptions,
+    draft: &mut PolicyDraft,
+) -> anyhow::Result<()> {
     let hint = if servers.len() > 1 { "; `--server NAME` takes only the servers that you name" } else { "" };
-    for (name, launch) in servers {
+    let policy_folder = std::path::absolute(&draft.path)?.parent().map(Path::to_owned).unwrap_or_default();
+    servers.values().flat_map(Server::settings).for_each(|setting| draft.variables.reserve(setting));
+    let mut by_upstream = Named::default();
+    for (name, server) in servers {
         // Names contain no `_`, so one server's tool prefix can never start with another's.
         let name = words(&name).join("-");
         let name = if name.is_empty() { "server" } else { &name };
         let name = unique_name(name, |name| draft.upstreams.contains_key(name));
-        let settings = upstream_settings(&name, launch, &mut draft.variables);
-        draft.upstreams.insert(name, settings);
+        let settings = upstream_settings(&name, &server, &policy_folder, &mut draft.variables);
+        draft.upstreams.insert(name.clone(), settings);
+        by_upstream.insert(name, server);
     }
     let upstreams_only = draft.load(&policy::upstreams(draft))?;
     let listings = lock::list_tools(upstreams_only).map_err(|error| anyhow!("{error}{hint}"))?;
     let prefixed = needing_prefix(&listings);
     for (upstream, listing) in &listings {
         let prefix = if prefixed.contains(upstream) { format!("{upstream}_") } else { String::new() };
-        draft.tools.extend(usable_tools(upstream, &prefix, listing, &mut draft.notes));
+        for tool in usable_tools(upstream, &prefix, listing, &mut draft.notes) {
+            let remote = tool.name.strip_prefix(&prefix).unwrap_or_default().to_owned();
+            if by_upstream.get(upstream).is_some_and(|server| !server.is_enabled(&remote)) {
+                draft.notes.push(format!("the tool `{remote}` of `{upstream}`: it is disabled"));
+            } else if options.selects(&[&tool.name, &remote]) {
+                draft.tools.push(tool);
+            }
+        }
     }
     draft.listings = listings;
     Ok(())
 }
 
-fn upstream_settings(upstream: &str, launch: ServerLaunch, variables: &mut SecretVariables) -> Value {
-    let mut settings = Map::new();
-    match launch {
+fn upstream_settings(
+    upstream: &str,
+    server: &Server,
+    policy_folder: &Path,
+    variables: &mut SecretVariables,
+) -> Value {
+    let (mut settings, mut timeout) = (Map::new(), server.timeout_seconds.filter(|seconds| *seconds > 0));
+    match &server.launch {
         ServerLaunch::Command { argv, env, cwd } => {
-            settings.insert("command".into(), variables.command(upstream, &argv).into());
-            let env = env.iter().map(|(name, value)| {
-                (name, variables.hide(name, Some(value), format!("the value of `{name}` for `{upstream}`")))
-            });
+            settings.insert("command".into(), variables.command(upstream, argv).into());
+            let env = env.iter().map(|(name, value)| (name, variables.env(upstream, name, value)));
             settings.insert("env".into(), env.collect());
-            settings.extend(cwd.map(|cwd| ("cwd".into(), literal(&cwd).into())));
-            // A launcher such as `npx` may first have to download the server.
-            settings.insert("timeout".into(), "60s".into());
+            // By default the guard starts a command in the policy's folder.
+            let cwd = cwd.as_ref().filter(|cwd| *cwd != policy_folder);
+            settings.extend(cwd.map(|cwd| ("cwd".into(), literal(&cwd.display().to_string()).into())));
+            timeout = timeout.max(Some(MIN_TIMEOUT_SECONDS));
         }
-        ServerLaunch::Url { url: (url, is_secret), headers } => {
-            settings.insert("mcp".into(), variables.url(upstream, &url, is_secret).into());
+        ServerLaunch::Url { url, headers } => {
+            settings.insert("mcp".into(), variables.url(upstream, url).into());
             let headers = headers.iter().map(|(name, value)| (name, variables.header(upstream, name, value)));
             settings.insert("headers".into(), headers.collect());
+            timeout = timeout.map(|seconds| seconds.max(MIN_TIMEOUT_SECONDS));
         }
     }
+    settings.extend(timeout.map(|seconds| ("timeout".into(), format!("{seconds}s").into())));
     settings.retain(|_, value| *value != json!({}));
     settings.into()
 }

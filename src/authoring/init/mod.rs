@@ -2,6 +2,7 @@
 
 mod captures;
 mod cases;
+mod client;
 mod config;
 mod document;
 mod grants;
@@ -10,6 +11,7 @@ mod mcp;
 mod openapi;
 mod policy;
 mod sample;
+mod setting;
 mod source;
 mod variables;
 pub(super) mod yaml;
@@ -20,9 +22,11 @@ use anyhow::{Context, ensure};
 use serde_json::{Map, Value};
 use taskgate_core::policy::{Named, ToolLists};
 
+pub(crate) use self::client::Client;
 use self::guess::{Effect, ToolGuess};
 pub(crate) use self::source::{SourceOptions, ToolSource};
 use self::variables::SecretVariables;
+pub(crate) use self::variables::{Variable, VariableSource};
 use crate::upstream::config::{PolicyFile, Secrets};
 
 /// The only kind of task in a starter policy.
@@ -35,8 +39,10 @@ pub(crate) struct Starter {
     pub(crate) cases: String,
     /// `None` if there is no MCP server.
     pub(crate) lock: Option<String>,
-    /// The name and the description of each environment variable that the policy needs.
-    pub(crate) variables: Vec<(String, String)>,
+    /// The environment variables that the policy refers to.
+    pub(crate) variables: Vec<Variable>,
+    /// The client whose configuration was read, or that `--client` names.
+    pub(crate) client: Client,
     /// The name of each tool, and how it is granted.
     pub(crate) tools: Vec<(String, Access)>,
     /// What was left out, and why.
@@ -64,6 +70,7 @@ impl Access {
 struct PolicyDraft {
     /// Where the policy will be saved.
     path: PathBuf,
+    client: Option<Client>,
     upstreams: Named<Value>,
     tools: Vec<StarterTool>,
     listings: ToolLists,
@@ -97,19 +104,25 @@ impl StarterTool {
 impl Starter {
     /// Contacts the source, but writes nothing.
     pub(crate) fn new(source: ToolSource, options: &SourceOptions, path: &Path) -> anyhow::Result<Self> {
-        let mut draft = PolicyDraft { path: path.to_owned(), ..PolicyDraft::default() };
+        let mut draft =
+            PolicyDraft { path: path.to_owned(), client: options.client, ..PolicyDraft::default() };
         source.read(options, &mut draft)?;
         let notes = draft.notes.join("\n");
-        ensure!(!draft.tools.is_empty(), "no tool was found that a policy can hold\n{notes}");
+        let among = if options.filters.is_empty() { "" } else { " among those that --filter matches" };
+        ensure!(!draft.tools.is_empty(), "no tool was found that a policy can hold{among}\n{notes}");
         grants::fit_within_limit(&mut draft.tools);
         let policy = policy::to_yaml(&draft);
-        ensure!(policy.len() <= MAX_POLICY, "the policy would be over 16 MiB; start from fewer tools");
+        ensure!(
+            policy.len() <= MAX_POLICY,
+            "the policy would be over 16 MiB; choose fewer tools with --tag or --filter"
+        );
         let loaded = draft.load(&policy)?.policy;
         Ok(Self {
             policy,
             cases: cases::to_yaml(&draft, loaded).context("the cases made from this would not load")?,
             lock: (!draft.listings.is_empty()).then(|| crate::authoring::lock::to_text(&draft.listings)),
-            variables: draft.variables.needed(),
+            variables: draft.variables.needed().cloned().collect(),
+            client: draft.client.unwrap_or(Client::Other),
             tools: draft.tools.iter().map(|tool| (tool.name.clone(), tool.access())).collect(),
             notes: draft.notes,
         })

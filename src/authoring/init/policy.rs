@@ -6,7 +6,7 @@ use taskgate_core::policy::Named;
 use super::captures::{GuessedCapture, GuessedCaptures};
 use super::grants::GrantWriter;
 use super::yaml::{comment, entry, entry_with, inline, review, string, wrapped};
-use super::{Access, PolicyDraft, StarterTool, TASK, members, unique_name};
+use super::{Access, PolicyDraft, StarterTool, TASK, VariableSource, members, unique_name};
 
 const HEAD: &str = "\
 # A starter policy from `taskgate init`. The agent can do only what `allow` grants, at the end of this file.
@@ -67,8 +67,8 @@ fn heading(access: Access) -> &'static str {
 /// The start of the policy, up to the end of `upstreams`. It loads as a policy by itself.
 pub(super) fn upstreams(draft: &PolicyDraft) -> String {
     let mut out = HEAD.to_owned();
-    for (name, description) in draft.variables.needed() {
-        out += &comment(1, &format!("Set {name} to {description}."));
+    for variable in draft.variables.needed().filter(|it| it.source != VariableSource::Optional) {
+        out += &comment(1, &format!("Set {} to {}.", variable.name, variable.description));
     }
     for (name, settings) in &draft.upstreams {
         out += &format!("  {}:\n", string(name));

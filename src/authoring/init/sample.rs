@@ -27,7 +27,10 @@ pub(super) fn arguments(tool: &StarterTool) -> Option<Value> {
     let mut fitting = plain.clone();
     fit_fields(&mut fitting, &tool.guess.arguments);
     let schema = Schema::compile_foreign(tool.schema.clone())?;
-    let route = tool.entry.get("request").and_then(Value::as_str).map(Route::parse).transpose().ok()?;
+    let mut route = tool.entry.get("request").and_then(Value::as_str).map(Route::parse).transpose().ok()?;
+    if let Some(route) = route.as_mut().filter(|_| tool.entry.contains_key("content_type")) {
+        route.declare_body(Vec::new(), None).ok()?;
+    }
     [fitting, plain]
         .into_iter()
         .find(|it| schema.accepts(it) && route.as_ref().is_none_or(|route| route.target(it).is_ok()))

@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use http_body_util::Full;
-use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::header::CONTENT_TYPE;
 use hyper::{HeaderMap, Method};
 use serde_json::Value;
 use taskgate_core::event::ModelCall;
-use taskgate_core::policy::{Policy, Route, UpstreamRoute};
+use taskgate_core::policy::{ContentType, Policy, UpstreamRoute};
 use taskgate_core::{AllowedCall, Availability, Call, Digest, Proposal, ToolLookup, ToolOutcome};
 
 use super::calls::{CheckedCall, Cleared};
@@ -53,14 +53,10 @@ pub(crate) struct ProxyRequest {
 
 #[derive(Clone)]
 pub(crate) enum Forward {
-    Json,
-    Form,
+    /// A tool's route, with the media type that the body came in, if there was one.
+    Tool(Option<ContentType>),
     /// In shadow mode, a route that no tool has. This is the only request that is not rebuilt.
-    Unlisted {
-        method: Method,
-        target: String,
-        body: Bytes,
-    },
+    Unlisted { method: Method, target: String, body: Bytes },
     /// A route that no tool has.
     Never,
 }
@@ -107,7 +103,7 @@ pub(super) async fn send(
                 (matches!(source, CallSource::Proxy(_)), matches!(source, CallSource::Mcp { .. }));
             let (headers, forward) = match source {
                 CallSource::Proxy(request) => (request.headers, request.forward),
-                _ => (HeaderMap::new(), Forward::Json),
+                _ => (HeaderMap::new(), Forward::Tool(None)),
             };
             let request = allowed.tool.and_then(|tool| tool.request.as_ref());
             let upstream =
@@ -164,28 +160,20 @@ fn http_request(
         (Forward::Unlisted { method, target, body }, _) => {
             Ok(client.request(method, target, headers, None)?.map(|_| body.into()))
         }
-        (Forward::Form, Some((UpstreamRoute { route, .. }, target))) if route.has_body() => {
-            form_request(client, route, target, headers, &call)
+        (Forward::Tool(content_type), Some((UpstreamRoute { route, .. }, target))) => {
+            let body = route.request_body(&call.args, content_type.as_ref());
+            let body =
+                body.map_err(|_| SendError::NeverSent("the arguments make no body of that media type"))?;
+            let (content_type, bytes) = body.map_or((None, None), |it| (it.content_type, Some(it.bytes)));
+            let mut request = client.request(route.method.clone(), target, headers, bytes)?;
+            // This replaces a type in the upstream's headers, under which the tool could read other arguments.
+            if let Some(content_type) = content_type {
+                request.headers_mut().insert(CONTENT_TYPE, content_type);
+            }
+            Ok(request)
         }
-        (_, Some((UpstreamRoute { route, .. }, target))) => {
-            client.request(route.method.clone(), target, headers, route.body(&call.args))
-        }
-        (_, None) => Err(NOT_CONNECTED),
+        _ => Err(NOT_CONNECTED),
     }
-}
-
-fn form_request(
-    client: &HttpClient,
-    route: &Route,
-    target: String,
-    headers: HeaderMap,
-    call: &Call,
-) -> Result<hyper::Request<Full<Bytes>>, SendError> {
-    let form = route.form(&call.args).map_err(|_| SendError::NeverSent("the arguments make no form"))?;
-    let mut request = client.request(route.method.clone(), target, headers, Some(form.into()))?;
-    // Under a content type that the policy fixes, the tool could read these bytes as other arguments.
-    request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
-    Ok(request)
 }
 
 async fn send_mcp(

@@ -2,52 +2,16 @@
 
 use std::collections::HashSet;
 
-use hyper::HeaderMap;
-use hyper::header::CONTENT_TYPE;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
-use taskgate_core::json::{StrictParser, fold};
-use taskgate_core::policy::{Route, Schema};
+use taskgate_core::ParseError;
+use taskgate_core::json::fold;
+use taskgate_core::policy::Schema;
 use taskgate_core::text::shorten;
-use taskgate_core::{ParseError, utf8};
 
 use super::argument_type::ArgumentType;
+use super::body::RestBody;
 use super::target::{FormPairs, MatchedTool, RequestTarget, parse_pairs};
-use crate::server::body::BodyFormat;
-use crate::server::http;
-
-const FORM: &str = "application/x-www-form-urlencoded";
-
-pub(super) enum RestBody {
-    Json(Map<String, Value>),
-    Form(FormPairs),
-}
-
-impl RestBody {
-    pub(super) fn parse(
-        headers: &HeaderMap,
-        body: &[u8],
-        route: &Route,
-        parser: StrictParser,
-    ) -> Result<Self, ParseError> {
-        let content_type = http::single_header(headers, &CONTENT_TYPE).unwrap_or_default();
-        let is_form = content_type.parse::<mime::Mime>().is_ok_and(|it| it.essence_str() == FORM);
-        if body.is_empty() && !is_form {
-            return Ok(Self::Json(Map::new()));
-        }
-        if !body.is_empty() && !route.has_body() {
-            return Err(ParseError::malformed(format!("a {} request cannot have a body", route.method)));
-        }
-        match BodyFormat::of(headers)? {
-            BodyFormat::Json => match parser.parse(utf8(body)?)? {
-                Value::Object(fields) => Ok(Self::Json(fields)),
-                _ => Err(ParseError::malformed("its body must be a JSON object")),
-            },
-            _ if is_form => parse_pairs(utf8(body)?).map(Self::Form),
-            _ => Err(ParseError::malformed(format!("its Content-Type must be application/json or {FORM}"))),
-        }
-    }
-}
 
 pub(super) fn collect_arguments(
     tool: &MatchedTool,
@@ -58,8 +22,8 @@ pub(super) fn collect_arguments(
     let reserved = route.placeholders().chain(route.query.iter().map(|pair| &*pair.name));
     let used_names = reserved.map(|name| fold(name).collect()).collect();
     let mut args = ArgumentCollector { schema: tool.schema, values: Map::new(), used_names };
-    for (template, segment) in route.segments.iter().zip(&target.segments) {
-        for (name, text) in template.capture(segment).unwrap_or_default() {
+    for (template, segment) in route.align(&target.segments) {
+        for (name, text) in template.capture(&segment).unwrap_or_default() {
             args.add_placeholder(name, &[text])?;
         }
     }

@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 use hyper::header::CONTENT_TYPE;
 use serde_json::Value;
 use taskgate_core::json::StrictParser;
-use taskgate_core::policy::Policy;
+use taskgate_core::policy::{Policy, RequestBody};
 
-use super::arguments::{RestBody, collect_arguments};
+use super::arguments::collect_arguments;
+use super::body::RestBody;
 use super::target::{PREFIX, RequestTarget};
 
 static POLICY: LazyLock<Policy> = LazyLock::new(|| {
@@ -21,6 +22,10 @@ tools:
     schema: { properties: { id: { type: string }, n: { type: number }, l: { type: array }, b: { type: boolean } } }
   file: { upstream: u, request: 'GET /a/{id}/{name}.txt' }
   put: { upstream: u, request: 'POST /a/{id}?kind=x&q={q}' }
+  tree: { upstream: u, request: 'GET /t/{path*}' }
+  log: { upstream: u, request: 'GET /t/{path*}/log' }
+  form: { upstream: u, request: POST /f, content_type: [multipart/form-data, application/x-www-form-urlencoded] }
+  patch: { upstream: u, request: PATCH /p, content_type: application/json-patch+json, body: changes }
 tasks: { t: { allow: {} } }",
     )
 });
@@ -32,9 +37,17 @@ pub(crate) fn rest_request(text: &str) -> bool {
         (lines.next(), lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
     let Some((method, target)) = line.and_then(|line| line.split_once(' ')) else { return false };
     let Some((action, args)) = read(method, target, content_type, body.as_bytes()) else { return false };
-    let route = &POLICY.tools.get(&action).unwrap().request.as_ref().unwrap().route;
-    let Ok(target) = route.target(&args) else { return false };
-    let sent = read(method, &target, "application/json", &route.body(&args).unwrap_or_default());
+    let request = POLICY.tools.get(&action).unwrap().request.as_ref().unwrap();
+    let Ok(target) = request.route.target(&args) else { return false };
+    if request.route.subpath.is_some() && POLICY.routes.leads_elsewhere(&action, request, &target) {
+        return false;
+    }
+    let sent = match request.route.request_body(&args, None).unwrap() {
+        Some(RequestBody { content_type: Some(label), bytes }) => {
+            read(method, &target, label.to_str().unwrap(), &bytes)
+        }
+        body => read(method, &target, "application/json", &body.map(|it| it.bytes).unwrap_or_default()),
+    };
     let (sent_action, sent_args) = sent.unwrap_or_else(|| panic!("{target} cannot be read"));
     // A huge number is sent with all of its digits, and is then read back as text.
     let is_huge = args.get("n").and_then(Value::as_f64).is_some_and(|n| n.abs() > 9e18);
@@ -49,6 +62,6 @@ fn read(method: &str, target: &str, content_type: &str, body: &[u8]) -> Option<(
     let target = RequestTarget::parse(&format!("{PREFIX}u{target}").parse().ok()?).ok()?;
     let tool = target.find_tool(&POLICY, &method.parse().ok()?).ok()??;
     let headers = [(CONTENT_TYPE, content_type.parse().ok()?)].into_iter().collect();
-    let body = RestBody::parse(&headers, body, tool.route, StrictParser { depth: 16 }).ok()?;
+    let (body, _) = RestBody::parse(&headers, body, tool.route, StrictParser { depth: 16 }).ok()?;
     Some((tool.name.to_owned(), collect_arguments(&tool, &target, body).ok()?))
 }

@@ -2,10 +2,12 @@
 
 mod argument_type;
 mod arguments;
+mod body;
 #[cfg(any(fuzzing, test))]
 #[allow(clippy::unwrap_used, clippy::panic, reason = "a panic is the finding")]
 pub(super) mod fuzz;
 mod headers;
+mod multipart;
 mod target;
 
 use std::sync::Arc;
@@ -20,7 +22,7 @@ use taskgate_core::policy::Policy;
 use taskgate_core::text::shorten;
 use taskgate_core::{Call, ParseError};
 
-use self::arguments::RestBody;
+use self::body::RestBody;
 pub(super) use self::target::PREFIX;
 use self::target::RequestTarget;
 use super::door::{self, DoorError};
@@ -81,8 +83,8 @@ fn parse_call(
         return Ok((call, ProxyRequest { upstream: target.upstream, headers, forward }));
     };
     let parser = StrictParser { depth: policy.limits.depth };
-    let body = RestBody::parse(request.headers(), &body, tool.route, parser)?;
-    let forward = if matches!(body, RestBody::Form(_)) { Forward::Form } else { Forward::Json };
+    let (body, content_type) = RestBody::parse(request.headers(), &body, tool.route, parser)?;
+    let forward = Forward::Tool(content_type.cloned());
     let args = arguments::collect_arguments(&tool, &target, body)?;
     let (upstream, headers) = (target.upstream, headers::for_tool(request.headers()));
     Ok((Call { action: tool.name.to_owned(), args }, ProxyRequest { upstream, headers, forward }))

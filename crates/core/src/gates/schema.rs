@@ -37,7 +37,14 @@ pub(super) fn request_target(input: &GateInput) -> GateResult<Option<String>> {
     if input.matching.is_unknown(&input.call.args) {
         return Ok(None);
     }
-    request.route.target(&input.call.args).map(Some).map_err(|why| invalid(input, &why))
+    let target = request.route.target(&input.call.args).map_err(|why| invalid(input, &why))?;
+    // The value of a `{name*}` can add the segments that make the path another tool's.
+    if request.route.subpath.is_some()
+        && input.policy.routes.leads_elsewhere(&input.call.action, request, &target)
+    {
+        return Err(invalid(input, "they make the path of another tool"));
+    }
+    Ok(Some(target))
 }
 
 fn invalid(input: &GateInput, why: &str) -> Objection {

@@ -39,7 +39,9 @@ pub use crate::facts::{
     ColumnType, CsvLayout, DateOrder, DecimalMark, Fact, FactFile, FactFormat, FactOrigin, FactSource,
 };
 pub use crate::matchers::{Fields, Matcher, Others};
-pub use crate::route::{Route, Template, TemplatePart, UpstreamRoute};
+pub use crate::route::{
+    BodyEncoding, ContentType, RequestBody, Route, Template, TemplatePart, UpstreamRoute,
+};
 pub use crate::values::schema::{FORMATS, NAMING, NESTING, Schema};
 pub use crate::yaml::Named;
 

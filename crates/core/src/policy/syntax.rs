@@ -116,6 +116,8 @@ pub(super) static TOOL: Syntax = Syntax::new(
             "the name of the upstream that runs it; with none, the guard only rules on the call",
         ),
         entry("request", TEXT, "a method and a path, as in `request: \"GET /pages/{id}\"`"),
+        entry("content_type", TEXTS, "the media types of the request's body: JSON, a `+json` type or a form"),
+        entry("body", TEXT, "the argument that is the request's whole JSON body"),
         entry(
             "name",
             TEXT,

@@ -1,19 +1,22 @@
 //! Adds the API in an OpenAPI 3 document to the policy, as one upstream and a tool for each operation.
 
+mod body;
 mod operation;
+mod path;
 mod schema;
 
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use taskgate_core::json::scalar_text;
 use taskgate_core::policy::ToolLists;
+use taskgate_core::text::suggest;
 use url::Url;
 
-use self::operation::{FixedHeaders, Operation};
-use super::document::{self};
+use self::operation::{FixedHeaders, Operation, Translation};
 use super::guess::{ToolDefinition, ToolGuess, ToolName};
+use super::setting::Setting;
 use super::variables::literal;
 use super::{PolicyDraft, SourceOptions, StarterTool, is_one_of, items, members, text, unique_name, yaml};
 use crate::upstream::config::{PolicyFile, Secrets, http_url};
@@ -22,12 +25,13 @@ const UPSTREAM: &str = "api";
 const METHODS: &str = "get put post delete options head patch trace";
 const MAX_OPERATIONS: usize = 5_000;
 
-pub(super) fn read(place: &str, options: &SourceOptions, draft: &mut PolicyDraft) -> anyhow::Result<()> {
-    let origin = http_url(place);
-    let root = match &origin {
-        Some(url) => document::fetch(url.clone(), &options.headers)?,
-        None => document::read(Path::new(place))?,
-    };
+/// `origin` is the URL that the document came from.
+pub(super) fn read(
+    root: &Value,
+    origin: Option<Url>,
+    options: &SourceOptions,
+    draft: &mut PolicyDraft,
+) -> anyhow::Result<()> {
     match root.get("openapi").and_then(scalar_text) {
         Some(version) if version.starts_with('3') => {}
         _ if root.get("swagger").is_some() => bail!("this is Swagger 2.0; convert it to OpenAPI 3 first"),
@@ -35,19 +39,31 @@ pub(super) fn read(place: &str, options: &SourceOptions, draft: &mut PolicyDraft
     }
     let mut operations = Vec::new();
     for (path, item) in members(root.get("paths")).filter(|(path, _)| !path.starts_with("x-")) {
-        match schema::resolve_refs(&root, item) {
+        match schema::resolve_refs(root, item) {
             Ok(item) => operations.extend(
                 members(Some(item))
                     .filter(|(method, _)| is_one_of(method, METHODS))
-                    .map(|(method, spec)| Operation { root: &root, path, item, method, spec }),
+                    .map(|(method, spec)| Operation { root, path, item, method, spec }),
             ),
             Err(why) => draft.notes.push(format!("{path}: {why}")),
         }
     }
-    ensure!(operations.len() <= MAX_OPERATIONS, "the document has over {MAX_OPERATIONS} operations");
+    let tags: indexmap::IndexSet<_> = operations.iter().flat_map(Operation::tags).collect();
+    if let Some(tag) = options.tags.iter().find(|tag| !tags.iter().any(|it| it.eq_ignore_ascii_case(tag))) {
+        bail!("no operation has the tag `{tag}`; {}", suggest(tag, tags));
+    }
+    operations.retain(|operation| {
+        let has_tag = operation.tags().any(|it| options.tags.iter().any(|tag| it.eq_ignore_ascii_case(tag)));
+        (has_tag || options.tags.is_empty())
+            && options.selects(&[&operation.name(), operation.path, &operation.request_line()])
+    });
+    ensure!(
+        operations.len() <= MAX_OPERATIONS,
+        "the document has over {MAX_OPERATIONS} operations; choose some with --tag or --filter"
+    );
 
-    let url = draft.variables.url(UPSTREAM, &base_url(&root, origin, options)?, false);
-    let headers = headers(&root, &operations, options, draft);
+    let url = draft.variables.url(UPSTREAM, &Setting::plain(&base_url(root, origin, options)?));
+    let headers = headers(root, &operations, options, draft);
     for operation in &operations {
         if let Err(why) = add_tool(operation, &headers, draft) {
             draft.notes.push(format!("{}: {why}", operation.request_line()));
@@ -60,12 +76,17 @@ pub(super) fn read(place: &str, options: &SourceOptions, draft: &mut PolicyDraft
 }
 
 fn add_tool(operation: &Operation, headers: &FixedHeaders, draft: &mut PolicyDraft) -> Result<(), String> {
-    let (request, schema, omitted) = operation.translate(headers)?;
+    let Translation { request, schema, omitted } = operation.translate(headers)?;
     let name = unique_name(&operation.name(), |name| draft.tools.iter().any(|tool| tool.name == name));
     let about = ["summary", "description"].iter().find_map(|key| text(operation.spec, key));
     let description = about.map_or_else(|| operation.request_line(), str::to_owned);
-    let entry =
-        json!({ "upstream": UPSTREAM, "request": request, "description": description, "schema": schema });
+    let mut entry = Map::from_iter([("upstream".to_owned(), UPSTREAM.into())]);
+    entry.extend(request);
+    entry.extend([
+        ("description".to_owned(), description.clone().into()),
+        ("schema".to_owned(), schema.clone()),
+    ]);
+    let entry = Value::from(entry);
 
     // Load a policy with only this tool, so that the loader itself decides whether it is usable.
     let policy = format!("version: 1\nupstreams: {{ {UPSTREAM}: {{ http: \"${{URL}}\" }} }}\ntools:\n");
@@ -108,8 +129,10 @@ fn headers(
     options: &SourceOptions,
     draft: &mut PolicyDraft,
 ) -> FixedHeaders {
-    let own =
-        options.headers.iter().map(|(name, value)| (name, draft.variables.header(UPSTREAM, name, value)));
+    let own = options
+        .headers
+        .iter()
+        .map(|(name, value)| (name, draft.variables.header(UPSTREAM, name, &Setting::plain(value))));
     let mut headers: Map<_, _> = own.map(|(name, value)| (name.clone(), value.into())).collect();
     let is_used = |name: &str| {
         let mut choices =

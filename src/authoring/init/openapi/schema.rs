@@ -10,7 +10,7 @@ use crate::authoring::init::{is_one_of, items, members, text, unique_name, words
 /// The keywords that are copied unchanged. An unknown keyword is only an annotation, and is dropped.
 const COPIED_KEYWORDS: &str = "type enum const multipleOf maximum exclusiveMaximum minimum exclusiveMinimum maxLength \
     minLength pattern maxItems minItems uniqueItems maxContains minContains maxProperties minProperties required \
-    dependentRequired description default";
+    dependentRequired default";
 const MAX_DEFINITIONS: usize = 200;
 
 /// Converts the schemas of one tool. Each schema that they refer to is added to its `$defs` once.
@@ -36,7 +36,10 @@ impl<'a> SchemaConverter<'a> {
                 "$ref" => self.add_reference(value.as_str().ok_or("a `$ref` is not text")?)?.into(),
                 "$defs" | "definitions" => continue,
                 "format" if value.as_str().is_some_and(|format| is_one_of(format, FORMATS)) => value.clone(),
+                "description" if value.is_string() => value.clone(),
                 "examples" if value.is_array() => value.clone(),
+                // Some documents mark the property itself, as older drafts did.
+                "required" if !value.is_array() => continue,
                 // A `readOnly` member appears only in responses, so a request does not need it.
                 "required" => {
                     let is_read_only = |name: &Value| {

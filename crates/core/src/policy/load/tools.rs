@@ -4,8 +4,8 @@ use indexmap::IndexSet;
 
 use super::{DeclaredEntries, flows, request};
 use crate::policy::{
-    Glob, GlobMap, McpTool, Schema, Tool, ToolDefinition, ToolLists, ToolNaming, is_grantable, is_method,
-    syntax,
+    ContentType, Glob, GlobMap, McpTool, Schema, Tool, ToolDefinition, ToolLists, ToolNaming, UpstreamRoute,
+    is_grantable, is_method, syntax,
 };
 use crate::text::suggest;
 use crate::yaml::{MapKey, Node, Position, Problem, Section};
@@ -38,6 +38,10 @@ pub(super) fn tool(
         approval_ignores: Vec::new(),
         description: section.read("description", Node::text)?.map(str::to_owned),
     };
+    match &mut tool.request {
+        Some(request) => declare_body(&section, request)?,
+        None => section.forbid(&["content_type", "body"], "is for a tool with a `request`")?,
+    }
     if let (Some(request), Some(names)) =
         (&tool.request, tool.schema.as_ref().and_then(Schema::property_names))
     {
@@ -45,6 +49,7 @@ pub(super) fn tool(
             let line = section.require("request")?;
             line.at.resolve(placeholder, "property in the tool's schema", names.iter().copied())?;
         }
+        section.read("body", |node| node.name_in("property in the tool's schema", names.iter().copied()))?;
     }
     let known = schema_of(&key.name, &tool, listings).and_then(Schema::property_names);
     let ignored =
@@ -56,6 +61,17 @@ pub(super) fn tool(
         });
     tool.approval_ignores = ignored.collect::<Result<_, _>>()?;
     Ok(tool)
+}
+
+fn declare_body(section: &Section, request: &mut UpstreamRoute) -> Result<(), Problem> {
+    let Some(declared) = section.get("body").or(section.get("content_type")) else { return Ok(()) };
+    let content_types = section.get("content_type").into_iter().flat_map(Node::items).map(|node| {
+        ContentType::parse(node.text()?)
+            .map_err(|why| node.at.problem(format!("not a usable media type: {why}")))
+    });
+    let (content_types, argument) =
+        (content_types.collect::<Result<_, _>>()?, section.read("body", Node::text)?);
+    request.route.declare_body(content_types, argument).map_err(|why| declared.at.problem(why))
 }
 
 fn on_server(

@@ -1,14 +1,21 @@
 //! Parses a `request:` line, and builds a path, a query and a body from checked arguments.
 
+mod body;
+mod subpath;
+
+use std::borrow::Cow;
+
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::Serializer as _;
 use serde_json::Value;
 
+pub use self::body::{BodyEncoding, ContentType, RequestBody};
 use crate::json::{same_folded, scalar_text};
 use crate::text::shorten;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const RESERVED_IN_SUBPATH: &AsciiSet = &RESERVED.remove(b'/');
 const METHODS: [Method; 5] = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
 /// This is less than `hyper` can send, to leave room for the upstream's base path.
 const MAX_TARGET: usize = 60_000;
@@ -24,7 +31,14 @@ pub struct Route {
     path: Template,
     /// The path's segments, decoded so that an incoming request can be matched against them.
     pub segments: Vec<Template>,
+    /// The index of the segment that has a `{name*}`, and so stands for one or more segments of a request.
+    pub subpath: Option<usize>,
     pub query: Vec<QueryPair>,
+    /// The media types that the body may have. A call is sent in the first, unless it came in another.
+    pub content_types: Vec<ContentType>,
+    declares_body: bool,
+    /// The argument that is the whole body. Without one, the body is an object of the remaining arguments.
+    pub body_argument: Option<String>,
 }
 
 /// One `name=value` of a route's query. It is kept both decoded and as it was written.
@@ -42,6 +56,8 @@ pub struct Template(pub Vec<TemplatePart>);
 pub enum TemplatePart {
     Text(String),
     Placeholder(String),
+    /// `{name*}`, whose value may have slashes.
+    Subpath(String),
 }
 
 impl Route {
@@ -55,10 +71,15 @@ impl Route {
             return Err("the path must start with `/`; the host belongs in the upstream".into());
         }
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let segments: Vec<_> = path.split('/').skip(1).map(Template::decoded).collect::<Result<_, _>>()?;
         let route = Self {
             method,
             path: Template::parse(path)?,
-            segments: path.split('/').skip(1).map(Template::decoded).collect::<Result<_, _>>()?,
+            subpath: segments.iter().position(|segment| segment.0.iter().any(TemplatePart::is_subpath)),
+            segments,
+            content_types: ContentType::defaults(),
+            declares_body: false,
+            body_argument: None,
             query: query
                 .split('&')
                 .filter(|pair| !pair.is_empty())
@@ -69,7 +90,37 @@ impl Route {
         if route.parts().filter_map(TemplatePart::text).any(|text| text.contains(needs_encoding)) {
             return Err("the path holds a character that must be percent-encoded, such as a space".into());
         }
+        // With a text, a placeholder and a text, a segment has three parts.
+        let is_alone = route.subpath.and_then(|at| route.segments.get(at)).is_some_and(|it| it.0.len() == 3);
+        if route.parts().filter(|part| part.is_subpath()).count() != usize::from(is_alone) {
+            return Err(
+                "a route may have one `{name*}`, in a segment of its path with no other placeholder".into()
+            );
+        }
         Ok(route)
+    }
+
+    /// Says what the body is. This also gives a DELETE a body.
+    pub fn declare_body(
+        &mut self,
+        content_types: Vec<ContentType>,
+        argument: Option<&str>,
+    ) -> Result<(), String> {
+        if self.method == Method::GET {
+            return Err("a GET has no body".into());
+        }
+        self.content_types = content_types;
+        if self.content_types.is_empty() {
+            self.content_types.push(ContentType::parse("application/json")?);
+        }
+        if argument.is_some() && self.content_types.iter().any(|it| it.encoding != BodyEncoding::Json) {
+            return Err("only a JSON body can be one argument".into());
+        }
+        if self.placeholders().any(|name| argument.is_some_and(|argument| same_folded(name, argument))) {
+            return Err("the argument that is the body cannot also be in the URL".into());
+        }
+        (self.declares_body, self.body_argument) = (true, argument.map(str::to_owned));
+        Ok(())
     }
 
     fn parts(&self) -> impl Iterator<Item = &TemplatePart> {
@@ -97,7 +148,7 @@ impl Route {
     }
 
     pub fn has_body(&self) -> bool {
-        self.method != Method::GET && self.method != Method::DELETE
+        self.declares_body || self.method != Method::GET && self.method != Method::DELETE
     }
 
     /// Returns the path and query, with each placeholder replaced by its percent-encoded value.
@@ -110,7 +161,8 @@ impl Route {
         join(path, &query)
     }
 
-    /// Returns a call's path and query. For GET and DELETE, the remaining arguments go into the query.
+    /// Returns a call's path and query, and checks that the remaining arguments fit in its body. On a route with
+    /// no body, they go into the query.
     pub fn target(&self, args: &Value) -> Result<String, String> {
         let (value_of, mut query) = (|name: &str| args.get(name), String::new());
         let path = self.path.fill(&value_of, true)?;
@@ -129,21 +181,38 @@ impl Route {
             }
             if !self.has_body() {
                 append(&mut query, name, value, MAX_TARGET)?;
+            } else if self.body_argument.as_ref().is_some_and(|argument| argument != name) {
+                return Err(format!("`{}` has no place in the tool's request", shorten(name, 64)));
+            } else if self.content_types.first().is_some_and(|it| it.encoding != BodyEncoding::Json) {
+                body::check_field(name, value)?;
             }
         }
         join(path, &query)
     }
 
-    /// Returns the same arguments as [`Self::body`] does, encoded as a form.
-    pub fn form(&self, args: &Value) -> Result<String, String> {
-        let mut form = String::new();
-        self.remaining_arguments(args)
-            .try_for_each(|(name, value)| append(&mut form, name, value, usize::MAX))?;
-        Ok(form)
+    /// Returns a call's body in `content_type`, which is one of the route's own, or else in the first of those.
+    pub fn request_body(
+        &self,
+        args: &Value,
+        content_type: Option<&ContentType>,
+    ) -> Result<Option<RequestBody>, String> {
+        let content_type = content_type.or(self.content_types.first()).filter(|_| self.has_body());
+        let Some(content_type) = content_type else { return Ok(None) };
+        if !self.content_types.contains(content_type) {
+            return Err("the tool does not take that media type".into());
+        }
+        Ok(match content_type.encoding {
+            BodyEncoding::Json if self.declares_body => self.body(args).map(|json| content_type.label(json)),
+            BodyEncoding::Json => self.body(args).map(|bytes| RequestBody { content_type: None, bytes }),
+            _ => Some(content_type.form(self.remaining_arguments(args))?),
+        })
     }
 
-    /// Returns a call's JSON body, which is written anew from the checked arguments.
+    /// Returns a call's body as JSON.
     pub fn body(&self, args: &Value) -> Option<Vec<u8>> {
+        if let Some(argument) = &self.body_argument {
+            return serde_json::to_vec(args.get(argument)?).ok();
+        }
         self.has_body().then(|| {
             let mut body = Vec::with_capacity(512);
             // Writing a `Value` to memory cannot fail.
@@ -160,9 +229,9 @@ impl Route {
     }
 }
 
-/// Adds an argument to a query or a form. A list repeats the name, and null is left out.
-fn append(query: &mut String, name: &str, value: &Value, limit: usize) -> Result<(), String> {
-    let fault = |why: &str| format!("`{}` goes into a query, {why}", shorten(name, 64));
+/// Returns the texts that stand for an argument in a query or a form: one for each item of a list, and none for null.
+fn flat_texts<'a>(name: &str, value: &'a Value) -> Result<Vec<Cow<'a, str>>, String> {
+    let fault = |why: &str| format!("`{}` goes into a query or a form, {why}", shorten(name, 64));
     let items = match value {
         Value::Null => &[],
         // An empty list would vanish from the query, and most tools take a missing filter to mean everything.
@@ -172,8 +241,12 @@ fn append(query: &mut String, name: &str, value: &Value, limit: usize) -> Result
         Value::Array(items) => items.as_slice(),
         one => std::slice::from_ref(one),
     };
-    for item in items {
-        let text = scalar_text(item).ok_or_else(|| fault("and must be flat"))?;
+    items.iter().map(|item| scalar_text(item).ok_or_else(|| fault("and must be flat"))).collect()
+}
+
+/// Adds an argument to a query or a form. A list repeats the name.
+fn append(query: &mut String, name: &str, value: &Value, limit: usize) -> Result<(), String> {
+    for text in flat_texts(name, value)? {
         separate(query).extend(
             utf8_percent_encode(name, RESERVED).chain(["="]).chain(utf8_percent_encode(&text, RESERVED)),
         );
@@ -221,7 +294,11 @@ impl Template {
             if name.is_empty() || name.contains('{') || before.contains('}') {
                 return Err("a placeholder is written `{name}`".into());
             }
-            parts.extend([TemplatePart::Text(before.to_owned()), TemplatePart::Placeholder(name.to_owned())]);
+            let placeholder = match name.strip_suffix('*').filter(|name| !name.is_empty()) {
+                Some(name) => TemplatePart::Subpath(name.to_owned()),
+                None => TemplatePart::Placeholder(name.to_owned()),
+            };
+            parts.extend([TemplatePart::Text(before.to_owned()), placeholder]);
             rest = after;
         }
         if rest.contains('}') {
@@ -259,14 +336,18 @@ impl Template {
         for part in &self.0 {
             match part {
                 TemplatePart::Text(text) => filled.push_str(text),
-                TemplatePart::Placeholder(name) => {
+                TemplatePart::Placeholder(name) | TemplatePart::Subpath(name) => {
                     let text = value_of(name).and_then(scalar_text);
                     let text =
                         text.ok_or_else(|| format!("`{name}` must be a string, a number or a boolean"))?;
                     if in_path && matches!(&*text, "" | "." | "..") {
                         return Err(format!("`{name}` is part of a path, and cannot be empty, `.` or `..`"));
                     }
-                    filled.extend(utf8_percent_encode(&text, RESERVED));
+                    if part.is_subpath() {
+                        subpath::check(name, &text)?;
+                    }
+                    let escaped = if part.is_subpath() { RESERVED_IN_SUBPATH } else { RESERVED };
+                    filled.extend(utf8_percent_encode(&text, escaped));
                 }
             }
         }
@@ -280,7 +361,11 @@ impl TemplatePart {
     }
 
     pub fn placeholder(&self) -> Option<&str> {
-        if let Self::Placeholder(name) = self { Some(name) } else { None }
+        if let Self::Placeholder(name) | Self::Subpath(name) = self { Some(name) } else { None }
+    }
+
+    fn is_subpath(&self) -> bool {
+        matches!(self, Self::Subpath(_))
     }
 }
 
