@@ -1,9 +1,12 @@
 //! Calls that need a person.
 
 mod doors;
+mod leaving;
 mod listing;
+mod models;
 mod resuming;
 mod waiting;
+mod webhook;
 
 use serde_json::{Value, json};
 
