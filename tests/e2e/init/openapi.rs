@@ -14,6 +14,7 @@ fn each_operation_reaches_the_api_as_the_document_describes_it() {
         .run(&format!("init notes.yaml --url {}", api.url()))
         .exits(0)
         .says("POST /uploads: it needs `file`, and it is a file")
+        .says("a `pattern`: the guard cannot run it")
         .says("the optional `photo`: it is a file")
         .says("the optional `Extra`: a form cannot hold it as text");
     folder.run("test taskgate.yaml --strict").exits(0);

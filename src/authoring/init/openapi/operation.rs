@@ -29,7 +29,7 @@ pub(super) struct Translation {
     /// The tool's `request`, with its `content_type` and `body` if it needs them.
     pub(super) request: Map<String, Value>,
     pub(super) schema: Value,
-    /// A note on each optional value that was left out.
+    /// A note on each optional value or check that was left out.
     pub(super) omitted: Vec<String>,
 }
 
@@ -127,6 +127,9 @@ impl<'a> Operation<'a> {
         schema.extend((!required.is_empty()).then(|| ("required".into(), required.into())));
         schema.insert("additionalProperties".into(), false.into());
         schema.extend(converter.definitions()?.map(|all| ("$defs".into(), all)));
+        if converter.has_dropped_pattern {
+            omitted.push("a `pattern`: the guard cannot run it".to_owned());
+        }
         Ok(Translation { request, schema: schema.into(), omitted })
     }
 

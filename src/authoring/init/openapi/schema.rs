@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
-use taskgate_core::policy::{FORMATS, NAMING, NESTING};
+use taskgate_core::policy::{FORMATS, NAMING, NESTING, Schema};
 
 use crate::authoring::init::{is_one_of, items, members, text, unique_name, words};
 
@@ -18,11 +18,13 @@ pub(super) struct SchemaConverter<'a> {
     root: &'a Value,
     /// Each reference seen so far, with its name in `$defs`.
     names: IndexMap<&'a str, String>,
+    /// Whether a `pattern` was left out because the guard cannot run it. The API still checks it.
+    pub(super) has_dropped_pattern: bool,
 }
 
 impl<'a> SchemaConverter<'a> {
     pub(super) fn new(root: &'a Value) -> Self {
-        Self { root, names: IndexMap::new() }
+        Self { root, names: IndexMap::new(), has_dropped_pattern: false }
     }
 
     pub(super) fn convert(&mut self, schema: &'a Value) -> Result<Value, String> {
@@ -36,6 +38,10 @@ impl<'a> SchemaConverter<'a> {
                 "$ref" => self.add_reference(value.as_str().ok_or("a `$ref` is not text")?)?.into(),
                 "$defs" | "definitions" => continue,
                 "format" if value.as_str().is_some_and(|format| is_one_of(format, FORMATS)) => value.clone(),
+                "pattern" if Schema::compile(json!({ "pattern": value })).is_err() => {
+                    self.has_dropped_pattern = true;
+                    continue;
+                }
                 "description" if value.is_string() => value.clone(),
                 "examples" if value.is_array() => value.clone(),
                 // Some documents mark the property itself, as older drafts did.
@@ -83,7 +89,7 @@ impl<'a> SchemaConverter<'a> {
     }
 
     /// The tool's `$defs`, or `None` if its schemas have no references.
-    pub(super) fn definitions(mut self) -> Result<Option<Value>, String> {
+    pub(super) fn definitions(&mut self) -> Result<Option<Value>, String> {
         let mut all = Map::new();
         while let Some((reference, name)) = self.names.get_index(all.len()) {
             let (schema, name) = (target(self.root, reference)?, name.clone());
