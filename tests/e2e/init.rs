@@ -1,5 +1,6 @@
 //! `taskgate init`, from each kind of source through to a guarded call.
 
+mod config;
 mod openapi;
 
 use serde_json::{Value, json};

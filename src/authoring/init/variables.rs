@@ -96,16 +96,13 @@ impl SecretVariables {
     /// has none, or if a secret may be written beside them. A secret is expected in it if `is_for_secret`.
     fn keep_references(&mut self, upstream: &str, setting: &Setting, is_for_secret: bool) -> Option<String> {
         setting.references().next()?;
-        let around = setting.render(str::to_owned, |_| BLANK.to_owned());
+        let written_out = setting.render(str::to_owned, |it| it.default.clone().unwrap_or_default() + BLANK);
         let has_secret_default = setting.references().any(|Reference { name, default, .. }| {
-            let is_for_secret = is_for_secret || has_secret_word(name) || has_secret_word(&around);
-            default.as_ref().is_some_and(|it| !it.is_empty() && (is_for_secret || looks_secret(it)))
+            default.as_ref().is_some_and(|it| !it.is_empty() && (has_secret_word(name) || looks_secret(it)))
         });
         // In a policy, a `$` before a reference would escape it.
-        if has_secret_default
-            || has_secret_between_references(&around, is_for_secret)
-            || around.contains("$\0")
-        {
+        let is_escaped = setting.render(str::to_owned, |_| BLANK.to_owned()).contains("$\0");
+        if has_secret_default || is_escaped || has_secret_between_references(&written_out, is_for_secret) {
             return None;
         }
         for reference in setting.references() {

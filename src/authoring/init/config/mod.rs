@@ -66,9 +66,12 @@ impl ConfigFile {
         members(common).chain(members(local)).map(|(name, entry)| (name.clone(), entry.clone())).collect()
     }
 
-    /// The part of Claude Code's user file that is about the workspace, or about the nearest folder above it.
+    /// The part of Claude Code's user file that is about the workspace, or else about its git repository.
     fn project_in<'a>(&self, user_file: &'a Value) -> Option<&'a Value> {
-        self.workspace.ancestors().find_map(|folder| user_file.get("projects")?.get(folder.to_str()?))
+        let repository = self.workspace.ancestors().find(|folder| folder.join(".git").exists());
+        std::iter::once(&*self.workspace)
+            .chain(repository)
+            .find_map(|folder| user_file.get("projects")?.get(folder.to_str()?))
     }
 }
 
