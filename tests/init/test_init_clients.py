@@ -155,7 +155,7 @@ def test_cursor(binary: Path, workspace: Workspace) -> None:
 
 def test_vscode(binary: Path, workspace: Workspace) -> None:
     workspace.env["NOTES_TOKEN"] = "t0ken"
-    write(workspace.project / "sub/.env", "# mine\nexport NOTES_KEY='s3cret#1' # a note\nNOTES_SIZE=1\n")
+    write(workspace.project / "sub/.env", "# mine\rexport NOTES_KEY='s3cret#1' # a note\nNOTES_SIZE=1\n")
     env = {"NOTES_AUTH": "Bearer ${input:notes-token}", "NOTES_SIZE": "${input:size}"}
     notes = server(workspace, "notes", "~/a", env=env, envFile="${workspaceFolder}/sub/.env", cwd="sub")
     inputs = [

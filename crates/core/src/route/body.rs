@@ -86,7 +86,7 @@ impl ContentType {
     ) -> Result<RequestBody, String> {
         let (mut text, mut parts) = (String::new(), Vec::new());
         for (name, value) in fields {
-            check_field(name, value)?;
+            check_field(self.encoding, name, value)?;
             if self.encoding == BodyEncoding::Form {
                 append(&mut text, name, value, usize::MAX)?;
             } else {
@@ -108,15 +108,16 @@ impl ContentType {
     }
 }
 
-/// Checks that an argument can be a field of a form, in either encoding.
-pub(super) fn check_field(name: &str, value: &Value) -> Result<(), String> {
+/// Checks that an argument can be a field of a form.
+pub(super) fn check_field(encoding: BodyEncoding, name: &str, value: &Value) -> Result<(), String> {
     let fault = |why: &str| Err(format!("`{}` {why}", shorten(name, 64)));
     if name.eq_ignore_ascii_case("_method") {
         return fault("would make some servers run another method");
     }
     // Servers do not agree on how these are escaped in the header of a part.
-    if name.is_empty() || name.contains(|c: char| c.is_control() || "\"\\;%".contains(c)) {
-        return fault("cannot be the name of a field in a form");
+    let needs_escape = |c: char| c.is_control() || "\"\\;%".contains(c);
+    if encoding == BodyEncoding::Multipart && (name.is_empty() || name.contains(needs_escape)) {
+        return fault("cannot be the name of a field in a multipart form");
     }
     flat_texts(name, value).map(drop)
 }

@@ -183,8 +183,10 @@ impl Route {
                 append(&mut query, name, value, MAX_TARGET)?;
             } else if self.body_argument.as_ref().is_some_and(|argument| argument != name) {
                 return Err(format!("`{}` has no place in the tool's request", shorten(name, 64)));
-            } else if self.content_types.first().is_some_and(|it| it.encoding != BodyEncoding::Json) {
-                body::check_field(name, value)?;
+            } else if let Some(form) =
+                self.content_types.first().filter(|it| it.encoding != BodyEncoding::Json)
+            {
+                body::check_field(form.encoding, name, value)?;
             }
         }
         join(path, &query)

@@ -118,6 +118,7 @@ fn read_env_file(path: &Path) -> Result<Named<Setting>> {
     let file = path.display();
     let text =
         crate::files::read_text(path, MAX_ENV_FILE).with_context(|| format!("its `envFile` {file}"))?;
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let lines =
         (1..).zip(text.lines().map(str::trim)).filter(|(_, it)| !it.is_empty() && !it.starts_with('#'));
     let pairs = lines.map(|(number, line)| {
