@@ -1073,7 +1073,8 @@ components:
         gate: { oneOf: [{ $ref: "#/components/schemas/Gate" }, { type: "null" }], description: Null once the task is handed off. }
         reason: { $ref: "#/components/schemas/Reason" }
         message: { type: string }
-        allowed: { type: array, items: { type: string }, description: The actions that the task grants. }
+        allowed: { type: array, items: { type: string }, description: "The actions that the task grants, or the first 50 of them." }
+        allowed_total: { type: integer, description: "The number of those actions, if `allowed` does not list them all." }
         task: { $ref: "#/components/schemas/Standing" }
     Failed:
       type: object

@@ -12,6 +12,7 @@ use super::body::BodyFormat;
 use super::door::{self, DoorError};
 use super::guard::{
     ActivePolicy, CallAnswer, CallReply, CallSource, Guard, Task, ToolResult, allowed_actions,
+    shorten_allowed,
 };
 use super::http::{self, Response};
 use super::listener::{ClientPresence, Request};
@@ -50,6 +51,9 @@ struct ProposeResponse<'a> {
     refusal: Option<&'a Refusal>,
     #[serde(skip_serializing_if = "Option::is_none")]
     allowed: Option<Vec<String>>,
+    /// The number of allowed actions, if `allowed` does not list them all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    allowed_total: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     approval: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -69,6 +73,7 @@ pub(super) fn respond(active: &ActivePolicy, task: &Task, reply: &CallReply) -> 
         call: format!("{}-{}", task.id, reply.n),
         refusal: None,
         allowed: None,
+        allowed_total: None,
         approval: None,
         message: None,
         upstream_status: None,
@@ -80,6 +85,7 @@ pub(super) fn respond(active: &ActivePolicy, task: &Task, reply: &CallReply) -> 
             body.refusal = Some(refusal);
             let handed_off = refusal.reason == Reason::TaskHandedOff;
             body.allowed = Some(if handed_off { Vec::new() } else { allowed_actions(active, task) });
+            body.allowed_total = body.allowed.as_mut().and_then(shorten_allowed);
             let status = match (refusal.gate, refusal.reason) {
                 (Some(Gate::Parse), Reason::TooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
                 (Some(Gate::Parse), _) => StatusCode::BAD_REQUEST,

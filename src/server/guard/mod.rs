@@ -39,7 +39,7 @@ pub(crate) use self::result::ToolResult;
 pub(crate) use self::secrets::TaskSecrets;
 pub(crate) use self::send::{CallSource, Forward, ProxyRequest};
 pub(crate) use self::tasks::{IssuedTask, TaskError, new_secret};
-pub(crate) use self::tools::{TaskTools, allowed_actions};
+pub(crate) use self::tools::{TaskTools, allowed_actions, shorten_allowed};
 use self::webhook::Webhook;
 use crate::resources::{DEFAULT_MEMORY, Lease, MemoryBudget, TaskShare, estimate};
 pub(crate) use crate::store::Task;

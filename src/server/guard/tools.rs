@@ -45,7 +45,7 @@ impl<'a> TaskTools<'a> {
                 .filter(|it| mcp::is_ask(action) && (shadow || self.goes_to(action, it))),
             CallSource::Proxy(request) => match request.forward {
                 // A reload may have moved the tool to another upstream since the request was matched to it.
-                Forward::Json | Forward::Form
+                Forward::Tool(_)
                     if tool
                         .and_then(|it| it.request.as_ref())
                         .is_some_and(|it| it.upstream == request.upstream) =>
@@ -248,6 +248,15 @@ impl<'a> TaskTools<'a> {
         tool.map_or_else(first, |tool| Some(&tool.mcp.as_ref()?.upstream))
             .filter(|_| mcp::is_grantable(method))
     }
+}
+
+/// Cuts a long list of allowed actions short, so that a refusal does not fill a model's context. Returns the
+/// full number if it did.
+pub(crate) fn shorten_allowed(allowed: &mut Vec<String>) -> Option<usize> {
+    const MAX_LISTED: usize = 50;
+    let total = allowed.len();
+    allowed.truncate(MAX_LISTED);
+    (total > MAX_LISTED).then_some(total)
 }
 
 /// The actions that a refusal offers the agent. A glob is replaced by the tools that it is known to match.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use taskgate_core::event::CallOutcome;
 use taskgate_core::{Reason, Refusal};
 
-use crate::server::guard::{CallAnswer, CallReply, Rejection, ToolResult};
+use crate::server::guard::{CallAnswer, CallReply, Rejection, ToolResult, shorten_allowed};
 use crate::upstream::Payload;
 use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, code, meta};
 
@@ -29,10 +29,14 @@ pub(super) fn from_reply(
             return failure(as_tool, code::REFUSED, &text, details);
         }
         CallAnswer::Blocked(refusal @ Refusal { gate, reason, .. }) => {
-            let allowed = if reason == Reason::TaskHandedOff { Vec::new() } else { allowed() };
+            let mut allowed = if reason == Reason::TaskHandedOff { Vec::new() } else { allowed() };
+            let total = shorten_allowed(&mut allowed);
             let is_unknown = matches!(reason, Reason::UnknownAction | Reason::ActionNotAllowed);
             let code = if is_unknown { code::NO_METHOD } else { code::REFUSED };
-            let details = json!({ "outcome": "blocked", "gate": gate, "reason": reason, "allowed": allowed, "task": task });
+            let mut details = json!({ "outcome": "blocked", "gate": gate, "reason": reason, "allowed": allowed, "task": task });
+            if let (Some(details), Some(total)) = (details.as_object_mut(), total) {
+                details.insert("allowed_total".into(), total.into());
+            }
             return failure(as_tool, code, &task.explain(&refusal, &allowed), details);
         }
     };

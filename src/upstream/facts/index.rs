@@ -92,7 +92,9 @@ impl RowIndex {
 fn fill(template: &Template, query: FactQuery) -> Option<String> {
     let text = |part: &TemplatePart| match part {
         TemplatePart::Text(text) => Some(text.clone()),
-        TemplatePart::Placeholder(name) => Some(scalar_text(query.placeholder(name)?)?.into_owned()),
+        TemplatePart::Placeholder(name) | TemplatePart::Subpath(name) => {
+            Some(scalar_text(query.placeholder(name)?)?.into_owned())
+        }
     };
     template.0.iter().map(text).collect()
 }

@@ -4,7 +4,7 @@ mod node;
 mod problem;
 mod section;
 
-pub use node::{MapKey, Node, NodeKind, value};
+pub use node::{MapKey, Node, NodeKind, parse, value};
 pub use problem::{Position, Problem, Problems, SourceFile};
 pub use section::{
     FLAG, NUMBER, SCHEMA, Section, Shape, Syntax, SyntaxEntry, TEXT, WHOLE, entry, json_schema,

@@ -39,7 +39,8 @@ pub fn value(text: &str) -> Result<Value, Problem> {
     Node::parse(text).map(|node| node.to_value())
 }
 
-fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
+/// Reads YAML into any type, within the limits that hold for a policy.
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
     // `no` and `01234` stay text. The budget grows with the text, so it limits only what aliases add.
     let room = 250_000 + 4 * text.len();
     let options = serde_saphyr::options! {
