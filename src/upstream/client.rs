@@ -7,67 +7,62 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::Full;
-use hyper::client::conn::http1;
-use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
-use hyper::{HeaderMap, Method, Request, Uri};
-use hyper_util::rt::TokioIo;
+use hyper::header::{CONTENT_TYPE, HOST, HeaderValue, LOCATION, PROXY_AUTHORIZATION};
+use hyper::{HeaderMap, Method, Request, StatusCode, Uri};
 use taskgate_core::{Digest, Hasher};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
-use url::{Host, Position};
+use url::{Position, Url};
 
-use super::coalesced_writes::CoalescedWrites;
 use super::config::HttpEndpoint;
+use super::cookies::CookieJar;
+use super::dialer::Dialer;
 use super::error::{CONNECTION_BROKE, SendError};
 use super::masking::SecretMask;
-use super::pool::{ConnectionPool, HttpConnection};
+use super::pool::ConnectionPool;
 use super::response::{StreamingResponse, UpstreamResponse};
 use super::task_headers::{CallingTask, HeaderTemplate};
-use super::tls::TlsClient;
 
 const UNREACHABLE: SendError = SendError::NeverSent("the tool could not be reached");
-/// How much a connection reads ahead. A response's headers must fit in this.
-const MAX_BUFFER: usize = 128 << 10;
+const MAX_REDIRECTS: usize = 5;
+/// How long a redirect's body is waited for, so that its connection can be used again.
+const DRAIN_TIME: Duration = Duration::from_secs(1);
 
 /// A copy shares the original's connections.
 #[derive(Clone)]
 pub(crate) struct HttpClient {
-    host: String,
-    port: u16,
-    /// The URL's path without a trailing slash.
+    url: Arc<Url>,
+    /// Where in the URL a request's target starts. A proxy that forwards the request needs the whole URL.
+    target_start: Position,
+    /// The target for the URL's path, without a trailing slash.
     base_path: String,
-    path_and_query: String,
     headers: HeaderMap,
     /// The headers that are still to be filled in. No request is built while there are any.
     templates: Vec<HeaderTemplate>,
     mask: Option<Box<SecretMask>>,
     pub(crate) timeout: Duration,
-    tls: Option<TlsClient>,
+    dialer: Arc<Dialer>,
     pool: Arc<ConnectionPool>,
 }
 
 impl HttpClient {
     pub(crate) fn new(name: &str, upstream: &HttpEndpoint) -> Result<Self, String> {
-        let url = &upstream.url;
-        let host = match url.host() {
-            Some(Host::Ipv6(address)) => address.to_string(),
-            other => other.ok_or("its URL has no host")?.to_string(),
-        };
+        let (url, dialer) = (&upstream.url, Dialer::new(upstream)?);
         let mut headers = upstream.headers.clone();
         let authority = HeaderValue::try_from(&url[Position::BeforeHost..Position::AfterPort]);
         headers.entry(HOST).or_insert(authority.map_err(|_| "its host cannot be sent in a header")?);
         headers.entry(hyper::header::USER_AGENT).or_insert(HeaderValue::from_static("taskgate"));
+        let proxy = dialer.forwarding_proxy();
+        headers.extend(proxy.and_then(|it| it.basic_auth()).map(|it| (PROXY_AUTHORIZATION, it.clone())));
+        let target_start = if proxy.is_some() { Position::BeforeScheme } else { Position::BeforePath };
         Ok(Self {
-            tls: (url.scheme() == "https").then(|| TlsClient::new(&host, upstream)).transpose()?,
-            host,
-            port: url.port_or_known_default().ok_or("its URL has no port")?,
-            base_path: url.path().trim_end_matches('/').to_owned(),
+            url: Arc::new(url.clone()),
+            target_start,
+            base_path: url[target_start..Position::AfterPath].trim_end_matches('/').to_owned(),
             headers,
             templates: upstream.templates.clone(),
             mask: None,
             timeout: upstream.timeout,
-            path_and_query: url[Position::BeforePath..Position::AfterQuery].to_owned(),
+            dialer: Arc::new(dialer),
             pool: Arc::new(ConnectionPool::new(name)),
         })
     }
@@ -145,7 +140,7 @@ impl HttpClient {
             ));
         }
         let target = match (target.is_empty(), self.base_path.is_empty()) {
-            (true, _) => self.path_and_query.clone(),
+            (true, _) => self.target_for(&self.url),
             (false, true) => target,
             (false, false) => format!("{}{target}", self.base_path),
         };
@@ -163,6 +158,50 @@ impl HttpClient {
         Ok(request)
     }
 
+    fn target_for(&self, url: &Url) -> String {
+        url[self.target_start..Position::AfterQuery].to_owned()
+    }
+
+    /// Works like [`Self::open`], but follows redirects that keep the method and stay within the upstream's origin.
+    /// Such a redirect says that the server has not carried the request out. Without a jar, cookies last for this request.
+    pub(super) async fn open_following_redirects(
+        &self,
+        mut request: Request<Full<Bytes>>,
+        cookies: Option<&CookieJar>,
+        was_sent: &AtomicBool,
+    ) -> Result<StreamingResponse, SendError> {
+        let (mut url, own_cookies) = (Cow::Borrowed(&*self.url), CookieJar::default());
+        let cookies = cookies.unwrap_or(&own_cookies);
+        for _ in 0..=MAX_REDIRECTS {
+            let mut attempt = request.clone();
+            cookies.add_to(attempt.headers_mut());
+            let response = self.open(attempt, was_sent).await?;
+            cookies.store(&response.headers);
+            let keeps_method = match response.status.as_u16() {
+                307 | 308 => true,
+                301..=303 => request.method() == Method::GET,
+                _ => return Ok(response),
+            };
+            let next = response.headers.get(LOCATION).and_then(|it| url.join(it.to_str().ok()?).ok());
+            let next = next.filter(|next| next[..Position::BeforePath] == self.url[..Position::BeforePath]);
+            let target = next.as_ref().and_then(|next| self.target_for(next).parse().ok());
+            let Some((next, target)) = next.zip(target).filter(|_| keeps_method) else {
+                let status = response.status.as_u16();
+                let why =
+                    "only a 307 or 308 within the same origin is followed, so put the new URL in the policy";
+                tracing::warn!(
+                    upstream = self.pool.upstream,
+                    "the server redirected with HTTP {status}; {why}"
+                );
+                return Ok(response);
+            };
+            was_sent.store(false, Ordering::Relaxed);
+            response.drain_in_background(DRAIN_TIME);
+            (url, *request.uri_mut()) = (Cow::Owned(next), target);
+        }
+        Err(SendError::NeverSent("the tool's server keeps redirecting"))
+    }
+
     /// Sends a request at most once, and returns when the response's headers arrive. There is no timeout
     /// here. A caller that stops waiting can read from `was_sent` whether the request may have arrived.
     pub(crate) async fn open(
@@ -175,13 +214,17 @@ impl HttpClient {
             let is_new = pooled.is_none();
             let mut connection = match pooled {
                 Some(connection) => connection,
-                None => Box::pin(self.connect())
+                None => Box::pin(self.dialer.connect())
                     .await
                     .map_err(|error| self.pool.log_failure(&*error, UNREACHABLE))?,
             };
             if connection.ready().await.is_ok() {
                 was_sent.store(true, Ordering::Relaxed);
                 match connection.try_send_request(request).await {
+                    Ok(response) if self.is_refused_by_proxy(response.status()) => {
+                        let cause = anyhow::anyhow!("the proxy wants other credentials (HTTP 407)");
+                        return Err(self.pool.log_failure(&*cause, UNREACHABLE));
+                    }
                     Ok(response) => {
                         return Ok(StreamingResponse::new(
                             response,
@@ -204,21 +247,7 @@ impl HttpClient {
         }
     }
 
-    async fn connect(&self) -> anyhow::Result<HttpConnection> {
-        let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
-        stream.set_nodelay(true)?;
-        match &self.tls {
-            Some(tls) => handshake(tls.connect(stream).await?).await,
-            None => handshake(CoalescedWrites(stream)).await,
-        }
+    fn is_refused_by_proxy(&self, status: StatusCode) -> bool {
+        status == StatusCode::PROXY_AUTHENTICATION_REQUIRED && self.dialer.forwarding_proxy().is_some()
     }
-}
-
-async fn handshake(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-) -> anyhow::Result<HttpConnection> {
-    let (connection, driver) =
-        http1::Builder::new().max_buf_size(MAX_BUFFER).handshake(TokioIo::new(stream)).await?;
-    tokio::spawn(driver);
-    Ok(connection)
 }

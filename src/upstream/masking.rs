@@ -14,7 +14,7 @@ const IN_A_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 
 #[derive(Clone, Default)]
 pub(super) struct SecretMask {
-    /// Each secret as it is, and as JSON and URLs spell it.
+    /// Each secret as it is, and as JSON, URLs and UTF-16 spell it.
     spellings: Vec<String>,
     /// The end of the last chunk, if it could be the start of a secret.
     held_back: Vec<u8>,
@@ -23,16 +23,24 @@ pub(super) struct SecretMask {
 impl SecretMask {
     /// Returns `None` if there is nothing to look for.
     pub(super) fn of(secrets: &[String]) -> Option<Box<Self>> {
-        let mut spellings = Vec::new();
-        for secret in secrets.iter().map(|it| it.trim()).filter(|secret| secret.len() >= MIN_SECRET_BYTES) {
-            let in_json = secret.replace('\\', "\\\\").replace('"', "\\\"");
-            let in_url = utf8_percent_encode(secret, IN_A_URL).to_string();
-            spellings.extend([secret.to_owned(), in_json.replace('/', "\\/"), in_json, in_url]);
+        let mut mask = Self::default();
+        secrets.iter().for_each(|secret| mask.add(secret));
+        (!mask.spellings.is_empty()).then(|| Box::new(mask))
+    }
+
+    pub(super) fn add(&mut self, secret: &str) {
+        let secret = secret.trim();
+        if secret.len() < MIN_SECRET_BYTES {
+            return;
         }
+        let in_json = secret.replace('\\', "\\\\").replace('"', "\\\"");
+        let in_url = utf8_percent_encode(secret, IN_A_URL).to_string();
+        // Without the zero at either end, this is found in both byte orders.
+        let in_utf16 = secret.chars().flat_map(|c| ['\0', c]).skip(1).collect();
+        self.spellings.extend([secret.to_owned(), in_json.replace('/', "\\/"), in_json, in_url, in_utf16]);
         // A secret that holds another is blanked out first.
-        spellings.sort_unstable_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
-        spellings.dedup();
-        (!spellings.is_empty()).then(|| Box::new(Self { spellings, held_back: Vec::new() }))
+        self.spellings.sort_unstable_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        self.spellings.dedup();
     }
 
     pub(super) fn mask_headers(&self, headers: &mut HeaderMap) {

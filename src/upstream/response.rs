@@ -7,10 +7,11 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
 use hyper::body::Body;
-use hyper::header::CONTENT_TYPE;
+use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use hyper::{HeaderMap, StatusCode};
 
-use super::error::{CONNECTION_BROKE, SendError, TOO_LARGE};
+use super::decompression::Decompressor;
+use super::error::{CONNECTION_BROKE, SendError, TOO_LARGE, UNREADABLE_COMPRESSION};
 use super::masking::SecretMask;
 use super::pool::{ConnectionPool, HttpConnection};
 use crate::resources::Lease;
@@ -26,17 +27,21 @@ pub(crate) struct UpstreamResponse {
     pub(crate) body: Bytes,
 }
 
+/// Its body is decompressed, and then has its secrets blanked out.
+///
 /// Its connection goes back to the pool when the body ends, and is closed if this is dropped sooner.
 pub(crate) struct StreamingResponse {
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
-    /// The length of the whole body, if the response states it.
+    /// The length of the whole body, if the response states it and is not being decompressed.
     pub(crate) length: Option<u64>,
     body: hyper::body::Incoming,
     /// The start of the body, if [`Self::is_small`] has had to read it.
     read_ahead: Vec<u8>,
+    decompressor: Option<Box<Decompressor>>,
     mask: Option<Box<SecretMask>>,
     connection: Option<HttpConnection>,
+    idle_time: Duration,
     pool: Arc<ConnectionPool>,
 }
 
@@ -49,8 +54,38 @@ impl StreamingResponse {
     ) -> Self {
         let (mut head, body) = response.into_parts();
         mask.iter().for_each(|mask| mask.mask_headers(&mut head.headers));
-        let (length, connection, read_ahead) = (body.size_hint().exact(), Some(connection), Vec::new());
-        Self { status: head.status, headers: head.headers, length, body, read_ahead, mask, connection, pool }
+        let decompressor = Decompressor::for_response(&head.headers);
+        if decompressor.is_some() {
+            head.headers.remove(CONTENT_ENCODING);
+            head.headers.remove(CONTENT_LENGTH);
+        }
+        Self {
+            status: head.status,
+            length: body.size_hint().exact().filter(|_| decompressor.is_none()),
+            idle_time: ConnectionPool::idle_time(&head.headers),
+            headers: head.headers,
+            body,
+            read_ahead: Vec::new(),
+            decompressor,
+            mask,
+            connection: Some(connection),
+            pool,
+        }
+    }
+
+    /// Leaves the body compressed, unless secrets must be looked for in it. Call this before reading.
+    pub(crate) fn keep_compressed(&mut self) {
+        if let Some(decompressor) = self.decompressor.take_if(|_| self.mask.is_none()) {
+            self.headers.extend(decompressor.header.into_iter().map(|value| (CONTENT_ENCODING, value)));
+            self.length = self.body.size_hint().exact();
+        }
+    }
+
+    /// Blanks out one more secret. Call this before reading.
+    pub(super) fn also_mask(&mut self, secret: &str) {
+        let mask = self.mask.get_or_insert_default();
+        mask.add(secret);
+        mask.mask_headers(&mut self.headers);
     }
 
     pub(crate) fn is_event_stream(&self) -> bool {
@@ -69,8 +104,9 @@ impl StreamingResponse {
 
     /// Whether the last chunk is known to have been returned. If so, the connection goes back to the pool.
     pub(crate) fn has_ended(&mut self) -> bool {
-        let holds_bytes =
-            !self.read_ahead.is_empty() || self.mask.as_ref().is_some_and(|mask| mask.holds_bytes());
+        let holds_bytes = !self.read_ahead.is_empty()
+            || self.decompressor.is_some()
+            || self.mask.as_ref().is_some_and(|mask| mask.holds_bytes());
         !holds_bytes && self.body.is_end_stream() && self.receive().now_or_never().is_some()
     }
 
@@ -87,6 +123,37 @@ impl StreamingResponse {
     }
 
     async fn receive(&mut self) -> Result<Option<Bytes>, SendError> {
+        let unreadable = |pool: &ConnectionPool, error| pool.log_failure(&error, UNREADABLE_COMPRESSION);
+        loop {
+            if self.decompressor.is_some() {
+                // A little input can give much output, so other tasks get their turn in between.
+                tokio::task::coop::consume_budget().await;
+            }
+            let decompressed = self.decompressor.as_mut().map_or(Ok(None), |it| it.pop());
+            let data = match decompressed.map_err(|error| unreadable(&self.pool, error))? {
+                Some(data) => data,
+                None => match (self.next_data().await?, &mut self.decompressor) {
+                    (Some(data), None) => data,
+                    (Some(data), Some(decompressor)) => {
+                        decompressor.push(data);
+                        continue;
+                    }
+                    (None, _) => break,
+                },
+            };
+            let data = if let Some(mask) = &mut self.mask { mask.push(&data) } else { data };
+            if !data.is_empty() {
+                return Ok(Some(data));
+            }
+        }
+        if let Some(mut decompressor) = self.decompressor.take() {
+            decompressor.finish().map_err(|error| unreadable(&self.pool, error))?;
+        }
+        Ok(self.mask.as_mut().and_then(|mask| mask.finish()))
+    }
+
+    /// Returns the next bytes of the body as the upstream sent them.
+    async fn next_data(&mut self) -> Result<Option<Bytes>, SendError> {
         while self.connection.is_some()
             && !self.body.is_end_stream()
             && let Some(frame) = self.body.frame().await
@@ -94,14 +161,13 @@ impl StreamingResponse {
             if let Ok(data) =
                 frame.map_err(|error| self.pool.log_failure(&error, CONNECTION_BROKE))?.into_data()
             {
-                let data = if let Some(mask) = &mut self.mask { mask.push(&data) } else { data };
-                if !data.is_empty() {
-                    return Ok(Some(data));
-                }
+                return Ok(Some(data));
             }
         }
-        self.connection.take().into_iter().for_each(|connection| self.pool.check_in(connection));
-        Ok(self.mask.as_mut().and_then(|mask| mask.finish()))
+        if let Some(connection) = self.connection.take() {
+            self.pool.check_in(connection, self.idle_time);
+        }
+        Ok(None)
     }
 
     /// With a lease, a large body is read only as fast as its task's share of memory has room for it.
@@ -142,6 +208,7 @@ impl StreamingResponse {
 
     /// Discards the rest of the body, so that the connection can be reused.
     pub(crate) fn drain_in_background(mut self, max_wait: Duration) {
+        self.decompressor = None;
         if !matches!(self.chunk().now_or_never(), Some(Ok(None) | Err(_))) {
             tokio::spawn(tokio::time::timeout(max_wait, async move {
                 while let Ok(Some(_)) = self.chunk().await {}

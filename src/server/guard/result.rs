@@ -10,7 +10,7 @@ use super::download::Download;
 use crate::resources::{Lease, estimate};
 use crate::upstream::mcp::McpResponse;
 use crate::upstream::mcp::protocol as mcp;
-use crate::upstream::{Payload, UpstreamResponse};
+use crate::upstream::{Payload, UpstreamResponse, read_result};
 
 const NO_ROOM: &str =
     "the tool answered, but this task's share of the guard's memory has no room for the result";
@@ -41,7 +41,8 @@ impl ToolResult {
             + match self {
                 Self::Nothing | Self::Download(_) => 0,
                 Self::Http(UpstreamResponse { headers, body, .. }, payload) => {
-                    let text = if let Payload::Value(Value::String(text)) = payload { text.len() } else { 0 };
+                    let text =
+                        if let Payload::Value(value) = payload { estimate::of_value(value) } else { 0 };
                     body.len() + text + headers.values().map(|it| it.len() + 128).sum::<usize>()
                 }
                 Self::Value(value) | Self::Mcp(Ok(value) | Err(value)) => estimate::of_value(value),
@@ -55,7 +56,7 @@ impl ToolResult {
         for value in copy.headers.values_mut() {
             *value = value.as_bytes().try_into().unwrap_or_else(|_| value.clone());
         }
-        let payload = Payload::of(&copy);
+        let payload = read_result(&copy);
         Self::Http(copy, payload)
     }
 }
@@ -99,7 +100,7 @@ impl Settler<'_> {
         let lease = self.lease;
         let memory = estimate::upper_bound_beyond(&response.body);
         lease.offload(memory).await;
-        let payload = Payload::of(&response);
+        let payload = read_result(&response);
         let body = || {
             let (reserved, parsed) = (lease.memory(), payload.parsed_size());
             // Only a worker thread gets here with a large body, so their number bounds what this can add.

@@ -2,6 +2,7 @@
 
 mod command;
 mod http;
+mod oauth;
 mod upstream;
 mod variables;
 mod webhook;
@@ -13,6 +14,7 @@ use taskgate_core::yaml::{Node, Position, Problems};
 
 pub(crate) use self::command::ChildCommand;
 pub(crate) use self::http::{HttpEndpoint, http_url};
+pub(crate) use self::oauth::{OAuthSettings, loopback_url};
 pub(crate) use self::upstream::{McpEndpoint, ModelApi, ModelEndpoint, UpstreamConfig};
 pub(crate) use self::variables::Secrets;
 pub(crate) use self::webhook::WebhookKeys;

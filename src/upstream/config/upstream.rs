@@ -8,6 +8,7 @@ use taskgate_core::yaml::{Node, Problem};
 
 use super::command::{self, ChildCommand};
 use super::http::{self, HttpEndpoint};
+use super::oauth::{self, OAuthSettings};
 use super::variables::Secrets;
 
 const KINDS: [&str; 5] = ["http", "mcp", "command", "openai", "anthropic"];
@@ -19,7 +20,8 @@ pub(crate) enum UpstreamConfig {
 }
 
 pub(crate) enum McpEndpoint {
-    Url(HttpEndpoint),
+    /// The settings are `None` if the server is never sent an OAuth token.
+    Url(HttpEndpoint, Option<Box<OAuthSettings>>),
     Command(ChildCommand),
 }
 
@@ -47,6 +49,9 @@ pub(super) fn read(node: &Node, folder: &Path, secrets: Secrets) -> Result<Optio
     if kind != "command" {
         section.forbid(&["env", "cwd", "isolate"], "is for a `command`")?;
     }
+    if kind != "mcp" {
+        section.forbid(&["oauth"], "is for an `mcp` upstream")?;
+    }
     let endpoint = || http::read(&section, kind, folder, secrets);
     if matches!(kind, "openai" | "anthropic") {
         let api = if kind == "openai" { ModelApi::OpenAi } else { ModelApi::Anthropic };
@@ -57,7 +62,10 @@ pub(super) fn read(node: &Node, folder: &Path, secrets: Secrets) -> Result<Optio
     section.forbid(&["trust_client_results"], "is for an `openai` or `anthropic` upstream")?;
     Ok(match kind {
         "http" => endpoint()?.map(UpstreamConfig::Http),
-        "mcp" => endpoint()?.map(McpEndpoint::Url).map(UpstreamConfig::Mcp),
+        "mcp" => {
+            let oauth = oauth::read(&section, secrets)?.map(Box::new);
+            endpoint()?.map(|url| UpstreamConfig::Mcp(McpEndpoint::Url(url, oauth)))
+        }
         _ => command::read(&section, folder, secrets)?.map(McpEndpoint::Command).map(UpstreamConfig::Mcp),
     })
 }

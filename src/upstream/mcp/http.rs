@@ -14,9 +14,9 @@ use super::protocol::{self as mcp, ProtocolEra, RpcMessage, code, error, headers
 use super::request::{McpResponse, OutgoingRequest};
 use super::router::ResponseReceiver;
 use crate::resources::{Lease, estimate};
-use crate::upstream::client::HttpClient;
 use crate::upstream::error::{SendError, TOO_LARGE};
 use crate::upstream::response::StreamingResponse;
+use crate::upstream::session_client::SessionClient;
 use crate::upstream::sse::{EventTooLarge, SseDecoder};
 
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
@@ -28,16 +28,16 @@ const MAX_UNSOLICITED_MESSAGE: usize = 1 << 20;
 
 /// Dropping this ends the session, if the server opened one.
 pub(super) struct HttpTransport {
-    client: Arc<HttpClient>,
+    client: Arc<SessionClient>,
     max_message_size: usize,
     session_id: OnceLock<HeaderValue>,
     version: OnceLock<HeaderValue>,
 }
 
 impl HttpTransport {
-    pub(super) fn new(client: &Arc<HttpClient>, max_message_size: usize) -> Self {
+    pub(super) fn new(client: SessionClient, max_message_size: usize) -> Self {
         let (session_id, version) = Default::default();
-        Self { client: Arc::clone(client), max_message_size, session_id, version }
+        Self { client: Arc::new(client), max_message_size, session_id, version }
     }
 
     pub(super) fn set_version(&self, version: &'static str) {
@@ -58,6 +58,10 @@ impl HttpTransport {
         receive: impl Fn(&[u8]) + Sync,
     ) -> Result<McpResponse, SendError> {
         let mut sent_headers = self.headers();
+        // A legacy session belongs to one task. In the modern era all tasks share a connection, so it keeps no cookies.
+        if era == ProtocolEra::Legacy {
+            self.client.keep_cookies();
+        }
         if era == ProtocolEra::Modern {
             sent_headers.insert(headers::VERSION, HeaderValue::from_static(mcp::MODERN));
             let mirrors = headers::mirrors(method, &params, schema).into_iter();
@@ -151,7 +155,7 @@ impl Drop for HttpTransport {
 }
 
 async fn try_send(
-    client: &HttpClient,
+    client: &SessionClient,
     method: Method,
     headers: HeaderMap,
     body: Option<Vec<u8>>,
@@ -162,7 +166,7 @@ async fn try_send(
 
 /// Opens an event stream that continues after the last event that `decoder` saw.
 async fn resume(
-    client: &HttpClient,
+    client: &SessionClient,
     mut headers: HeaderMap,
     decoder: &mut SseDecoder,
 ) -> Option<StreamingResponse> {

@@ -104,6 +104,41 @@ pub static UPSTREAM: Syntax = Syntax::new(
         entry("ca_file", TEXT, "PEM certificates to trust in place of the system's"),
         entry("client_cert", TEXT, "the PEM certificate chain to present"),
         entry("client_key", TEXT, "the PEM private key of `client_cert`"),
+        entry(
+            "oauth",
+            Of(&OAUTH),
+            "how the guard gets OAuth tokens for an `mcp` server; `{}` requires a login",
+        ),
+    ],
+);
+
+pub static OAUTH: Syntax = Syntax::new(
+    "oauth",
+    &[
+        entry(
+            "grant",
+            Words(&["authorization_code", "client_credentials"]),
+            "`authorization_code` (default) uses a person's `taskgate login`; `client_credentials` is for a service",
+        ),
+        entry(
+            "client_id",
+            Either(&[TEXT, NUMBER]),
+            "a client that was registered by hand (default: taskgate registers itself)",
+        ),
+        entry("client_secret", TEXT, "that client's secret, as `${VARIABLE}`; it needs `issuer`"),
+        entry(
+            "token_endpoint_auth_method",
+            Words(&["client_secret_basic", "client_secret_post"]),
+            "how the secret is sent (default: the first of these that the authorization server lists)",
+        ),
+        entry("issuer", TEXT, "the authorization server's URL (default: the one that the MCP server names)"),
+        entry("scopes", TEXTS, "the scopes to ask for (default: those that the MCP server names)"),
+        entry(
+            "redirect_uri",
+            TEXT,
+            "the loopback URL that the client was registered with (default: a free port)",
+        ),
+        entry("account", TEXT, "any name, to keep this login apart from another to the same URL"),
     ],
 );
 

@@ -14,7 +14,7 @@ use anyhow::Context;
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, RedisError, RedisResult};
+use redis::{AsyncConnectionConfig, Client, Cmd, ErrorKind, FromRedisValue, RedisError, RedisResult};
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
 use crate::store::StoreError;
@@ -149,6 +149,7 @@ impl RedisConnection {
 
     async fn connect_main(&self) -> RedisResult<()> {
         let connection = self.connect().await?;
+        refuse_cluster(connection.clone()).await?;
         self.send_heartbeat(connection.clone()).await?;
         self.main.store(Some(Arc::new(connection)));
         Ok(())
@@ -184,4 +185,16 @@ impl RedisConnection {
         }
         StoreError
     }
+}
+
+/// The scripts use several keys at once, which a cluster spreads over its nodes. A server that does not let this user run
+/// `INFO` is taken to be a single one.
+async fn refuse_cluster(mut connection: MultiplexedConnection) -> RedisResult<()> {
+    let info = redis::cmd("INFO").arg("cluster").query_async::<String>(&mut connection).await;
+    if info.is_ok_and(|info| info.contains("cluster_enabled:1")) {
+        let why =
+            "it runs in cluster mode, which is not supported; use a single primary, with or without replicas";
+        return Err((ErrorKind::InvalidClientConfig, why).into());
+    }
+    Ok(())
 }
