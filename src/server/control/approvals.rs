@@ -7,11 +7,11 @@ use hyper::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use taskgate_core::event::{ApprovalState, Remember};
-use taskgate_core::text::names;
 use taskgate_core::{ApprovalAnswer, DecisionDetails, SessionError};
 
-use super::{ControlError, malformed, refuse};
-use crate::server::guard::{Approval, ApprovalFilter, Guard, Task, TaskError};
+use super::error::{ControlError, classify, malformed};
+use crate::server::approvers::Principal;
+use crate::server::guard::{Approval, ApprovalFilter, DecisionError, Guard, Task, TaskError};
 use crate::server::http::{self, Response};
 use crate::server::query::{self, QueryParams};
 use crate::store::StoreError;
@@ -34,10 +34,10 @@ struct Listing {
 
 pub(super) async fn list(guard: &Guard, query: &QueryParams) -> Result<Response, ControlError> {
     let (limit, text) = (query::limit(query).map_err(malformed)?, |key| query.get(key).map(|it| it.trim()));
-    let state = ApprovalState::ALL.iter().find(|it| it.name() == text("state").unwrap_or("pending"));
-    let state = *state.ok_or_else(|| {
-        malformed(format!("`state` must be one of {}", names(ApprovalState::ALL.iter().map(|it| it.name()))))
-    })?;
+    let state: ApprovalState = text("state")
+        .unwrap_or("pending")
+        .parse()
+        .map_err(|help| malformed(format!("no such `state`; {help}")))?;
     let after = text("after").unwrap_or_default();
     if !after.is_empty() && after.split_once('.').is_none_or(|(time, _)| time.parse::<i128>().is_err()) {
         return Err(malformed("`after` must be the `next` of an earlier page"));
@@ -56,11 +56,12 @@ pub(super) async fn list(guard: &Guard, query: &QueryParams) -> Result<Response,
 
 pub(super) async fn show(guard: &Guard, id: &str, query: &QueryParams) -> Result<Response, ControlError> {
     let (wait, (task, n)) = (query::wait(query).map_err(malformed)?, guard.find_approval(id).await?);
-    respond(current(guard, &task, n, wait).await?).await
+    respond(guard.recorded_approval(&task, n, wait).await?).await
 }
 
 pub(super) async fn decide(
     guard: &Guard,
+    principal: &Principal,
     id: &str,
     request: DecisionRequest,
 ) -> Result<Response, ControlError> {
@@ -70,32 +71,62 @@ pub(super) async fn decide(
         Some(remember) => ApprovalAnswer::ApproveAndRemember(remember),
         None => approve.into(),
     };
-    let ((task, n), details) = (
-        guard.find_approval(id).await?,
-        DecisionDetails { by: by.as_deref(), roles: None, reason: reason.as_deref(), revision },
-    );
-    let decided = guard.decide_approval(&task, n, answer, details).await;
-    let earlier = async || guard.await_approval(&task, n, Duration::ZERO).await.and_then(|it| it.by);
-    let body = match decided {
+    let details = DecisionDetails { reason: reason.as_deref(), revision, ..sender(principal, by.as_deref()) };
+    let (task, n) = guard.find_approval(id).await?;
+    let body = match guard.decide_approval(&task, n, answer, details).await {
         Ok(true) => json!({ "id": id, "approved": approve }),
-        Ok(false) => json!({ "id": id, "approved": approve, "already_decided": true, "by": earlier().await }),
-        Err(error @ TaskError::Session(SessionError::AlreadyDecided)) => {
-            let by = earlier().await.map_or(String::new(), |name| format!(", by {}", json!(name)));
-            return Err(refuse(StatusCode::CONFLICT, "conflict", format!("{error}{by}")));
+        Ok(false) => {
+            let by = guard.recorded_approval(&task, n, Duration::ZERO).await?.by;
+            json!({ "id": id, "approved": approve, "already_decided": true, "by": by })
         }
-        Err(error) => return Err(error.into()),
+        Err(error) => return explain(guard, &task, n, principal, error).await,
     };
     Ok(http::json(StatusCode::OK, &body))
 }
 
-pub(super) async fn withdraw(guard: &Guard, id: &str) -> Result<Response, ControlError> {
+pub(super) async fn withdraw(
+    guard: &Guard,
+    principal: &Principal,
+    id: &str,
+) -> Result<Response, ControlError> {
     let (task, n) = guard.find_approval(id).await?;
-    guard.withdraw_approval(&task, n, DecisionDetails::default()).await?;
-    respond(current(guard, &task, n, Duration::ZERO).await?).await
+    match guard.withdraw_approval(&task, n, sender(principal, None)).await {
+        Ok(()) => respond(guard.recorded_approval(&task, n, Duration::ZERO).await?).await,
+        Err(error) => explain(guard, &task, n, principal, error).await,
+    }
 }
 
-async fn current(guard: &Guard, task: &Arc<Task>, n: u64, wait: Duration) -> Result<Approval, TaskError> {
-    Ok(guard.await_approval(task, n, wait).await.ok_or(SessionError::NoApproval)?)
+/// An approver decides under their checked name. The host may claim any name, and has no role.
+fn sender<'a>(principal: &'a Principal, claimed_name: Option<&'a str>) -> DecisionDetails<'a> {
+    let (by, roles) = (principal.name().or(claimed_name), principal.name().map(|_| principal.roles()));
+    DecisionDetails { by, roles, ..DecisionDetails::default() }
+}
+
+/// Adds to a refusal what has become of the request, who decided it, and which role the sender lacks.
+async fn explain(
+    guard: &Guard,
+    task: &Arc<Task>,
+    n: u64,
+    principal: &Principal,
+    error: DecisionError,
+) -> Result<Response, ControlError> {
+    let DecisionError::Refused(refusal) = error else { return Err(error.into()) };
+    let Approval { state, by, roles, .. } = guard.recorded_approval(task, n, Duration::ZERO).await?;
+    let is_missing =
+        |role: &&String| refusal == SessionError::RoleRequired && !principal.roles().contains(role);
+    let (role, decider) = (roles.iter().find(is_missing), by.as_ref().map(|name| json!(name)));
+    let message = match (refusal, role, decider) {
+        (_, Some(role), _) => format!("only an approver with the role `{role}` may decide this request"),
+        (SessionError::NoApproval, _, Some(by)) => {
+            format!("this request was decided by {by}, and is now {state}")
+        }
+        (SessionError::NoApproval, ..) => format!("this request no longer waits; it is {state}"),
+        (SessionError::AlreadyDecided, _, Some(by)) => format!("{refusal}, by {by}"),
+        _ => refusal.to_string(),
+    };
+    let (status, code) = classify(&refusal.into());
+    let body = json!({ "error": code, "message": message, "state": state, "by": by });
+    Ok(http::json(status, &http::joined(body, role.map(|role| json!({ "role": role })).unwrap_or_default())))
 }
 
 /// Arguments can be large, so they are written out on another thread.

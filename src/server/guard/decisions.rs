@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use taskgate_core::event::{ApprovalState, Event, IdempotencyKey};
-use taskgate_core::{ApprovalAnswer, Call, DecisionDetails, Digest, KeyStatus, Session, SessionError};
+use taskgate_core::{
+    ApprovalAnswer, Call, DecisionDetails, Digest, Family, KeyStatus, Session, SessionError,
+};
 
 use super::{Approval, Guard, Task, TaskError, approvals, holding};
+use crate::store::{StoreError, WriteError};
 
 /// How many open tasks are read from the store at once.
 const TASKS_PER_PAGE: usize = 1000;
@@ -19,6 +22,33 @@ pub(crate) struct ApprovalFilter<'a> {
     pub(crate) subject: Option<&'a str>,
     pub(crate) kind: Option<&'a str>,
     pub(crate) state: ApprovalState,
+}
+
+/// Why a decision, or the taking back of one, is not known to stand.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum DecisionError {
+    #[error(transparent)]
+    Refused(#[from] SessionError),
+    #[error("the journal cannot be written, so nothing has changed")]
+    NotRecorded,
+    #[error(
+        "it is not known whether the decision stands, because the journal cannot be written or the shared store \
+        does not answer; repeat the request to find out"
+    )]
+    OutcomeUnknown,
+}
+
+/// A write that failed may still arrive. And if the store cannot be read, an earlier try may have arrived.
+impl From<StoreError> for DecisionError {
+    fn from(_: StoreError) -> Self {
+        Self::OutcomeUnknown
+    }
+}
+
+impl From<WriteError> for DecisionError {
+    fn from(_: WriteError) -> Self {
+        Self::OutcomeUnknown
+    }
 }
 
 impl Guard {
@@ -59,7 +89,7 @@ impl Guard {
     }
 
     /// The task that an approval's id names, and the number of the call that first asked.
-    pub(crate) async fn find_approval(&self, id: &str) -> Result<(Arc<Task>, u64), TaskError> {
+    pub(crate) async fn find_approval(&self, id: &str) -> Result<(Arc<Task>, u64), DecisionError> {
         let (task, n) = approvals::parse_id(id).ok_or(SessionError::NoApproval)?;
         Ok((self.store.find(task, |_| true).await?.ok_or(SessionError::NoApproval)?, n))
     }
@@ -73,6 +103,20 @@ impl Guard {
         approvals::list(&[Arc::clone(task)], |it| it.asked.request.n == n).pop()
     }
 
+    /// As [`Self::await_approval`], but this fails rather than show a decision that a restart would forget.
+    pub(crate) async fn recorded_approval(
+        &self,
+        task: &Arc<Task>,
+        n: u64,
+        wait: Duration,
+    ) -> Result<Approval, DecisionError> {
+        let approval = self.await_approval(task, n, wait).await.ok_or(SessionError::NoApproval)?;
+        if approval.state != ApprovalState::Pending {
+            self.commit_all().await?;
+        }
+        Ok(approval)
+    }
+
     /// Records a person's decision. Returns `false` if the same one had already been made.
     pub(crate) async fn decide_approval(
         &self,
@@ -80,7 +124,7 @@ impl Guard {
         n: u64,
         answer: ApprovalAnswer,
         details: DecisionDetails<'_>,
-    ) -> Result<bool, TaskError> {
+    ) -> Result<bool, DecisionError> {
         let policy = &self.active().policy;
         self.record_decision(task, |session, now| {
             session.decide_approval(self.context(policy, now), n, answer, details)
@@ -93,22 +137,35 @@ impl Guard {
         task: &Task,
         n: u64,
         details: DecisionDetails<'_>,
-    ) -> Result<(), TaskError> {
+    ) -> Result<(), DecisionError> {
         self.record_decision(task, |session, now| session.withdraw_approval(n, now, details)).await.map(drop)
     }
 
+    /// A decision is applied before it is written, and stays queued if that write fails. It lets no call run in
+    /// the meantime, because the call's own record follows it in the queue and must be written first.
     async fn record_decision(
         &self,
         task: &Task,
         event: impl Fn(&Session, Timestamp) -> Result<Option<Event>, SessionError>,
-    ) -> Result<bool, TaskError> {
-        let decide = |session: &Session, now| Ok::<_, TaskError>((event(session, now)?, ()));
-        let recorded = self.store.update(task, decide).await?.event;
+    ) -> Result<bool, DecisionError> {
+        // The task is asked even if the journal is failing, since an earlier try may be in its queue.
+        let is_ready = self.store.journal.ready().is_ok();
+        let decide = |family: &Family, _: &_, now| match event(task.session_in(family), now)? {
+            Some(_) if !is_ready => Err(DecisionError::NotRecorded),
+            event => Ok((event, ())),
+        };
+        let recorded = self.store.append(task, decide).await?.event;
+        self.commit_all().await?;
         if let Some(Event::Approval(decision)) = &recorded {
             self.announce_decision(task, decision);
         }
         self.approval_decided.send_replace(());
         Ok(recorded.is_some())
+    }
+
+    /// Waits until every record so far is written, whichever request appended it.
+    async fn commit_all(&self) -> Result<(), StoreError> {
+        self.store.journal.commit(u64::MAX).await
     }
 }
 
