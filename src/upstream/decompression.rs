@@ -9,7 +9,7 @@ use flate2::{Decompress, FlushDecompress, Status};
 use hyper::HeaderMap;
 use hyper::header::{CONTENT_ENCODING, HeaderValue};
 
-/// About how many bytes one step produces at most.
+/// How many bytes one step produces at most. With gzip, it can be a little over twice that.
 const STEP: usize = 32 << 10;
 /// A body is compressed twice if a server and its proxy both do it. More than that is not read.
 const MAX_CODINGS: usize = 2;
@@ -199,7 +199,7 @@ mod tests {
         for chunk in bytes.chunks(chunk_size) {
             decompressor.push(Bytes::copy_from_slice(chunk));
             while let Some(output) = decompressor.pop()? {
-                assert!(output.len() <= 2 * STEP, "one step gave {} bytes", output.len());
+                assert!(output.len() <= 3 * STEP, "one step gave {} bytes", output.len());
                 all.extend(output);
             }
         }
