@@ -43,7 +43,9 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
 
 fn check_policy(path: &Path, args: &Args) -> io::Result<bool> {
     let secrets = if args.no_secrets { Secrets::Unneeded } else { Secrets::Environment };
-    let active = match PolicyFile::load(path, secrets).map(|policy| ActivePolicy::new(policy, None)) {
+    let file = PolicyFile::load(path, secrets);
+    let missing_logins = file.as_ref().map(|file| super::login::missing(file, path)).unwrap_or_default();
+    let active = match file.map(|policy| ActivePolicy::new(policy, None)) {
         Ok(Ok(active)) => active,
         Ok(Err(error)) => return writeln!(io::stderr(), "{}: {error:#}", path.display()).map(|()| false),
         Err(problems) => return write!(io::stderr(), "{}", problems.illustrated()).map(|()| false),
@@ -56,6 +58,7 @@ fn check_policy(path: &Path, args: &Args) -> io::Result<bool> {
         }
     }
     warnings.extend(unusable_grants(policy));
+    warnings.extend(missing_logins);
     for (first, second) in policy.routes.twins(&policy.tools) {
         warnings.push(format!("the tools `{first}` and `{second}` have one route, so `/proxy` refuses it"));
     }

@@ -14,6 +14,7 @@ mod init;
 mod locate;
 mod lock;
 mod log;
+mod login;
 mod mcp;
 mod output;
 mod progress;
@@ -56,6 +57,8 @@ enum Cli {
     Mcp(mcp::Args),
     /// Pin the tools of a policy's MCP servers, or review how they have changed
     Lock(lock::Args),
+    /// Log in to an MCP server that uses OAuth, so that the guard can call it
+    Login(login::Args),
     /// Check that policies load, and that their fact files can be read
     Check(check::Args),
     /// Run the test cases next to each policy
@@ -108,6 +111,7 @@ pub fn main() -> ExitCode {
         Cli::Serve(args) => serve::run(args),
         Cli::Mcp(args) => mcp::run(args),
         Cli::Lock(args) => lock::run(&args),
+        Cli::Login(args) => login::run(&args),
         Cli::Check(args) => check::run(&args),
         Cli::Task(args) => task::run(args),
         Cli::Approvals(args) => approvals::run(args),

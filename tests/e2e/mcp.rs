@@ -6,6 +6,7 @@ mod child_faults;
 mod child_messages;
 mod child_server;
 mod children;
+mod connections;
 mod globs;
 mod isolation;
 mod methods;

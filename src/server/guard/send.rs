@@ -125,6 +125,9 @@ pub(super) async fn send(
                     // A result is kept for a repeat of its key if it is known to be within the limit.
                     let is_kept = has_key && response.length.is_none_or(|length| length <= limit as u64);
                     let may_stream = is_proxied && !is_kept && !allowed.reads_result();
+                    if may_stream {
+                        response.keep_compressed();
+                    }
                     if may_stream && (response.is_event_stream() || !response.is_small().await?) {
                         lease.grow_to(download::MEMORY).await;
                         return Ok(Err(response));

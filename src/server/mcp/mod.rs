@@ -4,6 +4,7 @@
 //! others, rebuilding every message that goes to an upstream. Clients belong to one of two protocol eras:
 //! legacy clients start a session with `initialize`, and modern clients are stateless.
 
+mod binary;
 mod held;
 mod http;
 mod methods;

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use taskgate_core::event::CallOutcome;
 use taskgate_core::{Reason, Refusal};
 
+use super::binary;
 use crate::server::guard::{CallAnswer, CallReply, Rejection, ToolResult};
 use crate::upstream::Payload;
 use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, code, meta};
@@ -47,6 +48,7 @@ pub(super) fn from_reply(
         }
         ToolResult::Value(value) if !as_tool => Ok(value),
         ToolResult::Value(Value::Null) => Ok(tool_result("Allowed.".to_owned(), None, false)),
+        ToolResult::Http(_, Payload::Value(Value::Object(data))) => Ok(binary::tool_result(data, failed)),
         ToolResult::Value(value) | ToolResult::Http(_, Payload::Value(value)) => {
             let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             Ok(tool_result(text, Some(value), failed))

@@ -16,6 +16,8 @@ use crate::upstream::CallingTask;
 use crate::upstream::client::HttpClient;
 use crate::upstream::config::McpEndpoint;
 use crate::upstream::error::SendError;
+use crate::upstream::oauth::TokenSource;
+use crate::upstream::session_client::SessionClient;
 
 /// A child that exits at once is not restarted more often than this.
 const RESTART_INTERVAL: Duration = Duration::from_millis(250);
@@ -37,7 +39,7 @@ pub(super) struct McpConnector {
 
 #[derive(Clone)]
 enum ServerAddress {
-    Url(Arc<HttpClient>),
+    Url(Arc<HttpClient>, Option<Arc<TokenSource>>),
     Command(Arc<ChildLauncher>),
 }
 
@@ -45,9 +47,12 @@ impl McpConnector {
     pub(super) fn new(name: &str, endpoint: &McpEndpoint, policy: &Policy) -> Result<Self, String> {
         let mut client_for_tasks = None;
         let (address, timeout) = match endpoint {
-            McpEndpoint::Url(url) => {
+            McpEndpoint::Url(url, oauth) => {
                 let client = HttpClient::new(name, url)?;
-                let address = ServerAddress::Url(Arc::new(client.without_task_headers()));
+                let address = ServerAddress::Url(
+                    Arc::new(client.without_task_headers()),
+                    oauth.as_ref().map(|settings| TokenSource::new(name, url, settings)),
+                );
                 client_for_tasks = Some(client).filter(HttpClient::has_task_headers);
                 (address, url.timeout)
             }
@@ -72,8 +77,8 @@ impl McpConnector {
     /// Returns a connector whose every request has this task's headers.
     pub(super) fn with_headers_of(&self, task: &dyn CallingTask) -> Result<Self, SendError> {
         let mut connector = self.for_another_child();
-        if let Some(client) = &self.client_for_tasks {
-            connector.address = ServerAddress::Url(Arc::new(client.for_task(task)?.into_owned()));
+        if let (Some(client), ServerAddress::Url(own, _)) = (&self.client_for_tasks, &mut connector.address) {
+            *own = Arc::new(client.for_task(task)?.into_owned());
         }
         Ok(connector)
     }
@@ -102,7 +107,7 @@ impl McpConnector {
         let connect = async {
             let client = match &self.address {
                 ServerAddress::Command(launcher) => return self.connect_to_child(launcher).await,
-                ServerAddress::Url(client) => client,
+                ServerAddress::Url(client, tokens) => || SessionClient::new(client, tokens.as_ref()),
             };
             let first = self.unsupported_era.lock().map_or(caller.era, ProtocolEra::other);
             if let Some(connection) = self.connect_to_url(client, first, caller).await? {
@@ -123,7 +128,7 @@ impl McpConnector {
 
     async fn connect_to_url(
         &self,
-        client: &Arc<HttpClient>,
+        client: impl Fn() -> SessionClient,
         era: ProtocolEra,
         caller: &McpCaller,
     ) -> Result<Option<Arc<McpConnection>>, SendError> {
@@ -133,7 +138,7 @@ impl McpConnector {
         {
             return Ok(slot.clone());
         }
-        let transport = McpTransport::Http(HttpTransport::new(client, self.server.max_message_size));
+        let transport = McpTransport::Http(HttpTransport::new(client(), self.server.max_message_size));
         let connection = McpConnection::new(&self.server, transport);
         if !Box::pin(connection.negotiate(era, &caller.capabilities)).await? {
             return Ok(None);
@@ -178,7 +183,7 @@ impl McpConnector {
     }
 
     pub(super) fn is_url(&self) -> bool {
-        matches!(self.address, ServerAddress::Url(_))
+        matches!(self.address, ServerAddress::Url(..))
     }
 
     /// Returns false if a child would have to be started, as a new process may offer other tools.

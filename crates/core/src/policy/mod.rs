@@ -32,7 +32,7 @@ pub use self::lock::{LOCK_VERSION, ToolDefinition, ToolList, ToolLists, parse_lo
 pub use self::lookup::ListedTool;
 pub use self::methods::{is_grantable, is_method};
 use self::routes::RouteTree;
-pub use self::syntax::{UPSTREAM as UPSTREAM_SYNTAX, json_schema};
+pub use self::syntax::{OAUTH as OAUTH_SYNTAX, UPSTREAM as UPSTREAM_SYNTAX, json_schema};
 pub use self::tool::{McpTool, Tool, ToolNaming};
 use crate::digest::Digest;
 pub use crate::facts::{
