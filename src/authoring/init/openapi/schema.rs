@@ -3,14 +3,14 @@
 use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
-use taskgate_core::policy::{FORMATS, NAMING, NESTING};
+use taskgate_core::policy::{FORMATS, NAMING, NESTING, Schema};
 
 use crate::authoring::init::{is_one_of, items, members, text, unique_name, words};
 
 /// The keywords that are copied unchanged. An unknown keyword is only an annotation, and is dropped.
 const COPIED_KEYWORDS: &str = "type enum const multipleOf maximum exclusiveMaximum minimum exclusiveMinimum maxLength \
     minLength pattern maxItems minItems uniqueItems maxContains minContains maxProperties minProperties required \
-    dependentRequired description default";
+    dependentRequired default";
 const MAX_DEFINITIONS: usize = 200;
 
 /// Converts the schemas of one tool. Each schema that they refer to is added to its `$defs` once.
@@ -18,11 +18,13 @@ pub(super) struct SchemaConverter<'a> {
     root: &'a Value,
     /// Each reference seen so far, with its name in `$defs`.
     names: IndexMap<&'a str, String>,
+    /// Whether a `pattern` was left out because the guard cannot run it. The API still checks it.
+    pub(super) has_dropped_pattern: bool,
 }
 
 impl<'a> SchemaConverter<'a> {
     pub(super) fn new(root: &'a Value) -> Self {
-        Self { root, names: IndexMap::new() }
+        Self { root, names: IndexMap::new(), has_dropped_pattern: false }
     }
 
     pub(super) fn convert(&mut self, schema: &'a Value) -> Result<Value, String> {
@@ -36,7 +38,14 @@ impl<'a> SchemaConverter<'a> {
                 "$ref" => self.add_reference(value.as_str().ok_or("a `$ref` is not text")?)?.into(),
                 "$defs" | "definitions" => continue,
                 "format" if value.as_str().is_some_and(|format| is_one_of(format, FORMATS)) => value.clone(),
+                "pattern" if Schema::compile(json!({ "pattern": value })).is_err() => {
+                    self.has_dropped_pattern = true;
+                    continue;
+                }
+                "description" if value.is_string() => value.clone(),
                 "examples" if value.is_array() => value.clone(),
+                // Some documents mark the property itself, as older drafts did.
+                "required" if !value.is_array() => continue,
                 // A `readOnly` member appears only in responses, so a request does not need it.
                 "required" => {
                     let is_read_only = |name: &Value| {
@@ -80,7 +89,7 @@ impl<'a> SchemaConverter<'a> {
     }
 
     /// The tool's `$defs`, or `None` if its schemas have no references.
-    pub(super) fn definitions(mut self) -> Result<Option<Value>, String> {
+    pub(super) fn definitions(&mut self) -> Result<Option<Value>, String> {
         let mut all = Map::new();
         while let Some((reference, name)) = self.names.get_index(all.len()) {
             let (schema, name) = (target(self.root, reference)?, name.clone());
