@@ -81,7 +81,12 @@ def test_what_an_agent_writes_stays_text_and_whole(console: Page, guard: harness
     assert long in values.last.inner_text()
     expect(console.get_by_role("button", name="Deny")).to_be_in_viewport()
     console.get_by_label("Reason").fill("<b>No</b>")
-    press(console, "Deny")
+    # Playwright scrolls just before a click, which would disarm a tall card's buttons.
+    deny = console.get_by_role("button", name="Deny")
+    deny.focus()
+    console.wait_for_timeout(300)
+    expect(deny).to_be_enabled()
+    console.keyboard.press("Enter")
     expect(console.locator(".result")).to_have_text("Denied by Dana: “<b>No</b>”")
     refusal = task.call("send", **arguments)
     assert refusal["reason"] == "approval_denied" and "<b>No</b>" in refusal["message"] and not tool.received
