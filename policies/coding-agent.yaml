@@ -195,7 +195,7 @@ tasks:
       Bash: *shell
       # With `ws`, it opens a connection instead of running a command.
       Monitor:
-        - { args: { ws: any }, other_args: any, approve: true, labels: [web, outbound] }
+        - { args: { ws: { schema: { type: object } } }, other_args: any, approve: true, labels: [web, outbound] }
         - *local_shell
         - *named_shell
         - *any_shell

@@ -40,6 +40,8 @@ pub(super) enum Form {
     OrEach { optional: bool, rule: Option<String> },
     /// The place is a key that the policy does not have yet.
     NewKey,
+    /// The place is a list that extends one in the built-in policy for coding agents. It may not exist yet.
+    Extension,
 }
 
 impl From<&str> for Step {
@@ -100,7 +102,8 @@ impl Edit {
         }
         match (&self.form, steps.is_empty()) {
             (Form::NewKey, false) => add_key(text, node, key_at, steps, any_of(self.additions.clone())),
-            (Form::Alternatives, true) => add_items(text, node, &self.additions),
+            (Form::Extension, false) => add_key(text, node, key_at, steps, self.additions.clone().into()),
+            (Form::Alternatives | Form::Extension, true) => add_items(text, node, &self.additions),
             (Form::Or { optional }, true) => wrap(text, node, key_at, &self.additions, *optional),
             (Form::OrEach { optional, rule }, true) => {
                 let choices =

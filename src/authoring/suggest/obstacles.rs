@@ -80,7 +80,7 @@ pub(super) fn find(call: &ReplayedCall, draft: &Draft) -> Vec<Obstacle> {
     let mut finder = ObstacleFinder { draft, found: Vec::new() };
     let (matched, mut flows) = (call.decided.grant, 0);
     for check in &checks {
-        let place = draft.place_of(check.at);
+        let place = draft.place_of(check.at).filter(|_| !draft.is_built_in(check.at));
         match (&check.subject, check.outcome, matched) {
             (CheckSubject::Grant(grant), CheckOutcome::Skipped, _) => {
                 let target = place.map(|it| Target {
@@ -185,6 +185,9 @@ impl ObstacleFinder<'_> {
     /// policy's that only lists alternatives, since changing that would widen its other uses too.
     fn target(&self, argument: Option<&Place>, trail: &[&Check]) -> Option<Target> {
         let editable = trail.iter().take_while(|it| !self.draft.is_built_in(it.at)).count();
+        if editable == 0 {
+            return extension(trail);
+        }
         let is_choice = |check: &&&Check| ["rule", "any_of", "ask"].contains(&key_of(check));
         let choices_from = trail.len() - trail.iter().rev().take_while(is_choice).count();
         let first_use =
@@ -215,6 +218,16 @@ impl ObstacleFinder<'_> {
             _ => None,
         }
     }
+}
+
+/// Nobody can edit a grant of the built-in policy for coding agents. But if a rule beside its `ask` only lists
+/// alternatives, the policy that includes it can add to those.
+fn extension(trail: &[&Check]) -> Option<Target> {
+    let [.., choice, _ask] = trail else { return None };
+    let only_lists = |rule: &&Check| matches!(&rule.parts[..], [only] if key_of(only) == "any_of");
+    let name = choice.parts.iter().filter(only_lists).find_map(|rule| rule.matcher()?.rule.as_deref())?;
+    let place = Place { file: 0, path: Vec::new() }.join(&["rules", name, "any_of"]);
+    Some(Target { place, form: Form::Extension, refuses: false })
 }
 
 fn key_of(check: &Check) -> &'static str {

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use toml_edit::DocumentMut;
 
 use super::settings;
 use crate::server::hook::Agent;
@@ -57,26 +56,14 @@ pub(super) fn turned_off(agent: Agent, user_file: &Path, folder: &Path) -> Vec<S
 }
 
 fn switch_in(agent: Agent, path: &Path) -> Option<&'static str> {
-    let text = settings::read(path).ok()?;
-    let (switches, settings): (&[_], _) = match agent {
-        Agent::ClaudeCode => (
-            &[("disableAllHooks", true), ("allowManagedHooksOnly", true)],
-            settings::parse(&text, path).ok()?,
-        ),
-        Agent::Gemini => (&[("hooksConfig.enabled", false)], settings::parse(&text, path).ok()?),
+    let switches: &[_] = match agent {
+        Agent::ClaudeCode => &[("disableAllHooks", true), ("allowManagedHooksOnly", true)],
         Agent::Codex => {
-            let settings: DocumentMut = text.parse().ok()?;
-            let flag = |name: &str| {
-                name.split('.').try_fold(settings.as_item(), |item, key| item.get(key))?.as_bool()
-            };
-            let switches = [
-                ("features.hooks", false),
-                ("features.codex_hooks", false),
-                ("allow_managed_hooks_only", true),
-            ];
-            return switches.into_iter().find(|(name, off)| flag(name) == Some(*off)).map(|(name, _)| name);
+            &[("features.hooks", false), ("features.codex_hooks", false), ("allow_managed_hooks_only", true)]
         }
+        Agent::Gemini => &[("hooksConfig.enabled", false)],
     };
+    let settings = read(path)?;
     let value = |name: &str| name.split('.').try_fold(&settings, |value, key| value.get(key));
     let disabled = value("hooksConfig.disabled").and_then(Value::as_array).into_iter().flatten();
     if disabled.filter_map(Value::as_str).any(|command| settings::own_words(agent, command).is_some()) {
@@ -85,16 +72,22 @@ fn switch_in(agent: Agent, path: &Path) -> Option<&'static str> {
     switches.iter().find(|(name, off)| value(name).is_some_and(|it| it == off)).map(|(name, _)| *name)
 }
 
+fn read(path: &Path) -> Option<Value> {
+    let text = settings::read(path).ok()?;
+    match path.extension() {
+        Some(extension) if extension == "toml" => toml::from_str(&text).ok(),
+        _ => settings::parse(&text, path).ok(),
+    }
+}
+
 /// Whether Codex's user has trusted the hook at this place of `hooks.json`, and left it on. Codex also compares a
 /// hash of the hook, which this does not.
 pub(super) fn is_trusted_by_codex(hooks_file: &Path, event: &str, (group, index): (usize, usize)) -> bool {
     let snake_case =
         |c: char| c.is_ascii_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()]);
     let event: String = event.chars().flat_map(snake_case).skip(1).collect();
-    let text = settings::read(&hooks_file.with_file_name("config.toml")).unwrap_or_default();
-    let settings: DocumentMut = text.parse().unwrap_or_default();
-    let states = settings.get("hooks").and_then(|hooks| hooks.get("state")?.as_table_like());
-    states.into_iter().flat_map(|states| states.iter()).any(|(key, state)| {
+    let settings = read(&hooks_file.with_file_name("config.toml")).unwrap_or_default();
+    settings.pointer("/hooks/state").and_then(Value::as_object).into_iter().flatten().any(|(key, state)| {
         let file = key.strip_suffix(&format!(":{event}:{group}:{index}")).map(Path::new);
         file.is_some_and(|file| file.canonicalize().ok() == hooks_file.canonicalize().ok())
             && state.get("trusted_hash").is_some()

@@ -32,7 +32,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use self::approvals::{Approval, parse_id as parse_approval_id};
+pub(crate) use self::approvals::{Approval, id as approval_id, parse_id as parse_approval_id};
 pub(crate) use self::calls::{CallAnswer, CallReply, Caller};
 pub(crate) use self::decisions::{ApprovalFilter, CannotRun, DecisionError, stored_call};
 pub(crate) use self::metrics::{Metrics, Rejection};
@@ -40,7 +40,7 @@ pub(crate) use self::result::ToolResult;
 pub(crate) use self::secrets::TaskSecrets;
 pub(crate) use self::send::{CallSource, Forward, ProxyRequest};
 pub(crate) use self::tasks::{IssuedTask, TaskError, new_secret};
-pub(crate) use self::tools::{TaskTools, allowed_actions};
+pub(crate) use self::tools::{TaskTools, allowed_actions, shorten_allowed};
 use self::webhook::Webhook;
 use crate::resources::{DEFAULT_MEMORY, Lease, MemoryBudget, TaskShare, estimate};
 pub(crate) use crate::store::Task;

@@ -53,6 +53,7 @@ pub(crate) async fn serve(folder: HookFolder, setup: GuardSetup, idle_timeout: D
     let version_of = |path: &PathBuf| (path.clone(), file_version(path));
     let mut versions: Vec<_> = files.iter().map(version_of).collect();
 
+    folder.create().context("the data folder cannot be written")?;
     let data = lock(folder.path()).await?;
     let store = StoreSettings { data, fsync: Fsync::Second, segment_size: SEGMENT_SIZE, redis_url: None };
     let settings = Settings {

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use taskgate_core::event::CallOutcome;
 use taskgate_core::{Reason, Refusal};
 
-use crate::server::guard::{CallAnswer, CallReply, Rejection, ToolResult};
+use super::binary;
+use crate::server::guard::{CallAnswer, CallReply, Rejection, ToolResult, shorten_allowed};
 use crate::upstream::Payload;
 use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, code, meta};
 
@@ -29,10 +30,14 @@ pub(super) fn from_reply(
             return failure(as_tool, code::REFUSED, &text, details);
         }
         CallAnswer::Blocked(refusal @ Refusal { gate, reason, .. }) => {
-            let allowed = if reason == Reason::TaskHandedOff { Vec::new() } else { allowed() };
+            let mut allowed = if reason == Reason::TaskHandedOff { Vec::new() } else { allowed() };
+            let total = shorten_allowed(&mut allowed);
             let is_unknown = matches!(reason, Reason::UnknownAction | Reason::ActionNotAllowed);
             let code = if is_unknown { code::NO_METHOD } else { code::REFUSED };
-            let details = json!({ "outcome": "blocked", "gate": gate, "reason": reason, "allowed": allowed, "task": task });
+            let mut details = json!({ "outcome": "blocked", "gate": gate, "reason": reason, "allowed": allowed, "task": task });
+            if let (Some(details), Some(total)) = (details.as_object_mut(), total) {
+                details.insert("allowed_total".into(), total.into());
+            }
             return failure(as_tool, code, &task.explain(&refusal, &allowed), details);
         }
     };
@@ -47,6 +52,7 @@ pub(super) fn from_reply(
         }
         ToolResult::Value(value) if !as_tool => Ok(value),
         ToolResult::Value(Value::Null) => Ok(tool_result("Allowed.".to_owned(), None, false)),
+        ToolResult::Http(_, Payload::Value(Value::Object(data))) => Ok(binary::tool_result(data, failed)),
         ToolResult::Value(value) | ToolResult::Http(_, Payload::Value(value)) => {
             let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             Ok(tool_result(text, Some(value), failed))

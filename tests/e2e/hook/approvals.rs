@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{BUDGET, CLAUDE, Laptop};
+use super::{BUDGET, CLAUDE, Conversation, Laptop};
 use crate::rig::Run;
 
 fn printed_command(refusal: &Run) -> &str {
@@ -41,6 +41,12 @@ fn the_agent_cannot_approve_its_own_call() {
     {
         codex.shell(command).exits(2);
     }
+    // The program may lie inside the project.
+    let folder = std::path::Path::new(env!("CARGO_BIN_EXE_taskgate")).parent().unwrap();
+    let inside = Conversation { cwd: folder.display().to_string(), ..laptop.conversation("codex", "two") };
+    inside.send("SessionStart", json!({})).passes();
+    inside.shell(without_folder).exits(2);
+    inside.shell(&format!("./{by_name}")).exits(2);
     // An after-event is no approval from an agent that cannot ask its user.
     codex.after("Bash", json!({ "command": "rm -r ../old" }), json!("")).passes();
     codex.shell("rm -r ../old").asks();
@@ -68,7 +74,9 @@ fn a_call_that_ran_is_recorded_even_if_its_budget_went_while_it_waited() {
     let laptop = Laptop::with_policy(BUDGET);
     let claude = laptop.start(CLAUDE);
     let calls = [json!({ "to": "a" }), json!({ "to": "b" })];
-    calls.iter().for_each(|call| drop(claude.before("pay", call.clone()).asks()));
+    for call in &calls {
+        claude.before("pay", call.clone()).asks();
+    }
     calls.iter().for_each(|call| claude.after("pay", call.clone(), json!("paid")).passes());
     assert_eq!(laptop.events("result").len(), 2);
     assert_eq!(laptop.events("call").last().unwrap()["shadow"], true);
@@ -108,19 +116,20 @@ fn a_request_that_needs_a_role_is_not_put_to_claude_codes_user() {
 
 #[test]
 fn suggest_learns_from_what_claude_codes_user_approved() {
-    let policy = "
-version: 1
-tools: { WebFetch: {} }
-tasks: { work: { allow: { WebFetch: { args: { url: { any_of: [prompt, ask] } } } } } }
-";
-    let laptop = Laptop::with_policy(policy);
-    let (claude, call) = (laptop.start(CLAUDE), json!({ "url": "https://docs.example.com/a" }));
-    for _ in 0..3 {
-        claude.before("WebFetch", call.clone()).asks();
-        claude.after("WebFetch", call.clone(), json!("A page.")).passes();
+    let own_rule =
+        "version: 1\ninclude: [coding-agent]\nrules: { known_url: { any_of: [{ host: [docs.rs] }] } }\n";
+    for laptop in [Laptop::new(), Laptop::with_policy(own_rule)] {
+        for page in ["a", "b", "c"] {
+            let call = json!({ "url": format!("https://docs.example.com/{page}") });
+            let claude = laptop.conversation(CLAUDE, page);
+            claude.send("SessionStart", json!({})).passes();
+            claude.before("WebFetch", call.clone()).asks();
+            claude.after("WebFetch", call, json!("A page.")).passes();
+        }
+        let report = laptop.run("suggest").exits(0).stdout.clone();
+        let has_change = |line: &str| line.contains("known_url") && line.contains("host: [docs.example.com]");
+        assert!(report.lines().any(has_change), "{report}");
     }
-    let report = laptop.run("suggest --json").json();
-    assert!(report["suggestions"].to_string().contains("docs.example.com"), "{report}");
 }
 
 #[test]

@@ -39,7 +39,9 @@ fn parallel_hooks_are_exact_on_a_budget_even_with_two_policies() {
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
     let (passed, refused): (Vec<_>, Vec<_>) = runs.iter().partition(|run| run.code == Some(0));
-    refused.iter().for_each(|run| drop(run.is_refused("budget")));
+    for run in refused {
+        run.is_refused("budget");
+    }
     assert_eq!((passed.len(), laptop.events("open").len()), (5, 1));
 }
 
