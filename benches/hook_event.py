@@ -57,7 +57,9 @@ class Conversation:
         arguments = {"command": COMMAND.format(self.calls)}
         output = "".join(f"src/test_{self.calls}.py::case_{line} passed\n" for line in range(20))
         before = self.send("PreToolUse", **call, tool_input=arguments)
-        return before, self.send("PostToolUse", **call, tool_input=arguments, tool_response={"stdout": output})
+        return before, self.send(
+            "PostToolUse", **call, tool_input=arguments, tool_response={"stdout": output}
+        )
 
 
 def measure(binary: Path, home: Path, calls: int, samples: int) -> None:
@@ -89,7 +91,9 @@ def measure(binary: Path, home: Path, calls: int, samples: int) -> None:
     for index, name in enumerate(["Before a tool", "After a tool"]):
         early, later = (median(pair[index] for pair in times) for times in (first, late))
         print(f"| {name} | {early:.1f} ms | {later:.1f} ms | {later / early:.2f} | {later / baseline:.2f} |")
-    print(f"An event that starts the guard took {first_start:.0f} ms, and {restart:.0f} ms after those calls.")
+    print(
+        f"An event that starts the guard took {first_start:.0f} ms, and {restart:.0f} ms after those calls."
+    )
 
 
 def main() -> None:

@@ -46,6 +46,8 @@ cases:
       - &free { action: TodoWrite, value: {}, expect: completed }
       - { <<: *free, action: Agent }
       - { <<: *free, action: Task }
+      - { action: Agent, value: { isolation: remote }, approver: approve, expect: completed }
+      - { action: write_file, value: { file_path: /home/user/.gemini/tmp/app/1/plans/fix.md }, expect: completed }
       - { <<: *free, action: ListAgents }
       - { <<: *free, action: ReportFindings }
       - { <<: *free, action: CronList }

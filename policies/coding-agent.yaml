@@ -222,6 +222,8 @@ tasks:
       read_file:
         - { args: { file_path: { all_of: [{ rule: readable_or_ask }, { rule: unchanged_by_gemini }] } }, other_args: any }
       write_file:
+        - args: { file_path: { rule: unchanged_by_gemini, path: { glob: .gemini/tmp/*/*/plans/*.md } } }
+          other_args: any
         - { args: { file_path: { all_of: [{ rule: writable_or_ask }, { rule: unchanged_by_gemini }] } }, other_args: any }
       # If a relative path does not exist, `replace` edits some other file of that name.
       replace:
@@ -238,7 +240,9 @@ tasks:
       web_fetch: [{ args: { prompt: { links: { any_of: [{ rule: known_url }, ask] } } } }]
 
       # Tools that only plan, ask you, or start a sub-agent, whose own calls are checked.
-      Agent: *free
+      Agent:
+        - { args: { isolation: { is: remote } }, other_args: any, approve: true, labels: [web, outbound] }
+        - { args: any }
       Task: *free
       TaskCreate: *free
       TaskUpdate: *free

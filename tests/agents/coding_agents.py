@@ -1,4 +1,4 @@
-"""Runs Claude Code, Codex and Gemini CLI as npm installs them, each with a new home folder and a dummy key."""
+"""Runs Claude Code, Codex and Gemini CLI as npm installs them, with a new home folder and a dummy key."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from scripted_model import Call, Server, serving
+from scripted_model import Call, Json, Server, serving
 
 MODULES = Path(__file__).resolve().parent / "node_modules"
 NAMES = ["claude-code", "codex", "gemini"]
@@ -97,6 +97,23 @@ class Agent:
                         os.killpg(process.pid, signal.SIGKILL)
         assert (process.returncode, model.script) == (0, []), printed
         return model
+
+    def codex_hooks(self) -> list[Json]:
+        """Codex's own list of its hooks, as an editor gets it."""
+        requests = {"initialize": {"clientInfo": {"name": "test", "version": "1"}}, "hooks/list": {}}
+        pipes: Json = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with serving([]) as model:
+            address = f'model_providers.scripted.base_url="{model.url}/v1"'
+            command = [str(MODULES / ".bin/codex"), "--config", address, "app-server"]
+            with subprocess.Popen(command, env=self.environment, cwd=self.project, **pipes) as codex:
+                assert codex.stdin and codex.stdout
+                for method, params in requests.items():
+                    print(json.dumps({"id": method, "method": method, "params": params}), file=codex.stdin)
+                    codex.stdin.flush()
+                    reply = next(it for it in map(json.loads, codex.stdout) if it.get("id") == method)
+                codex.stdin.close()
+                codex.stdout.read()
+        return list(reply["result"]["data"][0]["hooks"])
 
     def command(self, url: str, resume: bool) -> tuple[list[str], dict[str, str]]:
         if self.name == "claude-code":

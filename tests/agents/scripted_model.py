@@ -42,7 +42,9 @@ class Server:
     def declared_tools(self) -> set[str]:
         bodies = (json.loads(it.partition("\n")[2] or "{}") for it in self.received)
         tools = (tool for body in bodies for tool in body.get("tools", []))
-        return {it["name"] for tool in tools for it in tool.get("functionDeclarations", [tool]) if "name" in it}
+        return {
+            it["name"] for tool in tools for it in tool.get("functionDeclarations", [tool]) if "name" in it
+        }
 
 
 def messages(call: Call | None, call_id: str) -> list[Json]:
@@ -58,7 +60,11 @@ def messages(call: Call | None, call_id: str) -> list[Json]:
         {"type": "content_block_start", "index": 0, "content_block": block},
         {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": "tool_use" if call else "end_turn"}, "usage": usage},
+        {
+            "type": "message_delta",
+            "delta": {"stop_reason": "tool_use" if call else "end_turn"},
+            "usage": usage,
+        },
         {"type": "message_stop"},
     ]
 

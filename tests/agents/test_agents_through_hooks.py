@@ -115,3 +115,19 @@ def test_piped_input_does_not_vouch_and_an_approval_passes_one_call_after_a_resu
         agent.say("I have approved it.", [fetch, fetch], resume=True)
     assert outsider.received == ["/page\n"]
     assert len(laptop.events("open")) == 1
+
+
+@pytest.mark.parametrize("laptop", ["codex"], indirect=True)
+def test_status_agrees_with_codex_on_whether_the_hook_is_trusted(laptop: Laptop) -> None:
+    laptop.taskgate("hook", "install", "codex")
+    assert "until you trust it" in laptop.taskgate("hook", "status", status=1)
+    # This is what `/hooks` writes.
+    with (laptop.agent.home / ".codex/config.toml").open("a") as settings:
+        for hook in laptop.agent.codex_hooks():
+            settings.write(f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"\n')
+    assert {hook["trustStatus"] for hook in laptop.agent.codex_hooks()} == {"trusted"}
+    assert "Codex: in force" in laptop.taskgate("hook", "status")
+
+    laptop.taskgate("hook", "install", "codex", "--task", "coding")
+    assert "trusted" not in {hook["trustStatus"] for hook in laptop.agent.codex_hooks()}
+    assert "until you trust it" in laptop.taskgate("hook", "status", status=1)

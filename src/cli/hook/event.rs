@@ -54,15 +54,16 @@ pub(super) fn parse(
     };
     let session = required(&event, "session_id")?.to_owned();
     let (name, source) = (text_of(&event, "hook_event_name"), text_of(&event, "source"));
+    let is_new_process = !matches!(source, Some("clear" | "compact"));
     let first_folder = match stage {
-        Stage::Start if source != Some("compact") => text_of(&event, "cwd").map(PathBuf::from),
-        Stage::Prompt => project_folder(agent).or(text_of(&event, "cwd").map(PathBuf::from)),
+        Stage::Start if is_new_process => text_of(&event, "cwd").map(PathBuf::from),
+        Stage::Start | Stage::Prompt => project_folder(agent).or(text_of(&event, "cwd").map(PathBuf::from)),
         _ => project_folder(agent),
     };
     let kind = match stage {
         Stage::Start => EventKind::Start {
             is_continued: !matches!(source, None | Some("startup" | "clear")),
-            is_new_process: !matches!(source, Some("clear" | "compact")),
+            is_new_process,
         },
         Stage::Prompt => message::read(agent, &event),
         Stage::BeforeTool => EventKind::BeforeTool {

@@ -61,7 +61,7 @@ fn examine(agent: Agent) -> Result<Option<Findings>> {
     for (event, found) in &entries {
         match &found[..] {
             [only] if only.words == first.words && is_sound(agent, event, only) => {
-                if agent == Agent::Codex && !switches::is_trusted_by_codex(&path, event, only.place) {
+                if agent == Agent::Codex && !switches::is_trusted_by_codex(&path, event, only) {
                     untrusted.push(*event);
                 }
             }

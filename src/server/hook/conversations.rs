@@ -118,7 +118,7 @@ impl Conversations {
         event: &AgentEvent,
     ) -> Result<Answer> {
         match &event.kind {
-            EventKind::Start { is_new_process, .. } => conversation.has_had_prompt &= !is_new_process,
+            EventKind::Start { is_new_process, .. } => conversation.has_had_prompt = !is_new_process,
             EventKind::Prompt { if_first, otherwise } => {
                 let text = if conversation.has_had_prompt { otherwise } else { if_first };
                 if !text.is_empty() {

@@ -110,11 +110,10 @@ fn status_says_what_keeps_the_guard_from_being_in_force() {
         laptop.run(&format!("hook install {agent} --policy ../policy.yaml")).exits(0);
     }
     laptop.run("hook status").exits(1).says("Claude Code: in force").says("until you trust it");
-    let trust = ["session_start", "user_prompt_submit", "pre_tool_use", "post_tool_use"].map(|event| {
-        format!("[hooks.state.\"{}:{event}:0:0\"]\ntrusted_hash = \"sha256:0\"\n", laptop.path(FILES[1]))
-    });
-    laptop.folder.write(".codex/config.toml", trust.concat());
-    laptop.run("hook status").exits(0).says("Codex: in force").says("could turn it off");
+    laptop.folder.write("project/.codex/config.toml", "[features]\nhooks = false");
+    laptop.run("hook status codex").exits(1).says("with `features.hooks`");
+    laptop.run("hook uninstall codex").exits(0);
+    laptop.run("hook status").exits(0).says("Gemini CLI: in force").says("could turn it off");
 
     let edited = |file, old, new| laptop.folder.read(file).replace(old, new);
     for (file, text, problem) in [
@@ -123,7 +122,11 @@ fn status_says_what_keeps_the_guard_from_being_in_force() {
             r#"{"disableAllHooks": true}"#.to_owned(),
             "with `disableAllHooks`",
         ),
-        ("project/.codex/config.toml", "[features]\nhooks = false".to_owned(), "with `features.hooks`"),
+        (
+            ".gemini/trustedFolders.json",
+            json!({ laptop.path("project"): "DO_NOT_TRUST" }).to_string(),
+            "does not trust",
+        ),
         (
             "project/.gemini/settings.json",
             r#"{"hooksConfig": {"enabled": false}}"#.to_owned(),
