@@ -155,7 +155,6 @@ rules:
     any_of: [{ schema: { type: string, not: { pattern: "\\.\\.|[{,][/~]" } }, path: { rule: in_scope } }, ask]
 
 tools:
-  "*": {}
   Bash: { description: Run a command, approval_ignores: [description, timeout] }
   run_shell_command: { description: Run a command, approval_ignores: [description] }
   WebFetch: { description: Read a web page, labels: [web, fetch], approval_ignores: [prompt] }
@@ -163,6 +162,8 @@ tools:
   WebSearch: &search { description: Search the web, labels: [web, outbound] }
   google_web_search: *search
   "mcp_*": { labels: [web, outbound] }
+  # The first glob that matches counts, so this one is last.
+  "*": {}
 
 flows:
   - { after: web, to: outbound, then: ask }

@@ -283,6 +283,22 @@ fn the_guards_own_files_and_moved_settings_are_protected_inside_the_project() {
 }
 
 #[test]
+fn a_granted_mcp_tool_counts_as_the_web_unless_the_policy_takes_its_labels_away() {
+    let policy = "
+version: 1
+include: [coding-agent]
+tools: { mcp__own__*: { labels: [] } }
+tasks: { coding: { allow: { mcp__own__*: { args: any }, mcp__mail__*: { args: any } } } }
+";
+    let laptop = Laptop::with_policy(policy);
+    let claude = laptop.start(CLAUDE);
+    for tool in ["mcp__own__read", "mcp__mail__read", "mcp__own__read"] {
+        claude.before(tool, json!({})).passes();
+    }
+    claude.before("mcp__mail__send", json!({})).asks().says("labelled `web`");
+}
+
+#[test]
 fn results_reach_the_task_with_or_without_an_id() {
     let policy = "
 version: 1

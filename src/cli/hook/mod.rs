@@ -10,7 +10,7 @@ mod status;
 mod switches;
 
 use std::io::Write;
-use std::path::{Path, PathBuf, absolute};
+use std::path::{Component, Path, PathBuf, absolute};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -86,8 +86,8 @@ impl HookFlags {
     fn setup(&self) -> Result<GuardSetup> {
         let policy = self.policy.as_deref().unwrap_or(Path::new(CODING_AGENT));
         Ok(GuardSetup {
-            policy: if built_in(policy).is_some() { policy.to_owned() } else { absolute(policy)? },
-            approvers: self.approvers.as_deref().map(absolute).transpose()?,
+            policy: if built_in(policy).is_some() { policy.to_owned() } else { full_path(policy)? },
+            approvers: self.approvers.as_deref().map(full_path).transpose()?,
         })
     }
 }
@@ -106,13 +106,23 @@ pub(super) fn journal_or_default(given: Option<&Path>) -> Result<PathBuf> {
 
 /// Starts the guard of a hook's data folder, if it has left. Any other folder is left as it is.
 pub(super) fn wake(data: &Path) -> Result<()> {
-    let folder = HookFolder::new(absolute(data)?);
+    let folder = HookFolder::new(full_path(data)?);
     folder.setup().map_or(Ok(()), |setup| client::ask(&folder, &setup, None).map(drop))
 }
 
 fn folder_at(data: Option<PathBuf>) -> Result<HookFolder> {
     let data = data.or_else(default_data).context("there is no home folder; give --data")?;
-    Ok(HookFolder::new(absolute(data)?))
+    Ok(HookFolder::new(full_path(&data)?))
+}
+
+/// An absolute path that does not lead through the current folder with `..`, since that folder may go away.
+fn full_path(path: &Path) -> std::io::Result<PathBuf> {
+    let path = absolute(path)?;
+    let Some(start) = path.ancestors().find(|it| it.components().next_back() == Some(Component::ParentDir))
+    else {
+        return Ok(path);
+    };
+    Ok(start.canonicalize()?.join(path.strip_prefix(start).unwrap_or(&path)))
 }
 
 pub(super) fn run(command: HookCommand) -> Result<()> {

@@ -112,6 +112,7 @@ fn status_says_what_keeps_the_guard_from_being_in_force() {
     laptop.run("hook status").exits(1).says("Claude Code: in force").says("until you trust it");
     laptop.folder.write("project/.codex/config.toml", "[features]\nhooks = false");
     laptop.run("hook status codex").exits(1).says("with `features.hooks`");
+    laptop.run("hook status gemini").exits(0).says(&laptop.path("policy.yaml"));
     laptop.run("hook uninstall codex").exits(0);
     laptop.run("hook status").exits(0).says("Gemini CLI: in force").says("could turn it off");
 
