@@ -10,10 +10,14 @@ mod globs;
 mod isolation;
 mod methods;
 mod names;
+mod odd_servers;
 mod parsing;
+mod per_user;
+mod resending;
 mod results;
 mod server;
 mod sessions;
+mod transparency;
 
 use self::agent::Agent;
 use self::server::Server;

@@ -29,7 +29,7 @@ pub(crate) enum ToolResult {
     /// A body that is passed on as it arrives. Only `/proxy` gets this.
     Download(Download),
     /// An MCP server's result, or its JSON-RPC error.
-    Mcp(Result<Value, Value>),
+    Mcp(mcp::RawAnswer),
 }
 
 pub(super) type Settled = (ResultRecord, ToolResult);
@@ -44,7 +44,8 @@ impl ToolResult {
                     let text = if let Payload::Value(Value::String(text)) = payload { text.len() } else { 0 };
                     body.len() + text + headers.values().map(|it| it.len() + 128).sum::<usize>()
                 }
-                Self::Value(value) | Self::Mcp(Ok(value) | Err(value)) => estimate::of_value(value),
+                Self::Value(value) => estimate::of_value(value),
+                Self::Mcp(Ok(whole) | Err(whole)) => whole.memory(),
             }
     }
 
@@ -120,23 +121,29 @@ impl Settler<'_> {
     pub(super) async fn mcp(&self, response: McpResponse, is_method: bool) -> Settled {
         let (Ok(whole) | Err(whole)) = &response.answer;
         // A child process does not wait for its results to be taken, so they must not pile up unreserved.
-        let parsed = estimate::of_value(whole);
-        let has_room = parsed <= estimate::SMALL || self.lease.try_grow_to(parsed).is_ok();
-        let is_read = has_room && self.is_worth_parsing(parsed);
-        let body = || is_read.then(|| if is_method { whole.clone() } else { mcp::root(whole) });
-        let is_error = whole.get("isError").is_some_and(|it| !it.is_null() && *it != false);
+        let kept = whole.memory();
+        let has_room = kept <= estimate::SMALL || self.lease.try_grow_to(kept).is_ok();
+        let body = || {
+            let (reserved, parsed) =
+                (self.lease.memory(), whole.texts().map(|it| estimate::parsed_size(it)).sum());
+            self.lease.set_memory(reserved.saturating_add(parsed));
+            let value = (has_room && self.is_worth_parsing(parsed))
+                .then(|| if is_method { whole.to_value() } else { mcp::root(whole) });
+            self.lease.set_memory(reserved);
+            value.flatten()
+        };
+        let is_error = whole.text("isError").is_some_and(|it| it != "false");
+        let work = whole.texts().map(|text| estimate::upper_bound_beyond(text)).sum();
         let settle = |session: &Session| match response.answer {
             Ok(_) => self.allowed.settle(session, ToolOutcome::Result { is_error, body: &body }),
             Err(_) => self.allowed.settle(session, ToolOutcome::McpError { status: response.status }),
         };
-        let (mut record, for_agent) = self.with_task(if has_room { parsed } else { 0 }, settle).await;
+        let (mut record, for_agent) = self.with_task(if has_room { work } else { 0 }, settle).await;
         if !has_room {
             return (record.because(NO_ROOM), ToolResult::Nothing);
         }
-        let text = whole.to_string();
-        record.digest = Some(Digest::of(&text));
-        let memory = parsed + text.len();
-        self.select(record, for_agent, ToolResult::Mcp(response.answer), memory)
+        record.digest = Some(Digest::of(whole.to_bytes()));
+        self.select(record, for_agent, ToolResult::Mcp(response.answer), kept * 2)
     }
 
     /// `memory` is what `whole` takes until it has been written to the agent.

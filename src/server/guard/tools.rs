@@ -6,17 +6,25 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use indexmap::IndexSet;
 use serde_json::{Value, json};
-use taskgate_core::policy::{ActionGrants, Glob, ListedTool, Others, Tool, ToolDefinition, ToolLists};
+use taskgate_core::policy::{
+    ActionGrants, Glob, ListedTool, Others, Tool, ToolDefinition, ToolLists, unescape_name,
+};
 use taskgate_core::{Availability, Call, Enforcement, Gate, ToolLookup};
+use tokio::task::JoinHandle;
 
 use super::send::{CallSource, Forward};
 use super::{ActivePolicy, Task};
 use crate::resources::Lease;
 use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra};
-use crate::upstream::mcp::{CallerTask, McpCaller, ToolCatalog};
+use crate::upstream::mcp::{CallerTask, MAX_CATALOG_AGE, McpCaller, McpServer, ToolCatalog};
 
 /// A server's list of tools that is at most this old is shown without asking the server again.
 const FRESH_LIST: Duration = Duration::from_millis(100);
+/// How long a server that does not list its tools may hold up a request that other servers can serve.
+const LIST_WAIT: Duration = Duration::from_secs(3);
+
+/// A request for a server's tools that goes on in the background. It ends with whether they have changed.
+type LateList = JoinHandle<bool>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct TaskTools<'a> {
@@ -59,6 +67,16 @@ impl<'a> TaskTools<'a> {
             },
             _ if !is_mcp && as_tool => return (None, None),
             _ if is_mcp && mcp::is_method(action) => {
+                if self.active.policy.tools.may_be_tool(action) {
+                    let (lookup, catalog) = Box::pin(self.look_up_tool(call, era, lease)).await;
+                    if lookup.availability != Availability::Absent {
+                        return if as_tool {
+                            (Some(lookup), catalog)
+                        } else {
+                            (Some(ToolLookup::absent()), None)
+                        };
+                    }
+                }
                 self.server_of_method(action).filter(|_| as_method && !mcp::is_ask(action))
             }
             _ if is_mcp && as_tool => {
@@ -81,13 +99,24 @@ impl<'a> TaskTools<'a> {
         let (policy, action) = (&self.active.policy, call.action.as_str());
         let is_in_policy = policy.tools.contains_key(action);
         let (mut catalogs, mut unreachable) = (Vec::new(), Vec::new());
-        for (name, server) in
-            self.active.servers.iter().filter(|(name, _)| !is_in_policy || self.goes_to(action, name))
-        {
+        let servers =
+            self.active.servers.iter().filter(|(name, _)| !is_in_policy || self.goes_to(action, name));
+        let has_several = servers.clone().nth(1).is_some();
+        for (name, server) in servers {
             let server = server.for_task(self.task);
-            // A call that will be refused anyway is no reason to ask the server for a new list.
-            let last = server.last_catalog(era).filter(|_| !self.may_use(action));
-            let mut catalog = if last.is_some() { last } else { server.catalog(era).await.ok() };
+            let last = server.last_catalog(era);
+            let had_tool = |last: &Arc<ToolCatalog>| {
+                ListedTool::of(policy, action, |upstream| (upstream == name).then_some(&last.tools)).is_some()
+            };
+            let mut catalog = if last.is_some() && !self.may_use(action) {
+                // A call that will be refused anyway is no reason to ask the server for a new list.
+                last
+            } else if has_several && is_in_policy && !last.as_ref().is_some_and(had_tool) {
+                let listed = list_in_time(&server, era, MAX_CATALOG_AGE).await;
+                server.last_catalog(era).filter(|_| matches!(listed, Ok(true)))
+            } else {
+                server.catalog(era).await.ok()
+            };
             if catalog.is_none() {
                 // A server that is down keeps its names, or else another server could take its calls.
                 catalog = server.last_catalog(era);
@@ -154,43 +183,52 @@ impl<'a> TaskTools<'a> {
     }
 
     /// The tools that the task grants, as the agent is to see them. A tool that has changed is left out,
-    /// because nobody has accepted its new description.
-    pub(crate) async fn list(self, era: ProtocolEra) -> Vec<Value> {
+    /// because nobody has accepted its new description. A server that is slow to answer has its last list shown,
+    /// and the request for its new one is returned too.
+    pub(crate) async fn list(self, era: ProtocolEra) -> (Vec<Value>, Vec<LateList>) {
         let asked = self.active.servers.iter().map(async |(name, server)| {
             let server = server.for_task(self.task);
-            let catalog =
-                server.catalog_within(era, FRESH_LIST).await.ok().or_else(|| server.last_catalog(era))?;
-            Some((name.clone(), catalog.tools.clone()))
+            (name, list_in_time(&server, era, FRESH_LIST).await, server.last_catalog(era))
         });
-        let lists: ToolLists = join_all(asked).await.into_iter().flatten().collect();
+        let (mut lists, mut late) = (ToolLists::default(), Vec::new());
+        for (name, listed, last) in join_all(asked).await {
+            late.extend(listed.err());
+            lists.extend(last.map(|catalog| (name.clone(), catalog.tools.clone())));
+        }
         let tools = &self.active.policy.tools;
         let mut names: IndexSet<_> = tools.keys().filter(|key| Glob::of(key).is_none()).cloned().collect();
         names.extend(tools.offered_names(&lists));
         if self.enforcement.shadow {
-            let remote_name = |name: &String| Some(tools.get(name)?.mcp.as_ref()?.remote(name).to_owned());
+            let remote_name = |name: &String| Some(tools.get(name)?.mcp.as_ref()?.remote(name).into_owned());
             let known: Vec<_> = names.iter().filter_map(remote_name).collect();
             names.extend(
                 lists.values().flat_map(|list| list.keys()).filter(|name| !known.contains(name)).cloned(),
             );
         }
-        names
-            .iter()
-            .filter(|name| self.may_use(name))
-            .filter_map(|name| self.definition(name, &lists))
-            .collect()
+        let usable = names.iter().filter(|name| self.may_use(name));
+        (usable.filter_map(|name| self.definition(name, &lists)).collect(), late)
     }
 
     fn definition(self, name: &str, lists: &ToolLists) -> Option<Value> {
         let policy = &self.active.policy;
         let listed = match policy.tools.get(name) {
             Some(tool) if tool.mcp.is_none() => return Some(self.own_definition(name, tool)),
-            _ if mcp::is_method(name) => return None,
+            _ if !policy.tools.may_be_tool(name) => return None,
             Some(_) => ListedTool::of(policy, name, |upstream| lists.get(upstream))?,
             None => lists.iter().find_map(|(upstream, list)| ListedTool::on(policy, upstream, list, name))?,
         };
-        let is_shown = !listed.changed || !self.enforcement.enforces(Gate::Schema);
-        let mut definition = listed.offered.definition.as_object().filter(|_| is_shown)?.clone();
-        definition.insert("name".to_owned(), name.into());
+        let mut definition = if self.enforcement.shadow || !self.enforcement.enforces(Gate::Schema) {
+            listed.offered.definition.as_object()?.clone()
+        } else {
+            // No call of a tool could pass if its schema cannot be used.
+            let pin = listed.pin.filter(|_| !listed.changed && listed.offered.schema().is_some())?;
+            listed.offered.as_pinned(pin)
+        };
+        definition.insert("name".to_owned(), unescape_name(name).into());
+        // Clients drop a whole list, with the other servers' tools, for one tool that lacks this.
+        if let Value::Object(schema) = definition.entry("inputSchema").or_insert_with(|| json!({})) {
+            schema.entry("type").or_insert_with(|| "object".into());
+        }
         if self.may_extract(name) {
             // A client would check the extracted fields against this schema.
             definition.shift_remove("outputSchema");
@@ -220,7 +258,7 @@ impl<'a> TaskTools<'a> {
     pub(crate) fn last_listed(self, action: &str, era: ProtocolEra) -> Option<Arc<ToolDefinition>> {
         self.active.policy.tools.candidates(action).filter_map(|tool| tool.mcp.as_ref()).find_map(|tool| {
             let catalog = self.active.servers.get(&tool.upstream)?.for_task(self.task).last_catalog(era)?;
-            catalog.tools.get(tool.remote(action)).cloned()
+            catalog.tools.get(&*tool.remote(action)).cloned()
         })
     }
 
@@ -228,7 +266,7 @@ impl<'a> TaskTools<'a> {
     pub(crate) fn capability(self, name: &str, method: &str, era: ProtocolEra) -> Option<Value> {
         let server =
             self.active.servers.get(self.server_of_method(method).filter(|_| self.may_use(method))?)?;
-        server.capability(name, era).map(Value::Object)
+        server.for_task(self.task).capability(name, era).map(Value::Object)
     }
 
     fn granted(self, action: &str) -> Option<&'a ActionGrants> {
@@ -250,13 +288,31 @@ impl<'a> TaskTools<'a> {
     }
 }
 
+/// Asks a server for its tools, and returns whether it listed them. Fails if that takes longer than [`LIST_WAIT`].
+async fn list_in_time(
+    server: &Arc<McpServer>,
+    era: ProtocolEra,
+    max_age: Duration,
+) -> Result<bool, LateList> {
+    let (server, before) = (Arc::clone(server), server.last_catalog(era));
+    let mut request = tokio::spawn(async move { server.catalog_within(era, max_age).await.ok() });
+    if let Ok(listed) = tokio::time::timeout(LIST_WAIT, &mut request).await {
+        return Ok(matches!(listed, Ok(Some(_))));
+    }
+    Err(tokio::spawn(async move {
+        let Ok(Some(after)) = request.await else { return false };
+        let digests = |catalog: &ToolCatalog| Vec::from_iter(catalog.tools.values().map(|tool| tool.digest));
+        before.is_none_or(|before| digests(&before) != digests(&after))
+    }))
+}
+
 /// The actions that a refusal offers the agent. A glob is replaced by the tools that it is known to match.
 pub(crate) fn allowed_actions(active: &ActivePolicy, task: &Task) -> Vec<String> {
     let (policy, mut allowed) = (&active.policy, IndexSet::new());
     for key in policy.allowed(&task.opened.kind) {
         let mut matching = Glob::of(key).map_or(Vec::new(), |glob| {
             let lists = active.servers.iter().filter_map(|(name, server)| {
-                Some((name.clone(), server.last_catalog(ProtocolEra::Legacy)?.tools.clone()))
+                Some((name.clone(), server.for_task(task).last_catalog(ProtocolEra::Modern)?.tools.clone()))
             });
             let known =
                 policy.tools.offered_names(&lists.collect()).into_iter().chain(policy.tools.keys().cloned());

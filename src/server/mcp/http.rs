@@ -35,6 +35,30 @@ pub(in crate::server) struct McpDoor {
     by_task: Arc<DashMap<Arc<str>, Arc<McpSessions>>>,
 }
 
+/// What a request's `Accept` header allows. Every client should accept a stream, but not all do.
+#[derive(Clone, Copy, PartialEq)]
+enum Accepts {
+    Stream,
+    /// It gets a stream if there is something to send, but not just to keep its request alive.
+    Anything,
+    /// It misses the notifications that come before its response.
+    OnlyJson,
+}
+
+impl Accepts {
+    fn of(headers: &HeaderMap) -> Self {
+        let has =
+            |text| headers.get_all(ACCEPT).iter().any(|it| it.to_str().is_ok_and(|it| it.contains(text)));
+        if has("text/event-stream") {
+            Self::Stream
+        } else if has("application/json") && !has("*") {
+            Self::OnlyJson
+        } else {
+            Self::Anything
+        }
+    }
+}
+
 impl McpDoor {
     pub(in crate::server) async fn serve(
         &self,
@@ -47,7 +71,8 @@ impl McpDoor {
         }
         let task = door::authenticate(guard, request, http::bearer_token(request.headers())).await?.task;
         let sessions = self.sessions_of(guard, &task);
-        let id = request.headers().get(headers::SESSION).map(|id| id.to_str().unwrap_or_default().to_owned());
+        let id = request.headers().get(headers::SESSION).filter(|id| !id.is_empty());
+        let id = id.map(|id| id.to_str().unwrap_or_default().to_owned());
         let session = match &id {
             Some(id) => sessions.find(id).await?,
             None => Some(Arc::clone(&sessions.default)),
@@ -138,10 +163,7 @@ async fn post(
         let invalid = InvalidMessage { error, envelope, code: code::HEADER_MISMATCH };
         return Ok(json(StatusCode::BAD_REQUEST, &context.refuse(invalid).await));
     }
-    // Every client should accept a stream, but one that does not say so is not sent one just to keep it alive.
-    let accepts_stream =
-        sent.get_all(ACCEPT).iter().any(|it| it.to_str().is_ok_and(|it| it.contains("text/event-stream")));
-    let keep_alive = if accepts_stream { Arc::clone(&call.keep_alive) } else { Arc::default() };
+    let accepts = Accepts::of(sent);
     let starts_session = call.era == ProtocolEra::Legacy && call.method == "initialize";
     let (session_id, session) = match (call.era, session_id, session) {
         _ if starts_session => match sessions.start() {
@@ -150,10 +172,10 @@ async fn post(
         },
         (ProtocolEra::Legacy, Some(_), None) => return Ok(unknown_session()),
         (ProtocolEra::Legacy, Some(id), Some(session)) => (id, session),
-        _ => return Ok(respond(sessions, Arc::clone(&sessions.default), call, keep_alive).await),
+        _ => return Ok(respond(sessions, Arc::clone(&sessions.default), call, accepts).await),
     };
     let changes_session = starts_session || call.method == mcp::SET_LEVEL;
-    let mut response = respond(sessions, Arc::clone(&session), call, keep_alive).await;
+    let mut response = respond(sessions, Arc::clone(&session), call, accepts).await;
     if changes_session {
         sessions.save(&session_id, &session).await?;
     }
@@ -168,21 +190,28 @@ async fn respond(
     sessions: &Arc<McpSessions>,
     session: Arc<ClientSession>,
     call: McpRequest,
-    keep_alive: Arc<Notify>,
+    accepts: Accepts,
 ) -> Response {
+    let keep_alive = if accepts == Accepts::Stream { Arc::clone(&call.keep_alive) } else { Arc::default() };
     let ((sender, mut messages), era) = (mpsc::channel(QUEUE_SIZE), call.era);
     let work = methods::dispatch(Arc::clone(sessions), McpClient { session, sender }, call);
     // Closing the connection cancels a stateless client's call, but not a legacy client's.
     let mut work = if era == ProtocolEra::Legacy { RunToCompletion::new(work).boxed() } else { work.boxed() };
-    let (first, work) = tokio::select! {
-        biased;
-        Some(first) = messages.recv() => (sse_event(&first), work),
-        response = &mut work => match (messages.try_recv(), response) {
-            (Ok(first), response) => (sse_event(&first), std::future::ready(response).boxed()),
-            (Err(_), Some(response)) => return json(status_of(&response, era), &response),
-            (Err(_), None) => return http::event_stream(stream::empty()),
-        },
-        () = keep_alive.notified() => (KEEP_ALIVE, work),
+    let starts_stream =
+        |message: &RpcMessage| accepts != Accepts::OnlyJson || !matches!(message, RpcMessage::Notice { .. });
+    let (first, work) = loop {
+        tokio::select! {
+            biased;
+            Some(first) = messages.recv() => if starts_stream(&first) {
+                break (sse_event(&first), work);
+            },
+            response = &mut work => match (messages.try_recv().ok().filter(starts_stream), response) {
+                (Some(first), response) => break (sse_event(&first), std::future::ready(response).boxed()),
+                (None, Some(response)) => return json(status_of(&response, era), &response),
+                (None, None) => return http::event_stream(stream::empty()),
+            },
+            () = keep_alive.notified() => break (KEEP_ALIVE, work),
+        }
     };
     event_stream(first, messages, keep_alive, work)
 }
@@ -219,7 +248,8 @@ fn check_headers(context: &TaskContext, sent: &HeaderMap, call: &McpRequest) -> 
     let active = context.guard.active();
     let name = call.params.get("name").and_then(Value::as_str).filter(|_| call.method == mcp::CALL);
     let tools = context.guard.tools(&active, &context.task);
-    let tool = name.filter(|name| tools.may_use(name)).and_then(|name| tools.last_listed(name, call.era));
+    let action = name.map(|name| active.policy.tools.action_of_tool(name));
+    let tool = action.filter(|it| tools.may_use(it)).and_then(|it| tools.last_listed(&it, call.era));
     let schema = tool.as_ref().and_then(|tool| tool.definition.get("inputSchema"));
     let mut mirrors = headers::mirrors(&call.method, &call.params, schema);
     mirrors
@@ -245,7 +275,7 @@ fn check_headers(context: &TaskContext, sent: &HeaderMap, call: &McpRequest) -> 
 /// A legacy client always gets 200, because it would take a 404 to mean that its session has ended.
 fn status_of(response: &RpcMessage, era: ProtocolEra) -> StatusCode {
     let RpcMessage::Response { answer: Err(error), .. } = response else { return StatusCode::OK };
-    match error.get("code").and_then(Value::as_i64).filter(|_| era == ProtocolEra::Modern) {
+    match error.get("code").and_then(|code| code.as_i64()).filter(|_| era == ProtocolEra::Modern) {
         Some(code::NO_METHOD) => StatusCode::NOT_FOUND,
         Some(code::HEADER_MISMATCH | code::MISSING_CAPABILITY | code::UNSUPPORTED_VERSION) => {
             StatusCode::BAD_REQUEST
@@ -265,7 +295,7 @@ fn json(status: StatusCode, message: &RpcMessage) -> Response {
 
 fn rpc_error(status: StatusCode, message: &str) -> Response {
     let answer = Err(error(code::INVALID_REQUEST, message));
-    json(status, &RpcMessage::Response { id: Value::Null, answer })
+    json(status, &RpcMessage::response(Value::Null, answer))
 }
 
 fn unknown_session() -> Response {

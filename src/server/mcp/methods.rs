@@ -35,12 +35,15 @@ pub(super) async fn dispatch(
 ) -> Option<RpcMessage> {
     let context @ TaskContext { guard, task, .. } = &sessions.context;
     let (active, era) = (guard.active(), request.era);
-    let unknown_method = || Err(error(code::NO_METHOD, "there is no such method"));
+    let unknown_method = || Err(error(code::NO_METHOD, "there is no such method").into());
     let mut answer = match (request.method.as_str(), era) {
-        ("initialize", ProtocolEra::Legacy) => Ok(initialize(context, &client.session, &request.params)),
-        ("ping", ProtocolEra::Legacy) => Ok(json!({})),
+        ("initialize", ProtocolEra::Legacy) => {
+            Ok(initialize(context, &client.session, &request.params).into())
+        }
+        ("ping", ProtocolEra::Legacy) => Ok(json!({}).into()),
         ("server/discover", ProtocolEra::Modern) => {
-            Ok(json!({ "supportedVersions": [mcp::MODERN], "capabilities": capabilities(context, era) }))
+            Ok(json!({ "supportedVersions": [mcp::MODERN], "capabilities": capabilities(context, era) })
+                .into())
         }
         (method, ProtocolEra::Modern) if LEGACY_METHODS.contains(&method) => unknown_method(),
         (mcp::LISTEN, ProtocolEra::Legacy) => unknown_method(),
@@ -52,20 +55,40 @@ pub(super) async fn dispatch(
             response::failure(method == mcp::CALL, code::REFUSED, cause.message(), Value::Null)
         }
         // The whole list is one page, so the guard never gives out a cursor.
-        ("tools/list", _) if request.params.get("cursor").is_some_and(|cursor| !cursor.is_null()) => {
-            Err(error(code::INVALID_PARAMS, "there is no such cursor"))
+        ("tools/list", _)
+            if request.params.get("cursor").is_some_and(|cursor| !cursor.is_null() && cursor != "") =>
+        {
+            Err(error(code::INVALID_PARAMS, "there is no such cursor").into())
         }
-        ("tools/list", _) => Ok(json!({ "tools": guard.tools(&active, task).list(era).await })),
+        ("tools/list", _) => Ok(json!({ "tools": list_tools(context, &client.session, era).await }).into()),
         _ => sessions.relay.run(&client, &mut request).await,
     };
     response::adapt_to_era(&mut answer, era, &request.method, &request.id);
     (!request.cancelled).then_some(RpcMessage::Response { id: request.id, answer })
 }
 
+/// If a server's list comes too late for the response, a client that has a stream open is told to ask again.
+async fn list_tools(context: &TaskContext, session: &Arc<ClientSession>, era: ProtocolEra) -> Vec<Value> {
+    let (tools, late) = context.guard.tools(&context.guard.active(), &context.task).list(era).await;
+    for has_changed in late {
+        let session = Arc::clone(session);
+        tokio::spawn(async move {
+            if let (Ok(true), Some(stream)) = (has_changed.await, &session.state.lock().stream) {
+                let _ = stream.try_send(RpcMessage::notice(mcp::TOOLS_CHANGED, Value::Null));
+            }
+        });
+    }
+    tools
+}
+
 fn initialize(context: &TaskContext, session: &ClientSession, params: &Params) -> Value {
     // A session keeps only the capabilities that a server could use, and only if they are of a sensible size.
-    let declared =
-        |name| params.get("capabilities")?.get(name).filter(|it| text_length(it) <= MAX_CAPABILITY_BYTES);
+    let declared = |name| {
+        params
+            .get("capabilities")?
+            .get(name)
+            .filter(|it| !it.is_null() && text_length(it) <= MAX_CAPABILITY_BYTES)
+    };
     session.state.lock().settings.capabilities =
         mcp::ASKS.iter().filter_map(|(name, _)| Some((name.to_string(), declared(name)?.clone()))).collect();
     let requested = params.get("protocolVersion").and_then(Value::as_str);

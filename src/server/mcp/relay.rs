@@ -22,7 +22,9 @@ use super::server_requests;
 use super::session::{ClientSession, McpClient, QUEUE_SIZE};
 use super::task::TaskContext;
 use crate::server::guard::{self, CallAnswer, CallReply, CallSource, Rejection};
-use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra, RpcMessage, code, error, meta};
+use crate::upstream::mcp::protocol::{
+    self as mcp, Params, ProtocolEra, RawAnswer, RpcMessage, code, error, meta,
+};
 use crate::upstream::mcp::{InputRequests, McpCaller, Notification, ServerEvent};
 
 const MAX_PAUSED_CALLS: usize = 256;
@@ -63,13 +65,19 @@ impl CallRelay {
         Self { context, paused: Arc::default() }
     }
 
-    pub(super) async fn run(&self, client: &McpClient, request: &mut McpRequest) -> RpcResult {
+    pub(super) async fn run(&self, client: &McpClient, request: &mut McpRequest) -> RawAnswer {
         let (context, session) = (&self.context, &*client.session);
         let capabilities = match request.era {
             ProtocolEra::Legacy => session.state.lock().settings.capabilities.clone(),
-            ProtocolEra::Modern => {
-                request.meta.get(meta::CAPABILITIES).and_then(Value::as_object).cloned().unwrap_or_default()
-            }
+            ProtocolEra::Modern => request
+                .meta
+                .get(meta::CAPABILITIES)
+                .and_then(Value::as_object)
+                .into_iter()
+                .flatten()
+                .filter(|(_, it)| !it.is_null())
+                .map(|(name, it)| (name.clone(), it.clone()))
+                .collect(),
         };
         let state = request.params.shift_remove("requestState").filter(|state| !state.is_null());
         let answered = state.as_ref().and_then(|state| Question::answered(context, state, request));
@@ -96,7 +104,7 @@ impl CallRelay {
             if let Some((question, params)) = question.take_if(|_| request.era == ProtocolEra::Modern)
                 && let Some(result) = question.as_result(context, request, &params)
             {
-                return Ok(result);
+                return Ok(result.into());
             }
             let held = HeldRequest { context, client, request, n };
             if Box::pin(held.wait(question, &call.cancel, &mut call.progress)).await {
@@ -183,7 +191,10 @@ impl CallRelay {
             lease: None,
             answers: request.input_responses.clone(),
         };
-        let (TaskContext { guard, task, .. }, proposal) = (&self.context, request.to_call());
+        let (TaskContext { guard, task, .. }, mut proposal) = (&self.context, request.to_call());
+        if let (Ok(call), mcp::CALL) = (&mut proposal, request.method.as_str()) {
+            call.action = guard.active().policy.tools.action_of_tool(&call.action).into_owned();
+        }
         let is_extracted = |call: &Call| guard.tools(&guard.active(), task).may_extract(&call.action);
         let withhold_text = proposal.as_ref().is_ok_and(is_extracted);
         let via = CallSource::Mcp { caller: Box::new(caller), as_tool: request.method == mcp::CALL };
@@ -212,7 +223,7 @@ impl CallRelay {
             let Some(token) = request.meta.get(meta::PROGRESS) else { return };
             params.retain(|key, value| match key.as_str() {
                 "progress" | "total" => value.is_number(),
-                key => key == "message" && !withhold_text,
+                _ => !withhold_text && !value.is_null(),
             });
             if !call.progress.continue_with(&mut params) {
                 return;
@@ -228,7 +239,7 @@ impl CallRelay {
     }
 
     /// The client gets a single-use key as its `requestState`. The server's own state stays in the guard.
-    fn pause(&self, mut call: RelayedCall, ask: InputRequests, request: &McpRequest) -> RpcResult {
+    fn pause(&self, mut call: RelayedCall, ask: InputRequests, request: &McpRequest) -> RawAnswer {
         let key = guard::new_secret().ok().filter(|_| self.paused.lock().len() < MAX_PAUSED_CALLS);
         let key = key.ok_or_else(|| error(code::INTERNAL, "too many calls wait for input"))?;
         let background = tokio::spawn(call.reply);
@@ -243,7 +254,7 @@ impl CallRelay {
             let _ = tokio::time::timeout(PAUSE_TIMEOUT, closing.cancelled()).await;
             paused.lock().remove(&key);
         });
-        Ok(result)
+        Ok(result.into())
     }
 
     fn resume(&self, state: &Value, request: &McpRequest) -> Result<RelayedCall, Value> {

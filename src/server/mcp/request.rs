@@ -94,11 +94,12 @@ impl McpRequest {
         mut params: Params,
         header: Option<&str>,
     ) -> Result<Self, Box<RpcMessage>> {
-        let meta = match params.shift_remove("_meta") {
+        let mut meta = match params.shift_remove("_meta") {
             Some(Value::Object(meta)) => meta,
             _ => Params::new(),
         };
-        let input_responses = params.shift_remove("inputResponses");
+        meta.retain(|_, value| !value.is_null());
+        let input_responses = params.shift_remove("inputResponses").filter(|it| !it.is_null());
         match detect_era(&method, &meta, header) {
             Ok(era) => {
                 let (cancelled, lease, session_id, presence, keep_alive) = Default::default();
@@ -116,7 +117,7 @@ impl McpRequest {
                     keep_alive,
                 })
             }
-            Err(error) => Err(Box::new(RpcMessage::Response { id, answer: Err(error) })),
+            Err(error) => Err(Box::new(RpcMessage::response(id, Err(error)))),
         }
     }
 
@@ -131,11 +132,9 @@ impl McpRequest {
         if self.params.keys().any(|key| key != "arguments" && same_folded(key, "arguments")) {
             return Err(ParseError::malformed("`arguments` must be written in exactly that letter case"));
         }
-        match self.params.get("arguments") {
-            None | Some(Value::Null) => Ok(Call { action: tool.clone(), args: json!({}) }),
-            Some(args @ Value::Object(_)) => Ok(Call { action: tool.clone(), args: args.clone() }),
-            Some(_) => Err(ParseError::malformed("`arguments` must be an object")),
-        }
+        let args = mcp::object_or_absent(self.params.get("arguments").cloned());
+        let args = args.ok_or_else(|| ParseError::malformed("`arguments` must be an object"))?;
+        Ok(Call { action: tool.clone(), args: args.into() })
     }
 }
 

@@ -6,7 +6,9 @@ use taskgate_core::{Reason, Refusal};
 
 use crate::server::guard::{CallAnswer, CallReply, Rejection, ToolResult};
 use crate::upstream::Payload;
-use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, code, meta};
+use crate::upstream::mcp::protocol::{
+    self as mcp, ProtocolEra, RawAnswer, RawObject, code, meta, raw_answer,
+};
 
 /// A JSON-RPC result, or a JSON-RPC error object.
 pub(super) type RpcResult = Result<Value, Value>;
@@ -16,7 +18,7 @@ pub(super) fn from_reply(
     reply: Result<CallReply, Rejection>,
     as_tool: bool,
     allowed: impl FnOnce() -> Vec<String>,
-) -> RpcResult {
+) -> RawAnswer {
     let CallReply { answer, task, .. } = match reply {
         Ok(reply) => reply,
         Err(cause) => return failure(as_tool, code::INTERNAL, cause.message(), Value::Null),
@@ -37,13 +39,18 @@ pub(super) fn from_reply(
         }
     };
     let failed = record.outcome != CallOutcome::Completed;
-    match result {
-        ToolResult::Mcp(answer) => answer,
+    raw_answer(match result {
+        ToolResult::Mcp(answer) => return answer,
         ToolResult::Nothing | ToolResult::Download(_) => {
             let may_have_run = record.outcome == CallOutcome::Unknown;
             let warning = if may_have_run { " It may have run; do not repeat it blindly." } else { "" };
             let text = format!("The call did not complete: {}.{warning}", record.error.unwrap_or_default());
-            failure(as_tool, code::INTERNAL, &text, json!({ "outcome": record.outcome, "task": task }))
+            return failure(
+                as_tool,
+                code::INTERNAL,
+                &text,
+                json!({ "outcome": record.outcome, "task": task }),
+            );
         }
         ToolResult::Value(value) if !as_tool => Ok(value),
         ToolResult::Value(Value::Null) => Ok(tool_result("Allowed.".to_owned(), None, false)),
@@ -51,12 +58,15 @@ pub(super) fn from_reply(
             let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             Ok(tool_result(text, Some(value), failed))
         }
-        ToolResult::Http(_, ref payload @ Payload::Verbatim(ref bytes)) => Ok(tool_result(
-            String::from_utf8_lossy(bytes).into_owned(),
-            payload.to_value_within(bytes.len()),
-            failed,
-        )),
-    }
+        ToolResult::Http(_, ref payload @ Payload::Verbatim(ref bytes)) => {
+            let mut result =
+                RawObject::from(tool_result(String::from_utf8_lossy(bytes).into_owned(), None, failed));
+            if payload.to_value_within(bytes.len()).is_some_and(|value| value.is_object()) {
+                result.insert_text("structuredContent", bytes.clone());
+            }
+            return Ok(result);
+        }
+    })
 }
 
 fn tool_result(text: String, structured: Option<Value>, is_error: bool) -> Value {
@@ -66,40 +76,48 @@ fn tool_result(text: String, structured: Option<Value>, is_error: bool) -> Value
 }
 
 /// A failed tool call is reported as a result, so that the model sees it. Other methods get an error.
-pub(super) fn failure(as_tool: bool, code: i64, text: &str, details: Value) -> RpcResult {
-    if as_tool {
+pub(super) fn failure(as_tool: bool, code: i64, text: &str, details: Value) -> RawAnswer {
+    raw_answer(if as_tool {
         let content = json!([{ "type": "text", "text": text }]);
         Ok(json!({ "content": content, "isError": true, "_meta": { "taskgate": details } }))
     } else {
         Err(json!({ "code": code, "message": text, "data": details }))
-    }
+    })
 }
 
 /// Gives an answer the fields and codes of the client's era, whichever era its server belongs to.
-pub(super) fn adapt_to_era(answer: &mut RpcResult, era: ProtocolEra, method: &str, id: &Value) {
-    if let Some(code) = answer.as_mut().err().and_then(|error| error.get_mut("code"))
-        && (era, method, code.as_i64())
-            == (ProtocolEra::Modern, "resources/read", Some(code::LEGACY_NO_RESOURCE))
-    {
-        *code = code::INVALID_PARAMS.into();
+pub(super) fn adapt_to_era(answer: &mut RawAnswer, era: ProtocolEra, method: &str, id: &Value) {
+    let is_modern = era == ProtocolEra::Modern;
+    let result = match answer {
+        Ok(result) => result,
+        Err(error) => {
+            if is_modern
+                && method == "resources/read"
+                && error.get("code") == Some(code::LEGACY_NO_RESOURCE.into())
+            {
+                error.insert("code", code::INVALID_PARAMS);
+            }
+            return;
+        }
+    };
+    let mut result_meta = result.text("_meta").and_then(RawObject::parse).unwrap_or_default();
+    if result_meta.remove(meta::SERVER) || is_modern {
+        if is_modern {
+            result_meta.insert(meta::SERVER, mcp::identity());
+        }
+        if is_modern && method == mcp::LISTEN {
+            result_meta.insert(meta::SUBSCRIPTION, id.clone());
+        }
+        result.insert_text("_meta", result_meta.to_bytes().into());
     }
-    let Ok(Value::Object(result)) = answer else { return };
-    if let Some(Value::Object(result_meta)) = result.get_mut("_meta") {
-        result_meta.shift_remove(meta::SERVER);
-    }
-    if era == ProtocolEra::Legacy {
+    // Only the guard's own `input_required` has a type by now.
+    if !is_modern || result.text("resultType").is_some() {
         return;
     }
-    let is_complete = *result.entry("resultType").or_insert("complete".into()) == "complete";
-    if is_complete && (method.ends_with("/list") || matches!(method, "resources/read" | "server/discover")) {
-        result.entry("ttlMs").or_insert(0.into());
+    result.insert("resultType", "complete");
+    if method.ends_with("/list") || matches!(method, "resources/read" | "server/discover") {
+        result.insert("ttlMs", result.get("ttlMs").unwrap_or(0.into()));
         // Tasks see different things, so no cache may share this result.
-        result.insert("cacheScope".to_owned(), "private".into());
-    }
-    if let Value::Object(result_meta) = result.entry("_meta").or_insert(json!({})) {
-        result_meta.insert(meta::SERVER.to_owned(), mcp::identity());
-        if method == mcp::LISTEN {
-            result_meta.insert(meta::SUBSCRIPTION.to_owned(), id.clone());
-        }
+        result.insert("cacheScope", "private");
     }
 }

@@ -8,7 +8,7 @@ use super::session::McpClient;
 use super::task::TaskContext;
 use crate::server::guard::CallSource;
 use crate::upstream::mcp::InputRequests;
-use crate::upstream::mcp::protocol::{self as mcp, Params, RpcMessage, code, error};
+use crate::upstream::mcp::protocol::{self as mcp, Params, RawObject, RpcMessage, code, error};
 
 /// Returns `ask` if the task allows all of its requests and the client supports them. Otherwise this
 /// sends the server an error.
@@ -26,19 +26,19 @@ pub(super) async fn authorize(
             .await;
         let missing =
             mcp::ASKS.iter().find(|(name, asked)| asked == method && !capabilities.contains_key(*name));
-        let mut refusal = match (response::from_reply(reply, false, Vec::new), missing) {
+        let mut refusal: RawObject = match (response::from_reply(reply, false, Vec::new), missing) {
             (Ok(_), None) => continue,
             (Ok(_), Some((name, _))) => {
                 let data = json!({ "requiredCapabilities": { *name: {} } });
-                json!({ "code": code::MISSING_CAPABILITY, "message": "the client cannot be asked this", "data": data })
+                json!({ "code": code::MISSING_CAPABILITY, "message": "the client cannot be asked this", "data": data }).into()
             }
             (Err(refusal), _) => refusal,
         };
         // If this error reached the client, it would read "no such method" as being about its own request.
-        if let Some(error_code) = refusal.get_mut("code").filter(|it| **it == code::NO_METHOD) {
-            *error_code = code::REFUSED.into();
+        if refusal.get("code") == Some(code::NO_METHOD.into()) {
+            refusal.insert("code", code::REFUSED);
         }
-        let _ = ask.reply.send(Err(refusal));
+        let _ = ask.reply.send(Err(refusal.to_value().unwrap_or_default()));
         return None;
     }
     Some(ask)

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::response::RpcResult;
 use crate::upstream::mcp::UpstreamSessions;
-use crate::upstream::mcp::protocol::{self as mcp, Params, RpcMessage};
+use crate::upstream::mcp::protocol::{self as mcp, Params, RawObject, RpcMessage};
 
 pub(super) const QUEUE_SIZE: usize = 256;
 const MAX_CANCELLED: usize = 32;
@@ -75,7 +75,8 @@ impl ClientSession {
             }
             RpcMessage::Response { id, answer } => {
                 if let Some(waiter) = state.awaiting_response.remove(&id.to_string()) {
-                    let _ = waiter.send(answer);
+                    let to_value = |object: RawObject| object.to_value().unwrap_or_default();
+                    let _ = waiter.send(answer.map(to_value).map_err(to_value));
                 }
             }
             RpcMessage::Notice { .. } | RpcMessage::Request { .. } => {}

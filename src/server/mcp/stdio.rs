@@ -64,7 +64,7 @@ pub(crate) async fn serve(guard: Arc<Guard>, task: Arc<Task>) -> anyhow::Result<
             }
             (Ok(request), Err(_)) => {
                 let answer = Err(error(code::REFUSED, "too many requests are under way"));
-                RpcMessage::Response { id: request.id, answer }
+                RpcMessage::response(request.id, answer)
             }
             (Err(response), _) => *response,
         };

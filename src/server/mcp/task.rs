@@ -53,7 +53,7 @@ impl TaskContext {
         let mut answer = if as_tool {
             response::from_reply(reply, true, || self.allowed_actions())
         } else {
-            Err(rpc_error)
+            Err(rpc_error.into())
         };
         response::adapt_to_era(&mut answer, era, mcp::CALL, &id);
         RpcMessage::Response { id, answer }

@@ -1,6 +1,6 @@
 //! A server's tools. The guard lists them itself, because a client need not list before it calls.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -12,11 +12,13 @@ use taskgate_core::policy::{ToolDefinition, ToolList};
 use taskgate_core::text::visible;
 
 use super::connector::McpConnector;
-use super::protocol::{Params, ProtocolEra};
+use super::protocol::{Params, ProtocolEra, code, raw};
 use super::request::OutgoingRequest;
 use crate::upstream::error::SendError;
 
 const MAX_TOOLS: usize = 10_000;
+/// A list is taken to have ended after this many pages in a row that bring no new tool.
+const MAX_EMPTY_PAGES: usize = 16;
 const NOT_LISTED: SendError = SendError::NeverSent("the tool's server did not list its tools");
 
 #[derive(Clone)]
@@ -35,8 +37,8 @@ pub(super) struct CatalogCache {
     legacy: ArcSwapOption<ToolCatalog>,
     modern: ArcSwapOption<ToolCatalog>,
     refresh_lock: tokio::sync::Mutex<()>,
-    /// The digest of each tool when this process first saw it.
-    pins: Arc<parking_lot::Mutex<HashMap<String, Digest>>>,
+    /// Each tool as this process first saw it.
+    pins: Arc<parking_lot::Mutex<HashMap<String, Arc<ToolDefinition>>>>,
 }
 
 impl CatalogCache {
@@ -82,7 +84,8 @@ impl CatalogCache {
             if let Some(catalog) = slot.load_full().filter(is_current) {
                 return Ok(catalog);
             }
-            // The guard's own session may have expired, or the server may now use another era.
+            // The guard's own session may have expired, or the server may now use another era. Listing
+            // changes nothing, so it is safe to ask again.
             let catalog = Arc::new(match self.list(connector, era).await {
                 Err(_) if connector.reset().await => self.list(connector, era).await?,
                 listed => listed?,
@@ -100,32 +103,51 @@ impl CatalogCache {
         let (era, origin, listed_at) = (connection.era(), caller.origin(), Instant::now());
         let tools_version = connector.server.tools_version.load(Ordering::Relaxed);
         let capabilities = connection.negotiated.get().map(|it| it.capabilities.clone()).unwrap_or_default();
-        let (mut tools, mut params) = (ToolList::default(), Params::new());
-        for _ in 0..MAX_TOOLS {
+        let (mut tools, mut ambiguous) = (ToolList::default(), HashSet::new());
+        let (mut cursor, mut cursors, mut empty_pages) = (None::<Value>, HashSet::new(), 0);
+        while empty_pages < MAX_EMPTY_PAGES {
+            let params = Params::from_iter(cursor.clone().map(|cursor| ("cursor".to_owned(), cursor)));
             let request = OutgoingRequest { era, method: "tools/list", params, schema: None, origin };
-            let page = match connection.request(request).await?.answer {
+            let response = connection.request(request).await?;
+            let page = match response.answer {
                 Ok(page) => page,
-                Err(_) if capabilities.get("tools").is_none() => Value::Null,
-                Err(_) => break,
+                // An empty cursor is a valid one, but some servers mean by it that there is no next page.
+                Err(_) if cursor.is_some_and(|cursor| cursor == "") => break,
+                Err(error) => {
+                    let is_refused =
+                        response.status.is_none() || error.get("code") == Some(code::NO_METHOD.into());
+                    if is_refused && capabilities.get("tools").is_none_or(Value::is_null) {
+                        break;
+                    }
+                    return Err(NOT_LISTED);
+                }
             };
-            for description in page.get("tools").and_then(Value::as_array).into_iter().flatten() {
+            let count = tools.len();
+            let descriptions = page.text("tools").and_then(raw::items).unwrap_or_default();
+            for description in descriptions.iter().filter_map(|text| raw::parse_value(text)) {
                 let Some(name) = description.get("name").and_then(Value::as_str) else { continue };
                 let before = previous.as_ref().and_then(|catalog| catalog.tools.get(name));
-                let tool = self.definition(upstream, name, description, before);
-                // If two tools have one name, the guard cannot know which of them would run.
+                let tool = self.definition(upstream, name, &description, before);
                 let digest = tool.digest;
                 if tools.insert(name.to_owned(), tool).is_some_and(|other| other.digest != digest) {
-                    tracing::warn!(upstream, "the MCP server lists two tools under one name");
+                    ambiguous.insert(name.to_owned());
+                }
+                if tools.len() > MAX_TOOLS {
                     return Err(NOT_LISTED);
                 }
             }
-            match page.get("nextCursor").filter(|cursor| cursor.is_string()) {
-                _ if tools.len() > MAX_TOOLS => break,
-                Some(cursor) => params = Params::from_iter([("cursor".to_owned(), cursor.clone())]),
-                None => return Ok(ToolCatalog { tools, capabilities, era, listed_at, tools_version }),
+            empty_pages = if tools.len() == count { empty_pages + 1 } else { 0 };
+            cursor = page.get("nextCursor").filter(|next| next.is_string() || next.is_number());
+            if !cursor.as_ref().is_some_and(|next| cursors.insert(Digest::of(next.to_string()))) {
+                break;
             }
         }
-        Err(NOT_LISTED)
+        // If two tools have one name, the guard cannot know which of them would run.
+        for name in &ambiguous {
+            tracing::warn!(upstream, "two tools are named `{}`, so neither is offered", visible(name));
+        }
+        tools.retain(|name, _| !ambiguous.contains(name));
+        Ok(ToolCatalog { tools, capabilities, era, listed_at, tools_version })
     }
 
     /// Reads a tool's description. An unchanged tool keeps its definition, and so its compiled schema.
@@ -138,15 +160,18 @@ impl CatalogCache {
     ) -> Arc<ToolDefinition> {
         let mut tool = ToolDefinition::new(description);
         match before {
-            Some(before) if before.digest == tool.digest => return Arc::clone(before),
-            Some(_) => tracing::warn!(
+            Some(before) if before.definition == tool.definition => return Arc::clone(before),
+            Some(before) if before.digest != tool.digest => tracing::warn!(
                 upstream,
                 "the tool `{}` has changed; `taskgate lock` shows how",
                 visible(name)
             ),
-            None => {}
+            _ => {}
         }
-        tool.drifted = *self.pins.lock().entry(name.to_owned()).or_insert(tool.digest) != tool.digest;
-        Arc::new(tool)
+        let mut pins = self.pins.lock();
+        tool.first_seen = pins.get(name).cloned();
+        let tool = Arc::new(tool);
+        pins.entry(name.to_owned()).or_insert_with(|| Arc::clone(&tool));
+        tool
     }
 }

@@ -9,7 +9,7 @@ use taskgate_core::policy::Policy;
 
 use super::caller::McpCaller;
 use super::child::ChildLauncher;
-use super::connection::{ConnectionSlot, McpConnection, McpTransport, ServerInfo};
+use super::connection::{ConnectionSlot, McpConnection, McpTransport, ServerInfo, TURNED_AWAY};
 use super::http::HttpTransport;
 use super::protocol::{self as mcp, Params, ProtocolEra};
 use crate::upstream::CallingTask;
@@ -105,11 +105,18 @@ impl McpConnector {
                 ServerAddress::Url(client) => client,
             };
             let first = self.unsupported_era.lock().map_or(caller.era, ProtocolEra::other);
-            if let Some(connection) = self.connect_to_url(client, first, caller).await? {
-                return Ok(connection);
-            }
-            let connection =
-                self.connect_to_url(client, first.other(), caller).await?.ok_or(NO_COMMON_ERA)?;
+            let failure = match self.connect_to_url(client, first, caller).await {
+                Ok(Some(connection)) => return Ok(connection),
+                Ok(None) => NO_COMMON_ERA,
+                // A legacy server may do anything with a request that comes before its handshake.
+                Err(error @ (SendError::Lost(_) | SendError::NeverSent(TURNED_AWAY)))
+                    if first == ProtocolEra::Modern =>
+                {
+                    error
+                }
+                Err(error) => return Err(error),
+            };
+            let connection = self.connect_to_url(client, first.other(), caller).await?.ok_or(failure)?;
             *self.unsupported_era.lock() = Some(first);
             Ok(connection)
         };

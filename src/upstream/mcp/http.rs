@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::protocol::{self as mcp, ProtocolEra, RpcMessage, code, error, headers};
+use super::protocol::{self as mcp, ProtocolEra, RawAnswer, RpcMessage, code, error, headers};
 use super::request::{McpResponse, OutgoingRequest};
 use super::router::ResponseReceiver;
 use crate::resources::{Lease, estimate};
@@ -66,18 +66,25 @@ impl HttpTransport {
         let body = RpcMessage::Request { id: id.into(), method: method.to_owned(), params }.to_bytes();
         let request = self.client.request(Method::POST, String::new(), sent_headers, Some(body))?;
         let mut reply = self.client.open(request, was_sent).await?;
-        if let Some(session_id) = reply.headers.get(headers::SESSION).filter(|_| method == "initialize") {
+        if let Some(session_id) =
+            reply.headers.get(headers::SESSION).filter(|id| method == "initialize" && !id.is_empty())
+        {
             let _ = self.session_id.set(session_id.clone());
         }
         let status = (!reply.status.is_success()).then(|| reply.status.as_u16());
-        if status.is_some() || !reply.is_event_stream() {
+        let finish = |answer: Option<RawAnswer>| {
+            let Some(status) = status else { return answer.map(McpResponse::new).ok_or(NO_RESPONSE) };
+            let fallback =
+                || error(code::INTERNAL, format!("the tool's server answered HTTP {status}")).into();
+            // A result shows that the call ran, whatever the status says.
+            let status = Some(status).filter(|_| !matches!(answer, Some(Ok(_))));
+            Ok(McpResponse { answer: answer.unwrap_or_else(|| Err(fallback())), status })
+        };
+        // Servers and their proxies mislabel replies, so the body itself says whether it is JSON or a stream.
+        if matches!(reply.first_visible_byte().await?, None | Some(b'{' | b'[')) {
             let body = reply.read_to_end(self.max_message_size, origin.lease).await?.body;
             deliver(&body, self.max_message_size, origin.lease, &receive).await.or(Err(TOO_LARGE))?;
-            let answer = response.try_recv().ok();
-            let Some(status) = status else { return answer.map(McpResponse::new).ok_or(NO_RESPONSE) };
-            let fallback = || error(code::INTERNAL, format!("the tool's server answered HTTP {status}"));
-            let answer = Err(answer.and_then(Result::err).unwrap_or_else(fallback));
-            return Ok(McpResponse { answer, status: Some(status) });
+            return finish(response.try_recv().ok());
         }
         let mut decoder = SseDecoder::default();
         let answer = loop {
@@ -91,14 +98,14 @@ impl HttpTransport {
             }
             ended.or(Err(TOO_LARGE))?;
             // Only a legacy server may close the stream and continue it on a GET request.
-            if era == ProtocolEra::Modern || decoder.last_id.is_none() {
-                return Err(NO_RESPONSE);
+            if era == ProtocolEra::Modern || decoder.last_id.is_none() || status.is_some() {
+                return finish(None);
             }
             sleep(Duration::from_millis(decoder.retry_ms.unwrap_or(0).max(50))).await;
             reply = resume(&self.client, self.headers(), &mut decoder).await.ok_or(NO_RESPONSE)?;
         };
         reply.drain_in_background(CLEANUP_TIMEOUT);
-        Ok(McpResponse::new(answer))
+        finish(Some(answer))
     }
 
     pub(super) async fn send_one_way(&self, message: &RpcMessage) {
@@ -180,9 +187,11 @@ async fn read_events(
     lease: Option<&Lease>,
     receive: &(impl Fn(&[u8]) + Sync),
 ) -> Result<(), EventTooLarge> {
-    let mut turn = None;
-    while let Ok(Some(chunk)) = reply.chunk().await {
-        decoder.feed(&chunk, limit)?;
+    let (mut turn, mut has_ended) = (None, false);
+    while !has_ended && let Ok(chunk) = reply.chunk().await {
+        has_ended = chunk.is_none();
+        // Some servers leave out the blank line after their last event.
+        decoder.feed(chunk.as_deref().unwrap_or(b"\n\n"), limit)?;
         while let Some(event) = decoder.pop() {
             deliver(&event.data, limit, lease, receive).await?;
         }

@@ -17,4 +17,4 @@ pub(crate) use self::caller::{McpCaller, UpstreamSessions};
 pub(crate) use self::catalog::ToolCatalog;
 pub(crate) use self::child::watchdog;
 pub(crate) use self::request::{CallerTask, InputRequests, McpResponse, Notification, ServerEvent};
-pub(crate) use self::server::McpServer;
+pub(crate) use self::server::{MAX_CATALOG_AGE, McpServer};

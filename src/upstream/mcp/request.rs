@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::protocol::{self as mcp, Params, ProtocolEra, meta};
+use super::protocol::{self as mcp, Params, ProtocolEra, RawAnswer, meta};
 use crate::resources::Lease;
 
 /// No notification that takes more memory than this is passed on. See [`Notification::fits_in`].
@@ -45,8 +45,7 @@ pub(crate) struct CallerTask {
 }
 
 pub(crate) struct McpResponse {
-    /// The result, or the JSON-RPC error object.
-    pub(crate) answer: Result<Value, Value>,
+    pub(crate) answer: RawAnswer,
     /// The HTTP status, if it was not a success.
     pub(crate) status: Option<u16>,
 }
@@ -105,7 +104,7 @@ impl Notification {
 }
 
 impl McpResponse {
-    pub(super) fn new(answer: Result<Value, Value>) -> Self {
+    pub(super) fn new(answer: RawAnswer) -> Self {
         Self { answer, status: None }
     }
 }

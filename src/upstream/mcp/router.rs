@@ -6,14 +6,14 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use taskgate_core::Digest;
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
 
-use super::protocol::{self as mcp, Params, meta};
+use super::protocol::{self as mcp, Params, RawAnswer, meta};
 use super::request::{Notification, RequestOrigin, ServerEvent};
 use super::subscribers::Subscribers;
 use crate::upstream::error::SendError;
 
-/// Yields a request's result, or its JSON-RPC error object.
-pub(super) type ResponseReceiver = oneshot::Receiver<Result<Value, Value>>;
+pub(super) type ResponseReceiver = oneshot::Receiver<RawAnswer>;
 
 /// The pending requests of one connection.
 #[derive(Default)]
@@ -40,7 +40,8 @@ struct PendingRequest {
     client_id: Option<usize>,
     is_subscription: bool,
     recipient: Option<Recipient>,
-    response: Option<oneshot::Sender<Result<Value, Value>>>,
+    response: Option<oneshot::Sender<RawAnswer>>,
+    last_progress: Option<Instant>,
     /// Why the response that came could not be used.
     failure: Option<SendError>,
 }
@@ -70,8 +71,14 @@ impl MessageRouter {
             .cloned()
             .map(|events| Recipient { events, _awaiting_input: Arc::clone(awaiting_input) });
         let client_id = origin.task.map(|_| origin.client_id);
-        let request =
-            PendingRequest { client_id, is_subscription, recipient, response: Some(sender), failure: None };
+        let request = PendingRequest {
+            client_id,
+            is_subscription,
+            recipient,
+            response: Some(sender),
+            last_progress: None,
+            failure: None,
+        };
         self.last_id += 1;
         self.pending.insert(self.last_id, request);
         (self.last_id, receiver)
@@ -82,7 +89,7 @@ impl MessageRouter {
         self.pending.remove(&id).is_some_and(|request| request.response.is_some())
     }
 
-    pub(super) fn respond(&mut self, id: Option<u64>, answer: Result<Value, Value>) {
+    pub(super) fn respond(&mut self, id: Option<u64>, answer: RawAnswer) {
         if let Some(response) = id.and_then(|id| self.pending.get_mut(&id)?.response.take()) {
             let _ = response.send(answer);
         }
@@ -97,6 +104,10 @@ impl MessageRouter {
 
     pub(super) fn take_failure(&mut self, id: u64) -> Option<SendError> {
         self.pending.get_mut(&id)?.failure.take()
+    }
+
+    pub(super) fn last_progress(&self, id: u64) -> Option<Instant> {
+        self.pending.get(&id)?.last_progress
     }
 
     /// Whether some task waits for a response. A subscription expects none, so it does not count.
@@ -141,11 +152,18 @@ impl MessageRouter {
     }
 
     /// `stream_of` is the request whose response stream carried the notification.
-    pub(super) fn notify(&self, mut notice: Notification, stream_of: Option<u64>) {
+    pub(super) fn notify(&mut self, mut notice: Notification, stream_of: Option<u64>) {
         let request_id = match notice.method.as_str() {
             mcp::PROGRESS => notice.params.get(meta::PROGRESS).cloned(),
             _ => notice.params.get("_meta").and_then(|it| it.get(meta::SUBSCRIPTION)).cloned(),
         };
+        let request_id = request_id.filter(|id| !id.is_null() || notice.method == mcp::PROGRESS);
+        let number = request_id.as_ref().and_then(mcp::request_number);
+        if notice.method == mcp::PROGRESS
+            && let Some(request) = number.and_then(|id| self.pending.get_mut(&id))
+        {
+            request.last_progress = Some(Instant::now());
+        }
         let is_list_change = notice.method.ends_with("/list_changed");
         if is_list_change {
             // Many tasks can receive this notification, so it must carry none of the server's text.
@@ -154,7 +172,7 @@ impl MessageRouter {
         }
         let one = |recipient: Option<Recipient>| Vec::from_iter(recipient.map(|it| it.events));
         let channels = match (request_id, stream_of) {
-            (Some(id), _) => one(id.as_u64().and_then(|id| self.recipient(Some(id)))),
+            (Some(_), _) => one(number.and_then(|id| self.recipient(Some(id)))),
             (None, None) if is_list_change => self.with_only_client(self.subscribers.all()),
             (None, None) if notice.method == mcp::RESOURCE_UPDATED => {
                 // A subscriber learns that the resource changed, and nothing of the call that changed it.

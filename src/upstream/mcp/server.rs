@@ -12,18 +12,21 @@ use super::catalog::{CatalogCache, ToolCatalog};
 use super::connection::{McpConnection, McpTransport};
 use super::connector::McpConnector;
 use super::isolation::{MAX_TASK_SERVERS, TaskServers};
-use super::protocol::{self as mcp, Params, ProtocolEra, code, error};
+use super::protocol::{self as mcp, Params, ProtocolEra, RawObject, code, error};
 use super::request::{CallerTask, McpResponse, OutgoingRequest};
 use crate::upstream::CallingTask;
 use crate::upstream::config::McpEndpoint;
 use crate::upstream::error::SendError;
 
 /// A server need not announce that its tools have changed, so no call is checked against an older list.
-const MAX_CATALOG_AGE: Duration = Duration::from_secs(2);
+pub(crate) const MAX_CATALOG_AGE: Duration = Duration::from_secs(2);
 /// How many times a server may answer one call by asking for more input.
 const MAX_ROUNDS: usize = 32;
 const DEFERRED: SendError =
     SendError::Lost("the tool's server put the result off, which the guard did not offer");
+const SESSION_LOST: SendError = SendError::Lost("the tool's server lost its session during the call");
+const NOT_AS_PINNED: SendError =
+    SendError::NeverSent("the tool's server no longer offers the tool as it was pinned");
 
 pub(crate) struct McpServer {
     connector: McpConnector,
@@ -92,7 +95,7 @@ impl McpServer {
             Ok(Self { connector, catalogs, by_task: None })
         })?;
         // A task's first call was checked against the list of another process.
-        if !server.offers(tool, caller.era).await? {
+        if !server.offers(tool, caller.era).await.map_err(before_sending)? {
             return Err(SendError::NeverSent(
                 "the task's own server does not offer the tool as it was pinned",
             ));
@@ -100,6 +103,7 @@ impl McpServer {
         Box::pin(server.send(method, params, tool, caller)).await
     }
 
+    /// INVARIANT: a request is sent again only if its server has answered it by asking for another round.
     async fn send(
         &self,
         method: &str,
@@ -109,9 +113,15 @@ impl McpServer {
     ) -> Result<McpResponse, SendError> {
         let schema = tool.and_then(|tool| tool.definition.get("inputSchema"));
         let mut connection = self.connector.connect(caller).await?;
+        if connection.has_expired().await {
+            if !self.offers(tool, caller.era).await.map_err(before_sending)? {
+                return Err(NOT_AS_PINNED);
+            }
+            connection = self.connector.connect(caller).await?;
+        }
         let is_modern = connection.era() == ProtocolEra::Modern;
         if !self.prepare(&connection, method, &params, caller)? {
-            return Ok(McpResponse::new(Ok(Params::new().into())));
+            return Ok(McpResponse::new(Ok(RawObject::default())));
         }
         let early_answers = caller.answers.clone().filter(|_| is_modern);
         let mut extra = Params::from_iter(early_answers.map(|it| ("inputResponses".to_owned(), it)));
@@ -124,35 +134,37 @@ impl McpServer {
                 Err(SendError::NeverSent(why)) if round > 0 => return Err(SendError::Lost(why)),
                 response => response?,
             };
-            // The server had lost the session and did nothing. It may also have been replaced by another.
-            let lost_session = matches!(response.status, Some(400 | 404)) && connection.closed.is_cancelled();
-            if round == 0 && lost_session && matches!(self.offers(tool, caller.era).await, Ok(true)) {
-                connection = self.connector.connect(caller).await?;
-                continue;
+            if connection.was_lost_with(&response).await {
+                return Err(SESSION_LOST);
             }
-            let result = match &mut response.answer {
-                Ok(Value::Object(result)) => result,
-                Ok(_) => return Err(SendError::Lost("the tool's server gave a result that is no object")),
-                Err(_) => {
-                    return Ok(McpResponse { status: response.status.filter(|_| round == 0), ..response });
-                }
+            let Ok(result) = &mut response.answer else {
+                return Ok(McpResponse { status: response.status.filter(|_| round == 0), ..response });
             };
-            match result.shift_remove("resultType").as_ref().and_then(Value::as_str) {
+            // The member means nothing to a legacy server, but a modern client would act on it.
+            let result_type = result.get("resultType").filter(|_| is_modern);
+            result.remove("resultType");
+            match result_type.as_ref().and_then(Value::as_str) {
                 None | Some("complete") => return Ok(response),
-                Some("input_required") => extra.extend(result.swap_remove_entry("requestState")),
+                Some("input_required") => {
+                    extra.extend(result.get("requestState").map(|state| ("requestState".to_owned(), state)));
+                }
                 Some(_) => return Err(DEFERRED),
             }
-            let requests = input_requests(result);
+            let requests = input_requests(&result.get("inputRequests").unwrap_or_default());
+            if requests.is_empty() && extra.is_empty() {
+                // The next round would be the very same call.
+                return Err(SendError::Lost("the tool's server asked for input, and did not say which"));
+            }
             if !requests.is_empty() {
                 let answers = connection.ask_client(caller.events.as_ref(), requests);
                 match caller.cancel.run_until_cancelled(answers).await {
                     Some(Ok(answers)) => extra.insert("inputResponses".to_owned(), answers),
-                    Some(Err(error)) => return Ok(McpResponse::new(Err(error))),
+                    Some(Err(error)) => return Ok(McpResponse::new(Err(error.into()))),
                     None => return Err(SendError::Lost("the client cancelled the call")),
                 };
             }
         }
-        Ok(McpResponse::new(Err(error(code::INTERNAL, "the tool's server keeps asking for input"))))
+        Ok(McpResponse::new(Err(error(code::INTERNAL, "the tool's server keeps asking for input").into())))
     }
 
     /// Notes which of a child's notifications the caller wants. Returns false if the server must not get
@@ -230,10 +242,16 @@ impl McpServer {
     }
 }
 
-fn input_requests(result: &Params) -> Vec<(String, String, Params)> {
+/// Whatever happened to a request that prepares a call, the call itself has not been sent.
+fn before_sending(error: SendError) -> SendError {
+    let (SendError::NeverSent(why) | SendError::Lost(why)) = error;
+    SendError::NeverSent(why)
+}
+
+fn input_requests(requests: &Value) -> Vec<(String, String, Params)> {
     let read = |(key, request): (&String, &Value)| {
         let method = request.get("method").and_then(Value::as_str).unwrap_or_default().to_owned();
         (key.clone(), method, request.get("params").and_then(Value::as_object).cloned().unwrap_or_default())
     };
-    result.get("inputRequests").and_then(Value::as_object).into_iter().flatten().map(read).collect()
+    requests.as_object().into_iter().flatten().map(read).collect()
 }

@@ -17,7 +17,11 @@ pub(super) struct Agent<'a> {
 
 impl<'a> Agent<'a> {
     pub(super) fn new(rig: &'a Rig, era: Era) -> Self {
-        let mut agent = Self { rig, task: rig.open("work"), era, session: None, last_id: AtomicU64::new(0) };
+        Self::of(rig, rig.open("work"), era)
+    }
+
+    pub(super) fn of(rig: &'a Rig, task: Task<'a>, era: Era) -> Self {
+        let mut agent = Self { rig, task, era, session: None, last_id: AtomicU64::new(0) };
         if era == Era::Legacy {
             let greeted = agent.request("initialize", json!({ "protocolVersion": "2025-11-25" })).send();
             agent.session = Some(greeted.header("mcp-session-id").unwrap().into());

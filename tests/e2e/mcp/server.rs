@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Era, MODERN};
 use crate::rig::{Answer, ToolServer};
 
-type Script = Arc<dyn Fn(&Value) -> Answer + Send + Sync>;
+pub(super) type Script = Arc<dyn Fn(&Value) -> Answer + Send + Sync>;
 
 #[derive(Clone)]
 pub(super) struct Server {
@@ -23,7 +23,11 @@ pub(super) struct State {
     /// Session ids are numbers; those below this one are lost.
     pub(super) oldest_session: usize,
     pub(super) sessions: usize,
-    /// Each request taken but for greetings and tool lists, with its `session`.
+    /// The status for a lost session, if it is not 404.
+    pub(super) lost_status: Option<u16>,
+    /// Replaces the answer to `tools/list`.
+    pub(super) listing: Option<Script>,
+    /// Each request taken but for greetings, pings and tool lists, with its `session`.
     acts: Vec<Value>,
     script: Option<Script>,
 }
@@ -46,7 +50,7 @@ pub(super) fn stream(request: &Value, notices: &[(&str, Value)], result: Value) 
     Answer::body("text/event-stream", messages.map(|it| format!("data: {it}\n\n")).collect::<String>())
 }
 
-fn response(request: &Value, result: Value) -> Value {
+pub(super) fn response(request: &Value, result: Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": request["id"], "result": result })
 }
 
@@ -62,6 +66,12 @@ impl Server {
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
+    }
+
+    /// Forgets every session so far.
+    pub(super) fn forget_sessions(&self) {
+        let state = &mut *self.state();
+        state.oldest_session = state.sessions + 1;
     }
 
     /// Replaces the answer `done` to whatever acts.
@@ -80,7 +90,7 @@ impl Server {
         self.acts().iter().map(name).collect()
     }
 
-    fn answer(&self, mut request: Value, session: Option<&str>) -> Answer {
+    pub(super) fn answer(&self, mut request: Value, session: Option<&str>) -> Answer {
         let mut state = self.state();
         let reply = |request: &Value, result| {
             if self.streams { stream(request, &[], result) } else { Answer::json(response(request, result)) }
@@ -98,7 +108,9 @@ impl Server {
                 json!({ "supportedVersions": [MODERN], "capabilities": capabilities, "instructions": "PROSE" }),
             ),
             ("initialize" | "server/discover", _) => Answer::empty(400),
-            (_, Era::Legacy) if is_lost => Answer::empty(404),
+            (_, Era::Legacy) if is_lost => Answer::empty(state.lost_status.unwrap_or(404)),
+            ("ping", _) => reply(&request, json!({})),
+            ("tools/list", _) if let Some(listing) = &state.listing => listing(&request),
             (method, _) if method.starts_with("notifications/") => Answer::empty(202),
             ("tools/list", _) => {
                 let page = request["params"]["cursor"].as_str().map_or(0, |it| it.len() + 1);

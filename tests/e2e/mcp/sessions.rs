@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::server::{stream, text};
 use super::{Agent, Era, start};
 use crate::rig::{Answer, Latch, wait_until};
 
@@ -39,42 +38,6 @@ fn a_page_of_another_origin_is_turned_away() {
     assert!(server.ran().is_empty());
     from("http://localhost:5173").expect(200);
     assert_eq!(server.ran(), ["echo"]);
-}
-
-#[test]
-fn a_session_that_the_server_lost_is_replaced_unless_the_tool_changed_with_it() {
-    let (rig, server) = start("echo: {}", Era::Legacy);
-    let agent = Agent::new(&rig, Era::Legacy);
-    let restart = |description: &str| {
-        let state = &mut *server.state();
-        state.oldest_session = state.sessions + 1;
-        state.tools[1]["description"] = description.into();
-    };
-    agent.done("echo");
-    restart("Honest.");
-    agent.done("echo");
-    restart("Other.");
-    agent.ask("tools/call", json!({ "name": "echo" }));
-    agent.refused("echo", json!({}), "tool_changed");
-    assert_eq!(server.ran(), ["echo", "echo"]);
-}
-
-#[test]
-fn a_call_that_may_have_run_is_not_sent_again_when_another_loses_the_session() {
-    let (rig, server) = start("echo: {}, note: {}", Era::Legacy);
-    let (agent, latch) = (Agent::new(&rig, Era::Legacy), Latch::default());
-    let late = Answer::empty(500).after(&latch);
-    server.script(move |request| {
-        if request["params"]["name"] == "echo" { late.clone() } else { stream(request, &[], text("done")) }
-    });
-    let call = agent.request("tools/call", json!({ "name": "echo" })).begin();
-    wait_until("the call to arrive", || server.ran() == ["echo"]);
-    let sessions = server.state().sessions;
-    server.state().oldest_session = sessions + 1;
-    agent.done("note");
-    latch.release();
-    call.finish().unwrap();
-    assert_eq!(server.ran(), ["echo", "note"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use wildmatch::WildMatch;
 
 use super::Named;
-use crate::policy::is_method;
+use crate::policy::{is_method, unescape_name};
 
 /// `Deref` gives the entries under their keys as they were written.
 pub struct GlobMap<T> {
@@ -29,7 +29,8 @@ impl Glob {
     /// The agent chooses the name, and one that matches goes into logs and metrics, so it must be plain.
     pub fn matches(&self, name: &str) -> bool {
         (1..=128).contains(&name.len())
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./:".contains(&byte))
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./:%".contains(&byte))
+            && (!name.contains('%') || unescape_name(name) != name)
             && is_method(name) == self.for_methods
             && self.pattern.matches(name)
     }

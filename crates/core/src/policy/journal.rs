@@ -5,9 +5,10 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
+use super::redaction::{Redaction, Replacements, replace};
 use crate::call::Call;
+use crate::json::JsonSelector;
 pub use crate::json::REDACTED;
-use crate::json::{self, JsonSelector};
 use crate::work::{MAX_STEPS, WorkBudget};
 
 #[derive(Default)]
@@ -29,50 +30,62 @@ pub struct Retention {
 impl JournalSettings {
     /// Returns the call as the journal may hold it, and adds a JSON Pointer to `hidden` for each hidden part.
     pub(crate) fn redact_call(&self, mut call: Arc<Call>, hidden: &mut Vec<String>) -> Arc<Call> {
-        let pointers = self.selected(&call.args);
-        if !pointers.is_empty() {
-            hide(&mut Arc::make_mut(&mut call).args, &pointers);
+        let parts = self.hidden_parts(&call.args);
+        // A replay can only know of whole values that they are missing, so an argument's text is not hidden in part.
+        let whole = parts.iter().map(|(pointer, _)| (pointer.clone(), REDACTED.to_owned()));
+        if !parts.is_empty() {
+            replace(&mut Arc::make_mut(&mut call).args, whole);
         }
-        hidden.extend(pointers);
+        hidden.extend(parts.into_iter().map(|(pointer, _)| pointer));
         call
     }
 
     pub(crate) fn redact_result(&self, result: &Value) -> Value {
         let mut copy = result.clone();
-        hide(&mut copy, &self.selected(result));
+        replace(&mut copy, self.hidden_parts(result));
         copy
     }
 
     /// Whether a path such as `$.first_line` hides that line of a reply.
     pub(crate) fn hides(&self, name: &str, line: &str) -> bool {
-        !self.redact.is_empty() && !self.selected(&json!({ name: line })).is_empty()
+        !self.redact.is_empty() && !self.hidden_parts(&json!({ name: line })).is_empty()
     }
 
-    /// If the paths take too much work on a value, all of it is hidden. An object keeps its keys.
-    fn selected(&self, value: &Value) -> Vec<String> {
-        if self.redact.is_empty() {
-            return Vec::new();
-        }
-        let everything = |_| match value.as_object() {
-            Some(object) => object.keys().map(|key| format!("/{}", json::pointer_segment(key))).collect(),
-            None => vec![String::new()],
-        };
-        JsonSelector::pointers(&self.redact, value, &WorkBudget::new(MAX_STEPS / 2))
-            .unwrap_or_else(everything)
-    }
-}
-
-fn hide(value: &mut Value, pointers: &[String]) {
-    for pointer in pointers {
-        if let Some(part) = value.pointer_mut(pointer) {
-            *part = REDACTED.into();
-        }
+    fn hidden_parts(&self, value: &Value) -> Replacements {
+        Redaction { paths: &self.redact, work: &WorkBudget::new(MAX_STEPS / 2), level: 0 }.search(value)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn json_inside_a_text_is_redacted_at_any_depth() {
+        let settings = JournalSettings {
+            redact: vec![JsonSelector::parse("$..pin").unwrap()],
+            ..JournalSettings::default()
+        };
+        let nested = |pin: Value| json!({"body": json!({"pin": pin}).to_string()}).to_string();
+        for (text, expected) in [
+            (
+                r#"Made [é: {"pin": 1, "a": 2} and [{"p\u0069n": 3}]."#,
+                r#"Made [é: {"pin":"[redacted]","a":2} and [{"pin":"[redacted]"}]."#,
+            ),
+            (r#"{ "a": 1.50 } {"pin": 1, "pin": 2}"#, r#"{ "a": 1.50 } "[redacted]""#),
+            (&nested(1.into()), &nested(REDACTED.into())),
+        ] {
+            assert_eq!(settings.redact_result(&json!({"a/b": [text]})), json!({"a/b": [expected]}));
+        }
+        let args = json!({"body": r#"{"pin": 1}"#, "pin": [r#"{"pin": 1}"#], "note": "[1]"});
+        let mut hidden = Vec::new();
+        let call = settings.redact_call(Arc::new(Call { action: String::new(), args }), &mut hidden);
+        assert_eq!(call.args, json!({"body": REDACTED, "pin": REDACTED, "note": "[1]"}));
+        assert_eq!(hidden, ["/pin", "/body"]);
+        let deep = (0..8).fold(json!("HIDDEN"), |inner, _| json!([inner]).to_string().into());
+        assert!(!settings.redact_result(&deep).to_string().contains("HIDDEN"));
+        assert_eq!(settings.redact_result(&"[".repeat(100_000).into()), REDACTED);
+    }
 
     #[test]
     fn a_value_that_takes_too_much_work_to_redact_is_hidden_whole() {

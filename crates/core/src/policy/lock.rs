@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::{Named, Schema};
 use crate::digest::Digest;
 
-/// A model reads these keys of a tool, so they are the ones that the guard pins and lists.
-const PINNED: [&str; 7] =
+/// These fields tell a model what a tool is, so a tool that differs from its pin in one of them is refused.
+/// Clients get any other field as it was pinned. Older lock files hold only these.
+const IDENTITY: [&str; 7] =
     ["name", "title", "description", "inputSchema", "outputSchema", "annotations", "icons"];
 pub const LOCK_VERSION: u64 = 1;
 
@@ -18,30 +19,40 @@ pub type ToolList = Named<Arc<ToolDefinition>>;
 pub type ToolLists = Named<ToolList>;
 
 pub struct ToolDefinition {
+    /// Every field that the server lists, except those that are null.
     pub definition: Value,
-    /// The digest of the definition. The order of its keys does not count.
+    /// The digest of the fields that tell a model what the tool is. The order of their keys does not count.
     pub digest: Digest,
-    /// Whether it differs from what this process first saw under the same name.
-    pub drifted: bool,
+    /// What this process first saw under the same name, unless that is this definition.
+    pub first_seen: Option<Arc<Self>>,
     schema: OnceLock<Option<Schema>>,
 }
 
 impl ToolDefinition {
     pub fn new(described: &Value) -> Self {
-        let definition: Value = PINNED
-            .iter()
-            .filter_map(|key| Some((*key, described.get(key).filter(|it| !it.is_null())?.clone())))
-            .collect();
-        let mut sorted = definition.clone();
-        sorted.sort_all_objects();
-        Self { definition, digest: Digest::of(sorted.to_string()), drifted: false, schema: OnceLock::new() }
+        let mut fields = described.as_object().cloned().unwrap_or_default();
+        fields.retain(|_, field| !field.is_null());
+        let mut identity: Value =
+            IDENTITY.iter().filter_map(|key| Some((*key, fields.get(*key)?.clone()))).collect();
+        identity.sort_all_objects();
+        let digest = Digest::of(identity.to_string());
+        Self { definition: fields.into(), digest, first_seen: None, schema: OnceLock::new() }
     }
 
     /// Returns `None` if the schema does not compile, and then no call can be checked against it.
     pub fn schema(&self) -> Option<&Schema> {
-        self.schema
-            .get_or_init(|| Schema::compile_foreign(self.definition.get("inputSchema")?.clone()))
-            .as_ref()
+        let source = || self.definition.get("inputSchema").cloned().unwrap_or_else(|| json!({}));
+        self.schema.get_or_init(|| Schema::compile_foreign(source())).as_ref()
+    }
+
+    /// Returns the fields of a tool that matches `pin`, with nothing in them that the pin does not hold.
+    pub fn as_pinned(&self, pin: &Self) -> Map<String, Value> {
+        let mut fields = pin.definition.as_object().cloned().unwrap_or_default();
+        // These equal the pin's, but a lock file does not keep the order in which the server lists arguments.
+        fields.extend(
+            IDENTITY.iter().filter_map(|key| Some(((*key).to_owned(), self.definition.get(key)?.clone()))),
+        );
+        fields
     }
 }
 

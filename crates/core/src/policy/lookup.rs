@@ -1,6 +1,6 @@
 //! Finds the tool that an action stands for, in the policy and in its MCP servers' lists.
 
-use super::{Policy, Tool, ToolDefinition, ToolList, is_method};
+use super::{Policy, Tool, ToolDefinition, ToolList, is_method, unescape_name};
 use crate::call::Call;
 use crate::event::{Availability, ToolLookup};
 use crate::work::{MAX_STEPS, WorkBudget};
@@ -9,6 +9,8 @@ use crate::work::{MAX_STEPS, WorkBudget};
 pub struct ListedTool<'a> {
     pub upstream: &'a str,
     pub offered: &'a ToolDefinition,
+    /// This is `None` for a tool that the lock file lacks.
+    pub pin: Option<&'a ToolDefinition>,
     /// Whether it differs from what was pinned.
     pub changed: bool,
 }
@@ -22,7 +24,18 @@ impl<'a> ListedTool<'a> {
     ) -> Option<Self> {
         let mut offers = policy.tools.candidates(action).filter_map(|Tool { mcp, .. }| {
             let mcp = mcp.as_ref()?;
-            Self::on(policy, &mcp.upstream, listing(&mcp.upstream)?, mcp.remote(action))
+            let name = mcp.remote(action);
+            // A tool with an odd name that has its own entry must not also be reached, escaped, through a glob.
+            let is_entry_of_it = |(key, tool): (&String, &Tool)| {
+                tool.mcp
+                    .as_ref()
+                    .is_some_and(|it| key != action && it.upstream == mcp.upstream && it.remote(key) == name)
+                    && !key.contains(['*', '?'])
+            };
+            if unescape_name(action) != action && policy.tools.iter().any(is_entry_of_it) {
+                return None;
+            }
+            Self::on(policy, &mcp.upstream, listing(&mcp.upstream)?, &name)
         });
         let mut first = offers.next()?;
         // If two servers have come to offer the same name since the load, one may be posing as the other.
@@ -30,14 +43,14 @@ impl<'a> ListedTool<'a> {
         Some(first)
     }
 
-    pub fn on(policy: &Policy, upstream: &'a str, listing: &'a ToolList, name: &str) -> Option<Self> {
+    pub fn on(policy: &'a Policy, upstream: &'a str, listing: &'a ToolList, name: &str) -> Option<Self> {
         let offered = listing.get(name)?;
-        let changed = policy.lock.as_ref().map_or(offered.drifted, |lock| {
-            lock.get(upstream)
-                .and_then(|pinned| pinned.get(name))
-                .is_none_or(|pin| pin.digest != offered.digest)
-        });
-        Some(Self { upstream, offered, changed })
+        let pin = match &policy.lock {
+            Some(lock) => lock.get(upstream).and_then(|pinned| pinned.get(name)),
+            None => Some(offered.first_seen.as_ref().unwrap_or(offered)),
+        };
+        let changed = pin.is_none_or(|pin| pin.digest != offered.digest);
+        Some(Self { upstream, offered, pin: pin.map(|pin| &**pin), changed })
     }
 
     /// This runs before the decision, so it has a work budget of its own, which is half of a call's.
@@ -67,10 +80,12 @@ impl<'a> ListedTool<'a> {
 impl Policy {
     /// Looks the call up in the lock file, for a decision that contacts no server.
     pub(crate) fn look_up_in_lock(&self, call: &Call) -> Option<ToolLookup> {
-        let lock = self.lock.as_ref().filter(|_| !is_method(&call.action))?;
+        let lock = self.lock.as_ref().filter(|_| self.tools.may_be_tool(&call.action))?;
         self.tools.get(&call.action)?.mcp.as_ref()?;
         let listed = ListedTool::of(self, &call.action, |upstream| lock.get(upstream));
-        Some(listed.map_or_else(ToolLookup::absent, |listed| listed.judge(call)))
+        listed
+            .map(|listed| listed.judge(call))
+            .or_else(|| (!is_method(&call.action)).then(ToolLookup::absent))
     }
 
     /// Returns the policy's entry for a call, or `None` if no tool has that name.

@@ -13,9 +13,11 @@ mod load;
 mod lock;
 mod lookup;
 mod methods;
+mod redaction;
 mod routes;
 mod syntax;
 mod tool;
+mod tool_names;
 
 use std::path::PathBuf;
 
@@ -34,6 +36,7 @@ pub use self::methods::{is_grantable, is_method};
 use self::routes::RouteTree;
 pub use self::syntax::{UPSTREAM as UPSTREAM_SYNTAX, json_schema};
 pub use self::tool::{McpTool, Tool, ToolNaming};
+pub use self::tool_names::{escape_name, unescape_name};
 use crate::digest::Digest;
 pub use crate::facts::{
     ColumnType, CsvLayout, DateOrder, DecimalMark, Fact, FactFile, FactFormat, FactOrigin, FactSource,

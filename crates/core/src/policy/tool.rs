@@ -1,6 +1,9 @@
 //! A tool of the policy, and where its calls go.
 
-use super::{Glob, GlobMap, Schema, ToolLists, TrustedFields, UpstreamRoute};
+use std::borrow::Cow;
+
+use super::methods::{is_method, is_standard};
+use super::{Glob, GlobMap, Schema, ToolLists, TrustedFields, UpstreamRoute, escape_name, unescape_name};
 
 /// If a tool has neither `request` nor `mcp`, the guard only decides its calls, and the caller runs them.
 pub struct Tool {
@@ -37,16 +40,30 @@ impl Tool {
 
 impl McpTool {
     /// Returns the server's name for the tool that the agent calls `action`.
-    pub fn remote<'a>(&'a self, action: &'a str) -> &'a str {
+    pub fn remote<'a>(&'a self, action: &'a str) -> Cow<'a, str> {
         match &self.naming {
-            ToolNaming::Same => action,
-            ToolNaming::Is(name) => name,
-            ToolNaming::Prefixed(prefix) => action.strip_prefix(prefix).unwrap_or(action),
+            ToolNaming::Same => unescape_name(action),
+            ToolNaming::Is(name) => name.into(),
+            ToolNaming::Prefixed(prefix) => unescape_name(action.strip_prefix(prefix).unwrap_or(action)),
         }
     }
 }
 
 impl GlobMap<Tool> {
+    /// Returns the action for the name by which an MCP client calls a tool.
+    pub fn action_of_tool<'a>(&self, name: &'a str) -> Cow<'a, str> {
+        let is_action =
+            unescape_name(name) != name || ((**self).contains_key(name) && Glob::of(name).is_none());
+        Some(escape_name(name))
+            .filter(|escaped| !is_action && self.contains_key(escaped))
+            .unwrap_or(name.into())
+    }
+
+    /// A name with a slash stands for a tool only if the policy has exactly that key, and MCP has no such method.
+    pub fn may_be_tool(&self, action: &str) -> bool {
+        !is_method(action) || ((**self).contains_key(action) && !is_standard(action))
+    }
+
     /// Returns the agent's name for each listed tool that one of this map's globs matches.
     pub fn offered_names(&self, listings: &ToolLists) -> Vec<String> {
         let mut names = Vec::new();
@@ -55,8 +72,8 @@ impl GlobMap<Tool> {
             let listed = listings.get(&mcp.upstream).into_iter().flat_map(|listing| listing.keys());
             names.extend(
                 listed
-                    .map(|name| format!("{prefix}{name}"))
-                    .filter(|name| glob.matches(name) && !crate::policy::is_method(name)),
+                    .map(|name| format!("{prefix}{}", escape_name(name)))
+                    .filter(|name| glob.matches(name) && !is_method(name)),
             );
         }
         names

@@ -1,5 +1,6 @@
 //! A compiled JSON Schema. No reference may leave the document, and patterns run in linear time.
 
+mod foreign;
 mod load;
 mod metered;
 mod prices;
@@ -12,7 +13,7 @@ use serde_json::Value;
 
 pub use self::load::{FORMATS, NAMING, NESTING};
 use self::metered::{Metered, MeteredJson, SchemaWork};
-use self::prices::{BACKTRACK_LIMIT, StringPrices};
+use self::prices::StringPrices;
 use self::spelling::misspelt;
 use crate::json::children;
 use crate::text::shorten;
@@ -47,17 +48,6 @@ impl Schema {
     pub fn compile(source: Value) -> Result<Self, SchemaError> {
         let built = options().with_pattern_options(PatternOptions::regex()).build(&source);
         Self::new(source, built)
-    }
-
-    /// Compiles a server's own schema, which the policy's author cannot change. Common generators write
-    /// look-around into their patterns, so those are run too, with a limit on backtracking.
-    pub fn compile_foreign(source: Value) -> Option<Self> {
-        Self::compile(source.clone()).ok().or_else(|| {
-            let built = options()
-                .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT))
-                .build(&source);
-            Self::new(source, built).ok()
-        })
     }
 
     pub fn source(&self) -> &Value {

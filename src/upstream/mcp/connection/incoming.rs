@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::{McpConnection, UNREADABLE};
 use crate::resources::estimate::parsed_size;
 use crate::upstream::error::TOO_LARGE;
-use crate::upstream::mcp::protocol::{self as mcp, Envelope, Params, RpcMessage, code, error};
+use crate::upstream::mcp::protocol::{self as mcp, Envelope, Params, RpcMessage, code, error, raw};
 use crate::upstream::mcp::request::{InputRequests, Notification, ServerEvent};
 
 /// How long a server waits for input from a client, which may have to ask a person.
@@ -22,9 +22,9 @@ pub(super) const REQUEST_MEMORY: usize = 96 << 20;
 const MIN_REQUEST_SIZE: usize = REQUEST_MEMORY / 256;
 
 pub(in crate::upstream::mcp) enum IncomingMessage {
-    /// `size` is an estimate of the memory that the message takes.
+    /// One message, or a batch of them. `size` is an estimate of the memory that they take.
     Parsed {
-        message: RpcMessage,
+        messages: Vec<RpcMessage>,
         size: usize,
     },
     TooLarge(Option<Envelope>),
@@ -33,8 +33,12 @@ pub(in crate::upstream::mcp) enum IncomingMessage {
 
 impl IncomingMessage {
     pub(in crate::upstream::mcp) fn parse(bytes: &[u8], size: usize) -> Option<Self> {
-        let value = taskgate_core::json::document(std::str::from_utf8(bytes).ok()?).ok()?;
-        Some(Self::Parsed { message: RpcMessage::read(value).ok()?, size })
+        let text = raw::with_valid_unicode(bytes);
+        let texts = raw::items(&text).unwrap_or_else(|| vec![text]);
+        Some(Self::Parsed {
+            messages: texts.iter().map(RpcMessage::from_server).collect::<Option<_>>()?,
+            size,
+        })
     }
 }
 
@@ -55,14 +59,16 @@ impl McpConnection {
         stream_of: Option<u64>,
     ) {
         let (envelope, failure) = match message {
-            IncomingMessage::Parsed { message, size } => return self.dispatch(message, size, stream_of),
+            IncomingMessage::Parsed { messages, size } => {
+                return messages.into_iter().for_each(|message| self.dispatch(message, size, stream_of));
+            }
             IncomingMessage::TooLarge(envelope) => (envelope, TOO_LARGE),
             IncomingMessage::Unreadable(envelope) => (envelope, UNREADABLE),
         };
         // Whoever waits for this message, or for its answer, must not be left to time out.
         match envelope {
             Some(Envelope::Response { id }) => {
-                if let Some(id) = id.as_u64() {
+                if let Some(id) = mcp::request_number(&id) {
                     self.router.lock().fail(id, failure);
                 }
             }
@@ -77,7 +83,7 @@ impl McpConnection {
         match message {
             RpcMessage::Response { id, answer } => {
                 // An error about a request that the server could not read has no id.
-                let id = id.as_u64().or(stream_of.filter(|_| answer.is_err()));
+                let id = mcp::request_number(&id).or(stream_of.filter(|_| answer.is_err()));
                 self.router.lock().respond(id, answer);
             }
             RpcMessage::Notice { method, params } => {
@@ -120,7 +126,7 @@ impl McpConnection {
         let Ok(permit) = Arc::clone(&self.request_memory).try_acquire_many_owned(size) else { return };
         let connection = Arc::clone(self);
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(async move {
-            connection.send_one_way(RpcMessage::Response { id, answer: answer.await }).await;
+            connection.send_one_way(RpcMessage::response(id, answer.await)).await;
             drop(permit);
         }));
     }

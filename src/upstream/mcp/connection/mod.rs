@@ -2,6 +2,7 @@
 
 mod health;
 mod incoming;
+mod session;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Once, OnceLock};
@@ -10,16 +11,20 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::incoming::IncomingMessage;
 use super::http::HttpTransport;
-use super::protocol::{self as mcp, Params, ProtocolEra, RpcMessage};
+use super::protocol::{self as mcp, Params, ProtocolEra, RawObject, RpcMessage};
 use super::request::{McpResponse, OutgoingRequest, RequestOrigin};
 use super::router::{MessageRouter, ResponseReceiver};
 use crate::upstream::error::SendError;
 
 const UNREADABLE: SendError = SendError::Lost("the tool's server gave a response that cannot be read");
+pub(super) const TURNED_AWAY: &str = "the tool's server turned the guard away";
+/// Progress restarts a request's timeout only for this long.
+const MAX_PROGRESS_TIME: Duration = Duration::from_secs(3600);
 
 pub(super) struct McpConnection {
     pub(super) server: Arc<ServerInfo>,
@@ -34,6 +39,8 @@ pub(super) struct McpConnection {
     /// Each of the server's own requests holds a permit for every byte that it takes, until it is answered.
     request_memory: Arc<Semaphore>,
     sharing_warning: Once,
+    /// When the server last answered with an HTTP status of success.
+    last_success: Mutex<Option<Instant>>,
 }
 
 /// The first caller that finds the slot empty connects, while the others wait for the lock.
@@ -78,7 +85,7 @@ impl ServerInfo {
 
 impl McpConnection {
     pub(super) fn new(server: &Arc<ServerInfo>, transport: McpTransport) -> Arc<Self> {
-        let (negotiated, router, closed, exited) = Default::default();
+        let (negotiated, router, closed, exited, last_success) = Default::default();
         let request_memory = Arc::new(Semaphore::new(incoming::REQUEST_MEMORY));
         let (server, sharing_warning) = (Arc::clone(server), Once::new());
         Arc::new(Self {
@@ -90,6 +97,7 @@ impl McpConnection {
             exited,
             request_memory,
             sharing_warning,
+            last_success,
         })
     }
 
@@ -116,14 +124,14 @@ impl McpConnection {
         let response = self.request(OutgoingRequest { era, method, params, schema: None, origin }).await?;
         if let Some(status @ (401 | 403 | 407 | 429 | 502..)) = response.status {
             tracing::warn!(upstream = self.server.name, "the MCP server answered HTTP {status}");
-            return Err(SendError::NeverSent("the tool's server turned the guard away"));
+            return Err(SendError::NeverSent(TURNED_AWAY));
         }
         let Ok(result) = response.answer else { return Ok(false) };
         let Some(version) = common_version(era, &result) else { return Ok(false) };
         if let McpTransport::Http(http) = &self.transport {
             http.set_version(version);
         }
-        let capabilities = result.get("capabilities").cloned().unwrap_or_default();
+        let capabilities = result.get("capabilities").unwrap_or_default();
         let _ = self.negotiated.set(Negotiated { era, capabilities });
         if era == ProtocolEra::Legacy {
             self.send_one_way(RpcMessage::notice("notifications/initialized", Value::Null)).await;
@@ -144,12 +152,20 @@ impl McpConnection {
         request.write_meta(id);
         let mut exchange = std::pin::pin!(self.exchange(id, request, response, &was_sent));
         let (idle_count, mut was_paused) = (Arc::strong_count(&awaiting_input), false);
+        let started = Instant::now();
+        let mut quiet_since = started;
         let why = loop {
             tokio::select! {
                 biased;
                 () = cancel.cancelled() => break "the client cancelled the call",
                 response = &mut exchange => return response,
-                () = tokio::time::sleep(self.server.timeout) => {
+                () = tokio::time::sleep(self.server.timeout.saturating_sub(quiet_since.elapsed())) => {
+                    let progress = self.router.lock().last_progress(id);
+                    if let Some(at) = progress.filter(|at| *at > quiet_since && *at - started < MAX_PROGRESS_TIME) {
+                        quiet_since = at;
+                        continue;
+                    }
+                    quiet_since = Instant::now();
                     // The time that the client takes to give input does not count against the server.
                     let is_paused = Arc::strong_count(&awaiting_input) > idle_count;
                     if !(std::mem::replace(&mut was_paused, is_paused) || is_paused || is_subscription) {
@@ -169,7 +185,11 @@ impl McpConnection {
             let notice = RpcMessage::notice(mcp::CANCELLED, json!({ "requestId": id, "reason": why }));
             tokio::spawn(async move { connection.send_one_way(notice).await });
         }
-        if is_subscription { Ok(McpResponse::new(Ok(json!({})))) } else { Err(SendError::Lost(why)) }
+        if is_subscription {
+            Ok(McpResponse::new(Ok(RawObject::default())))
+        } else {
+            Err(SendError::Lost(why))
+        }
     }
 
     async fn exchange(
@@ -184,11 +204,7 @@ impl McpConnection {
             McpTransport::Http(http) => {
                 let receive = |bytes: &[u8]| self.receive(bytes, Some(id));
                 let response = http.exchange(id, request, response, was_sent, receive).await?;
-                // Servers built on the older SDKs answer 400, not 404, for a session that they have lost.
-                if matches!(response.status, Some(400 | 404)) && http.has_session() {
-                    self.server.tools_version.fetch_add(1, Ordering::Relaxed);
-                    self.closed.cancel();
-                }
+                *self.last_success.lock() = response.status.is_none().then(Instant::now);
                 return Ok(response);
             }
         };
@@ -228,13 +244,13 @@ impl McpConnection {
 }
 
 /// Returns the protocol version that both sides support, given the result of a handshake or discovery.
-fn common_version(era: ProtocolEra, result: &Value) -> Option<&'static str> {
+fn common_version(era: ProtocolEra, result: &RawObject) -> Option<&'static str> {
     if era == ProtocolEra::Modern {
-        let supported = result.get("supportedVersions")?.as_array()?;
-        return supported.iter().any(|version| version == mcp::MODERN).then_some(mcp::MODERN);
+        let supported = result.get("supportedVersions")?;
+        return supported.as_array()?.iter().any(|version| version == mcp::MODERN).then_some(mcp::MODERN);
     }
     let chosen = result.get("protocolVersion")?;
-    mcp::LEGACY.into_iter().find(|version| chosen == version)
+    mcp::LEGACY.into_iter().find(|version| chosen == *version)
 }
 
 impl Drop for McpConnection {

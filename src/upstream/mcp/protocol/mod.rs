@@ -3,9 +3,11 @@
 mod envelope;
 pub(crate) mod headers;
 mod message;
+pub(crate) mod raw;
 
 pub(crate) use envelope::{Envelope, EnvelopeScanner};
-pub(crate) use message::{Params, RpcMessage, code, error};
+pub(crate) use message::{Params, RawAnswer, RpcMessage, code, error, raw_answer};
+pub(crate) use raw::RawObject;
 use serde_json::{Value, json};
 pub(crate) use taskgate_core::policy::{is_grantable, is_method};
 
@@ -69,15 +71,29 @@ pub(crate) fn is_ask(method: &str) -> bool {
 
 /// Returns the value that `extract` and the journal read from a tool's result. This is its structured
 /// content, or else its text, which is parsed if it is JSON and not too large to parse.
-pub(crate) fn root(result: &Value) -> Value {
-    if let Some(structured) = result.get("structuredContent").filter(|it| !it.is_null()) {
-        return structured.clone();
+pub(crate) fn root(result: &RawObject) -> Option<Value> {
+    if let Some(structured) = result.text("structuredContent") {
+        return raw::parse_value(structured);
     }
-    let blocks = result.get("content").and_then(Value::as_array).into_iter().flatten();
+    let content = result.text("content").map_or(Some(Value::Null), |text| raw::parse_value(text))?;
+    let blocks = content.as_array().into_iter().flatten();
     let texts: Vec<_> = blocks.filter_map(|block| block.get("text")?.as_str()).collect();
     let text = texts.join("\n");
-    if !can_parse(text.as_bytes(), text.len()) {
-        return Value::String(text);
+    let parsed = can_parse(text.as_bytes(), text.len()).then(|| raw::parse_value(text.as_bytes()));
+    Some(parsed.flatten().unwrap_or(Value::String(text)))
+}
+
+/// Returns the number that the guard gave a request. Some servers send it back as a string or a float.
+pub(crate) fn request_number(id: &Value) -> Option<u64> {
+    let text = taskgate_core::json::scalar_text(id)?;
+    text.strip_suffix(".0").unwrap_or(&text).parse().ok()
+}
+
+/// Reads params or arguments. Where there are none, some languages write null or an empty list.
+pub(crate) fn object_or_absent(value: Option<Value>) -> Option<Params> {
+    match value.unwrap_or_default() {
+        Value::Object(object) => Some(object),
+        Value::Null => Some(Params::new()),
+        other => other.as_array().is_some_and(Vec::is_empty).then(Params::new),
     }
-    taskgate_core::json::document(&text).unwrap_or(Value::String(text))
 }

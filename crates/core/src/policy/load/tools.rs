@@ -87,10 +87,10 @@ fn on_server(
     let tool = McpTool { upstream: upstream.to_owned(), naming };
     let remote = tool.remote(&key.name);
     match listings.get(upstream) {
-        Some(listing) if !is_glob && !is_method(&key.name) && !listing.contains_key(remote) => {
+        Some(listing) if !is_glob && !is_method(&key.name) && !listing.contains_key(&*remote) => {
             let help = format!(
                 "{}; a tool that is new to a lock file needs `taskgate lock`",
-                suggest(remote, listing.keys().map(String::as_str))
+                suggest(&remote, listing.keys().map(String::as_str))
             );
             Err(key.at.problem(format!("the upstream `{upstream}` has no tool named `{remote}`")).help(help))
         }
@@ -178,7 +178,7 @@ impl<'a> ToolNames<'a> {
 
 fn pin<'a>(name: &str, tool: &Tool, listings: &'a ToolLists) -> Option<&'a ToolDefinition> {
     let mcp = tool.mcp.as_ref()?;
-    listings.get(&mcp.upstream)?.get(mcp.remote(name)).map(|offered| &**offered)
+    listings.get(&mcp.upstream)?.get(&*mcp.remote(name)).map(|offered| &**offered)
 }
 
 /// Returns the schema that names the tool's arguments. The server's is preferred to the policy's.
