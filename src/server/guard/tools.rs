@@ -69,12 +69,11 @@ impl<'a> TaskTools<'a> {
             _ if is_mcp && mcp::is_method(action) => {
                 if self.active.policy.tools.may_be_tool(action) {
                     let (lookup, catalog) = Box::pin(self.look_up_tool(call, era, lease)).await;
-                    if lookup.availability != Availability::Absent {
-                        return if as_tool {
-                            (Some(lookup), catalog)
-                        } else {
-                            (Some(ToolLookup::absent()), None)
-                        };
+                    match (as_tool, lookup.availability) {
+                        (_, Availability::Absent) | (false, Availability::Unreachable) => {}
+                        (true, _) => return (Some(lookup), catalog),
+                        // The grant is for the tool, and not for a method of the same name.
+                        (false, _) => return (Some(ToolLookup::absent()), None),
                     }
                 }
                 self.server_of_method(action).filter(|_| as_method && !mcp::is_ask(action))

@@ -30,7 +30,7 @@ while read -r line; do
   case $line in
     *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}}}' ;;
     *'"tools/list"'*) result='{"tools":[{"name":"echo","inputSchema":{}},{"name":"die","inputSchema":{}},{"name":"torn","inputSchema":{}},{"name":"wipe","inputSchema":{}}]}' ;;
-    *'"torn"'*) result='{"content":[{"type":"text","text":"\ud83d"}]}' ;;
+    *'"torn"'*) result='{"content":[{"type":"text","text":NaN}]}' ;;
     *'"die"'*) echo "$line" >> calls; exit 1 ;;
     *) echo "$line" >> calls; result='{"content":[{"type":"text","text":"done"}]}' ;;
   esac
