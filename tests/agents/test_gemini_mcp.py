@@ -94,7 +94,7 @@ def run_gemini(folder: Path, model_url: str, server: Json) -> subprocess.Complet
 
 @contextmanager
 def scripted_model() -> Iterator[tuple[str, list[Json]]]:
-    """Makes the next of `CALLS` in each turn, and then stops. Gives its URL and the requests that had tools."""
+    """Makes the next of `CALLS` in each turn. Gives its URL and the requests that had tools."""
     requests: list[Json] = []
 
     class Handler(BaseHTTPRequestHandler):
