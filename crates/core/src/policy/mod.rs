@@ -34,7 +34,7 @@ pub use self::lock::{LOCK_VERSION, ToolDefinition, ToolList, ToolLists, parse_lo
 pub use self::lookup::ListedTool;
 pub use self::methods::{is_grantable, is_method};
 use self::routes::RouteTree;
-pub use self::syntax::{UPSTREAM as UPSTREAM_SYNTAX, json_schema};
+pub use self::syntax::{OAUTH as OAUTH_SYNTAX, UPSTREAM as UPSTREAM_SYNTAX, json_schema};
 pub use self::tool::{McpTool, Tool, ToolNaming};
 pub use self::tool_names::{escape_name, unescape_name};
 use crate::digest::Digest;
@@ -42,7 +42,9 @@ pub use crate::facts::{
     ColumnType, CsvLayout, DateOrder, DecimalMark, Fact, FactFile, FactFormat, FactOrigin, FactSource,
 };
 pub use crate::matchers::{Fields, Matcher, Others};
-pub use crate::route::{Route, Template, TemplatePart, UpstreamRoute};
+pub use crate::route::{
+    BodyEncoding, ContentType, RequestBody, Route, Template, TemplatePart, UpstreamRoute,
+};
 pub use crate::values::schema::{FORMATS, NAMING, NESTING, Schema};
 pub use crate::yaml::Named;
 
