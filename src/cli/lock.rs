@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 use taskgate_core::policy::ToolLists;
-use taskgate_core::text::suggest;
+use taskgate_core::text::{suggest, visible};
 
 use super::CheckFailed;
 use super::output::OutputFile;
@@ -45,6 +45,14 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let offered = lock::list_tools(policy)?;
     let (is_first, mut lock) = (pinned.is_none(), pinned.unwrap_or_default());
     let mut changes = ToolChange::between(&lock, &offered);
+    if args.check {
+        for change in changes.extract_if(.., |change| change.only_adds_fields()) {
+            let name = visible(&change.full_name()).into_owned();
+            errln!(
+                "{name} has fields that are not pinned; clients get them once `taskgate lock` accepts them"
+            )?;
+        }
+    }
     let found = changes.len();
     keep_named(&mut changes, &args.tools)?;
 

@@ -117,9 +117,8 @@ pub(super) fn respond(active: &ActivePolicy, task: &Task, reply: &CallReply) -> 
         bytes.extend_from_slice(br#","result":"#);
         match result {
             ToolResult::Http(_, payload) => payload.write(&mut bytes),
-            ToolResult::Value(value) | ToolResult::Mcp(Ok(value) | Err(value)) => {
-                drop(serde_json::to_writer(&mut bytes, value))
-            }
+            ToolResult::Value(value) => drop(serde_json::to_writer(&mut bytes, value)),
+            ToolResult::Mcp(Ok(whole) | Err(whole)) => whole.write(&mut bytes),
             ToolResult::Nothing | ToolResult::Download(_) => bytes.extend_from_slice(b"null"),
         }
         bytes.push(b'}');

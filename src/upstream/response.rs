@@ -102,6 +102,18 @@ impl StreamingResponse {
         }
     }
 
+    /// Returns the body's first printable ASCII character without consuming it, if one comes near the start.
+    pub(crate) async fn first_visible_byte(&mut self) -> Result<Option<u8>, SendError> {
+        while self.read_ahead.len() <= SMALL {
+            let Some(chunk) = self.receive().await? else { break };
+            self.read_ahead.extend_from_slice(&chunk);
+            if let Some(byte) = chunk.iter().find(|byte| byte.is_ascii_graphic()) {
+                return Ok(Some(*byte));
+            }
+        }
+        Ok(None)
+    }
+
     /// Whether the last chunk is known to have been returned. If so, the connection goes back to the pool.
     pub(crate) fn has_ended(&mut self) -> bool {
         let holds_bytes = !self.read_ahead.is_empty()

@@ -26,7 +26,8 @@ pub(super) fn arguments(tool: &StarterTool) -> Option<Value> {
     let plain = sample(&tool.schema, &tool.schema, &mut { MAX_VISITS }).filter(Value::is_object)?;
     let mut fitting = plain.clone();
     fit_fields(&mut fitting, &tool.guess.arguments);
-    let schema = Schema::compile_foreign(tool.schema.clone())?;
+    let schema =
+        Schema::compile(tool.schema.clone()).ok().or_else(|| Schema::compile_foreign(tool.schema.clone()))?;
     let mut route = tool.entry.get("request").and_then(Value::as_str).map(Route::parse).transpose().ok()?;
     if let Some(route) = route.as_mut().filter(|_| tool.entry.contains_key("content_type")) {
         route.declare_body(Vec::new(), None).ok()?;

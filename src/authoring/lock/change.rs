@@ -28,8 +28,19 @@ impl ToolChange {
             let (pinned, offered) = (find(pinned), find(offered));
             Self { upstream: upstream.clone(), tool: tool.clone(), pinned, offered }
         });
-        let digest = |tool: &Option<Arc<ToolDefinition>>| tool.as_ref().map(|tool| tool.digest);
-        changes.filter(|change| digest(&change.pinned) != digest(&change.offered)).collect()
+        changes
+            .filter(|it| {
+                it.pinned.as_ref().map(|it| &it.definition) != it.offered.as_ref().map(|it| &it.definition)
+            })
+            .collect()
+    }
+
+    /// Whether the tool still matches its pin, and only has further fields, which clients do not get.
+    pub(crate) fn only_adds_fields(&self) -> bool {
+        let (Some(pinned), Some(offered)) = (&self.pinned, &self.offered) else { return false };
+        let mut fields = pinned.definition.as_object().into_iter().flatten();
+        pinned.digest == offered.digest
+            && fields.all(|(key, field)| offered.definition.get(key) == Some(field))
     }
 
     pub(crate) fn full_name(&self) -> String {

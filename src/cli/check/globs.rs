@@ -30,7 +30,7 @@ pub(super) fn coverage(policy: &Policy) -> Vec<GlobCoverage<'_>> {
     // A lock file lists no methods, and no tools of a server that it leaves out.
     let may_offer = |tool: &Tool, name: &str| {
         let listed = tool.mcp.as_ref().and_then(|mcp| Some((mcp, lock.get(&mcp.upstream)?)));
-        is_method(name) || listed.is_none_or(|(mcp, tools)| tools.contains_key(mcp.remote(name)))
+        is_method(name) || listed.is_none_or(|(mcp, tools)| tools.contains_key(&*mcp.remote(name)))
     };
 
     let mut coverages = Vec::new();

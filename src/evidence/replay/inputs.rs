@@ -136,5 +136,5 @@ pub(super) fn result(
 }
 
 fn has_placeholder(value: &Value) -> bool {
-    value == REDACTED || json::children(value).any(has_placeholder)
+    value.as_str().is_some_and(|text| text.contains(REDACTED)) || json::children(value).any(has_placeholder)
 }

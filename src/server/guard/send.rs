@@ -22,6 +22,7 @@ use crate::upstream::mcp::{McpCaller, McpResponse, ToolCatalog};
 use crate::upstream::{HttpClient, SendError, StreamingResponse};
 
 const NOT_CONNECTED: SendError = SendError::NeverSent("the tool's upstream is not connected");
+const UNREACHABLE: SendError = SendError::NeverSent("the tool could not be reached");
 
 /// The way by which a call came, as far as that bears on where it may go.
 #[derive(Clone)]
@@ -91,7 +92,7 @@ pub(super) async fn send(
             return (settler.run_by_caller(), None);
         }
         (source @ (CallSource::Propose | CallSource::Mcp { .. }), Some(lookup)) => {
-            let is_method = mcp::is_method(&call.action);
+            let is_method = catalog.is_none();
             let exchange = async {
                 let response = send_mcp(tools, call, allowed, lookup, catalog, source, lease).await?;
                 Ok((settler.mcp(response, is_method).await, None))
@@ -188,11 +189,13 @@ async fn send_mcp(
     source: CallSource,
     lease: &Arc<Lease>,
 ) -> Result<McpResponse, SendError> {
-    let upstream = lookup.upstream.as_deref().filter(|_| lookup.availability != Availability::Unreachable);
-    let (upstream, server) = upstream
-        .and_then(|name| tools.active.servers.get_key_value(name))
-        .ok_or(SendError::NeverSent("the tool could not be reached"))?;
+    let upstream = lookup.upstream.as_deref().and_then(|name| tools.active.servers.get_key_value(name));
+    let (upstream, server) = upstream.ok_or(UNREACHABLE)?;
+    // A server that turns away a request without the task's headers also counts as unreachable.
     let server = server.with_headers_of(tools.task)?;
+    if lookup.availability == Availability::Unreachable {
+        return Err(UNREACHABLE);
+    }
     let mut caller = match source {
         CallSource::Mcp { caller, .. } => *caller,
         _ => McpCaller { sessions: tools.task.pinned_attachment(), ..McpCaller::default() },
@@ -209,8 +212,11 @@ async fn send_mcp(
         params.retain(|key, _| !["inputResponses", "requestState"].contains(&key.as_str()));
         return server.call(&action, params, None, &caller).await;
     };
-    let name =
-        allowed.tool.and_then(|tool| tool.mcp.as_ref()).map_or(action.as_str(), |it| it.remote(&action));
-    let params = Params::from_iter([("name".to_owned(), name.into()), ("arguments".to_owned(), args)]);
-    server.call(mcp::CALL, params, catalog.tools.get(name).map(|tool| &**tool), &caller).await
+    let name = allowed
+        .tool
+        .and_then(|tool| tool.mcp.as_ref())
+        .map_or(action.as_str().into(), |it| it.remote(&action));
+    let params =
+        Params::from_iter([("name".to_owned(), name.as_ref().into()), ("arguments".to_owned(), args)]);
+    server.call(mcp::CALL, params, catalog.tools.get(&*name).map(|tool| &**tool), &caller).await
 }
