@@ -90,16 +90,9 @@ pub(super) fn parse(
 /// A result may hold half of a character, where an agent has cut it short, or be nested too deeply to read. Its
 /// event still says that a call has run.
 fn parse_leniently(text: &[u8]) -> Result<Value> {
-    let parse = |text: &str| StrictParser { depth: MAX_DEPTH }.parse(text).ok();
-    let text = String::from_utf8_lossy(text);
-    if let Some(event) = parse(&text) {
-        return Ok(event);
-    }
-    let escapes = regex::Regex::new(r"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")?;
-    let text = escapes.replace_all(&text, |found: &regex::Captures| {
-        found.get(1).map_or(r"\ufffd", |whole| whole.as_str()).to_owned()
-    });
-    if let Some(event) = parse(&text) {
+    let text = mcp::raw::with_valid_unicode(text);
+    let text = String::from_utf8_lossy(&text);
+    if let Ok(event) = (StrictParser { depth: MAX_DEPTH }).parse(&text) {
         return Ok(event);
     }
     #[derive(Deserialize, serde::Serialize)]
@@ -170,12 +163,13 @@ fn result_of(tool: &str, mut response: Value) -> Value {
     }
     // Gemini CLI gives the parts that its model sees, and Claude Code only the `content`.
     response = response.get_mut("llmContent").map(Value::take).unwrap_or(response);
-    match response {
-        Value::Array(_) => mcp::root(&json!({ "content": response })),
-        Value::String(_) => mcp::root(&json!({ "content": [{ "text": response }] })),
-        _ if response.get("content").or(response.get("structuredContent")).is_some() => mcp::root(&response),
-        _ => response,
-    }
+    let result = match response {
+        Value::Array(_) => json!({ "content": response }),
+        Value::String(_) => json!({ "content": [{ "text": response }] }),
+        _ if response.get("content").or(response.get("structuredContent")).is_some() => response,
+        _ => return response,
+    };
+    mcp::root(&result.into()).unwrap_or_default()
 }
 
 fn text_of<'e>(event: &'e Value, field: &str) -> Option<&'e str> {
