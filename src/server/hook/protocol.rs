@@ -49,8 +49,10 @@ impl GuardSetup {
     }
 }
 
-/// A value that changes whenever the file does. It is `None` if there is no such file.
-pub(super) fn file_version(path: &Path) -> Option<(u64, u64, i64, i64)> {
+/// A value that changes whenever a file does. It is `None` if there is no such file.
+pub(super) type FileVersion = Option<(u64, u64, i64, i64)>;
+
+pub(super) fn file_version(path: &Path) -> FileVersion {
     path.metadata().ok().map(|file| (file.ino(), file.size(), file.mtime(), file.mtime_nsec()))
 }
 

@@ -20,7 +20,7 @@ use tokio_util::task::TaskTracker;
 
 use super::conversations::Conversations;
 use super::folder::HookFolder;
-use super::protocol::{AgentEvent, Answer, GuardSetup, Request, file_version};
+use super::protocol::{AgentEvent, Answer, FileVersion, GuardSetup, Request, file_version};
 use crate::server::guard::Settings;
 use crate::server::{GuardServer, ListenerSettings};
 use crate::store::{DataFolder, Fsync, StoreSettings};
@@ -37,7 +37,7 @@ struct Service {
     conversations: Conversations,
     identity: Digest,
     /// The policy's files, as they were when it was loaded.
-    versions: Vec<(PathBuf, Option<(u64, u64, i64, i64)>)>,
+    versions: Vec<(PathBuf, FileVersion)>,
     /// Failed events do not count, so a guard that can no longer work leaves too.
     last_answer: Mutex<Instant>,
     stop: CancellationToken,
