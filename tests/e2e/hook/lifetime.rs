@@ -28,7 +28,7 @@ fn parallel_hooks_are_exact_on_a_budget_even_with_two_policies() {
     let runs: Vec<_> = std::thread::scope(|scope| {
         let call = |number: usize| {
             let mut hook = laptop.taskgate();
-            let policy = laptop.path(if number % 8 == 0 { "copy.yaml" } else { "policy.yaml" });
+            let policy = laptop.path(if number.is_multiple_of(8) { "copy.yaml" } else { "policy.yaml" });
             let call = json!({ "tool_name": "Bash", "tool_input": { "command": format!("echo {number}") } });
             super::feed(
                 hook.args(["hook", "codex", "--policy", &policy]),
