@@ -6,7 +6,7 @@ pub(crate) mod resume;
 use std::sync::Arc;
 
 use serde_json::Value;
-use taskgate_core::event::Event;
+use taskgate_core::event::{Event, HistoryRecord, TokenUsage};
 use taskgate_core::{Call, Delivery, Digest, Gate, ParseError, Reason, Session};
 
 use super::{CallAnswer, CallReply, CallSource, Caller, Guard, Rejection, Task, allowed_actions};
@@ -44,7 +44,8 @@ pub(crate) enum ReplyVerdict {
     Withheld(String),
 }
 
-/// Decides a call that a model made, for the client to run. `id` is the provider's id for it.
+/// Decides a call that a model made, for the client to run. `id` is the provider's id for it. Without one, it
+/// decides a tool that a request declares and the provider would run.
 pub(crate) async fn release(
     guard: &Arc<Guard>,
     caller: &Caller,
@@ -99,6 +100,21 @@ pub(crate) async fn client_results(
         guard.store.update(task, report).await?;
     }
     Ok(())
+}
+
+/// Stores the turns that the client did not see, and what their requests took. Returns whether the turns were stored.
+pub(crate) async fn keep_hidden_turns(
+    guard: &Guard,
+    task: &Task,
+    encrypted: Option<Arc<str>>,
+    usage: TokenUsage,
+) -> bool {
+    let keep = |session: &Session, now| {
+        session.ensure_open(now)?;
+        Ok::<_, Rejection>((session.keep_hidden_turns(encrypted.as_ref(), usage), ()))
+    };
+    let event = guard.store.update(task, keep).await.ok().and_then(|appended| appended.event);
+    matches!(event, Some(Event::History(HistoryRecord { hidden_turns: Some(_), .. })))
 }
 
 /// Holds a reply to its task's contract. `attempt` counts the retries so far.

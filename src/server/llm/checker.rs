@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use taskgate_core::text::shorten;
+use taskgate_core::event::TokenUsage;
 use tokio::time::Instant;
 
 use super::error::{LlmError, LlmResult};
+use super::hosted;
 use super::provider::{NO_MEMORY, Provider};
-use super::reply::{ClientReply, DecidedCall, Feedback, ModelReply, NextStep, ProposedCall, WithholdCause};
+use super::reply::{ClientReply, DecidedCall, ModelReply, NextStep, ProposedCall, WithholdCause};
 use super::wire::{ModelRequest, ReplyError, ReplyOptions, ReplyTranslator, RequestError};
 use crate::server::guard::model::{self, NotReleased, ReplyVerdict, resume};
 use crate::server::guard::{Caller, Guard, Rejection};
@@ -21,17 +22,26 @@ const MAX_RETRIES: u32 = 2;
 ///
 /// INVARIANT: every call that the translator has read gets a record, even if this is dropped halfway.
 pub(super) struct ReplyChecker {
+    pub(super) translator: ReplyTranslator,
+    pub(super) decider: ReplyDecider,
+    /// The name of the provider's upstream.
+    upstream: String,
+    /// What the replies so far took.
+    pub(super) usage: TokenUsage,
+    /// What the lease holds for the request. A reply comes on top of that.
+    request_memory: usize,
+}
+
+/// Decides on each reply once it has been read. The translator is free meanwhile, to keep the client's stream alive.
+pub(super) struct ReplyDecider {
     guard: Arc<Guard>,
     pub(super) caller: Caller,
     client: ClientPresence,
     /// When the client's wait for approvals ends. All the replies to its request share one wait.
     held_until: Option<Instant>,
-    pub(super) translator: ReplyTranslator,
     /// The user's last message. It is set only if the task has a reply contract.
     user_message: Option<String>,
     undecided: VecDeque<ProposedCall>,
-    /// What the lease holds for the request. A reply comes on top of that.
-    request_memory: usize,
     corrections: u32,
     retries: u32,
 }
@@ -42,7 +52,7 @@ impl ReplyChecker {
         provider: &Provider,
         caller: Caller,
         client: ClientPresence,
-        request: &ModelRequest,
+        request: &mut ModelRequest,
     ) -> LlmResult<Self> {
         let (guard, policy) = (&provider.guard, &provider.active.policy);
         let (shadow, rejected) = (guard.enforcement().shadow, |cause| LlmError::rejected(guard, cause));
@@ -54,63 +64,80 @@ impl ReplyChecker {
         if provider.model.endpoint.trust_client_results {
             model::client_results(guard, &caller, &request.tool_results()).await.map_err(rejected)?;
         }
-        for tool in &request.hosted_tools {
-            let release =
-                async || model::release(guard, &caller, Ok(tool.clone()), None).await.map_err(rejected);
-            let mut released = release().await?;
-            if let Err(NotReleased { waits_for: Some(n), .. }) = released
-                && let Some(until) = guard.end_of_hold(&client)
-                && guard.hold_one(&caller.task, n, until, &client).await
-            {
-                released = release().await?;
-            }
-            if let (Err(NotReleased { for_model: refusal, .. }), false) = (released, shadow) {
-                let name = shorten(&tool.action, 128);
-                let message =
-                    format!("the provider would run `{name}` itself, so the task must grant it. {refusal}");
-                return Err(LlmError::new(hyper::StatusCode::FORBIDDEN, "tool_not_granted", message));
-            }
-        }
+        hosted::check(provider, &caller, &client, request).await?;
         let nonce = getrandom::u64().map_err(|_| LlmError::rejected(guard, Rejection::Unrecorded))?;
         let options = ReplyOptions {
             // In shadow mode the client gets the provider's own bytes, so no events need to be written.
             streamed: request.streamed && !shadow,
             has_contract: user_message.is_some() && !request.wants_alternatives(),
-            hosted_tools: request.hosted_tools.iter().map(|tool| tool.action.clone()).collect(),
+            hosted_tools: request.hosted_tools.iter().map(|tool| tool.call.action.clone()).collect(),
+            is_stored: request.is_stored(),
             nonce: format!("{nonce:016x}"),
             max_size: policy.limits.result,
             max_depth: policy.limits.depth,
         };
-        let (translator, undecided) = (ReplyTranslator::new(request.api, options), VecDeque::new());
         Ok(Self {
-            guard: Arc::clone(guard),
+            translator: ReplyTranslator::new(request.api, options),
+            upstream: provider.name.clone(),
+            usage: TokenUsage::default(),
             request_memory: caller.lease.memory(),
-            caller,
-            client,
-            held_until: None,
-            translator,
-            user_message,
-            undecided,
-            corrections: 0,
-            retries: 0,
+            decider: ReplyDecider {
+                guard: Arc::clone(guard),
+                caller,
+                client,
+                held_until: None,
+                user_message,
+                undecided: VecDeque::new(),
+                corrections: 0,
+                retries: 0,
+            },
         })
+    }
+
+    /// Starts on the next reply.
+    pub(super) fn begin(&mut self) {
+        if self.usage.requests == 0 {
+            // Hidden turns may have been put back since the request was checked.
+            self.request_memory = self.decider.caller.lease.memory();
+        }
+        self.translator.begin();
     }
 
     /// Gives the translator the next chunk of a reply, within the task's share of memory. Returns true once
     /// the reply's last event has arrived.
     pub(super) async fn feed(&mut self, chunk: &[u8]) -> Result<bool, ReplyError> {
-        self.caller.lease.offload(self.translator.unread_memory()).await;
+        let lease = &self.decider.caller.lease;
+        lease.offload(self.translator.unread_memory()).await;
         let ended = self.translator.feed(chunk)?;
-        self.caller.lease.try_grow_to(self.request_memory + self.translator.memory()).or(Err(NO_MEMORY))?;
+        lease.try_grow_to(self.request_memory + self.translator.memory()).or(Err(NO_MEMORY))?;
         Ok(ended)
     }
 
     /// Call this once the last event has arrived, or the body has ended without an error.
     pub(super) async fn finish(&mut self) -> Result<ModelReply, ReplyError> {
-        self.caller.lease.offload(self.translator.memory()).await;
-        self.translator.finish()
+        self.decider.caller.lease.offload(self.translator.memory()).await;
+        let reply = self.translator.finish()?;
+        self.decider.guard.metrics.used_tokens(
+            &self.upstream,
+            reply.usage.input_tokens,
+            reply.usage.output_tokens,
+        );
+        self.usage.add(reply.usage);
+        Ok(reply)
     }
 
+    /// Records a refusal for each call of a reply that could not be read to its end.
+    pub(super) async fn refuse_unusable_reply(&mut self) {
+        let decider = &mut self.decider;
+        decider.caller.lease.offload(self.translator.memory()).await;
+        decider.undecided.extend(self.translator.abandon());
+        decider.mark_withheld(WithholdCause::Unusable);
+        // The client gets the reply's own error, even if the task has ended or the journal is down.
+        drop(decide(&decider.guard, &decider.caller, &mut decider.undecided).await);
+    }
+}
+
+impl ReplyDecider {
     /// Records a decision on the reply's text and on each of its calls.
     pub(super) async fn check(&mut self, reply: ModelReply) -> LlmResult<NextStep> {
         self.next_step(reply).await.map_err(|cause| LlmError::rejected(&self.guard, cause))
@@ -137,20 +164,23 @@ impl ReplyChecker {
         let calls = usable.filter_map(|call| call.parsed.as_mut().ok()).collect();
         resume::restore_wording(&self.guard, &self.caller, calls).await;
         let mut decided = decide(&self.guard, &self.caller, &mut self.undecided).await?;
+        decided.retain(|call| call.proposed.withheld != Some(WithholdCause::Retracted));
         self.await_approvals(&mut decided).await?;
         Ok(match verdict {
-            ReplyVerdict::Withheld(handoff) => NextStep::Deliver(ClientReply::Handoff(handoff)),
+            ReplyVerdict::Withheld(handoff) => {
+                NextStep::Deliver(ClientReply { decided, handoff: Some(handoff) })
+            }
             ReplyVerdict::AskAgain(correction) => {
                 self.corrections += 1;
-                NextStep::AskAgain(Feedback::Correction(correction))
+                NextStep::AskAgain { decided, correction: Some(correction) }
             }
             ReplyVerdict::Kept if self.retries < MAX_RETRIES && reply.is_worth_retrying(&decided) => {
                 // A model that repeats a waiting call has nothing to correct, so it is not asked a third time.
                 let only_waits = decided.iter().all(|call| call.waits_for().is_some());
                 self.retries = if only_waits { MAX_RETRIES } else { self.retries + 1 };
-                NextStep::AskAgain(Feedback::Refusals(decided))
+                NextStep::AskAgain { decided, correction: None }
             }
-            ReplyVerdict::Kept => NextStep::Deliver(ClientReply::Model(decided)),
+            ReplyVerdict::Kept => NextStep::Deliver(ClientReply { decided, handoff: None }),
         })
     }
 
@@ -177,26 +207,19 @@ impl ReplyChecker {
         Ok(())
     }
 
-    /// Records a refusal for each call of a reply that could not be read to its end.
-    pub(super) async fn refuse_unusable_reply(&mut self) {
-        self.caller.lease.offload(self.translator.memory()).await;
-        self.mark_withheld(WithholdCause::Unusable);
-        // The client gets the reply's own error, even if the task has ended or the journal is down.
-        drop(decide(&self.guard, &self.caller, &mut self.undecided).await);
-    }
-
     fn mark_withheld(&mut self, cause: WithholdCause) {
-        self.undecided.extend(self.translator.abandon());
         self.undecided.iter_mut().for_each(|call| call.withheld = call.withheld.or(Some(cause)));
     }
 }
 
 impl Drop for ReplyChecker {
     fn drop(&mut self) {
-        self.mark_withheld(WithholdCause::Abandoned);
-        if let (false, Ok(runtime)) = (self.undecided.is_empty(), tokio::runtime::Handle::try_current()) {
-            let (guard, caller) = (Arc::clone(&self.guard), self.caller.clone());
-            let mut calls = std::mem::take(&mut self.undecided);
+        let decider = &mut self.decider;
+        decider.undecided.extend(self.translator.abandon());
+        decider.mark_withheld(WithholdCause::Abandoned);
+        if let (false, Ok(runtime)) = (decider.undecided.is_empty(), tokio::runtime::Handle::try_current()) {
+            let (guard, caller) = (Arc::clone(&decider.guard), decider.caller.clone());
+            let mut calls = std::mem::take(&mut decider.undecided);
             runtime.spawn(async move { drop(decide(&guard, &caller, &mut calls).await) });
         }
     }

@@ -6,7 +6,7 @@ use hyper::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 use taskgate_core::text::shorten;
 
-use super::wire::RequestError;
+use super::wire::{RequestError, to_text};
 use crate::resources::Overload;
 use crate::server::guard::{Guard, Rejection};
 use crate::server::http::{self, Response};
@@ -36,10 +36,34 @@ impl LlmError {
         Self::from_object(status, &json!({ "type": kind, "code": code, "message": message, "param": null }))
     }
 
-    pub(super) fn from_object(status: StatusCode, error: &Value) -> Box<Self> {
+    fn from_object(status: StatusCode, error: &Value) -> Box<Self> {
         let headers = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))].into_iter().collect();
-        let body = json!({ "type": "error", "error": error }).to_string().into();
+        let body = to_text(&json!({ "type": "error", "error": error })).into();
         Box::new(Self { status, headers, body })
+    }
+
+    /// Converts an error that the provider sent with a status of success. It gets the status that it names, so that
+    /// clients retry only what is worth retrying.
+    pub(super) fn from_provider(error: &Value) -> Box<Self> {
+        let status_of = |key| match error.get(key)? {
+            Value::String(name) => match name.as_str() {
+                "invalid_request_error" | "context_length_exceeded" | "invalid_prompt" => Some(400),
+                "permission_error" => Some(403),
+                "not_found_error" => Some(404),
+                "request_too_large" => Some(413),
+                "rate_limit_error" | "rate_limit_exceeded" | "insufficient_quota" => Some(429),
+                digits => digits.parse().ok(),
+            },
+            other => u16::try_from(other.as_u64()?).ok(),
+        };
+        let mut statuses = ["status", "code", "type"].into_iter().filter_map(status_of);
+        // A 401 would tell the client that its own token is wrong.
+        let status = statuses.find(|status| (400..600).contains(status) && *status != 401);
+        Self::from_object(status.and_then(|it| it.try_into().ok()).unwrap_or(StatusCode::BAD_GATEWAY), error)
+    }
+
+    pub(super) fn is_retried_by_clients(&self) -> bool {
+        matches!(self.status.as_u16(), 408 | 409 | 429 | 500..)
     }
 
     pub(super) fn rejected(guard: &Guard, cause: Rejection) -> Box<Self> {

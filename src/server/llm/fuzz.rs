@@ -2,8 +2,8 @@
 
 use taskgate_core::Call;
 
-use super::reply::{ClientReply, DecidedCall, Feedback, ProposedCall};
-use super::wire::{LlmApi, ModelRequest, ReplyOptions, ReplyTranslator};
+use super::reply::{ClientReply, DecidedCall, ProposedCall, WithholdCause};
+use super::wire::{Conversation, LlmApi, ModelRequest, ReplyOptions, ReplyTranslator};
 use crate::server::guard::model::NotReleased;
 
 /// A client that reads what the guard wrote finds the released calls and no other, wherever the
@@ -21,6 +21,7 @@ pub fn stream(bytes: &[u8]) -> bool {
             streamed,
             has_contract,
             hosted_tools,
+            is_stored: false,
             nonce: "n".to_owned(),
             max_size: 1 << 20,
             max_depth: 16,
@@ -51,7 +52,7 @@ fn translate(
 ) -> Option<(Vec<u8>, Vec<Call>)> {
     let mut translator = ReplyTranslator::new(api, options.clone());
     let read = |translator: &mut ReplyTranslator, allowed: usize| {
-        translator.begin(!bytes.starts_with(b"{"));
+        translator.begin();
         let mut fed = bytes.chunks(chunk_size).map(|chunk| translator.feed(chunk));
         let ended = fed.find(|ended| *ended != Ok(false)).unwrap_or(Ok(true));
         let Ok(mut reply) = ended.and_then(|_| translator.finish()) else {
@@ -69,15 +70,19 @@ fn translate(
                     .ok_or_else(|| NotReleased { for_user: "No.".to_owned(), ..NotReleased::default() }),
             }
         };
-        let decided: Vec<_> = reply.take_calls().into_iter().enumerate().map(decide).collect();
+        let calls =
+            reply.take_calls().into_iter().filter(|call| call.withheld != Some(WithholdCause::Retracted));
+        let decided: Vec<_> = calls.enumerate().map(decide).collect();
         Some((reply, decided))
     };
     let (reply, mut decided) = read(&mut translator, allowed)?;
     if reply.is_worth_retrying(&decided) {
-        translator.prepare_retry(&Feedback::Refusals(decided), &mut ModelRequest::parse(api, b"{}").ok()?);
+        let mut conversation = Conversation::restore(ModelRequest::parse(api, b"{}").ok()?, Vec::new());
+        conversation.add_turn(translator.turn(&decided), None);
+        translator.restart();
         (_, decided) = read(&mut translator, allowed.rotate_right(1))?;
     }
     let released = decided.iter().filter_map(|call| call.released.as_ref().ok().cloned()).collect();
-    translator.deliver(&ClientReply::Model(decided));
+    translator.deliver(&ClientReply { decided, handoff: None });
     Some((translator.take_output().into(), released))
 }

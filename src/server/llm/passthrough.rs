@@ -6,7 +6,7 @@ use super::checker::ReplyChecker;
 use super::client_stream::{self, ClientStream};
 use super::error::LlmResult;
 use super::provider::{Provider, headers_for_client};
-use super::wire::ReplyError;
+use super::wire::{ReplyError, to_text};
 use crate::server::http::{self, Response};
 use crate::upstream::{StreamingResponse, sse};
 
@@ -21,12 +21,12 @@ impl Passthrough {
         let mut headers = headers_for_client(&upstream.headers);
         headers.extend(upstream.headers.get(CONTENT_TYPE).map(|value| (CONTENT_TYPE, value.clone())));
         if let Some(checker) = &mut self.checker {
-            checker.translator.begin(upstream.is_event_stream());
+            checker.begin();
         }
         let mut response = if upstream.is_event_stream() {
-            client_stream::respond(false, |stream| async move {
-                if let Err(error) = self.copy_stream(upstream, &stream).await {
-                    let event = sse::frame(Some("error"), error.to_event().to_string().as_bytes());
+            client_stream::respond(|mut stream| async move {
+                if let Err(error) = self.copy_stream(upstream, &mut stream).await {
+                    let event = sse::frame(Some("error"), to_text(&error.to_event()).as_bytes());
                     stream.send([b"\n\n", &event[..]].concat().into()).await;
                 }
             })
@@ -42,7 +42,11 @@ impl Passthrough {
         Ok(response)
     }
 
-    async fn copy_stream(&mut self, mut upstream: StreamingResponse, stream: &ClientStream) -> LlmResult<()> {
+    async fn copy_stream(
+        &mut self,
+        mut upstream: StreamingResponse,
+        stream: &mut ClientStream,
+    ) -> LlmResult<()> {
         loop {
             let chunk = self.provider.next_chunk(&mut upstream).await;
             let chunk = self.refuse_on_error(chunk).await?;
@@ -72,11 +76,11 @@ impl Passthrough {
             Err(error) => Err(error),
         };
         match reply {
-            Ok(reply) => drop(checker.check(reply).await?),
+            Ok(reply) => drop(checker.decider.check(reply).await?),
             Err(error) => {
                 if let ReplyError::Unreadable(why) = error {
                     tracing::warn!(
-                        task = &*checker.caller.task.id,
+                        task = &*checker.decider.caller.task.id,
                         "SHADOW MODE: would have withheld a reply: {why}"
                     );
                 }

@@ -17,20 +17,39 @@ use crate::server::guard::{ActivePolicy, Caller, Guard};
 use crate::server::http::select_headers;
 use crate::upstream::{HttpClient, ModelClient, SendError, StreamingResponse};
 
-/// The client's headers that the provider gets.
-const REQUEST_HEADERS: [&str; 4] =
-    ["anthropic-version", "anthropic-beta", "openai-beta", "x-client-request-id"];
-/// The provider's headers that the client gets.
-const RESPONSE_HEADERS: [&str; 7] = [
+/// The client's headers that the provider gets. A name that ends in `-` stands for all that start with it. Other
+/// headers stay behind, because some give a provider a tool or another account to act with.
+const REQUEST_HEADERS: [&str; 12] = [
+    "anthropic-version",
+    "anthropic-beta",
+    "openai-beta",
+    "x-client-request-id",
+    "session-id",
+    "session_id",
+    "thread-id",
+    "x-claude-code-session-id",
+    "x-codex-beta-features",
+    "x-codex-turn-",
+    "x-openai-subagent",
+    "x-openai-internal-codex-responses-",
+];
+/// The provider's headers that the client gets, in the same form.
+const RESPONSE_HEADERS: [&str; 14] = [
     "request-id",
     "x-request-id",
+    "apim-request-id",
     "retry-after",
     "retry-after-ms",
     "x-should-retry",
+    "openai-model",
     "openai-processing-ms",
     "openai-version",
+    "x-models-etag",
+    "x-reasoning-included",
+    "x-codex-",
+    "x-ratelimit-",
+    "anthropic-ratelimit-",
 ];
-const RESPONSE_HEADER_PREFIXES: [&str; 2] = ["x-ratelimit-", "anthropic-ratelimit-"];
 /// The headers in the policy whose values may be shown in an error.
 const NOT_SECRET: [&str; 5] =
     ["anthropic-version", "anthropic-beta", "openai-beta", "content-type", "user-agent"];
@@ -43,7 +62,7 @@ pub(super) struct Provider {
     pub(super) guard: Arc<Guard>,
     pub(super) active: Arc<ActivePolicy>,
     pub(super) lease: Arc<Lease>,
-    name: String,
+    pub(super) name: String,
     pub(super) model: Arc<ModelClient>,
     /// The model's client, with this task's own headers.
     client: HttpClient,
@@ -65,7 +84,7 @@ impl Provider {
         let client = model.client.for_task(&**task).map(Cow::into_owned);
         let client = client
             .map_err(|why| LlmError::new(StatusCode::FORBIDDEN, "missing_credential", why.to_string()))?;
-        let mut headers = select_headers(sent, |name| REQUEST_HEADERS.contains(&name));
+        let mut headers = select_headers(sent, |name| is_listed(name, &REQUEST_HEADERS));
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         Ok(Self { guard: Arc::clone(guard), active, lease: Arc::clone(lease), name, model, client, headers })
     }
@@ -84,7 +103,7 @@ impl Provider {
         let response = timeout(endpoint.upstream.timeout, client.open(request, &was_sent)).await;
         self.guard.metrics.called_upstream(&self.name, started.elapsed());
         let response = response.map_err(|_| timed_out())?.map_err(connection_failed)?;
-        if response.status.is_success() { Ok(response) } else { Err(self.error_response(response).await?) }
+        if response.status.is_success() { Ok(response) } else { Err(self.error_response(response).await) }
     }
 
     /// The upstream's `timeout` limits the wait for each chunk, and not the whole response.
@@ -116,7 +135,7 @@ impl Provider {
         match error {
             ReplyError::Provider(error) => {
                 let error = if error.is_object() { error } else { serde_json::json!({ "message": error }) };
-                let mut result = LlmError::from_object(StatusCode::BAD_GATEWAY, &error);
+                let mut result = LlmError::from_provider(&error);
                 result.body = self.without_secrets(&result.body);
                 result
             }
@@ -129,7 +148,7 @@ impl Provider {
     }
 
     /// Converts the provider's error response into the one that the client gets.
-    async fn error_response(&self, mut response: StreamingResponse) -> LlmResult<Box<LlmError>> {
+    async fn error_response(&self, mut response: StreamingResponse) -> Box<LlmError> {
         let mut result = match response.status {
             // Such an error often quotes a part of the key, which searching for the key would not find.
             StatusCode::UNAUTHORIZED => {
@@ -139,7 +158,11 @@ impl Provider {
             }
             status if status.is_client_error() || status.is_server_error() => {
                 let mut body = Vec::new();
-                self.read_body(&mut response, &mut body).await?;
+                // The status says whether to try again, even if the body breaks off. A part of the body could end in
+                // a part of the key, which would not be found and hidden.
+                if self.read_body(&mut response, &mut body).await.is_err() {
+                    body.clear();
+                }
                 let content_type = response.headers.get(CONTENT_TYPE).map(|it| (CONTENT_TYPE, it.clone()));
                 let headers = content_type.into_iter().collect();
                 Box::new(LlmError { status, headers, body: self.without_secrets(&body) })
@@ -147,7 +170,7 @@ impl Provider {
             _ => self.bad_reply(ReplyError::Unreadable("it is a redirect, and those are not followed")),
         };
         result.headers.extend(headers_for_client(&response.headers));
-        Ok(result)
+        result
     }
 
     fn without_secrets(&self, body: &[u8]) -> Bytes {
@@ -164,9 +187,11 @@ impl Provider {
 }
 
 pub(super) fn headers_for_client(headers: &HeaderMap) -> HeaderMap {
-    select_headers(headers, |name| {
-        RESPONSE_HEADERS.contains(&name) || RESPONSE_HEADER_PREFIXES.iter().any(|it| name.starts_with(it))
-    })
+    select_headers(headers, |name| is_listed(name, &RESPONSE_HEADERS))
+}
+
+fn is_listed(name: &str, names: &[&str]) -> bool {
+    names.iter().any(|listed| name == *listed || listed.ends_with('-') && name.starts_with(listed))
 }
 
 fn timed_out() -> Box<LlmError> {

@@ -1,5 +1,7 @@
 //! A model's reply in the terms that all three APIs share, and the rules that depend only on those terms.
 
+use serde_json::Value;
+use taskgate_core::event::TokenUsage;
 use taskgate_core::text::{shorten, visible};
 use taskgate_core::{Call, ParseError, Reason};
 
@@ -12,6 +14,7 @@ pub(super) struct ModelReply {
     pub(super) stop: StopReason,
     /// Chat Completions can return several alternative replies.
     pub(super) has_alternatives: bool,
+    pub(super) usage: TokenUsage,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,9 +37,11 @@ pub(super) struct ProposedCall {
     pub(super) withheld: Option<WithholdCause>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum WithholdCause {
     CutShort,
+    /// The provider itself left the call out of its reply, so neither the client nor the model is told of it.
+    Retracted,
     TooLarge,
     Unusable,
     ContractBroken,
@@ -53,22 +58,18 @@ pub(super) struct DecidedCall {
 
 pub(super) enum NextStep {
     Deliver(ClientReply),
-    AskAgain(Feedback),
+    /// The model is told why each of its calls was refused, and how its text broke the reply contract if it did.
+    AskAgain {
+        decided: Vec<DecidedCall>,
+        correction: Option<String>,
+    },
 }
 
-pub(super) enum ClientReply {
-    /// The model's reply, with a decision for each of its calls.
-    Model(Vec<DecidedCall>),
-    /// This text replaces the model's reply.
-    Handoff(String),
-}
-
-/// What the model is told when it is asked again.
-pub(super) enum Feedback {
-    /// Every call of the reply, each with its refusal.
-    Refusals(Vec<DecidedCall>),
-    /// How the text broke the reply contract.
-    Correction(String),
+pub(super) struct ClientReply {
+    /// A decision for each of the model's calls.
+    pub(super) decided: Vec<DecidedCall>,
+    /// If this is set, the client gets it in place of the model's reply.
+    pub(super) handoff: Option<String>,
 }
 
 impl ModelReply {
@@ -121,6 +122,7 @@ impl ProposedCall {
 impl WithholdCause {
     pub(super) fn explanation(self) -> &'static str {
         match self {
+            Self::Retracted => "The provider marked the call as incomplete.",
             Self::CutShort => "The reply was cut short, so the call may be incomplete.",
             Self::TooLarge => "The reply is larger than `limits.result`.",
             Self::Unusable => "The reply broke off, ended in an error or could not be read.",
@@ -138,27 +140,34 @@ impl DecidedCall {
         self.released.as_ref().err().map_or("", |it| &it.for_model)
     }
 
+    /// Tells the model that this call was not made, and why.
+    pub(super) fn refusal_notice(&self) -> String {
+        format!("[taskgate] The call to `{}` was not made. {}", self.proposed.display_name(), self.refusal())
+    }
+
     pub(super) fn waits_for(&self) -> Option<u64> {
         self.released.as_ref().err()?.waits_for
     }
 }
 
 /// Returns the text that replaces a reply's refused calls. A reply that is left with no call ends the turn, so
-/// the user reads it. Otherwise the client sends the text back in its history, and the model does.
+/// the user reads it. Otherwise it says which calls were not made, and why.
 pub(super) fn notice_for_client(decided: &[DecidedCall]) -> Option<String> {
     let refused: Option<Vec<&NotReleased>> =
         decided.iter().map(|call| call.released.as_ref().err()).collect();
-    let Some(refused) = refused else { return refusal_notice(decided) };
+    let Some(refused) = refused else {
+        let lines: Vec<_> =
+            decided.iter().filter(|it| it.released.is_err()).map(DecidedCall::refusal_notice).collect();
+        return (!lines.is_empty()).then(|| lines.join("\n"));
+    };
     // While a call waits, the task may still get done.
     let foremost = refused.iter().find(|it| it.waits_for.is_some()).or(refused.first())?;
     Some(foremost.for_user.clone())
 }
 
-/// Tells the model which of its calls were not made, and why.
-pub(super) fn refusal_notice(decided: &[DecidedCall]) -> Option<String> {
-    let line = |call: &DecidedCall| {
-        format!("[taskgate] The call to `{}` was not made. {}", call.proposed.display_name(), call.refusal())
-    };
-    let lines: Vec<_> = decided.iter().filter(|call| call.released.is_err()).map(line).collect();
-    (!lines.is_empty()).then(|| lines.join("\n"))
+/// Reads one request's usage. Each figure is the sum of the fields that its list names.
+pub(super) fn token_usage(usage: &Value, input_keys: &str, output_keys: &str) -> TokenUsage {
+    let sum =
+        |keys: &str| keys.split(' ').filter_map(|key| usage.get(key)?.as_u64()).fold(0, u64::saturating_add);
+    TokenUsage { requests: 1, input_tokens: sum(input_keys), output_tokens: sum(output_keys) }
 }

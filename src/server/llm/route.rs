@@ -4,11 +4,12 @@ use hyper::{Method, Uri};
 use percent_encoding::percent_decode_str;
 
 use super::wire::LlmApi;
-use crate::upstream::config::ModelApi;
+use crate::upstream::config::{ModelApi, ModelEndpoint};
 
 pub(crate) const PREFIX: &str = "/llm/";
 /// The query parameters that the SDKs put on the routes below.
-const PARAMETERS: [&str; 7] = ["beta", "api-version", "limit", "order", "after", "after_id", "before_id"];
+const PARAMETERS: [&str; 8] =
+    ["beta", "client_version", "api-version", "limit", "order", "after", "after_id", "before_id"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum LlmRoute {
@@ -16,6 +17,8 @@ pub(super) enum LlmRoute {
     Guarded(LlmApi),
     /// The provider only counts the tokens of a request.
     CountTokens(LlmApi),
+    /// The provider shortens a history of the Responses API.
+    Compact,
     Harmless,
     Other,
 }
@@ -27,11 +30,25 @@ pub(super) fn split(uri: &Uri) -> (String, &str) {
     (percent_decode_str(name).decode_utf8_lossy().into_owned(), path)
 }
 
-/// Returns the route, and its path under the upstream's URL. OpenAI's base URL already ends with `/v1`.
-pub(super) fn find<'a>(api: ModelApi, method: &Method, path: &'a str) -> (LlmRoute, &'a str) {
-    let bare = path.strip_prefix("/v1").filter(|rest| rest.starts_with('/'));
-    let target = if api == ModelApi::OpenAi { bare.unwrap_or(path) } else { path };
-    let route = match (api, method.as_str(), bare.unwrap_or(path)) {
+/// Returns the route, and its path under the upstream's URL.
+pub(super) fn find<'a>(endpoint: &ModelEndpoint, method: &Method, path: &'a str) -> (LlmRoute, &'a str) {
+    let (api, base) = (endpoint.api, endpoint.upstream.url.path().trim_end_matches('/'));
+    // Azure's clients add `/openai`, and then `/v1` or the name of a deployment, or nothing.
+    let in_azure = under(path, "/openai").filter(|_| api == ModelApi::OpenAi);
+    let versioned = in_azure.unwrap_or(path);
+    let unversioned = under(versioned, "/v1").unwrap_or(versioned);
+    let deployment = unversioned.strip_prefix("/deployments/").filter(|_| api == ModelApi::OpenAi);
+    let deployment = deployment.and_then(|rest| rest.split_at_checked(rest.find('/')?));
+    let bare = deployment.filter(|(name, _)| is_safe_subpath(name)).map_or(unversioned, |(_, rest)| rest);
+    // The upstream's URL may already end with the start of the path. OpenAI's own ends with `/v1`.
+    let target = match in_azure {
+        Some(_) if base.ends_with("/openai") => versioned,
+        Some(_) if base.ends_with("/openai/v1") => unversioned,
+        None if api == ModelApi::OpenAi => unversioned,
+        _ => path,
+    };
+    let route = match (api, method.as_str(), bare) {
+        (ModelApi::OpenAi, "POST", "/responses/compact") => LlmRoute::Compact,
         (ModelApi::OpenAi, "POST", "/chat/completions") => LlmRoute::Guarded(LlmApi::Chat),
         (ModelApi::OpenAi, "POST", "/responses") => LlmRoute::Guarded(LlmApi::Responses),
         (ModelApi::OpenAi, "POST", "/responses/input_tokens") => LlmRoute::CountTokens(LlmApi::Responses),
@@ -45,6 +62,10 @@ pub(super) fn find<'a>(api: ModelApi, method: &Method, path: &'a str) -> (LlmRou
         _ => LlmRoute::Other,
     };
     (route, target)
+}
+
+fn under<'a>(path: &'a str, prefix: &str) -> Option<&'a str> {
+    path.strip_prefix(prefix).filter(|rest| rest.starts_with('/'))
 }
 
 /// Returns true if no server could read the path as one that leads out of its parent.

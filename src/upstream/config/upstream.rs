@@ -28,6 +28,8 @@ pub(crate) struct ModelEndpoint {
     pub(crate) api: ModelApi,
     /// Whether values are captured from the tool results that the model's client sends.
     pub(crate) trust_client_results: bool,
+    /// Whether a provider's own tool that the task does not grant is left out, and the request is not refused.
+    pub(crate) omit_hosted_tools: bool,
     pub(crate) upstream: HttpEndpoint,
 }
 
@@ -51,10 +53,19 @@ pub(super) fn read(node: &Node, folder: &Path, secrets: Secrets) -> Result<Optio
     if matches!(kind, "openai" | "anthropic") {
         let api = if kind == "openai" { ModelApi::OpenAi } else { ModelApi::Anthropic };
         let trust_client_results = section.read("trust_client_results", Node::flag)?.unwrap_or(false);
-        let model = endpoint()?.map(|upstream| ModelEndpoint { api, trust_client_results, upstream });
+        let omit_hosted_tools = section.read("omit_hosted_tools", Node::flag)?.unwrap_or(false);
+        let model = endpoint()?.map(|upstream| ModelEndpoint {
+            api,
+            trust_client_results,
+            omit_hosted_tools,
+            upstream,
+        });
         return Ok(model.map(UpstreamConfig::Model));
     }
-    section.forbid(&["trust_client_results"], "is for an `openai` or `anthropic` upstream")?;
+    section.forbid(
+        &["trust_client_results", "omit_hosted_tools"],
+        "is for an `openai` or `anthropic` upstream",
+    )?;
     Ok(match kind {
         "http" => endpoint()?.map(UpstreamConfig::Http),
         "mcp" => endpoint()?.map(McpEndpoint::Url).map(UpstreamConfig::Mcp),

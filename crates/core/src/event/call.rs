@@ -98,6 +98,16 @@ impl CallRecord {
         self.refusal.is_none() && self.model.is_some_and(|model| model.check_only)
     }
 
+    pub(crate) fn is_hosted(&self) -> bool {
+        self.model.is_some_and(|model| model.hosted)
+    }
+
+    /// Whether it was refused, and that uses up one of the task's attempts. A tool that a request only declares is no
+    /// attempt of the model's, and clients repeat such a request by themselves.
+    pub(crate) fn uses_an_attempt(&self) -> bool {
+        self.refusal.as_ref().is_some_and(|refusal| refusal.reason.uses_an_attempt()) && !self.is_hosted()
+    }
+
     /// Whether it was allowed to run, so that a result will follow.
     pub fn goes_ahead(&self) -> bool {
         self.refusal.is_none() && !self.is_only_checked()
@@ -218,6 +228,9 @@ pub struct ModelCall {
     /// The tool has an upstream, so the call is charged and sent only when it comes back through the guard.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub check_only: bool,
+    /// The model made no call. The client's request offered it a tool that the provider would run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hosted: bool,
 }
 
 /// Digests of a proposal's `Idempotency-Key`, and of the call that the key is bound to.

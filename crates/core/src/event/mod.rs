@@ -4,6 +4,7 @@
 mod approval;
 mod call;
 mod fingerprints;
+mod history;
 mod ledger;
 mod reply;
 mod subject;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::approval::*;
 pub use self::call::*;
 pub use self::fingerprints::Fingerprints;
+pub use self::history::*;
 pub use self::ledger::*;
 pub use self::reply::*;
 pub use self::subject::Subject;
@@ -151,11 +153,4 @@ named! {
         Incomplete = "incomplete",
         Unevaluated = "unevaluated",
     }
-}
-
-/// Records that a model client's history holds more tool results under these ids than it did before.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct HistoryRecord {
-    /// The digest of each id, and how many results it now has.
-    pub results: Vec<(Digest, usize)>,
 }

@@ -126,6 +126,7 @@ pub struct UnacceptableEffect {
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub body: usize,
+    pub model_body: usize,
     pub result: usize,
     pub depth: usize,
     pub open_tasks: usize,

@@ -84,6 +84,11 @@ pub static UPSTREAM: Syntax = Syntax::new(
             "`true`: the tool results that a model's client sends feed `seen`",
         ),
         entry(
+            "omit_hosted_tools",
+            FLAG,
+            "`true`: a provider's own tool that the task does not grant is left out of a request, which then goes on",
+        ),
+        entry(
             "command",
             ListOf(&Either(&[TEXT, NUMBER])),
             "the program and arguments of an MCP server on stdio",
@@ -241,6 +246,11 @@ pub(super) static LIMITS: Syntax = Syntax::new(
     "set of limits",
     &[
         entry("body", SIZE, "the largest request (default 4MiB)"),
+        entry(
+            "model_body",
+            SIZE,
+            "the largest request to a model (default: `body` if that is set, or else 50MiB)",
+        ),
         entry("result", SIZE, "the largest reply of a tool or a fact's upstream (default 16MiB)"),
         entry("depth", WHOLE, "the deepest nesting of a proposal (default 64)"),
         entry("open_tasks", WHOLE, "the most tasks open at once (default 1000000)"),

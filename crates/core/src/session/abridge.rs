@@ -48,9 +48,10 @@ impl Session {
 
     /// Shortens the record of a refusal as far as the allowance requires. Returns `false` if it is only counted.
     pub(super) fn abridge(&self, policy: &Policy, record: &mut CallRecord) -> bool {
-        let Some(refusal) = record.refusal.as_ref().filter(|_| !record.opens_request()) else { return true };
-        let uses_a_try =
-            refusal.reason.uses_an_attempt() && self.tries_left(policy).is_some() && !self.handed_off;
+        if record.refusal.is_none() || record.opens_request() {
+            return true;
+        }
+        let uses_a_try = record.uses_an_attempt() && self.tries_left(policy).is_some() && !self.handed_off;
         let is_blocked = !record.is_pending();
         // Later verdicts depend on these refusals, and the policy limits their number.
         let is_needed = uses_a_try && !record.shadow || is_blocked && !self.was_blocked();

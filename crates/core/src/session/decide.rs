@@ -175,9 +175,8 @@ impl Session {
             }
         }
         self.limit_request(&mut record, context.now);
-        let uses_an_attempt = record.refusal.as_ref().is_some_and(|refusal| refusal.reason.uses_an_attempt());
         let mut last_tries = self.lineage().map(|task| own_tries_left(task, policy) == Some(1));
-        if uses_an_attempt && !enforcement.shadow {
+        if record.uses_an_attempt() && !enforcement.shadow {
             record.hands_off = last_tries.next() == Some(true);
             record.ancestors.iter_mut().zip(last_tries).for_each(|(it, is_last)| it.hands_off = is_last);
         }

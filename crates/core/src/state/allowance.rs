@@ -2,7 +2,7 @@
 //!
 //! A refused call costs an agent nothing, so without these limits it could fill the journal for everyone.
 
-use crate::event::CallRecord;
+use crate::event::{CallRecord, HistoryRecord};
 
 /// A call of at most this many bytes is always recorded whole, since its digest would save little.
 pub const SMALL_CALL_BYTES: u64 = 1 << 10;
@@ -35,6 +35,14 @@ impl RecordAllowance {
         }
         if hands_off {
             *self = AFTER_HANDOFF;
+        }
+    }
+
+    pub(super) fn apply_history(&mut self, history: &HistoryRecord) {
+        if history.usage.is_some() {
+            self.use_record();
+            self.bytes =
+                self.bytes.saturating_sub(history.hidden_turns.as_ref().map_or(0, |it| it.len() as u64));
         }
     }
 

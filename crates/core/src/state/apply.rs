@@ -7,6 +7,13 @@ use crate::verdict::{Reason, Verdict};
 /// How many calls of tools with no upstream stay open to the host's report.
 const MAX_REPORTABLE: usize = 256;
 
+impl RunningCall {
+    /// Whether it counts towards `done_when` if it succeeds.
+    fn can_complete(&self) -> bool {
+        self.verdicts.all_pass() && !self.is_hosted
+    }
+}
+
 impl TaskState {
     /// Applies an event of this task or of one of its descendants.
     pub(crate) fn apply(&mut self, event: &Event, owner: EventOwner) {
@@ -29,7 +36,13 @@ impl TaskState {
                     self.own_family.allowance.use_record();
                 }
             }
-            Event::History(history) if is_own => self.model_calls.apply_history(history),
+            Event::History(history) => {
+                self.own_family.allowance.apply_history(history);
+                if is_own {
+                    self.model_calls.apply_history(history);
+                    history.hidden_turns.iter().for_each(|record| self.hidden_turns.add(record));
+                }
+            }
             _ => {}
         }
     }
@@ -53,9 +66,9 @@ impl TaskState {
         {
             self.model_calls.released(id, record.n);
         }
-        if let Some(refusal) = &record.refusal {
+        if record.refusal.is_some() {
             self.calls.blocked = self.calls.blocked.saturating_add(u64::from(!record.is_pending()));
-            self.tries_used += u64::from(refusal.reason.uses_an_attempt() && !record.shadow);
+            self.tries_used += u64::from(record.uses_an_attempt() && !record.shadow);
         }
         let Some(call) = record.proposal.as_ref().filter(|_| record.goes_ahead()) else { return };
         if !self.actions.contains_key(&call.action) {
@@ -80,6 +93,7 @@ impl TaskState {
             action: call.action.clone(),
             charge: charge.cloned(),
             verdicts: record.verdicts,
+            is_hosted: record.is_hosted(),
             child: owner.number,
             kept_args: for_root.and_then(|it| it.kept_args.clone()),
             ledgers: for_root.and_then(|it| it.charge.as_ref()).map_or(Vec::new(), |it| it.ledgers.clone()),
@@ -110,7 +124,7 @@ impl TaskState {
             self.contradicted |= verdicts.reference == Verdict::Refuse(Reason::Contradicted);
         }
         if let Some(used) = self.actions.get_mut(&call.action) {
-            used.done += u64::from(result.outcome == CallOutcome::Completed && verdicts.all_pass());
+            used.done += u64::from(result.outcome == CallOutcome::Completed && call.can_complete());
             call.charge.iter().filter(|_| !result.ran).for_each(|charge| used.spending.refund(charge));
         }
         if self.is_root() {
@@ -133,7 +147,7 @@ impl TaskState {
         if report.outcome != CallOutcome::Completed {
             self.calls.completed = self.calls.completed.saturating_sub(1);
             self.calls.failed += 1;
-            if let Some(used) = self.actions.get_mut(&call.action).filter(|_| call.verdicts.all_pass()) {
+            if let Some(used) = self.actions.get_mut(&call.action).filter(|_| call.can_complete()) {
                 used.done = used.done.saturating_sub(1);
             }
         }

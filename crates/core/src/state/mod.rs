@@ -7,6 +7,7 @@ mod approvals;
 mod captures;
 mod executed;
 mod family;
+mod hidden_turns;
 mod idempotency;
 mod model_calls;
 mod origins;
@@ -26,6 +27,7 @@ use self::captures::Captures;
 pub use self::captures::{CaptureSize, CapturedPart, CapturedValues, Gap};
 pub use self::executed::ExecutedCounts;
 use self::family::FamilyState;
+use self::hidden_turns::HiddenTurnRecords;
 use self::idempotency::IdempotencyKeys;
 pub use self::idempotency::{KeyStatus, MAX_IDEMPOTENCY_KEYS};
 use self::model_calls::ModelCalls;
@@ -60,6 +62,7 @@ pub struct TaskState {
     /// Whether a call ran although the record contradicted it.
     pub(crate) contradicted: bool,
     pub(crate) model_calls: ModelCalls,
+    hidden_turns: HiddenTurnRecords,
     /// The refusals that this process has counted and no record holds yet. No verdict depends on them.
     pub(crate) unrecorded: u64,
     /// Read this through [`Self::family`].
@@ -97,6 +100,8 @@ struct RunningCall {
     action: String,
     charge: Option<Charge>,
     verdicts: Verdicts,
+    /// It only offered one of the provider's own tools to a model, so it gets nothing done.
+    is_hosted: bool,
     kept_args: Option<SharedJson>,
     /// The number of the task that made the call.
     child: usize,
@@ -135,6 +140,7 @@ impl TaskState {
             tries_used: 0,
             contradicted: false,
             model_calls: ModelCalls::default(),
+            hidden_turns: HiddenTurnRecords::default(),
             unrecorded: 0,
             own_family: FamilyState::default(),
             actions_memory: 0,
@@ -252,6 +258,7 @@ impl TaskState {
         self.own_family.memory()
             + self.keys.as_ref().map_or(0, |keys| keys.memory())
             + self.model_calls.id_count() * ENTRY_MEMORY
+            + self.hidden_turns.memory()
             + self.actions_memory
             + kept_args.map(heap_size).sum::<usize>()
     }

@@ -5,11 +5,25 @@ use taskgate_core::Call;
 use taskgate_core::json::{self, MAX_DEPTH, StrictParser};
 use taskgate_core::text::shorten;
 
-use super::json::{content_text, field, is_one_of, lookalike_key, text};
+use super::json::{content_text, field, is_blank, is_one_of, lookalike_key, member, retain, text};
+use super::lossless;
 use crate::server::guard::model::ClientResult;
 
-/// These keys of a hosted tool would put a secret in the journal, or say nothing about what it may do.
-const NOT_ARGUMENTS: &str = "type authorization authorization_token headers cache_control";
+/// These keys of a hosted tool say nothing about what it may do.
+const NOT_ARGUMENTS: &str = "type cache_control";
+/// These keys, at any depth, would put a secret in the journal.
+const CREDENTIALS: &str = "authorization authorization_token authentication headers api_key";
+/// The options of a request that make some provider act, each with the action that a task must grant.
+pub(super) const HOSTED_OPTIONS: [(&str, &str); 8] = [
+    ("multi_agent", "multi_agent"),
+    ("web_search_options", "web_search"),
+    ("search_parameters", "web_search"),
+    ("enable_search", "web_search"),
+    ("data_sources", "data_sources"),
+    ("plugins", "plugins"),
+    ("compound_custom", "compound_custom"),
+    ("mcp_servers", "mcp"),
+];
 const MAX_HOSTED_TOOLS: usize = 128;
 
 /// Why a request is not sent to the provider.
@@ -20,9 +34,17 @@ pub(crate) enum RequestError {
     Unguarded(&'static str),
 }
 
-/// The tools that the provider would run itself. Each is a call with its configuration as the arguments.
+/// A tool that the provider would run itself.
+#[derive(Clone, PartialEq)]
+pub(crate) struct HostedTool {
+    /// The arguments are the tool's configuration.
+    pub(crate) call: Call,
+    /// The tool or the option as the request has it.
+    pub(super) declaration: Value,
+}
+
 #[derive(Default)]
-pub(crate) struct HostedTools(pub(super) Vec<Call>);
+pub(crate) struct HostedTools(pub(super) Vec<HostedTool>);
 
 impl RequestError {
     pub(crate) fn malformed(why: impl ToString) -> Self {
@@ -31,26 +53,63 @@ impl RequestError {
 }
 
 impl HostedTools {
-    pub(super) fn add(&mut self, action: &str, configuration: &Value) -> Result<(), RequestError> {
-        reject_lookalikes(configuration, NOT_ARGUMENTS)?;
-        let mut args = configuration.clone();
-        match &mut args {
-            Value::Object(members) => members
-                .retain(|key, value| !(is_one_of(key, NOT_ARGUMENTS) || key == "name" && *value == action)),
-            other => *other = json!({ "value": other }),
+    /// Adds the request's options that make the provider act. Compatible servers take them in any of the APIs.
+    pub(super) fn add_options(&mut self, body: &Value) -> Result<(), RequestError> {
+        for (key, action) in HOSTED_OPTIONS {
+            reject_lookalikes(body, key)?;
+            let option = member(body, key);
+            reject_lookalikes(option, "enabled mode")?;
+            let is_off = match key {
+                "multi_agent" => member(option, "enabled") == false,
+                "search_parameters" => member(option, "mode") == "off",
+                _ => false,
+            };
+            if is_turned_on(body, key) && !is_off {
+                json::items(option).iter().try_for_each(|entry| self.add(action, entry))?;
+            }
         }
-        let args =
-            StrictParser { depth: MAX_DEPTH }.parse(&args.to_string()).map_err(RequestError::malformed)?;
+        Ok(())
+    }
+
+    pub(super) fn add(&mut self, action: &str, declaration: &Value) -> Result<(), RequestError> {
+        reject_lookalikes(declaration, NOT_ARGUMENTS)?;
+        let mut args =
+            if declaration.is_object() { declaration.clone() } else { json!({ "value": declaration }) };
+        retain(&mut args, |key, value| !(is_one_of(key, NOT_ARGUMENTS) || key == "name" && *value == action));
+        remove_credentials(&mut args)?;
+        let args = StrictParser { depth: MAX_DEPTH }
+            .parse(&lossless::to_text(&args))
+            .map_err(RequestError::malformed)?;
         if self.0.len() >= MAX_HOSTED_TOOLS {
             return Err(RequestError::malformed(format!(
                 "it declares over {MAX_HOSTED_TOOLS} of the provider's tools"
             )));
         }
-        let call = Call { action: action.to_owned(), args };
-        if !self.0.contains(&call) {
-            self.0.push(call);
+        let tool =
+            HostedTool { call: Call { action: action.to_owned(), args }, declaration: declaration.clone() };
+        if !self.0.contains(&tool) {
+            self.0.push(tool);
         }
         Ok(())
+    }
+}
+
+fn remove_credentials(value: &mut Value) -> Result<(), RequestError> {
+    reject_lookalikes(value, CREDENTIALS)?;
+    retain(value, |key, _| !is_one_of(key, CREDENTIALS));
+    match value {
+        Value::Object(members) => members.values_mut().try_for_each(remove_credentials),
+        Value::Array(items) => items.iter_mut().try_for_each(remove_credentials),
+        _ => Ok(()),
+    }
+}
+
+/// Clients also write an absent option as `null`, `false`, `""` or `[]`. An empty object turns it on with its defaults.
+pub(super) fn is_turned_on(body: &Value, key: &str) -> bool {
+    match member(body, key) {
+        Value::Object(_) => true,
+        Value::Array(entries) => !entries.is_empty(),
+        other => !is_blank(other),
     }
 }
 
@@ -73,6 +132,7 @@ pub(super) fn strict_list<'a>(object: &'a Value, key: &str) -> Result<&'a [Value
     match field(object, key) {
         None => Ok(&[]),
         Some(Value::Array(items)) => Ok(items),
+        Some(other) if other == "" || *other == json!({}) => Ok(&[]),
         Some(_) => Err(RequestError::malformed(format!("`{key}` must be a list"))),
     }
 }

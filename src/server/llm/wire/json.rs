@@ -4,6 +4,9 @@
 
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
+use taskgate_core::json::same_folded;
+
+use super::lossless;
 
 pub(super) fn field<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
     object.get(key).filter(|value| !value.is_null())
@@ -25,7 +28,53 @@ pub(super) fn list<'a>(object: &'a Value, key: &str) -> &'a [Value] {
 }
 
 pub(super) fn number(object: &Value, key: &str) -> Option<u64> {
-    object.get(key)?.as_u64()
+    let value = object.get(key)?;
+    value.as_u64().or_else(|| value.as_str()?.parse().ok())
+}
+
+/// Returns true for each of the ways in which servers and clients say that there is nothing.
+pub(super) fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::String(text) => text.trim().is_empty(),
+        Value::Array(items) => items.iter().all(is_blank),
+        Value::Object(members) => members.values().all(is_blank),
+        other => other == 0,
+    }
+}
+
+/// Returns a field, and leaves null in its place.
+pub(super) fn take(object: &mut Value, key: &str) -> Value {
+    object.get_mut(key).map(Value::take).unwrap_or_default()
+}
+
+/// Returns the items of a list, and leaves null in its place.
+pub(super) fn take_list(object: &mut Value, key: &str) -> Vec<Value> {
+    if let Value::Array(items) = take(object, key) { items } else { Vec::new() }
+}
+
+pub(super) fn list_mut<'a>(object: &'a mut Value, key: &str) -> Option<&'a mut Vec<Value>> {
+    object.get_mut(key)?.as_array_mut()
+}
+
+pub(super) fn remove(object: &mut Value, key: &str) -> Value {
+    object.as_object_mut().and_then(|members| members.shift_remove(key)).unwrap_or_default()
+}
+
+pub(super) fn retain(object: &mut Value, keep: impl Fn(&str, &Value) -> bool) {
+    object.as_object_mut().into_iter().for_each(|members| members.retain(|key, value| keep(key, value)));
+}
+
+/// Sets a field that a client needs, unless the provider has given it.
+pub(super) fn set_default(object: &mut Value, key: &str, value: impl Into<Value>) {
+    if field(object, key).is_none() {
+        set(object, key, value);
+    }
+}
+
+pub(super) fn merged(mut base: Value, more: Value) -> Value {
+    merge(&mut base, more);
+    base
 }
 
 pub(super) fn set(object: &mut Value, key: &str, value: impl Into<Value>) {
@@ -61,7 +110,9 @@ pub(super) fn merge(object: &mut Value, newer: Value) {
 /// Adds a stream's delta to what came before: strings and lists grow, and other values are replaced.
 pub(super) fn apply_delta(whole: &mut Value, delta: Value) {
     match (whole, delta) {
-        (Value::String(whole), Value::String(delta)) => whole.push_str(&delta),
+        (Value::String(whole), Value::String(delta)) if !lossless::is_marked_number(whole) => {
+            whole.push_str(&delta)
+        }
         (Value::Array(whole), Value::Array(delta)) => whole.extend(delta),
         (Value::Object(whole), Value::Object(delta)) => {
             for (key, value) in delta {
@@ -70,24 +121,6 @@ pub(super) fn apply_delta(whole: &mut Value, delta: Value) {
         }
         (_, Value::Null) => {}
         (whole, delta) => *whole = delta,
-    }
-}
-
-/// Adds one reply's usage figures to those of the replies before it.
-pub(super) fn add_usage(total: &mut Value, usage: Value) {
-    match (total, usage) {
-        (Value::Number(total), Value::Number(more)) => {
-            let whole = total.as_u64().zip(more.as_u64()).map(|(a, b)| a.saturating_add(b).into());
-            let sum = whole.or_else(|| serde_json::Number::from_f64(total.as_f64()? + more.as_f64()?));
-            *total = sum.unwrap_or(more);
-        }
-        (Value::Object(total), Value::Object(more)) => {
-            more.into_iter()
-                .for_each(|(key, value)| add_usage(total.entry(key).or_insert(Value::Null), value));
-        }
-        (Value::Array(total), Value::Array(more)) => total.extend(more),
-        (_, Value::Null) => {}
-        (total, more) => *total = more,
     }
 }
 
@@ -126,11 +159,20 @@ pub(super) fn approximate_size(value: &Value) -> usize {
 
 /// Finds a key that some parsers would read as one of `keys`, though it is none of them.
 pub(super) fn lookalike_key<'a>(object: &'a Value, keys: &str) -> Option<&'a str> {
-    let resembles = |key: &&str| {
-        keys.split_ascii_whitespace()
-            .any(|known| known != *key && taskgate_core::json::same_folded(known, key))
-    };
-    object.as_object()?.keys().map(String::as_str).find(resembles)
+    object.as_object()?.keys().map(String::as_str).find(|key| is_lookalike(key, keys))
+}
+
+/// Removes such keys, because a client could find a call under one where the guard saw none.
+pub(super) fn remove_lookalikes(object: &mut Value, keys: &str) {
+    if lookalike_key(object, keys).is_some() {
+        retain(object, |key, _| !is_lookalike(key, keys));
+    }
+}
+
+/// Every one of `keys` is in lower case.
+pub(super) fn is_lookalike(key: &str, keys: &str) -> bool {
+    key.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii())
+        && keys.split_ascii_whitespace().any(|known| same_folded(known, key))
 }
 
 /// Parses as much as it can of JSON that may be cut off or invalid, by closing what is still open after

@@ -3,16 +3,17 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use taskgate_core::{Call, Digest, json};
 
-use super::inspect::{HostedTools, RequestError, reject_lookalikes, tool_type};
-use super::json::{content_text, field, list, member, set, text};
+use super::inspect::{HOSTED_OPTIONS, HostedTool, HostedTools, RequestError, reject_lookalikes, tool_type};
+use super::json::{content_text, field, list, list_mut, member, remove, set, take_list, text};
 use super::responses::chain;
-use super::{chat, messages, responses};
+use super::{chat, lossless, messages, responses};
 use crate::server::guard::model::ClientResult;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum LlmApi {
     Chat,
     Responses,
@@ -22,8 +23,7 @@ pub(crate) enum LlmApi {
 pub(crate) struct ModelRequest {
     pub(crate) api: LlmApi,
     pub(crate) streamed: bool,
-    /// Each tool that the provider would run itself, with its configuration as the arguments.
-    pub(crate) hosted_tools: Vec<Call>,
+    pub(crate) hosted_tools: Vec<HostedTool>,
     /// The whole request, including every field that the guard does not know.
     pub(super) body: Value,
 }
@@ -31,27 +31,65 @@ pub(crate) struct ModelRequest {
 impl ModelRequest {
     pub(crate) fn parse(api: LlmApi, body: &[u8]) -> Result<Self, RequestError> {
         let text = std::str::from_utf8(body).map_err(|_| RequestError::malformed("it is not UTF-8"))?;
-        let mut body = json::document(text).map_err(RequestError::malformed)?;
+        let mut body = lossless::parse(text).map_err(RequestError::malformed)?;
         if !body.is_object() {
             return Err(RequestError::malformed("it must be a JSON object"));
         }
         reject_lookalikes(&body, "stream tools")?;
         let streamed = field(&body, "stream").map_or(Some(false), Value::as_bool);
         let streamed = streamed.ok_or_else(|| RequestError::malformed("`stream` must be true or false"))?;
-        let mut hosted = HostedTools::default();
-        match api {
-            LlmApi::Chat => chat::request::inspect(&body, &mut hosted)?,
-            LlmApi::Messages => messages::request::inspect(&body, &mut hosted)?,
-            LlmApi::Responses => {
-                responses::request::inspect(&body, &mut hosted)?;
-                chain::restore_provider_ids(&mut body);
-            }
+        if api == LlmApi::Responses {
+            chain::remove_guard_ids(&mut body);
         }
-        Ok(Self { api, streamed, hosted_tools: hosted.0, body })
+        Ok(Self { api, streamed, hosted_tools: find_hosted_tools(api, &body)?, body })
     }
 
     pub(crate) fn to_bytes(&self) -> Bytes {
-        serde_json::to_vec(&self.body).unwrap_or_default().into()
+        lossless::to_text(&self.body).into()
+    }
+
+    /// Takes one of the provider's tools out of the request. Returns false if the request cannot do without it.
+    pub(crate) fn omit(&mut self, tool: &HostedTool) -> bool {
+        let (declaration, choice) = (&tool.declaration, member(&self.body, "tool_choice"));
+        let names = |it: &Value| {
+            ["type", "name"].iter().any(|key| field(it, key).is_some_and(|it| it == member(declaration, key)))
+        };
+        // An `mcp_toolset` refers to its server, so that must stay.
+        if names(choice)
+            || list(choice, "tools").iter().any(names)
+            || list(&self.body, "mcp_servers").contains(declaration)
+        {
+            return false;
+        }
+        let remove_from = |holder: &mut Value, key: &str| {
+            let Some(entries) = list_mut(holder, key).filter(|entries| entries.contains(declaration)) else {
+                return false;
+            };
+            entries.retain(|entry| entry != declaration);
+            entries.is_empty()
+        };
+        for (key, _) in HOSTED_OPTIONS.iter().filter(|(_, action)| *action == tool.call.action) {
+            if remove_from(&mut self.body, key) || member(&self.body, key) == declaration {
+                remove(&mut self.body, key);
+            }
+        }
+        if remove_from(&mut self.body, "tools") {
+            // Some providers reject an empty list of tools, or a choice among none.
+            ["tools", "tool_choice", "parallel_tool_calls"]
+                .iter()
+                .for_each(|key| drop(remove(&mut self.body, key)));
+        }
+        for item in list_mut(&mut self.body, "input").into_iter().flatten() {
+            remove_from(item, "tools");
+        }
+        // INVARIANT: the request is searched again, so a tool that is declared in some other place is not missed.
+        let Ok(left) = find_hosted_tools(self.api, &self.body) else { return false };
+        self.hosted_tools = left;
+        !self.hosted_tools.contains(tool)
+    }
+
+    pub(crate) fn is_stored(&self) -> bool {
+        member(&self.body, "store") != false
     }
 
     pub(crate) fn wants_alternatives(&self) -> bool {
@@ -93,63 +131,63 @@ impl ModelRequest {
 
     /// Adds an output for each call of the previous response that has none. Returns false if all had one.
     pub(crate) fn answer_open_calls(&mut self, previous_response: &[u8]) -> Result<bool, RequestError> {
-        let previous = std::str::from_utf8(previous_response).ok().and_then(|text| json::document(text).ok());
+        let previous =
+            std::str::from_utf8(previous_response).ok().and_then(|text| lossless::parse(text).ok());
         chain::answer_open_calls(&mut self.body, &previous.unwrap_or_default())
             .map_err(RequestError::Unguarded)
     }
 
     /// The names of the tools and namespaces that the request offers the model, in any API's way of declaring them.
     pub(crate) fn tool_names(&self) -> HashSet<String> {
-        let declared = list(&self.body, "tools").iter().chain(list(&self.body, "functions"));
-        let mut names = HashSet::new();
-        for tool in declared {
-            let holders = [tool, member(tool, "function"), member(tool, "custom")];
-            names.extend(holders.map(|it| text(it, "name").to_owned()));
-            names.extend(tool_type(tool).map(str::to_owned));
-        }
-        names
+        let types = self.declared_tools().filter_map(|tool| tool_type(tool).ok());
+        self.declared_tools().flat_map(names_of).chain(types).map(str::to_owned).collect()
     }
 
-    /// The Responses API's `input` may be a text, which counts as one message.
-    pub(crate) fn history_length(&self) -> usize {
-        if member(&self.body, self.history_key()).is_string() { 1 } else { self.history().len() }
+    /// Whether the request declares a tool of this name that the client runs.
+    pub(crate) fn has_client_tool(&self, name: &str) -> bool {
+        let is_hosted = |tool: &Value| self.hosted_tools.iter().any(|hosted| hosted.declaration == *tool);
+        self.declared_tools().any(|tool| names_of(tool).contains(&name) && !is_hosted(tool))
     }
 
-    /// A digest of what comes just before this position in the conversation. It leaves out whatever a client may
-    /// change from one request to the next, such as the marks for a cache.
-    pub(crate) fn anchor(&self, position: usize) -> Digest {
-        if let Some(id) = self.previous_response_id() {
-            return Digest::of(id);
-        }
-        let before = position.checked_sub(1).and_then(|at| self.history().get(at));
-        let content = before.map_or(member(&self.body, self.history_key()), |it| member(it, "content"));
-        Digest::of(content_text(content))
+    fn declared_tools(&self) -> impl Iterator<Item = &Value> {
+        let in_history = self.history().iter().flat_map(|item| list(item, "tools"));
+        let tools = list(&self.body, "tools").iter().chain(list(&self.body, "functions")).chain(in_history);
+        tools.flat_map(|tool| list(tool, "tools").iter().chain([tool]))
     }
 
-    /// Adds a text in the user's role after the first `position` entries of the history. It joins a user message
-    /// that ends there, since some servers require the roles to alternate.
-    pub(crate) fn insert_note(&mut self, position: usize, note: &str) {
-        if self.api == LlmApi::Responses {
-            let input = chain::take_input(&mut self.body);
-            set(&mut self.body, "input", input);
-        }
-        let (key, part_type) =
-            (self.history_key(), if self.api == LlmApi::Responses { "input_text" } else { "text" });
-        let Some(Value::Array(history)) = self.body.get_mut(key) else { return };
-        let before = position.checked_sub(1).and_then(|at| history.get_mut(at));
-        match before.filter(|it| text(it, "role") == "user").and_then(|it| it.get_mut("content")) {
-            Some(Value::String(content)) => content.extend(["\n\n", note]),
-            Some(Value::Array(parts)) => parts.push(serde_json::json!({ "type": part_type, "text": note })),
-            _ => history
-                .insert(position.min(history.len()), serde_json::json!({ "role": "user", "content": note })),
-        }
-    }
-
-    fn history(&self) -> &[Value] {
+    /// This is empty if the Responses API's `input` is a text.
+    pub(super) fn history(&self) -> &[Value] {
         list(&self.body, self.history_key())
+    }
+
+    /// Changes the history, after making it a list if it is a text.
+    pub(super) fn edit_history<T>(&mut self, edit: impl FnOnce(&mut Vec<Value>) -> T) -> T {
+        let key = self.history_key();
+        let mut history = match self.api {
+            LlmApi::Responses => chain::take_input(&mut self.body),
+            _ => take_list(&mut self.body, key),
+        };
+        let output = edit(&mut history);
+        set(&mut self.body, key, history);
+        output
     }
 
     fn history_key(&self) -> &'static str {
         if self.api == LlmApi::Responses { "input" } else { "messages" }
     }
+}
+
+fn find_hosted_tools(api: LlmApi, body: &Value) -> Result<Vec<HostedTool>, RequestError> {
+    let mut hosted = HostedTools::default();
+    hosted.add_options(body)?;
+    match api {
+        LlmApi::Chat => chat::request::inspect(body, &mut hosted)?,
+        LlmApi::Messages => messages::request::inspect(body, &mut hosted)?,
+        LlmApi::Responses => responses::request::inspect(body, &mut hosted)?,
+    }
+    Ok(hosted.0)
+}
+
+fn names_of(tool: &Value) -> [&str; 3] {
+    [tool, member(tool, "function"), member(tool, "custom")].map(|holder| text(holder, "name"))
 }

@@ -8,14 +8,15 @@ use serde_json::Value;
 use super::arguments::proposed_call;
 use super::chat::ChatFormat;
 use super::format::{
-    MAX_CALLS, REPLY_TOO_LARGE, ReplyContext, ReplyError, ReplyFormat, ReplyOptions, TOO_MANY_CALLS,
+    DeliveredReply, MAX_CALLS, ModelTurn, REPLY_TOO_LARGE, ReplyContext, ReplyError, ReplyFormat,
+    ReplyOptions, TOO_MANY_CALLS,
 };
-use super::json::{field, member, parse_truncated, set, text};
+use super::json::{is_blank, member, parse_truncated, set, text};
 use super::messages::MessagesFormat;
-use super::request::{LlmApi, ModelRequest};
+use super::request::LlmApi;
 use super::responses::ResponsesFormat;
 use crate::resources::estimate;
-use crate::server::llm::reply::{ClientReply, Feedback, ModelReply, ProposedCall, WithholdCause};
+use crate::server::llm::reply::{ClientReply, DecidedCall, ModelReply, ProposedCall, WithholdCause};
 use crate::upstream::sse::{SseDecoder, SseEvent};
 
 pub(crate) struct ReplyTranslator {
@@ -28,6 +29,8 @@ pub(crate) struct ReplyTranslator {
 
 #[derive(Default)]
 struct ReplyInput {
+    /// Whether the first byte has arrived, which tells a stream from a whole reply.
+    has_begun: bool,
     /// `None` if the reply is not a stream.
     decoder: Option<SseDecoder>,
     /// The body of a whole reply that is still arriving, or else the JSON that was rejected.
@@ -43,27 +46,27 @@ impl ReplyTranslator {
             LlmApi::Responses => Box::<ResponsesFormat>::default(),
             LlmApi::Messages => Box::<MessagesFormat>::default(),
         };
-        let cx = ReplyContext {
-            options,
-            output: Vec::new(),
-            kept_size: 0,
-            kept_memory: 0,
-            total_usage: Value::Null,
-            exact: false,
-        };
+        let cx = ReplyContext { options, output: Vec::new(), kept_size: 0, kept_memory: 0 };
         Self { format, cx, input: None, generated_ids: 0 }
     }
 
-    /// Starts on a reply. The provider may stream it or not, whichever the client asked for.
-    pub(crate) fn begin(&mut self, is_event_stream: bool) {
+    /// Starts on a reply. The provider may stream it or not, whichever the client asked for and whatever the
+    /// `Content-Type` says.
+    pub(crate) fn begin(&mut self) {
         (self.cx.kept_size, self.cx.kept_memory) = (0, 0);
-        self.input =
-            Some(ReplyInput { decoder: is_event_stream.then(SseDecoder::default), ..ReplyInput::default() });
+        self.input = Some(ReplyInput::default());
     }
 
     /// Returns true once the reply's last event has arrived. Whatever follows that is ignored.
-    pub(crate) fn feed(&mut self, bytes: &[u8]) -> Result<bool, ReplyError> {
+    pub(crate) fn feed(&mut self, mut bytes: &[u8]) -> Result<bool, ReplyError> {
         let (Some(input), limit) = (&mut self.input, self.cx.options.max_size) else { return Ok(true) };
+        if !input.has_begun {
+            // White space and a byte order mark may come first.
+            let start = bytes.iter().position(|byte| !b" \t\r\n\xef\xbb\xbf".contains(byte));
+            bytes = start.and_then(|at| bytes.get(at..)).unwrap_or_default();
+            input.has_begun = !bytes.is_empty();
+            input.decoder = bytes.first().filter(|byte| **byte != b'{').map(|_| SseDecoder::default());
+        }
         let overflowed = if let Some(decoder) = &mut input.decoder {
             decoder.feed(bytes, limit).is_err()
         } else {
@@ -76,8 +79,12 @@ impl ReplyTranslator {
             && self.cx.kept_size <= limit
             && let Some(event) = input.decoder.as_mut().and_then(SseDecoder::pop)
         {
-            input.ended = event.data.trim_ascii() == b"[DONE]"
-                || self.format.read_event(&input.parse(event, &mut self.cx)?, &mut self.cx)?;
+            input.ended = match event.data.trim_ascii() {
+                b"[DONE]" => true,
+                // Some servers keep a stream alive in these ways.
+                b"" | b"null" | b"ping" | b"keep-alive" => false,
+                _ => self.format.read_event(input.parse(event, &self.cx)?, &mut self.cx)?,
+            };
         }
         let has_too_many_values = self.cx.kept_memory > estimate::max_parsed(limit);
         input.too_large = self.cx.kept_size > limit || has_too_many_values || overflowed && !input.ended;
@@ -101,7 +108,7 @@ impl ReplyTranslator {
             let body = std::mem::take(&mut input.unread);
             // The parts that are kept are counted again as they are read.
             self.cx.kept_memory = 0;
-            self.format.read_whole(&input.parse(body, &mut self.cx)?, &mut self.cx)?;
+            self.format.read_whole(input.parse(body, &self.cx)?, &mut self.cx)?;
             input.ended = true;
         }
         // Some servers leave out the empty line after the last event.
@@ -130,7 +137,6 @@ impl ReplyTranslator {
             let _ = decoder.feed(b"\n\n\n", usize::MAX);
             unread.extend(std::iter::from_fn(|| decoder.pop()));
         }
-        self.cx.exact = false;
         for event in unread {
             if !self.cx.can_parse(&event.data) {
                 input.too_large = true;
@@ -138,8 +144,8 @@ impl ReplyTranslator {
             }
             let Some(parsed) = parse_truncated(&event.data).map(|it| with_type(it, &event)) else { continue };
             let _ = match input.decoder {
-                Some(_) => self.format.read_event(&parsed, &mut self.cx).map(drop),
-                None => self.format.read_whole(&parsed, &mut self.cx),
+                Some(_) => self.format.read_event(parsed, &mut self.cx).map(drop),
+                None => self.format.read_whole(parsed, &mut self.cx),
             };
         }
         self.cx.options.streamed = was_streamed;
@@ -153,12 +159,21 @@ impl ReplyTranslator {
         calls
     }
 
-    pub(crate) fn prepare_retry(&mut self, feedback: &Feedback, request: &mut ModelRequest) {
-        self.format.prepare_retry(feedback, &mut request.body);
+    pub(crate) fn turn(&self, decided: &[DecidedCall]) -> ModelTurn {
+        self.format.turn(decided, &self.cx.options)
     }
 
-    pub(crate) fn deliver(&mut self, reply: &ClientReply) {
-        self.format.deliver(reply, &mut self.cx);
+    pub(crate) fn restart(&mut self) {
+        self.format.restart(&mut self.cx);
+    }
+
+    pub(crate) fn deliver(&mut self, reply: &ClientReply) -> DeliveredReply {
+        self.format.deliver(reply, &mut self.cx)
+    }
+
+    pub(crate) fn write_keep_alive(&mut self) {
+        self.cx.output.extend_from_slice(b": keep-alive\n\n");
+        self.format.write_keep_alive(&mut self.cx);
     }
 
     pub(crate) fn write_error(&mut self, event: &Value) {
@@ -172,23 +187,24 @@ impl ReplyTranslator {
 
 impl ReplyInput {
     /// Parses an event or a whole reply. If it is invalid or reports an error, it is kept as unread.
-    fn parse(&mut self, event: SseEvent, cx: &mut ReplyContext) -> Result<Value, ReplyError> {
+    fn parse(&mut self, event: SseEvent, cx: &ReplyContext) -> Result<Value, ReplyError> {
         let is_event = self.decoder.is_some();
         let parsed = cx.parse(&event.data).map(|it| with_type(it, &event)).and_then(|value| {
             // A whole reply of the Responses API has both `error` and `output` when it failed.
-            match field(&value, "error").filter(|_| is_event || value.get("output").is_none()) {
-                Some(error) => Err(ReplyError::Provider(error.clone())),
-                None if is_event && text(&value, "type") == "error" => Err(ReplyError::Provider(value)),
-                None => Ok(value),
+            let error = member(&value, "error");
+            if !is_blank(error) && (is_event || value.get("output").is_none()) {
+                return Err(ReplyError::Provider(error.clone()));
             }
+            let is_error = text(&value, "type") == "error" || text(&value, "object") == "error";
+            if is_error { Err(ReplyError::Provider(value)) } else { Ok(value) }
         });
         parsed.inspect_err(|_| self.unread = event)
     }
 }
 
-/// Some servers give an event's type only as its name.
+/// Some servers give an event's type only as its name. A chunk of Chat Completions has no type.
 fn with_type(mut value: Value, event: &SseEvent) -> Value {
-    if let (None, Some(name)) = (value.get("type"), &event.name) {
+    if let Some(name) = event.name.as_ref().filter(|_| value.get("type").or(value.get("choices")).is_none()) {
         set(&mut value, "type", name.as_str());
     }
     value

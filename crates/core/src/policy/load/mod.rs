@@ -206,8 +206,10 @@ fn limits(node: &Node) -> Result<Limits, Problem> {
         Ok::<_, Problem>(given.and_then(|count| usize::try_from(count).ok()).unwrap_or(default))
     };
     let rate = section.read("calls_per_second", |node| node.whole(1..=1_000_000))?;
+    let body = section.read("body", size)?;
     Ok(Limits {
-        body: section.read("body", size)?.unwrap_or(4 << 20),
+        body: body.unwrap_or(4 << 20),
+        model_body: section.read("model_body", size)?.or(body).unwrap_or(50 << 20),
         result: section.read("result", size)?.unwrap_or(16 << 20),
         depth: count("depth", MAX_DEPTH as u64, 64)?,
         open_tasks: count("open_tasks", u32::MAX.into(), 1_000_000)?,

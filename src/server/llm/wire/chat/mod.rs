@@ -1,164 +1,217 @@
 //! Replies of OpenAI Chat Completions, and of the servers that imitate it.
 
 mod calls;
+mod choice;
 pub(super) mod request;
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use self::calls::{ChatCall, ChatCallKind};
-use super::arguments::{history_arguments, or_unnamed};
+use self::calls::ChatCallKind;
+use self::choice::{ChatChoice, add_delta};
 use super::format::{
-    ENDED_EARLY, MAX_CALLS, ReplyContext, ReplyError, ReplyFormat, ReplyOptions, TOO_MANY_CALLS,
+    DeliveredReply, ENDED_EARLY, MAX_CALLS, ModelTurn, ReplyContext, ReplyError, ReplyFormat, ReplyOptions,
+    TOO_MANY_CALLS,
 };
 use super::json::{
-    add_usage, append, apply_delta, content_text, field, is_one_of, list, member, merge, number, pick, set,
-    text,
+    field, is_blank, list, list_mut, member, merge, merged, number, pick, remove, remove_lookalikes, set,
+    set_default, take, take_list, text,
 };
 use crate::server::llm::reply::{
-    ClientReply, DecidedCall, Feedback, ModelReply, ProposedCall, StopReason, WithholdCause,
-    notice_for_client,
+    ClientReply, DecidedCall, ModelReply, ProposedCall, StopReason, WithholdCause, token_usage,
 };
-
-/// The fields that every chunk repeats, and those that only the last one has.
-const HEADER_FIELDS: &str = "id created model system_fingerprint service_tier";
-const TRAILER_FIELDS: &str = "moderation metadata timings";
-/// The values of `finish_reason` that mean that the model did not get to finish.
-const CUT_SHORT: &str = "length model_length content_filter error abort";
 
 #[derive(Default)]
 pub(super) struct ChatFormat {
-    header: Value,
-    trailer: Value,
+    /// The reply's fields beside its choices and usage, as far as they have not been passed on in their own chunks.
+    fields: Value,
     choices: BTreeMap<u64, ChatChoice>,
-    /// The choices that have started in the client's stream, and whether each has had text.
-    started: BTreeMap<u64, bool>,
+    /// The provider has sent a list of choices, even if it was empty.
+    has_choices: bool,
     usage: Value,
     /// The usage came in a chunk without choices, which not every client expects.
     has_usage_chunk: bool,
+    /// The chunks that end a live stream. They wait, because the calls have to come before them.
+    last_chunks: Vec<Value>,
+    client: ClientChunks,
 }
 
+/// The client's stream, which goes on when the model is asked again.
 #[derive(Default)]
-struct ChatChoice {
-    /// The message without its calls.
-    message: Value,
-    logprobs: Value,
-    calls: Vec<ChatCall>,
-    finish_reason: String,
-    is_cut_short: bool,
-    /// The message has already been streamed to the client.
-    was_sent: bool,
+struct ClientChunks {
+    /// The fields that name the reply in each chunk.
+    labels: Value,
+    /// The choices that have started, and whether each has had text from the current reply.
+    started: BTreeMap<u64, bool>,
+    /// What the first choice has had from earlier replies.
+    earlier_message: Value,
 }
 
 impl ChatFormat {
-    fn read(&mut self, value: &Value, is_chunk: bool, cx: &mut ReplyContext) -> Result<(), ReplyError> {
-        if self.started.is_empty() {
-            merge(&mut self.header, pick(value, HEADER_FIELDS));
+    fn read(&mut self, mut value: Value, is_chunk: bool, cx: &mut ReplyContext) -> Result<(), ReplyError> {
+        remove_lookalikes(&mut value, "choices");
+        self.has_choices |= value.get("choices").is_some();
+        if !member(&value, "choices").is_array() && !is_blank(member(&value, "choices")) {
+            return Err(ReplyError::Unreadable("its `choices` is not a list"));
         }
-        merge(&mut self.trailer, pick(value, TRAILER_FIELDS));
-        if let Some(usage) = field(value, "usage") {
-            (self.usage, self.has_usage_chunk) = (usage.clone(), list(value, "choices").is_empty());
+        let (mut parts, is_live) = (take_list(&mut value, "choices"), is_chunk && cx.is_live());
+        parts.retain(Value::is_object);
+        if let Some(usage) = field(&value, "usage") {
+            (self.usage, self.has_usage_chunk) = (usage.clone(), is_chunk && parts.is_empty());
         }
-        for (position, given) in (0..).zip(list(value, "choices")) {
-            let index = if is_chunk { number(given, "index").unwrap_or(0) } else { position };
+        let (mut passing, mut is_last) = (Vec::new(), false);
+        let has_parts = !parts.is_empty();
+        for (position, mut part) in (0..).zip(parts) {
+            let index = if is_chunk { number(&part, "index").unwrap_or(0) } else { position };
             if index >= MAX_CALLS as u64 {
                 return Err(TOO_MANY_CALLS);
             }
+            if is_chunk {
+                set(&mut part, "index", index);
+            }
             let choice = self.choices.entry(index).or_default();
-            let message = member(given, if is_chunk { "delta" } else { "message" });
-            let has_calls = calls::collect(&mut choice.calls, message, is_chunk, cx)?;
-            if !is_deliverable(index, &cx.options) {
+            let has_calls = choice.read(&mut part, is_chunk, cx)?;
+            is_last |= !choice.finish_reason.is_empty();
+            if !is_live {
+                choice.keep_fields(part, is_chunk, cx);
                 continue;
             }
-            if !text(given, "finish_reason").is_empty() && !choice.is_cut_short {
-                choice.finish_reason = text(given, "finish_reason").chars().take(64).collect();
-                choice.is_cut_short = is_one_of(&choice.finish_reason, CUT_SHORT);
+            if has_calls {
+                // The log probabilities and other fields beside a call wait for its verdict.
+                let own = pick(&part, "index delta finish_reason");
+                choice.keep_fields(std::mem::replace(&mut part, own), true, cx);
             }
-            let mut content = without_calls(message, cx.options.has_contract);
-            let has_text = !text(&content, "content").is_empty();
-            // Log probabilities would spell out the tokens of a call too.
-            let logprobs = field(given, "logprobs")
-                .filter(|_| !has_calls && (has_text || !text(&content, "refusal").is_empty()))
-                .map_or(Value::Null, |logprobs| pick(logprobs, "content refusal"));
-            if !(is_chunk && cx.is_live()) {
-                cx.count(&content);
-                cx.count(&logprobs);
-                apply_delta(&mut choice.message, content);
-                apply_delta(&mut choice.logprobs, logprobs);
-                continue;
+            if !has_calls || is_last || !is_blank(member(&part, "delta")) {
+                passing.push(part);
             }
-            let is_first_text = has_text && text(&choice.message, "content").is_empty();
-            let for_history = pick(&content, "content reasoning reasoning_content reasoning_details");
-            cx.count(&for_history);
-            apply_delta(&mut choice.message, for_history);
-            choice.was_sent = true;
-            if is_first_text {
-                self.start_paragraph(index, &mut content);
-            }
-            let has_news =
-                content.as_object().is_some_and(|it| it.values().any(|it| !it.is_null() && it != ""));
-            if has_news || !self.started.contains_key(&index) {
-                cx.write_data(&self.chunk(index, content, logprobs, None));
-            }
+        }
+        if !is_live || has_parts && passing.is_empty() {
+            remove(&mut value, "choices");
+            self.keep_fields(value, cx);
+            return Ok(());
+        }
+        set(&mut value, "choices", passing);
+        if is_last || !has_parts && (!self.last_chunks.is_empty() || field(&value, "usage").is_some()) {
+            cx.count(&value);
+            self.last_chunks.push(value);
+        } else {
+            self.client.write(value, cx);
         }
         Ok(())
     }
 
-    /// Starts a new paragraph if the client's stream has had text before.
-    fn start_paragraph(&self, index: u64, delta: &mut Value) {
-        if self.started.get(&index) == Some(&true) && !text(delta, "content").is_empty() {
-            let content = format!("\n\n{}", text(delta, "content"));
-            set(delta, "content", content);
+    fn keep_fields(&mut self, fields: Value, cx: &mut ReplyContext) {
+        let is_new = |(key, _): &(&String, &Value)| self.fields.get(key).is_none();
+        fields.as_object().into_iter().flatten().filter(is_new).for_each(|(key, value)| {
+            cx.kept_size += key.len();
+            cx.count(value);
+        });
+        merge(&mut self.fields, fields);
+    }
+
+    /// Returns a chunk of the guard's own making, with this part of a choice.
+    fn chunk(&self, part: Option<Value>) -> Value {
+        let labels = pick(self.last_chunks.first().unwrap_or(&Value::Null), "id created model");
+        let mut chunk = merged(merged(labels, self.client.labels.clone()), self.fields.clone());
+        remove(&mut chunk, "usage");
+        merged(chunk, json!({ "object": "chat.completion.chunk", "choices": Vec::from_iter(part) }))
+    }
+
+    fn write_delta(&mut self, index: u64, delta: Value, fields: Value, cx: &mut ReplyContext) {
+        let part = merged(fields, json!({ "index": index, "delta": delta, "finish_reason": null }));
+        self.client.write(self.chunk(Some(part)), cx);
+    }
+
+    /// Sends the text that came in a choice's last chunks, so that more can follow it.
+    fn write_last_deltas(&mut self, index: u64, cx: &mut ReplyContext) {
+        let deltas = parts_of(&mut self.last_chunks, index).filter_map(|part| part.get_mut("delta"));
+        let deltas: Vec<_> =
+            deltas.filter(|it| !is_blank(it)).map(|it| std::mem::replace(it, json!({}))).collect();
+        deltas.into_iter().for_each(|delta| self.write_delta(index, delta, Value::Null, cx));
+    }
+
+    /// Streams the result of [`ChatChoice::remainder`], and puts its `finish_reason` in the last chunks.
+    fn write_remainder(&mut self, index: u64, mut fields: Value, cx: &mut ReplyContext) {
+        let (mut message, finish_reason) =
+            (remove(&mut fields, "message"), remove(&mut fields, "finish_reason"));
+        if !is_blank(&message) {
+            self.write_last_deltas(index, cx);
+        }
+        let numbered = |(at, call)| json!({ "tool_calls": [merged(json!({ "index": at }), call)] });
+        let mut deltas: Vec<_> =
+            take_list(&mut message, "tool_calls").into_iter().enumerate().map(numbered).collect();
+        deltas.extend(field(&message, "function_call").map(|call| json!({ "function_call": call })));
+        take(&mut message, "function_call");
+        if !is_blank(&message) {
+            if self.client.started.get(&index) == Some(&true) {
+                start_paragraph(&mut message);
+            }
+            deltas.insert(0, message);
+        }
+        for delta in deltas {
+            self.write_delta(index, delta, fields.take(), cx);
+        }
+        let mut ends: Vec<_> =
+            parts_of(&mut self.last_chunks, index).filter_map(|it| it.get_mut("finish_reason")).collect();
+        ends.retain(|reason| !is_blank(reason));
+        ends.iter_mut().for_each(|reason| drop(reason.take()));
+        if let Some(last) = ends.pop() {
+            *last = finish_reason;
+        } else {
+            let part = merged(fields, json!({ "index": index, "delta": {}, "finish_reason": finish_reason }));
+            let at = self.last_chunks.iter().take_while(|chunk| !list(chunk, "choices").is_empty()).count();
+            self.last_chunks.insert(at, self.chunk(Some(part)));
         }
     }
 
-    fn chunk(&mut self, index: u64, mut delta: Value, logprobs: Value, finish_reason: Option<&str>) -> Value {
-        if !self.started.contains_key(&index) {
-            set(&mut delta, "role", "assistant");
+    fn write_end(&mut self, cx: &mut ReplyContext) {
+        if !self.usage.is_null() && !self.choices.values().any(|choice| choice.is_live) {
+            if self.has_usage_chunk && self.last_chunks.iter().all(|chunk| field(chunk, "usage").is_none()) {
+                self.last_chunks.push(self.chunk(None));
+            }
+            self.last_chunks.last_mut().into_iter().for_each(|chunk| set(chunk, "usage", self.usage.take()));
         }
-        *self.started.entry(index).or_default() |= !text(&delta, "content").is_empty();
-        let mut choice = json!({ "index": index, "finish_reason": finish_reason });
-        set(&mut choice, "delta", delta);
-        set(&mut choice, "logprobs", logprobs);
-        self.envelope("chat.completion.chunk", vec![choice])
+        self.last_chunks.drain(..).for_each(|chunk| self.client.write(chunk, cx));
+        cx.output.extend_from_slice(b"data: [DONE]\n\n");
     }
+}
 
-    fn envelope(&self, object: &str, choices: Vec<Value>) -> Value {
-        let mut envelope = self.header.clone();
-        set(&mut envelope, "object", object);
-        set(&mut envelope, "choices", choices);
-        envelope
-    }
-
-    /// Streams the result of [`ChatChoice::remainder`], except for its last chunk, which is returned.
-    fn stream(&mut self, choice: &Value, cx: &mut ReplyContext) -> Value {
-        let (index, message) = (number(choice, "index").unwrap_or(0), member(choice, "message"));
-        let mut content = without_calls(message, false);
-        self.start_paragraph(index, &mut content);
-        let has_news = content.as_object().is_some_and(|it| it.values().any(|it| !it.is_null()));
-        if has_news || !self.started.contains_key(&index) {
-            cx.write_data(&self.chunk(index, content, member(choice, "logprobs").clone(), None));
+impl ClientChunks {
+    fn write(&mut self, mut chunk: Value, cx: &mut ReplyContext) {
+        if self.started.is_empty() {
+            self.labels = pick(&chunk, "id created model");
+        } else if !self.earlier_message.is_null() {
+            merge(&mut chunk, pick(&self.labels, "id"));
         }
-        for (at, call) in list(message, "tool_calls").iter().enumerate() {
-            let mut numbered = json!({ "index": at });
-            merge(&mut numbered, call.clone());
-            cx.write_data(&self.chunk(index, json!({ "tool_calls": [numbered] }), Value::Null, None));
+        for part in list_mut(&mut chunk, "choices").into_iter().flatten() {
+            let index = number(part, "index").unwrap_or(0);
+            let Some(delta) = part.get_mut("delta").filter(|delta| delta.is_object()) else { continue };
+            let has_had_text = self.started.entry(index).or_insert_with(|| {
+                set_default(delta, "role", "assistant");
+                false
+            });
+            if !*has_had_text && !text(delta, "content").is_empty() {
+                *has_had_text = true;
+                if !text(&self.earlier_message, "content").is_empty() {
+                    start_paragraph(delta);
+                }
+            }
         }
-        if let Some(call) = field(message, "function_call") {
-            cx.write_data(&self.chunk(index, json!({ "function_call": call }), Value::Null, None));
-        }
-        self.chunk(index, json!({}), Value::Null, Some(text(choice, "finish_reason")))
+        cx.write_data(&chunk);
     }
 }
 
 impl ReplyFormat for ChatFormat {
-    fn read_event(&mut self, event: &Value, cx: &mut ReplyContext) -> Result<bool, ReplyError> {
+    fn read_event(&mut self, event: Value, cx: &mut ReplyContext) -> Result<bool, ReplyError> {
+        if field(&event, "choices").is_none() && matches!(text(&event, "type"), "ping" | "keepalive") {
+            return Ok(false);
+        }
         // A call may come after `finish_reason`, so only `[DONE]` ends the reply.
         self.read(event, true, cx).map(|()| false)
     }
 
-    fn read_whole(&mut self, reply: &Value, cx: &mut ReplyContext) -> Result<(), ReplyError> {
+    fn read_whole(&mut self, reply: Value, cx: &mut ReplyContext) -> Result<(), ReplyError> {
         self.read(reply, false, cx)
     }
 
@@ -171,85 +224,81 @@ impl ReplyFormat for ChatFormat {
     }
 
     fn finish(&mut self, has_end_marker: bool, cx: &mut ReplyContext) -> Result<ModelReply, ReplyError> {
-        let choices: Vec<_> =
-            self.choices.iter().filter(|(index, _)| is_deliverable(**index, &cx.options)).collect();
-        if choices.is_empty() {
+        if !self.has_choices || self.choices.is_empty() && !has_end_marker {
             return Err(ReplyError::Unreadable("it has no choices"));
         }
-        let (mut reply_text, mut stop) = (String::new(), StopReason::Finished);
-        for (_, choice) in &choices {
+        let (mut reply_text, mut stop, mut count) = (String::new(), StopReason::Finished, 0);
+        for (_, choice) in self.choices.iter_mut().filter(|(index, _)| is_deliverable(**index, &cx.options)) {
             if !has_end_marker && choice.finish_reason.is_empty() {
                 return Err(ENDED_EARLY);
             }
+            calls::place_stray_pieces(&mut choice.calls);
             if choice.calls.iter().filter(|call| call.kind == ChatCallKind::Legacy).count() > 1 {
                 return Err(ReplyError::Unreadable("it has more than one `function_call`"));
             }
-            if choice.is_cut_short && !choice.calls.is_empty() {
+            if choice.is_cut_short() && !choice.calls.is_empty() {
                 stop = StopReason::CutShort;
             }
-            reply_text.extend([text(&choice.message, "content"), text(&choice.message, "refusal")]);
+            reply_text.push_str(&choice.text());
+            count += 1;
         }
-        add_usage(&mut cx.total_usage, self.usage.take());
-        Ok(ModelReply {
-            text: reply_text,
-            calls: self.calls(&cx.options),
-            stop,
-            has_alternatives: choices.len() > 1,
-        })
+        let (calls, usage) =
+            (self.calls(&cx.options), token_usage(&self.usage, "prompt_tokens", "completion_tokens"));
+        Ok(ModelReply { text: reply_text, calls, stop, has_alternatives: count > 1, usage })
     }
 
-    fn prepare_retry(&mut self, feedback: &Feedback, request: &mut Value) {
-        let choice = std::mem::take(&mut self.choices).into_values().next().unwrap_or_default();
-        let mut turn = json!({ "role": "assistant", "content": text(&choice.message, "content") });
-        let mut answers = Vec::new();
-        match feedback {
-            Feedback::Correction(correction) => {
-                answers.push(json!({ "role": "user", "content": correction }))
-            }
-            Feedback::Refusals(decided) => {
-                // Reasoning models need their reasoning back together with their calls.
-                merge(&mut turn, pick(&choice.message, "reasoning reasoning_content reasoning_details"));
-                for (call, decided) in choice.calls.iter().zip(decided) {
-                    let (id, refusal) = (&decided.proposed.id, decided.refusal());
-                    call.add_to(&mut turn, id, &history_arguments(decided));
-                    answers.push(if call.kind == ChatCallKind::Legacy {
-                        json!({ "role": "function", "name": or_unnamed(&call.name), "content": refusal })
-                    } else {
-                        json!({ "role": "tool", "tool_call_id": id, "content": refusal })
-                    });
-                }
-            }
-        }
-        append(request, "messages", [turn].into_iter().chain(answers));
+    fn turn(&self, decided: &[DecidedCall], _: &ReplyOptions) -> ModelTurn {
+        self.choices.values().next().map(|choice| choice.turn(decided)).unwrap_or_default()
     }
 
-    fn deliver(&mut self, reply: &ClientReply, cx: &mut ReplyContext) {
-        let (choices, mut decided) = match reply {
-            ClientReply::Model(decided) => (std::mem::take(&mut self.choices), &decided[..]),
-            ClientReply::Handoff(handoff) => {
-                let choice = ChatChoice { message: json!({ "content": handoff }), ..ChatChoice::default() };
-                ([(0, choice)].into(), &[][..])
-            }
-        };
+    fn restart(&mut self, cx: &mut ReplyContext) {
+        if let Some((index, choice)) = self.choices.pop_first().filter(|(_, choice)| choice.is_live) {
+            self.write_last_deltas(index, cx);
+            add_delta(&mut self.client.earlier_message, merged(json!({}), choice.message));
+        }
+        self.client.started.values_mut().for_each(|has_had_text| *has_had_text = false);
+        *self = Self { client: std::mem::take(&mut self.client), ..Self::default() };
+    }
+
+    fn deliver(&mut self, reply: &ClientReply, cx: &mut ReplyContext) -> DeliveredReply {
+        let mut decided = &reply.decided[..];
+        if let Some(handoff) = &reply.handoff {
+            let choice = ChatChoice { message: json!({ "content": handoff }), ..ChatChoice::default() };
+            (self.choices, decided) = ([(0, choice)].into(), &[]);
+        }
         let mut remainders = Vec::new();
-        for (index, choice) in choices.into_iter().filter(|(index, _)| is_deliverable(*index, &cx.options)) {
+        for (index, choice) in self.choices.iter().filter(|(index, _)| is_deliverable(**index, &cx.options)) {
             let own = decided.split_off(..choice.calls.len()).unwrap_or_default();
-            remainders.push(choice.remainder(index, own, &cx.options));
+            remainders.push((*index, choice.remainder(*index, own, &cx.options)));
         }
-        let mut trailer = self.trailer.take();
-        if !cx.total_usage.is_null() {
-            set(&mut trailer, "usage", cx.total_usage.take());
+        let mut shown = self.client.earlier_message.clone();
+        let live_message =
+            self.choices.values_mut().next().filter(|it| it.is_live).map(|it| it.message.take());
+        let last_message = remainders.first().map(|(_, choice)| member(choice, "message").clone());
+        live_message.into_iter().chain(last_message).for_each(|message| add_delta(&mut shown, message));
+        if cx.options.streamed {
+            remainders.into_iter().for_each(|(index, choice)| self.write_remainder(index, choice, cx));
+            self.write_end(cx);
+        } else {
+            let mut whole = self.fields.take();
+            if matches!(text(&whole, "object"), "" | "chat.completion.chunk") {
+                set(&mut whole, "object", "chat.completion");
+            }
+            set(&mut whole, "choices", Vec::from_iter(remainders.into_iter().map(|(_, choice)| choice)));
+            cx.write_json(&whole);
         }
-        if !cx.options.streamed {
-            let mut whole = self.envelope("chat.completion", remainders);
-            merge(&mut whole, trailer);
-            return cx.write_json(&whole);
+        DeliveredReply { entries: vec![merged(shown, json!({ "role": "assistant" }))], response_ids: None }
+    }
+
+    fn write_keep_alive(&mut self, cx: &mut ReplyContext) {
+        // The first chunk names the reply, so it cannot be sent before the provider's.
+        if !self.client.started.is_empty() || field(&self.fields, "id").is_some() {
+            let labels = merged(pick(&self.fields, "id created model"), self.client.labels.clone());
+            let index = self.client.started.keys().next().copied().unwrap_or(0);
+            let choices = json!([{ "index": index, "delta": {}, "finish_reason": null }]);
+            self.client
+                .write(merged(labels, json!({ "object": "chat.completion.chunk", "choices": choices })), cx);
         }
-        let mut last_chunks: Vec<_> = remainders.iter().map(|choice| self.stream(choice, cx)).collect();
-        last_chunks.extend(self.has_usage_chunk.then(|| self.envelope("chat.completion.chunk", Vec::new())));
-        last_chunks.last_mut().into_iter().for_each(|chunk| merge(chunk, trailer.take()));
-        last_chunks.iter().for_each(|chunk| cx.write_data(chunk));
-        cx.output.extend_from_slice(b"data: [DONE]\n\n");
     }
 
     fn write_error(&mut self, error: &Value, cx: &mut ReplyContext) {
@@ -257,48 +306,19 @@ impl ReplyFormat for ChatFormat {
     }
 }
 
-impl ChatChoice {
-    /// Returns what the client has not yet received of this choice, in the form that a whole reply uses.
-    fn remainder(self, index: u64, decided: &[DecidedCall], options: &ReplyOptions) -> Value {
-        let mut message = json!({ "role": "assistant", "content": null });
-        if !self.was_sent {
-            merge(&mut message, self.message);
-        }
-        if let Some(notice) = notice_for_client(decided) {
-            // Under a contract the notice replaces the text, as adding to it would break the contract.
-            let before = if options.has_contract { "" } else { text(&message, "content") };
-            let content = if before.is_empty() { notice } else { format!("{before}\n\n{notice}") };
-            set(&mut message, "content", content);
-        }
-        let mut finish_reason = if self.is_cut_short { &self.finish_reason } else { "stop" };
-        for (call, decided) in self.calls.iter().zip(decided) {
-            let Ok(released) = &decided.released else { continue };
-            call.add_to(&mut message, &decided.proposed.id, &released.args);
-            finish_reason = if call.kind == ChatCallKind::Legacy { "function_call" } else { "tool_calls" };
-        }
-        let logprobs = if self.calls.is_empty() { self.logprobs } else { Value::Null };
-        json!({ "index": index, "message": message, "logprobs": logprobs, "finish_reason": finish_reason })
+fn parts_of(chunks: &mut [Value], index: u64) -> impl Iterator<Item = &mut Value> {
+    let parts = chunks.iter_mut().filter_map(|chunk| list_mut(chunk, "choices")).flatten();
+    parts.filter(move |part| number(part, "index") == Some(index))
+}
+
+fn start_paragraph(delta: &mut Value) {
+    if !text(delta, "content").is_empty() {
+        let content = format!("\n\n{}", text(delta, "content"));
+        set(delta, "content", content);
     }
 }
 
 /// A reply contract is checked against the first choice only, so no other may reach the client.
 fn is_deliverable(choice_index: u64, options: &ReplyOptions) -> bool {
     choice_index == 0 || !options.has_contract
-}
-
-/// Returns the fields of a message or a delta that cannot hold a call.
-fn without_calls(message: &Value, has_contract: bool) -> Value {
-    // Audio cannot be checked against a contract, so it is dropped if there is one.
-    let keys =
-        if has_contract { "annotations reasoning_details" } else { "annotations reasoning_details audio" };
-    let mut kept = pick(message, keys);
-    if let Some(content) = message.get("content") {
-        set(&mut kept, "content", (!content.is_null()).then(|| content_text(content)));
-    }
-    for key in ["refusal", "reasoning", "reasoning_content"] {
-        if let Some(text) = message.get(key).filter(|it| it.is_string() || it.is_null()) {
-            set(&mut kept, key, text.clone());
-        }
-    }
-    kept
 }

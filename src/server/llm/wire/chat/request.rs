@@ -6,13 +6,10 @@ use crate::server::guard::model::ClientResult;
 use crate::server::llm::wire::inspect::{
     HostedTools, RequestError, client_result, reject_lookalikes, strict_list, tool_type,
 };
-use crate::server::llm::wire::json::{field, member, text};
+use crate::server::llm::wire::json::{member, text};
 
 pub(crate) fn inspect(body: &Value, hosted: &mut HostedTools) -> Result<(), RequestError> {
-    reject_lookalikes(body, "messages n web_search_options")?;
-    if let Some(options) = field(body, "web_search_options") {
-        hosted.add("web_search", options)?;
-    }
+    reject_lookalikes(body, "messages n")?;
     for tool in strict_list(body, "tools")? {
         match tool_type(tool)? {
             "" | "function" | "custom" => {}

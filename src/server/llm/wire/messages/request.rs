@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::server::guard::model::ClientResult;
 use crate::server::llm::wire::inspect::{
-    HostedTools, RequestError, client_result, reject_lookalikes, strict_list, tool_type,
+    HostedTools, RequestError, client_result, is_turned_on, reject_lookalikes, strict_list, tool_type,
 };
 use crate::server::llm::wire::json::{field, is_one_of, list, member, text};
 
@@ -13,14 +13,13 @@ const NOT_HOSTED: &str =
     "custom bash text_editor memory wait computer computer_toolset browser_toolset mcp_toolset";
 
 pub(crate) fn inspect(body: &Value, hosted: &mut HostedTools) -> Result<(), RequestError> {
-    reject_lookalikes(body, "messages system mcp_servers container thread")?;
-    if field(body, "thread").is_some() {
+    reject_lookalikes(body, "messages system container thread")?;
+    if is_turned_on(body, "thread") {
         return Err(RequestError::Unguarded(
             "`thread` keeps refused calls at the provider; send the history in `messages` instead",
         ));
     }
     strict_list(body, "tools")?.iter().try_for_each(|it| inspect_tool(it, hosted))?;
-    strict_list(body, "mcp_servers")?.iter().try_for_each(|server| hosted.add("mcp", server))?;
     if let Some(container) = field(body, "container") {
         reject_lookalikes(container, "skills")?;
         if let skills @ [_, ..] = strict_list(container, "skills")? {

@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 use taskgate_core::ParseError;
 
 use crate::server::llm::reply::ProposedCall;
-use crate::server::llm::wire::arguments::{ArgumentText, or_unnamed, proposed_call, qualified_name};
+use crate::server::llm::wire::arguments::{
+    ArgumentText, free_text_arguments, or_unnamed, proposed_call, qualified_name, rebuild,
+};
 use crate::server::llm::wire::json::{field, list, member, merge, pick, set, text};
 
 const VIDEO_ARGUMENTS: &str = "file_id video_id start_seconds end_seconds modalities frames compression";
@@ -47,30 +49,33 @@ impl CallItemKind {
         }
     }
 
-    pub(super) fn proposed(self, call: &Value, exact: bool, max_depth: usize) -> ProposedCall {
+    pub(super) fn proposed(self, call: &Value, max_depth: usize) -> ProposedCall {
         let action = match self {
             Self::Function | Self::Custom => qualified_name(call, "namespace"),
             _ => text(call, "type").trim_end_matches("_call").to_owned(),
         };
         let given = match (self, self.arguments_key(call)) {
             (Self::Function, key) => Some(member(call, key).clone()),
-            (Self::Custom, _) => member(call, "input").as_str().map(|input| json!({ "value": input })),
+            (Self::Custom, _) => field(call, "input").filter(|input| input.is_string()).cloned(),
             (Self::Video, _) => Some(pick(call, VIDEO_ARGUMENTS)),
             (_, "actions") => Some(json!({ "value": call.get("actions") })),
             (_, key) => field(call, key).cloned(),
         };
-        let args = given.ok_or_else(|| ParseError::malformed("it has no arguments")).and_then(|given| {
-            let mut arguments = ArgumentText::default();
-            arguments.push(&given, exact);
-            arguments.parse(max_depth)
-        });
+        let args =
+            given.ok_or_else(|| ParseError::malformed("it has no arguments")).and_then(|given| match self {
+                Self::Custom => free_text_arguments(given.as_str().unwrap_or_default()),
+                _ => ArgumentText::of(&given).parse(max_depth),
+            });
         proposed_call(text(call, "call_id"), action, args)
     }
 
     /// Builds the call's item with the given id and arguments.
     pub(super) fn build_call(self, call: &Value, id: &str, args: Value) -> Value {
-        let mut item = pick(call, "type id caller async pending_safety_checks");
-        merge(&mut item, json!({ "call_id": id, "status": "completed" }));
+        let mut item = pick(call, "type id");
+        set(&mut item, "call_id", id);
+        if field(call, "status").is_some() {
+            set(&mut item, "status", "completed");
+        }
         match self {
             Self::Function | Self::Custom => {
                 set(&mut item, "name", or_unnamed(text(call, "name")));
@@ -91,7 +96,17 @@ impl CallItemKind {
             (_, "actions") => set(&mut item, "actions", list(&args, "value")),
             (_, key) => set(&mut item, key, args),
         }
-        item
+        // The arguments of a video call are its own fields, so an unknown one could be an argument too.
+        if self == Self::Video { rebuild(&pick(call, "caller"), item) } else { rebuild(call, item) }
+    }
+
+    /// The field that holds a call's streamed arguments.
+    pub(super) fn streamed_key(self) -> Option<&'static str> {
+        match self {
+            Self::Function => Some("arguments"),
+            Self::Custom => Some("input"),
+            _ => None,
+        }
     }
 
     /// Builds the input item that answers a call with a text. Returns `None` if its output cannot be text.
@@ -116,7 +131,7 @@ impl CallItemKind {
 }
 
 /// Returns the id of the call that an input item answers.
-pub(super) fn answered_id(item: &Value) -> Option<&str> {
+pub(crate) fn answered_id(item: &Value) -> Option<&str> {
     let call_type = text(item, "type").strip_suffix("_output")?;
     let id = field(item, "call_id").or(field(item, "id"))?.as_str();
     id.filter(|_| CallItemKind::from_type(call_type).is_some() || call_type == "tool_search")

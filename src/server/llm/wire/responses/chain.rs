@@ -1,7 +1,7 @@
-//! Supports `previous_response_id` without keeping any state in the guard.
+//! Supports `previous_response_id`.
 //!
 //! The provider's copy of a response still holds the calls that were refused, and it requires an
-//! output for each. Also, a stream keeps its first id even if the model had to be asked again.
+//! output for each.
 
 use std::collections::HashSet;
 
@@ -9,38 +9,15 @@ use serde_json::{Value, json};
 
 use super::call::{CallItemKind, answered_id};
 use super::item::{GUARD_MESSAGE_PREFIX, message_text};
-use crate::server::llm::wire::json::{field, list, set, text};
+use crate::server::llm::wire::json::{list, list_mut, set, text};
 
-/// Separates a call's id from the id of the response that the call really belongs to.
-const ID_SEPARATOR: &str = "__in__";
 const NOT_RUN: &str = "This call was not made: taskgate refused it, or the client gave no output for it.";
 
-pub(super) fn tag_call_id(call_id: &str, response_id: &str) -> String {
-    format!("{call_id}{ID_SEPARATOR}{response_id}")
-}
-
-/// Returns true if the request shows that the client continues from stored responses.
-pub(super) fn is_used(request: &Value) -> bool {
-    field(request, "previous_response_id").is_some() || field(request, "store").is_some_and(|it| it == true)
-}
-
-/// Removes the ids that the guard generated from a request, as the provider does not know them.
-pub(crate) fn restore_provider_ids(request: &mut Value) {
-    let mut previous = None;
-    for item in request.get_mut("input").and_then(Value::as_array_mut).into_iter().flatten() {
-        if text(item, "id").starts_with(GUARD_MESSAGE_PREFIX) {
-            *item = json!({ "role": "assistant", "content": message_text(item) });
-        }
-        for key in ["call_id", "id"] {
-            if let Some((call, response)) = text(item, key).split_once(ID_SEPARATOR) {
-                previous = Some(response.to_owned());
-                let call = call.to_owned();
-                set(item, key, call);
-            }
-        }
-    }
-    if let Some(previous) = previous.filter(|_| field(request, "previous_response_id").is_some()) {
-        set(request, "previous_response_id", previous);
+/// Removes the ids of the guard's own messages from a request, as the provider does not know them.
+pub(crate) fn remove_guard_ids(request: &mut Value) {
+    let items = list_mut(request, "input").into_iter().flatten();
+    for item in items.filter(|item| text(item, "id").starts_with(GUARD_MESSAGE_PREFIX)) {
+        *item = json!({ "role": "assistant", "content": message_text(item) });
     }
 }
 
@@ -60,7 +37,7 @@ pub(crate) fn answer_open_calls(request: &mut Value, previous: &Value) -> Result
     if input.iter().filter_map(answered_id).any(|id| !known.contains(id)) {
         return Err(
             "the model was asked again after this response's stream had begun, so its id names the first try; \
-             send the history in `input`, and start conversations with `store: true` to keep this from happening",
+             the guard no longer knows the id of the last try, so send the history in `input`",
         );
     }
     let answers =

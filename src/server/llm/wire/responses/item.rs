@@ -1,30 +1,31 @@
-//! One item of a response's `output`: whether it is a call, and which of its fields the client may get.
+//! One item of a response's `output`: whether it is a call, and which events belong to it.
 
 use serde_json::{Value, json};
 
 use super::call::CallItemKind;
 use crate::server::llm::wire::format::{ReplyContext, ReplyOptions};
-use crate::server::llm::wire::json::{field, is_one_of, list, lookalike_key, pick, set, text};
+use crate::server::llm::wire::json::{is_one_of, list, list_mut, member, remove_lookalikes, text};
 
 /// The items that report what the provider's own tools did.
 const HOSTED: &str = "web_search_call file_search_call code_interpreter_call image_generation_call mcp_call \
     mcp_list_tools mcp_approval_request clock_call clock_call_output program program_output shell_call_output \
-    tool_search_output video_read_call_output video_metadata_call_output";
-/// The fields of the events between an item's start and its end, for ordinary items and for hosted tools.
-const EVENT_FIELDS: &str = "item_id content_index summary_index annotation_index command_index delta text \
-    refusal logprobs annotation obfuscation status";
-const HOSTED_EVENT_FIELDS: &str = "item_id command_index delta obfuscation code arguments command output \
-    partial_image_b64 partial_image_index background output_format quality size";
-/// The last part of the type of such an event.
-const EVENT_STEPS: &str = "delta done added in_progress completed failed searching interpreting generating partial_image compacting";
+    tool_search_output video_read_call_output video_metadata_call_output agent_message \
+    multi_agent_call multi_agent_call_output";
+/// The other types of item that are known to be no call, beside messages and reasoning.
+pub(super) const HARMLESS: &str =
+    "compaction compaction_summary context_compaction reasoning_deadline current_time_reminder";
+const PART_TYPES: &str = "output_text refusal summary_text reasoning_text text";
 /// The id of a message that the guard wrote starts with this.
 pub(super) const GUARD_MESSAGE_PREFIX: &str = "msg_taskgate_";
 
 pub(super) struct OutputItem {
     pub(super) kind: ItemKind,
     pub(super) value: Value,
-    /// None of its numbers was rounded.
-    pub(super) exact: bool,
+    /// The other fields of the events that started and ended it.
+    pub(super) start_event: Value,
+    pub(super) end_event: Value,
+    /// A call's arguments as its deltas gave them, for the servers that leave them out of the item.
+    pub(super) streamed_arguments: String,
     pub(super) is_done: bool,
     /// The response's last event listed this item.
     pub(super) is_listed: bool,
@@ -43,27 +44,31 @@ pub(super) enum ItemKind {
 
 impl OutputItem {
     /// Returns `None` for a type that is neither a call nor known to be harmless.
-    pub(super) fn new(item: &Value, is_done: bool, cx: &ReplyContext) -> Option<Self> {
-        let with_parts = |keys, lists: &[&str]| {
-            let mut kept = pick(item, keys);
-            for key in lists.iter().filter(|key| field(item, key).is_some()) {
-                set(&mut kept, key, list(item, key).iter().filter_map(known_part).collect::<Vec<_>>());
-            }
-            kept
+    pub(super) fn new(mut value: Value, is_done: bool, cx: &ReplyContext) -> Option<Self> {
+        remove_lookalikes(&mut value, "type execution environment content");
+        let kind = match text(&value, "type") {
+            _ if is_hosted(&value, &cx.options.hosted_tools) => ItemKind::Other,
+            "message" => ItemKind::Message,
+            "reasoning" => ItemKind::Reasoning,
+            other if is_one_of(other, HARMLESS) => ItemKind::Other,
+            other => ItemKind::Call(CallItemKind::from_type(other)?),
         };
-        let (kind, value) = match text(item, "type") {
-            _ if is_hosted(item, &cx.options.hosted_tools) => (ItemKind::Other, item.clone()),
-            "message" => (ItemKind::Message, with_parts("type id role status phase", &["content"])),
-            "reasoning" => {
-                (ItemKind::Reasoning, with_parts("type id status encrypted_content", &["summary", "content"]))
+        if matches!(kind, ItemKind::Message | ItemKind::Reasoning) {
+            for key in ["content", "summary"] {
+                list_mut(&mut value, key).into_iter().for_each(|parts| parts.retain_mut(is_known_part));
             }
-            "compaction" | "reasoning_deadline" | "current_time_reminder" => (
-                ItemKind::Other,
-                pick(item, "type id encrypted_content created_by deadline reason current_time"),
-            ),
-            other => (ItemKind::Call(CallItemKind::from_type(other)?), item.clone()),
-        };
-        Some(Self { kind, value, exact: cx.exact, is_done, is_listed: false, client_index: None })
+        }
+        let (start_event, end_event, streamed_arguments, is_listed, client_index) = Default::default();
+        Some(Self {
+            kind,
+            value,
+            start_event,
+            end_event,
+            streamed_arguments,
+            is_done,
+            is_listed,
+            client_index,
+        })
     }
 
     pub(super) fn is_call(&self) -> bool {
@@ -74,56 +79,42 @@ impl OutputItem {
         self.kind == other.kind && self.value.get("type") == other.value.get("type")
     }
 
-    /// Returns the form of an event that the client may get, if it is an event that this kind of item has.
-    pub(super) fn filter_event(&self, event: &Value) -> Option<Value> {
-        let (subject, step) = text(event, "type").strip_prefix("response.")?.rsplit_once('.')?;
+    /// Whether the client may get this event, which comes between the item's start and its end.
+    pub(super) fn accepts(&self, event: &mut Value) -> bool {
+        let subject = text(event, "type").strip_prefix("response.").unwrap_or_default();
         let belongs = match self.kind {
             ItemKind::Call(_) => false,
             ItemKind::Message => {
-                is_one_of(subject, "output_text refusal content_part output_text.annotation")
+                ["output_text", "refusal", "content_part"].iter().any(|it| subject.starts_with(it))
             }
-            ItemKind::Reasoning => is_one_of(
-                subject,
-                "reasoning_summary_part reasoning_summary_text reasoning_text content_part",
-            ),
-            ItemKind::Other => subject
-                .strip_prefix(text(&self.value, "type"))
-                .is_some_and(|rest| matches!(rest, "" | "_code" | "_arguments" | "_command" | "_content")),
+            ItemKind::Reasoning => ["reasoning", "content_part"].iter().any(|it| subject.starts_with(it)),
+            ItemKind::Other => subject.starts_with(text(&self.value, "type")),
         };
-        if !(belongs && is_one_of(step, EVENT_STEPS)) {
-            return None;
-        }
-        let mut kept =
-            pick(event, if self.kind == ItemKind::Other { HOSTED_EVENT_FIELDS } else { EVENT_FIELDS });
-        if subject.ends_with("_part") {
-            set(&mut kept, "part", known_part(event.get("part")?)?);
-        }
-        Some(kept)
+        belongs && event.get_mut("part").is_none_or(is_known_part)
     }
 }
 
 /// Returns true if the item reports on a tool that the provider ran, and that the task granted.
 fn is_hosted(item: &Value, granted: &[String]) -> bool {
-    let is_granted = |name: &str| {
-        granted.iter().any(|it| it == name) && lookalike_key(item, "type execution environment").is_none()
-    };
+    let is_granted = |name: &str| granted.iter().any(|it| it == name);
     let on_server = text(item, "execution") == "server";
     let in_container = || item.pointer("/environment/type").is_some_and(|it| it == "container_reference");
     match text(item, "type") {
         "shell_call" => in_container() && is_granted("hosted_shell"),
         "tool_search_call" => on_server && is_granted("hosted_tool_search"),
         "video_read_call" | "video_metadata_call" => on_server && is_granted("hosted_video_read"),
-        other => is_one_of(other, HOSTED) && !granted.is_empty() && lookalike_key(item, "type").is_none(),
+        other => is_one_of(other, HOSTED) && !granted.is_empty(),
     }
 }
 
-fn known_part(part: &Value) -> Option<Value> {
-    is_one_of(text(part, "type"), "output_text refusal summary_text reasoning_text")
-        .then(|| pick(part, "type text refusal annotations logprobs"))
+fn is_known_part(part: &mut Value) -> bool {
+    remove_lookalikes(part, "type");
+    is_one_of(text(part, "type"), PART_TYPES)
 }
 
 pub(super) fn message_text(message: &Value) -> String {
-    list(message, "content").iter().flat_map(|part| [text(part, "text"), text(part, "refusal")]).collect()
+    let parts = list(message, "content").iter().flat_map(|part| [text(part, "text"), text(part, "refusal")]);
+    parts.chain(member(message, "content").as_str()).collect()
 }
 
 pub(super) fn guard_message(text: &str, options: &ReplyOptions) -> Value {

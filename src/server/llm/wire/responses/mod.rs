@@ -2,6 +2,7 @@
 
 mod call;
 pub(super) mod chain;
+pub(super) mod compaction;
 mod item;
 mod output;
 pub(super) mod request;
@@ -10,39 +11,74 @@ mod writer;
 use serde_json::{Value, json};
 
 use self::call::CallItemKind;
-use self::item::{ItemKind, guard_message, message_text};
+pub(super) use self::call::answered_id;
+use self::item::{ItemKind, OutputItem, guard_message, message_text};
 use self::output::ResponseOutput;
 use self::writer::EventWriter;
-use super::arguments::history_arguments;
-use super::format::{ENDED_EARLY, ReplyContext, ReplyError, ReplyFormat, ReplyOptions};
-use super::json::{add_usage, field, member, merge, pick, set, text};
+use super::arguments::{history_arguments, released_arguments};
+use super::format::{
+    DeliveredReply, ENDED_EARLY, ModelTurn, ReplyContext, ReplyError, ReplyFormat, ReplyOptions,
+};
+use super::json::{
+    field, is_blank, member, merged, pick, remove, remove_lookalikes, set, take, take_list, text,
+};
+use crate::resources::estimate;
 use crate::server::llm::reply::{
-    ClientReply, DecidedCall, Feedback, ModelReply, ProposedCall, StopReason, notice_for_client,
-    refusal_notice,
+    ClientReply, DecidedCall, ModelReply, ProposedCall, StopReason, notice_for_client, token_usage,
 };
 
-/// The fields of a response, other than its output and usage.
-const HEADER_FIELDS: &str = "id object created_at completed_at status error incomplete_details model instructions \
-    metadata tools tool_choice parallel_tool_calls max_tool_calls max_output_tokens temperature top_p top_logprobs \
-    text reasoning truncation store background previous_response_id prompt service_tier user safety_identifier \
-    prompt_cache_key prompt_cache_options prompt_cache_retention prompt_cache_diagnostics moderation image \
-    access_programs input_transformations tool_usage presence_penalty frequency_penalty";
+/// A response is created, queued and in progress. More events of that kind say nothing new.
+const MAX_FIRST_EVENTS: usize = 3;
 
 #[derive(Default)]
 pub(super) struct ResponsesFormat {
     output: ResponseOutput,
     writer: EventWriter,
-    has_ended: bool,
-    /// The client may continue from this response by its id.
-    is_chained: bool,
+    /// The other fields of the event that ended the response, once it has ended.
+    last_event: Option<Value>,
 }
 
 impl ResponsesFormat {
-    fn read_final(&mut self, response: &Value, cx: &mut ReplyContext) -> Result<(), ReplyError> {
-        merge(&mut self.writer.header, pick(response, HEADER_FIELDS));
-        add_usage(&mut cx.total_usage, member(response, "usage").clone());
-        self.has_ended = true;
-        self.output.read_list(response, &mut self.writer, cx)
+    fn read_first_event(&mut self, mut event: Value, cx: &mut ReplyContext) {
+        let mut response = take(&mut event, "response");
+        remove_lookalikes(&mut response, "output");
+        set(&mut response, "output", json!([]));
+        if cx.options.has_contract {
+            remove(&mut response, "output_text");
+        }
+        if self.writer.header.is_null() {
+            self.writer.header = pick(&response, "id object created_at model");
+        }
+        if self.writer.response_id.is_none() && self.writer.first_events.len() < MAX_FIRST_EVENTS {
+            cx.kept_memory += estimate::of_value(&response);
+            set(&mut event, "response", response);
+            self.writer.first_events.push(event);
+        }
+    }
+
+    fn read_final(
+        &mut self,
+        mut response: Value,
+        event: Value,
+        cx: &mut ReplyContext,
+    ) -> Result<(), ReplyError> {
+        remove_lookalikes(&mut response, "output");
+        let listed = take_list(&mut response, "output");
+        self.writer.header = merged(self.writer.header.take(), response);
+        // The response is unfinished if either the event's type or its `status` says so.
+        match text(&event, "type").strip_prefix("response.") {
+            Some(status @ ("incomplete" | "failed")) => set(&mut self.writer.header, "status", status),
+            _ if is_blank(member(&self.writer.header, "status")) => {
+                set(&mut self.writer.header, "status", "completed")
+            }
+            _ => {}
+        }
+        self.last_event = Some(event);
+        self.output.read_list(listed, &mut self.writer, cx)?;
+        for item in self.output.items.iter().filter(|item| !item.is_done) {
+            item.client_index.into_iter().for_each(|index| self.writer.close_item(index, item, cx));
+        }
+        Ok(())
     }
 
     fn stop_reason(&self) -> StopReason {
@@ -55,59 +91,28 @@ impl ResponsesFormat {
         }
     }
 
-    /// An item that never ended is not delivered, so its text does not count.
-    fn text(&self) -> String {
-        let messages = self.output.items.iter().filter(|item| item.kind == ItemKind::Message && item.is_done);
-        messages.map(|item| message_text(&item.value)).collect()
-    }
-
-    /// Returns the model's items, followed by each refusal as the output of its call. Returns `None` if
-    /// the provider would not accept one of those.
-    fn turn_with_refusals(&self, decided: &[DecidedCall], is_stored: bool) -> Option<Vec<Value>> {
-        let (mut turn, mut outputs, mut decided) = (Vec::new(), Vec::new(), decided.iter());
-        for item in self.output.items.iter().filter(|item| item.is_done) {
-            let has_content =
-                || field(&item.value, "encrypted_content").or(field(&item.value, "content")).is_some();
-            match item.kind {
-                ItemKind::Call(kind) => {
-                    // Only a function's arguments may be left empty.
-                    let call = decided
-                        .next()
-                        .filter(|it| it.proposed.parsed.is_ok() || kind == CallItemKind::Function)?;
-                    outputs.push(kind.build_output(&item.value, &call.proposed.id, call.refusal())?);
-                    turn.push(kind.build_call(&item.value, &call.proposed.id, history_arguments(call)));
-                }
-                // The provider could not look this reasoning up by its id.
-                ItemKind::Reasoning if !is_stored && !has_content() => {}
-                _ => turn.push(item.value.clone()),
-            }
-        }
-        Some([turn, outputs].concat())
-    }
-
     /// Returns the items that the client has not yet received.
-    fn remainder(&mut self, decided: &[DecidedCall], options: &ReplyOptions) -> Vec<Value> {
+    fn remainder(&mut self, reply: &ClientReply, cx: &ReplyContext) -> Vec<OutputItem> {
+        let guard_text = |text: &str| OutputItem::new(guard_message(text, &cx.options), true, cx);
+        if let Some(handoff) = &reply.handoff {
+            set(&mut self.writer.header, "status", "completed");
+            set(&mut self.writer.header, "incomplete_details", Value::Null);
+            return Vec::from_iter(guard_text(handoff));
+        }
         let has_failed = self.stop_reason() == StopReason::Failed;
-        let mut notice = notice_for_client(decided).filter(|_| !has_failed);
+        let mut notice = notice_for_client(&reply.decided).filter(|_| !has_failed);
         // Adding the notice to the text would break a contract, and a failed response's text was not checked.
-        let drops_text = options.has_contract && (notice.is_some() || has_failed);
-        let real_id = text(&self.writer.header, "id");
-        let id_differs = self.is_chained && self.writer.response_id.as_ref().is_some_and(|id| id != real_id);
-        let (mut items, mut decided) = (Vec::new(), decided.iter());
-        for item in self.output.items.drain(..).filter(|item| item.client_index.is_none()) {
-            match item.kind {
-                ItemKind::Call(kind) => {
-                    items.extend(notice.take().map(|notice| guard_message(&notice, options)));
-                    let Some(DecidedCall { proposed, released: Ok(call) }) = decided.next() else { continue };
-                    let id = if id_differs {
-                        chain::tag_call_id(&proposed.id, real_id)
-                    } else {
-                        proposed.id.clone()
-                    };
-                    items.push(kind.build_call(&item.value, &id, call.args.clone()));
-                }
-                ItemKind::Message if drops_text => {}
-                _ => items.extend(item.is_done.then_some(item.value)),
+        let drops_text = cx.options.has_contract && (notice.is_some() || has_failed);
+        let (mut items, mut decided) = (Vec::new(), reply.decided.iter());
+        for mut item in self.output.items.drain(..).filter(|item| item.client_index.is_none()) {
+            if let ItemKind::Call(kind) = item.kind {
+                items.extend(notice.take().and_then(|notice| guard_text(&notice)));
+                let Some(call) = decided.next() else { continue };
+                let Some(args) = released_arguments(call) else { continue };
+                item.value = kind.build_call(&item.value, &call.proposed.id, args);
+            }
+            if item.is_done && !(drops_text && item.kind == ItemKind::Message) {
+                items.push(item);
             }
         }
         items
@@ -115,101 +120,143 @@ impl ResponsesFormat {
 }
 
 impl ReplyFormat for ResponsesFormat {
-    fn read_event(&mut self, event: &Value, cx: &mut ReplyContext) -> Result<bool, ReplyError> {
-        let response = member(event, "response");
-        match text(event, "type").strip_prefix("response.").unwrap_or_default() {
-            "created" | "queued" | "in_progress" => {
-                merge(&mut self.writer.header, pick(response, HEADER_FIELDS))
+    fn read_event(&mut self, mut event: Value, cx: &mut ReplyContext) -> Result<bool, ReplyError> {
+        remove_lookalikes(&mut event, "type response item part output_index");
+        match text(&event, "type") {
+            "response.created" | "response.queued" | "response.in_progress" => {
+                self.read_first_event(event, cx)
             }
-            "output_item.added" | "output_item.done" => {
-                self.output.read_item_event(event, &mut self.writer, cx)?
+            "response.output_item.added" | "response.output_item.done" => {
+                remove(&mut event, "response");
+                self.output.read_item_event(event, &mut self.writer, cx)?;
             }
-            status @ ("completed" | "incomplete" | "failed") => {
-                self.read_final(response, cx)?;
-                // The response is unfinished if either the event's type or its `status` says so.
-                if status != "completed" || field(response, "status").is_none() {
-                    set(&mut self.writer.header, "status", status);
-                }
-                for item in self.output.items.iter().filter(|item| !item.is_done) {
-                    if let Some(index) = item.client_index {
-                        self.writer.close_item(index, &item.value, cx);
-                    }
+            "response.completed" | "response.done" | "response.incomplete" | "response.failed" => {
+                self.read_final(take(&mut event, "response"), event, cx)?;
+            }
+            // No other event may bring an item, since a client could take it for a call.
+            _ if event.get("item").or(event.get("response")).is_some() => {}
+            kind if kind == "keepalive" || kind.starts_with("response.audio.") => {
+                if cx.is_live() && !self.writer.header.is_null() {
+                    self.writer.start(cx);
+                    self.writer.write(event, cx);
                 }
             }
             _ => self.output.read_inner_event(event, &mut self.writer, cx),
         }
-        Ok(self.has_ended)
+        Ok(self.last_event.is_some())
     }
 
-    fn read_whole(&mut self, reply: &Value, cx: &mut ReplyContext) -> Result<(), ReplyError> {
-        if !member(reply, "output").is_array() {
+    fn read_whole(&mut self, reply: Value, cx: &mut ReplyContext) -> Result<(), ReplyError> {
+        if !reply.get("output").is_some_and(|output| output.is_array() || is_blank(output)) {
             return Err(ReplyError::Unreadable("it has no output"));
         }
-        self.writer.header = json!({ "status": "completed" });
-        self.read_final(reply, cx)
+        self.read_final(reply, Value::Null, cx)
     }
 
     fn calls(&self, options: &ReplyOptions) -> Vec<ProposedCall> {
         let calls = self.output.items.iter().filter_map(|item| match item.kind {
-            ItemKind::Call(kind) => Some(kind.proposed(&item.value, item.exact, options.max_depth)),
+            ItemKind::Call(kind) => Some(kind.proposed(&item.value, options.max_depth)),
             _ => None,
         });
         calls.collect()
     }
 
     fn finish(&mut self, _: bool, cx: &mut ReplyContext) -> Result<ModelReply, ReplyError> {
-        if !self.has_ended {
+        if self.last_event.is_none() {
             return Err(ENDED_EARLY);
         }
-        let (text, calls, stop) = (self.text(), self.calls(&cx.options), self.stop_reason());
-        Ok(ModelReply { text, calls, stop, has_alternatives: false })
+        // An item that never ended is not delivered, so its text does not count.
+        let messages = self.output.items.iter().filter(|item| item.kind == ItemKind::Message && item.is_done);
+        let text = messages.map(|item| message_text(&item.value)).collect();
+        let usage = token_usage(member(&self.writer.header, "usage"), "input_tokens", "output_tokens");
+        let (calls, stop) = (self.calls(&cx.options), self.stop_reason());
+        Ok(ModelReply { text, calls, stop, has_alternatives: false, usage })
     }
 
-    fn prepare_retry(&mut self, feedback: &Feedback, request: &mut Value) {
-        let as_messages = |feedback: &str| {
-            let reply = Some(self.text()).filter(|text| !text.is_empty());
-            let reply = reply.map(|text| json!({ "role": "assistant", "content": text }));
-            reply.into_iter().chain([json!({ "role": "user", "content": feedback })]).collect()
-        };
-        let turn = match feedback {
-            Feedback::Correction(correction) => as_messages(correction),
-            Feedback::Refusals(decided) => self
-                .turn_with_refusals(decided, member(request, "store") != false)
-                .unwrap_or_else(|| as_messages(&refusal_notice(decided).unwrap_or_default())),
-        };
-        let mut input = chain::take_input(request);
-        input.extend(turn);
-        set(request, "input", input);
-        self.is_chained = chain::is_used(request);
-        (self.writer.header, self.output, self.has_ended) = Default::default();
-    }
-
-    fn deliver(&mut self, reply: &ClientReply, cx: &mut ReplyContext) {
-        let items = match reply {
-            ClientReply::Model(decided) => self.remainder(decided, &cx.options),
-            ClientReply::Handoff(handoff) => {
-                set(&mut self.writer.header, "status", "completed");
-                set(&mut self.writer.header, "incomplete_details", Value::Null);
-                vec![guard_message(handoff, &cx.options)]
+    fn turn(&self, decided: &[DecidedCall], options: &ReplyOptions) -> ModelTurn {
+        let (mut turn, mut decided, mut notices) = (ModelTurn::default(), decided.iter(), Vec::new());
+        for item in &self.output.items {
+            let has_content =
+                || field(&item.value, "encrypted_content").or(field(&item.value, "content")).is_some();
+            match item.kind {
+                ItemKind::Call(kind) => {
+                    let Some(call @ DecidedCall { proposed, released }) = decided.next() else { continue };
+                    // Only a function's arguments may be left empty, and not every call's output can be text.
+                    let can_be_sent = proposed.parsed.is_ok() || kind == CallItemKind::Function;
+                    match kind.build_output(&item.value, &proposed.id, call.refusal()).filter(|_| can_be_sent)
+                    {
+                        _ if released.is_ok() => turn.said.push(proposed.id.as_str().into()),
+                        Some(output) => {
+                            turn.said.push(kind.build_call(
+                                &item.value,
+                                &proposed.id,
+                                history_arguments(call),
+                            ));
+                            turn.answers.push(output);
+                        }
+                        None => notices.push(json!({ "role": "user", "content": call.refusal_notice() })),
+                    }
+                }
+                // The provider could not look this reasoning up by its id.
+                ItemKind::Reasoning if !options.is_stored && !has_content() => {}
+                _ => turn.said.extend(item.is_done.then(|| item.value.clone())),
             }
-        };
-        set(&mut self.writer.header, "usage", cx.total_usage.take());
+        }
+        // The provider rejects reasoning without the item that followed it.
+        while turn.said.pop_if(|last| text(last, "type") == "reasoning").is_some() {}
+        turn.answers.extend(notices);
+        turn
+    }
+
+    fn restart(&mut self, _: &mut ReplyContext) {
+        (self.writer.header, self.writer.first_events, self.output, self.last_event) = Default::default();
+    }
+
+    fn deliver(&mut self, reply: &ClientReply, cx: &mut ReplyContext) -> DeliveredReply {
+        let items = self.remainder(reply, cx);
+        let real_id = text(&self.writer.header, "id").to_owned();
+        let is_changed = reply.handoff.is_some() || reply.decided.iter().any(|call| call.released.is_err());
+        if is_changed || cx.options.has_contract {
+            // Some servers repeat the text here.
+            remove(&mut self.writer.header, "output_text");
+        }
         if !cx.options.streamed {
-            set(&mut self.writer.header, "output", items);
-            return cx.write_json(&self.writer.header);
+            set(&mut self.writer.header, "output", Vec::from_iter(items.into_iter().map(|item| item.value)));
+            cx.write_json(&self.writer.header);
+            return DeliveredReply {
+                entries: take_list(&mut self.writer.header, "output"),
+                response_ids: None,
+            };
         }
         self.writer.start(cx);
         for item in &items {
             self.writer.write_item(item, cx);
         }
         let has_failed = self.stop_reason() == StopReason::Failed;
-        self.writer.finish(has_failed, cx);
+        self.writer.finish(self.last_event.take().unwrap_or_default(), has_failed, cx);
+        let response_ids =
+            self.writer.response_id.clone().filter(|id| *id != real_id).map(|id| (id, real_id));
+        DeliveredReply { entries: std::mem::take(&mut self.writer.output), response_ids }
+    }
+
+    fn write_keep_alive(&mut self, cx: &mut ReplyContext) {
+        // The SDKs take no event before `response.created`, which needs the provider's id.
+        if self.writer.response_id.is_some() || !self.writer.header.is_null() {
+            self.writer.start(cx);
+            self.writer.write_as("keepalive", Value::Null, cx);
+        }
     }
 
     fn write_error(&mut self, error: &Value, cx: &mut ReplyContext) {
         // The API puts these fields in the event itself, but the SDKs raise only if it also has an `error`.
-        let mut event = pick(error, "code message param");
-        set(&mut event, "error", error.clone());
-        self.writer.write("error", event, cx);
+        self.writer.write_as(
+            "error",
+            merged(pick(error, "code message param"), json!({ "error": error })),
+            cx,
+        );
+        // Codex learns the cause only from this event. Without it, Codex takes any error for a lost connection.
+        let mut response = json!({ "object": "response", "status": "failed", "output": [], "error": error });
+        set(&mut response, "id", self.writer.response_id.clone().unwrap_or_default());
+        self.writer.write_as("response.failed", json!({ "response": response }), cx);
     }
 }

@@ -4,26 +4,26 @@ use serde_json::Value;
 
 use crate::server::guard::model::ClientResult;
 use crate::server::llm::wire::inspect::{
-    HostedTools, RequestError, client_result, reject_lookalikes, strict_list, tool_type,
+    HostedTools, RequestError, client_result, is_turned_on, reject_lookalikes, strict_list, tool_type,
 };
-use crate::server::llm::wire::json::{field, is_one_of, list, member, text};
+use crate::server::llm::wire::json::{field, is_blank, is_one_of, list, member, text};
 
 const CLIENT_TOOLS: &str = "function custom computer computer_use local_shell apply_patch";
 
 pub(crate) fn inspect(body: &Value, hosted: &mut HostedTools) -> Result<(), RequestError> {
     reject_lookalikes(body, "input background conversation prompt previous_response_id store")?;
-    if field(body, "background").is_some_and(|it| it != false) {
+    if is_turned_on(body, "background") {
         return Err(RequestError::Unguarded(
             "a `background` response would be fetched unchecked; leave that out",
         ));
     }
-    if field(body, "conversation").is_some() {
+    if is_turned_on(body, "conversation") {
         return Err(RequestError::Unguarded(
             "a `conversation` keeps refused calls at the provider; use `previous_response_id`, or send the history in `input`",
         ));
     }
     // A stored prompt can bring tools that the request does not show.
-    if let Some(prompt) = field(body, "prompt") {
+    if let Some(prompt) = field(body, "prompt").filter(|prompt| !is_blank(prompt)) {
         hosted.add("stored_prompt", prompt)?;
     }
     inspect_tools(strict_list(body, "tools")?, hosted)?;
