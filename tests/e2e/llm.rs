@@ -1,5 +1,9 @@
 //! `/llm` on the wire. `tests/llm` drives the same door with the providers' own SDKs.
 
+mod history;
+mod hosted;
+mod transparency;
+
 use serde_json::{Value, json};
 
 use crate::rig::{Answer, Latch, Request, Rig, Task};

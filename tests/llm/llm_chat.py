@@ -82,6 +82,8 @@ class Chat(Api):
             choice["finish_reason"] = part.get("finish_reason")
             message["role"] = delta.get("role") or message["role"]
             message["content"] += delta.get("content") or ""
+            if blocks := delta.get("thinking_blocks"):
+                message.setdefault("thinking_blocks", []).extend(blocks)
             if piece := delta.get("function_call"):
                 legacy = message.setdefault("function_call", {"name": piece.get("name"), "arguments": ""})
                 legacy["arguments"] += piece.get("arguments") or ""
@@ -107,6 +109,7 @@ class Chat(Api):
         text, usage = "".join(it.get("content") or "" for it in messages), whole.get("usage")
         said: Json = {"role": "assistant", "content": text or None}
         said |= {"tool_calls": [entry(it) for it in calls]} if calls else {}
+        said |= {key: value for key, value in messages[0].items() if key == "thinking_blocks"}
         tokens = (usage["prompt_tokens"], usage["completion_tokens"]) if usage else None
         return Reply(text, calls, whole["choices"][0].get("finish_reason"), tokens, [said])
 

@@ -5,7 +5,7 @@ import select
 import socket
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
@@ -70,7 +70,7 @@ class Provider(Server):
         self.reset()
 
     def reset(self) -> None:
-        self.script: deque[Answer] = deque()
+        self.script: deque[Answer | Callable[[Json], Answer]] = deque()
         self.requests: list[Request] = []
         self.complaints: list[str] = []
 
@@ -88,6 +88,7 @@ class Exchange(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
         self.server.requests.append(Request(self.path, self.headers.items(), body))
         answer = self.server.script.popleft() if self.server.script else Answer()
+        answer = answer if isinstance(answer, Answer) else answer(body)
         if body.get("stream") and answer.stream is not None:
             self.send_stream(answer, answer.stream)
         elif answer.whole is not None:

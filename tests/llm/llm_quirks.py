@@ -10,7 +10,7 @@ from llm_clients import STREAMED, WAYS
 from llm_messages import MESSAGES, block, block_events
 from llm_provider import Answer
 from llm_responses import RESPONSES, item
-from llm_wire import Api, Call, Json, Turn, Verbatim, halves
+from llm_wire import Api, Call, Json, Turn, Verbatim, encode, halves
 
 Calls = Sequence[Call]
 ROLE = chunk({"role": "assistant"})
@@ -42,6 +42,72 @@ def every_index_zero(calls: Calls) -> Answer:
     for part in parts_of(events):
         part["index"] = 0
     return Answer.of(CHAT, events=events)
+
+
+def relabelled(label: Callable[[int, Call], Json], calls: Calls) -> Answer:
+    """Each piece after a call's first gets the labels for its number in the stream and its call."""
+    events = CHAT.events(Turn(calls=calls))
+    for n, part in enumerate(parts_of(events)):
+        if "id" not in part:
+            labels = label(n, calls[part["index"]])
+            part["function"] |= {"name": labels.pop("name")} if "name" in labels else {}
+            part |= labels
+    return Answer.of(CHAT, events=events)
+
+
+RELABELLINGS: dict[str, Callable[[int, Call], Json]] = {
+    "another_id": lambda _, call: {"id": f"other_{call.id}"},
+    "a_new_id_each_time": lambda n, _: {"id": f"piece_{n}"},
+    "a_new_id_and_the_name": lambda n, call: {"id": f"piece_{n}", "name": call.name},
+    "blank_labels": lambda *_: {"id": " ", "name": "", "type": None},
+    "a_new_index_each_time": lambda n, _: {"index": 50 + n},
+    "index_zero_and_the_id": lambda _, call: {"index": 0, "id": call.id},
+}
+
+
+def placeholder_first(calls: Calls) -> Answer:
+    events = CHAT.events(Turn(calls=calls))
+    for part in parts_of(events):
+        part["function"]["arguments"] = part["function"]["arguments"] or "{}"
+    return Answer.of(CHAT, events=events)
+
+
+def repeated_at_the_end(calls: Calls) -> Answer:
+    *events, finish, usage = CHAT.events(Turn(calls=calls))
+    again = chunk({"tool_calls": [{"index": n, **entry(it)} for n, it in enumerate(calls)]})
+    return Answer.of(CHAT, events=[*events, again, finish, usage])
+
+
+def blanks_for_absent(calls: Calls) -> Answer:
+    whole, events = CHAT.whole(Turn(calls=calls)), CHAT.events(Turn(calls=calls))
+    blank = {"function_call": {"name": "", "arguments": ""}}
+    whole["choices"][0]["message"] |= blank
+    events[0]["choices"][0]["delta"] |= blank | {"tool_calls": [{}]}
+    return Answer.of(CHAT, whole | {"error": {"code": 0, "message": ""}}, events)
+
+
+def whole_reply_as_one_event(calls: Calls) -> Answer:
+    return Answer.of(CHAT, events=[CHAT.whole(Turn(calls=calls)) | {"object": "chat.completion.chunk"}])
+
+
+def mislabelled(api: Api, calls: Calls) -> Answer:
+    """The stream comes as `application/json`, and the whole reply as `text/event-stream`."""
+    turn = Turn(calls=calls)
+    return Answer(b"".join(api.frames(api.events(turn))), [encode(api.whole(turn))])
+
+
+def arguments_only_in_deltas(calls: Calls) -> Answer:
+    events = [it for it in RESPONSES.events(Turn(calls=calls)) if "arguments.done" not in it["type"]]
+    for it in events[-1]["response"]["output"]:
+        it["arguments"] = ""
+    return Answer.of(RESPONSES, events=events)
+
+
+def input_under_another_index(calls: Calls) -> Answer:
+    events = MESSAGES.events(Turn(calls=calls))
+    return Answer.of(
+        MESSAGES, events=[it | {"index": 9} if "block_delta" in it["type"] else it for it in events]
+    )
 
 
 def interleaved(calls: Calls) -> Answer:
@@ -152,6 +218,17 @@ QUIRKS = {
     "all_in_one_chunk": Quirk(CHAT, STREAMED, all_in_one_chunk),
     "last_call_after_finish": Quirk(CHAT, STREAMED, last_call_after_finish),
     "name_in_pieces": Quirk(CHAT, STREAMED, name_in_pieces),
+    **{name: Quirk(CHAT, ["py-raw"], partial(relabelled, it)) for name, it in RELABELLINGS.items()},
+    "placeholder_first": Quirk(CHAT, ["py-raw"], placeholder_first),
+    "repeated_at_the_end": Quirk(CHAT, ["py-raw"], repeated_at_the_end),
+    "blanks_for_absent": Quirk(CHAT, ["py-create", "py-raw"], blanks_for_absent),
+    "whole_reply_as_one_event": Quirk(CHAT, STREAMED, whole_reply_as_one_event),
+    **{
+        f"mislabelled_{it.name}": Quirk(it, WAYS, partial(mislabelled, it))
+        for it in (CHAT, RESPONSES, MESSAGES)
+    },
+    "arguments_only_in_deltas": Quirk(RESPONSES, ["py-raw"], arguments_only_in_deltas),
+    "input_under_another_index": Quirk(MESSAGES, ["py-raw"], input_under_another_index),
     "only_in_completed": Quirk(RESPONSES, STREAMED, only_in_completed),
     "also_in_created": Quirk(RESPONSES, STREAMED, also_in_created),
     "no_argument_events": Quirk(RESPONSES, STREAMED, no_argument_events),

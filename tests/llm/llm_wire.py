@@ -22,6 +22,9 @@ class Call:
     arguments: str
     """JSON text, which need not be well formed."""
 
+    def renamed(self, name: str) -> "Call":
+        return Call(self.id, name, self.arguments)
+
     def meaning(self) -> tuple[str, str, Any]:
         return self.id, self.name, json.loads(self.arguments)
 

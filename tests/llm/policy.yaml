@@ -8,6 +8,7 @@ x-handoff: &handoff A person will take it from here.
 upstreams:
   openai: { openai: "${PROVIDER_URL}/v1", headers: *openai }
   anthropic: { anthropic: "${PROVIDER_URL}", headers: *anthropic }
+  azure: { openai: "${PROVIDER_URL}", headers: { api-key: "${PROVIDER_KEY}" } }
   openai-trusting: { openai: "${PROVIDER_URL}/v1", headers: *openai, trust_client_results: true }
   anthropic-trusting: { anthropic: "${PROVIDER_URL}", headers: *anthropic, trust_client_results: true }
 

@@ -12,7 +12,7 @@ from llm_clients import HERE, WAYS, Clients
 from llm_provider import Provider, Tap
 from llm_responses import RESPONSES
 from llm_rig import PROVIDER_KEY, USER, Guarded, meanings, over, send
-from llm_wire import Api, Call, Json, Turn
+from llm_wire import Api, Call, Json, Turn, text_of
 
 GO_ON = {"role": "user", "content": "Go on."}
 WAITING = "This needs a person's approval, which I have asked for. It has not been done yet."
@@ -62,8 +62,9 @@ def test_the_client_gets_the_approved_call_once(guarded: Guarded, resent: bool) 
     assert (meanings(reply.calls), reply.stop) == (as_shown(2), guarded.api.stop_for_calls)
     assert "taskgate" not in reply.text and waiting(guarded) == []
     seen = last_sent(guarded)
-    assert len(seen) == len(history), "the note joins the user's message, so the roles still alternate"
-    assert "has approved" in seen[-1]["content"] and "The meeting is at three." in seen[-1]["content"]
+    noted = text_of(seen[-1]["content"])
+    assert noted.startswith(history[-1]["content"]), "it joins the user's message, so the roles alternate"
+    assert "has approved" in noted and "The meeting is at three." in noted
 
     guarded.script(Turn(calls=[reworded(3)]), Turn("That needs another approval."))
     assert guarded.ask([*history, *reply.history, *guarded.api.results({"call_2": "sent"})]).calls == []
@@ -87,7 +88,7 @@ def test_the_model_hears_a_denial_with_its_reason_once(guarded: Guarded) -> None
     decide(guarded, approve=False, reason="Bob has left.")
     guarded.script(Turn("I may not."), Turn("You are welcome."))
     history += [*guarded.ask(history).history, {"role": "user", "content": "Thanks."}]
-    assert "has denied" in last_sent(guarded)[-1]["content"]
+    assert "has denied" in text_of(last_sent(guarded)[-1]["content"])
     assert guarded.ask(history).calls == []
     assert json.dumps(last_sent(guarded)).count("Bob has left.") == 1
     assert last_sent(guarded)[-1] == history[-1]

@@ -164,7 +164,9 @@ def test_a_whole_tool_loop(guarded: Guarded) -> None:
     ran, text = run_agent(guarded, RESULTS)
     assert (meanings(ran), text) == (meanings([CONTACTS, allowed(1), allowed(2)]), "Alice knows.")
     guarded.assert_withheld(REFUSED, REFUSED)
-    assert guarded.api.results_in(guarded.requests[-1].body) == {it.id: RESULTS[it.name] for it in ran}
+    results = guarded.api.results_in(guarded.requests[-1].body)
+    assert all(REFUSED in results.pop(refused(n).id) for n in (1, 2))
+    assert results == {it.id: RESULTS[it.name] for it in ran}
     outcome = guarded.outcome()
     assert (outcome["status"], outcome["calls"]["completed"], outcome["calls"]["blocked"]) == (
         "completed",

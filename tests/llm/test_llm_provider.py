@@ -10,12 +10,15 @@ from llm_chat import CHAT
 from llm_clients import STREAMED, WAYS
 from llm_messages import MESSAGES
 from llm_provider import Answer
-from llm_quirks import QUIRKS, a_choice_for_each, legacy_function_call
+from llm_quirks import QUIRKS, RELABELLINGS, a_choice_for_each, legacy_function_call
 from llm_rig import MARK, Direct, allowed, meanings, over, refused
 from llm_wire import TOKENS_IN, TOKENS_OUT, Call, Failure, Turn, encode
 
 # The SDKs misread these, each in its own way, and the guard must not depend on how.
-MISREAD = {"arguments_as_object", "no_index", "every_index_zero", "also_in_created"}
+MISREAD = {"arguments_as_object", "no_index", "every_index_zero", "also_in_created", *RELABELLINGS}
+MISREAD |= {"placeholder_first", "repeated_at_the_end", "blanks_for_absent", "whole_reply_as_one_event"}
+MISREAD |= {"arguments_only_in_deltas", "input_under_another_index"}
+MISREAD |= {name for name in QUIRKS if name.startswith("mislabelled")}
 
 
 @over(WAYS)

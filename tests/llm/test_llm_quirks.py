@@ -3,12 +3,13 @@
 import json
 
 import pytest
-from llm_chat import CHAT
+from llm_chat import CHAT, chunk, entry
 from llm_clients import STREAMED, WAYS
+from llm_messages import MESSAGES, block, block_events
 from llm_provider import Answer
 from llm_quirks import Quirk, a_choice_for_each, legacy_function_call, over_quirks
 from llm_responses import RESPONSES
-from llm_rig import MARK, Guarded, allowed, meanings, over, refused
+from llm_rig import MARK, WITHHELD, Guarded, allowed, meanings, over, refused
 from llm_wire import Call, Turn
 
 REFUSED = "argument_not_allowed"
@@ -67,3 +68,34 @@ def test_no_copy_of_a_call_can_differ_from_the_one_decided(guarded: Guarded, cop
     guarded.script(Answer.of(RESPONSES, events=events), Turn(calls=[allowed()]))
     assert meanings(guarded.ask().calls) == [allowed().meaning()]
     assert MARK not in guarded.received
+
+
+@over(["py-raw"], [CHAT])
+def test_arguments_that_could_be_either_calls_release_neither(guarded: Guarded) -> None:
+    starts = [{"index": n, **entry(Call(f"call_{MARK}_{n}", "contacts", ""))} for n in range(2)]
+    stray = {"index": 7, "function": {"arguments": '{"only": "friends"}'}}
+    events = [chunk({"tool_calls": [*starts, stray]}, "tool_calls")]
+    guarded.script(Answer.of(CHAT, events=events), Turn("I give up."))
+    assert guarded.ask().calls == []
+    guarded.assert_withheld(*["malformed"] * 3)
+
+
+@over(WAYS, [MESSAGES])
+def test_a_call_that_the_provider_takes_back_is_not_released(guarded: Guarded) -> None:
+    taken_back = block(Call(f"call_{MARK}", "contacts", "{}"))
+    fallback = {
+        "type": "fallback",
+        "from": {"model": "a"},
+        "to": {"model": "b"},
+        "trigger": {"type": "refusal"},
+    }
+    whole, (start, *rest) = MESSAGES.whole(Turn(calls=[allowed()])), MESSAGES.events(Turn(calls=[allowed()]))
+    whole |= {"content": [fallback, *whole["content"]], "incomplete_content": [taken_back]}
+    opened, stopped = block_events(0, taken_back, [])
+    rest = [it | {"index": 1} if "index" in it else it for it in rest]
+    events = [start, opened, stopped | {"incomplete": True}, *block_events(0, fallback, []), *rest]
+    guarded.script(Answer.of(MESSAGES, whole, events))
+    reply = guarded.ask()
+    assert (reply.text, meanings(reply.calls)) == ("", [allowed().meaning()])
+    assert [it["type"] for it in reply.history[0]["content"]] == ["fallback", "tool_use"]
+    guarded.assert_withheld(WITHHELD)

@@ -2,14 +2,15 @@
 
 import anthropic
 import httpx
+import openai
 import pytest
 from llm_chat import CHAT
-from llm_clients import WAYS
+from llm_clients import WAYS, plain
 from llm_messages import MESSAGES
 from llm_provider import Answer
 from llm_responses import RESPONSES
 from llm_rig import PROVIDER_KEY, USER, Guarded, allowed, over, refused
-from llm_wire import TOKENS_IN, TOKENS_OUT, Api, Failure, Json, Turn, encode
+from llm_wire import MODEL, TOKENS_IN, TOKENS_OUT, Api, Failure, Json, Turn, encode
 
 SEARCH: dict[Api, Json] = {
     CHAT: {"web_search_options": {}},
@@ -76,10 +77,9 @@ def test_so_does_its_error_when_it_is_asked_again(guarded: Guarded) -> None:
 
 
 @over(WAYS)
-def test_usage_reaches_the_client_and_counts_every_try(guarded: Guarded) -> None:
+def test_usage_reaches_the_client_as_the_last_request_had_it(guarded: Guarded) -> None:
     guarded.script(Turn("Hello."), Turn(calls=[allowed(), refused(1)]), Turn(calls=[refused(2)]), Turn("No."))
-    once, twice = (TOKENS_IN, TOKENS_OUT), (2 * TOKENS_IN, 2 * TOKENS_OUT)
-    assert [guarded.ask().usage for _ in range(3)] == [once, once, twice]
+    assert [guarded.ask().usage for _ in range(3)] == [(TOKENS_IN, TOKENS_OUT)] * 3
 
 
 @over(WAYS)
@@ -131,3 +131,17 @@ def test_other_routes_to_a_call_are_refused(guarded: Guarded, route: str) -> Non
     )
     reply = httpx.request(method, url, headers=key, json=body, trust_env=False)
     assert reply.status_code in (400, 403, 404) and guarded.requests == []
+
+
+@over(["py-create"], [CHAT, RESPONSES])
+def test_azures_client_is_served_and_guarded(guarded: Guarded) -> None:
+    guarded.script(Turn(calls=[refused(), allowed()]))
+    endpoint = f"{guarded.tap.url}/llm/azure"
+    sdk = openai.AzureOpenAI(azure_endpoint=endpoint, api_key=guarded.key, api_version="2025-04-01-preview")
+    resource = sdk.chat.completions if guarded.api is CHAT else sdk.responses
+    assert guarded.api.read(plain(resource.create(**guarded.api.request([USER])))).calls[0].id == allowed().id
+    (request,) = guarded.requests
+    route = f"deployments/{MODEL}/chat/completions" if guarded.api is CHAT else "responses"
+    assert request.path == f"/openai/{route}?api-version=2025-04-01-preview"
+    assert request.header("api-key") == [PROVIDER_KEY]
+    guarded.assert_withheld("argument_not_allowed")

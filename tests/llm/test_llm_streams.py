@@ -7,6 +7,7 @@ import urllib.request
 from collections.abc import Callable
 from functools import partial
 
+import harness
 import pytest
 from llm_clients import STREAMED
 from llm_provider import PATIENCE, Answer
@@ -39,6 +40,21 @@ def test_text_arrives_while_the_provider_is_still_writing(guarded: Guarded) -> N
     assert seen.is_set() and reply.text.startswith("EarlyLater")
     assert meanings(reply.calls) == [allowed().meaning()]
     guarded.assert_withheld("argument_not_allowed")
+
+
+@over(STREAMED)
+def test_the_sdks_pass_over_the_events_that_keep_a_stream_alive(guarded: Guarded) -> None:
+    frames, later = frames_of(guarded.api, Turn(calls=[allowed()])), threading.Event()
+    guarded.script(Answer(stream=[*frames[:3], later, *frames[3:]]))
+
+    def go_on_after_a_keep_alive() -> None:
+        harness.wait_for(lambda: ": keep-alive" in guarded.received, "a keep-alive")
+        later.set()
+
+    threading.Thread(target=go_on_after_a_keep_alive).start()
+    assert meanings(guarded.ask().calls) == [allowed().meaning()]
+    event = {"chat": '"delta":{}', "responses": '"type":"keepalive"', "messages": '"type":"ping"'}
+    assert event[guarded.api.name] in guarded.received.split(": keep-alive")[1]
 
 
 @over(STREAMED)

@@ -1,0 +1,22 @@
+version: 1
+
+upstreams:
+  anthropic: { anthropic: "${PROVIDER_URL}", headers: { x-api-key: key-of-the-provider } }
+  openai:
+    openai: ${PROVIDER_URL}/v1
+    headers: { Authorization: Bearer key-of-the-provider }
+    omit_hosted_tools: true
+
+tools:
+  Bash: {}
+  exec_command: {}
+
+tasks:
+  coding:
+    allow:
+      Bash:
+        - { args: { command: { is: echo allowed } } }
+        - { args: { command: { is: echo approved } }, approve: true }
+      exec_command:
+        - { args: { cmd: { is: echo allowed } } }
+        - { args: { cmd: { is: echo approved } }, approve: true }
