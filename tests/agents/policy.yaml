@@ -9,7 +9,7 @@ upstreams:
 
 tools:
   Bash: {}
-  exec_command: {}
+  exec: {}
 
 tasks:
   coding:
@@ -17,6 +17,6 @@ tasks:
       Bash:
         - { args: { command: { is: echo allowed } } }
         - { args: { command: { is: echo approved } }, approve: true }
-      exec_command:
-        - { args: { cmd: { is: echo allowed } } }
-        - { args: { cmd: { is: echo approved } }, approve: true }
+      exec:
+        - { args: { value: { is: "text((await tools.exec_command({cmd: 'echo allowed'})).output)" } } }
+        - { args: { value: { is: "text((await tools.exec_command({cmd: 'echo approved'})).output)" } }, approve: true }

@@ -15,7 +15,7 @@ import harness
 import pytest
 from llm_messages import MESSAGES
 from llm_provider import Answer, Provider
-from llm_responses import RESPONSES
+from llm_responses import FREE_TEXT_TOOL, RESPONSES
 from llm_signing import SigningModel, history_of
 from llm_wire import Api, Call, Json, Turn
 
@@ -53,12 +53,21 @@ class Agent:
     def running(self, text: str, command: str) -> Turn:
         """A turn in which the model says the text, and calls the agent's shell."""
         self.calls += 1
-        name, key = ("Bash", "command") if self.api is MESSAGES else ("exec_command", "cmd")
-        return Turn(text, [Call(f"call_{self.calls}", name, json.dumps({key: command}))])
+        if self.api is MESSAGES:
+            return Turn(text, [Call(f"call_{self.calls}", "Bash", json.dumps({"command": command}))])
+        script = f"text((await tools.exec_command({{cmd: '{command}'}})).output)"
+        return Turn(text, [Call(f"call_{self.calls}", FREE_TEXT_TOOL, script)])
+
+    def answer(self, request: Json, turn: Turn) -> Answer:
+        """The turn stays next in the script until a request is accepted."""
+        answer = self.model.answer(request, turn)
+        if answer.status != 200:
+            self.provider.script.appendleft(partial(self.answer, turn=turn))
+        return answer
 
     def say(self, prompt: str, *turns: Turn, settings: tuple[str, ...] = ()) -> str:
         """Returns what the agent prints, once the model has said all of these turns."""
-        self.provider.script += (partial(self.model.answer, turn=it) for it in turns)
+        self.provider.script += (partial(self.answer, turn=it) for it in turns)
         environment = {"PATH": os.environ["PATH"], "HOME": str(self.home)}
         if self.api is MESSAGES:
             # The package's own install script would only copy this binary.
@@ -85,8 +94,12 @@ class Agent:
             finally:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
-        assert self.model.complaints + self.provider.complaints == []
-        assert (process.returncode, len(self.provider.script)) == (0, 0), printed + errors
+        assert self.provider.complaints == []
+        assert (process.returncode, len(self.provider.script)) == (0, 0), [
+            printed,
+            errors,
+            self.model.complaints,
+        ]
         return str(printed)
 
     def last_history(self, kind: str) -> list[str]:
@@ -137,11 +150,20 @@ def test_a_conversation_with_a_refusal_an_approval_and_a_compaction(agent: Agent
         # `codex exec` has no command for it. It compacts when the last reply's usage is over this limit.
         agent.say("Thanks.", Turn(SUMMARY), Turn("Gladly."), settings=("model_auto_compact_token_limit=50",))
     compacted = agent.provider.requests[-1 if agent.api is MESSAGES else -2].body
-    assert len(agent.api.calls_in(compacted)) == 4, "the model sums up the history that it took part in"
+    assert sum(it[0] == "call" for it in history_of(agent.api, compacted)) == 4, (
+        "the model sums up the history that it took part in"
+    )
+
+    assert agent.model.complaints == []
 
     turns = agent.running("Once more.", "echo refused"), agent.running("", "echo allowed")
     assert "Three are printed." in agent.say("Print a third.", *turns, Turn("Three are printed."))
     assert any(SUMMARY in it for it in agent.last_history("user")) and len(agent.last_history("result")) == 2
+
+    # Claude Code keeps its last turn after the summary, as it does without a guard. When the provider rejects
+    # that turn's signature, it drops the reasoning and sends the request again.
+    own_faults = 1 if agent.api is MESSAGES else 0
+    assert ["block 1:" in it for it in agent.model.complaints] == [True] * own_faults
 
     outcome = agent.guard.control(f"/v1/tasks/{agent.task['id']}")
     assert (outcome["calls"]["completed"], outcome["calls"]["blocked"]) == (3, 2)

@@ -23,9 +23,14 @@ USAGE = {
     "total_tokens": TOKENS_IN + TOKENS_OUT,
 }
 ENDS = ("response.completed", "response.incomplete", "response.failed")
+FREE_TEXT_TOOL = "exec"
+"""A call of this name is a custom tool's, whose input is not JSON."""
 
 
 def item(call: Call) -> Json:
+    if call.name == FREE_TEXT_TOOL:
+        fields = {"call_id": call.id, "name": call.name, "input": call.arguments}
+        return {"type": "custom_tool_call", "id": f"ctc_{call.id}", **fields}
     fields = {"call_id": call.id, "name": call.name, "arguments": call.arguments, "status": "completed"}
     return {"type": "function_call", "id": f"fc_{call.id}", **fields}
 
@@ -88,7 +93,7 @@ class Responses(Api):
                 events += [("output_text.delta", inside | piece | {"logprobs": []}) for piece in pieces]
                 events.append(("output_text.done", inside | {"text": turn.text, "logprobs": []}))
                 events.append(("content_part.done", inside | {"part": part(turn.text)}))
-            else:
+            elif it["type"] == "function_call":
                 events += [("function_call_arguments.delta", inside | piece) for piece in pieces]
                 done = {"name": it["name"], "arguments": it["arguments"]}
                 events.append(("function_call_arguments.done", inside | done))

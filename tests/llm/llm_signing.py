@@ -9,7 +9,7 @@ from llm_chat import CHAT, chunk
 from llm_messages import MESSAGES, block_events
 from llm_provider import Answer
 from llm_responses import RESPONSES
-from llm_wire import Api, Json, Turn, encode, text_of
+from llm_wire import MODEL, Api, Json, Turn, encode, text_of
 
 Step = tuple[str, ...]
 """One thing that was said: a text, some reasoning, a call or a result."""
@@ -26,7 +26,9 @@ def steps_of(entry: Json) -> Iterator[Step]:
         yield "reasoning", entry["encrypted_content"]
     elif kind == "function_call":
         yield "call", entry["call_id"], entry["name"], canonical(entry["arguments"])
-    elif kind == "function_call_output" or role == "tool":
+    elif kind == "custom_tool_call":
+        yield "call", entry["call_id"], entry["name"], entry["input"]
+    elif kind in ("function_call_output", "custom_tool_call_output") or role == "tool":
         yield "result", entry.get("call_id") or entry["tool_call_id"], text_of(entry.get("output", content))
         return
     yield from (("reasoning", it["signature"]) for it in entry.get("thinking_blocks", []))
@@ -55,7 +57,7 @@ def faults_in(api: Api, request: Json) -> Iterator[str]:
     history, unanswered, seen = history_of(api, request), set(), set()
     for at, (kind, first, *_) in enumerate(history):
         if kind == "reasoning" and first != signature_of(history[:at]):
-            yield f"the signature at step {at} is bound to another history"
+            yield f"Invalid `signature` in `thinking` block {at}: it is bound to a different conversation"
         elif kind == "call":
             if first in seen:
                 yield f"the id {first} is used twice"
@@ -87,11 +89,9 @@ class SigningModel:
 
     def answer(self, request: Json, turn: Turn) -> Answer:
         if faults := list(faults_in(self.api, request)):
-            self.complaints += [
-                *faults,
-                str([[it[:40] for it in step] for step in history_of(self.api, request)]),
-            ]
-            return Answer(encode(self.api.error(faults[0])), status=400)
+            self.complaints += faults
+            error = {"type": "invalid_request_error", "message": faults[0]}
+            return Answer(encode({"type": "error", "error": error}), status=400)
         self.replies += 1
         whole, events = self.api.whole(turn), self.api.events(turn)
         think = {CHAT: think_in_chat, MESSAGES: think_in_messages, RESPONSES: think_in_responses}[self.api]
@@ -100,7 +100,8 @@ class SigningModel:
         def with_own_ids(sent: bytes) -> bytes:
             for prefix in (b"msg", b"resp", b"rs"):
                 sent = sent.replace(b'"%s_1"' % prefix, b'"%s_%d"' % (prefix, self.replies))
-            return sent
+            # Claude Code drops the reasoning of any model but the one that it asks for.
+            return sent.replace(MODEL.encode(), request["model"].encode())
 
         frames = [with_own_ids(it) for it in answer.stream or [] if isinstance(it, bytes)]
         return Answer(with_own_ids(answer.whole or b""), frames)

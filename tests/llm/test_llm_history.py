@@ -96,8 +96,9 @@ def test_a_client_that_drops_the_reasoning_gets_none_put_back(guarded: Guarded, 
 def test_a_request_that_is_repeated_after_an_outage_goes_on_from_the_refusal(guarded: Guarded) -> None:
     guarded.open("one_letter")
     busy = Answer(encode(guarded.api.error("Not now.")), status=503)
+    failed = Answer(busy.whole, guarded.api.frames([guarded.api.error_event("Not now.")]))
     guarded.script(
-        Turn(calls=[refused().renamed("wipe")]), *[busy] * 3, Turn(calls=[allowed()]), Turn("New.")
+        Turn(calls=[refused().renamed("wipe")]), failed, busy, busy, Turn(calls=[allowed()]), Turn("New.")
     )
     for _ in range(3):
         with pytest.raises(Failure):

@@ -40,6 +40,7 @@ pub(super) async fn keeping_alive<T>(
     loop {
         tokio::select! {
             biased;
+            output = &mut work => return output,
             () = idle_timer.as_mut() => {
                 // The work may hold its task's turn, so it must not wait for a client that is not reading.
                 if let Ok(room) = sender.try_reserve() {
@@ -48,7 +49,6 @@ pub(super) async fn keeping_alive<T>(
                 }
                 idle_timer.as_mut().reset(Instant::now() + KEEP_ALIVE);
             }
-            output = &mut work => return output,
         }
     }
 }

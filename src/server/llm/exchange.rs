@@ -8,7 +8,7 @@ use super::checker::ReplyChecker;
 use super::client_stream::{self, ClientStream, keeping_alive};
 use super::error::LlmResult;
 use super::provider::{Provider, headers_for_client};
-use super::reply::{ClientReply, ModelReply, NextStep};
+use super::reply::{ClientReply, ModelReply, NextStep, StopReason};
 use super::turn_store::TurnStore;
 use super::wire::Conversation;
 use crate::server::http::{self, Response};
@@ -82,12 +82,17 @@ impl ModelExchange {
         stream: Option<&mut ClientStream>,
     ) -> LlmResult<HeaderMap> {
         let outcome = self.ask_until_deliverable(first, stream).await;
-        if outcome.as_ref().is_err_and(|error| error.is_retried_by_clients())
-            && let Some(turns) = self.conversation.record_failure()
-        {
-            Box::pin(self.turn_store.keep(&self.provider.guard, &turns, self.checker.usage)).await;
+        if outcome.as_ref().is_err_and(|error| error.is_retried_by_clients()) {
+            self.keep_for_a_repeat().await;
         }
         outcome
+    }
+
+    /// Stores the hidden turns so far, because the client is about to send the same request again.
+    async fn keep_for_a_repeat(&mut self) {
+        if let Some(turns) = self.conversation.record_failure() {
+            Box::pin(self.turn_store.keep(&self.provider.guard, &turns, self.checker.usage)).await;
+        }
     }
 
     async fn ask_until_deliverable(
@@ -101,11 +106,17 @@ impl ModelExchange {
             if reply.is_err() {
                 self.checker.refuse_unusable_reply().await;
             }
+            let has_failed = reply.as_ref().is_ok_and(|reply| reply.stop == StopReason::Failed);
             let ReplyChecker { translator, decider, .. } = &mut self.checker;
             match keeping_alive(stream.as_deref_mut(), translator, Box::pin(decider.check(reply?))).await? {
                 NextStep::AskAgain { decided, correction } => {
                     self.conversation.add_turn(translator.turn(&decided), correction.as_deref());
                     translator.restart();
+                }
+                NextStep::Deliver(reply) if has_failed => {
+                    translator.deliver(&reply);
+                    self.keep_for_a_repeat().await;
+                    return Ok(headers);
                 }
                 NextStep::Deliver(reply) => {
                     self.deliver(&reply).await;

@@ -150,7 +150,9 @@ impl ModelRequest {
     }
 
     fn declared_tools(&self) -> impl Iterator<Item = &Value> {
-        let in_history = self.history().iter().flat_map(|item| list(item, "tools"));
+        // An `mcp_list_tools` only repeats what a server offered to the provider.
+        let items = self.history().iter().filter(|item| text(item, "type") != "mcp_list_tools");
+        let in_history = items.flat_map(|item| list(item, "tools"));
         let tools = list(&self.body, "tools").iter().chain(list(&self.body, "functions")).chain(in_history);
         tools.flat_map(|tool| list(tool, "tools").iter().chain([tool]))
     }
