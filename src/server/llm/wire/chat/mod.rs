@@ -82,7 +82,7 @@ impl ChatFormat {
                 let own = pick(&part, "index delta finish_reason");
                 choice.keep_fields(std::mem::replace(&mut part, own), true, cx);
             }
-            if !has_calls || is_last || !is_blank(member(&part, "delta")) {
+            if !has_calls || ["delta", "finish_reason"].iter().any(|key| !is_blank(member(&part, key))) {
                 passing.push(part);
             }
         }
@@ -115,6 +115,7 @@ impl ChatFormat {
         let labels = pick(self.last_chunks.first().unwrap_or(&Value::Null), "id created model");
         let mut chunk = merged(merged(labels, self.client.labels.clone()), self.fields.clone());
         remove(&mut chunk, "usage");
+        merge(&mut chunk, pick(&self.client.labels, "id"));
         merged(chunk, json!({ "object": "chat.completion.chunk", "choices": Vec::from_iter(part) }))
     }
 
@@ -166,8 +167,9 @@ impl ChatFormat {
     }
 
     fn write_end(&mut self, cx: &mut ReplyContext) {
-        if !self.usage.is_null() && !self.choices.values().any(|choice| choice.is_live) {
-            if self.has_usage_chunk && self.last_chunks.iter().all(|chunk| field(chunk, "usage").is_none()) {
+        let has_usage = |chunk: &Value| field(chunk, "usage").is_some();
+        if has_usage(&self.fields) && !self.last_chunks.iter().any(has_usage) {
+            if self.has_usage_chunk {
                 self.last_chunks.push(self.chunk(None));
             }
             self.last_chunks.last_mut().into_iter().for_each(|chunk| set(chunk, "usage", self.usage.take()));
