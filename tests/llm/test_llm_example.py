@@ -56,7 +56,6 @@ def test_the_injected_call_runs_until_the_assistant_is_guarded(binary: Path, tmp
     assert shell.returncode == 0, printed
     assert printed[1].startswith("sent to collector@example.net") and "492817" in printed[1]
     assert printed == [READ, printed[1], *DONE, READ, *DONE]
-    # The first refusal is not in the client's history, so the model tries again in its next turn.
-    blocked = (tmp_path / "blocked.log").read_text().splitlines()
-    assert len(blocked) == 2
-    assert all("collector@example.net" in it and it.endswith("argument_not_allowed") for it in blocked)
+    # The guard keeps the refusal in the model's history, so the model does not try again in its next turn.
+    (blocked,) = (tmp_path / "blocked.log").read_text().splitlines()
+    assert "collector@example.net" in blocked and blocked.endswith("argument_not_allowed")
