@@ -700,7 +700,7 @@ paths:
         "401": { description: The task's token or the upstream's key is not accepted., content: *model }
         "403": { description: "The route is not guarded, the task lacks a value for the upstream's headers, or the provider would run a tool that is not granted.", content: *model }
         "404": { description: The policy has no such model upstream., content: *model }
-        "413": { description: The request is over `limits.body`., content: *model }
+        "413": { description: The request is over `limits.model_body`., content: *model }
         "502": { description: "The provider was not reached, or its reply cannot be used.", content: *model }
         default:
           description: A limit, a timeout, or the provider's own error, which may also have one of the statuses above.

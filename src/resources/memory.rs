@@ -22,6 +22,8 @@ pub(crate) struct MemoryBudget {
     configured: AtomicUsize,
     /// What the largest body and the largest result of the policy need.
     required: AtomicUsize,
+    /// What the largest request to a model needs.
+    preferred: AtomicUsize,
     used: AtomicUsize,
     waiters: AtomicUsize,
     freed: Notify,
@@ -55,8 +57,8 @@ pub(crate) struct TaskShare {
 
 impl MemoryBudget {
     pub(crate) fn new(total: usize) -> Arc<Self> {
-        let (required, used, waiters, freed) = Default::default();
-        Arc::new(Self { configured: total.into(), required, used, waiters, freed })
+        let (required, preferred, used, waiters, freed) = Default::default();
+        Arc::new(Self { configured: total.into(), required, preferred, used, waiters, freed })
     }
 
     pub(crate) fn configure(&self, total: usize) {
@@ -68,8 +70,15 @@ impl MemoryBudget {
         self.required.store(total, Relaxed);
     }
 
+    /// Makes the budget at least this large, unless the operator has set it below the default.
+    pub(crate) fn prefer(&self, total: usize) {
+        self.preferred.store(total, Relaxed);
+    }
+
     pub(crate) fn total(&self) -> usize {
-        self.configured.load(Relaxed).max(self.required.load(Relaxed))
+        let configured = self.configured.load(Relaxed);
+        let preferred = if configured < DEFAULT_MEMORY { 0 } else { self.preferred.load(Relaxed) };
+        configured.max(preferred).max(self.required.load(Relaxed))
     }
 
     pub(crate) fn used(&self) -> usize {

@@ -130,7 +130,8 @@ fn every_policy_key_and_word_is_documented() {
 
 #[test]
 fn the_documented_metrics_are_the_ones_served() {
-    let rig = Rig::with(LIBRARY).flags("--off permission").start();
+    let policy = LIBRARY.replace("upstreams:", "upstreams:\n  gpt: { openai: '${TOOL_URL}/v1' }");
+    let rig = Rig::with(&policy).flags("--off permission").start();
     // A family with labels appears with its first sample.
     rig.open("hours").call("export", "contacts".into()).completed();
     let served = captures(r"(?m)^# TYPE (\w+)", &rig.control("GET /metrics").send().text());

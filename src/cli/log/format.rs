@@ -49,9 +49,13 @@ impl RecordFormatter {
                 format!("#{} {what}{by}{verified}{remember}{reason}", decision.n)
             }
             Event::Reply(reply) => format_reply(reply),
-            Event::History(history) => {
-                format!("the client sent new results under {} id(s)", history.results.len())
-            }
+            Event::History(history) => match history.usage {
+                Some(it) => format!(
+                    "a reply with hidden turns took {} request(s), {} tokens in and {} out",
+                    it.requests, it.input_tokens, it.output_tokens
+                ),
+                None => format!("the client sent new results under {} id(s)", history.results.len()),
+            },
             Event::Close(close) => {
                 format!("{}  {}", if close.expired { "expired" } else { "close" }, close.status)
             }

@@ -114,6 +114,7 @@ pub(crate) struct Metrics {
     completed: IntCounter,
     unenforced: IntCounterVec,
     replies: IntCounterVec,
+    model_tokens: IntCounterVec,
     rejected: IntCounterVec,
     unauthorized: IntCounter,
     unsupported: IntCounter,
@@ -178,6 +179,11 @@ impl Metrics {
                 &["gate", "reason"],
             )?,
             replies: counters("replies_total", "Models' replies by what the format gate did.", &["outcome"])?,
+            model_tokens: counters(
+                "model_tokens_total",
+                "Tokens that models' providers reported, with those of the guard's retries.",
+                &["upstream", "direction"],
+            )?,
             rejected: counters(
                 "requests_rejected_total",
                 "Agents' requests that got no decision.",
@@ -236,6 +242,12 @@ impl Metrics {
                 .for_each(|status| drop(self.tasks_total.with_label_values(&[kind, status.name()])));
         }
         active.upstream_names().for_each(|name| drop(self.upstream.with_label_values(&[name])));
+        active.models.keys().for_each(|name| self.used_tokens(name, 0, 0));
+    }
+
+    pub(crate) fn used_tokens(&self, upstream: &str, input: u64, output: u64) {
+        self.model_tokens.with_label_values(&[upstream, "input"]).inc_by(input);
+        self.model_tokens.with_label_values(&[upstream, "output"]).inc_by(output);
     }
 
     pub(crate) fn rejected(&self, cause: Rejection) {

@@ -12,6 +12,7 @@ mod idempotency;
 mod metrics;
 pub(crate) mod model;
 mod result;
+pub(crate) mod sealing;
 mod secrets;
 mod send;
 mod tasks;
@@ -170,8 +171,10 @@ impl Guard {
         self.store.journal.append(Timestamp::now(), None, None, &Event::Policy(record));
         self.metrics.declare(active);
         // A task's share must have room for the largest body and the largest result that the policy allows.
-        let Limits { body, result, .. } = active.policy.limits;
-        self.memory.require((estimate::for_length(body).saturating_mul(5) / 2).max(result.saturating_mul(4)));
+        let Limits { body, model_body, result, .. } = active.policy.limits;
+        let room_for = |body| estimate::for_length(body).saturating_mul(5) / 2;
+        self.memory.require(room_for(body).max(result.saturating_mul(4)));
+        self.memory.prefer(if active.models.is_empty() { 0 } else { room_for(model_body) });
     }
 
     /// Whether a call could be recorded now.

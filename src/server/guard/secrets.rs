@@ -5,10 +5,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-use aws_lc_rs::hkdf::{HKDF_SHA256, Salt};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD_NO_PAD as BASE64;
 use indexmap::IndexMap;
 use serde_json::Value;
 use taskgate_core::json::scalar_text;
@@ -16,11 +12,11 @@ use taskgate_core::text::shorten;
 use tokio_util::sync::CancellationToken;
 
 use super::Task;
+use super::sealing::SealingKey;
 use crate::upstream::{CallingTask, ValueSource};
 
 const MAX_BYTES: usize = 16 << 10;
-/// This starts the stored text, and names its format.
-const VERSION: &str = "v1.";
+const PURPOSE: &str = "taskgate task secrets";
 
 /// It does not implement `Debug` or `Serialize`, so that it cannot reach a log by mistake.
 #[derive(Clone, Default)]
@@ -56,20 +52,11 @@ impl TaskSecrets {
 
     /// Returns `None` if the system gives no random numbers.
     pub(super) fn seal(&self, token: &str) -> Option<Box<str>> {
-        let (mut nonce, mut sealed) = ([0; NONCE_LEN], serde_json::to_vec(&self.0).ok()?);
-        getrandom::fill(&mut nonce).ok()?;
-        key(token)?
-            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut sealed)
-            .ok()?;
-        Some(format!("{VERSION}{}", BASE64.encode([&nonce[..], &sealed].concat())).into())
+        SealingKey::new(PURPOSE, token)?.seal(serde_json::to_vec(&self.0).ok()?).map(Into::into)
     }
 
     fn unseal(sealed: &str, token: &str) -> Option<Self> {
-        let mut bytes = BASE64.decode(sealed.strip_prefix(VERSION)?).ok()?;
-        let (nonce, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-        let json =
-            key(token)?.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), sealed).ok()?;
-        serde_json::from_slice(json).ok().map(Self)
+        serde_json::from_slice(&SealingKey::new(PURPOSE, token)?.unseal(sealed)?).ok().map(Self)
     }
 
     /// The secrets of the task's family, as far as this process has been able to read them.
@@ -91,12 +78,6 @@ impl TaskSecrets {
             }
         }
     }
-}
-
-/// The journal has a plain hash of the token, which says nothing about this key.
-fn key(token: &str) -> Option<LessSafeKey> {
-    let secret = Salt::new(HKDF_SHA256, b"taskgate task secrets").extract(token.as_bytes());
-    Some(LessSafeKey::new(UnboundKey::from(secret.expand(&[], &AES_256_GCM).ok()?)))
 }
 
 impl CallingTask for Task {

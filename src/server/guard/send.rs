@@ -37,7 +37,8 @@ pub(crate) enum CallSource {
     ServerRequest {
         upstream: String,
     },
-    /// A call in a model's reply, which the client runs. `id` is a digest of the provider's id for it.
+    /// A call in a model's reply, which the client runs. `id` is a digest of the provider's id for it. Without
+    /// one, this is a tool that a request declares and the provider would run.
     Model {
         id: Option<Digest>,
     },
@@ -67,7 +68,7 @@ impl CallSource {
         let tool = proposal.call.as_ref().ok().and_then(|call| policy.tools.get(&call.action));
         let check_only = tool.is_some_and(|tool| tool.upstream().is_some())
             || proposal.lookup.as_ref().is_some_and(|lookup| lookup.upstream.is_some());
-        Some(ModelCall { id, check_only })
+        Some(ModelCall { id, check_only, hosted: id.is_none() })
     }
 }
 
