@@ -133,6 +133,8 @@ fn topics() -> impl Strategy<Value = Topic> {
         json!({"patch": {"under": "/srv/a"}}),
     ];
     let programs = text(None, ["cat a/b", &patch("/srv/a/b"), "cat a; id", "cat ab"], &programs);
+    let queries = ["SELECT 1 FROM a", "select 2 from A;", "SELECT 1 FROM b", "SELECT 1 FROM a; DROP TABLE a"];
+    let sql = json!({"sql": {"dialect": "postgres", "statements": ["select"], "tables": ["a"]}});
     let words = ["named_in", "shares_word", "words_from"].map(|key| json!({key: "prompt"}));
     let typed = vec![
         text(Some("email"), ["a@x.co", "A@X.co", "b@x.co", "a@x.com"], &[json!({"site": "prompt"})]),
@@ -147,6 +149,7 @@ fn topics() -> impl Strategy<Value = Topic> {
         2 => Just(text(Some("url"), ["https://x.co/", "https://X.co:443/", "https://y.co/a", "see https://y.co/a"], &links)),
         1 => Just(text(Some("text"), ["Room A", "room a", "Hall", "Room AB"], &words)),
         1 => Just(programs),
+        1 => Just(text(None, queries, &[sql])),
         4 => select(typed),
     ];
     (topic, maybe(0.25, select(&["each", "fields"][..])))

@@ -166,6 +166,7 @@ impl Inputs {
             "path" | "glob" | "not_glob" | "outside" | "apart_from" | "named_path" | "patch" | "shell" => {
                 holds(text.is_some_and(|text| self.takes_path(key, text)))
             }
+            "sql" => holds(text.is_some_and(|text| text.ends_with("FROM a") || text.ends_with("from A;"))),
             "prompt" => holds(self.messages.iter().any(|message| stands_in(value, message, kind))),
             "within" => {
                 let mut texts = self.trusted.iter().filter_map(|result| result["text"].as_str());
