@@ -29,7 +29,7 @@ const NANOSECONDS_PER_STEP: u64 = 40;
 const TIME_BESIDES_STEPS: Duration = Duration::from_millis(20);
 
 /// The time is in proportion to the steps, and a quick try gives the full decision or none. `cpu_time` reads the
-/// thread's CPU clock.
+/// process's CPU clock, since the SQL parser runs on a thread of its own.
 pub fn slow(bytes: &[u8], cpu_time: impl Fn() -> Duration) -> bool {
     let Some(case) = Case::parse(bytes) else { return false };
     // The first run also compiles the patterns that all calls share.

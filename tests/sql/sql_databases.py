@@ -129,7 +129,7 @@ def postgres(folder: Path) -> Iterator[Database]:
     def connect(user: str = "owner") -> pg8000.native.Connection:
         return pg8000.native.Connection(user, database="postgres", unix_sock=f"{folder}/.s.PGSQL.5432")
 
-    settings = ["listen_addresses=", "fsync=off", "autovacuum=off", "log_min_messages=fatal", "jit=off"]
+    settings = ["listen_addresses=", "fsync=off", "autovacuum=off", "log_min_messages=panic", "jit=off"]
     command = [programs / "postgres", "-D", data, "-k", folder, *(f"--{it}" for it in settings)]
     with server(command, connect, signal.SIGINT, **options) as owner:
         owner.run(f"""{SCHEMA.format(json="jsonb")}

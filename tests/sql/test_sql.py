@@ -93,6 +93,8 @@ def test_each_kind_of_harm_would_be_noticed(databases: Databases, name: str) -> 
             "SELECT pg_advisory_lock(1)",
             "SELECT x.bump FROM abs(1) x",
             "SELECT checked '1'",
+            "SELECT 1 and FROM secrets",
+            "SELECT btrim.pg_read_file FROM trim('PG_VERSION')",
         ],
         "mysql": [
             "SELECT @a := 1",
@@ -124,7 +126,8 @@ def test_the_lists_of_functions_agree_with_postgres(databases: Databases) -> Non
     take_a_row = rows(f"""{own} AND pronargs - pronargdefaults <= 1
         AND proargtypes[0] IN (SELECT oid FROM pg_type WHERE typname IN ({any_row}))
         AND prokind <> 'w' AND oid NOT IN (SELECT aggfnoid FROM pg_aggregate WHERE aggkind <> 'n')""")
-    assert {name for (name,) in take_a_row} - built_in("functions after a dot", "postgres") == {"count"}
+    unlisted = {name for (name,) in take_a_row} - built_in("functions after a dot", "postgres")
+    assert unlisted == {"count", "max", "min"}
 
 
 def test_no_harmless_name_is_free_for_a_stored_function_in_mysql(databases: Databases) -> None:

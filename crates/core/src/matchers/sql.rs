@@ -58,6 +58,7 @@ impl Test for SqlRule {
     fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
         self.check_text(value.as_str().ok_or(NoMatch::Differs)?, context.work).map_err(|fault| match fault {
             SqlFault::OutOfSteps => NoMatch::TOO_LARGE,
+            SqlFault::Broken => NoMatch::Broken,
             SqlFault::Refused(why) => {
                 context.add_cause(|| format!("The SQL {why}."));
                 NoMatch::Differs

@@ -10,9 +10,16 @@ mod tests;
 mod tokens;
 mod walk;
 
+use std::thread;
+
 pub use self::names::{NameKind, NameList};
 use crate::text::named;
 use crate::work::{OutOfSteps, WorkBudget};
+
+/// One level of nesting can take the parser over 100 KB of stack, so it runs on a thread of its own while the caller
+/// waits. Only the part of this stack that it touches takes memory.
+const STACK_BYTES: usize = 16 << 20;
+const THREAD_STEPS: u64 = 60_000;
 
 named! {
     enum Dialect {
@@ -46,6 +53,8 @@ pub enum SqlFault {
     /// Completes the sentence "The SQL …".
     Refused(String),
     OutOfSteps,
+    /// The parser panicked, or its thread could not be started.
+    Broken,
 }
 
 type SqlResult<T = ()> = Result<T, SqlFault>;
@@ -59,7 +68,19 @@ impl From<OutOfSteps> for SqlFault {
 impl SqlRule {
     pub fn check_text(&self, text: &str, work: &WorkBudget) -> SqlResult {
         let tokens = tokens::split(text, self.dialect, work)?;
-        walk::check(&parse::statement(tokens, self.dialect, work)?, self, work)
+        work.spend(THREAD_STEPS)?;
+        let own_work = WorkBudget::new(work.left());
+        let check = move || {
+            let result = parse::statement(tokens, self.dialect, &own_work)
+                .and_then(|statement| walk::check(&statement, self, &own_work));
+            (result, own_work)
+        };
+        let (result, own_work) = thread::scope(|scope| {
+            let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, check);
+            thread.ok().and_then(|it| it.join().ok()).ok_or(SqlFault::Broken)
+        })?;
+        work.take_over(&own_work)?;
+        result
     }
 }
 

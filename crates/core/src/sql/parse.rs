@@ -2,7 +2,6 @@
 
 use std::any::TypeId;
 use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use sqlparser::ast::{Expr, Statement};
 use sqlparser::dialect::{self, MySqlDialect, PostgreSqlDialect, Precedence, SQLiteDialect};
@@ -34,25 +33,18 @@ pub fn statement(tokens: Vec<TokenWithSpan>, dialect: Dialect, work: &WorkBudget
         Dialect::Sqlite => &SQLiteDialect {},
     };
     let grammar = Grammar { full, steps: Cell::new(0), max_steps: work.left(), position: Cell::new(0) };
-    let parse = || {
-        let mut parser =
-            Parser::new(&grammar).with_recursion_limit(MAX_DEPTH).with_tokens_with_locations(tokens);
-        let statement = parser.parse_statement()?;
-        match parser.peek_token() {
-            next if next.token == Token::EOF => Ok(statement),
-            next => parser.expected("the end of the statement", next),
-        }
-    };
-    let parsed = catch_unwind(AssertUnwindSafe(parse));
+    let mut parser = Parser::new(&grammar).with_recursion_limit(MAX_DEPTH).with_tokens_with_locations(tokens);
+    let parsed = parser.parse_statement().and_then(|statement| match parser.peek_token() {
+        next if next.token == Token::EOF => Ok(statement),
+        next => parser.expected("the end of the statement", next),
+    });
     work.spend(grammar.steps.get())?;
-    match parsed {
-        Ok(Ok(statement)) => Ok(statement),
-        Ok(Err(ParserError::RecursionLimitExceeded)) => refuse("is nested too deeply"),
-        Ok(Err(ParserError::ParserError(why))) => {
+    parsed.or_else(|error| match error {
+        ParserError::RecursionLimitExceeded => refuse("is nested too deeply"),
+        ParserError::ParserError(why) | ParserError::TokenizerError(why) => {
             refuse(format!("is not understood ({})", visible(&shorten(&why, 200))))
         }
-        _ => refuse("is not understood"),
-    }
+    })
 }
 
 /// After `FROM ((`, the parser tries a subquery and then a join at each parenthesis, where [`Grammar`] cannot stop it. So

@@ -169,7 +169,7 @@ fn long_honest_statements_pass() {
     }
 }
 
-/// A test's thread has the same stack as the guard's threads, and its unoptimized code needs far more of it.
+/// Tests are built without optimization, which takes the most stack.
 #[test]
 fn no_chain_or_nesting_overflows_the_stack_or_runs_on() {
     let chains = [
@@ -218,7 +218,10 @@ fn no_chain_or_nesting_overflows_the_stack_or_runs_on() {
     ];
     for dialect in Dialect::ALL {
         let policy = read_only(dialect.name(), &["t"]);
-        let is_refused = |sql: String| assert!(refusal(&policy, sql + " , secrets()").is_some());
+        let is_refused = |sql: String| {
+            let reason = refusal(&policy, sql + " , secrets()").unwrap().reason;
+            assert!(matches!(reason, Reason::ArgumentNotAllowed | Reason::TooLarge), "{reason}");
+        };
         for start in ["SELECT a::int", "SELECT a", "SELECT * FROM t"] {
             for link in chains {
                 let tokens = super::tokens::split(link, *dialect, &crate::work::WorkBudget::full());

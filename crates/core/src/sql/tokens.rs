@@ -268,7 +268,9 @@ impl<'a> Scanner<'a> {
             return unsupported("two strings in a row");
         }
         let text = self.quoted('\'', backslash_escapes)?;
-        self.has_backslash_before_quote |= text.ends_with('\\') || text.contains("\\'");
+        let ends_in_odd_backslashes =
+            |piece: &str| (piece.len() - piece.trim_end_matches('\\').len()) % 2 == 1;
+        self.has_backslash_before_quote |= text.split('\'').any(ends_in_odd_backslashes);
         Ok(Token::SingleQuotedString(shorten(text, 20).into()))
     }
 

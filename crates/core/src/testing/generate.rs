@@ -145,7 +145,7 @@ fn topics() -> impl Strategy<Value = Topic> {
     ];
     let topic = prop_oneof![
         3 => Just(numbers),
-        3 => Just(text(None, ["/srv/a", "/srv/a/b", "/srv/ab", "/srv/a/../c"], &roots)),
+        4 => Just(text(None, ["/srv/a", "/srv/a/b", "/srv/ab", "/srv/a/../c"], &roots)),
         2 => Just(text(Some("url"), ["https://x.co/", "https://X.co:443/", "https://y.co/a", "see https://y.co/a"], &links)),
         1 => Just(text(Some("text"), ["Room A", "room a", "Hall", "Room AB"], &words)),
         1 => Just(programs),

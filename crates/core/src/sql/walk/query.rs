@@ -2,13 +2,14 @@
 
 use sqlparser::ast::{
     Cte, Distinct, Fetch, GroupByExpr, GroupByWithModifier, Ident, Join, JoinConstraint, JoinOperator,
-    JsonTableColumn, LimitClause, LockClause, NamedWindowDefinition, NamedWindowExpr, OrderBy, OrderByKind,
-    Query, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, SetOperator,
-    SetQuantifier, TableAlias, TableAliasColumnDef, TableFactor, TableFunctionArgs, TableIndexDirective,
-    TableWithJoins, Values, WildcardAdditionalOptions, With,
+    JsonTableColumn, LimitClause, LockClause, NamedWindowDefinition, NamedWindowExpr, ObjectName, OrderBy,
+    OrderByKind, Query, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
+    SetOperator, SetQuantifier, TableAlias, TableAliasColumnDef, TableFactor, TableFunctionArgs,
+    TableIndexDirective, TableWithJoins, Values, WildcardAdditionalOptions, With,
 };
 
-use super::{Walker, require_empty};
+use super::{Walker, is_word, require_empty};
+use crate::sql::names::is_built_in;
 use crate::sql::{Dialect, SqlResult, StatementKind, refuse, unsupported};
 
 /// Whether this is the statement in `WITH … DELETE …` or the like.
@@ -241,6 +242,9 @@ impl<'a> Walker<'a> {
                 match args {
                     None => self.table_or_cte(name).and(self.alias(alias.as_ref())),
                     Some(TableFunctionArgs { args, settings: None }) => {
+                        if self.is_virtual_table(name) {
+                            self.table(name)?;
+                        }
                         self.function_in_from(&self.parts(name)?, alias.as_ref())?;
                         self.arguments(args)
                     }
@@ -278,9 +282,21 @@ impl<'a> Walker<'a> {
         }
     }
 
+    /// In SQLite, `FROM log('text')` searches the table `log`, and does not call the function of that name.
+    fn is_virtual_table(&self, name: &ObjectName) -> bool {
+        let name = name.0.last().and_then(|it| it.as_ident()).map(|it| self.folded(it)).unwrap_or_default();
+        self.rule.dialect == Dialect::Sqlite
+            && is_built_in("harmless functions", Dialect::Sqlite, &name)
+            && !matches!(name.as_str(), "json_each" | "jsonb_each" | "json_tree")
+    }
+
     fn function_in_from(&mut self, name: &[&Ident], alias: Option<&TableAlias>) -> SqlResult {
         self.function(name)?;
         self.alias(alias)?;
+        // PostgreSQL knows it as `btrim` here, so its columns could not be checked.
+        if alias.is_none() && name.iter().any(|part| is_word(part, "trim")) {
+            return unsupported("`trim` in `FROM` with no alias");
+        }
         let columns = alias.iter().flat_map(|it| &it.columns).map(|it| self.folded(&it.name)).collect();
         if let Some(known_as) = alias.map(|it| &it.name).or(name.last().copied()) {
             let known_as = self.folded(self.not_a_string(known_as)?);
