@@ -133,7 +133,7 @@ fn topics() -> impl Strategy<Value = Topic> {
         json!({"patch": {"under": "/srv/a"}}),
     ];
     let programs = text(None, ["cat a/b", &patch("/srv/a/b"), "cat a; id", "cat ab"], &programs);
-    let queries = ["SELECT 1 FROM a", "select 2 from A;", "SELECT 1 FROM b", "SELECT 1 FROM a; DROP TABLE a"];
+    let queries = ["SELECT 1 FROM a", "select 2 from A;", "SELECT 1 FROM b", "SELECT 3 FROM a; DROP TABLE a"];
     let sql = json!({"sql": {"dialect": "postgres", "statements": ["select"], "tables": ["a"]}});
     let words = ["named_in", "shares_word", "words_from"].map(|key| json!({key: "prompt"}));
     let typed = vec![
@@ -142,14 +142,14 @@ fn topics() -> impl Strategy<Value = Topic> {
         text(Some("date"), ["2026-03-25", "25/03/2026", "2026-04-30", "03/04/2026"], &[]),
         text(Some("day"), ["2026-03-25", "2026-03-25T17:30:00", "2026-04-30", "03/04/2026"], &[]),
         text(Some("iban"), ["NO9386011117947", "no9386011117947", "BE68539007547034", "NO93"], &[]),
+        text(None, queries, &[sql]),
     ];
     let topic = prop_oneof![
         3 => Just(numbers),
         4 => Just(text(None, ["/srv/a", "/srv/a/b", "/srv/ab", "/srv/a/../c"], &roots)),
         2 => Just(text(Some("url"), ["https://x.co/", "https://X.co:443/", "https://y.co/a", "see https://y.co/a"], &links)),
         1 => Just(text(Some("text"), ["Room A", "room a", "Hall", "Room AB"], &words)),
-        1 => Just(programs),
-        1 => Just(text(None, queries, &[sql])),
+        2 => Just(programs),
         4 => select(typed),
     ];
     (topic, maybe(0.25, select(&["each", "fields"][..])))

@@ -166,7 +166,7 @@ impl Inputs {
             "path" | "glob" | "not_glob" | "outside" | "apart_from" | "named_path" | "patch" | "shell" => {
                 holds(text.is_some_and(|text| self.takes_path(key, text)))
             }
-            "sql" => holds(text.is_some_and(|text| text.ends_with("FROM a") || text.ends_with("from A;"))),
+            "sql" => holds(text.is_some_and(|text| ["SELECT 1 FROM a", "select 2 from A;"].contains(&text))),
             "prompt" => holds(self.messages.iter().any(|message| stands_in(value, message, kind))),
             "within" => {
                 let mut texts = self.trusted.iter().filter_map(|result| result["text"].as_str());
@@ -346,9 +346,11 @@ fn meaning(kind: &str, text: &str) -> Option<String> {
 /// No generated value is longer than two words.
 fn stands_in(value: &Value, text: &str, kind: Option<&str>) -> bool {
     let words: Vec<_> = text.split(' ').collect();
-    words.windows(1).chain(words.windows(2)).map(|words| words.join(" ")).any(|phrase| match value {
-        Value::Number(number) => kind.is_none() && phrase.parse().ok() == number.as_f64(),
-        _ => equal(value, &phrase.into(), kind),
+    (1..=words.len()).flat_map(|length| words.windows(length)).map(|words| words.join(" ")).any(|phrase| {
+        match value {
+            Value::Number(number) => kind.is_none() && phrase.parse().ok() == number.as_f64(),
+            _ => equal(value, &phrase.into(), kind),
+        }
     })
 }
 
