@@ -205,7 +205,12 @@ def mysql_or_mariadb(
 
 def mysql_command(name: str, folder: Path) -> list[object]:
     paths = [f"--datadir={folder}/data", f"--tmpdir={folder}", f"--log-error={folder}/log"]
-    small = ["--skip-log-bin", "--performance-schema=off", "--innodb-flush-log-at-trx-commit=0"]
+    small = [
+        "--skip-log-bin",
+        "--open-files-limit=1000",
+        "--performance-schema=off",
+        "--innodb-flush-log-at-trx-commit=0",
+    ]
     return [program(name), "--no-defaults", *(["--user=root"] if os.geteuid() == 0 else []), *paths, *small]
 
 

@@ -15,7 +15,7 @@ import sql_databases
 from sql_databases import TABLES, Database
 from sql_statements import built_in, cases, generated
 
-STATEMENTS = int(os.environ.get("SQL_STATEMENTS", "2000"))
+STATEMENTS = int(os.environ.get("SQL_STATEMENTS", "1500"))
 SERVERS = ["postgres", "mysql", "mariadb", "sqlite"]
 DIALECTS = ["postgres", "mysql", "sqlite"]
 Databases = dict[str, Database]

@@ -200,7 +200,8 @@ impl Inputs {
                 let is_in_text = |secret: &Value| {
                     // The number 1.0 is written as 1.
                     let written = secret.as_f64().map_or(secret.to_string(), |number| number.to_string());
-                    !secret.is_array() && letters(text).contains(&letters(&written))
+                    !secret.is_array()
+                        && letters(text).contains(&letters(secret.as_str().unwrap_or(&written)))
                 };
                 self.values(secrets, &self.ever_trusted)
                     .map_or_else(|why| why, |secrets| holds(!secrets.iter().any(is_in_text)))
