@@ -207,7 +207,7 @@ def mysql_command(name: str, folder: Path) -> list[object]:
     paths = [f"--datadir={folder}/data", f"--tmpdir={folder}", f"--log-error={folder}/log"]
     small = [
         "--skip-log-bin",
-        "--open-files-limit=1000",
+        "--table-open-cache=100",
         "--performance-schema=off",
         "--innodb-flush-log-at-trx-commit=0",
     ]
