@@ -33,6 +33,7 @@ mod route;
 mod session;
 mod session_context;
 mod shell;
+mod sql;
 mod state;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;

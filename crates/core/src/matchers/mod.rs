@@ -66,6 +66,7 @@ register! {
         named_path,
         patch,
         shell,
+        sql,
         each,
         fields,
         seen,
