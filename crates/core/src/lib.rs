@@ -26,6 +26,7 @@ mod gates;
 pub mod json;
 mod ledger;
 mod matchers;
+mod no_match;
 mod pattern;
 pub mod policy;
 mod rate;
@@ -33,6 +34,7 @@ mod route;
 mod session;
 mod session_context;
 mod shell;
+mod sql;
 mod state;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;

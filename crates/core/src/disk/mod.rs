@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 pub use self::declared::DeclaredFiles;
-use crate::matchers::NoMatch;
+use crate::no_match::NoMatch;
 use crate::work::{Price, WorkBudget};
 
 /// No system takes a longer path.

@@ -25,9 +25,9 @@ use self::scope::Definition;
 pub use self::scope::{Declarations, Scope};
 use self::sources::Sources;
 use crate::json::heap_size;
+pub use crate::no_match::NoMatch;
 use crate::values::TextType;
-use crate::verdict::{Reason, Verdict};
-use crate::work::{OutOfSteps, Price};
+use crate::work::Price;
 use crate::yaml::Shape::{self, Either, Of, Words};
 use crate::yaml::{FLAG, Position, Problem, Syntax, SyntaxEntry, TEXT, entry};
 
@@ -66,6 +66,7 @@ register! {
         named_path,
         patch,
         shell,
+        sql,
         each,
         fields,
         seen,
@@ -177,32 +178,6 @@ enum Reads {
 }
 
 pub type MatchResult = Result<(), NoMatch>;
-
-/// Why a value did not match.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum NoMatch {
-    /// The value was checked, and is not what the matcher asks for.
-    Differs,
-    /// The value could not be checked. The verdict says why.
-    Unchecked(Verdict),
-    /// The rule itself failed, as an expression can.
-    Broken,
-    /// The value matches if a person agrees, which is for the `approval` gate to find out.
-    Ask,
-}
-
-impl NoMatch {
-    /// An input that the check needs is unknown.
-    pub const UNDECIDED: Self = Self::Unchecked(Verdict::Undecided);
-    /// The call's work budget has run out.
-    pub const TOO_LARGE: Self = Self::Unchecked(Verdict::Refuse(Reason::TooLarge));
-}
-
-impl From<OutOfSteps> for NoMatch {
-    fn from(_: OutOfSteps) -> Self {
-        Self::TOO_LARGE
-    }
-}
 
 impl Matcher {
     fn new(test: Arc<dyn Test>, key: &'static str, text_type: Option<TextType>, at: Position) -> Self {

@@ -22,7 +22,7 @@ pub use self::usage::{Commands, USAGE};
 pub use self::walk::{Surroundings, effects};
 #[cfg(any(test, feature = "testing"))]
 pub(crate) use self::{sed::files as sed_files, walk::Walker};
-use crate::matchers::NoMatch;
+use crate::no_match::NoMatch;
 use crate::text::shorten;
 use crate::work::OutOfSteps;
 

@@ -9,7 +9,7 @@ use super::parse::{Command, CommandKind, Redirection, RunsIf, Statement, parse};
 use super::words::Word;
 use super::{Commands, Effect, FOLDER, READ, Stop, Understood, WRITE, not_understood, quoted};
 use crate::disk::{DiskReader, join, simplified};
-use crate::matchers::NoMatch;
+use crate::no_match::NoMatch;
 use crate::work::{Price, WorkBudget};
 
 /// Each `cd` may fail, so each can double the number of folders.
