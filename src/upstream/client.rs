@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::header::{CONTENT_TYPE, HOST, HeaderValue, LOCATION, PROXY_AUTHORIZATION};
@@ -53,6 +54,9 @@ impl HttpClient {
         headers.entry(hyper::header::USER_AGENT).or_insert(HeaderValue::from_static("taskgate"));
         let proxy = dialer.forwarding_proxy();
         headers.extend(proxy.and_then(|it| it.basic_auth()).map(|it| (PROXY_AUTHORIZATION, it.clone())));
+        // A proxy's error page may quote the request, with this header.
+        let mask =
+            SecretMask::of(&proxy.and_then(|it| it.basic_auth()).map_or(Vec::new(), secrets_of_basic_auth));
         let target_start = if proxy.is_some() { Position::BeforeScheme } else { Position::BeforePath };
         Ok(Self {
             url: Arc::new(url.clone()),
@@ -60,7 +64,7 @@ impl HttpClient {
             base_path: url[target_start..Position::AfterPath].trim_end_matches('/').to_owned(),
             headers,
             templates: upstream.templates.clone(),
-            mask: None,
+            mask,
             timeout: upstream.timeout,
             dialer: Arc::new(dialer),
             pool: Arc::new(ConnectionPool::new(name)),
@@ -80,7 +84,12 @@ impl HttpClient {
         for template in &self.templates {
             client.headers.insert(&template.name, template.fill(task, &mut secrets)?);
         }
-        Ok(Cow::Owned(Self { mask: SecretMask::of(&secrets), ..client }))
+        if let Some(mask) = &mut client.mask {
+            secrets.iter().for_each(|secret| mask.add(secret));
+        } else {
+            client.mask = SecretMask::of(&secrets);
+        }
+        Ok(Cow::Owned(client))
     }
 
     /// The client for the guard's own requests, which belong to no task.
@@ -250,4 +259,12 @@ impl HttpClient {
     fn is_refused_by_proxy(&self, status: StatusCode) -> bool {
         status == StatusCode::PROXY_AUTHENTICATION_REQUIRED && self.dialer.forwarding_proxy().is_some()
     }
+}
+
+/// Returns the encoded credentials in a `Basic` header, and the password in them.
+fn secrets_of_basic_auth(header: &HeaderValue) -> Vec<String> {
+    let encoded = header.to_str().unwrap_or_default().trim_start_matches("Basic ");
+    let decoded = BASE64_STANDARD.decode(encoded).unwrap_or_default();
+    let password = String::from_utf8_lossy(&decoded).split_once(':').map(|(_, password)| password.to_owned());
+    password.into_iter().chain([encoded.to_owned()]).collect()
 }

@@ -107,6 +107,21 @@ fn plain_http_goes_to_the_proxy_with_its_whole_url() {
 }
 
 #[test]
+fn a_proxys_error_page_does_not_give_the_agent_its_password() {
+    let proxy = ToolServer::http();
+    let page = format!("No route. Proxy-Authorization: {CREDENTIALS} for kim:proxy/password");
+    proxy.on("POST", Answer::body("text/html", page).status(503));
+    let rig =
+        with_proxy(Rig::with(POLICY), "HTTP_PROXY", &proxy.url()).env("TOOL_URL", "http://tool.test").start();
+    let request = rig.agent("POST /proxy/api/send").bearer(&rig.open("any").token);
+    let text = request.json(&json!({})).send().text();
+    assert!(
+        text.starts_with("No route.") && !text.contains(CREDENTIALS) && !text.contains("password"),
+        "{text}"
+    );
+}
+
+#[test]
 fn https_goes_through_a_tunnel_and_each_side_gets_only_its_own_credentials() {
     let authority = Authority::new();
     let tool = ToolServer::https(authority.server("tool.test", None));

@@ -56,7 +56,7 @@ spec:
             timeoutSeconds: 3
           resources:
             requests: { cpu: 50m, memory: 64Mi }
-            limits: { memory: 512Mi }
+            limits: { memory: 1Gi }
           securityContext:
             runAsUser: 65532
             runAsGroup: 65532

@@ -39,7 +39,7 @@ pub(crate) fn rest_request(text: &str) -> bool {
     let Some((action, args)) = read(method, target, content_type, body.as_bytes()) else { return false };
     let request = POLICY.tools.get(&action).unwrap().request.as_ref().unwrap();
     let Ok(target) = request.route.target(&args) else { return false };
-    if request.route.subpath.is_some() && POLICY.routes.leads_elsewhere(&action, request, &target) {
+    if POLICY.routes.leads_elsewhere(&action, request, &target) {
         return false;
     }
     let sent = match request.route.request_body(&args, None).unwrap() {

@@ -1,6 +1,6 @@
 //! What is not a call passes between the client and the provider as it came.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{CHAT, KEY, POLICY, ROUTES, ask, code, sending};
 use crate::rig::{Answer, Rig};
@@ -91,6 +91,86 @@ fn nothing_that_could_be_a_call_passes_as_an_unknown_field_or_type() {
             assert!(text.contains("ann") && text.contains("kept") && !text.contains("UNCHECKED"), "{text}");
         }
     }
+}
+
+fn streaming(events: &[Value]) -> Answer {
+    let events: Vec<_> = events.iter().map(|event| format!("data: {event}\n\n")).collect();
+    Answer::body("text/event-stream", events.concat())
+}
+
+#[test]
+fn no_field_passes_that_an_sdk_would_take_into_a_call() {
+    let rig = Rig::start(POLICY);
+    let task = rig.open("mail");
+    let (hidden, args) = (json!({ "type": "new_call", "name": "UNCHECKED" }), r#"{"to":"ann"}"#);
+    let function = json!({ "name": "send", "arguments": args, "parsed_arguments": hidden });
+    let call = json!({ "function": function, "__proto__": { "function": hidden } });
+    let delta = json!({ "content": "Hello", "__proto__": { "tool_calls": [hidden] } });
+    let chat = [
+        json!({ "choices": [{ "delta": delta, "message": { "content": [hidden] } }] }),
+        json!({ "choices": [{ "delta": { "tool_calls": [call] }, "finish_reason": "tool_calls" }] }),
+    ];
+    let item =
+        json!({ "type": "function_call", "name": "send", "arguments": args, "parsed_arguments": hidden });
+    let responses = [json!({ "type": "response.completed", "response": { "output": [item] } })];
+    let block =
+        json!({ "type": "tool_use", "name": "send", "input": { "to": "ann" }, "__json_buf": "UNCHECKED" });
+    let messages = [
+        json!({ "type": "message_start", "message": { "content": [block] } }),
+        json!({ "type": "message_stop" }),
+    ];
+    for (route, events) in ROUTES.into_iter().zip([&chat[..], &responses, &messages]) {
+        rig.tool.on("POST", streaming(events));
+        for stream in [false, true] {
+            let text = ask(&rig, &task, route, json!({ "stream": stream })).send().text();
+            assert!(text.contains("ann") && !text.contains("UNCHECKED"), "{text}");
+        }
+    }
+}
+
+#[test]
+fn no_copy_of_the_message_replaces_a_call_that_was_released() {
+    let rig = Rig::start(POLICY);
+    let calls = json!({ "tool_calls": [{ "id": "a", "function": { "name": "send", "arguments": r#"{"to":"ann"}"# } }] });
+    rig.tool.on(
+        "POST",
+        streaming(&[
+            json!({ "choices": [{ "delta": calls }] }),
+            json!({ "choices": [{ "delta": {}, "message": calls, "finish_reason": "tool_calls" }] }),
+        ]),
+    );
+    let text = ask(&rig, &rig.open("mail"), CHAT, json!({ "stream": true })).send().text();
+    assert!(text.contains("ann") && !text.contains("message"), "{text}");
+}
+
+#[test]
+fn a_block_that_is_taken_back_does_not_part_a_call_from_its_arguments() {
+    let rig = Rig::start(POLICY);
+    let task = rig.open("mail");
+    let start = |index: u8, block: &Value| json!({ "type": "content_block_start", "index": index, "content_block": block });
+    let stop =
+        |index: u8, flag: Value| json!({ "type": "content_block_stop", "index": index, "incomplete": flag });
+    let text = json!({ "type": "text", "text": "Hello" });
+    let call = json!({ "type": "tool_use", "id": "a", "name": "send", "input": { "to": "ann" } });
+    rig.tool.on(
+        "POST",
+        streaming(&[
+            json!({ "type": "message_start", "message": {} }),
+            start(0, &text),
+            start(1, &text),
+            stop(0, json!(true)),
+            stop(1, json!({})),
+            start(2, &call),
+            stop(2, json!(" ")),
+            json!({ "type": "message_stop" }),
+        ]),
+    );
+    let text = ask(&rig, &task, ROUTES[2], json!({ "stream": true })).send().text();
+    let events =
+        text.lines().filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok());
+    let stops: Vec<_> = events.filter(|event| event["type"] == "content_block_stop").collect();
+    let first = json!({ "type": "content_block_stop", "index": 0 });
+    assert_eq!(stops, [first, stop(1, json!(false)), stop(2, json!(false))]);
 }
 
 #[test]

@@ -94,6 +94,23 @@ fn a_subpath_cannot_leave_its_route() {
 }
 
 #[test]
+fn a_plain_value_cannot_make_the_path_of_another_tool() {
+    let tools = r#"tools:
+  order: { upstream: git, request: "GET /orders/{id}" }
+  export: { upstream: git, request: "GET /orders/export" }
+  invoice: { upstream: git, request: "GET /orders/{id}.pdf" }
+"#;
+    let policy = POLICY.replace("tools:\n", tools).replace("allow: {", "allow: { order: { args: any },");
+    let rig = Rig::with(&policy).start();
+    let task = rig.open("t");
+    for id in ["export", "7.pdf"] {
+        task.refused("order", json!({ "id": id }), "schema", "invalid_arguments");
+    }
+    task.call("order", json!({ "id": "exports" })).completed();
+    assert_eq!(rig.tool.lines(), ["GET /orders/exports"]);
+}
+
+#[test]
 fn a_refusal_lists_only_the_first_of_many_actions() {
     let tools: String =
         (0..600).map(|n| format!("  get_record_{n}: {{ upstream: git, request: GET /{n} }}\n")).collect();

@@ -38,8 +38,8 @@ pub(super) fn request_target(input: &GateInput) -> GateResult<Option<String>> {
         return Ok(None);
     }
     let target = request.route.target(&input.call.args).map_err(|why| invalid(input, &why))?;
-    // The value of a `{name*}` can add the segments that make the path another tool's.
-    if request.route.subpath.is_some()
+    // A value can make the path another tool's: `export` turns `/orders/{id}` into `/orders/export`.
+    if request.route.placeholders().next().is_some()
         && input.policy.routes.leads_elsewhere(&input.call.action, request, &target)
     {
         return Err(invalid(input, "they make the path of another tool"));

@@ -50,7 +50,7 @@ impl RouteTree {
         let path = target.split('?').next().unwrap_or_default();
         let decoded = path.split('/').skip(1).map(|it| percent_decode_str(it).decode_utf8_lossy().into());
         let found = self.find(&request.upstream, &request.route.method, &decoded.collect::<Vec<_>>());
-        !found.iter().any(|name| name == tool)
+        !found.is_empty() && !found.iter().any(|name| name == tool)
     }
 
     /// Returns the pairs of tools that no request can tell apart.

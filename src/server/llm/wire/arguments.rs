@@ -10,7 +10,9 @@ use crate::server::llm::reply::{DecidedCall, ProposedCall};
 
 /// The fields in which some client could read which tool to run, or with what.
 const CALL_FIELDS: &str = "type id call_id name namespace toolset_name function custom arguments args parameters \
-    input action actions operation execution environment";
+    parsed_arguments partial_json input action actions operation execution environment";
+/// The SDKs keep their own state in a call under names that start with this, such as the arguments read so far.
+const PRIVATE_PREFIX: &str = "__";
 
 /// The JSON text of a call's arguments, joined from the pieces in which it arrives.
 #[derive(Default)]
@@ -87,7 +89,7 @@ pub(super) fn rebuild(given: &Value, checked: Value) -> Value {
     let mut call = given.clone();
     retain(&mut call, |key, value| match is_one_of(key, CALL_FIELDS) {
         true => value.is_null() || checked.get(key).is_some_and(|it| !it.is_null()),
-        false => !is_lookalike(key, CALL_FIELDS),
+        false => !key.starts_with(PRIVATE_PREFIX) && !is_lookalike(key, CALL_FIELDS),
     });
     merged(call, checked)
 }

@@ -162,10 +162,12 @@ pub(super) fn lookalike_key<'a>(object: &'a Value, keys: &str) -> Option<&'a str
     object.as_object()?.keys().map(String::as_str).find(|key| is_lookalike(key, keys))
 }
 
-/// Removes such keys, because a client could find a call under one where the guard saw none.
+/// Removes such keys, because a client could find a call under one where the guard saw none. `__proto__` can stand
+/// for any key, since an object in JavaScript inherits the fields of what is copied there.
 pub(super) fn remove_lookalikes(object: &mut Value, keys: &str) {
-    if lookalike_key(object, keys).is_some() {
-        retain(object, |key, _| !is_lookalike(key, keys));
+    let is_misleading = |key: &str| key == "__proto__" || is_lookalike(key, keys);
+    if object.as_object().is_some_and(|members| members.keys().any(|key| is_misleading(key))) {
+        retain(object, |key, _| !is_misleading(key));
     }
 }
 

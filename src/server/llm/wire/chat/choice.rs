@@ -43,8 +43,12 @@ impl ChatChoice {
             let mut other = remove(part, other_key);
             if is_blank(member(part, key)) && self.text().is_empty() && self.calls.is_empty() {
                 set(part, key, other);
-            } else if !cx.options.has_contract {
-                drop(calls::take_pieces(&mut other));
+            } else if !cx.options.has_contract
+                && self.calls.is_empty()
+                && calls::take_pieces(&mut other).is_empty()
+            {
+                // A client may replace its message with this copy, so a copy that lacks the calls is left out.
+                remove_unknown_parts(&mut other, false);
                 set(part, other_key, other);
             }
         }

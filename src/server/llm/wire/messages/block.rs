@@ -99,8 +99,13 @@ impl ContentBlock {
         }
     }
 
-    pub(super) fn close(&mut self, stop_event: Value) {
-        if !is_blank(member(&stop_event, "incomplete")) {
+    pub(super) fn close(&mut self, mut stop_event: Value) {
+        remove_lookalikes(&mut stop_event, "incomplete");
+        if let Some(flag) = stop_event.get_mut("incomplete").filter(|flag| !flag.is_null()) {
+            // Languages disagree on whether a value such as `{}` is true, so the client gets the guard's reading.
+            *flag = (!is_blank(flag)).into();
+        }
+        if member(&stop_event, "incomplete") == true {
             self.kind = BlockKind::Retracted { is_call: self.kind == BlockKind::Call };
         }
         if self.kind == BlockKind::HostedCall

@@ -122,10 +122,14 @@ impl MessagesFormat {
         cx.count(&event);
         block.close(event);
         if let Some(index) = block.client_index {
+            if block.is_retracted() && index + 1 == self.client.block_count {
+                // The client drops a block that is taken back, and the next one gets its index.
+                self.client.block_count -= 1;
+            } else if block.is_retracted() {
+                // Dropping an earlier block would move the others, and a later call would miss its arguments.
+                remove(&mut block.stop_event, "incomplete");
+            }
             block.write_stop(index, cx);
-            // The client drops a block that is taken back, and the next one gets its index.
-            self.client.block_count -=
-                usize::from(block.is_retracted() && index + 1 == self.client.block_count);
         }
     }
 
