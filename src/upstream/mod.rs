@@ -7,6 +7,7 @@ pub(crate) mod config;
 mod cookies;
 mod decompression;
 mod dialer;
+pub(crate) mod disk;
 mod error;
 pub(crate) mod facts;
 pub(crate) mod lines;

@@ -17,6 +17,7 @@
 
 mod call;
 mod digest;
+mod disk;
 pub mod event;
 mod fact_query;
 pub mod facts;
@@ -25,12 +26,15 @@ mod gates;
 pub mod json;
 mod ledger;
 mod matchers;
+mod no_match;
 mod pattern;
 pub mod policy;
 mod rate;
 mod route;
 mod session;
 mod session_context;
+mod shell;
+mod sql;
 mod state;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
@@ -43,6 +47,7 @@ pub mod yaml;
 
 pub use call::{Call, ParseError, utf8};
 pub use digest::{Digest, Hasher};
+pub use disk::{DeclaredFiles, Disk, DiskFindings, FileSystem, Unreadable};
 pub use event::{
     ApprovalDecision, ApprovalRequest, Availability, Charge, Delivery, ReplyCounts, ReplyRecord, TaskStatus,
     ToolLookup,

@@ -198,6 +198,9 @@ impl Search<'_> {
         {
             warnings.push(format!("This changes the rule `{name}` wherever it is used."));
         }
+        if target.form == Form::Extension {
+            warnings.push("It goes in a policy of your own that has `include: [coding-agent]`.".to_owned());
+        }
         let is_aliased = edits.iter().any(|edit| self.draft.is_aliased(edit));
         if is_aliased {
             warnings.push(

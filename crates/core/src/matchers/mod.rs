@@ -17,7 +17,7 @@ use serde_json::Value;
 
 pub use self::ask::ValueInDoubt;
 pub use self::bound::Bound;
-pub use self::context::MatchContext;
+pub use self::context::{CallReaders, MatchContext};
 pub use self::fields::{Fields, Mismatch, MismatchKind, Others};
 pub use self::log::{Check, CheckOutcome, CheckSubject, CheckedMatcher};
 pub use self::rule::{NamedRules, STD_PREFIX};
@@ -25,9 +25,9 @@ use self::scope::Definition;
 pub use self::scope::{Declarations, Scope};
 use self::sources::Sources;
 use crate::json::heap_size;
+pub use crate::no_match::NoMatch;
 use crate::values::TextType;
-use crate::verdict::{Reason, Verdict};
-use crate::work::{OutOfSteps, Price};
+use crate::work::Price;
 use crate::yaml::Shape::{self, Either, Of, Words};
 use crate::yaml::{FLAG, Position, Problem, Syntax, SyntaxEntry, TEXT, entry};
 
@@ -60,6 +60,13 @@ register! {
         schema,
         under,
         path_part,
+        path,
+        glob,
+        outside,
+        named_path,
+        patch,
+        shell,
+        sql,
         each,
         fields,
         seen,
@@ -172,39 +179,13 @@ enum Reads {
 
 pub type MatchResult = Result<(), NoMatch>;
 
-/// Why a value did not match.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum NoMatch {
-    /// The value was checked, and is not what the matcher asks for.
-    Differs,
-    /// The value could not be checked. The verdict says why.
-    Unchecked(Verdict),
-    /// The rule itself failed, as an expression can.
-    Broken,
-    /// The value matches if a person agrees, which is for the `approval` gate to find out.
-    Ask,
-}
-
-impl NoMatch {
-    /// An input that the check needs is unknown.
-    pub const UNDECIDED: Self = Self::Unchecked(Verdict::Undecided);
-    /// The call's work budget has run out.
-    pub const TOO_LARGE: Self = Self::Unchecked(Verdict::Refuse(Reason::TooLarge));
-}
-
-impl From<OutOfSteps> for NoMatch {
-    fn from(_: OutOfSteps) -> Self {
-        Self::TOO_LARGE
-    }
-}
-
 impl Matcher {
     fn new(test: Arc<dyn Test>, key: &'static str, text_type: Option<TextType>, at: Position) -> Self {
         Self { test, key, text_type, optional: false, at, description: None }
     }
 
     pub(crate) fn check(&self, value: &Value, context: &MatchContext) -> MatchResult {
-        let earlier_doubts = context.doubt_count();
+        let (earlier_doubts, earlier_causes) = (context.doubt_count(), context.cause_count());
         let result = context.logged(
             || self.check_value(value, context),
             |result, parts| Check::new(self.log_subject(value, parts, context), self.at, *result),
@@ -212,6 +193,9 @@ impl Matcher {
         // A part that would have asked is of no interest once the whole has matched or failed.
         if result != Err(NoMatch::Ask) {
             context.drop_doubts_after(earlier_doubts);
+        }
+        if result.is_ok() && context.cause_count() > earlier_causes {
+            context.drop_causes_after(earlier_causes);
         }
         result
     }

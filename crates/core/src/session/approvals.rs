@@ -173,6 +173,23 @@ impl Session {
         }
     }
 
+    /// Takes back the request of call `n`, so that it makes room for others. Returns no event if it has been decided.
+    pub fn withdraw_request(&self, n: u64, now: Timestamp) -> Option<Event> {
+        let asked = self.approvals().undecided().find(|it| (it.request.n, it.child) == (n, self.number))?;
+        Some(Event::Approval(ApprovalDecision {
+            n,
+            key: asked.request.key,
+            approve: false,
+            by: None,
+            verified: false,
+            remember: None,
+            for_subject: None,
+            reason: None,
+            withdrawn: true,
+            expires_at: now,
+        }))
+    }
+
     /// No event marks the expiry of a child that ends before its root. So its requests and approvals expire with it,
     /// or else they would go on taking room from the family, and nobody could decide them.
     pub(super) fn within_lifetime(&self, expiry: Timestamp) -> Timestamp {

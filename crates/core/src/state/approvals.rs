@@ -162,6 +162,9 @@ impl Approvals {
     }
 
     fn take_back(&mut self, withdrawal: &ApprovalDecision) {
+        if self.request(withdrawal.key).is_some_and(|request| request.n == withdrawal.n) {
+            return self.settle(withdrawal.key, ApprovalState::Withdrawn, None);
+        }
         let Some(entry) = self.history.take_unused(withdrawal.n) else { return };
         // If the approval had already ended, its key may belong to a later request by now.
         if entry.state == ApprovalState::Approved {
@@ -291,6 +294,11 @@ impl Approvals {
     /// The requests that are undecided and have not expired.
     pub fn pending(&self, now: Timestamp) -> impl Iterator<Item = &PendingApproval> {
         self.requests.values().filter(move |pending| pending.waits(now))
+    }
+
+    /// The requests that are undecided, with those that have expired.
+    pub fn undecided(&self) -> impl Iterator<Item = &PendingApproval> {
+        self.requests.values()
     }
 
     /// The undecided request under this key, even if it has expired.

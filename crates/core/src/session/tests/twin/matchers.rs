@@ -113,7 +113,8 @@ impl Inputs {
         let kind = matcher["as"].as_str().or(kind);
         let keys = matcher.as_object().unwrap().keys();
         let (modifiers, tests): (Vec<_>, Vec<_>) = keys.partition(|key| {
-            ["as", "optional", "key", "other_args", "said_in", "description"].contains(&key.as_str())
+            ["as", "optional", "key", "other_args", "said_in", "description", "from", "exists"]
+                .contains(&key.as_str())
         });
         let found = all(tests.iter().map(|key| note(key, self.check_key(key, matcher, value, kind))));
         modifiers
@@ -162,6 +163,10 @@ impl Inputs {
             "folder" if let Some(path) = text.filter(|path| !path.contains("..")) => {
                 holds(self.words().any(|word| path.starts_with(&format!("{word}/"))))
             }
+            "path" | "glob" | "not_glob" | "outside" | "apart_from" | "named_path" | "patch" | "shell" => {
+                holds(text.is_some_and(|text| self.takes_path(key, text)))
+            }
+            "sql" => holds(text.is_some_and(|text| ["SELECT 1 FROM a", "select 2 from A;"].contains(&text))),
             "prompt" => holds(self.messages.iter().any(|message| stands_in(value, message, kind))),
             "within" => {
                 let mut texts = self.trusted.iter().filter_map(|result| result["text"].as_str());
@@ -195,7 +200,8 @@ impl Inputs {
                 let is_in_text = |secret: &Value| {
                     // The number 1.0 is written as 1.
                     let written = secret.as_f64().map_or(secret.to_string(), |number| number.to_string());
-                    !secret.is_array() && letters(text).contains(&letters(&written))
+                    !secret.is_array()
+                        && letters(text).contains(&letters(secret.as_str().unwrap_or(&written)))
                 };
                 self.values(secrets, &self.ever_trusted)
                     .map_or_else(|why| why, |secrets| holds(!secrets.iter().any(is_in_text)))
@@ -227,6 +233,24 @@ impl Inputs {
             }
             "all_of" => all(items(operand).iter().map(|matcher| self.check(matcher, value, kind))),
             other => panic!("the twin does not know `{other}`"),
+        }
+    }
+
+    /// Each of these keys is generated with one operand.
+    fn takes_path(&self, key: &str, text: &str) -> bool {
+        let path = text.replace("/a/../", "/");
+        let is_outside = text.starts_with('/') && !is_under(&path, "/srv/a/b");
+        match key {
+            "path" => is_under(&path, "/srv/a"),
+            "glob" => path.split('/').any(|name| name == "a"),
+            "not_glob" => !path.ends_with("/b"),
+            "outside" => is_outside,
+            "apart_from" => is_outside && path != "/srv/a",
+            "named_path" => self.words().any(|word| {
+                word.starts_with('/') && is_under(text, &word.trim_end_matches('.').replace("/a/../", "/"))
+            }),
+            "patch" => text.starts_with("***"),
+            _ => text == "cat a/b",
         }
     }
 
@@ -323,9 +347,11 @@ fn meaning(kind: &str, text: &str) -> Option<String> {
 /// No generated value is longer than two words.
 fn stands_in(value: &Value, text: &str, kind: Option<&str>) -> bool {
     let words: Vec<_> = text.split(' ').collect();
-    words.windows(1).chain(words.windows(2)).map(|words| words.join(" ")).any(|phrase| match value {
-        Value::Number(number) => kind.is_none() && phrase.parse().ok() == number.as_f64(),
-        _ => equal(value, &phrase.into(), kind),
+    (1..=words.len()).flat_map(|length| words.windows(length)).map(|words| words.join(" ")).any(|phrase| {
+        match value {
+            Value::Number(number) => kind.is_none() && phrase.parse().ok() == number.as_f64(),
+            _ => equal(value, &phrase.into(), kind),
+        }
     })
 }
 
