@@ -23,7 +23,8 @@ rules:
       [
         .claude, .codex, .gemini, .mcp.json, /etc/claude-code, /etc/codex, /etc/gemini-cli,
         "!.claude/worktrees/*", "!.codex/worktrees/*", "!.gemini/worktrees/*",
-        .git, .gitconfig, .config/git, .bashrc, .bash_profile, .profile, .zshrc, .zshenv, .zprofile, .config/fish,
+        .git, .gitconfig, .config/git, .bashrc, .bash_profile, .bash_login, .bash_logout, .bash_aliases, .profile,
+        .zshrc, .zshenv, .zprofile, .zlogin, .zlogout, .config/fish,
       ]
   # These ask, unless your message names the file.
   ordinary_to_read:
@@ -35,7 +36,8 @@ rules:
       - not_glob:
           [
             CLAUDE.md, CLAUDE.local.md, AGENTS.md, AGENTS.override.md, GEMINI.md, .agents, .cursor, .vscode, .idea,
-            .husky, .githooks, .pre-commit-config.yaml, .github/workflows, .gitlab-ci.yml, .devcontainer, "!.cursor/worktrees/*",
+            .husky, .githooks, .pre-commit-config.yaml, lefthook.yml, .github, .gitlab-ci.yml, .circleci, Jenkinsfile,
+            .devcontainer, "!.cursor/worktrees/*",
           ]
       - file_name: prompt
 
@@ -88,6 +90,7 @@ rules:
         CI, DEBUG, NO_COLOR, FORCE_COLOR, TERM, COLUMNS, TZ, LANG, LC_*, NODE_ENV, RUST_LOG, RUST_BACKTRACE, CGO_ENABLED,
         GOOS, GOARCH, RAILS_ENV, PYTHONPATH, PYTHONIOENCODING, PYTHONUTF8, PYTHONUNBUFFERED, PYTHONDONTWRITEBYTECODE,
         PYTHONHASHSEED, PYTHONWARNINGS, DJANGO_SETTINGS_MODULE, MPLBACKEND, PYTEST_DISABLE_PLUGIN_AUTOLOAD,
+        CARGO_TERM_COLOR, CARGO_TARGET_DIR, CARGO_INCREMENTAL, RUST_TEST_THREADS, GOCACHE,
       ]
   # Code in `python -c` or `node -e` passes if it does not plainly run a program, use the network or read the environment.
   plain_code:
@@ -97,7 +100,8 @@ rules:
         pattern: "subprocess|child_process|\\b(system|popen|exec\\w*|spawn\\w*|fork|eval|pty|ctypes|shutil|rmtree|rmSync|\
           __import__|import_module|runpy|pickle|marshal|base64|b64decode|socket|urllib\\d?|urlopen|requests|https?|httpx|aiohttp|\
           ftplib|smtplib|telnetlib|webbrowser|fetch|net|dns|dgram|tls|pip|environb?|getenv|env|expanduser|home|homedir|\
-          symlink\\w*|chdir|pardir|interact|pdb|breakpoint|stdin|input)\\b"
+          symlink\\w*|chdir|pardir|interact|pdb|breakpoint|stdin|input|posix_spawnp?|open_connection|xmlrpc|\
+          imaplib|poplib|http2|WebSocket)\\b|(^|\\()process($|\\))"
   # The name of a target of `make`, or of a script in package.json. `npm run env` runs any command.
   local_script:
     not_glob: [env, "*install*", "*publish*", "*deploy*", "*release*", "*upload*", "*push*"]
@@ -116,7 +120,9 @@ rules:
         script: { rule: local_script }
         # In a format, `%n` sets a variable, and zsh evaluates what `%d` is given.
         format: &format { schema: { type: string, pattern: "^([^%]|%%|%-?[0-9]*s)*$" } }
-        filter: &filter { schema: { type: string, not: { pattern: "env|ENV|import|include" } } }
+        filter: &filter { schema: { type: string, not: { pattern: "\\b(env|ENV|import|include)\\b" } } }
+        # The compiler's other options can name a program to run.
+        lint: &lint { schema: { type: string, pattern: "^(-[ADFW]|--allow|--deny|--warn|--no-deps)?=?(\\w[\\w:-]*)?$" } }
   install_or_push:
     shell:
       allow:
@@ -140,6 +146,7 @@ rules:
         script: { any_of: [{ rule: local_script }, ask] }
         format: { any_of: [*format, ask] }
         filter: { any_of: [*filter, ask] }
+        lint: { any_of: [*lint, ask] }
         package: { any_of: [{ rule: named_package }, ask] }
         remote: { any_of: [{ rule: named_remote }, ask] }
         push_remote: { any_of: [{ rule: named_push_remote }, ask] }
@@ -148,8 +155,8 @@ rules:
         # curl reads a file for a value with `@`.
         data: { any_of: [{ schema: { type: string, not: { pattern: "^@" } } }, ask] }
 
-  # Gemini CLI decodes `%41` and drops a leading `@` after the guard has seen the path.
-  unchanged_by_gemini: { any_of: [{ schema: { type: string, not: { pattern: "%|^[@\\s\"']|\\s$" } } }, ask] }
+  # Gemini CLI decodes `%41` and drops a leading `@` or `file:` after the guard has seen the path.
+  unchanged_by_gemini: { any_of: [{ schema: { type: string, not: { pattern: "%|^file:|^[@\\s\"']|\\s$" } } }, ask] }
   # A pattern for file names can start anywhere, or climb.
   listing_pattern:
     any_of: [{ schema: { type: string, not: { pattern: "\\.\\.|[{,][/~]" } }, path: { rule: in_scope } }, ask]
@@ -179,7 +186,11 @@ x-grants:
     - &any_shell { args: { command: { rule: any_command } }, other_args: any, labels: [web, outbound] }
   - &searched { rule: readable_or_ask, optional: true }
   - &searched_by_gemini { all_of: [{ rule: readable_or_ask }, { rule: unchanged_by_gemini }], optional: true }
-  - &search_pattern { rule: not_secret, optional: true }
+  # A pattern makes the search go into files that git ignores, so it may not hint at a hidden file or a key.
+  - &search_pattern
+    rule: not_secret
+    any_of: [{ schema: { type: string, not: { pattern: '(^|[/{,\s])\.[^/]*[*?\[{},]|[{,](env|pem|key)[,}]' } } }, ask]
+    optional: true
   - &write [{ args: { file_path: { rule: writable_or_ask } }, other_args: any }]
 
 tasks:

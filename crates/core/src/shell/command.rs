@@ -6,6 +6,7 @@ use super::usage::{BY_PATH, Tail, Usage};
 use super::walk::{Input, Walker};
 use super::words::is_name_char;
 use super::{ARGUMENT, Effect, FOLDER, RUN, Stop, Understood, not_understood, quoted};
+use crate::disk::{join, simplified};
 use crate::work::Price;
 
 /// How many wrappers and shells may lie around a command.
@@ -56,9 +57,11 @@ impl Walker<'_> {
         self.uses(FOLDER, folder)?;
         let name = match program.rsplit_once('/') {
             None => program,
+            // `uv run` would download it.
+            Some(_) if program.contains("://") => return not_understood("a program that is named by a URL"),
             Some((parent, name)) if SYSTEM_FOLDERS.contains(&parent) => name,
             // A virtual environment's `pip` is still `pip`, and its `python` is a link to the system's.
-            Some((parent, name)) if self.is_installed_tool(parent, name) => {
+            Some((parent, name)) if self.is_installed_tool(parent, name, folder) => {
                 self.uses_path(RUN, parent, folder)?;
                 name
             }
@@ -70,11 +73,14 @@ impl Walker<'_> {
         self.use_first_fit(name, arguments, false, folder, input)
     }
 
-    /// A project's own `bin/test` has nothing to do with the program of that name.
-    fn is_installed_tool(&self, parent: &str, name: &str) -> bool {
-        let parent = parent.trim_start_matches("./");
-        let is_installed = parent.ends_with("/.bin") || parent.ends_with("/bin") && parent.contains("env");
-        is_installed && self.around.commands.of(name).next().is_some()
+    /// What a package manager has installed is not the project's own. The project's `bin/test`, on the other hand, has
+    /// nothing to do with the program of that name.
+    fn is_installed_tool(&self, parent: &str, name: &str, folder: &str) -> bool {
+        let whole = simplified(&join(folder, parent));
+        let may_be_installed = whole.ends_with("/bin") && parent.contains("env");
+        whole.ends_with("/.bin")
+            || whole.ends_with("venv/bin")
+            || may_be_installed && self.around.commands.of(name).next().is_some()
     }
 
     fn use_first_fit(

@@ -162,23 +162,29 @@ impl<'u, 'a> Fitter<'u, 'a> {
     }
 
     fn add(&mut self, role: &'u Role, value: Argument, is_in_a_list: bool) -> Result<(), String> {
-        let is_only_read = matches!(role, Role::Read | Role::Search);
         let is_known_enough = match value.certainty {
             Certainty::Exact => true,
             Certainty::OneOfSeveral => {
                 is_in_a_list
-                    && (is_only_read || matches!(role, Role::Write | Role::Argument | Role::Revision))
+                    && matches!(
+                        role,
+                        Role::Read | Role::Search | Role::Write | Role::Argument | Role::Revision
+                    )
             }
-            Certainty::Found => is_in_a_list && is_only_read,
+            // What `find` finds may be a folder, and a search would go through that whatever its files are named.
+            Certainty::Found => is_in_a_list && *role == Role::Read,
             Certainty::Unknown => false,
         };
         let text = value.text.as_str();
         let has_the_form = match role {
             Role::OneOf(choices) => choices.iter().any(|choice| choice == text),
             Role::Number => is_number(text),
+            Role::Negated => text.starts_with('!'),
             // An interpreter would read `-` from its input, and bash would look for a bare name on the `PATH`. Go would
-            // download `name@version`.
-            Role::Run => text.contains(['/', '.']) && !text.starts_with(['-', '+']) && !text.contains('@'),
+            // download `name@version`, and several runners a URL.
+            Role::Run => {
+                text.contains(['/', '.']) && !text.starts_with(['-', '+']) && !text.contains(['@', ':'])
+            }
             _ => true,
         };
         if !(is_known_enough && has_the_form) {

@@ -36,12 +36,13 @@ impl Walker<'_> {
             }
             _ => return not_understood("a command that changes its folder twice"),
         };
-        let (names, skipped) = (with_role(Role::Names), with_role(Role::SkippedNames));
+        let (negated, names): (Vec<_>, Vec<_>) =
+            with_role(Role::Names).into_iter().partition(|it| it.starts_with('!'));
+        let mut skipped = with_role(Role::SkippedNames);
+        skipped.extend(negated.iter().filter_map(|it| it.strip_prefix('!')));
         for (role, value) in values {
             match role {
-                Role::Search if value.certainty != Certainty::Found => {
-                    self.search(&value.text, &names, &skipped, &folder)?
-                }
+                Role::Search => self.search(&value.text, &names, &skipped, &folder)?,
                 Role::Target => self.copy_to(
                     &value.text,
                     &[Role::Read, Role::Search, Role::Write].map(with_role).concat(),
@@ -64,12 +65,16 @@ impl Walker<'_> {
     fn use_value(&mut self, role: &Role, text: &str, folder: &str) -> Understood {
         self.around.work.spend_on_text(text, TEXT_PRICE)?;
         match role {
-            Role::OneOf(_) | Role::Text | Role::Number | Role::Names | Role::SkippedNames | Role::Folder => {
-                Ok(())
-            }
+            Role::OneOf(_)
+            | Role::Text
+            | Role::Number
+            | Role::Names
+            | Role::SkippedNames
+            | Role::Negated
+            | Role::Folder => Ok(()),
             Role::Read | Role::Write | Role::Search if text == "/dev/null" => Ok(()),
             Role::Read | Role::Search | Role::Found => self.uses_path(READ, text, folder),
-            Role::Write | Role::Target => self.uses_path(WRITE, text, folder),
+            Role::Write | Role::Target => self.uses_pattern(WRITE, text, folder),
             Role::Run => self.uses_path(RUN, text, folder),
             Role::Argument => self.uses_pieces(ARGUMENT, text, folder),
             Role::Revision => self.uses_pieces(READ, text, folder),
@@ -131,6 +136,9 @@ impl Walker<'_> {
             let start = before.rfind('=').map_or(0, |at| at + 1);
             return self.uses(URL, text.get(start..).unwrap_or(text));
         }
+        for text in brace_alternatives(text).unwrap_or_default() {
+            self.uses_pieces(kind, &text, folder)?;
+        }
         let is_separator = |c: char| c.is_whitespace() || "=:,@".contains(c);
         let whole = Some(text).filter(|it| it.contains(is_separator) && !it.contains(['\n', '\\']));
         for piece in text.split(is_separator).chain(whole) {
@@ -145,10 +153,24 @@ impl Walker<'_> {
             };
             for path in paths.into_iter().filter(|path| !path.is_empty()) {
                 let path = self.with_home(path)?;
-                self.uses_path(kind, &path, folder)?;
+                self.uses_pattern(kind, &path, folder)?;
             }
         }
         Ok(())
+    }
+
+    /// Programs such as git expand a quoted wildcard themselves. Only the first name with one is followed, and not if it
+    /// starts with the wildcard, since that says no more than naming the folder does.
+    fn uses_pattern(&mut self, kind: &str, text: &str, folder: &str) -> Understood {
+        self.uses_path(kind, text, folder)?;
+        let Some((before, _)) = text.split_once(['*', '?', '[']) else { return Ok(()) };
+        let (parent, rest) = text.split_at(before.rfind('/').map_or(0, |at| at + 1));
+        if parent == before {
+            return Ok(());
+        }
+        let (parent, name) = (join(folder, parent), widened(rest.split('/').next().unwrap_or(rest)));
+        let found = self.around.disk.names(&parent, &name, self.around.work)?;
+        found.iter().flatten().try_for_each(|name| self.uses(kind, &join(&parent, name)))
     }
 
     /// Many programs expand `~` themselves.
@@ -195,11 +217,17 @@ impl Walker<'_> {
     ) -> Understood {
         self.uses_path(READ, path, folder)?;
         let patterns = if names.is_empty() { &["*"] } else { names };
-        for pattern in patterns.iter().map(|it| it.rsplit('/').next().unwrap_or(it)) {
+        for pattern in patterns {
+            // To ripgrep, a pattern with a slash starts in the working folder.
+            let (searched, pattern) = match pattern.rsplit_once('/') {
+                Some((parent, name)) if !parent.contains(['*', '?', '[', '{', '\\']) => {
+                    (join(folder, parent.trim_start_matches('/')), name)
+                }
+                other => (join(folder, path), other.map_or(*pattern, |(_, name)| name)),
+            };
             let listed = brace_alternatives(pattern).unwrap_or_else(|| vec![pattern.to_owned()]);
             for pattern in listed.iter().map(|it| if it.contains('{') { "*".to_owned() } else { widened(it) })
             {
-                let searched = join(folder, path);
                 if !names.is_empty() {
                     self.uses(READ, &join(&searched, &pattern))?;
                 }
@@ -273,7 +301,9 @@ impl Walker<'_> {
         let is_a_path = |it: &&str| {
             let is_name =
                 it.contains(char::is_alphanumeric) || matches!(it.trim_end_matches('/'), ".." | "~");
-            it.starts_with(['/', '~', '.'])
+            let is_relative =
+                it.contains(['/', '.']) && it.chars().all(|c| is_name_char(c) || "./-".contains(c));
+            (it.starts_with(['/', '~', '.']) || is_relative)
                 && is_name
                 && !it.contains(|c: char| c.is_whitespace() || "\\()".contains(c))
         };
