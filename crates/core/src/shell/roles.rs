@@ -298,16 +298,17 @@ impl Walker<'_> {
     /// No rule can tell what a program does. The paths that stand in its quotes at least show the plain cases.
     fn run_code(&mut self, code: &str, folder: &str) -> Understood {
         self.uses(CODE, code)?;
-        let is_a_path = |it: &&str| {
+        let is_a_path = |(before, it): &(&str, &str)| {
             let is_name =
                 it.contains(char::is_alphanumeric) || matches!(it.trim_end_matches('/'), ".." | "~");
-            let is_relative =
-                it.contains(['/', '.']) && it.chars().all(|c| is_name_char(c) || "./-".contains(c));
-            (it.starts_with(['/', '~', '.']) || is_relative)
+            let is_opened =
+                ["open(", "Path(", "File(", "FileSync("].iter().any(|call| before.ends_with(call));
+            (it.starts_with(['/', '~', '.']) || is_opened)
                 && is_name
                 && !it.contains(|c: char| c.is_whitespace() || "\\()".contains(c))
         };
-        for path in code.split(['\'', '"', '`']).skip(1).filter(is_a_path) {
+        let texts = code.split(['\'', '"', '`']);
+        for (_, path) in texts.clone().zip(texts.skip(1)).filter(is_a_path) {
             let path = self.with_home(path)?;
             self.uses_path(ARGUMENT, &path, folder)?;
         }

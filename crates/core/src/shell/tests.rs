@@ -168,7 +168,7 @@ fn the_usual_commands_of_each_language_pass() {
         r#"
         rg -n x -g '!**/node_modules/**' ¦ rg x -g 'src/**' ¦ rg x -g '*.py' -g '!tests/**' ¦ rg --hidden x -g '!.git' -g '!.env' -g '!key' -g '!up'
         test -f .env ¦ git check-ignore -v .env ¦ git config user.name ¦ git reflog -5 ¦ git diff -- '*.py' ¦ git shortlog -sn ¦ jq .environment a
-        uv run --frozen pytest --cov-branch ¦ uv run ./a.py ¦ .venv/bin/ruff check --unsafe-fixes . ¦ python -c 'import json; json.load(open("src/a.json"))'
+        uv run --frozen pytest --cov-branch ¦ uv run ./a.py ¦ .venv/bin/ruff check --unsafe-fixes . ¦ python -c 'import json; json.load(open("src/a.json"))["a.key"]'
         pnpm --filter web test --run ¦ pnpm exec vitest run ¦ npm run lint -w web ¦ node_modules/.bin/jest --watchAll=false ¦ npx prettier -w 'src/**/*.{ts,js}'
         cargo clippy --all-targets -- -D warnings -A clippy::all ¦ cargo +nightly fmt ¦ cargo nextest run ¦ go tool cover -func=c.out ¦ golangci-lint run ./...
     "#,
@@ -192,7 +192,7 @@ fn what_a_program_expands_finds_or_downloads_by_itself_is_checked() {
         REFUSED,
         r#"
         rg KEY --hidden -g '!a' ¦ rg KEY -g '!a' -g '.e*' ¦ rg KEY -g '/.e*' ¦ rg KEY -g '**/.e*' ¦ git diff -- '.en*' ¦ prettier '.e*' ¦ git rm -r '.gi?'
-        python -c 'print(open("secrets.json").read())' ¦ echo id >> ~/.bash_login
+        python -c 'print(open("secrets.json").read())' ¦ python -c 'open("id_rsa")' ¦ echo id >> ~/.bash_login
     "#,
     );
 }
