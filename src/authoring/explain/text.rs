@@ -109,7 +109,9 @@ fn add_rows(check: &ShownCheck, depth: usize, rows: &mut Vec<(String, String)>) 
     rows.push((format!("{file}:{line}"), format!("{outcome:9} {}{subject}{value}{why}", "  ".repeat(depth))));
 
     // How a built-in rule came to pass would bury the checks that did not.
-    if *outcome == CheckOutcome::Passed && taskgate_core::policy::built_in(std::path::Path::new(file)).is_some() {
+    if *outcome == CheckOutcome::Passed
+        && taskgate_core::policy::built_in(std::path::Path::new(file)).is_some()
+    {
         return;
     }
     let is_long = check.checks.len() > MAX_PARTS;

@@ -114,6 +114,9 @@ impl Shell {
             Effect::Uses { kind, value } => {
                 Some(self.allowed.get(kind)?.check(&value.as_str().into(), context))
             }
+            Effect::Searches(path) => {
+                Some(self.allowed.get(shell::READ)?.check(&path.as_str().into(), context))
+            }
             // If a person is to be asked about the line, they are not asked about a path that may not be read at all.
             Effect::Mentions(path) => {
                 let read = self.allowed.get(shell::READ).filter(|_| self.otherwise.is_some());
@@ -169,6 +172,10 @@ impl Test for Shell {
 fn describe(effect: &Effect) -> String {
     match effect {
         Effect::Unknown(what) => format!("The line has {what}."),
+        Effect::Searches(path) => format!(
+            "Going through the whole folder would read `{}`. A subfolder or a pattern for the files can leave it out.",
+            shorten(path, 200)
+        ),
         Effect::Mentions(path) => format!("It names `{}`.", shorten(path, 200)),
         Effect::Uses { kind, value } => match KINDS.iter().find(|(known, _)| known == kind) {
             Some((_, start)) => {

@@ -40,6 +40,8 @@ pub const CODE: &str = "code";
 pub enum Effect {
     /// The line uses a value in this way. A path is absolute, and its links have not been followed.
     Uses { kind: String, value: String },
+    /// A search through a folder would read this path, which the line does not name.
+    Searches(String),
     /// A part of the line was not understood. The text completes the sentence "The line has …".
     Unknown(String),
     /// A word of a command that was not understood, taken as a path.

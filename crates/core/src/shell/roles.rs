@@ -247,7 +247,7 @@ impl Walker<'_> {
                     let is_skipped =
                         |it: &&str| !it.contains(['[', '\\', '?']) && WildMatch::new(it).matches(&name);
                     if !(names.is_empty() && skipped.iter().any(is_skipped)) {
-                        self.uses(READ, &join(&searched, &name))?;
+                        self.effects.insert(Effect::Searches(join(searched.trim_end_matches("/."), &name)));
                     }
                 }
             }

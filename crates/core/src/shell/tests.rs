@@ -232,6 +232,8 @@ fn the_agent_and_the_approver_are_told_which_part_is_at_fault() {
         message.contains("It would read `/w/p/key`.") && message.contains("link to `/home/u/.ssh/id_rsa`"),
         "{message}"
     );
+    let message = decide("grep -rn KEY . --exclude=key").refusal.unwrap().message;
+    assert!(message.contains("whole folder would read `/w/p/.env`. A subfolder or a pattern"), "{message}");
     let why = decide("sort --out=x a").approval.unwrap().why;
     assert!(why.contains("The line has `sort` with the option `--out=x`."), "{why}");
 }
