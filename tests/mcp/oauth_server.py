@@ -117,6 +117,10 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
             self.events.append("bad token")
         return self.access.get(token)
 
+    async def revoke_token(self, token: AccessToken | RefreshToken) -> None:
+        self.access.pop(token.token, None)
+        self.refresh.pop(token.token, None)
+
 
 provider = Provider()
 auth = AuthSettings.model_validate(

@@ -81,7 +81,7 @@ class Site:
 
     def login(self, *args: str, paste: Callable[[str], str] | None = None, status: int = 0) -> str:
         """Plays the browser. With `paste`, it is on another machine, and its last address is pasted."""
-        command = [self.rig.binary, "login", "--no-browser", *(args or ["notes"])]
+        command = [str(self.rig.binary), "login", "--no-browser", *(args or ["notes"])]
         pipe = subprocess.PIPE
         with subprocess.Popen(
             command, cwd=self.rig.folder, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, text=True

@@ -45,6 +45,6 @@ def test_the_login_conforms(rig: Rig, scenario: str) -> None:
         "TASKGATE_BINARY": str(rig.binary),
         "TASKGATE_LOGINS": str(rig.folder),
     }
-    command = [NODE, SUITE, "client", "--command", client, "--scenario", f"auth/{scenario}"]
+    command = [str(NODE), str(SUITE), "client", "--command", client, "--scenario", f"auth/{scenario}"]
     done = subprocess.run(command, cwd=rig.folder, env=env, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -277,3 +277,22 @@ fn a_sed_script_that_passes_opens_no_file_and_runs_nothing() {
         assert!(!complaint.contains("sandbox"), "{script:?}: {complaint}");
     }
 }
+
+#[test]
+fn the_library_follows_links_on_the_real_disk_once_it_knows_the_folder() {
+    let scratch = tempfile::tempdir().unwrap();
+    let root = scratch.path().canonicalize().unwrap();
+    std::fs::write(root.join("policy.yaml"), "version: 1\ninclude: [coding-agent]").unwrap();
+    std::os::unix::fs::symlink(".env", root.join("notes.txt")).unwrap();
+    let policy = taskgate::Policy::load(root.join("policy.yaml")).unwrap();
+    let params = serde_json::json!({ "root": root, "guard_files": [], "guard_data": [] });
+    let task = policy.open(&serde_json::json!({ "kind": "coding", "params": params }).to_string()).unwrap();
+    let call = |line: &str| {
+        let proposal = serde_json::json!({ "action": "Bash", "value": { "command": line } });
+        policy.parse(proposal.to_string().as_bytes())
+    };
+    let reason = |call| task.check(&call).err().map(|refusal| refusal.reason());
+    assert_eq!(reason(call("cat *.yaml").in_folder(&root)), None);
+    assert_eq!(reason(call("cat *.txt").in_folder(&root)), Some("argument_not_allowed"));
+    assert_eq!(reason(call("cat policy.yaml")), Some("approval_required"));
+}
