@@ -69,21 +69,23 @@ pub(crate) fn upper_bound(body: &[u8]) -> usize {
 
 /// A slower and closer estimate for a JSON document, which skips separators and brackets inside strings.
 pub(crate) fn parsed_size(body: &[u8]) -> usize {
-    let (mut memory, mut in_string, mut escaped) = (for_length(body.len()), false, false);
-    for &byte in body {
-        if in_string {
-            in_string = escaped || byte != b'"';
-            escaped = !escaped && byte == b'\\';
-        } else {
-            in_string = byte == b'"';
-            memory = memory.saturating_add(match byte {
-                b',' => PER_ITEM,
-                b'[' | b'{' => PER_CONTAINER,
-                _ => 0,
-            });
-        }
+    let (mut memory, mut rest) = (for_length(body.len()), body);
+    while let [byte, after @ ..] = rest {
+        rest = if *byte == b'"' { after_string(after) } else { after };
+        memory = memory.saturating_add(match byte {
+            b',' => PER_ITEM,
+            b'[' | b'{' => PER_CONTAINER,
+            _ => 0,
+        });
     }
     memory
+}
+
+/// Skips to the first quote that has an even number of backslashes before it.
+fn after_string(text: &[u8]) -> &[u8] {
+    let backslashes = |at: usize| text.iter().take(at).rev().take_while(|byte| **byte == b'\\').count();
+    let end = memchr::memchr_iter(b'"', text).find(|at| backslashes(*at) % 2 == 0);
+    end.and_then(|end| text.get(end + 1..)).unwrap_or_default()
 }
 
 #[cfg(test)]
