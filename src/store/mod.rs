@@ -17,6 +17,7 @@ mod replayed;
 mod reserve;
 mod restart;
 mod segment;
+mod short_line;
 mod tasks;
 mod trace;
 mod unfinished;

@@ -5,7 +5,8 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use super::record::Detail;
+use super::record::{Detail, NO_SEGMENT_RECORD};
+use super::short_line::{self, ShortLines};
 use super::values::ValueResolver;
 use super::{ChainHead, JournalRecord};
 
@@ -43,6 +44,7 @@ pub(crate) struct JournalReader {
     records_in_file: u64,
     detail: Detail,
     values: ValueResolver,
+    pub(super) short_lines: ShortLines,
     /// The last record that was read.
     pub(super) head: Option<ChainHead>,
     /// The length of the current file up to the end of its last complete record.
@@ -63,7 +65,7 @@ impl JournalReader {
         Self { detail: Detail::State, ..Self::new(files) }
     }
 
-    /// The stored text of the last record that was read.
+    /// The full line of the last record that was read.
     pub(crate) fn text(&self) -> &[u8] {
         trim_line(&self.text)
     }
@@ -81,6 +83,28 @@ impl JournalReader {
         JournalError::at_line(&self.file, self.line.max(1), why)
     }
 
+    /// A short line is replaced by the full one that it stands for.
+    fn parse_line(&mut self) -> Result<JournalRecord, String> {
+        let line = trim_line(&self.text);
+        if !short_line::is_short(line) {
+            return JournalRecord::read(line, self.head, self.detail);
+        }
+        let last = self.head.filter(|_| self.records_in_file > 0).ok_or(NO_SEGMENT_RECORD)?;
+        // A line that a crash has cut short must change nothing, because the guard goes on without it.
+        let mut short_lines = self.short_lines;
+        match short_lines.expand(line, last) {
+            Some((full, hash)) if short_line::ends_with_hash(line, hash) => {
+                let record = JournalRecord::parse(&full, self.detail)?;
+                (self.text, self.short_lines) = (full, short_lines);
+                Ok(record)
+            }
+            _ => Err(format!(
+                "record {} does not match its hash: it was edited or reformatted, or records were removed, repeated or reordered",
+                last.seq + 1
+            )),
+        }
+    }
+
     fn advance(&mut self) -> Result<Option<JournalRecord>, JournalError> {
         loop {
             let Some(reader) = &mut self.reader else {
@@ -91,7 +115,7 @@ impl JournalReader {
                     }
                     _ => JournalError::new(&file, error),
                 })?;
-                self.values = ValueResolver::default();
+                (self.values, self.short_lines) = Default::default();
                 self.reader = Some(BufReader::with_capacity(256 << 10, opened));
                 (self.file, self.line, self.valid_len, self.records_in_file) = (file, 0, 0, 0);
                 continue;
@@ -109,16 +133,17 @@ impl JournalReader {
             }
             self.line += 1;
             self.bytes_read += read;
-            let line = trim_line(&self.text);
-            if line.is_empty() {
+            if self.text().is_empty() {
                 self.valid_len += read;
                 continue;
             }
             let may_be_partial = self.records_in_file > 0 && read < limit && self.remaining_files.is_empty();
-            match JournalRecord::read(line, self.head, self.detail) {
+            match self.parse_line() {
                 Ok(mut record) => {
                     if record.has_stored_values() && self.detail == Detail::Whole {
-                        self.values.resolve(line, &mut record.event).map_err(|why| self.error(why))?;
+                        self.values
+                            .resolve(trim_line(&self.text), &mut record.event)
+                            .map_err(|why| self.error(why))?;
                     }
                     self.head = Some(record.chain_head());
                     self.valid_len += read;

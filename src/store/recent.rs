@@ -12,7 +12,8 @@ use jiff::{SignedDuration, Timestamp};
 use taskgate_core::event::Event;
 
 use super::segment::Segment;
-use super::{DataFolder, JournalError, JournalRecord};
+use super::short_line::ShortLines;
+use super::{ChainHead, DataFolder, JournalError, JournalRecord};
 
 /// A record has the time of its decision, so a journal's records are only nearly in the order of their times.
 pub(super) const MAX_DISORDER: SignedDuration = SignedDuration::from_mins(1);
@@ -55,6 +56,7 @@ impl<'a> JournalLine<'a> {
                 "at" => at = strings.next()?.ok()?.parse().ok(),
                 "task" => task = strings.next()?.ok()?,
                 "event" => return Some(Self { at: at?, task, event: strings.next()?.ok()?, bytes }),
+                event @ ("call" | "result") => return Some(Self { at: at?, task, event, bytes }),
                 _ => {}
             }
         }
@@ -64,8 +66,10 @@ impl<'a> JournalLine<'a> {
         self.bytes.len()
     }
 
+    /// The record's number, its hash and a call's policy may depend on the lines before it, so they are not to be used.
     pub(crate) fn parse(&self) -> Option<JournalRecord> {
-        serde_json::from_slice(self.bytes).ok()
+        let expanded = ShortLines::default().expand(self.bytes.trim_ascii(), ChainHead::default());
+        serde_json::from_slice(expanded.as_ref().map_or(self.bytes, |(full, _)| full)).ok()
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! A line is `{"v":1,"seq":…,"at":…,"task":…,"event":{…},"hash":"…"}`. Its hash is SHA-256 over
 //! the previous record's hash, in hexadecimal, and the line's own bytes before `,"hash"`.
-//! A call with [large facts](super::values) has version 2, and every other record has version 1.
+//! A call with [large facts](super::values) has version 2, and every other record has version 1. In a data
+//! folder, most calls and results are stored in [a shorter spelling](super::short_line).
 
 use std::io::{self, Write};
 
@@ -16,10 +17,12 @@ use super::values::{DigestCache, LargeValue, NewValues};
 
 const PLAIN_VERSION: u64 = 1;
 const VALUES_VERSION: u64 = 2;
-const PLAIN_START: &[u8] = br#"{"v":1,"seq":"#;
+const NEWEST_VERSION: u64 = 3;
+pub(super) const PLAIN_START: &[u8] = br#"{"v":1,"seq":"#;
 const VALUES_START: &[u8] = br#"{"v":2,"seq":"#;
-const HASH_KEY: &[u8] = br#","hash":""#;
-const LINE_END: &[u8] = br#""}"#;
+pub(super) const HASH_KEY: &[u8] = br#","hash":""#;
+pub(super) const LINE_END: &[u8] = br#""}"#;
+pub(super) const NO_SEGMENT_RECORD: &str = "the `segment` record that opens every journal file is missing";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct JournalRecord {
@@ -88,6 +91,12 @@ impl UnlinkedRecord {
             Some((event, values)) => (Self::new(at, task, step, &event), values),
             None => (Self::new(at, task, step, event), Vec::new()),
         }
+    }
+
+    /// The fields without the braces around them, unless the record is large or refers to large values.
+    pub(super) fn small_plain_fields(&self) -> Option<&[u8]> {
+        let fields = self.fields.strip_prefix(b"{")?.strip_suffix(b"}");
+        fields.filter(|_| self.values.is_none() && !self.is_large())
     }
 
     pub(super) fn is_large(&self) -> bool {
@@ -166,7 +175,7 @@ impl JournalRecord {
 
     /// Parses a line, and checks that it follows `last`. Without `last`, it must be a `segment` record.
     pub(super) fn read(line: &[u8], last: Option<ChainHead>, detail: Detail) -> Result<Self, String> {
-        let record = Self::parse(std::str::from_utf8(line).map_err(|_| "this is not UTF-8 text")?, detail)?;
+        let record = Self::parse(line, detail)?;
         if !(1..u64::MAX).contains(&record.seq) {
             return Err(format!("no record can have the number {}", record.seq));
         }
@@ -182,7 +191,7 @@ impl JournalRecord {
             }
             (_, Some(last)) => last.hash,
             (Event::Segment(segment), None) => segment.prev,
-            (_, None) => return Err("the `segment` record that opens every journal file is missing".into()),
+            (_, None) => return Err(NO_SEGMENT_RECORD.into()),
         };
         let end = line.len().checked_sub(HASH_KEY.len() + 64 + LINE_END.len());
         match end.and_then(|end| line.split_at_checked(end)) {
@@ -193,11 +202,13 @@ impl JournalRecord {
         }
     }
 
-    fn parse(line: &str, detail: Detail) -> Result<Self, String> {
+    /// Parses a line that is known to follow the record before it.
+    pub(super) fn parse(line: &[u8], detail: Detail) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Versioned {
             v: u64,
         }
+        let line = str::from_utf8(line).map_err(|_| "this is not UTF-8 text")?;
         let parsed = match detail {
             Detail::Whole => serde_json::from_str::<Self>(line),
             Detail::State => parse_without_evidence(line.as_bytes(), |record: &Self| &record.event),
@@ -214,8 +225,10 @@ impl JournalRecord {
         };
         let starts_well = [PLAIN_START, VALUES_START].iter().any(|start| line.as_bytes().starts_with(start));
         Err(match (serde_json::from_str::<Versioned>(line), error) {
-            (Ok(Versioned { v }), _) if !(PLAIN_VERSION..=VALUES_VERSION).contains(&v) => {
-                format!("this record has format version {v}, and this taskgate reads versions 1 and 2")
+            (Ok(Versioned { v }), _) if !(PLAIN_VERSION..=NEWEST_VERSION).contains(&v) => {
+                format!(
+                    "this record has format version {v}, and this taskgate reads versions 1 to {NEWEST_VERSION}"
+                )
             }
             (_, Some(error)) if starts_well => {
                 // Parts were cut out of the line before it was parsed, so the column is looked for again.

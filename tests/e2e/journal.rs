@@ -4,6 +4,7 @@ mod checkpoints;
 mod facts;
 mod interference;
 mod retention;
+mod short_lines;
 
 use std::fs;
 

@@ -109,7 +109,9 @@ class Guarded(Direct):
         with self.journal().open("rb") as file:
             file.seek(self.journal_from)
             records = [json.loads(line) for line in file if line.endswith(b"\n")]
-        events = (event for it in records if it.get("task") == self.task for event in it["event"].values())
+        own = [it for it in records if it.get("task") == self.task]
+        # A short line has its call where a full one has `event`.
+        events = (event for it in own for event in it.get("event", {"call": it.get("call", {})}).values())
         refused = (it for it in events if "refusal" in it or it.get("outcome") in ("asked_again", "withheld"))
         return [it["refusal"]["reason"] if "refusal" in it else "contract_broken" for it in refused]
 

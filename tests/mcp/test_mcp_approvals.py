@@ -63,7 +63,7 @@ def decisions(rig: Rig) -> list[tuple[bool, str | None]]:
     lines = (
         line for it in (rig.folder / "data").glob("journal*.jsonl") for line in it.read_text().splitlines()
     )
-    events = (json.loads(line)["event"] for line in lines)
+    events = (json.loads(line).get("event", {}) for line in lines)
     return [(it["approval"]["approve"], it["approval"].get("by")) for it in events if "approval" in it]
 
 

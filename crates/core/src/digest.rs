@@ -39,8 +39,14 @@ impl Digest {
         self.0.first_chunk().copied().unwrap_or_default()
     }
 
+    pub fn bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
     pub fn hex(&self) -> const_hex::Buffer<32> {
-        const_hex::Buffer::new().const_format(&self.0)
+        let mut buffer = const_hex::Buffer::new();
+        buffer.format(&self.0);
+        buffer
     }
 }
 

@@ -15,6 +15,7 @@ use crate::store::lock::FileName;
 use crate::store::reader::MAX_FIRST_LINE;
 use crate::store::restart::RestartInput;
 use crate::store::segment::{self, Segment};
+use crate::store::short_line::{self, ShortLines};
 use crate::store::{ChainHead, DataFolder, JournalError, JournalReader, JournalRecord, reserve};
 
 /// See [`super::Journal::open`]. When this returns, every record is on the disk.
@@ -79,7 +80,7 @@ pub(super) fn recover(
     }
     set_aside(folder, &stranded).map_err(failed)?;
     let segment = match segments.last() {
-        Some(newest) => resume(newest, newest.header()?.began, records.valid_len),
+        Some(newest) => resume(newest, newest.header()?.began, records.valid_len, records.short_lines),
         None => reserve::use_if_full(folder.path(), || {
             OpenSegment::create(folder.path(), empty_file(folder.path())?, &mut last, 1)
         }),
@@ -118,9 +119,7 @@ fn count_connected(segments: &[Segment], head: ChainHead) -> io::Result<usize> {
         file.read_to_end(&mut end)?;
         next_file.take(MAX_FIRST_LINE).read_to_end(&mut start)?;
         let has_gap = match next.header() {
-            Ok(header) => {
-                !end.trim_ascii().ends_with(format!(r#""hash":"{}"}}"#, header.previous.hash).as_bytes())
-            }
+            Ok(header) => !short_line::ends_with_hash(end.trim_ascii(), header.previous.hash),
             // Blocks that never reached the disk read as zeros.
             Err(_) => !start.contains(&b'\n') || start.starts_with(&[0]),
         };
@@ -146,7 +145,12 @@ fn set_aside(folder: &DataFolder, segments: &[Segment]) -> io::Result<()> {
 }
 
 /// Truncates the newest segment after its last complete line.
-fn resume(segment: &Segment, began: Timestamp, valid_len: u64) -> io::Result<OpenSegment> {
+fn resume(
+    segment: &Segment,
+    began: Timestamp,
+    valid_len: u64,
+    short_lines: ShortLines,
+) -> io::Result<OpenSegment> {
     let mut file = File::options().read(true).append(true).open(&segment.path)?;
     file.set_len(valid_len)?;
     let mut last_byte = [0];
@@ -155,5 +159,6 @@ fn resume(segment: &Segment, began: Timestamp, valid_len: u64) -> io::Result<Ope
         file.write_all(b"\n")?;
     }
     let (name, size) = (FileName::of(&file, segment.path.clone())?, file.metadata()?.len());
-    Ok(OpenSegment { file: Arc::new(file), name, first: segment.first, began, size, largest_values: 0 })
+    let (file, first) = (Arc::new(file), segment.first);
+    Ok(OpenSegment { file, name, first, began, size, largest_values: 0, short_lines })
 }

@@ -14,6 +14,7 @@ use crate::store::ChainHead;
 use crate::store::lock::FileName;
 use crate::store::record::UnlinkedRecord;
 use crate::store::segment::Segment;
+use crate::store::short_line::ShortLines;
 
 /// Small records are gathered into writes of this size. A larger part of a record is written from where it is.
 const WRITE_BUFFER: usize = 32 << 10;
@@ -39,6 +40,7 @@ pub(super) struct OpenSegment {
     pub(super) size: u64,
     /// The most bytes of large values that one of its records holds.
     pub(super) largest_values: u64,
+    pub(super) short_lines: ShortLines,
 }
 
 impl Writer {
@@ -61,7 +63,7 @@ impl Writer {
     /// Writes the pending records up to the next new segment: either all of them, or none.
     fn write_records(&mut self) -> io::Result<()> {
         let segment = &mut self.segment;
-        let (mut head, mut size) = (self.head, segment.size);
+        let (mut head, mut size, mut short_lines) = (self.head, segment.size, segment.short_lines);
         let mut out = BufWriter::with_capacity(WRITE_BUFFER, &*segment.file);
         let mut records = self.pending.iter().map_while(|entry| match entry {
             Entry::Record(record) => Some(record),
@@ -70,7 +72,7 @@ impl Writer {
         let mut count = 0;
         let mut write_all = || {
             for record in &mut records {
-                size += head.append(record, &mut out)?;
+                size += short_lines.append(&mut head, record, &mut out)?;
                 segment.largest_values = segment.largest_values.max(record.value_bytes() as u64);
                 count += 1;
             }
@@ -83,7 +85,7 @@ impl Writer {
             let _ = segment.file.set_len(segment.size);
             return Err(error);
         }
-        (self.head, segment.size) = (head, size);
+        (self.head, segment.size, segment.short_lines) = (head, size, short_lines);
         self.pending.drain(..count);
         Ok(())
     }
@@ -142,7 +144,15 @@ impl OpenSegment {
         let name = FileName::of(file.as_file(), Segment::new(folder, next.seq).path)?;
         let file = Arc::new(file.persist(&name.path).map_err(|error| error.error)?);
         *head = next;
-        Ok(Self { file, name, first: next.seq, began, size, largest_values: 0 })
+        Ok(Self {
+            file,
+            name,
+            first: next.seq,
+            began,
+            size,
+            largest_values: 0,
+            short_lines: ShortLines::default(),
+        })
     }
 
     /// Says what someone else has done to the file, if anything.

@@ -67,10 +67,10 @@ impl Folder {
         self.records().iter().filter_map(|record| record["event"].get(kind).cloned()).collect()
     }
 
-    /// Every line of the journal.
+    /// Every record of the journal, in full.
     pub fn records(&self) -> Vec<Value> {
-        let text: String = self.segments().iter().map(|name| self.read(name)).collect();
-        text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        let shown = self.run("log show data --json");
+        shown.exits(0).stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     /// The text of every file in the data folder. Stop the guard first, so that none is being replaced.

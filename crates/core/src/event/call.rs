@@ -15,9 +15,16 @@ use crate::json::{SharedJson, is_zero};
 use crate::text::named;
 use crate::verdict::{GateSet, Reason, Refusal, Verdicts};
 
-/// A proposal and the decision on it.
+/// A proposal and the decision on it. The fields before `n` keep their order, so that a journal can leave them out.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CallRecord {
+    pub policy: Digest,
+    pub verdicts: Verdicts,
+    /// Which of the action's grants matched, counted from 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grant: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub charge: Option<Charge>,
     /// The call's number, counted from 1 over a root task and all its children.
     pub n: u64,
     /// This is `None` if the proposal did not parse.
@@ -25,7 +32,6 @@ pub struct CallRecord {
     /// JSON Pointers to the arguments that the journal hides.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub redacted: Vec<String>,
-    pub policy: Digest,
     #[serde(default, skip_serializing_if = "GateSet::is_empty")]
     pub off: GateSet,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -37,18 +43,12 @@ pub struct CallRecord {
     pub disk: Option<Box<DiskFindings>>,
     #[serde(rename = "served", default, skip_serializing_if = "Option::is_none")]
     pub lookup: Option<ToolLookup>,
-    pub verdicts: Verdicts,
-    /// Which of the action's grants matched, counted from 0.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub grant: Option<usize>,
     /// This is `None` if the call was allowed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Refusal>,
     /// Whether this refusal used up the task's last try.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hands_off: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub charge: Option<Charge>,
     /// There is one for each ancestor of a child task, from its parent up.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ancestors: Vec<AncestorCheck>,
@@ -244,10 +244,9 @@ pub struct IdempotencyKey {
     pub call: Digest,
 }
 
-/// How an allowed call ended.
+/// How an allowed call ended. The fields before `n` keep their order, so that a journal can shorten them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ResultRecord {
-    pub n: u64,
     pub outcome: CallOutcome,
     /// This is false only if the tool certainly did nothing, and then the charge is refunded.
     pub ran: bool,
@@ -255,9 +254,10 @@ pub struct ResultRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<Digest>,
+    pub n: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
     /// The tool's whole reply, if the policy sets `journal.results`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<SharedJson>,
