@@ -19,7 +19,7 @@ mod write;
 mod writer;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
@@ -33,6 +33,10 @@ use self::writer::Writer;
 use super::record::UnlinkedRecord;
 use super::values::{DigestCache, LargeValue};
 use super::{ChainHead, DataFolder, JournalError, JournalRecord};
+
+/// A sync keeps a core busy for as long as it has pages to write, and calls on that core wait. So a busy guard
+/// syncs whenever it has written this much, and not only by the clock.
+const SYNC_AFTER_BYTES: u64 = 256 << 10;
 
 /// When a record must be synced to the disk, rather than only written to the operating system.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -63,6 +67,9 @@ pub(crate) struct Journal {
     /// The number of the last record that lost its evidence after a failed write.
     last_reduced: AtomicU64,
     synced_seq: AtomicU64,
+    /// How many bytes have been written since the last sync began.
+    unsynced_bytes: AtomicU64,
+    is_syncing_early: AtomicBool,
     /// The last record that was synced. Its lock lets one sync serve all the callers that are waiting.
     synced: Mutex<ChainHead>,
     health: Health,
@@ -95,6 +102,8 @@ impl Journal {
             last_large,
             last_reduced,
             synced_seq: AtomicU64::new(last.seq),
+            unsynced_bytes: AtomicU64::new(0),
+            is_syncing_early: AtomicBool::new(false),
             synced: Mutex::new(last),
             health,
             housekeeper,
@@ -173,7 +182,21 @@ impl Journal {
         if self.fsync == Fsync::Always && self.synced() < seq {
             self.off_thread(move |journal| journal.sync(seq).map(drop)).await?;
         }
+        self.sync_early_if_due();
         Ok(())
+    }
+
+    /// Starts a sync that nobody waits for. If it fails, the journal halts, as after any other.
+    fn sync_early_if_due(self: &Arc<Self>) {
+        if self.unsynced_bytes.load(Ordering::Relaxed) >= SYNC_AFTER_BYTES
+            && !self.is_syncing_early.swap(true, Ordering::Relaxed)
+        {
+            let journal = Arc::clone(self);
+            tokio::task::spawn_blocking(move || {
+                let _ = journal.sync(journal.written.load(Ordering::Acquire));
+                journal.is_syncing_early.store(false, Ordering::Relaxed);
+            });
+        }
     }
 
     /// The number of the last record that is known to be on the disk.
@@ -219,6 +242,7 @@ impl Journal {
         if synced.seq < seq {
             let (closed, newest, written) = {
                 let mut writer = self.writer.lock();
+                self.unsynced_bytes.store(0, Ordering::Relaxed);
                 (std::mem::take(&mut writer.unsynced), Arc::clone(&writer.segment.file), writer.head)
             };
             if !closed.iter().chain([&newest]).all(|file| self.health.sync(file)) {

@@ -39,6 +39,7 @@ impl Journal {
     fn write_queue(&self, writer: &mut Writer) -> Result<(), StoreError> {
         let folder = self.folder.path();
         writer.pending.append(&mut self.queue.lock().entries);
+        let size_before = writer.segment.size;
         let attempt =
             |writer: &mut Writer| self.check_files(writer).and_then(|()| writer.write_pending(folder));
         let mut result = attempt(writer);
@@ -53,6 +54,7 @@ impl Journal {
             self.health.set_disk_full(true);
             result = attempt(writer);
         }
+        self.unsynced_bytes.fetch_add(writer.segment.size.saturating_sub(size_before), Ordering::Relaxed);
         self.written.store(writer.head.seq, Ordering::Release);
         self.health.note_write(&result).then_some(()).ok_or(StoreError)
     }
