@@ -1046,6 +1046,9 @@ components:
         outcome: { const: completed }
         call: { type: string }
         approved_args: { $ref: "#/components/schemas/ApprovedArguments" }
+        run_by_caller:
+          const: true
+          description: The tool has no upstream, so the caller is to run it. A repeat of the call does not have this.
         task: { $ref: "#/components/schemas/Standing" }
         result:
           description: The tool's JSON, its text, or null. A repeat under an `Idempotency-Key` may come without it.

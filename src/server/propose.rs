@@ -63,6 +63,9 @@ struct ProposeResponse<'a> {
     /// The arguments that a person approved, if they differ from the proposal's. A caller that runs the tool uses these.
     #[serde(skip_serializing_if = "Option::is_none")]
     approved_args: Option<&'a serde_json::Value>,
+    /// The tool has no upstream, so the caller is to run it. A repeat of the call does not have this.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    run_by_caller: bool,
     task: &'a TaskProgress,
 }
 
@@ -78,6 +81,7 @@ pub(super) fn respond(active: &ActivePolicy, task: &Task, reply: &CallReply) -> 
         message: None,
         upstream_status: None,
         approved_args: reply.approved_call.as_ref().map(|call| &call.args),
+        run_by_caller: matches!(&reply.answer, CallAnswer::Ended { record, .. } if record.local),
         task: &reply.task,
     };
     let (status, result) = match &reply.answer {

@@ -75,3 +75,14 @@ fn keys_hold_through_a_crash() {
     pay(&task, "bob", "done").send().expect(422);
     assert_eq!(rig.tool.count(), 2);
 }
+
+#[test]
+fn the_caller_is_told_once_to_run_a_tool_that_has_no_upstream() {
+    let served = Rig::start(POLICY);
+    assert_eq!(pay(&served.open("bill"), "ann", "k").send().completed().get("run_by_caller"), None);
+
+    let rig = Rig::start(&POLICY.replace("{ upstream: bank, request: POST /pay }", "{}"));
+    let task = rig.open("bill");
+    let replies = in_parallel(8, |_| pay(&task, "ann", "k").send().completed());
+    assert_eq!(replies.iter().filter(|reply| reply["run_by_caller"] == true).count(), 1);
+}
