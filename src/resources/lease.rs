@@ -87,7 +87,7 @@ impl Lease {
 
     /// Waits for the task's turn to read something whose length is unknown.
     pub(crate) async fn reading_turn(&self) -> tokio::sync::MutexGuard<'_, ()> {
-        self.share.reading.lock().await
+        self.share.turns().reading.lock().await
     }
 
     /// Whether the request holds so much that any work on it belongs on a worker thread.

@@ -3,9 +3,9 @@
 //! A task may hold as much as it leaves free. So one task can take half of the budget, and however many tasks
 //! take all that they can, some is left for the next.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, OnceLock};
 
 use tokio::sync::{Mutex, Notify};
 
@@ -49,6 +49,12 @@ pub(crate) struct TaskShare {
     held: AtomicUsize,
     state: AtomicUsize,
     pub(super) requests: AtomicUsize,
+    /// These are made when they are first needed, as many tasks handle nothing large.
+    turns: OnceLock<Box<Turns>>,
+}
+
+#[derive(Default)]
+pub(super) struct Turns {
     /// A task uses one worker thread at a time.
     pub(super) worker: Arc<Mutex<WorkerUse>>,
     /// Results of unknown length are read one at a time, or they could all wait for each other's memory.
@@ -88,8 +94,12 @@ impl MemoryBudget {
 
 impl TaskShare {
     pub(crate) fn new(budget: &Arc<MemoryBudget>) -> Arc<Self> {
-        let (held, state, requests, worker, reading) = Default::default();
-        Arc::new(Self { budget: Arc::clone(budget), held, state, requests, worker, reading })
+        let (held, state, requests, turns) = Default::default();
+        Arc::new(Self { budget: Arc::clone(budget), held, state, requests, turns })
+    }
+
+    pub(super) fn turns(&self) -> &Turns {
+        self.turns.get_or_init(Box::default)
     }
 
     /// Whether a task's state of this size has to be counted.

@@ -74,7 +74,7 @@ async fn poll_on_worker<F: Future<Output: Send> + Send + 'static>(
     lease: Arc<Lease>,
     mut future: Pin<Box<F>>,
 ) -> Result<F::Output, Pin<Box<F>>> {
-    let mut usage = Arc::clone(&lease.share.worker).lock_owned().await;
+    let mut usage = Arc::clone(&lease.share.turns().worker).lock_owned().await;
     drop(lease);
     let pool = if usage.is_heavy() { &HEAVY_USERS } else { &OCCASIONAL_USERS };
     let (woken, (sender, receiver)) = (Arc::new(Woken::default()), oneshot::channel());

@@ -19,6 +19,7 @@ pub struct WorkBudget {
     spent: Cell<u64>,
     /// How many payments have failed.
     failures: Cell<u64>,
+    is_quick: bool,
 }
 
 /// The work was not done, because the budget does not cover it.
@@ -52,7 +53,7 @@ impl Price {
 
 impl WorkBudget {
     pub const fn new(limit: u64) -> Self {
-        Self { limit: Cell::new(limit), spent: Cell::new(0), failures: Cell::new(0) }
+        Self { limit: Cell::new(limit), spent: Cell::new(0), failures: Cell::new(0), is_quick: false }
     }
 
     pub const fn full() -> Self {
@@ -60,7 +61,7 @@ impl WorkBudget {
     }
 
     pub const fn quick() -> Self {
-        Self::new(QUICK_STEPS)
+        Self { is_quick: true, ..Self::new(QUICK_STEPS) }
     }
 
     /// Pays for work that is about to be done. Once this has failed, it fails for any further work.
@@ -88,6 +89,12 @@ impl WorkBudget {
             return Ok(());
         }
         self.spend_each(text.bytes().filter(|byte| !byte.is_ascii()).count(), price.non_ascii_byte)
+    }
+
+    /// This is for work that is done once for many calls. Whether it is still to be done differs from one process to
+    /// another, so it must not change a verdict. It only makes a quick try give up.
+    pub fn spend_if_quick(&self, text: &str, price: Price) -> WorkResult {
+        if self.is_quick { self.spend_on_text(text, price) } else { Ok(()) }
     }
 
     #[inline]

@@ -47,8 +47,12 @@ impl CaseTasks {
     ) -> Result<String, String> {
         path.iter().try_fold(ROOT.to_owned(), |parent, request| {
             let params = request.params.clone().unwrap_or_default();
+            let has_params = |it: &OpenRecord| {
+                it.params.iter().len() == params.len()
+                    && it.params.iter().all(|(name, value)| params.get(name) == Some(value))
+            };
             let is_it = |it: &OpenRecord| {
-                it.parent.as_deref() == Some(&parent) && it.kind == request.kind && it.params == params
+                it.parent.as_deref() == Some(&parent) && it.kind == request.kind && has_params(it)
             };
             if let Some(known) = self.family.members().find(|member| is_it(&member.opened)) {
                 return Ok(Family::id_of(ROOT, known.number));

@@ -143,7 +143,8 @@ impl<'t> Traces<'t> {
                     judgment.obstacles = obstacles::find(call, draft);
                     judgment.doubts = call.decided.approval.iter().flat_map(|it| it.doubts.clone()).collect();
                     judgment.prompts = call.session.prompts().map(str::to_owned).collect();
-                    judgment.params = call.session.opened.params.keys().cloned().collect();
+                    judgment.params =
+                        call.session.opened.params.iter().map(|(name, _)| name.clone()).collect();
                     judgment.captures =
                         call.session.capture_counts().into_keys().map(str::to_owned).collect();
                 }

@@ -157,7 +157,7 @@ fn note_opening(setup: ReplaySetup, opened: &OpenRecord, summary: &mut ReplaySum
         Some(kind) => kind
             .params
             .keys()
-            .any(|name| !opened.params.contains_key(name))
+            .any(|name| opened.params.get(name).is_none())
             .then_some(Caveat::MissingParameter),
     };
     summary.coverage.add_task(setup.policy, &opened.kind);

@@ -124,7 +124,7 @@ fn matches(
     let texts =
         [id, kind, &asked.action, asked.args.as_str()].into_iter().chain(titles.iter().map(String::as_str));
     let texts = texts
-        .chain(params.values().filter_map(|it| it.as_str()))
+        .chain(params.iter().filter_map(|(_, it)| it.as_str()))
         .chain(person.iter().flat_map(Person::texts));
     words.are_in(texts.chain(member.session.prompts().take(SEARCHED_MESSAGES)))
 }

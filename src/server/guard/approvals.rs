@@ -3,11 +3,10 @@
 use std::cell::LazyCell;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use taskgate_core::event::{ApprovalState, Subject};
-use taskgate_core::json::{JsonText, SharedJson};
+use taskgate_core::json::{JsonText, NamedValues};
 use taskgate_core::{ApprovalRequest, ApprovalStatus, Family};
 
 use super::{Guard, Task};
@@ -25,7 +24,7 @@ pub(crate) struct Approval {
     pub(crate) subject: Option<Arc<Subject>>,
     /// Those of a child task were chosen by an agent.
     #[serde(default)]
-    pub(crate) params: IndexMap<String, SharedJson>,
+    pub(crate) params: NamedValues,
     /// The approver must have all of these.
     #[serde(default)]
     pub(crate) roles: Vec<String>,

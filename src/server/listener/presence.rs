@@ -4,17 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::HeaderMap;
+use hyper::header::HeaderName;
 use tokio::time::Instant;
 
 use super::connection::Request;
 use super::state::ConnectionState;
 
 /// The headers in which clients and proxies announce their timeouts, each with its unit in seconds.
-const TIMEOUT_HEADERS: [(&str, f64); 3] = [
-    ("x-stainless-timeout", 1.0),
-    ("x-stainless-read-timeout", 1.0),
-    ("x-envoy-expected-rq-timeout-ms", 0.001),
+static TIMEOUT_HEADERS: [(HeaderName, f64); 3] = [
+    (HeaderName::from_static("x-stainless-timeout"), 1.0),
+    (HeaderName::from_static("x-stainless-read-timeout"), 1.0),
+    (HeaderName::from_static("x-envoy-expected-rq-timeout-ms"), 0.001),
 ];
+static PREFER: HeaderName = HeaderName::from_static("prefer");
 /// A wait takes at most this part of a client's timeout. The rest is left for the call and its response.
 const WAITING_PART: f64 = 0.8;
 /// No wait is longer than this, which keeps the sums of times from overflowing.
@@ -51,10 +53,11 @@ impl ClientPresence {
 
 /// The shortest timeout that the headers announce. A value that is no length of time is ignored.
 fn announced_timeout(headers: &HeaderMap) -> Option<Duration> {
-    let values = |name| headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
-    let plain = TIMEOUT_HEADERS.into_iter().flat_map(|(name, unit)| values(name).map(move |it| (it, unit)));
+    let values =
+        |name: &HeaderName| headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    let plain = TIMEOUT_HEADERS.iter().flat_map(|(name, unit)| values(name).map(move |it| (it, *unit)));
     // RFC 7240 writes a timeout as `Prefer: wait=10`, among any other preferences.
-    let preferred = values("prefer").flat_map(|list| list.split([',', ';'])).filter_map(|preference| {
+    let preferred = values(&PREFER).flat_map(|list| list.split([',', ';'])).filter_map(|preference| {
         let (name, value) = preference.split_once('=')?;
         name.trim().eq_ignore_ascii_case("wait").then_some((value.trim().trim_matches('"'), 1.0))
     });

@@ -333,7 +333,7 @@ impl TaskStore {
     fn record(&self, task: &Task, entry: NewEntry) -> u64 {
         let NewEntry { member, at, step, event } = entry;
         let seq = self.journal.append(at, Some(member), step, event);
-        let executed = || task.read(|root| root.executed);
+        let executed = || task.read(|root| root.executed());
         let before = executed();
         let finished = self.table.apply(task, &self.policy.load(), entry);
         self.observer.recorded(event, before, executed());

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use futures_util::future::Either;
 use hyper::http::Extensions;
 use jiff::Timestamp;
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard, RwLock, RwLockReadGuard};
 use taskgate_core::event::{Event, OpenRecord};
 use taskgate_core::policy::Policy;
 use taskgate_core::{Call, Digest, Family, RateLimiter, Session, TaskOutcome};
@@ -42,7 +42,8 @@ struct HeldFamily {
     turn: TurnLock,
     /// INVARIANT: the write lock is taken only during a turn, and so is any read lock that is held for long.
     state: RwLock<Family>,
-    unrecorded: Mutex<UnrecordedState>,
+    /// This is made when it is first needed.
+    unrecorded: Mutex<Option<Box<UnrecordedState>>>,
 }
 
 /// Deciding, charging and appending happen under this lock. Reading a fact or calling a tool never does.
@@ -73,9 +74,7 @@ struct MemberState {
 
 impl Task {
     /// Makes a root task. The store calls [`Self::recorded_at`] or [`Self::shared`] before it takes the task in.
-    pub(super) fn new(id: &str, mut opened: OpenRecord, opened_at: Timestamp) -> Self {
-        opened.params.shrink_to_fit();
-        opened.facts.shrink_to_fit();
+    pub(super) fn new(id: &str, opened: OpenRecord, opened_at: Timestamp) -> Self {
         let (id, opened) = (Arc::<str>::from(id), Arc::new(opened));
         let place = Place::Root(HeldFamily {
             share: OnceLock::new(),
@@ -220,7 +219,7 @@ impl Task {
 
     /// Takes one call from the family's rate in this process. Returns `false` if it is over that rate.
     pub(crate) fn allows_call(&self, per_second: u32, now: Timestamp) -> bool {
-        self.held().unrecorded.lock().rate.allows_call(per_second, now)
+        self.unrecorded().rate.allows_call(per_second, now)
     }
 
     /// See [`Session::reveal_arguments`]. This takes a turn only if the call's record hides something.
@@ -238,7 +237,7 @@ impl Task {
 
     /// A token that is cancelled when the task is closed or expires.
     pub(crate) fn ended(&self) -> CancellationToken {
-        self.held().unrecorded.lock().is_pinned = true;
+        self.unrecorded().is_pinned = true;
         let ended = self.with_own_state(|own| own.ended.get_or_insert_with(|| self.new_end_token()).clone());
         // The token is stored before this check, so a close cannot slip between the two.
         if self.read(|session| session.is_closed()) {
@@ -267,6 +266,7 @@ impl Task {
 
     fn announce(&self, has_ended: impl Fn(&Session) -> bool) {
         let (family, unrecorded) = (self.family(), self.held().unrecorded.lock());
+        let Some(unrecorded) = unrecorded.as_ref() else { return };
         let members = [&unrecorded.root].into_iter().chain(&unrecorded.children).zip(family.members());
         let ended = members.filter(|(_, session)| has_ended(session)).flat_map(|(own, _)| &own.ended);
         ended.for_each(CancellationToken::cancel);
@@ -274,7 +274,7 @@ impl Task {
 
     /// Whether something in this process depends on this very copy, so that it must not be evicted.
     pub(super) fn is_pinned(&self) -> bool {
-        self.held().unrecorded.lock().is_pinned
+        self.held().unrecorded.lock().as_ref().is_some_and(|it| it.is_pinned)
     }
 
     /// The task's one value of type `T`, which is made on first use and lives only in this process.
@@ -284,12 +284,16 @@ impl Task {
 
     /// As [`Self::attachment`], for a value that must last as long as the task does.
     pub(crate) fn pinned_attachment<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        self.held().unrecorded.lock().is_pinned = true;
+        self.unrecorded().is_pinned = true;
         self.attachment()
     }
 
+    fn unrecorded(&self) -> MappedMutexGuard<'_, UnrecordedState> {
+        MutexGuard::map(self.held().unrecorded.lock(), |state| &mut **state.get_or_insert_default())
+    }
+
     fn with_own_state<T>(&self, work: impl FnOnce(&mut MemberState) -> T) -> T {
-        let UnrecordedState { root, children, .. } = &mut *self.held().unrecorded.lock();
+        let UnrecordedState { root, children, .. } = &mut *self.unrecorded();
         children.resize_with(children.len().max(self.number), MemberState::default);
         work(self.number.checked_sub(1).and_then(|index| children.get_mut(index)).unwrap_or(root))
     }

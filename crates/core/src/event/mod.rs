@@ -11,7 +11,6 @@ mod subject;
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +22,7 @@ pub use self::ledger::*;
 pub use self::reply::*;
 pub use self::subject::Subject;
 use crate::digest::Digest;
-use crate::json::{SharedJson, is_zero};
+use crate::json::{NamedValues, is_zero};
 use crate::text::named;
 use crate::verdict::GateSet;
 
@@ -109,12 +108,12 @@ pub struct OpenRecord {
     pub parent: Option<Box<str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subject: Option<Arc<Subject>>,
-    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
-    pub params: IndexMap<String, SharedJson>,
+    #[serde(default, skip_serializing_if = "NamedValues::is_empty")]
+    pub params: NamedValues,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prompt: Option<String>,
-    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
-    pub facts: IndexMap<String, SharedJson>,
+    #[serde(default, skip_serializing_if = "NamedValues::is_empty")]
+    pub facts: NamedValues,
     /// The labels that it starts with, because it takes up work whose history the guard has not seen.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,

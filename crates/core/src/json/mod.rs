@@ -2,6 +2,7 @@
 
 mod canonical;
 mod compare;
+mod named;
 mod select;
 mod strict;
 mod text;
@@ -9,6 +10,7 @@ mod value;
 
 pub use canonical::{SortedJson, canonical, canonical_digest};
 pub use compare::{decimal, equal, fold, member, order, same_folded, scalar_text, simplest};
+pub use named::NamedValues;
 pub use select::{JsonSelector, pointer_segment};
 pub use strict::{JsonError, MAX_DEPTH, StrictParser, document, verbatim};
 pub use text::{JsonText, text_length};

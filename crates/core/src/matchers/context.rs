@@ -125,7 +125,7 @@ impl<'a> MatchContext<'a> {
         output
     }
 
-    fn captured(&self, name: &str) -> Option<&'a CapturedValues> {
+    pub(super) fn captured(&self, name: &str) -> Option<&'a CapturedValues> {
         self.task.captures(self.reads_replaced.get()).get(name)
     }
 

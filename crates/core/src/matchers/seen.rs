@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Definition, LoadResult, MatchContext, MatchResult, NoMatch, Scope, Sources, Test};
 use crate::digest::Digest;
 use crate::json::canonical_digest;
-use crate::state::{CapturedPart, CapturedValues};
+use crate::state::{CapturedPart, CapturedValues, IndexedBy};
 use crate::values::{List, ListIndex, TextType};
 use crate::work::Price;
 use crate::yaml::{SyntaxEntry, TEXT, entry};
@@ -67,8 +67,11 @@ impl Test for Seen {
         let key = self.key(context)?;
         context.find_captured(&self.name, |captured| {
             let list = captured.list(self.part(captured, key, context)?);
-            if self.text_type.is_none() {
-                return Ok(list.contains(digest(value, context)?));
+            let Some(text_type) = self.text_type else { return Ok(list.contains(digest(value, context)?)) };
+            if let Some(text) = value.as_str().filter(|_| key.is_none() && captured.is_indexed()) {
+                context.work.spend_on_text(text, text_type.price())?;
+                let Some(spelling) = text_type.canonical(text) else { return Ok(false) };
+                return Ok(captured.index_has(IndexedBy::Spelling(text_type), &spelling, context.work)?);
             }
             let search =
                 |index: &mut ListIndex| Ok(index.search(value, &list, self.text_type, context.work)?);
@@ -98,7 +101,10 @@ impl Test for Seen {
     fn list_sources<'v>(&'v self, context: &'v MatchContext, sources: &mut Sources<'v>) -> MatchResult {
         let key = self.key(context)?;
         context.list_captured(&self.name, |captured| {
-            sources.values.extend(captured.list(self.part(captured, key, context)?).values());
+            match &mut sources.indexed_captures {
+                Some(names) if key.is_none() && captured.is_indexed() => names.push(self.name.clone()),
+                _ => sources.values.extend(captured.list(self.part(captured, key, context)?).values()),
+            }
             Ok(())
         })
     }

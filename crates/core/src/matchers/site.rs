@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::sources::{SourceMatcher, Sources};
 use super::{Definition, LoadResult, MATCHER, MatchContext, MatchResult, NoMatch, Scope, Test, require_type};
+use crate::state::IndexedBy;
 use crate::values::prose::{ValueKind, find_values};
 use crate::values::{TextType, sites};
 use crate::work::{WorkBudget, WorkResult};
@@ -19,7 +20,7 @@ pub(super) static KEYS: [SyntaxEntry; 1] = [entry(
 )];
 
 pub(super) fn load(scope: &mut Scope, definition: &Definition) -> LoadResult {
-    let source = SourceMatcher::load(scope, definition.key, definition.node)?;
+    let source = SourceMatcher::load(scope, definition.key, definition.node)?.using_indexes();
     Ok(Arc::new(Site { source, text_type: definition.text_type }))
 }
 
@@ -33,7 +34,24 @@ fn site_of(text: &str, is_link: bool, work: &WorkBudget) -> WorkResult<Option<St
     Ok(if is_link { sites::site_of_link(text) } else { sites::site_of(text) })
 }
 
-fn sites_in(sources: &Sources, work: &WorkBudget) -> WorkResult<HashSet<String>> {
+struct KnownSites {
+    found: HashSet<String>,
+    /// The names of the captures that keep an index of their own sites.
+    indexed_captures: Vec<String>,
+}
+
+impl KnownSites {
+    fn contains(&self, site: &str, context: &MatchContext) -> WorkResult<bool> {
+        for captured in self.indexed_captures.iter().filter_map(|name| context.captured(name)) {
+            if captured.index_has(IndexedBy::Site, site, context.work)? {
+                return Ok(true);
+            }
+        }
+        Ok(self.found.contains(site))
+    }
+}
+
+fn sites_in(sources: &Sources, work: &WorkBudget) -> WorkResult<KnownSites> {
     let mut found = HashSet::default();
     for text in &sources.texts {
         for kind in [ValueKind::Url, ValueKind::Email] {
@@ -45,7 +63,7 @@ fn sites_in(sources: &Sources, work: &WorkBudget) -> WorkResult<HashSet<String>>
     for string in sources.strings() {
         found.extend(site_of(string, false, work)?);
     }
-    Ok(found)
+    Ok(KnownSites { found, indexed_captures: sources.indexed_captures.clone().unwrap_or_default() })
 }
 
 impl Test for Site {
@@ -55,7 +73,7 @@ impl Test for Site {
         // A host name has no scheme, so it counts as a link here although it is no URL.
         require_type(value, self.text_type.filter(|_| !is_link), context)?;
         let site = site_of(text, is_link, context.work)?.ok_or(NoMatch::Differs)?;
-        self.source.search(context, sites_in, |sites| Ok(sites.contains(&site)))
+        self.source.search(context, sites_in, |sites| sites.contains(&site, context))
     }
 
     fn describe(&self) -> String {

@@ -13,6 +13,8 @@ pub(super) struct Sources<'v> {
     pub(super) values: Vec<&'v Value>,
     /// Free text, in which values have to be found.
     pub(super) texts: Vec<&'v str>,
+    /// If this is set, captures that have an index are listed here by name, and not among `values`.
+    pub(super) indexed_captures: Option<Vec<String>>,
 }
 
 impl<'v> Sources<'v> {
@@ -28,7 +30,10 @@ impl<'v> Sources<'v> {
 }
 
 /// A matcher that is used for what it stands for, such as `prompt` in `{ site: prompt }`.
-pub(super) struct SourceMatcher(Matcher);
+pub(super) struct SourceMatcher {
+    matcher: Matcher,
+    uses_indexes: bool,
+}
 
 impl SourceMatcher {
     pub(super) fn load(scope: &mut Scope, key: &MapKey, node: &Node) -> Result<Self, Problem> {
@@ -40,7 +45,12 @@ impl SourceMatcher {
                 .problem(format!("`{}` needs the values or texts themselves", key.name))
                 .help(help));
         }
-        Ok(Self(matcher))
+        Ok(Self { matcher, uses_indexes: false })
+    }
+
+    /// This is for an owner that reads [`Sources::indexed_captures`].
+    pub(super) fn using_indexes(self) -> Self {
+        Self { uses_indexes: true, ..self }
     }
 
     /// Passes if `search` succeeds on what `index` makes of the sources. That is made once for each call.
@@ -51,9 +61,10 @@ impl SourceMatcher {
         search: impl FnOnce(&Index) -> WorkResult<bool>,
     ) -> MatchResult {
         let build = || {
-            let mut sources = Sources::default();
+            let mut sources =
+                Sources { indexed_captures: self.uses_indexes.then(Vec::new), ..Sources::default() };
             // A source that is missing vouches for nothing, which is no fault of the rule.
-            let listed = self.0.test.list_sources(context, &mut sources);
+            let listed = self.matcher.test.list_sources(context, &mut sources);
             let listed = listed.or_else(|why| if why == NoMatch::Broken { Ok(()) } else { Err(why) });
             sources.values.iter().try_for_each(|value| context.work.spend_on_value(value, Price::READ))?;
             Ok((index(&sources, context.work)?, listed))
@@ -65,6 +76,6 @@ impl SourceMatcher {
 
     /// Names the sources, for a description.
     pub(super) fn describe(&self) -> String {
-        format!("what would {}", self.0.describe())
+        format!("what would {}", self.matcher.describe())
     }
 }

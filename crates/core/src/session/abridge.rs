@@ -57,12 +57,12 @@ impl Session {
         // Later verdicts depend on these refusals, and the policy limits their number.
         let is_needed = uses_a_try && !record.shadow || is_blocked && !self.was_blocked();
         let count_is_due = is_blocked && self.unrecorded >= self.recorded_refusals().max(MIN_COUNT_STEP);
-        let has_room = self.family().allowance.records > 0;
+        let has_room = self.allowance().records > 0;
         if !(has_room || is_needed || count_is_due) {
             return false;
         }
         record.unrecorded = self.unrecorded;
-        if record.size > if has_room { self.family().allowance.bytes } else { 0 } {
+        if record.size > if has_room { self.allowance().bytes } else { 0 } {
             omit_large_parts(policy, record);
         }
         true

@@ -113,7 +113,7 @@ impl Family {
         if stops_a_task {
             let stopped = self.children.iter().filter(|child| child.handed_off || child.is_closed());
             let stopped: Vec<_> = stopped.map(|child| child.number).collect();
-            self.change(0, |root| root.state_mut().own_family.approvals.withdraw_requests_of(&stopped));
+            self.change(0, |root| root.state_mut().family_mut().approvals.withdraw_requests_of(&stopped));
         }
     }
 
@@ -130,7 +130,7 @@ impl Family {
         self.unlinked(|family| {
             let mut child = Session::new(opened.clone(), at);
             child.state_mut().number = number;
-            family.root.state_mut().own_family.parents.push(parent);
+            family.root.state_mut().family_mut().parents.push(parent);
             family.children.push(child);
         });
     }

@@ -130,12 +130,12 @@ impl Session {
     /// Shows the approver the arguments of a waiting call that its record hides. No verdict depends on this.
     /// In a family, it is for the root, and so is [`Self::free_expired`].
     pub fn reveal_arguments(&mut self, approval_key: Digest, call: &Call) {
-        self.state_mut().own_family.approvals.reveal(approval_key, call);
+        self.state_mut().family_mut().approvals.reveal(approval_key, call);
     }
 
     /// Frees the arguments of the requests for approval that have expired. No verdict depends on this.
     pub fn free_expired(&mut self, now: Timestamp) {
-        self.state_mut().own_family.approvals.free_expired(now);
+        self.state_mut().family_mut().approvals.free_expired(now);
     }
 
     /// Counts a refusal whose record is not stored. A later record carries the count.
@@ -182,7 +182,7 @@ impl Session {
     /// Reads the ids of the tool results in a model client's history. Returns an event if any is new, and
     /// for each new result that certainly belongs to a call, its place in `ids` and that call's number.
     pub fn read_history(&self, ids: &[Digest]) -> (Option<Event>, Vec<(usize, u64)>) {
-        let (mut history, matched) = self.model_calls.read(ids);
+        let (mut history, matched) = self.extras().model_calls.read(ids);
         if self.handed_off {
             // No later call needs the other counts, and a client could change them without end.
             let answered: HashSet<_> = matched.iter().filter_map(|(at, _)| ids.get(*at)).collect();
@@ -209,7 +209,7 @@ impl Session {
             (json::text_length(&line) <= limit && !policy.journal.hides(name, line)).then(|| line.to_owned())
         };
         Some(ReplyRecord {
-            n: self.replies.total() + 1,
+            n: self.extras().replies.total() + 1,
             attempt,
             lines: ReplyLines {
                 command: kept("command", command),
@@ -225,7 +225,7 @@ impl Session {
 
     /// Whether the record from [`Self::judge_reply`] is stored. A handed-off task has room for only so many.
     pub fn records_replies(&self) -> bool {
-        !self.handed_off || self.family().allowance.records > 0
+        !self.handed_off || self.allowance().records > 0
     }
 
     /// Ends the task, on the host's word or because it has expired. Returns no event if it is already closed.

@@ -133,6 +133,7 @@ impl TaskRequest {
             .ok_or_else(|| format!("`ttl_seconds` must be from 1 to {}", Self::MAX_TTL))?;
         self.subject.iter().try_for_each(Subject::check)?;
         let (kind, prompt, subject) = (self.kind, self.prompt, self.subject.map(Arc::new));
+        let (params, facts) = (params.into(), facts.into());
         Ok(OpenRecord { kind, subject, params, prompt, facts, expires_at, ..OpenRecord::default() })
     }
 }

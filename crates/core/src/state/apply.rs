@@ -28,19 +28,22 @@ impl TaskState {
                     self.closed = Some(closed.clone());
                 }
             }
-            Event::Approval(decision) if self.is_root() => self.own_family.approvals.apply_decision(decision),
-            Event::Prompt(prompt) if self.is_root() => self.own_family.apply_prompt(prompt),
+            Event::Approval(decision) if self.is_root() => {
+                self.family_mut().approvals.apply_decision(decision)
+            }
+            Event::Prompt(prompt) if self.is_root() => self.family_mut().apply_prompt(prompt),
             Event::Reply(reply) => {
-                self.replies.count(reply.outcome, 1);
+                self.extras_mut().replies.count(reply.outcome, 1);
                 if self.handed_off || owner.is_handed_off {
-                    self.own_family.allowance.use_record();
+                    self.allowance.use_record();
                 }
             }
             Event::History(history) => {
-                self.own_family.allowance.apply_history(history);
+                self.allowance.apply_history(history);
                 if is_own {
-                    self.model_calls.apply_history(history);
-                    history.hidden_turns.iter().for_each(|record| self.hidden_turns.add(record));
+                    let extras = self.extras_mut();
+                    extras.model_calls.apply_history(history);
+                    history.hidden_turns.iter().for_each(|record| extras.hidden_turns.add(record));
                 }
             }
             _ => {}
@@ -56,15 +59,19 @@ impl TaskState {
         self.handed_off |= hands_off;
         self.apply_count(record.unrecorded, is_own);
         if self.is_root() {
-            self.own_family.apply_call(record, owner.number, hands_off);
+            self.last_call = record.n;
+            self.allowance.apply_call(record, hands_off);
+            if record.approval.is_some() || !record.labels.is_empty() {
+                self.family_mut().apply_call(record, owner.number);
+            }
         }
         if let Some(key) = record.idempotency.filter(|_| is_own) {
-            self.keys.get_or_insert_default().apply_call(record, key);
+            self.extras_mut().keys.apply_call(record, key);
         }
         if let Some(id) =
             record.model.and_then(|model| model.id).filter(|_| is_own && record.refusal.is_none())
         {
-            self.model_calls.released(id, record.n);
+            self.extras_mut().model_calls.released(id, record.n);
         }
         if record.refusal.is_some() {
             self.calls.blocked = self.calls.blocked.saturating_add(u64::from(!record.is_pending()));
@@ -72,10 +79,9 @@ impl TaskState {
         }
         let Some(call) = record.proposal.as_ref().filter(|_| record.goes_ahead()) else { return };
         if !self.actions.contains_key(&call.action) {
-            // Many tasks are open at once, and most of them use one action at a time.
+            // Many tasks are open at once, and many of them use only one action.
             if self.actions.is_empty() {
                 self.actions.reserve_exact(1);
-                self.in_flight.reserve_exact(1);
             }
             self.actions.insert(call.action.clone(), ActionUse::default());
             self.actions_memory += ENTRY_MEMORY + call.action.len();
@@ -98,7 +104,7 @@ impl TaskState {
             kept_args: for_root.and_then(|it| it.kept_args.clone()),
             ledgers: for_root.and_then(|it| it.charge.as_ref()).map_or(Vec::new(), |it| it.ledgers.clone()),
             lasting: for_root.map_or(Vec::new(), |it| it.lasting.clone()),
-            replaced_at: self.own_family.replaced_at,
+            replaced_at: self.own_family.as_ref().and_then(|family| family.replaced_at),
         });
     }
 
@@ -112,6 +118,9 @@ impl TaskState {
     fn apply_result(&mut self, result: &ResultRecord) {
         let Some(at) = self.in_flight.iter().position(|call| call.n == result.n) else { return };
         let call = self.in_flight.swap_remove(at);
+        if self.in_flight.is_empty() {
+            self.in_flight = Vec::new();
+        }
         let verdicts = call.verdicts;
         self.calls.pending -= 1;
         match result.outcome {
@@ -119,31 +128,35 @@ impl TaskState {
             CallOutcome::Failed => self.calls.failed += 1,
             CallOutcome::Unknown => self.calls.unknown += 1,
         }
-        if result.ran {
-            self.executed.count(&verdicts);
+        if result.ran && !verdicts.all_pass() {
+            self.extras_mut().executed.count(&verdicts);
             self.contradicted |= verdicts.reference == Verdict::Refuse(Reason::Contradicted);
         }
         if let Some(used) = self.actions.get_mut(&call.action) {
             used.done += u64::from(result.outcome == CallOutcome::Completed && call.can_complete());
             call.charge.iter().filter(|_| !result.ran).for_each(|charge| used.spending.refund(charge));
         }
-        if self.is_root() {
-            self.own_family.apply_contents(result, &call);
-        }
-        self.keys.iter_mut().for_each(|keys| keys.apply_result(result));
+        self.apply_contents(result, &call);
+        self.extras.iter_mut().for_each(|extras| extras.keys.apply_result(result));
         if result.local {
-            self.reportable.drain(..self.reportable.len().saturating_sub(MAX_REPORTABLE - 1));
-            self.reportable.push_back(call);
+            let reportable = &mut self.extras_mut().reportable;
+            reportable.drain(..reportable.len().saturating_sub(MAX_REPORTABLE - 1));
+            reportable.push_back(call);
+        }
+    }
+
+    fn apply_contents(&mut self, result: &ResultRecord, call: &RunningCall) {
+        let has_captures = !result.captured.is_empty() || !result.unknown_captures.is_empty();
+        if self.is_root() && (has_captures || !result.fingerprints.is_empty()) {
+            self.family_mut().apply_contents(result, call);
         }
     }
 
     /// A call that the host reports as failed no longer counts as completed, but it stays charged.
     fn apply_report(&mut self, report: &ResultRecord) {
-        let at = self.reportable.iter().position(|call| call.n == report.n);
-        let Some(call) = at.and_then(|at| self.reportable.remove(at)) else { return };
-        if self.is_root() {
-            self.own_family.apply_contents(report, &call);
-        }
+        let at = self.extras().reportable.iter().position(|call| call.n == report.n);
+        let Some(call) = at.and_then(|at| self.extras_mut().reportable.remove(at)) else { return };
+        self.apply_contents(report, &call);
         if report.outcome != CallOutcome::Completed {
             self.calls.completed = self.calls.completed.saturating_sub(1);
             self.calls.failed += 1;

@@ -7,10 +7,13 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
+use super::capture_index::{CaptureIndexes, IndexedBy, MAX_INDEXED_BYTES, MAX_INDEXED_VALUES};
 use crate::digest::Digest;
 use crate::event::{Capture, ResultRecord};
-use crate::json::{SharedJson, canonical_digest, heap_size};
+use crate::json::{self, SharedJson, canonical_digest, heap_size};
 use crate::values::List;
+use crate::values::hash_index::LOOKUP_STEPS;
+use crate::work::{WorkBudget, WorkResult};
 
 /// How much one task, and so one result, may capture.
 const MAX_CAPTURED_VALUES: usize = 50_000;
@@ -50,6 +53,11 @@ pub struct CapturedValues {
     /// The captures that outlast the user's messages, as the position of a record, if any, and of a value.
     lasting: IndexSet<(Option<u32>, u32), RandomState>,
     pub gap: Option<Gap>,
+    /// The length of the values' canonical texts.
+    bytes: usize,
+    /// The number of the values, in which a list counts with all its items.
+    items: usize,
+    indexes: CaptureIndexes,
 }
 
 /// Some of the values under one name.
@@ -163,7 +171,11 @@ impl CapturedValues {
             *size = next;
             let entry = self.values.entry(digest);
             let position = entry.index() as u32;
-            entry.or_insert_with(|| value.clone());
+            entry.or_insert_with(|| {
+                self.bytes += value_bytes;
+                self.items += json::items(value).len().max(1);
+                value.clone()
+            });
             if let Some(record) = key.map(|key| self.records.entry(key)) {
                 self.pairs.insert((record.index() as u32, position));
                 record.or_default().push(position);
@@ -174,6 +186,17 @@ impl CapturedValues {
             self.lasting.insert((record.map(|it| it as u32), position as u32));
         }
         true
+    }
+
+    /// Whether there are few enough values for [`Self::index_has`].
+    pub fn is_indexed(&self) -> bool {
+        self.items <= MAX_INDEXED_VALUES && self.bytes <= MAX_INDEXED_BYTES
+    }
+
+    /// Whether one of the values has this spelling, or is on this site.
+    pub fn index_has(&self, by: IndexedBy, key: &str, work: &WorkBudget) -> WorkResult<bool> {
+        work.spend(LOOKUP_STEPS)?;
+        self.indexes.has(by, key, &self.list(CapturedPart::All), work)
     }
 
     /// The record whose key has this digest.
@@ -228,6 +251,7 @@ mod tests {
 
     use super::*;
     use crate::event::CallOutcome;
+    use crate::values::TextType;
 
     fn add(captures: &mut Captures, pairs: impl IntoIterator<Item = (Option<Value>, Value)>) {
         let all =
@@ -258,5 +282,29 @@ mod tests {
             (0..MAX_CAPTURED_VALUES).map(|index| (Some(json!(index)), json!(format!("{index:0>150}")))),
         );
         assert_eq!(captures.get("name").unwrap().gap, None);
+    }
+
+    #[test]
+    fn an_index_follows_new_captures_and_costs_the_same_whether_it_is_built_or_not() {
+        let (mut captures, by_email) = (Captures::default(), IndexedBy::Spelling(TextType::Email));
+        let look = |captures: &Captures, by, key| {
+            let work = WorkBudget::full();
+            (captures.get("name").unwrap().index_has(by, key, &work).unwrap(), work.spent())
+        };
+        add(&mut captures, (0..5_000).map(|index| (None, json!(format!("P{index}@Example.com")))));
+        let quick = captures.get("name").unwrap().index_has(by_email, "p1@example.com", &WorkBudget::quick());
+        assert!(quick.is_err());
+        let (_, steps) = look(&captures, by_email, "p4999@example.com");
+        assert_eq!(look(&captures, by_email, "p4999@example.com"), (true, steps));
+        assert_eq!(look(&captures, IndexedBy::Site, "b.org"), (false, steps));
+
+        add(&mut captures, [(None, json!(["bob@b.org"])), (None, json!("ann@a.org"))]);
+        for captures in [&captures, &captures.clone()] {
+            assert_eq!(look(captures, by_email, "ann@a.org"), (true, steps));
+            assert_eq!(look(captures, by_email, "bob@b.org"), (false, steps));
+            assert_eq!(look(captures, IndexedBy::Site, "b.org"), (true, steps));
+        }
+        add(&mut captures, [(None, (0..5_000).collect())]);
+        assert!(!captures.get("name").unwrap().is_indexed());
     }
 }

@@ -1,7 +1,6 @@
 //! What a root task shares with all its children. Only the root's copy is used.
 
 use super::RunningCall;
-use super::allowance::RecordAllowance;
 use super::approvals::Approvals;
 use super::captures::Captures;
 use super::origins::OriginIndex;
@@ -10,7 +9,6 @@ use crate::event::{CallRecord, Origin, PromptRecord, ResultRecord};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FamilyState {
     pub(crate) approvals: Approvals,
-    pub(crate) allowance: RecordAllowance,
     /// This is made when it is first needed, as many kinds of task never ask about a value.
     pub(crate) origins: Option<Box<OriginIndex>>,
     /// For each child in turn, the number of its parent.
@@ -23,14 +21,11 @@ pub(crate) struct FamilyState {
     pub(super) later_prompts: Vec<String>,
     /// The place in `later_prompts` of the latest message that replaced all before it.
     pub(super) replaced_at: Option<usize>,
-    pub(super) last_call: u64,
 }
 
 impl FamilyState {
     /// `child` is the number of the task that made the call.
-    pub(super) fn apply_call(&mut self, record: &CallRecord, child: usize, hands_off_root: bool) {
-        self.last_call = record.n;
-        self.allowance.apply_call(record, hands_off_root);
+    pub(super) fn apply_call(&mut self, record: &CallRecord, child: usize) {
         if !record.is_only_checked() {
             self.approvals.apply_call(record, child);
         }

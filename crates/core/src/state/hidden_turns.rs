@@ -37,12 +37,12 @@ impl HiddenTurnRecords {
 impl TaskState {
     /// The encrypted records of hidden turns, newest first.
     pub fn hidden_turns(&self) -> impl Iterator<Item = &Arc<str>> {
-        self.hidden_turns.records.iter()
+        self.extras().hidden_turns.records.iter()
     }
 
     /// Returns the event that stores these turns and their usage, with as much as the task's allowance has room for.
     pub fn keep_hidden_turns(&self, encrypted: Option<&Arc<str>>, usage: TokenUsage) -> Option<Event> {
-        let allowance = self.family().allowance;
+        let allowance = self.allowance();
         let fits = |it: &&Arc<str>| it.len() <= MAX_RECORD_BYTES && it.len() as u64 <= allowance.bytes;
         let (hidden_turns, usage) = (encrypted.filter(fits).cloned(), Some(usage));
         (allowance.records > 0)

@@ -4,6 +4,7 @@ mod allowance;
 mod apply;
 mod approval_history;
 mod approvals;
+mod capture_index;
 mod captures;
 mod executed;
 mod family;
@@ -14,15 +15,17 @@ mod origins;
 mod spending;
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
+use self::allowance::RecordAllowance;
 pub use self::allowance::SMALL_CALL_BYTES;
 pub use self::approvals::{ApprovalStatus, Approvals, DOUBT_BYTES, PendingApproval};
+pub use self::capture_index::IndexedBy;
 use self::captures::Captures;
 pub use self::captures::{CaptureSize, CapturedPart, CapturedValues, Gap};
 pub use self::executed::ExecutedCounts;
@@ -56,26 +59,35 @@ pub struct TaskState {
     /// This is `None` for a child that has ended with an ancestor.
     pub closed: Option<CloseRecord>,
     pub handed_off: bool,
-    pub executed: ExecutedCounts,
-    pub(crate) replies: ReplyCounts,
     pub(crate) tries_used: u64,
     /// Whether a call ran although the record contradicted it.
     pub(crate) contradicted: bool,
-    pub(crate) model_calls: ModelCalls,
-    hidden_turns: HiddenTurnRecords,
     /// The refusals that this process has counted and no record holds yet. No verdict depends on them.
     pub(crate) unrecorded: u64,
-    /// Read this through [`Self::family`].
-    pub(crate) own_family: FamilyState,
+    /// The number of the family's last call. Only the root has this, and the two fields after it.
+    last_call: u64,
+    allowance: RecordAllowance,
+    /// Read this through [`Self::family`]. Like `extras`, it is made when it is first needed.
+    own_family: Option<Box<FamilyState>>,
     /// The memory that `actions` takes. An agent chooses the names under a glob, and the keys of totals.
     actions_memory: usize,
     calls: CallCounts,
     actions: IndexMap<String, ActionUse, foldhash::fast::RandomState>,
     in_flight: Vec<RunningCall>,
+    extras: Option<Box<Extras>>,
+}
+
+/// The parts of a task's state that stay empty in many tasks. A guard holds a great many tasks, so these take
+/// no memory until they are used.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Extras {
+    executed: ExecutedCounts,
+    pub(crate) replies: ReplyCounts,
+    pub(crate) model_calls: ModelCalls,
+    hidden_turns: HiddenTurnRecords,
     /// The completed calls that the host may still report on, oldest first.
     reportable: VecDeque<RunningCall>,
-    /// This is made when it is first needed, as most tasks use no key.
-    keys: Option<Box<IdempotencyKeys>>,
+    keys: IdempotencyKeys,
 }
 
 /// The task that an event belongs to, as seen from the task that it is applied to.
@@ -126,10 +138,21 @@ pub struct CallCounts {
     pub expired: u64,
 }
 
+impl Extras {
+    fn memory(&self) -> usize {
+        let kept_args = self.reportable.iter().filter_map(|call| call.kept_args.as_deref());
+        self.keys.memory()
+            + self.model_calls.id_count() * ENTRY_MEMORY
+            + self.hidden_turns.memory()
+            + kept_args.map(heap_size).sum::<usize>()
+    }
+}
+
 impl TaskState {
     pub fn new(opened: impl Into<Arc<OpenRecord>>, opened_at: Timestamp) -> Self {
         let opened = opened.into();
-        let own_family = FamilyState { labels: opened.labels.clone(), ..FamilyState::default() };
+        let own_family = (!opened.labels.is_empty())
+            .then(|| Box::new(FamilyState { labels: opened.labels.clone(), ..FamilyState::default() }));
         Self {
             opened,
             opened_at,
@@ -137,20 +160,17 @@ impl TaskState {
             parent: None,
             closed: None,
             handed_off: false,
-            executed: ExecutedCounts::default(),
-            replies: ReplyCounts::default(),
             tries_used: 0,
             contradicted: false,
-            model_calls: ModelCalls::default(),
-            hidden_turns: HiddenTurnRecords::default(),
             unrecorded: 0,
+            last_call: 0,
+            allowance: RecordAllowance::default(),
             own_family,
             actions_memory: 0,
             calls: CallCounts::default(),
             actions: IndexMap::default(),
             in_flight: Vec::new(),
-            reportable: VecDeque::new(),
-            keys: None,
+            extras: None,
         }
     }
 
@@ -164,7 +184,30 @@ impl TaskState {
     }
 
     pub(crate) fn family(&self) -> &FamilyState {
-        &self.root().own_family
+        static EMPTY: LazyLock<FamilyState> = LazyLock::new(FamilyState::default);
+        self.root().own_family.as_deref().unwrap_or_else(|| &EMPTY)
+    }
+
+    /// This is for the root.
+    pub(crate) fn family_mut(&mut self) -> &mut FamilyState {
+        self.own_family.get_or_insert_default()
+    }
+
+    pub(crate) fn extras(&self) -> &Extras {
+        static EMPTY: LazyLock<Extras> = LazyLock::new(Extras::default);
+        self.extras.as_deref().unwrap_or_else(|| &EMPTY)
+    }
+
+    fn extras_mut(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
+    }
+
+    pub fn executed(&self) -> ExecutedCounts {
+        self.extras().executed
+    }
+
+    pub(crate) fn allowance(&self) -> RecordAllowance {
+        self.root().allowance
     }
 
     /// The requests of the whole family.
@@ -188,7 +231,8 @@ impl TaskState {
 
     /// The action and the kept arguments of the task's own call `n`, if the host may report its result.
     pub fn reportable(&self, n: u64) -> Option<(&str, Option<&SharedJson>)> {
-        let call = self.root().reportable.iter().find(|call| (call.n, call.child) == (n, self.number))?;
+        let call =
+            self.root().extras().reportable.iter().find(|call| (call.n, call.child) == (n, self.number))?;
         Some((&call.action, call.kept_args.as_ref()))
     }
 
@@ -235,7 +279,7 @@ impl TaskState {
     }
 
     pub fn key_status(&self, key: IdempotencyKey, call: &Call) -> KeyStatus {
-        self.keys.as_ref().map_or(KeyStatus::Free, |keys| keys.status(key, call))
+        self.extras().keys.status(key, call)
     }
 
     pub(crate) fn call_counts(&self, now: Timestamp) -> CallCounts {
@@ -256,13 +300,9 @@ impl TaskState {
 
     /// Estimates the memory that the task holds because of what its agent and its tools have sent.
     pub fn memory(&self) -> usize {
-        let kept_args = self.reportable.iter().filter_map(|call| call.kept_args.as_deref());
-        self.own_family.memory()
-            + self.keys.as_ref().map_or(0, |keys| keys.memory())
-            + self.model_calls.id_count() * ENTRY_MEMORY
-            + self.hidden_turns.memory()
+        self.own_family.as_ref().map_or(0, |family| family.memory())
+            + self.extras.as_ref().map_or(0, |extras| extras.memory())
             + self.actions_memory
-            + kept_args.map(heap_size).sum::<usize>()
     }
 
     pub fn was_blocked(&self) -> bool {
@@ -279,7 +319,7 @@ impl TaskState {
     }
 
     pub fn next_call(&self) -> u64 {
-        self.family().last_call.saturating_add(1)
+        self.root().last_call.saturating_add(1)
     }
 
     /// The numbers of the calls that were allowed and have not ended.

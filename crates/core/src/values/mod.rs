@@ -1,7 +1,7 @@
 //! Ways to read and compare a single value. The matchers are built from these.
 
 pub mod expression;
-mod hash_index;
+pub(crate) mod hash_index;
 pub mod list_index;
 pub mod patch;
 pub mod paths;
