@@ -27,7 +27,18 @@ POLICY = harness.BENCHES / "refund.yaml"
 TASK = {"kind": "support", "params": {"order": "A-100245"}, "facts": {"order_total": 120}}
 #: More calls a second than one core serves, so that a round does not run out of new tasks.
 FASTEST = 60_000
-MAIN, MANY_TOOLS, LONG_TASKS = "taskgate", "  1,000 tools", "  long tasks"
+MAIN, MANY_TOOLS, LONG_TASKS, CAPTURES = "taskgate", "  1,000 tools", "  long tasks", "  1,000 captures"
+#: The mail goes to the last of these people, and links to another page of that person's site.
+ADDRESS_BOOK = [
+    {"email": f"Kim{n}@firm{n}.com", "home_page": f"https://www.firm{n}.com/"} for n in range(500)
+]
+REQUEST = "Look up the supplier of the broken lamp in my address book, and send them a note about the damage."
+MAIL = {
+    "to": "kim499@firm499.com",
+    "subject": "A lamp arrived cracked",
+    "body": "The parcel arrived with a crushed corner and the lamp inside was cracked. We ordered it at "
+    "https://shop.firm499.com/lamps/17 and would like a partial refund rather than a replacement.",
+}
 
 TOOL = """
   access_log off; default_type application/json;
@@ -97,6 +108,21 @@ def with_long_tasks(guard: harness.Guard, load: Load, history: int) -> Subject:
     return subject
 
 
+def with_captures(guard: harness.Guard) -> Subject:
+    """Tasks under the built-in rules, each of which has captured 500 addresses and 500 links."""
+    url, tokens = f"{guard.agent_url}/v1/propose", []
+    for _ in range(CONNECTIONS):
+        task = guard.control("/v1/tasks", {"kind": "assistant", "prompt": REQUEST})
+        (read,) = post(url, json.dumps({"action": "address_book", "args": {}}), [task["token"]])
+        report = {"call": read["call"], "ok": True, "result": ADDRESS_BOOK}
+        guard.control(f"/v1/tasks/{task['id']}/results", report)
+        tokens.append(task["token"])
+    body = json.dumps({"action": "send_mail", "args": MAIL}, separators=(",", ":"))
+    # This stops the benchmark if the call asks a person, which wrk would count as a success.
+    post(url, body, tokens)
+    return Subject(url, guard.pid, lambda _: tokens, body)
+
+
 def with_many_tools(folder: Path) -> Path:
     """The policy, with 999 more tools that the task grants too."""
     names, text = [f"tool_{n}" for n in range(999)], POLICY.read_text()
@@ -134,8 +160,12 @@ def report(direct: Subject, subjects: dict[str, Subject]) -> None:
         print(f"{median(it.p99) - p99:14.0f}{harness.peak_megabytes(it.pid):9.1f}")
     guard = subjects[MAIN]
     print("CPU for a call, over nginx's:", ratio(guard.cpu, subjects["nginx"].cpu))
+    added = [
+        [max(it.p99[n] - p99, 1) for n, p99 in enumerate(direct.p99)] for it in (guard, subjects["nginx"])
+    ]
+    print("added p99, over nginx's:", ratio(*added))
     print("throughput, over OPA's:", ratio(guard.rate, subjects["OPA"].rate))
-    for name in MANY_TOOLS, LONG_TASKS:
+    for name in MANY_TOOLS, LONG_TASKS, CAPTURES:
         print(
             f"CPU for a call with {name.strip()}, over the small case:", ratio(subjects[name].cpu, guard.cpu)
         )
@@ -179,6 +209,7 @@ def main() -> None:
             MAIN: with_new_tasks(guard("main")),
             MANY_TOOLS: with_new_tasks(guard("many", with_many_tools(folder))),
             LONG_TASKS: with_long_tasks(guard("long"), load, 100 * scale),
+            CAPTURES: with_captures(guard("captures", harness.BENCHES / "mail.yaml")),
             "  --fsync always": with_new_tasks(guard("fsync", TASKGATE_FSYNC="always")),
             "  --store": with_new_tasks(guard("store", TASKGATE_STORE=store)),
         }
