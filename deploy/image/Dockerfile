@@ -1,11 +1,24 @@
 # From the repository's root: docker build -f deploy/image/Dockerfile -t taskgate:0.1.0 .
-FROM rust:1.95-slim-bookworm AS build
+# With `--build-arg BINARY=prebuilt`, nothing is compiled, and the image gets the file dist/taskgate.
+ARG BINARY=compiled
+# The image's libraries and root certificates come from here.
+ARG BASE=rust:1.95-slim-bookworm
+
+FROM ${BASE} AS compiled
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
     cargo build --release --locked --bin taskgate \
-    && bash deploy/image/rootfs.sh target/release/taskgate /rootfs
+    && cp target/release/taskgate /taskgate
+
+FROM ${BASE} AS prebuilt
+COPY dist/taskgate /taskgate
+
+FROM ${BINARY} AS build
+COPY LICENSE /source/
+COPY deploy/image/rootfs.sh /source/deploy/image/
+RUN bash /source/deploy/image/rootfs.sh /taskgate /rootfs
 
 FROM scratch
 COPY --from=build /rootfs/ /

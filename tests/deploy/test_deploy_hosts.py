@@ -1,17 +1,21 @@
-"""The image, Compose and systemd, and what all of deploy/ assumes of the binary."""
+"""The image, Compose, systemd and the release workflow, and what all of deploy/ assumes of the binary."""
 
 import json
+import os
 import re
-import shlex
 import shutil
+import signal
+import subprocess
 import tomllib
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 import yaml
-from deployed import DEPLOY, ROOT, Json, program, propose, run, serving, shop
+from deployed import CONTROL_TOKEN, DEPLOY, ROOT, Json, program, propose, run, serving, shop
 
 DOCKERFILE = DEPLOY / "image/Dockerfile"
+RELEASE = ROOT / ".github/workflows/release.yml"
 UNIT = DEPLOY / "systemd/taskgate.service"
 COMPOSE = ["--file", DEPLOY / "compose/compose.yaml", "--profile", "agent", "config"]
 SECRETS = {"TASKGATE_CONTROL_TOKEN": "token", "SHOP_URL": "https://shop.example.com", "SHOP_KEY": "key"}
@@ -20,6 +24,12 @@ PACKAGE = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package
 
 def instructions(word: str) -> list[str]:
     return re.findall(rf"(?m)^{word} (.*)", DOCKERFILE.read_text().replace("\\\n", ""))
+
+
+def innermost(pid: int) -> int:
+    """The last of a chain of processes, each of which has started one other."""
+    children = subprocess.run(["pgrep", "--parent", str(pid)], capture_output=True).stdout.split()
+    return innermost(int(children[0])) if children else pid
 
 
 def test_every_variable_is_one_that_serve_reads(binary: Path) -> None:
@@ -46,8 +56,8 @@ def test_every_policy_loads(binary: Path) -> None:
 
 def test_the_dockerfile_is_clean_and_every_tag_is_this_version() -> None:
     assert run("dockerfile-utils", "lint", DOCKERFILE).strip() == ""
-    run("shellcheck", DEPLOY / "image/rootfs.sh")
-    assert instructions("FROM")[0].startswith(f"rust:{PACKAGE['rust-version']}-")
+    run("shellcheck", DEPLOY / "image/rootfs.sh", ROOT / ".ci/image")
+    assert f"BASE=rust:{PACKAGE['rust-version']}-slim-bookworm" in instructions("ARG")
     files = [ROOT / "docs/guides/deploy.md", *(it for it in DEPLOY.rglob("*") if it.is_file())]
     tags = re.findall(r"taskgate(?::|, newTag: )(\d+\.\d+\.\d+)", "".join(it.read_text() for it in files))
     assert set(tags) == {PACKAGE["version"]}
@@ -69,23 +79,42 @@ def test_the_build_context_has_what_the_crates_need(tmp_path: Path) -> None:
     assert included and [it for it in included if not it.exists()] == []
 
 
-def test_the_images_files_are_enough_to_serve_a_call(binary: Path, tmp_path: Path) -> None:
-    """With no container engine, `chroot` stands in for one. It needs root."""
-    root = tmp_path / "rootfs"
-    run(DEPLOY / "image/rootfs.sh", binary, root)
-    shutil.copy(DEPLOY / "policy/policy.yaml", root / "etc/taskgate")
-    (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
-    env = dict(it.split("=") for it in shlex.split(instructions("ENV")[0]))
-    (user,) = instructions("USER")
-    start = [*json.loads(instructions("ENTRYPOINT")[0]), *json.loads(instructions("CMD")[0])]
-    data = root / env["TASKGATE_DATA"].lstrip("/")
+def test_the_image_refuses_one_call_and_sends_another(binary: Path, tmp_path: Path) -> None:
+    """Buildah builds and runs it with no daemon. It needs root."""
+    storage = tmp_path / "storage"
+    run(ROOT / ".ci/image", binary, storage)
+    buildah = [program("buildah"), "--root", storage / "root", "--runroot", storage / "run"]
+    buildah += ["--storage-driver", "vfs"]
+    config = json.loads(run(*buildah, "inspect", "--type", "image", "taskgate"))["OCIv1"]["config"]
+    container = run(*buildah, "from", "--pull-never", "taskgate").strip()
+    data = Path(run(*buildah, "mount", container).strip(), "var/lib/taskgate")
+    start = [*buildah, "run", "--isolation", "chroot", "--volume", f"{DEPLOY / 'policy'}:/etc/taskgate:ro"]
     with shop() as (url, received):
-        env |= {"SHOP_URL": url.replace("127.0.0.1", "localhost"), "SHOP_KEY": "key"}
-        with serving([program("chroot"), f"--userspec={user}", root, *start], data, env) as guard:
+        env = {"SHOP_URL": url.replace("127.0.0.1", "localhost"), "SHOP_KEY": "key"}
+        env |= {"TASKGATE_LISTEN": "127.0.0.1:0", "TASKGATE_CONTROL": "127.0.0.1:0"}
+        env |= {"TASKGATE_CONTROL_TOKEN": CONTROL_TOKEN}
+        start += [f"--env={name}={value}" for name, value in env.items()]
+        start += [container, "--", *config["Entrypoint"], *config["Cmd"]]
+        with serving(start, data, {}) as guard, ExitStack() as cleanup:
+            # Killing Buildah would leave the guard running.
+            cleanup.callback(os.kill, innermost(guard.pid), signal.SIGKILL)
             token = guard.control("/v1/tasks", {"kind": "refund", "params": {"order": "A-1"}})["token"]
+            assert propose(guard, token, "get_order", {"order": "B-2"})["reason"] == "argument_not_allowed"
             assert propose(guard, token, "get_order", {"order": "A-1"})["result"] == {"total": 25}
     assert received == ["GET /orders/A-1"]
     assert {it.stat().st_uid for it in data.iterdir()} == {65532}
+
+
+def test_the_release_workflow_is_clean_and_cannot_publish_by_itself() -> None:
+    run("actionlint", RELEASE)
+    workflow = yaml.safe_load(RELEASE.read_text())
+    # YAML 1.1 reads the key `on` as true.
+    assert list(workflow[True]) == ["workflow_dispatch"]
+    assert workflow[True]["workflow_dispatch"]["inputs"]["draft"]["default"] is False
+    assert workflow["permissions"] == {"contents": "read"} and "secrets." not in RELEASE.read_text()
+    (writer,) = (job for job in workflow["jobs"].values() if "permissions" in job)
+    assert writer["if"] == "inputs.draft" and "--draft" in writer["steps"][-1]["run"]
+    assert workflow["env"]["RUSTUP_TOOLCHAIN"] == PACKAGE["rust-version"]
 
 
 @pytest.fixture(scope="module")

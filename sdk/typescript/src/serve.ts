@@ -1,0 +1,116 @@
+import { type ChildProcessByStdio, spawn } from "node:child_process";
+import { accessSync, constants, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import type { Socket } from "node:net";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import { GuardUnavailable, TaskgateError } from "./errors.js";
+import { Guard } from "./guard.js";
+import { Listener } from "./http.js";
+
+export interface ServeOptions {
+  /** The data folder, which keeps the journal. By default it is temporary, and is deleted when the guard stops. */
+  data?: string;
+  /** More environment variables, for the policy's `${NAME}` and for the guard's own settings. */
+  env?: Record<string, string>;
+  /** The path of the binary. By default it is `TASKGATE_BINARY`, or else the one in this package. */
+  binary?: string;
+  /** Gives up on starting. It has no effect once the guard is ready. */
+  signal?: AbortSignal;
+}
+
+/**
+ * Runs the guard until it exits or the shell's input closes, and then deletes the folder in `$1`, if any.
+ * The kernel closes that input however this process ends, so not even SIGKILL leaves a guard behind.
+ */
+const SUPERVISOR = `
+exec 3<&0
+(shift; exec "$@") </dev/null 3<&- &
+guard=$!
+{ read -r _ <&3; kill "$guard"; } 2>/dev/null &
+watcher=$!
+wait "$guard"
+status=$?
+kill "$watcher" 2>/dev/null
+[ -z "$1" ] || command -p rm -rf -- "$1"
+exit "$status"`;
+
+/** Settings that were meant for another guard. Inherited, they would weaken this one or make it unreachable. */
+const NOT_INHERITED = /^TASKGATE_(OFF|SHADOW|STORE|CONTROL_TOKEN|(CONTROL_)?TLS_(CERT|KEY))$/;
+const READY = /^\S+ +INFO ready: agents at (\S+), control at (\S+) /;
+const ROUTINE = /^\S+ +INFO /;
+
+/** Starts a private guard on free loopback ports. It stops when it is closed, or when this process ends. */
+export async function serve(policy: string | URL, options: ServeOptions = {}): Promise<Guard> {
+  options.signal?.throwIfAborted();
+  const command = [findBinary(options.binary), "serve", "--listen=127.0.0.1:0", "--control=127.0.0.1:0"];
+  command.push(`--policy=${policy instanceof URL ? fileURLToPath(policy) : policy}`);
+  const data = options.data ? resolve(options.data) : mkdtempSync(join(tmpdir(), "taskgate-"));
+  command.push(`--data=${data}`, "--log-level=info", "--log-format=text");
+  const inherited = Object.entries(process.env).filter(([name]) => !NOT_INHERITED.test(name));
+
+  const child = spawn("/bin/sh", ["-c", SUPERVISOR, "taskgate", options.data ? "" : data, ...command], {
+    env: { ...Object.fromEntries(inherited), ...options.env },
+    stdio: ["pipe", "ignore", "pipe"],
+    // In its own process group, the guard misses a Ctrl-C, so this process can still close its tasks.
+    detached: true,
+  }) as ChildProcessByStdio<Socket, null, Socket>;
+  const exited = new Promise((done) => child.once("close", done));
+  const handles = [child, child.stdin, child.stderr];
+  const stop = async () => {
+    for (const handle of handles) handle.ref();
+    child.stdin.destroy();
+    await exited;
+  };
+
+  try {
+    const { agentUrl, controlUrl } = await whenReady(child, options.signal);
+    const token =
+      options.env?.["TASKGATE_CONTROL_TOKEN"] || readFileSync(join(data, "control-token"), "utf8");
+    // A guard that nobody closes must not keep this process alive.
+    for (const handle of handles) handle.unref();
+    return new Guard(new Listener(controlUrl, token), agentUrl, stop);
+  } catch (error) {
+    await stop();
+    if (!options.data) rmSync(data, { recursive: true, force: true });
+    throw error;
+  }
+}
+
+function findBinary(given: string | undefined): string {
+  const packaged = () => join(fileURLToPath(import.meta.url), "../../bin/taskgate");
+  const path = resolve(given || process.env["TASKGATE_BINARY"] || packaged());
+  try {
+    accessSync(path, constants.X_OK);
+  } catch (cause) {
+    const message = `There is no program at ${path}. Give the path of taskgate as \`binary\` or in TASKGATE_BINARY.`;
+    throw new GuardUnavailable("not_started", message, { cause });
+  }
+  return path;
+}
+
+/** Reads the guard's log until it is ready. From then on, its warnings and errors go to standard error. */
+function whenReady(child: ChildProcessByStdio<Socket, null, Socket>, signal: AbortSignal | undefined) {
+  const abort = new AbortController();
+  return new Promise<{ agentUrl: string; controlUrl: string }>((done, fail) => {
+    const held: string[] = [];
+    let ready = false;
+    createInterface(child.stderr).on("line", (line) => {
+      const [, agentUrl, controlUrl] = READY.exec(line) ?? [];
+      if (agentUrl && controlUrl) {
+        ready = true;
+        done({ agentUrl, controlUrl });
+      }
+      if (!ROUTINE.test(line)) held.push(line);
+      if (ready) for (const text of held.splice(0)) process.stderr.write(`taskgate: ${text}\n`);
+    });
+    child.once("error", (cause) =>
+      fail(new GuardUnavailable("not_started", "The guard needs /bin/sh.", { cause })),
+    );
+    child.once("close", (status) => {
+      fail(new TaskgateError("not_started", held.join("\n") || `The guard exited with status ${status}.`));
+    });
+    signal?.addEventListener("abort", () => fail(signal.reason), { signal: abort.signal });
+  }).finally(() => abort.abort());
+}
