@@ -48,7 +48,7 @@ const tools = { ...guardTools(task, { get_order, refund }), research };
 const messages: ModelMessage[] = [{ role: "user", content: prompt }];
 for (;;) {
   const result = await generateText({ model, tools, messages, stopWhen });
-  messages.push(...result.response.messages);
+  messages.push(...result.response.messages); // In version 7, this is `result.responseMessages`.
   const requests = result.content.filter((part) => part.type === "tool-approval-request");
   if (requests.length === 0) break;
 

@@ -61,6 +61,7 @@ def test_the_dockerfile_is_clean_and_every_tag_is_this_version() -> None:
     files = [ROOT / "docs/guides/deploy.md", *(it for it in DEPLOY.rglob("*") if it.is_file())]
     tags = re.findall(r"taskgate(?::|, newTag: )(\d+\.\d+\.\d+)", "".join(it.read_text() for it in files))
     assert set(tags) == {PACKAGE["version"]}
+    assert json.loads((ROOT / "sdk/typescript/package.json").read_text())["version"] == PACKAGE["version"]
 
 
 def test_the_build_context_has_what_the_crates_need(tmp_path: Path) -> None:
@@ -95,7 +96,7 @@ def test_the_image_refuses_one_call_and_sends_another(binary: Path, tmp_path: Pa
         env |= {"TASKGATE_CONTROL_TOKEN": CONTROL_TOKEN}
         start += [f"--env={name}={value}" for name, value in env.items()]
         start += [container, "--", *config["Entrypoint"], *config["Cmd"]]
-        with serving(start, data, {}) as guard, ExitStack() as cleanup:
+        with serving(start, data, {"TMPDIR": str(tmp_path)}) as guard, ExitStack() as cleanup:
             # Killing Buildah would leave the guard running.
             cleanup.callback(os.kill, innermost(guard.pid), signal.SIGKILL)
             token = guard.control("/v1/tasks", {"kind": "refund", "params": {"order": "A-1"}})["token"]

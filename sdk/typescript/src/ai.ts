@@ -82,9 +82,7 @@ function guardTool(
 
   function decide(input: unknown, call: ToolCall): Promise<Completed> {
     const args = copyArguments(input);
-    const resume = () =>
-      Promise.reject(new TypeError("Resume this call with the SDK's tool-approval response."));
-    return task.admit(action, args, { ...callOptions(call), resume, holdSeconds: 0 });
+    return task.admit(action, args, { ...callOptions(call), resume: leaveToSdk, holdSeconds: 0 });
   }
 
   async function needsApproval(input: object, call: ToolCall): Promise<boolean> {
@@ -143,6 +141,10 @@ function guardTool(
   const streams = Object.prototype.toString.call(tool.execute) === "[object AsyncGeneratorFunction]";
   const lastOutput = (input: object, call: ToolCall) => lastOf(outputs(input, call));
   return { ...tool, needsApproval, execute: streams ? outputs : lastOutput } as ToolSet[string];
+}
+
+function leaveToSdk(): Promise<never> {
+  return Promise.reject(new TypeError("Resume this call with the SDK's tool-approval response."));
 }
 
 /** Whether the last message answers a tool-approval request for this call. */

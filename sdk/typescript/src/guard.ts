@@ -33,6 +33,11 @@ interface DecisionOptions extends CallOptions {
   revision?: number;
 }
 
+interface ApprovalOptions extends DecisionOptions {
+  /** Also vouches for the values in doubt, in this task or in all of its subject's. */
+  remember?: "task" | "subject";
+}
+
 /** The host application's side of a guard. Keep it away from code that a model can steer. */
 export class Guard implements AsyncDisposable {
   readonly controlUrl: string;
@@ -74,8 +79,8 @@ export class Guard implements AsyncDisposable {
     return (await this.#control.send("GET /v1/approvals", { query, signal, traceparent })).approvals;
   }
 
-  /** Lets one call through. With `remember`, its values in doubt also pass later. */
-  approve(id: string, options: DecisionOptions & { remember?: "task" | "subject" } = {}): Promise<void> {
+  /** Lets one call through. */
+  approve(id: string, options: ApprovalOptions = {}): Promise<void> {
     return this.#decide(id, true, options);
   }
 
@@ -96,7 +101,7 @@ export class Guard implements AsyncDisposable {
   async #decide(
     id: string,
     approve: boolean,
-    { signal, traceparent, ...rest }: DecisionOptions,
+    { signal, traceparent, ...rest }: ApprovalOptions,
   ): Promise<void> {
     await this.#control.send("POST /v1/approvals/{id}", {
       id,

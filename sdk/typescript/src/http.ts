@@ -39,6 +39,13 @@ type Request<R> = CallOptions &
     ? { body: Json<Body> }
     : { body?: Operation<R> extends { requestBody?: infer Body } ? Json<Body> : never });
 
+/** TypeScript lets a spread or a variable bring extra keys, which would hide a field that the API has renamed. */
+type NoUnknownKeys<Given, Known> = {
+  [Part in keyof Given & keyof Known & ("body" | "query" | "headers")]: {
+    [Key in Exclude<keyof Given[Part], keyof NonNullable<Known[Part]>>]: never;
+  };
+};
+
 /** @internal */
 export class Listener {
   readonly url: string;
@@ -58,7 +65,10 @@ export class Listener {
   }
 
   /** Sends a request once. It is never repeated, because a repeated proposal is a new call. */
-  async send<R extends Route>(route: R, request: Request<R>): Promise<Response<R>> {
+  async send<R extends Route, Given extends Request<R>>(
+    route: R,
+    request: Given & NoUnknownKeys<Given, Request<R>>,
+  ): Promise<Response<R>> {
     const { id, query, headers, body, signal, traceparent } = request as CallOptions & {
       id?: string;
       query?: object;

@@ -79,8 +79,8 @@ export async function serve(policy: string | URL, options: ServeOptions = {}): P
 }
 
 function findBinary(given: string | undefined): string {
-  const packaged = () => join(fileURLToPath(import.meta.url), "../../bin/taskgate");
-  const path = resolve(given || process.env["TASKGATE_BINARY"] || packaged());
+  const chosen = given || process.env["TASKGATE_BINARY"];
+  const path = chosen ? resolve(chosen) : join(fileURLToPath(import.meta.url), "../../bin/taskgate");
   try {
     accessSync(path, constants.X_OK);
   } catch (cause) {

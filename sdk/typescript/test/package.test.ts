@@ -61,8 +61,8 @@ test("the client stops compiling when openapi.yaml changes under it", () => {
     "/v1/tasks/{id}/results": "/v1/tasks/{id}/reports",
     ttl_seconds: "lifetime",
     approved_args: "approved_arguments",
+    "remember: { enum": "keep: { enum",
     "name: wait,": "name: timeout,",
-    "name: Prefer": "name: Wait",
     "required: [text]": "required: [text, replace]",
   };
   let document = read("docs/openapi.yaml");
@@ -77,7 +77,7 @@ test("the client stops compiling when openapi.yaml changes under it", () => {
 
   const { status, stdout } = spawnSync("npm", ["run", "build"], { cwd: copy, encoding: "utf8" });
   assert.notEqual(status, 0);
-  for (const name of ["results", "ttl_seconds", "approved_args", "wait", "Prefer", "replace"]) {
+  for (const name of ["results", "ttl_seconds", "approved_args", "remember", "wait", "replace"]) {
     assert.match(stdout, RegExp(`\\b${name}\\b`));
   }
 });
