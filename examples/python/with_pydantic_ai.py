@@ -1,5 +1,6 @@
 """A guarded Pydantic AI agent. The models are scripts, and so is the approver."""
 
+import os
 from pathlib import Path
 
 from pydantic_ai import Agent, DeferredToolRequests, ModelResponse, TextPart, ToolCallPart
@@ -10,6 +11,8 @@ from taskgate.pydantic_ai import GuardCapability, run_subagent
 
 POLICY = Path(__file__).with_name("policy.yaml")
 REQUEST = "Please refund order A-1."
+# Pydantic AI would otherwise print a banner, and ask its makers for the latest version.
+os.environ.update(PYDANTIC_AI_NO_BANNER="1", PYDANTIC_AI_NO_VERSION_CHECK="1")
 
 
 def scripted(*parts: ToolCallPart | TextPart) -> FunctionModel:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Awaitable, Callable, Generator
 from dataclasses import dataclass
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeAlias, TypeVar, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeAlias, TypeVar, cast, overload
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -28,33 +28,31 @@ Flow: TypeAlias = Generator[Step, Any, T]
 
 
 def run(flow: Flow[T]) -> T:
-    try:
-        step = next(flow)
-        while True:
-            try:
-                result = step.blocking()
-            except BaseException as error:
-                step = flow.throw(error)
-            else:
-                step = flow.send(result)
-    except StopIteration as end:
-        return end.value  # type: ignore[no-any-return]
+    resume: Callable[[Any], Step] = flow.send
+    value: Any = None
+    while True:
+        try:
+            step = resume(value)
+        except StopIteration as end:
+            return cast(T, end.value)
+        try:
+            resume, value = flow.send, step.blocking()
+        except BaseException as error:
+            resume, value = flow.throw, error
 
 
 async def run_async(flow: Flow[T]) -> T:
-    try:
-        step = next(flow)
-        while True:
-            try:
-                result = await step.awaitable()
-            except GeneratorExit:
-                raise  # The coroutine is being destroyed, and may await nothing more.
-            except BaseException as error:
-                step = flow.throw(error)
-            else:
-                step = flow.send(result)
-    except StopIteration as end:
-        return end.value  # type: ignore[no-any-return]
+    resume: Callable[[Any], Step] = flow.send
+    value: Any = None
+    while True:
+        try:
+            step = resume(value)
+        except StopIteration as end:
+            return cast(T, end.value)
+        try:
+            resume, value = flow.send, await step.awaitable()
+        except BaseException as error:
+            resume, value = flow.throw, error
 
 
 def call(function: Callable[[], Any]) -> Flow[Any]:

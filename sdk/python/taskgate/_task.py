@@ -240,7 +240,7 @@ class Task:
                     code=body["outcome"],
                     call=body["call"],
                     upstream_status=body.get("upstream_status"),
-                    result=body.get("result"),
+                    result=body.get("result") if body["outcome"] == "failed" else None,
                 )
         raise self._agent.bad_response("it holds no decision")
 

@@ -36,7 +36,7 @@ def execute(
     try:
         result = yield from invoke(allowed.approved_args)
     except GeneratorExit:
-        raise
+        raise  # The flow is being destroyed, and may take no further step.
     except BaseException:
         yield from task._try_report(allowed.call, None, ok=False)
         raise
