@@ -17,12 +17,12 @@ _NOT_DELEGATED = ("kind_not_delegated", "task_handed_off", "too_many_children")
 def for_model(error: TaskgateError) -> str:
     """Returns the tool result that tells a model about a decision. Any other error is raised again."""
     if isinstance(error, Refused):
-        handoff = f" Stop, and tell the user: {error.handoff}" if error.handoff else ""
-        return f"The call was refused ({error.reason}): {error.message}.{handoff}"
+        handoff = f"\nStop, and tell the user: {error.handoff}" if error.handoff else ""
+        return f"The call was refused ({error.reason}): {error.message}{handoff}"
     if isinstance(error, ApprovalPending):
-        return f"The call has not run (approval_required): {error.message}."
+        return f"The call has not run (approval_required): {error.message}"
     if error.code in _NOT_DELEGATED:
-        return f"The call was refused ({error.code}): {error.message}."
+        return f"The call was refused ({error.code}): {error.message}"
     raise error
 
 

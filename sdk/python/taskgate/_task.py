@@ -196,21 +196,19 @@ class Task:
         return self._control
 
     def _propose(self, action: str, args: Json, idempotency_key: str | None = None) -> Flow[Completed]:
-        # The guard then ends any wait for an approver before this client gives up.
-        headers = {"Prefer": f"wait={math.floor(self._agent.listener.timeout)}"}
-        if idempotency_key is not None:
-            headers["Idempotency-Key"] = idempotency_key
-        body = {"action": action, "value": args}
-        return self._read_decision(
-            (yield from self._agent.request("POST", "/v1/propose", body=body, headers=headers))
-        )
+        headers = self._prefer() | ({} if idempotency_key is None else {"Idempotency-Key": idempotency_key})
+        proposal = {"action": action, "value": args}
+        body = yield from self._agent.request("POST", "/v1/propose", body=proposal, headers=headers)
+        return self._read_decision(body)
 
     def _run_approved(self, approval: str) -> Flow[Completed]:
-        headers = {"Prefer": "wait=0"}
         route = "/v1/approvals/{id}/run"
-        return self._read_decision(
-            (yield from self._agent.request("POST", route, id=approval, headers=headers))
-        )
+        body = yield from self._agent.request("POST", route, id=approval, headers=self._prefer())
+        return self._read_decision(body)
+
+    def _prefer(self) -> dict[str, str]:
+        """Has the guard end any wait for an approver before this client gives up."""
+        return {"Prefer": f"wait={math.floor(self._agent.listener.timeout)}"}
 
     def _read_decision(self, body: Json) -> Completed:
         match body.get("outcome") if "call" in body else None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from typing import Any, TypeVar, cast
 
+from pydantic import BaseModel
 from pydantic_ai import Agent, ApprovalRequired, DeferredToolRequests, RunContext, ToolReturn
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import ToolFailed
@@ -100,17 +101,31 @@ class _GuardedToolset(WrapperToolset[Any]):
             arguments = Arguments(tool_args, default_to_none=optional)
         except TypeError as error:
             raise ToolFailed(f"The call has not run: {error}.") from None
+        lone = _lone_parameter(tool_args, properties)
+        proposed = arguments.proposed[lone] if lone else arguments.proposed
         try:
             # `ctx.tool_call_approved` is not read, because only the guard knows what a person approved.
-            allowed = await run_async(task._propose(name, arguments.proposed))
+            allowed = await run_async(task._propose(name, proposed))
         except ApprovalPending as pending:
-            raise ApprovalRequired(question(pending, name, arguments.proposed)) from None
+            raise ApprovalRequired(question(pending, name, proposed)) from None
         except TaskgateError as error:
             # Unlike `ModelRetry`, this uses none of the tool's retries.
             raise ToolFailed(for_model(error)) from None
-        return await run_async(
-            execute(task, allowed, lambda it: call_with(arguments.to_run(it)), _read_result)
-        )
+
+        def invoke(approved: Json | None) -> Flow[Any]:
+            return call_with(
+                arguments.to_run({lone: approved} if lone and approved is not None else approved)
+            )
+
+        return await run_async(execute(task, allowed, invoke, _read_result))
+
+
+def _lone_parameter(args: Json, properties: Mapping[str, Any]) -> str | None:
+    """If a tool's only parameter is a class with fields, the model sees those fields as the arguments."""
+    if len(args) != 1:
+        return None
+    [(name, value)] = args.items()
+    return name if name not in properties and (isinstance(value, BaseModel) or is_dataclass(value)) else None
 
 
 def _defaults_to_none(schema: object) -> bool:

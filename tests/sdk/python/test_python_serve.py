@@ -199,3 +199,13 @@ def test_a_bad_token_or_address_is_rejected_without_being_shown(token, agent):
     with pytest.raises(ValueError) as caught:
         taskgate.attach(token, agent=agent)
     assert "secr" not in str(caught.value)
+
+
+def test_a_held_call_is_pending_before_the_client_gives_up(policy):
+    policy.write_text(POLICY.replace("args: any", "args: any, approve: true") + "approvals: { wait: 60s }\n")
+    with taskgate.serve(policy, data=policy.with_name("data")):
+        task = taskgate.connect(data=policy.with_name("data"), timeout=1.9).task("job")
+        with pytest.raises(taskgate.ApprovalPending) as caught:
+            task.propose("a")
+        with pytest.raises(taskgate.ApprovalPending):
+            caught.value.run()
