@@ -507,6 +507,7 @@ paths:
       summary: Propose the stored call of an approval request again
       description: It answers as `/v1/propose` does, with any of that route's statuses. The call is sent at most once.
       security: *task
+      parameters: [{ $ref: "#/components/parameters/Prefer" }]
       responses:
         "200":
           description: The tool answered 2xx, or has no upstream.
