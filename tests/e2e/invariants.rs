@@ -71,7 +71,7 @@ fn what_is_forwarded_was_checked_and_recorded_first() {
             1,
         );
         let reply = task.propose().body("application/json", written).send().completed();
-        assert_eq!(reply["result"]["event"]["call"]["proposal"]["args"], args);
+        assert_eq!(reply["result"]["call"]["proposal"]["args"], args);
 
         let line = rig.tool.lines().pop().unwrap();
         let segment = line.strip_prefix("PUT /notes/").unwrap();
