@@ -113,11 +113,11 @@ def with_captures(guard: harness.Guard) -> Subject:
     url, tokens = f"{guard.agent_url}/v1/propose", []
     for _ in range(CONNECTIONS):
         task = guard.control("/v1/tasks", {"kind": "assistant", "prompt": REQUEST})
-        (read,) = post(url, json.dumps({"action": "address_book", "args": {}}), [task["token"]])
+        (read,) = post(url, json.dumps({"action": "address_book"}), [task["token"]])
         report = {"call": read["call"], "ok": True, "result": ADDRESS_BOOK}
         guard.control(f"/v1/tasks/{task['id']}/results", report)
         tokens.append(task["token"])
-    body = json.dumps({"action": "send_mail", "args": MAIL}, separators=(",", ":"))
+    body = json.dumps({"action": "send_mail", "value": MAIL}, separators=(",", ":"))
     # This stops the benchmark if the call asks a person, which wrk would count as a success.
     post(url, body, tokens)
     return Subject(url, guard.pid, lambda _: tokens, body)

@@ -106,10 +106,10 @@ fn is_socks(proxy: &Intercept) -> bool {
 }
 
 async fn handshake(stream: impl Stream) -> anyhow::Result<HttpConnection> {
-    let (connection, driver) =
+    let (sender, driver) =
         http1::Builder::new().max_buf_size(MAX_BUFFER).handshake(TokioIo::new(stream)).await?;
     tokio::spawn(driver);
-    Ok(connection)
+    Ok(HttpConnection { sender, runtime: tokio::runtime::Handle::current().id() })
 }
 
 impl Service<Uri> for ProxyConnector {

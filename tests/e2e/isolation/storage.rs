@@ -17,9 +17,7 @@ fn journal(rig: &Rig) -> String {
 }
 
 fn calls(rig: &Rig) -> Vec<Value> {
-    let records =
-        journal(rig).lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>();
-    records.iter().filter_map(|record| record["event"].get("call").cloned()).collect()
+    rig.folder.events("call")
 }
 
 fn hand_off(rig: &Rig) -> Task<'_> {

@@ -244,7 +244,9 @@ impl<'a> Scope<'a> {
             self.param(node.at, param).map_err(needed_by_fact)?;
         }
         if !fact.arguments.is_empty() && !self.allows_call_facts {
-            let why = format!("the fact `{name}` depends on the call's arguments, so it is read too late to choose a grant");
+            let why = format!(
+                "the fact `{name}` depends on the call's arguments, so it is read too late to choose a grant"
+            );
             return Err(node.at.problem(why).help("move this check to `verify`"));
         }
         for argument in &fact.arguments {
