@@ -468,7 +468,10 @@ paths:
       summary: Propose a call
       description: An allowed call is sent to its tool, at most once.
       security: &task [{ taskToken: [] }]
-      parameters: [{ $ref: "#/components/parameters/IdempotencyKey" }, { $ref: "#/components/parameters/Prefer" }]
+      parameters:
+        - { $ref: "#/components/parameters/IdempotencyKey" }
+        - { $ref: "#/components/parameters/Prefer" }
+        - { $ref: "#/components/parameters/Traceparent" }
       requestBody:
         required: true
         content:
@@ -501,6 +504,7 @@ paths:
     servers: *agents
     parameters:
       - { name: id, in: path, required: true, schema: { type: string } }
+      - { $ref: "#/components/parameters/Traceparent" }
     post:
       operationId: runApproval
       tags: [agents]
@@ -563,6 +567,7 @@ paths:
       - { $ref: "#/components/parameters/Route" }
       - { $ref: "#/components/parameters/IdempotencyKey" }
       - { $ref: "#/components/parameters/Prefer" }
+      - { $ref: "#/components/parameters/Traceparent" }
     get:
       operationId: proxyGet
       tags: [agents]
@@ -618,6 +623,7 @@ paths:
     description: MCP's Streamable HTTP. The protocol defines the messages and its other headers.
     parameters:
       - { name: Mcp-Session-Id, in: header, schema: { type: string }, description: From the answer to `initialize`. }
+      - { $ref: "#/components/parameters/Traceparent" }
     post:
       operationId: mcpSend
       tags: [agents]
@@ -682,6 +688,7 @@ paths:
     parameters:
       - $ref: "#/components/parameters/Upstream"
       - $ref: "#/components/parameters/Route"
+      - $ref: "#/components/parameters/Traceparent"
     post:
       operationId: askModel
       tags: [agents]
@@ -727,6 +734,11 @@ components:
       in: header
       schema: { type: string, examples: ["wait=30"] }
       description: With `wait=SECONDS`, a call that waits for a person is answered before the client gives up.
+    Traceparent:
+      name: traceparent
+      in: header
+      schema: { type: string }
+      description: The caller's W3C trace context, which becomes the parent of the call's span. An invalid one is ignored.
     IdempotencyKey:
       name: Idempotency-Key
       in: header

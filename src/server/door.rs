@@ -6,7 +6,7 @@ use hyper::{HeaderMap, StatusCode};
 use taskgate_core::{Call, Digest, ParseError};
 
 use super::body::{self, BodyError};
-use super::guard::{Caller, Guard, Rejection};
+use super::guard::{Caller, FrontDoor, Guard, Rejection, RemoteParent};
 use super::http::{self, Response};
 use super::listener::Request;
 use crate::resources::{Lease, Overload};
@@ -29,7 +29,12 @@ pub(super) async fn authenticate(
     let limit = guard.active().policy.limits.task_requests;
     let lease = Lease::for_request(guard.share_of(&task), limit).map_err(DoorError::Overloaded)?;
     request.body().permit.hold(&lease).map_err(DoorError::Overloaded)?;
-    Ok(Caller { task, lease })
+    Ok(Caller { task, lease, origin: None })
+}
+
+/// Gives the request's calls their spans, under the trace context in its headers.
+pub(super) fn with_spans(guard: &Guard, door: FrontDoor, request: &Request, caller: Caller) -> Caller {
+    caller.with_origin(guard.telemetry.origin(door, || RemoteParent::from_headers(request.headers())))
 }
 
 /// The inner error is the client's fault. Propose it to the guard, which records it as a refused call.

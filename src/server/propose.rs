@@ -11,7 +11,7 @@ use taskgate_core::{Call, Gate, ParseError, Reason, Refusal, TaskProgress};
 use super::body::BodyFormat;
 use super::door::{self, DoorError};
 use super::guard::{
-    ActivePolicy, CallAnswer, CallReply, CallSource, Guard, Task, ToolResult, allowed_actions,
+    ActivePolicy, CallAnswer, CallReply, CallSource, FrontDoor, Guard, Task, ToolResult, allowed_actions,
     shorten_allowed,
 };
 use super::http::{self, Response};
@@ -37,6 +37,7 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<R
         Err(error) => Err(error),
     };
     let key = door::idempotency_key(request.headers(), &mut proposal);
+    let caller = door::with_spans(guard, FrontDoor::Propose, request, caller);
     let reply = Arc::clone(guard)
         .propose(caller, proposal, CallSource::Propose, key, &ClientPresence::of(request))
         .await?;

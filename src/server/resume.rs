@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 use super::door::{self, DoorError};
-use super::guard::{CallSource, CannotRun, Guard, parse_approval_id, stored_call};
+use super::guard::{CallSource, CannotRun, FrontDoor, Guard, parse_approval_id, stored_call};
 use super::http::{self, Response};
 use super::listener::{ClientPresence, Request};
 use super::{propose, query};
@@ -57,6 +57,7 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<R
     let conflict = |why: String| Ok(http::error(StatusCode::CONFLICT, "conflict", why));
     match stored_call(&task, n) {
         Ok((call, key)) => {
+            let caller = door::with_spans(guard, FrontDoor::Approval, request, caller);
             let reply = Arc::clone(guard)
                 .propose(caller, Ok(call), CallSource::Propose, Some(key), &ClientPresence::of(request))
                 .await?;

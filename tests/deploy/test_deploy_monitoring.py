@@ -32,8 +32,9 @@ def test_promtool_passes_the_cases_and_each_alert_has_one_that_fires_and_one_tha
     assert cases == {(name, fires) for name in ALERTS for fires in (True, False)}
 
 
-def test_open_tasks_are_not_added_up_across_replicas() -> None:
-    uses = [it for it in [*ALERTS.values(), *(it["expr"] for it in TARGETS)] if "taskgate_tasks_open" in it]
+@pytest.mark.parametrize("gauge", ["taskgate_tasks_open", "taskgate_approvals_pending"])
+def test_open_tasks_are_not_added_up_across_replicas(gauge: str) -> None:
+    uses = [it for it in [*ALERTS.values(), *(it["expr"] for it in TARGETS)] if gauge in it]
     assert uses and all(it.startswith("sum by (instance) (") for it in uses)
 
 
@@ -43,6 +44,8 @@ def keep_busy(guard: harness.Guard) -> None:
     assert outcomes == ["completed", "failed", "unknown", "pending"]
     assert propose(guard, task["token"], "check", 1)["outcome"] == "completed"
     assert propose(guard, task["token"], "lost", 1)["reason"] == "fact_unavailable"
+    approval = propose(guard, task["token"], "ask")["approval"]
+    guard.control(f"/v1/approvals/{approval}", {"approve": True})
     guard.control(f"/v1/tasks/{task['id']}/close", {})
 
 
@@ -55,7 +58,7 @@ def query(binary: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Qu
         routes = {"read": "/", "break": "/broken", "hang": "/silent"}
         policy = {
             "version": 1,
-            "upstreams": {"shop": {"http": url}},
+            "upstreams": {"shop": {"http": url}, "model": {"openai": url}},
             "tools": {name: {"upstream": "shop", "request": f"POST {path}"} for name, path in routes.items()}
             | {"ask": {}, "check": {}, "lost": {}},
             "facts": {"lost": {"upstream": "shop", "request": "GET /broken"}},
@@ -116,6 +119,16 @@ def test_every_panel_has_data_with_the_labels_of_its_legend(query: Query) -> Non
         assert series and all(it["value"][1] != "NaN" for it in series), target
         legend = set(re.findall(r"\{\{(\w+)\}\}", target.get("legendFormat", "")))
         assert all(it["metric"].keys() == legend for it in series), target
+
+
+def test_the_panels_on_people_show_one_question_for_each_task_and_a_quick_decision(query: Query) -> None:
+    def value(title: str) -> float:
+        [panel] = [it for it in PANELS if it["title"] == title]
+        return float(query(as_grafana_sends(panel["targets"][0]["expr"]))[0]["value"][1])
+
+    assert value("Questions for each task") == pytest.approx(1)
+    assert value("Tasks that asked nobody") == 0
+    assert 0 < value("Time to a person's decision") < 60
 
 
 def test_the_alerts_see_what_went_wrong_and_nothing_else(query: Query) -> None:

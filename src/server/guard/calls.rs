@@ -11,6 +11,7 @@ use taskgate_core::{
 };
 
 use super::send::{self, CallSource};
+use super::telemetry::{CallOrigin, CallSpan};
 use super::{ActivePolicy, Guard, Rejection, Task, ToolResult, approvals, idempotency};
 use crate::resources::{Lease, drive, estimate};
 use crate::server::run_to_completion::RunToCompletion;
@@ -22,6 +23,14 @@ use crate::upstream::mcp::ToolCatalog;
 pub(crate) struct Caller {
     pub(crate) task: Arc<Task>,
     pub(crate) lease: Arc<Lease>,
+    /// The request's calls have spans if this is set.
+    pub(crate) origin: Option<Arc<CallOrigin>>,
+}
+
+impl Caller {
+    pub(crate) fn with_origin(self, origin: Option<CallOrigin>) -> Self {
+        Self { origin: origin.map(Arc::new), ..self }
+    }
 }
 
 /// What became of one proposal.
@@ -99,16 +108,19 @@ impl Guard {
     ) -> Result<(CallReply, Option<Proposal>), Rejection> {
         let (under_way, lease) = (self.calls.token(), Arc::clone(&caller.lease));
         let work = async move {
-            let (_under_way, started, Caller { task, lease }) = (under_way, Instant::now(), &caller);
-            let mut approved_call = None;
+            let (_under_way, started, Caller { task, lease, .. }) = (under_way, Instant::now(), &caller);
+            let (mut span, mut approved_call) = (CallSpan::start(&caller, &proposal, &source), None);
             let ((n, answer), active, unsent) = loop {
                 if proposal.idempotency.is_some()
                     && let Some(earlier) =
-                        Box::pin(idempotency::earlier_answer(&self.store, task, lease, &proposal)).await?
+                        Box::pin(idempotency::earlier_answer(&self.store, task, lease, &proposal))
+                            .await
+                            .map_err(|cause| span.rejected(cause))?
                 {
+                    span.repeated();
                     break (earlier, self.active(), None);
                 }
-                self.store.journal.ready()?;
+                self.store.journal.ready().map_err(|cause| span.rejected(cause))?;
                 let (active, mut gathered) = (self.active(), proposal.clone());
                 let context = self.context(&active.policy, Timestamp::now());
                 let is_reworded = task.read(|session| session.use_approved_wording(context, &mut gathered));
@@ -118,20 +130,21 @@ impl Guard {
                 if !Arc::ptr_eq(&active, &self.active.load()) {
                     continue;
                 }
-                match self.admit(&active, &caller, gathered, catalog, started).await {
+                match self.admit(&active, &caller, gathered, catalog, started, &mut span).await {
                     Ok(Ok(cleared)) => {
                         drop(proposal);
                         break (
-                            self.carry_out(&active, &caller, cleared, source).await,
+                            self.carry_out(&active, &caller, cleared, source, &span).await,
                             Arc::clone(&active),
                             None,
                         );
                     }
                     Ok(Err(answered)) => break (answered, Arc::clone(&active), Some(proposal)),
-                    Err(NoDecision::Rejected(rejection)) => return Err(rejection),
+                    Err(NoDecision::Rejected(rejection)) => return Err(span.rejected(rejection)),
                     Err(NoDecision::Outdated | NoDecision::NeedsWorker) => {}
                 }
             };
+            span.answered(n, &answer);
             // The front door writes its response next, and frees the arguments.
             lease.offload(lease.memory()).await;
             Ok((CallReply { n, answer, task: self.progress(&active, task), approved_call }, unsent))
@@ -143,7 +156,7 @@ impl Guard {
     async fn gather_inputs(
         &self,
         active: &ActivePolicy,
-        Caller { task, lease }: &Caller,
+        Caller { task, lease, .. }: &Caller,
         source: &CallSource,
         proposal: &mut Proposal,
     ) -> Option<Arc<ToolCatalog>> {
@@ -181,10 +194,11 @@ impl Guard {
     async fn admit<'p>(
         self: &Arc<Self>,
         active: &'p Arc<ActivePolicy>,
-        Caller { task, lease }: &Caller,
+        Caller { task, lease, .. }: &Caller,
         proposal: Proposal,
         catalog: Option<Arc<ToolCatalog>>,
         started: Instant,
+        span: &mut CallSpan,
     ) -> Result<Result<Cleared<'p>, (u64, CallAnswer)>, NoDecision> {
         let mut on_worker = if lease.is_large() { Some(lease.stay_on_worker().await) } else { None };
         // INVARIANT: the budget is charged before `Cleared` exists, so two calls cannot share its last unit.
@@ -211,6 +225,7 @@ impl Guard {
             _ => return Err(StoreError.into()),
         };
         self.metrics.decided(started.elapsed());
+        span.decided(&active.policy, &record);
         warn_in_shadow_mode(task, &record);
         let request = record.approval.as_ref().filter(|_| record.is_pending());
         if let (Some(request), Ok(call)) = (request, &proposal.call) {
@@ -258,13 +273,14 @@ impl Guard {
     async fn carry_out(
         self: &Arc<Self>,
         active: &ActivePolicy,
-        caller @ Caller { task, lease }: &Caller,
+        caller @ Caller { task, lease, .. }: &Caller,
         cleared: Cleared<'_>,
         source: CallSource,
+        span: &CallSpan,
     ) -> (u64, CallAnswer) {
         let has_key = cleared.0.record.idempotency.is_some();
         let ((mut record, result), transfer) =
-            send::send(self.tools(active, task), &self.metrics, lease, cleared, source).await;
+            send::send(self.tools(active, task), &self.metrics, lease, cleared, source, span).await;
         let n = record.n;
         if let Some(transfer) = transfer {
             let (guard, caller) = (Arc::clone(self), caller.clone());

@@ -9,7 +9,7 @@ use taskgate_core::{
     Decision, Digest, Enforcement, Proposal, Session, SessionContext, TaskRequest, ToolOutcome,
 };
 
-use super::{CallReply, CallSource, Guard, Rejection, Task, TaskError};
+use super::{CallReply, CallSource, FrontDoor, Guard, Rejection, Task, TaskError};
 
 /// Once the messages that vouch would have more bytes than this, the next one replaces them. Every call may
 /// have to search them, so they must not grow for as long as a conversation lasts.
@@ -54,7 +54,8 @@ impl Guard {
             let withdraw = |session: &Session, now| Ok((session.withdraw_request(n, now), ()));
             self.store.update::<_, Rejection>(task, withdraw).await?;
         }
-        Ok(Arc::clone(self).run_to_end(self.caller(task), proposal, CallSource::Hook).await?.0)
+        let caller = self.caller(task).with_origin(self.telemetry.origin(FrontDoor::Hook, || None));
+        Ok(Arc::clone(self).run_to_end(caller, proposal, CallSource::Hook).await?.0)
     }
 
     /// Records a call that the agent has run although the guard did not admit it. It is decided as in shadow mode,

@@ -1,20 +1,25 @@
 //! Prometheus metrics. Every label value comes from a fixed list or from the policy, never from a call.
 
+mod approvals;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use prometheus::core::Collector;
 use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder,
 };
-use taskgate_core::event::{CallOutcome, Event};
+use taskgate_core::event::{ApprovalDecision, CallOutcome, Event};
 use taskgate_core::policy::Policy;
 use taskgate_core::{Delivery, Enforcement, ExecutedCounts, Family, Gate, Reason, SessionError, TaskStatus};
 
+use self::approvals::ApprovalMetrics;
 use crate::resources::{MemoryBudget, Overload, TaskShare};
 use crate::store::{StoreError, StoreObserver, Task, TaskStore, WriteError};
+use crate::upstream::SendError;
 
 const DECISION_BUCKETS: [f64; 14] =
     [2.5e-6, 5e-6, 1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 1e-3, 5e-3, 0.025, 0.1, 0.5, 2.5, 10.0];
@@ -107,6 +112,26 @@ impl From<SessionError> for Rejection {
     }
 }
 
+/// What became of something that the guard sends in the background: a webhook's announcement, or a span.
+#[derive(Clone, Copy)]
+pub(super) enum SendResult {
+    Delivered,
+    Failed,
+    QueueFull,
+}
+
+impl SendResult {
+    const ALL: [Self; 3] = [Self::Delivered, Self::Failed, Self::QueueFull];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Delivered => "delivered",
+            Self::Failed => "failed",
+            Self::QueueFull => "queue_full",
+        }
+    }
+}
+
 pub(crate) struct Metrics {
     registry: Registry,
     calls: IntCounterVec,
@@ -115,16 +140,21 @@ pub(crate) struct Metrics {
     unenforced: IntCounterVec,
     replies: IntCounterVec,
     model_tokens: IntCounterVec,
+    model_retries: IntCounterVec,
     rejected: IntCounterVec,
     unauthorized: IntCounter,
     unsupported: IntCounter,
     tasks_total: IntCounterVec,
+    child_tasks: IntCounterVec,
     /// This is filled at each scrape, and the lock keeps two scrapes from mixing their counts.
     tasks_open: parking_lot::Mutex<IntGaugeVec>,
     decision: Histogram,
     upstream: HistogramVec,
+    upstream_failures: IntCounterVec,
     reloads: IntCounterVec,
-    approvals: IntCounterVec,
+    approvals: ApprovalMetrics,
+    announcements: IntCounterVec,
+    spans: IntCounterVec,
     journal_up: IntGauge,
     store_up: IntGauge,
     journal_synced: IntGauge,
@@ -184,6 +214,11 @@ impl Metrics {
                 "Tokens that models' providers reported, with those of the guard's retries.",
                 &["upstream", "direction"],
             )?,
+            model_retries: counters(
+                "model_retries_total",
+                "Requests in which the guard asked a model again, unseen by the client.",
+                &["upstream"],
+            )?,
             rejected: counters(
                 "requests_rejected_total",
                 "Agents' requests that got no decision.",
@@ -202,6 +237,7 @@ impl Metrics {
                 "Finished tasks by their last status.",
                 &["kind", "status"],
             )?,
+            child_tasks: counters("child_tasks_total", "Child tasks that agents opened.", &["kind"])?,
             tasks_open: gauges(
                 "tasks_open",
                 "Unfinished tasks by their present status.",
@@ -210,7 +246,18 @@ impl Metrics {
             .into(),
             decision: add_to(&registry, Histogram::with_opts(decision))?,
             upstream: add_to(&registry, HistogramVec::new(upstream, &["upstream"]))?,
-            approvals: counters("approvals_total", "Decisions by people.", &["decision"])?,
+            upstream_failures: counters(
+                "upstream_failures_total",
+                "Allowed calls that got no usable answer from their upstream.",
+                &["upstream", "cause"],
+            )?,
+            approvals: ApprovalMetrics::new(&registry)?,
+            announcements: counters(
+                "webhook_announcements_total",
+                "Announcements for the webhook.",
+                &["result"],
+            )?,
+            spans: counters("spans_total", "Spans for the OpenTelemetry collector.", &["result"])?,
             reloads: counters("policy_reloads_total", "Reloads of the policy.", &["result"])?,
             journal_up: gauge("journal_up", "1 if the journal can be written.")?,
             store_up: gauge("store_up", "1 if the shared store answers, or none is named.")?,
@@ -229,7 +276,10 @@ impl Metrics {
             .for_each(|outcome| drop(metrics.calls.with_label_values(&[outcome.name(), "", ""])));
         Delivery::ALL.iter().for_each(|outcome| drop(metrics.replies.with_label_values(&[outcome.name()])));
         Rejection::ALL.iter().for_each(|cause| drop(metrics.rejected.with_label_values(&[cause.name()])));
-        ["approved", "denied"].iter().for_each(|word| drop(metrics.approvals.with_label_values(&[word])));
+        for result in SendResult::ALL {
+            metrics.announcements.with_label_values(&[result.name()]);
+            metrics.spans_ended(result, 0);
+        }
         ["applied", "refused"].iter().for_each(|result| drop(metrics.reloads.with_label_values(&[result])));
         Ok(metrics)
     }
@@ -240,9 +290,35 @@ impl Metrics {
             TaskStatus::ALL
                 .iter()
                 .for_each(|status| drop(self.tasks_total.with_label_values(&[kind, status.name()])));
+            self.child_tasks.with_label_values(&[kind]);
+            self.approvals.declare_kind(kind);
+        }
+        for name in active.clients.keys().chain(active.servers.keys()) {
+            self.upstream_failures.with_label_values(&[name, "not_sent"]);
+            self.upstream_failures.with_label_values(&[name, "no_answer"]);
         }
         active.upstream_names().for_each(|name| drop(self.upstream.with_label_values(&[name])));
-        active.models.keys().for_each(|name| self.used_tokens(name, 0, 0));
+        for name in active.models.keys() {
+            self.used_tokens(name, 0, 0);
+            self.model_retries.with_label_values(&[name]);
+        }
+    }
+
+    pub(crate) fn asked_model_again(&self, upstream: &str) {
+        self.model_retries.with_label_values(&[upstream]).inc();
+    }
+
+    pub(super) fn upstream_failed(&self, name: &str, error: SendError) {
+        let cause = if matches!(error, SendError::NeverSent(_)) { "not_sent" } else { "no_answer" };
+        self.upstream_failures.with_label_values(&[name, cause]).inc();
+    }
+
+    pub(super) fn announced(&self, result: SendResult) {
+        self.announcements.with_label_values(&[result.name()]).inc();
+    }
+
+    pub(super) fn spans_ended(&self, result: SendResult, count: usize) {
+        self.spans.with_label_values(&[result.name()]).inc_by(count as u64);
     }
 
     pub(crate) fn used_tokens(&self, upstream: &str, input: u64, output: u64) {
@@ -286,6 +362,7 @@ impl Metrics {
         for ((kind, status), count) in counts {
             tasks_open.with_label_values(&[kind, status.name()]).set(count);
         }
+        self.approvals.count_pending(store);
         self.journal_up.set(store.journal.is_up().into());
         self.store_up.set(store.is_up().into());
         self.memory_used.set(self.memory.used().try_into().unwrap_or(i64::MAX));
@@ -303,6 +380,9 @@ impl StoreObserver for Metrics {
                     let gate = refusal.gate.map_or("", Gate::name);
                     self.calls.with_label_values(&[outcome, gate, refusal.reason.name()]).inc();
                 }
+                if call.opens_request() {
+                    self.approvals.requested();
+                }
                 if call.is_only_checked() {
                     self.calls.with_label_values(&["checked", "", ""]).inc();
                 }
@@ -318,9 +398,8 @@ impl StoreObserver for Metrics {
                         .inc();
                 }
             }
-            Event::Approval(decision) if !decision.withdrawn => {
-                let label = if decision.approve { "approved" } else { "denied" };
-                self.approvals.with_label_values(&[label]).inc();
+            Event::Open(opened) if opened.parent.is_some() => {
+                self.child_tasks.with_label_values(&[&opened.kind]).inc()
             }
             Event::Result(result) if result.outcome == CallOutcome::Completed => self.completed.inc(),
             Event::Result(result) => self.calls.with_label_values(&[result.outcome.name(), "", ""]).inc(),
@@ -339,8 +418,13 @@ impl StoreObserver for Metrics {
         }
     }
 
-    fn finished(&self, kind: &str, status: TaskStatus) {
-        self.tasks_total.with_label_values(&[kind, status.name()]).inc();
+    fn approval_decided(&self, root: &Task, decision: &ApprovalDecision, at: Timestamp) {
+        root.read_family(|family| self.approvals.decided(family, decision, at));
+    }
+
+    fn finished(&self, root: &Task, status: TaskStatus) {
+        self.tasks_total.with_label_values(&[&root.opened.kind, status.name()]).inc();
+        self.approvals.task_finished(root);
     }
 }
 

@@ -17,6 +17,7 @@ pub(crate) mod sealing;
 mod secrets;
 mod send;
 mod tasks;
+mod telemetry;
 mod tools;
 mod webhook;
 
@@ -41,6 +42,8 @@ pub(crate) use self::result::ToolResult;
 pub(crate) use self::secrets::TaskSecrets;
 pub(crate) use self::send::{CallSource, Forward, ProxyRequest};
 pub(crate) use self::tasks::{IssuedTask, TaskError, new_secret};
+use self::telemetry::Telemetry;
+pub(crate) use self::telemetry::{CallOrigin, FrontDoor, RemoteParent, TRACEPARENT};
 pub(crate) use self::tools::{TaskTools, allowed_actions, shorten_allowed};
 use self::webhook::Webhook;
 use crate::resources::{DEFAULT_MEMORY, Lease, MemoryBudget, TaskShare, estimate};
@@ -53,6 +56,7 @@ pub(crate) struct Guard {
     pub(crate) settings: Arc<Settings>,
     pub(crate) store: Arc<TaskStore>,
     pub(crate) metrics: Arc<Metrics>,
+    pub(crate) telemetry: Telemetry,
     pub(crate) memory: Arc<MemoryBudget>,
     webhook: Webhook,
     origin_key: OnceLock<Digest>,
@@ -70,7 +74,7 @@ pub(crate) struct Guard {
 
 pub(crate) struct Settings {
     pub(crate) policy: PathBuf,
-    /// Values for the policy's `${VAR}`s, in place of the environment.
+    /// Values for the policy's `${VAR}`s, in place of the environment. A guard that has these sends no spans.
     pub(crate) variables: Option<Vec<(String, String)>>,
     pub(crate) enforcement: Enforcement,
     pub(crate) store: StoreSettings,
@@ -86,10 +90,16 @@ impl Guard {
         let store = TaskStore::start(&settings.store, Arc::clone(&active.policy), metrics.clone()).await?;
         let (stopping, reloading, reloaded, approval_decided, calls, webhook) = Default::default();
         let active = ArcSwap::new(active);
+        let telemetry = if settings.variables.is_none() {
+            Telemetry::from_environment(&metrics)
+        } else {
+            Telemetry::default()
+        };
         let guard = Self {
             settings,
             store,
             metrics,
+            telemetry,
             memory,
             webhook,
             origin_key: OnceLock::new(),
@@ -136,7 +146,7 @@ impl Guard {
 
     /// A caller for work that the task's agent did not request over HTTP, so that it takes no request slot.
     pub(crate) fn caller(&self, task: &Arc<Task>) -> Caller {
-        Caller { task: Arc::clone(task), lease: Lease::new(self.share_of(task)) }
+        Caller { task: Arc::clone(task), lease: Lease::new(self.share_of(task)), origin: None }
     }
 
     /// A receiver that changes at each reload.

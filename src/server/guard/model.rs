@@ -82,7 +82,7 @@ pub(crate) async fn release(
 /// to a call that this task released.
 pub(crate) async fn client_results(
     guard: &Guard,
-    Caller { task, lease }: &Caller,
+    Caller { task, lease, .. }: &Caller,
     results: &[ClientResult],
 ) -> Result<(), Rejection> {
     let ids: Vec<_> = results.iter().map(|it| Digest::of(&it.id)).collect();

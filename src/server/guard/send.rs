@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use http_body_util::Full;
-use hyper::header::CONTENT_TYPE;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method};
 use serde_json::Value;
 use taskgate_core::event::ModelCall;
@@ -15,6 +15,7 @@ use taskgate_core::{AllowedCall, Availability, Call, Digest, Proposal, ToolLooku
 use super::calls::{CheckedCall, Cleared};
 use super::download::{self, Transfer};
 use super::result::{Settled, Settler, ToolResult};
+use super::telemetry::{CallSpan, TRACEPARENT};
 use super::{Metrics, TaskTools};
 use crate::resources::Lease;
 use crate::upstream::mcp::protocol::{self as mcp, Params};
@@ -82,6 +83,7 @@ pub(super) async fn send(
     lease: &Arc<Lease>,
     cleared: Cleared<'_>,
     source: CallSource,
+    span: &CallSpan,
 ) -> (Settled, Option<Box<Transfer>>) {
     lease.offload(lease.memory()).await;
     let CheckedCall { call, mut allowed, record, catalog } = cleared.into_checked();
@@ -97,7 +99,13 @@ pub(super) async fn send(
         (source @ (CallSource::Propose | CallSource::Mcp { .. }), Some(lookup)) => {
             let is_method = catalog.is_none();
             let exchange = async {
-                let response = send_mcp(tools, call, allowed, lookup, catalog, source, lease).await?;
+                let caller = match source {
+                    CallSource::Mcp { caller, .. } => *caller,
+                    _ => McpCaller { sessions: tools.task.pinned_attachment(), ..McpCaller::default() },
+                };
+                let caller =
+                    McpCaller { lease: Some(Arc::clone(lease)), traceparent: span.traceparent(), ..caller };
+                let response = send_mcp(tools, call, allowed, lookup, catalog, caller).await?;
                 Ok((settler.mcp(response, is_method).await, None))
             };
             (lookup.upstream.as_deref(), Box::pin(exchange).await)
@@ -105,10 +113,13 @@ pub(super) async fn send(
         (source, _) => {
             let (is_proxied, keeps_request) =
                 (matches!(source, CallSource::Proxy(_)), matches!(source, CallSource::Mcp { .. }));
-            let (headers, forward) = match source {
+            let (mut headers, forward) = match source {
                 CallSource::Proxy(request) => (request.headers, request.forward),
                 _ => (HeaderMap::new(), Forward::Tool(None)),
             };
+            if let Some(Ok(traceparent)) = span.traceparent().map(HeaderValue::try_from) {
+                headers.insert(TRACEPARENT, traceparent);
+            }
             let request = allowed.tool.and_then(|tool| tool.request.as_ref());
             let upstream =
                 lookup.as_ref().and_then(|it| it.upstream.as_deref()).or(request.map(|it| &*it.upstream));
@@ -147,6 +158,7 @@ pub(super) async fn send(
     };
     metrics.called_upstream(upstream.unwrap_or_default(), started.elapsed());
     settled.unwrap_or_else(|error| {
+        upstream.into_iter().for_each(|name| metrics.upstream_failed(name, error));
         let outcome = match error {
             SendError::NeverSent(why) => ToolOutcome::NeverSent(why),
             SendError::Lost(why) => ToolOutcome::Lost(why),
@@ -189,8 +201,7 @@ async fn send_mcp(
     allowed: &AllowedCall<'_>,
     lookup: &ToolLookup,
     catalog: Option<Arc<ToolCatalog>>,
-    source: CallSource,
-    lease: &Arc<Lease>,
+    mut caller: McpCaller,
 ) -> Result<McpResponse, SendError> {
     let upstream = lookup.upstream.as_deref().and_then(|name| tools.active.servers.get_key_value(name));
     let (upstream, server) = upstream.ok_or(UNREACHABLE)?;
@@ -199,12 +210,7 @@ async fn send_mcp(
     if lookup.availability == Availability::Unreachable {
         return Err(UNREACHABLE);
     }
-    let mut caller = match source {
-        CallSource::Mcp { caller, .. } => *caller,
-        _ => McpCaller { sessions: tools.task.pinned_attachment(), ..McpCaller::default() },
-    };
     tools.restrict(&mut caller, upstream);
-    caller.lease = Some(Arc::clone(lease));
 
     let Call { action, args } = Arc::unwrap_or_clone(call);
     let Some(catalog) = catalog else {

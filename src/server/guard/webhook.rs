@@ -14,7 +14,8 @@ use taskgate_core::text::{shorten, visible};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::{ActivePolicy, Guard, Task, approvals};
+use super::metrics::SendResult;
+use super::{ActivePolicy, Guard, Metrics, Task, approvals};
 
 const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(10)];
 const MAX_REPLY: usize = 64 << 10;
@@ -177,13 +178,27 @@ impl Guard {
             "by": decision.and_then(|it| it.by.as_ref()), "reason": decision.and_then(|it| it.reason.as_ref()),
         });
         let useless_after = (event == WebhookEvent::Requested).then_some(expires_at);
-        self.webhook.enqueue(active, format!("{id}-{event}"), body.to_string(), useless_after);
+        self.webhook.enqueue(
+            active,
+            Arc::clone(&self.metrics),
+            format!("{id}-{event}"),
+            body.to_string(),
+            useless_after,
+        );
     }
 }
 
 impl Webhook {
-    fn enqueue(&self, active: Arc<ActivePolicy>, id: String, body: String, useless_after: Option<Timestamp>) {
+    fn enqueue(
+        &self,
+        active: Arc<ActivePolicy>,
+        metrics: Arc<Metrics>,
+        id: String,
+        body: String,
+        useless_after: Option<Timestamp>,
+    ) {
         let Ok(place) = Arc::clone(&self.queue).try_acquire_owned() else {
+            metrics.announced(SendResult::QueueFull);
             return tracing::warn!(announcement = id, "the webhook's queue is full, so this is not sent");
         };
         let connections = Arc::clone(&self.connections);
@@ -196,9 +211,10 @@ impl Webhook {
                     break;
                 }
                 if post(&active, &id, &body).await.is_some() {
-                    return;
+                    return metrics.announced(SendResult::Delivered);
                 }
             }
+            metrics.announced(SendResult::Failed);
             tracing::warn!(announcement = id, "the webhook did not take the announcement");
         });
     }

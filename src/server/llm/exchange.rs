@@ -123,6 +123,7 @@ impl ModelExchange {
                     return Ok(headers);
                 }
             }
+            self.provider.guard.metrics.asked_model_again(&self.provider.name);
             response = self.send(stream.as_deref_mut()).await?;
         }
     }

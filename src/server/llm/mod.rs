@@ -37,7 +37,7 @@ use super::door::{self, DoorError};
 use super::http::{self, Response};
 use super::listener::{ClientPresence, Request};
 use crate::resources::estimate;
-use crate::server::guard::{Caller, Guard, Rejection};
+use crate::server::guard::{Caller, FrontDoor, Guard, Rejection};
 
 /// The headers in which Anthropic's and Azure's clients send their key. Others send a bearer token.
 const KEY_HEADERS: [HeaderName; 2] =
@@ -105,7 +105,9 @@ async fn authenticate(guard: &Guard, request: &Request) -> LlmResult<(Caller, St
     for token in [anthropic_key, azure_key, http::bearer_token(request.headers())] {
         let Some(token) = token else { continue };
         match door::authenticate(guard, request, Some(token)).await {
-            Ok(caller) => return Ok((caller, token.to_owned())),
+            Ok(caller) => {
+                return Ok((door::with_spans(guard, FrontDoor::Model, request, caller), token.to_owned()));
+            }
             Err(DoorError::Rejected(Rejection::Unauthorized)) => {}
             Err(DoorError::Rejected(cause)) => return Err(LlmError::rejected(guard, cause)),
             Err(DoorError::Overloaded(overload)) => return Err(LlmError::overloaded(guard, overload)),

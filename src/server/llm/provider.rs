@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::error::{LlmError, LlmResult};
 use super::wire::{REPLY_TOO_LARGE, ReplyError};
 use crate::resources::{Lease, estimate};
-use crate::server::guard::{ActivePolicy, Caller, Guard};
+use crate::server::guard::{ActivePolicy, Caller, Guard, TRACEPARENT};
 use crate::server::http::select_headers;
 use crate::upstream::{HttpClient, ModelClient, SendError, StreamingResponse};
 
@@ -73,7 +73,7 @@ impl Provider {
     /// `sent` holds the client's headers.
     pub(super) fn new(
         guard: &Arc<Guard>,
-        Caller { task, lease }: &Caller,
+        Caller { task, lease, origin }: &Caller,
         name: String,
         sent: &HeaderMap,
     ) -> LlmResult<Self> {
@@ -86,6 +86,11 @@ impl Provider {
             .map_err(|why| LlmError::new(StatusCode::FORBIDDEN, "missing_credential", why.to_string()))?;
         let mut headers = select_headers(sent, |name| is_listed(name, &REQUEST_HEADERS));
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        if let Some(Ok(traceparent)) =
+            origin.as_ref().and_then(|it| it.traceparent()).map(HeaderValue::try_from)
+        {
+            headers.insert(TRACEPARENT, traceparent);
+        }
         Ok(Self { guard: Arc::clone(guard), active, lease: Arc::clone(lease), name, model, client, headers })
     }
 

@@ -23,7 +23,7 @@ pub(super) struct TurnStore {
 impl TurnStore {
     /// Puts the task's hidden turns back into the request.
     pub(super) async fn restore(&self, guard: &Guard, request: ModelRequest) -> LlmResult<Conversation> {
-        let Caller { task, lease } = &self.caller;
+        let Caller { task, lease, .. } = &self.caller;
         let sealed: Vec<_> = task.read(|session| session.hidden_turns().cloned().collect());
         let mut records = Vec::new();
         if !sealed.is_empty()

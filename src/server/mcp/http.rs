@@ -20,7 +20,7 @@ use super::sessions::McpSessions;
 use super::task::TaskContext;
 use crate::server::body::BodyFormat;
 use crate::server::door::{self, DoorError};
-use crate::server::guard::{Guard, Task};
+use crate::server::guard::{Guard, RemoteParent, Task};
 use crate::server::http::{self, Response};
 use crate::server::listener::{ClientPresence, Request};
 use crate::server::run_to_completion::RunToCompletion;
@@ -153,6 +153,7 @@ async fn post(
         Ok(call) => McpRequest {
             lease: request.body().permit.lease(),
             session_id: session_id.clone().filter(|_| call.era == ProtocolEra::Legacy),
+            http_parent: RemoteParent::from_headers(sent),
             presence: ClientPresence::of(request),
             ..call
         },

@@ -189,6 +189,7 @@ impl CallRelay {
             wants_progress: request.meta.contains_key(meta::PROGRESS),
             log_level,
             lease: None,
+            traceparent: None,
             answers: request.input_responses.clone(),
         };
         let (TaskContext { guard, task, .. }, mut proposal) = (&self.context, request.to_call());
@@ -198,7 +199,7 @@ impl CallRelay {
         let is_extracted = |call: &Call| guard.tools(&guard.active(), task).may_extract(&call.action);
         let withhold_text = proposal.as_ref().is_ok_and(is_extracted);
         let via = CallSource::Mcp { caller: Box::new(caller), as_tool: request.method == mcp::CALL };
-        let reply = Box::pin(self.context.propose(request.lease.clone(), proposal, via));
+        let reply = Box::pin(self.context.propose(Some(request), proposal, via));
         let cancel_on_drop = (request.era == ProtocolEra::Modern).then(|| cancel.clone().drop_guard());
         RelayedCall { reply, events, cancel, cancel_on_drop, withhold_text, progress: Progress::default() }
     }

@@ -1,5 +1,6 @@
 //! Parses a client's message strictly, and works out which protocol era it belongs to.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -10,6 +11,7 @@ use taskgate_core::{Call, ParseError};
 use tokio::sync::Notify;
 
 use crate::resources::Lease;
+use crate::server::guard::{CallOrigin, RemoteParent};
 use crate::server::listener::ClientPresence;
 use crate::upstream::mcp::protocol::{self as mcp, Params, ProtocolEra, RpcMessage, code, error, meta};
 
@@ -28,6 +30,8 @@ pub(super) struct McpRequest {
     pub(super) lease: Option<Arc<Lease>>,
     /// This is set if the request came over HTTP, in a session.
     pub(super) session_id: Option<String>,
+    /// The trace context in the headers, if the request came over HTTP.
+    pub(super) http_parent: Option<RemoteParent>,
     pub(super) presence: ClientPresence,
     /// Asks the transport to show the client that the request is alive, if it has a way to.
     pub(super) keep_alive: Arc<Notify>,
@@ -102,7 +106,7 @@ impl McpRequest {
         let input_responses = params.shift_remove("inputResponses").filter(|it| !it.is_null());
         match detect_era(&method, &meta, header) {
             Ok(era) => {
-                let (cancelled, lease, session_id, presence, keep_alive) = Default::default();
+                let (cancelled, lease, session_id, http_parent, presence, keep_alive) = Default::default();
                 Ok(Self {
                     id,
                     era,
@@ -113,12 +117,24 @@ impl McpRequest {
                     cancelled,
                     lease,
                     session_id,
+                    http_parent,
                     presence,
                     keep_alive,
                 })
             }
             Err(error) => Err(Box::new(RpcMessage::response(id, Err(error)))),
         }
+    }
+
+    /// The trace context in `_meta` belongs to this message, so it comes before that of the HTTP request.
+    pub(super) fn remote_parent(&self) -> Option<RemoteParent> {
+        RemoteParent::from_meta(&self.meta).or_else(|| self.http_parent.clone())
+    }
+
+    pub(super) fn add_span_attributes(&self, origin: CallOrigin) -> CallOrigin {
+        let id = self.id.as_str().map_or_else(|| Cow::Owned(self.id.to_string()), Cow::Borrowed);
+        let transport = if self.lease.is_some() { "tcp" } else { "pipe" };
+        origin.with_attribute("jsonrpc.request.id", &id).with_attribute("network.transport", transport)
     }
 
     /// The action of a `tools/call` is its tool. The action of any other request is its method.

@@ -7,10 +7,11 @@ use serde_json::Value;
 use taskgate_core::{Call, ParseError};
 use tokio_util::sync::CancellationToken;
 
-use super::request::{InvalidMessage, RequestEnvelope};
+use super::request::{InvalidMessage, McpRequest, RequestEnvelope};
 use super::response;
-use crate::resources::Lease;
-use crate::server::guard::{CallReply, CallSource, Caller, Guard, Rejection, Task, allowed_actions};
+use crate::server::guard::{
+    CallReply, CallSource, Caller, FrontDoor, Guard, Rejection, Task, allowed_actions,
+};
 use crate::server::listener::ClientPresence;
 use crate::upstream::mcp::protocol::{self as mcp, ProtocolEra, RpcMessage, error};
 
@@ -23,15 +24,20 @@ pub(super) struct TaskContext {
 }
 
 impl TaskContext {
-    /// `lease` is that of the HTTP request which brought the call, if one did.
+    /// `request` is the client's request that brought the call, if one did.
     pub(super) fn propose(
         &self,
-        lease: Option<Arc<Lease>>,
+        request: Option<&McpRequest>,
         proposal: Result<Call, ParseError>,
         via: CallSource,
     ) -> impl Future<Output = Result<CallReply, Rejection>> + use<> {
-        let with_lease = |lease| Caller { task: Arc::clone(&self.task), lease };
-        let caller = lease.map_or_else(|| self.guard.caller(&self.task), with_lease);
+        let with_lease = |lease| Caller { task: Arc::clone(&self.task), lease, origin: None };
+        let lease = request.and_then(|request| request.lease.clone());
+        let mut origin = self.guard.telemetry.origin(FrontDoor::Mcp, || request?.remote_parent());
+        if let Some(request) = request {
+            origin = origin.map(|origin| request.add_span_attributes(origin));
+        }
+        let caller = lease.map_or_else(|| self.guard.caller(&self.task), with_lease).with_origin(origin);
         let metrics = Arc::clone(&self.guard.metrics);
         let guard = Arc::clone(&self.guard);
         let reply = async move {

@@ -27,7 +27,8 @@ pub(super) use self::target::PREFIX;
 use self::target::RequestTarget;
 use super::door::{self, DoorError};
 use super::guard::{
-    ActivePolicy, CallAnswer, CallReply, CallSource, Forward, Guard, ProxyRequest, Task, ToolResult,
+    ActivePolicy, CallAnswer, CallReply, CallSource, Forward, FrontDoor, Guard, ProxyRequest, Task,
+    ToolResult,
 };
 use super::http::{self, Response};
 use super::listener::{ClientPresence, Request};
@@ -58,6 +59,7 @@ pub(super) async fn serve(guard: &Arc<Guard>, request: &mut Request) -> Result<R
     };
     // In shadow mode a repeated request must reach the upstream, so its key is ignored.
     let key = if shadow { None } else { door::idempotency_key(request.headers(), &mut proposal) };
+    let caller = door::with_spans(guard, FrontDoor::Proxy, request, caller);
     let reply = Arc::clone(guard).propose(caller, proposal, via, key, &ClientPresence::of(request)).await?;
     Ok(respond(&active, &task, reply))
 }

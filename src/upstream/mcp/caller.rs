@@ -28,6 +28,8 @@ pub(crate) struct McpCaller {
     pub(crate) cancel: CancellationToken,
     pub(crate) wants_progress: bool,
     pub(crate) log_level: Option<Value>,
+    /// The trace context of the call's span.
+    pub(crate) traceparent: Option<String>,
     /// Input responses that the client sent before it was asked for them.
     pub(crate) answers: Option<Value>,
 }
@@ -51,6 +53,7 @@ impl McpCaller {
             cancel: Some(&self.cancel),
             wants_progress: self.wants_progress,
             log_level: self.log_level.as_ref(),
+            traceparent: self.traceparent.as_deref(),
         }
     }
 }

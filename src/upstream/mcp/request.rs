@@ -34,6 +34,7 @@ pub(super) struct RequestOrigin<'a> {
     pub(super) cancel: Option<&'a CancellationToken>,
     pub(super) wants_progress: bool,
     pub(super) log_level: Option<&'a Value>,
+    pub(super) traceparent: Option<&'a str>,
 }
 
 /// The task for which a request is sent.
@@ -80,6 +81,7 @@ impl OutgoingRequest<'_> {
         if self.origin.wants_progress {
             fields.insert(meta::PROGRESS.to_owned(), id.into());
         }
+        fields.extend(self.origin.traceparent.map(|it| (meta::TRACEPARENT.to_owned(), it.into())));
         if self.era == ProtocolEra::Modern {
             let capabilities = self.origin.capabilities.cloned().unwrap_or_default();
             fields.insert(meta::VERSION.to_owned(), mcp::MODERN.into());

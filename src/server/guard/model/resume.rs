@@ -56,7 +56,7 @@ pub(crate) fn decisions(task: &Task, is_wanted: impl Fn(u64, &str) -> bool) -> V
 /// shown. This grants nothing, because the calls are decided afterwards.
 pub(crate) async fn restore_wording(
     guard: &Guard,
-    Caller { task, lease }: &Caller,
+    Caller { task, lease, .. }: &Caller,
     mut calls: Vec<&mut Call>,
 ) {
     let active = guard.active();

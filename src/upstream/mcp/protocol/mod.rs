@@ -28,6 +28,7 @@ pub(crate) mod meta {
     pub(crate) const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
     pub(crate) const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
     pub(crate) const PROGRESS: &str = "progressToken";
+    pub(crate) const TRACEPARENT: &str = "traceparent";
 }
 
 pub(crate) const CALL: &str = "tools/call";
