@@ -44,6 +44,8 @@ def keep_busy(guard: harness.Guard) -> None:
     assert outcomes == ["completed", "failed", "unknown", "pending"]
     assert propose(guard, task["token"], "check", 1)["outcome"] == "completed"
     assert propose(guard, task["token"], "lost", 1)["reason"] == "fact_unavailable"
+    headers = {"Authorization": f"Bearer {task['token']}"}
+    assert WEB.get(f"{guard.agent_url}/llm/model/v1/models", headers=headers).is_success
     approval = propose(guard, task["token"], "ask")["approval"]
     guard.control(f"/v1/approvals/{approval}", {"approve": True})
     guard.control(f"/v1/tasks/{task['id']}/close", {})

@@ -78,7 +78,7 @@ fn traced(request: Request) -> Request {
 
 fn order(task: &Task, value: &str) -> Request {
     task.propose()
-        .json(&json!({ "action": "order", "args": { "value": value, "password": "secret-password" } }))
+        .json(&json!({ "action": "order", "value": { "value": value, "password": "secret-password" } }))
 }
 
 fn mcp(rig: &Rig, task: &Task, method: &str, params: Value) -> Request {

@@ -4,6 +4,7 @@ All three send their spans to Rotel, a real collector. It passes them on to a se
 with OpenTelemetry's own message definitions.
 """
 
+import gzip
 import json
 import os
 import subprocess
@@ -45,7 +46,8 @@ class Collector:
 
 class Backend(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
-        request = ExportTraceServiceRequest.FromString(self.rfile.read(int(self.headers["Content-Length"])))
+        body = gzip.decompress(self.rfile.read(int(self.headers["Content-Length"])))
+        request = ExportTraceServiceRequest.FromString(body)
         for group in request.resource_spans:
             service = attributes(group.resource)["service.name"]
             self.server.spans += [(service, span) for scope in group.scope_spans for span in scope.spans]
@@ -66,7 +68,7 @@ def collector() -> Iterator[Collector]:
             f"--otlp-grpc-endpoint=127.0.0.1:{harness.free_port()}",
             f"--otlp-exporter-endpoint=http://127.0.0.1:{backend.server_port}",
             "--otlp-exporter-protocol=http",
-            "--otlp-exporter-compression=none",
+            "--otlp-exporter-compression=gzip",
         ]
         with harness.running([str(files("rotel") / "rotel-agent"), "start", *flags]):
             harness.wait_for(lambda: harness.is_listening(port), "the collector")

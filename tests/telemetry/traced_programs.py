@@ -50,7 +50,7 @@ async def act(door: dict) -> None:
                 for text in ("hello", "forbidden"):
                     with TRACER.start_as_current_span("POST /v1/propose"):
                         propagate.inject(headers := {})
-                        call = {"action": "order", "args": {"text": text}}
+                        call = {"action": "order", "value": {"text": text}}
                         await http.post(door["propose"], json=call, headers=headers)
                 return
             if "mcp" in door:

@@ -112,7 +112,7 @@ impl Exporter {
                 // Its body is not logged, as it may quote the request's headers.
                 Ok(Ok(response)) => format!("the collector answered with HTTP {}", response.status.as_u16()),
                 Ok(Err(SendError::NeverSent(_))) => "the collector could not be reached".into(),
-                Ok(Err(SendError::Lost(_))) | Err(_) => "the collector gave no answer in time".into(),
+                Ok(Err(SendError::Lost(_))) | Err(_) => "the collector gave no usable answer in time".into(),
             };
             tracing::warn!(spans = unsent, "spans were dropped, because {why}");
             metrics.spans_ended(SendResult::Failed, unsent);
