@@ -511,6 +511,7 @@ paths:
       summary: Propose the stored call of an approval request again
       description: It answers as `/v1/propose` does, with any of that route's statuses. The call is sent at most once.
       security: *task
+      parameters: [{ $ref: "#/components/parameters/Prefer" }]
       responses:
         "200":
           description: The tool answered 2xx, or has no upstream.
@@ -1058,6 +1059,9 @@ components:
         outcome: { const: completed }
         call: { type: string }
         approved_args: { $ref: "#/components/schemas/ApprovedArguments" }
+        run_by_caller:
+          const: true
+          description: The tool has no upstream, so the caller is to run it. A repeat of the call does not have this.
         task: { $ref: "#/components/schemas/Standing" }
         result:
           description: The tool's JSON, its text, or null. A repeat under an `Idempotency-Key` may come without it.
