@@ -139,7 +139,8 @@ impl GuardServer {
         if tokio::time::timeout(grace, drained).await.is_err() {
             tracing::warn!("calls were still under way when the time to stop ran out");
         }
-        self.guard.active().stop().await;
+        let active = self.guard.active();
+        tokio::join!(active.stop(), self.guard.telemetry.stop());
         self.stop_control.cancel();
         let _ = tokio::time::timeout(Duration::from_secs(1), self.control_task).await;
         let _ = self.guard.settings.store.data.set_addresses(None);

@@ -58,6 +58,7 @@ mod shell;
 mod structure;
 mod subjects;
 mod suggest;
+mod telemetry;
 mod tls;
 mod totals;
 mod upstreams;

@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
-use taskgate_core::event::{Event, OpenRecord, ResultRecord};
+use taskgate_core::event::{ApprovalDecision, Event, OpenRecord, ResultRecord};
 use taskgate_core::policy::Policy;
 use taskgate_core::{ExecutedCounts, Family, Ledgers, Session, TaskOutcome, TaskStatus};
 
@@ -62,7 +62,9 @@ pub(crate) trait StoreObserver: Send + Sync {
     /// This process has recorded an event. Other replicas' events are not reported here.
     fn recorded(&self, event: &Event, before: ExecutedCounts, after: ExecutedCounts);
     /// An event that this process recorded has finished a task.
-    fn finished(&self, kind: &str, status: TaskStatus);
+    fn finished(&self, root: &Task, status: TaskStatus);
+    /// This process has recorded that a person approved or denied a request of this family.
+    fn approval_decided(&self, _root: &Task, _decision: &ApprovalDecision, _at: Timestamp) {}
     /// A task has been taken into memory, or an event has been applied to it. The event may be this
     /// process's own, another replica's, or one that a restart reads from the journal.
     fn applied(&self, _task: &Task, _family: &Family) {}
@@ -337,8 +339,13 @@ impl TaskStore {
         let before = executed();
         let finished = self.table.apply(task, &self.policy.load(), entry);
         self.observer.recorded(event, before, executed());
+        if let Event::Approval(decision) = event
+            && !decision.withdrawn
+        {
+            self.observer.approval_decided(task, decision, at);
+        }
         if let Some(status) = finished {
-            self.observer.finished(&task.opened.kind, status);
+            self.observer.finished(task, status);
             self.journal.release(task.first_seq());
         }
         seq

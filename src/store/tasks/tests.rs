@@ -16,7 +16,7 @@ struct NoMetrics;
 
 impl StoreObserver for NoMetrics {
     fn recorded(&self, _: &Event, _: ExecutedCounts, _: ExecutedCounts) {}
-    fn finished(&self, _: &str, _: TaskStatus) {}
+    fn finished(&self, _: &Task, _: TaskStatus) {}
 }
 
 fn policy() -> Policy {

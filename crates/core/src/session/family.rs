@@ -93,6 +93,15 @@ impl Family {
         if let Event::Open(opened) = event {
             return self.add_child(task, at, opened);
         }
+        self.apply_to_lineage(task, event);
+        if let Event::Call(record) = event
+            && record.opens_request()
+        {
+            self.change(0, |root| root.state_mut().own_family.approvals.note_asked_at(record.n, at));
+        }
+    }
+
+    fn apply_to_lineage(&mut self, task: &str, event: &Event) {
         let Some(member) = self.member(task) else { return };
         if self.children.is_empty() {
             return self.root.apply(event);

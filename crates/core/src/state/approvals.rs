@@ -45,6 +45,8 @@ pub struct PendingApproval {
     pub request: ApprovalRequest,
     /// The number of the child task that asked, or 0 for the root.
     pub child: usize,
+    /// A family notes this for the metrics. No verdict depends on it.
+    pub asked_at: Option<Timestamp>,
     /// Whether the call was taken from a model's reply.
     pub from_model: bool,
     pub action: String,
@@ -126,6 +128,7 @@ impl Approvals {
             let pending = PendingApproval {
                 request: request.clone(),
                 child,
+                asked_at: None,
                 from_model: record.model.is_some(),
                 action: call.action.clone(),
                 args: JsonText::of(&call.args),
@@ -143,6 +146,10 @@ impl Approvals {
             self.end_approval(key, ApprovalState::Used);
             self.settle(key, ApprovalState::Withdrawn, None);
         }
+    }
+
+    pub(crate) fn note_asked_at(&mut self, n: u64, at: Timestamp) {
+        self.requests.values_mut().filter(|it| it.request.n == n).for_each(|it| it.asked_at = Some(at));
     }
 
     pub(super) fn apply_decision(&mut self, decision: &ApprovalDecision) {
