@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use taskgate_core::event::{CallOutcome, CallRecord, Event, ResultRecord};
+use taskgate_core::event::{CallOutcome, CallRecord, Event, ResultRecord, ToolLookup};
 use taskgate_core::{
     AllowedCall, Call, Decision, FactsNeeded, Proposal, Refusal, SessionContext, SessionError, TaskProgress,
 };
@@ -62,19 +62,21 @@ pub(crate) enum CallAnswer {
 }
 
 /// Permission to send one call. Only a recorded decision creates it, and it owns the call that was checked.
-pub(super) struct Cleared<'p>(CheckedCall<'p>);
+pub(super) struct Cleared<'p>(Box<CheckedCall<'p>>);
 
 pub(super) struct CheckedCall<'p> {
     pub(super) call: Arc<Call>,
     pub(super) allowed: AllowedCall<'p>,
-    pub(super) record: CallRecord,
+    pub(super) lookup: Option<ToolLookup>,
+    /// Whether it came with an `Idempotency-Key`.
+    pub(super) has_key: bool,
     /// The list of tools that an MCP call was checked against.
     pub(super) catalog: Option<Arc<ToolCatalog>>,
 }
 
 impl<'p> Cleared<'p> {
     pub(super) fn into_checked(self) -> CheckedCall<'p> {
-        self.0
+        *self.0
     }
 }
 
@@ -221,7 +223,7 @@ impl Guard {
         };
         let record = match (event, unrecorded) {
             (Some(Event::Call(record)), _) => record,
-            (_, Some(record)) => self.count_unrecorded(task, *record).await,
+            (_, Some(record)) => Box::pin(self.count_unrecorded(task, *record)).await,
             _ => return Err(StoreError.into()),
         };
         self.metrics.decided(started.elapsed());
@@ -241,7 +243,8 @@ impl Guard {
         }
         let answer = match (allowed, proposal.call, record.refusal.clone(), request) {
             (Some(allowed), Ok(call), ..) => {
-                return Ok(Ok(Cleared(CheckedCall { call, allowed, record, catalog })));
+                let (lookup, has_key) = (record.lookup, record.idempotency.is_some());
+                return Ok(Ok(Cleared(Box::new(CheckedCall { call, allowed, lookup, has_key, catalog }))));
             }
             (_, Ok(call), Some(refusal), Some(request)) => {
                 if request.n == n {
@@ -278,7 +281,7 @@ impl Guard {
         source: CallSource,
         span: &CallSpan,
     ) -> (u64, CallAnswer) {
-        let has_key = cleared.0.record.idempotency.is_some();
+        let has_key = cleared.0.has_key;
         let ((mut record, result), transfer) =
             send::send(self.tools(active, task), &self.metrics, lease, cleared, source, span).await;
         let n = record.n;

@@ -86,12 +86,10 @@ pub(super) async fn send(
     span: &CallSpan,
 ) -> (Settled, Option<Box<Transfer>>) {
     lease.offload(lease.memory()).await;
-    let CheckedCall { call, mut allowed, record, catalog } = cleared.into_checked();
-    let (active, started, lookup, target) =
-        (tools.active, Instant::now(), record.lookup, allowed.target.take());
+    let CheckedCall { call, mut allowed, lookup, has_key, catalog } = cleared.into_checked();
+    let (active, started, target) = (tools.active, Instant::now(), allowed.target.take());
     let (limit, allowed) = (active.policy.limits.result, &allowed);
     let settler = Settler { task: tools.task, allowed, lease, limit };
-    drop(record.proposal);
     let (upstream, settled) = match (source, &lookup) {
         (CallSource::Model { .. } | CallSource::ServerRequest { .. } | CallSource::Hook, _) => {
             return (settler.run_by_caller(), None);
@@ -124,7 +122,6 @@ pub(super) async fn send(
             let upstream =
                 lookup.as_ref().and_then(|it| it.upstream.as_deref()).or(request.map(|it| &*it.upstream));
             let Some(name) = upstream else { return (settler.run_by_caller(), None) };
-            let has_key = record.idempotency.is_some();
             let exchange = async {
                 let client = active.clients.get(name).ok_or(NOT_CONNECTED)?.for_task(tools.task)?;
                 let request = http_request(&client, request.zip(target), forward, headers, call)?;

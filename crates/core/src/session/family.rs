@@ -97,7 +97,7 @@ impl Family {
         if let Event::Call(record) = event
             && record.opens_request()
         {
-            self.change(0, |root| root.state_mut().own_family.approvals.note_asked_at(record.n, at));
+            self.change(0, |root| root.state_mut().family_mut().approvals.note_asked_at(record.n, at));
         }
     }
 
