@@ -144,7 +144,7 @@ pub(crate) fn used(
         spent("This budget is kept for each user, and this task was opened with no `subject`.")
     })?;
     if limit.across == Across::Task {
-        let own = spending.and_then(|spending| spending.ledgers.as_ref());
+        let own = spending.and_then(|spending| spending.ledgers());
         return Ok(own.map_or(Decimal::ZERO, |own| own.total(ledger, limit.window, shared.now)));
     }
     shared.total(ledger, limit.window).ok_or_else(|| Objection::unchecked(Verdict::Undecided, "The budget"))

@@ -56,12 +56,13 @@ impl Session {
         let is_blocked = !record.is_pending();
         // Later verdicts depend on these refusals, and the policy limits their number.
         let is_needed = uses_a_try && !record.shadow || is_blocked && !self.was_blocked();
-        let count_is_due = is_blocked && self.unrecorded >= self.recorded_refusals().max(MIN_COUNT_STEP);
+        let count_is_due =
+            is_blocked && self.extras().unrecorded >= self.recorded_refusals().max(MIN_COUNT_STEP);
         let has_room = self.allowance().records > 0;
         if !(has_room || is_needed || count_is_due) {
             return false;
         }
-        record.unrecorded = self.unrecorded;
+        record.unrecorded = self.extras().unrecorded;
         if record.size > if has_room { self.allowance().bytes } else { 0 } {
             omit_large_parts(policy, record);
         }

@@ -140,7 +140,7 @@ impl Session {
 
     /// Counts a refusal whose record is not stored. A later record carries the count.
     pub fn count_unrecorded(&mut self, record: &CallRecord) {
-        self.state_mut().unrecorded += u64::from(!record.is_pending());
+        self.state_mut().extras_mut().unrecorded += u64::from(!record.is_pending());
     }
 
     pub fn ensure_open(&self, now: Timestamp) -> Result<(), SessionError> {
@@ -230,7 +230,7 @@ impl Session {
 
     /// Ends the task, on the host's word or because it has expired. Returns no event if it is already closed.
     pub fn close(&self, policy: &Policy, completed: Option<bool>, expired: bool) -> Option<Event> {
-        let (status, unrecorded) = (self.status_given(policy, completed), self.unrecorded);
+        let (status, unrecorded) = (self.status_given(policy, completed), self.extras().unrecorded);
         let record = || CloseRecord { expired, completed, status, unrecorded };
         (!self.is_closed()).then(record).map(Event::Close)
     }

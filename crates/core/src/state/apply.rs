@@ -1,6 +1,6 @@
 //! How each event changes a task's state.
 
-use super::{ActionUse, ENTRY_MEMORY, EventOwner, RunningCall, TaskState};
+use super::{EventOwner, RunningCall, TaskState};
 use crate::event::{CallOutcome, CallRecord, Event, ResultRecord};
 use crate::verdict::{Reason, Verdict};
 
@@ -78,20 +78,7 @@ impl TaskState {
             self.tries_used += u64::from(record.uses_an_attempt() && !record.shadow);
         }
         let Some(call) = record.proposal.as_ref().filter(|_| record.goes_ahead()) else { return };
-        if !self.actions.contains_key(&call.action) {
-            // Many tasks are open at once, and many of them use only one action.
-            if self.actions.is_empty() {
-                self.actions.reserve_exact(1);
-            }
-            self.actions.insert(call.action.clone(), ActionUse::default());
-            self.actions_memory += ENTRY_MEMORY + call.action.len();
-        }
-        if let (Some(used), Some(charge)) = (self.actions.get_mut(&call.action), charge) {
-            let totals_before = used.spending.total_count();
-            used.spending.charge(charge);
-            self.actions_memory += used.spending.total_count() * ENTRY_MEMORY;
-            self.actions_memory = self.actions_memory.saturating_sub(totals_before * ENTRY_MEMORY);
-        }
+        self.actions.charge(&call.action, charge);
         self.calls.pending += 1;
         let for_root = self.is_root().then_some(record);
         self.in_flight.push(RunningCall {
@@ -110,8 +97,8 @@ impl TaskState {
 
     fn apply_count(&mut self, refusals: u64, is_own: bool) {
         self.calls.blocked = self.calls.blocked.saturating_add(refusals);
-        if is_own {
-            self.unrecorded = self.unrecorded.saturating_sub(refusals);
+        if let Some(extras) = self.extras.as_mut().filter(|_| is_own) {
+            extras.unrecorded = extras.unrecorded.saturating_sub(refusals);
         }
     }
 

@@ -1,5 +1,6 @@
 //! A task's state. It follows from the task's events alone, so a new policy cannot change the past.
 
+mod actions;
 mod allowance;
 mod apply;
 mod approval_history;
@@ -17,11 +18,11 @@ mod spending;
 use std::collections::VecDeque;
 use std::sync::{Arc, LazyLock};
 
-use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
+use self::actions::ActionUses;
 use self::allowance::RecordAllowance;
 pub use self::allowance::SMALL_CALL_BYTES;
 pub use self::approvals::{ApprovalStatus, Approvals, DOUBT_BYTES, PendingApproval};
@@ -62,17 +63,14 @@ pub struct TaskState {
     pub(crate) tries_used: u64,
     /// Whether a call ran although the record contradicted it.
     pub(crate) contradicted: bool,
-    /// The refusals that this process has counted and no record holds yet. No verdict depends on them.
-    pub(crate) unrecorded: u64,
-    /// The number of the family's last call. Only the root has this, and the two fields after it.
+    /// The number of the family's last call. Only the root's is used.
     last_call: u64,
+    /// Only the root's is used.
     allowance: RecordAllowance,
     /// Read this through [`Self::family`]. Like `extras`, it is made when it is first needed.
     own_family: Option<Box<FamilyState>>,
-    /// The memory that `actions` takes. An agent chooses the names under a glob, and the keys of totals.
-    actions_memory: usize,
     calls: CallCounts,
-    actions: IndexMap<String, ActionUse, foldhash::fast::RandomState>,
+    actions: ActionUses,
     in_flight: Vec<RunningCall>,
     extras: Option<Box<Extras>>,
 }
@@ -82,6 +80,8 @@ pub struct TaskState {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Extras {
     executed: ExecutedCounts,
+    /// The refusals that this process has counted and no record holds yet. No verdict depends on them.
+    pub(crate) unrecorded: u64,
     pub(crate) replies: ReplyCounts,
     pub(crate) model_calls: ModelCalls,
     hidden_turns: HiddenTurnRecords,
@@ -97,13 +97,6 @@ pub(crate) struct EventOwner {
     /// This is 0 for the task's own event, 1 for its child's, and so on.
     pub(crate) distance: usize,
     pub(crate) is_handed_off: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-struct ActionUse {
-    spending: Spending,
-    /// How many calls completed with every check passing.
-    done: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -162,13 +155,11 @@ impl TaskState {
             handed_off: false,
             tries_used: 0,
             contradicted: false,
-            unrecorded: 0,
             last_call: 0,
             allowance: RecordAllowance::default(),
             own_family,
-            actions_memory: 0,
             calls: CallCounts::default(),
-            actions: IndexMap::default(),
+            actions: ActionUses::default(),
             in_flight: Vec::new(),
             extras: None,
         }
@@ -198,7 +189,7 @@ impl TaskState {
         self.extras.as_deref().unwrap_or_else(|| &EMPTY)
     }
 
-    fn extras_mut(&mut self) -> &mut Extras {
+    pub(crate) fn extras_mut(&mut self) -> &mut Extras {
         self.extras.get_or_insert_default()
     }
 
@@ -284,7 +275,7 @@ impl TaskState {
 
     pub(crate) fn call_counts(&self, now: Timestamp) -> CallCounts {
         let mut counts =
-            CallCounts { blocked: self.calls.blocked.saturating_add(self.unrecorded), ..self.calls };
+            CallCounts { blocked: self.calls.blocked.saturating_add(self.extras().unrecorded), ..self.calls };
         let is_counted = |it: &ApprovalStatus| self.family().is_within(it.asked.child, self.number);
         for status in self.approvals().statuses(now).filter(is_counted) {
             counts.pending +=
@@ -302,7 +293,7 @@ impl TaskState {
     pub fn memory(&self) -> usize {
         self.own_family.as_ref().map_or(0, |family| family.memory())
             + self.extras.as_ref().map_or(0, |extras| extras.memory())
-            + self.actions_memory
+            + self.actions.memory
     }
 
     pub fn was_blocked(&self) -> bool {
