@@ -51,7 +51,7 @@ fn parse_without<T: DeserializeOwned>(
 }
 
 /// Finds the value under these keys, in JSON that has no spaces between its tokens.
-fn find(json: &[u8], path: &[&str]) -> Option<Range<usize>> {
+pub(super) fn find(json: &[u8], path: &[&str]) -> Option<Range<usize>> {
     let end_of_value = |start: usize| {
         let mut values = serde_json::Deserializer::from_slice(json.get(start..)?).into_iter::<IgnoredAny>();
         values.next()?.ok().map(|_| start + values.byte_offset())

@@ -73,7 +73,7 @@ fn read_journal(folder: &DataFolder, root: &str, opened_at: Timestamp) -> Result
                 _ => {}
             }
             kept += line.size();
-            history.events.push(record.into());
+            history.events.push(record);
         }
         history.is_cut = kept > MAX_KEPT_BYTES || (searched > MAX_SEARCHED_BYTES && line.at < end);
         let is_over = line.at.duration_since(end) > LAST_RESULT || searched > MAX_SEARCHED_BYTES;

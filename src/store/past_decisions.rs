@@ -81,7 +81,7 @@ impl DecisionSearch {
                 _ => false,
             };
             if is_wanted && let Some(record) = line.parse() {
-                search.take(record.into());
+                search.take(record);
             }
             if bytes > MAX_JOURNAL_BYTES || search.decisions.len() >= MAX_DECISIONS {
                 search.stopped_at.get_or_insert(line.at);

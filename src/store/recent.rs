@@ -11,6 +11,8 @@ use std::os::unix::fs::FileExt;
 use jiff::{SignedDuration, Timestamp};
 use taskgate_core::event::Event;
 
+use super::evidence;
+use super::record::VALUES_START;
 use super::segment::Segment;
 use super::short_line::ShortLines;
 use super::{ChainHead, DataFolder, JournalError, JournalRecord};
@@ -40,16 +42,14 @@ pub(crate) struct PastEvent {
     pub(crate) has_evidence: bool,
 }
 
-impl From<JournalRecord> for PastEvent {
-    fn from(JournalRecord { at, task, step, event, .. }: JournalRecord) -> Self {
-        Self { at, task: task.unwrap_or_default(), step, event, has_evidence: true }
-    }
-}
-
 impl<'a> JournalLine<'a> {
-    /// No string before the event's name needs an escape, so the quotation marks alone divide them.
+    /// No string from the time to the event's name needs an escape, so the quotation marks alone divide them.
     fn new(bytes: &'a [u8]) -> Option<Self> {
-        let mut strings = bytes.split(|byte| *byte == b'"').skip(1).step_by(2).map(str::from_utf8);
+        // Large facts come before the time, and may hold any string.
+        let has_values = bytes.starts_with(VALUES_START);
+        let start = if has_values { evidence::find(bytes, &["at"])?.start - r#""at":"#.len() } else { 0 };
+        let mut strings =
+            bytes.get(start..)?.split(|byte| *byte == b'"').skip(1).step_by(2).map(str::from_utf8);
         let (mut at, mut task) = (None, "");
         loop {
             match strings.next()?.ok()? {
@@ -66,10 +66,12 @@ impl<'a> JournalLine<'a> {
         self.bytes.len()
     }
 
-    /// The record's number, its hash and a call's policy may depend on the lines before it, so they are not to be used.
-    pub(crate) fn parse(&self) -> Option<JournalRecord> {
+    /// A short line may leave its call's `policy` to an earlier line, and that field is then all zeros.
+    pub(crate) fn parse(&self) -> Option<PastEvent> {
         let expanded = ShortLines::default().expand(self.bytes.trim_ascii(), ChainHead::default());
-        serde_json::from_slice(expanded.as_ref().map_or(self.bytes, |(full, _)| full)).ok()
+        let full = expanded.as_ref().map_or(self.bytes, |(full, _)| full);
+        let JournalRecord { at, task, step, event, .. } = serde_json::from_slice(full).ok()?;
+        Some(PastEvent { at, task: task.unwrap_or_default(), step, event, has_evidence: true })
     }
 }
 

@@ -155,7 +155,8 @@ impl ShortLines {
     }
 
     /// A reader puts the usual fields back until it meets the key of one of them. So if the event lacks one of those
-    /// fields altogether, the field before that one is kept, and the reader stops there.
+    /// fields altogether, the field before that one is kept, and the reader stops there: a result with no `status`
+    /// starts with `"ran":true`. Returns `None` if the event lacks the very first, and so needs a full line.
     fn without_usual_fields<'a>(&self, parts: &Parts<'a>) -> Option<&'a [u8]> {
         let (mut rest, mut from_last_key) = (parts.fields, None);
         for usual in self.usual_fields(parts) {

@@ -93,7 +93,7 @@ fn recent_events(request: &ViewRequest) -> Result<Vec<PastEvent>, JournalError> 
             "open" => finished_roots.remove(line.task),
             event => listed.len() < MAX_CALLS && ["call", "result", "report", "approval"].contains(&event),
         };
-        if is_wanted && let Some(past) = line.parse().map(PastEvent::from) {
+        if is_wanted && let Some(past) = line.parse() {
             if let Event::Call(record) = &past.event {
                 listed.insert((past.task.clone(), calls::listed_number(record)));
                 let root = Family::root_id(line.task);

@@ -28,7 +28,6 @@ pub(crate) struct Task {
     place: Place,
 }
 
-#[expect(clippy::large_enum_variant, reason = "most tasks are roots, and a box would cost each of them")]
 enum Place {
     Root(HeldFamily),
     Child { root: Arc<Task> },

@@ -51,6 +51,15 @@ fn many_tasks_share_one_copy_of_a_large_fact() {
 }
 
 #[test]
+fn the_console_shows_a_call_whatever_words_its_large_fact_holds() {
+    for word in ["call", "result", "event", "at", "a \" in it"] {
+        let rig = Rig::with(POLICY).file("payees.json", payees(word, 50)).start();
+        rig.open("work").refused("pay", json!("mallory"), "permission", "argument_not_allowed");
+        assert!(rig.control("GET /console/view").send().text().contains("mallory"), "{word}");
+    }
+}
+
+#[test]
 fn each_segment_holds_the_large_facts_that_it_needs() {
     let rig =
         Rig::with(POLICY).file("payees.json", payees("the-list", 200)).flags("--segment-size 1KiB").start();

@@ -24,7 +24,7 @@ fn the_records_that_are_shown_make_a_journal_of_version_1_with_the_same_head() {
     rig.stop();
 
     let (stored, shown) = (rig.folder.stored(), rig.folder.run("log show data --json").stdout);
-    assert_eq!((stored.matches(r#"{"v":3,"#).count(), stored.matches(r#""verdicts""#).count()), (5, 1));
+    assert_eq!((stored.matches(r#"{"v":3,"#).count(), stored.matches(r#""verdicts""#).count()), (5, 2));
     assert!(shown.lines().all(|line| line.starts_with(r#"{"v":1,"#)), "{shown}");
     rig.folder.write("shown.jsonl", shown);
     let head = |name| rig.folder.run(&format!("log verify {name}")).exits(0).stdout.replace(name, "");

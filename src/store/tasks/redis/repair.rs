@@ -21,7 +21,7 @@ impl Replica {
             folder.newest_first(jiff::Timestamp::MAX, |line| {
                 let Some(record) = line.parse() else { return ControlFlow::Continue(()) };
                 let is_past = record.step.is_some() && oldest.duration_since(record.at) > MAX_DISORDER;
-                record.task.zip(record.step).and_then(|key| missing.remove(&key));
+                record.step.and_then(|step| missing.remove(&(record.task, step)));
                 if is_past || missing.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             })?;
         }
