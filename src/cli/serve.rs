@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
 use crate::server::guard::Settings;
-use crate::server::{GuardServer, ListenerLimits, ListenerSettings, TlsCertificate};
+use crate::server::{GuardServer, ListenerLimits, ListenerSettings, TlsCertificate, open_files};
 use crate::store::{DataFolder, Fsync, StoreSettings};
 
 #[derive(clap::Args)]
@@ -168,12 +168,14 @@ impl GuardFlags {
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
     args.guard.start_logging();
     let workers = args.workers.or_else(|| std::thread::available_parallelism().ok());
-    // A connection stays on one thread, which costs less than having threads wake each other to share work. Each
-    // runtime is still of the kind that can hand its connections to a new thread while one of them blocks.
-    let one_thread = || Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    open_files::raise_limit();
+    // An agent's connection stays on one thread, which costs less than having threads wake each other to share work.
+    // Those runtimes are still multi-threaded ones, because a replica needs `block_in_place` to catch up on a large
+    // task. The main runtime has two threads, so that a slow control request holds up neither Redis nor new connections.
+    let with_threads = |count| Builder::new_multi_thread().worker_threads(count).enable_all().build();
     let (runtime, for_agents) = match workers.map_or(1, NonZeroUsize::get) {
         1 => (Builder::new_current_thread().enable_all().build()?, Vec::new()),
-        workers => (one_thread()?, (0..workers).map(|_| one_thread()).collect::<Result<_, _>>()?),
+        workers => (with_threads(2)?, (0..workers).map(|_| with_threads(1)).collect::<Result<_, _>>()?),
     };
     let served = runtime.block_on(serve(args, for_agents.iter().map(|it| it.handle().clone()).collect()));
     let deadline = Instant::now() + Duration::from_secs(1);

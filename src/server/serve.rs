@@ -109,7 +109,11 @@ impl GuardServer {
             share,
         };
         let agent_task = agents.map(|listener| {
-            let capacity = open_files::agent_capacity(files, guard.active().policy.limits.connections);
+            let capacity = open_files::agent_capacity(
+                files,
+                guard.active().policy.limits.connections,
+                agent_runtimes.len(),
+            );
             let listener = listener.serving_on(agent_runtimes);
             tokio::spawn(listener.run(AgentRouter::new(&guard), limits, capacity, stopping.clone()))
         });

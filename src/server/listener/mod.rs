@@ -5,7 +5,7 @@
 
 mod connection;
 mod limits;
-pub(super) mod open_files;
+pub(crate) mod open_files;
 mod permit;
 mod presence;
 mod socket;
