@@ -57,7 +57,7 @@ impl<'a> FactQuery<'a> {
         let sources = fact.sources.iter().enumerate().map(|(index, source)| match &source.from {
             FactOrigin::Inline(value) => Ok(value.clone()),
             FactOrigin::Given => {
-                Ok(self.scope.root.facts.get(&*fact.name).map_or(SourceValue::Missing, |given| {
+                Ok(self.scope.root.facts.get(&fact.name).map_or(SourceValue::Missing, |given| {
                     SourceValue::select(given, source.path.as_ref(), Some(self.scope.root_opened_at))
                 }))
             }

@@ -101,9 +101,10 @@ impl Test for Seen {
     fn list_sources<'v>(&'v self, context: &'v MatchContext, sources: &mut Sources<'v>) -> MatchResult {
         let key = self.key(context)?;
         context.list_captured(&self.name, |captured| {
-            match &mut sources.indexed_captures {
-                Some(names) if key.is_none() && captured.is_indexed() => names.push(self.name.clone()),
-                _ => sources.values.extend(captured.list(self.part(captured, key, context)?).values()),
+            if sources.uses_indexes && key.is_none() && captured.is_indexed() {
+                sources.indexed_captures.push(self.name.clone());
+            } else {
+                sources.values.extend(captured.list(self.part(captured, key, context)?).values());
             }
             Ok(())
         })

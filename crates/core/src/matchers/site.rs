@@ -63,7 +63,7 @@ fn sites_in(sources: &Sources, work: &WorkBudget) -> WorkResult<KnownSites> {
     for string in sources.strings() {
         found.extend(site_of(string, false, work)?);
     }
-    Ok(KnownSites { found, indexed_captures: sources.indexed_captures.clone().unwrap_or_default() })
+    Ok(KnownSites { found, indexed_captures: sources.indexed_captures.clone() })
 }
 
 impl Test for Site {

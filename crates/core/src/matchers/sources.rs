@@ -13,8 +13,9 @@ pub(super) struct Sources<'v> {
     pub(super) values: Vec<&'v Value>,
     /// Free text, in which values have to be found.
     pub(super) texts: Vec<&'v str>,
-    /// If this is set, captures that have an index are listed here by name, and not among `values`.
-    pub(super) indexed_captures: Option<Vec<String>>,
+    /// Whether captures that have an index are listed in `indexed_captures`, by name, and not among `values`.
+    pub(super) uses_indexes: bool,
+    pub(super) indexed_captures: Vec<String>,
 }
 
 impl<'v> Sources<'v> {
@@ -61,8 +62,7 @@ impl SourceMatcher {
         search: impl FnOnce(&Index) -> WorkResult<bool>,
     ) -> MatchResult {
         let build = || {
-            let mut sources =
-                Sources { indexed_captures: self.uses_indexes.then(Vec::new), ..Sources::default() };
+            let mut sources = Sources { uses_indexes: self.uses_indexes, ..Sources::default() };
             // A source that is missing vouches for nothing, which is no fault of the rule.
             let listed = self.matcher.test.list_sources(context, &mut sources);
             let listed = listed.or_else(|why| if why == NoMatch::Broken { Ok(()) } else { Err(why) });

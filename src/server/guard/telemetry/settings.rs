@@ -62,7 +62,10 @@ impl TelemetrySettings {
         if is_off {
             return Ok(None);
         }
-        exporter.map(|it| it.one_of(&["otlp", "none"])).transpose()?;
+        // A guard inherits its application's list, which may name other exporters too.
+        let lists_otlp =
+            |it: &Variable| it.value.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp"));
+        exporter.filter(|it| !lists_otlp(it)).map(|it| it.one_of(&["otlp", "none"])).transpose()?;
         let export = variables.export_settings(endpoint)?;
         let propagators = variables.take("OTEL_PROPAGATORS").map_or("tracecontext".into(), |it| it.value);
         let propagators: Vec<_> = propagators.split(',').map(|it| it.trim().to_ascii_lowercase()).collect();
@@ -103,7 +106,7 @@ impl Variables {
             queue_size,
             batch_size: batch_size.min(queue_size),
             delay: milliseconds(self.take("OTEL_BSP_SCHEDULE_DELAY"), 5000)?,
-            batch_timeout: milliseconds(self.take("OTEL_BSP_EXPORT_TIMEOUT"), 30_000)?,
+            batch_timeout: timeout(self.take("OTEL_BSP_EXPORT_TIMEOUT"), 30_000)?,
         })
     }
 
@@ -129,7 +132,7 @@ impl Variables {
             url,
             headers: self.take_otlp("HEADERS").map(|it| it.headers()).transpose()?.unwrap_or_default(),
             templates: Vec::new(),
-            timeout: milliseconds(self.take_otlp("TIMEOUT"), 10_000)?,
+            timeout: timeout(self.take_otlp("TIMEOUT"), 10_000)?,
             roots: self.take_otlp("CERTIFICATE").map(|it| it.read_pem()).transpose()?,
             identity,
         })
@@ -220,6 +223,14 @@ fn milliseconds(variable: Option<Variable>, default: u32) -> Result<Duration> {
     positive(variable, default).map(|count| Duration::from_millis(count.into()))
 }
 
+/// A timeout of 0 means that there is no limit.
+fn timeout(variable: Option<Variable>, default: u32) -> Result<Duration> {
+    match variable {
+        Some(it) if it.value == "0" => milliseconds(None, u32::MAX),
+        other => milliseconds(other, default),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -238,6 +249,7 @@ mod tests {
             ("EXPORTER_OTLP_ENDPOINT=http://a SDK_DISABLED=TRUE", None),
             ("EXPORTER_OTLP_ENDPOINT=http://a TRACES_EXPORTER=none", None),
             ("TRACES_EXPORTER=otlp SDK_DISABLED=false", Some(DEFAULT_URL)),
+            ("TRACES_EXPORTER=console,OTLP EXPORTER_OTLP_TIMEOUT=0", Some(DEFAULT_URL)),
             ("EXPORTER_OTLP_ENDPOINT=http://a/otlp/", Some("http://a/otlp/v1/traces")),
             (
                 "EXPORTER_OTLP_ENDPOINT=http://a EXPORTER_OTLP_TRACES_ENDPOINT=http://b/in",
