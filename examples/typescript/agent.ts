@@ -53,7 +53,7 @@ for (;;) {
   if (requests.length === 0) break;
 
   for (const approval of await guard.approvals({ task: task.id })) {
-    await guard.approve(approval.id, { by: "the example" }); // Ask a person here.
+    await guard.approve(approval.id, { revision: approval.revision }); // Ask a person here.
     console.log(`approved: ${approval.action} ${JSON.stringify(approval.args)}`);
   }
   messages.push({

@@ -14,7 +14,7 @@ from ._task import Task, log
 _NOT_DELEGATED = ("kind_not_delegated", "task_handed_off", "too_many_children")
 
 
-def for_model(error: TaskgateError) -> str:
+def refusal_text(error: TaskgateError) -> str:
     """Returns the tool result that tells a model about a decision. Any other error is raised again."""
     if isinstance(error, Refused):
         handoff = f"\nStop, and tell the user: {error.handoff}" if error.handoff else ""
@@ -26,21 +26,23 @@ def for_model(error: TaskgateError) -> str:
     raise error
 
 
-def question(pending: ApprovalPending, action: str, args: Json) -> Json:
+def interrupt_value(pending: ApprovalPending, action: str, args: Json) -> Json:
     """What a framework's interrupt carries. It may be saved, so it holds no token."""
     return {"approval": pending.approval, "action": action, "args": args, "message": pending.message}
 
 
 def with_defaults(args: Mapping[str, Any], properties: Mapping[str, Any]) -> Json:
     """Adds the defaults of a tool's JSON Schema, since the guard must see what the tool will get."""
-    described = {name: it for name, it in properties.items() if isinstance(it, Mapping)}
-    return {name: it["default"] for name, it in described.items() if it.get("default") is not None} | dict(
-        args
-    )
+    defaults = {
+        name: schema["default"]
+        for name, schema in properties.items()
+        if isinstance(schema, Mapping) and schema.get("default") is not None
+    }
+    return {**defaults, **args}
 
 
-def names(tools: Collection[str]) -> frozenset[str]:
-    """A lone name would otherwise match each of its substrings."""
+def name_set(tools: Collection[str]) -> frozenset[str]:
+    """Accepts one name as well, since `in` would match each substring of a string."""
     return frozenset([tools] if isinstance(tools, str) else tools)
 
 
@@ -49,8 +51,10 @@ def open_child(parent: Task, key: object, kind: str) -> Flow[Task]:
 
     That matters because only the task that asked for an approval can use it.
     """
-    child = parent._children.pop(key, None) or (yield from parent.delegate._flow(kind))
-    child._is_subagent = True
+    child = parent._adapter.interrupted_children.pop(key, None)
+    if child is None:
+        child = yield from parent.delegate._flow(kind)
+    child._adapter.is_subagent = True
     return child
 
 
@@ -75,7 +79,7 @@ def run_child(
 
 def _suspend_or_close(parent: Task, key: object, child: Task, interrupted: bool) -> Flow[None]:
     if interrupted:
-        parent._children[key] = child
+        parent._adapter.interrupted_children[key] = child
     elif child._control is not None:
         try:
             yield from child.close._flow()

@@ -67,14 +67,15 @@ class Arguments:
             except (TypeError, RecursionError) as error:
                 raise TypeError(f"the guard cannot check the argument `{name}`: {error}") from None
 
-    def to_run(self, approved: Json | None) -> Json:
-        """Returns the values for the function. They are the approved ones if a person saw another wording."""
+    def to_run(self, checked: Json) -> Json:
+        """Returns the function's values for the arguments that the guard allowed.
+
+        Those differ from the proposed ones if a person approved another wording.
+        """
         values = dict.fromkeys(self._default_to_none)
-        if approved is None:
-            return values | self._values
-        for name in self._values.keys() - approved.keys() - values.keys():
-            raise _mismatch(name)
-        for name, value in approved.items():
+        if missing := self._values.keys() - checked.keys() - values.keys():
+            raise _mismatch(min(missing))
+        for name, value in checked.items():
             if name in self.proposed and _same(value, self.proposed[name]):
                 values[name] = self._values[name]
             elif _same(self._values.get(name), self.proposed.get(name)):
@@ -102,8 +103,8 @@ class FunctionArguments(Arguments):
         optional = [it.name for it in parameters.values() if it.default is None and it.name not in unchecked]
         super().__init__(values, default_to_none=optional)
 
-    def bind(self, approved: Json | None) -> inspect.BoundArguments:
-        values = self.to_run(approved)
+    def bind(self, checked: Json) -> inspect.BoundArguments:
+        values = self.to_run(checked)
         arguments = {
             name: value if name in (*self._unchecked, self._extra) else values.pop(name)
             for name, value in self._bound.arguments.items()

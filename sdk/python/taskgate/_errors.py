@@ -97,8 +97,8 @@ class ApprovalPending(TaskgateError):
 
     @operation
     def run(self) -> Flow[Any]:
-        """Puts the call to the guard again, and returns or raises as the first try would have.
+        """Proposes the call again, and returns or raises as the first try would have.
 
-        Once the call has been allowed, running it again does not repeat it.
+        The tool runs at most once, however often this is called.
         """
         return self._run()

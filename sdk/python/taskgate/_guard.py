@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import fcntl
-import json
 import os
 import ssl
 from collections.abc import Mapping, Sequence
@@ -12,18 +10,18 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from ._arguments import to_json
-from ._errors import GuardUnavailable
+from ._connection import DEFAULT_TIMEOUT, Listener
 from ._flow import Flow, operation
-from ._http import DEFAULT_TIMEOUT, Client, Listener
+from ._http import Client
 from ._process import GuardProcess
-from ._records import Approval, ApprovalState, Json, read_approval
-from ._task import Task, read_task
+from ._records import Approval, ApprovalState, read_approval
+from ._task import Task
 
 
 class Guard:
     """A running guard, from `serve` or `connect`. It holds the control token, so keep it from the agent."""
 
-    def __init__(self, control: Client, agent: Listener | None, process: GuardProcess | None = None) -> None:
+    def __init__(self, control: Client, agent: Listener, process: GuardProcess | None = None) -> None:
         self._control = control
         self._agent = agent
         self._process = process
@@ -37,7 +35,7 @@ class Guard:
 
     @property
     def agent_url(self) -> str:
-        return self._agent_listener().url
+        return self._agent.url
 
     @operation
     def task(
@@ -47,60 +45,62 @@ class Guard:
         prompt: str | None = None,
         params: Mapping[str, Any] | None = None,
         facts: Mapping[str, Any] | None = None,
-        subject: str | Mapping[str, Any] | None = None,
+        subject: Mapping[str, Any] | None = None,
         secrets: Mapping[str, str] | None = None,
-        ttl: int | None = None,
+        ttl_seconds: int | None = None,
     ) -> Flow[Task]:
         """Opens a task. Its arguments are its authority, so they never come from a model."""
-        agent = self._agent_listener()
         body = {
             "kind": kind,
             "prompt": prompt,
             "params": params,
             "facts": facts,
-            "subject": {"id": subject} if isinstance(subject, str) else subject,
+            "subject": subject,
             "secrets": secrets,
-            "ttl_seconds": ttl,
+            "ttl_seconds": ttl_seconds,
         }
         opened = yield from self._control.request("POST", "/v1/tasks", body=to_json(body))
-        return read_task(opened, agent, self._control)
+        return self.attach(id=opened["id"], token=opened["token"])
 
-    def attach(self, id: str, token: str) -> Task:
+    def attach(self, *, id: str, token: str) -> Task:
         """Returns a task that was opened earlier, perhaps by another process."""
-        return Task(Client(self._agent_listener(), token), self._control, id)
+        return Task(Client(self._agent, token), self._control, id)
 
     @operation
     def approvals(
         self,
         *,
-        task: Task | str | None = None,
+        task: str | None = None,
         subject: str | None = None,
         kind: str | None = None,
         state: ApprovalState = "pending",
     ) -> Flow[list[Approval]]:
         """Lists approval requests, with those that expire soonest first."""
-        query = {"task": task.id if isinstance(task, Task) else task, "subject": subject, "kind": kind}
-        listed = yield from self._control.request("GET", "/v1/approvals", query=query | {"state": state})
+        query = {"task": task, "subject": subject, "kind": kind, "state": state}
+        listed = yield from self._control.request("GET", "/v1/approvals", query=query)
         return [read_approval(it) for it in listed["approvals"]]
 
     @operation
     def approve(
         self,
-        approval: Approval | str,
+        id: str,
         *,
         by: str | None = None,
         reason: str | None = None,
+        revision: int | None = None,
         remember: Literal["task", "subject"] | None = None,
     ) -> Flow[None]:
-        """Approves a request. Given an `Approval`, it fails if the user has written since that was listed."""
-        return self._decide(approval, {"approve": True, "by": by, "reason": reason, "remember": remember})
+        """Lets one call through. Given the `revision` that the approver saw, it fails if that is outdated."""
+        body = {"approve": True, "by": by, "reason": reason, "revision": revision, "remember": remember}
+        yield from self._control.request("POST", "/v1/approvals/{id}", id=id, body=body)
 
     @operation
     def deny(
-        self, approval: Approval | str, *, by: str | None = None, reason: str | None = None
+        self, id: str, *, by: str | None = None, reason: str | None = None, revision: int | None = None
     ) -> Flow[None]:
-        """Denies a request. The agent is told the reason."""
-        return self._decide(approval, {"approve": False, "by": by, "reason": reason})
+        """Refuses a call for the rest of its task. The agent is told the reason."""
+        body = {"approve": False, "by": by, "reason": reason, "revision": revision}
+        yield from self._control.request("POST", "/v1/approvals/{id}", id=id, body=body)
 
     def close(self) -> None:
         """Stops the guard if `serve` started it."""
@@ -118,19 +118,6 @@ class Guard:
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
-
-    def _decide(self, approval: Approval | str, body: Json) -> Flow[None]:
-        if isinstance(approval, Approval):
-            body["revision"] = approval.revision
-            approval = approval.id
-        yield from self._control.request("POST", "/v1/approvals/{id}", id=approval, body=body)
-
-    def _agent_listener(self) -> Listener:
-        if self._agent is None:
-            raise ValueError(
-                "tasks need the agent listener; give `connect` an `agent`, or set TASKGATE_LISTEN"
-            )
-        return self._agent
 
 
 def serve(
@@ -158,47 +145,12 @@ def serve(
 
 
 def connect(
-    control: str | None = None,
     *,
-    token: str | None = None,
-    agent: str | None = None,
-    data: str | os.PathLike[str] | None = None,
+    control_url: str,
+    agent_url: str,
+    token: str,
     tls: ssl.SSLContext | None = None,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Guard:
-    """Reaches a running guard, either by its addresses and token, or through its data folder.
-
-    With neither `control` nor `data`, it reads `TASKGATE_CONTROL`, and then `TASKGATE_DATA`.
-    """
-    variable = os.environ.get
-    if control is not None and data is not None:
-        raise ValueError("give `control` or `data`, and not both")
-    if control is None and data is None:
-        control = variable("TASKGATE_CONTROL") or None
-    token = variable("TASKGATE_CONTROL_TOKEN") if token is None else token
-    if control is None:
-        # A folder's token goes only to the address that the same folder records.
-        folder = Path(data or variable("TASKGATE_DATA") or "taskgate-data")
-        try:
-            addresses = _running_addresses(folder)
-            control, agent = addresses["control"], agent or addresses.get("agent")
-            token = token or (folder / "control-token").read_text().strip()
-        except (OSError, ValueError, KeyError) as error:
-            raise GuardUnavailable(f"cannot use the guard in {folder}: {error}", code="unreachable") from None
-    elif not token:
-        raise ValueError("give `token`, or set TASKGATE_CONTROL_TOKEN")
-    else:
-        agent = agent or variable("TASKGATE_LISTEN")
-    return Guard(
-        Client(Listener(control, tls, timeout), token), Listener(agent, tls, timeout) if agent else None
-    )
-
-
-def _running_addresses(folder: Path) -> dict[str, str]:
-    """Once a guard has ended, another program may have its ports, and must not be sent the token."""
-    with (folder / "lock").open() as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return dict(json.loads((folder / "addresses.json").read_text()))
-    raise OSError("it is not running")
+    """Reaches a running guard with its control token. An approver's token can only list and decide."""
+    return Guard(Client(Listener(control_url, tls, timeout), token), Listener(agent_url, tls, timeout))

@@ -38,12 +38,15 @@ ApprovalState: TypeAlias = Literal["pending", "approved", "denied", "used", "exp
 
 @dataclass(frozen=True, kw_only=True)
 class Completed:
-    """A call that the guard allowed. If its tool has no upstream, running it is up to the caller."""
+    """A call that the guard has allowed and charged."""
 
     call: str
-    result: Any = None
-    #: What the caller must run, if a person approved another wording of this call.
-    approved_args: Json | None = None
+    #: What the guard checked, or what an approver saw if the call was a rewording of that.
+    args: Json
+    #: The upstream's result, or None for a tool with no upstream.
+    result: Any
+    #: Whether you are to run the tool yourself, with `args`. It is false for an upstream and for a repeat.
+    run_by_caller: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,10 +111,6 @@ class Approval:
 def _known(record: Any, body: Mapping[str, Any]) -> Json:
     """Leaves out any field that a newer guard has added."""
     return {it.name: body[it.name] for it in fields(record) if it.name in body}
-
-
-def read_completed(body: Json) -> Completed:
-    return Completed(**_known(Completed, body))
 
 
 def read_outcome(body: Json) -> Outcome:

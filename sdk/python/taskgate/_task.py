@@ -5,21 +5,21 @@ from __future__ import annotations
 import functools
 import logging
 import math
-import os
 import ssl
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from datetime import datetime
+from dataclasses import dataclass, field
 from typing import Any, Self, overload
 from urllib.parse import quote
 
 from ._arguments import Arguments, to_json
+from ._connection import DEFAULT_TIMEOUT, Listener
 from ._errors import ApprovalPending, Refused, TaskgateError, ToolFailed
 from ._flow import Flow, operation, run, run_async
-from ._http import DEFAULT_TIMEOUT, Client, Listener
-from ._records import ApprovalState, Completed, Json, Outcome, read_completed, read_outcome
+from ._http import Client
+from ._records import ApprovalState, Completed, Json, Outcome, read_outcome
 from ._tool import Function, decorate
 
 log = logging.getLogger("taskgate")
@@ -38,6 +38,24 @@ class Settings(dict[str, Any]):
         return "{" + ", ".join(f"{key!r}: …" for key in self) + "}"
 
 
+@dataclass(repr=False)
+class AdapterState:
+    """What the adapters keep about a task between the steps of a framework's tool calls.
+
+    Each dictionary's key identifies one tool call.
+    """
+
+    #: The approval request behind each interrupted call. A task shares this with its children.
+    approval_ids: dict[object, str]
+    #: Decisions that a framework has asked for, and has not acted on yet.
+    decisions: dict[object, Completed | TaskgateError] = field(default_factory=dict)
+    #: The child task of each sub-agent that has been interrupted.
+    interrupted_children: dict[object, Task] = field(default_factory=dict)
+    is_subagent: bool = False
+    #: What this task's sub-agent needs in order to resume, while it is interrupted.
+    interrupted_run: Any = None
+
+
 class Task:
     """One request from a user. Get one from `Guard.task`, `Task.delegate` or `attach`.
 
@@ -45,25 +63,13 @@ class Task:
     """
 
     def __init__(
-        self,
-        agent: Client,
-        control: Client | None,
-        id: str | None,
-        expires_at: datetime | None = None,
-        parent: Task | None = None,
+        self, agent: Client, control: Client | None, id: str | None, parent: Task | None = None
     ) -> None:
         self._agent = agent
         self._control = control
         self._id = id
-        #: When the task ends by itself. It is None for a task that was attached to.
-        self.expires_at = expires_at
-        self._closed: Outcome | None = None
-        # What the adapters keep between the steps of a framework's tool call, under that call's key.
-        self._children: dict[object, Task] = {}
-        self._decided: dict[object, Completed | TaskgateError] = {}
-        self._is_subagent = False
-        self._suspended: Any = None
-        self._asked: dict[object, str] = parent._asked if parent else {}
+        self._final_outcome: Outcome | None = None
+        self._adapter = AdapterState(approval_ids=parent._adapter.approval_ids if parent else {})
 
     def __repr__(self) -> str:
         return f"<Task {self._id or 'attached'} at {self._agent.listener.url}>"
@@ -112,12 +118,12 @@ class Task:
 
     @operation
     def delegate(
-        self, kind: str, *, params: Mapping[str, Any] | None = None, ttl: int | None = None
+        self, kind: str, *, params: Mapping[str, Any] | None = None, ttl_seconds: int | None = None
     ) -> Flow[Task]:
         """Opens a child task, which can do no more than this one."""
-        body = {"kind": kind, "params": to_json(params), "ttl_seconds": ttl}
+        body = {"kind": kind, "params": to_json(params), "ttl_seconds": ttl_seconds}
         opened = yield from self._agent.request("POST", "/v1/delegate", body=body)
-        return read_task(opened, self._agent.listener, self._control, parent=self)
+        return Task(Client(self._agent.listener, opened["token"]), self._control, opened["id"], parent=self)
 
     @operation
     def add_message(self, text: str, *, replace: bool = False) -> Flow[None]:
@@ -134,7 +140,7 @@ class Task:
     @operation
     def outcome(self) -> Flow[Outcome]:
         """Returns the task's outcome so far. Once it is closed, this needs no guard."""
-        return self._closed or read_outcome(
+        return self._final_outcome or read_outcome(
             (yield from self._host().request("GET", "/v1/tasks/{id}", id=self.id))
         )
 
@@ -142,15 +148,16 @@ class Task:
     def close(self, *, completed: bool | None = None) -> Flow[Outcome]:
         """Ends the task and its token. `completed` is your word on whether the work was done."""
         host = self._host()
-        if self._closed is None or completed is not None:
-            while self._decided:
+        if self._final_outcome is None or completed is not None:
+            while self._adapter.decisions:
                 # A framework asked about these calls, and then did not run them.
-                if isinstance(decided := self._decided.popitem()[1], Completed):
-                    yield from self._try_report(decided.call, None, ok=False)
+                _, decision = self._adapter.decisions.popitem()
+                if isinstance(decision, Completed) and decision.run_by_caller:
+                    yield from self._try_report(decision.call, None, ok=False)
             body = {"completed": completed}
             closed = yield from host.request("POST", "/v1/tasks/{id}/close", id=self.id, body=body)
-            self._closed = read_outcome(closed)
-        return self._closed
+            self._final_outcome = read_outcome(closed)
+        return self._final_outcome
 
     @contextmanager
     def as_current(self) -> Iterator[Self]:
@@ -186,6 +193,8 @@ class Task:
             if self._control is not None:
                 yield from self.close._flow()
         except TaskgateError as failure:
+            if failure.code in ("already_closed", "unknown_task"):
+                return  # It was closed elsewhere.
             if error is None:
                 raise
             log.warning("task %s could not be closed: %s", self._id, failure)
@@ -195,32 +204,41 @@ class Task:
             raise TaskgateError("this takes the control token, and not only a task's", code="host_only")
         return self._control
 
-    def _propose(self, action: str, args: Json, idempotency_key: str | None = None) -> Flow[Completed]:
-        headers = self._prefer() | ({} if idempotency_key is None else {"Idempotency-Key": idempotency_key})
+    def _propose(
+        self,
+        action: str,
+        args: Json,
+        idempotency_key: str | None = None,
+        *,
+        resume: Callable[[str], Flow[Any]] | None = None,
+    ) -> Flow[Completed]:
+        """Asks the guard to decide a call, and raises unless it is allowed.
+
+        If the call is pending, its `run` calls `resume` with an idempotency key, or else proposes it again.
+        """
+        # The guard then ends any wait for an approver before this client gives up.
+        headers = {"Prefer": f"wait={math.floor(self._agent.listener.timeout)}"}
+        if idempotency_key is not None:
+            headers["Idempotency-Key"] = idempotency_key
         proposal = {"action": action, "value": args}
         body = yield from self._agent.request("POST", "/v1/propose", body=proposal, headers=headers)
-        return self._read_decision(body)
-
-    def _run_approved(self, approval: str) -> Flow[Completed]:
-        route = "/v1/approvals/{id}/run"
-        body = yield from self._agent.request("POST", route, id=approval, headers=self._prefer())
-        return self._read_decision(body)
-
-    def _prefer(self) -> dict[str, str]:
-        """Has the guard end any wait for an approver before this client gives up."""
-        return {"Prefer": f"wait={math.floor(self._agent.listener.timeout)}"}
-
-    def _read_decision(self, body: Json) -> Completed:
         match body.get("outcome") if "call" in body else None:
             case "completed":
-                return read_completed(body)
+                return Completed(
+                    call=body["call"],
+                    args=body.get("approved_args", args),
+                    result=body.get("result"),
+                    run_by_caller=body.get("run_by_caller") is True,
+                )
             case "pending":
+                resume = resume or functools.partial(self._propose, action, args)
                 raise ApprovalPending(
                     body["message"],
                     call=body["call"],
                     approval=body["approval"],
                     wait=functools.partial(self._wait, body["approval"]),
-                    run=functools.partial(self._run_approved, body["approval"]),
+                    # Every further try has the same key, so the guard lets only one of them through.
+                    run=functools.partial(resume, idempotency_key or body["call"]),
                 )
             case "blocked":
                 raise Refused(
@@ -266,27 +284,11 @@ class Task:
             log.log(level, "the result of call %s was not reported, so nothing is captured: %s", call, error)
 
 
-def read_task(opened: Json, agent: Listener, control: Client | None, parent: Task | None = None) -> Task:
-    expires_at = datetime.fromisoformat(opened["expires_at"])
-    return Task(Client(agent, opened["token"]), control, opened["id"], expires_at, parent)
-
-
 def attach(
-    token: str | None = None,
-    *,
-    agent: str | None = None,
-    tls: ssl.SSLContext | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
+    *, agent_url: str, token: str, tls: ssl.SSLContext | None = None, timeout: float = DEFAULT_TIMEOUT
 ) -> Task:
-    """Returns the task of a token, for a process that does not have the control token.
-
-    The defaults are `TASKGATE_TOKEN`, and `TASKGATE_LISTEN` for the address of the agent listener.
-    """
-    token = os.environ.get("TASKGATE_TOKEN") if token is None else token
-    agent = os.environ.get("TASKGATE_LISTEN") if agent is None else agent
-    if not token or not agent:
-        raise ValueError("give `token` and `agent`, or set TASKGATE_TOKEN and TASKGATE_LISTEN")
-    return Task(Client(Listener(agent, tls, timeout), token), None, None)
+    """Gives an agent's process the task whose token it holds. Such a task reports no results."""
+    return Task(Client(Listener(agent_url, tls, timeout), token), None, None)
 
 
 def current_task() -> Task:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import asyncio
 import functools
 import inspect
-import threading
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._arguments import FunctionArguments
-from ._errors import ApprovalPending, TaskgateError
+from ._errors import TaskgateError
 from ._flow import Flow, Step, is_async, run, run_async
 from ._records import Completed, Json
 
@@ -23,61 +22,46 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def execute(
     task: Task,
     allowed: Completed,
-    invoke: Callable[[Json | None], Flow[Any]],
-    read: Callable[[Any], tuple[bool, Any]] = lambda result: (True, result),
+    invoke: Callable[[Json], Flow[Any]],
+    read_result: Callable[[Any], tuple[bool, Any]] = lambda result: (True, result),
 ) -> Flow[Any]:
-    """Runs an allowed call. `invoke` takes the approved arguments, if they differ from the proposed ones.
+    """Runs an allowed call by passing its arguments to `invoke`, and reports how it went.
 
-    `read` says whether a result is a success, and what to report of it.
+    `read_result` says whether a result is a success, and what to report of it.
     """
-    if allowed.result is not None:
-        message = "the guard sent this call to an upstream, so the function was not run as well"
-        raise TaskgateError(f"{message}; remove the tool's `upstream`, or use `propose`", code="has_upstream")
+    if not allowed.run_by_caller:
+        raise TaskgateError(
+            "the function was not run, because the guard has already let this call through; either this is "
+            "a repeat, or the policy gives the tool an `upstream` and the guard has sent the call there",
+            code="already_run",
+        )
     try:
-        result = yield from invoke(allowed.approved_args)
+        result = yield from invoke(allowed.args)
     except GeneratorExit:
         raise  # The flow is being destroyed, and may take no further step.
     except BaseException:
         yield from task._try_report(allowed.call, None, ok=False)
         raise
-    ok, reported = read(result)
+    ok, reported = read_result(result)
     yield from task._try_report(allowed.call, reported, ok=ok)
     return result
 
 
-class GuardedCall:
-    """One call of a guarded function, which may be tried again until it has been allowed once."""
+def _call_guarded(
+    task: Task, action: str, function: Callable[..., Any], arguments: FunctionArguments
+) -> Flow[Any]:
+    def invoke(checked: Json) -> Flow[Any]:
+        bound = arguments.bind(checked)
+        call = functools.partial(function, *bound.args, **bound.kwargs)
+        return (yield Step(call, call if _is_async(function) else lambda: asyncio.to_thread(call)))
 
-    def __init__(
-        self, task: Task, action: str, function: Callable[..., Any], arguments: FunctionArguments
-    ) -> None:
-        self._task = task
-        self._action = action
-        self._function = function
-        self._arguments = arguments
-        # Held during a try, and for good once the guard has allowed one.
-        self._claim = threading.Lock()
+    def attempt(idempotency_key: str | None) -> Flow[Any]:
+        if _is_async(function) and not (yield from is_async()):
+            raise TypeError(f"`{action}` is asynchronous, so use `await pending.run.aio()`")
+        allowed = yield from task._propose(action, arguments.proposed, idempotency_key, resume=attempt)
+        return (yield from execute(task, allowed, invoke))
 
-    def attempt(self) -> Flow[Any]:
-        if _is_async(self._function) and not (yield from is_async()):
-            raise TypeError(f"`{self._action}` is asynchronous, so use `await pending.run.aio()`")
-        if not self._claim.acquire(blocking=False):
-            raise TaskgateError("this call has been run already, or is being run", code="already_run")
-        try:
-            # The route that runs a stored call answers a repeat with the first answer, and the function
-            # would run again on that. A new proposal is allowed only by a new decision.
-            allowed = yield from self._task._propose(self._action, self._arguments.proposed)
-        except BaseException as error:
-            self._claim.release()
-            if isinstance(error, ApprovalPending):
-                error._run = self.attempt
-            raise
-        return (yield from execute(self._task, allowed, self._invoke))
-
-    def _invoke(self, approved: Json | None) -> Flow[Any]:
-        bound = self._arguments.bind(approved)
-        call = functools.partial(self._function, *bound.args, **bound.kwargs)
-        return (yield Step(call, call if _is_async(self._function) else lambda: asyncio.to_thread(call)))
+    return attempt(None)
 
 
 def decorate(
@@ -92,13 +76,14 @@ def decorate(
         raise TypeError("this callable has no name, so write `tool(name=…)`")
     signature = inspect.signature(function)
     hidden = {unchecked} if isinstance(unchecked, str) else set(unchecked)
-    for unknown in hidden - signature.parameters.keys():
-        raise TypeError(f"`{action}` has no parameter `{unknown}`")
-    hidden |= {"self", "cls"} & set(list(signature.parameters)[:1])
+    if unknown := hidden - signature.parameters.keys():
+        raise TypeError(f"`{action}` has no parameter `{min(unknown)}`")
+    if _is_unbound_method(function):
+        hidden |= {"self", "cls"} & set(list(signature.parameters)[:1])
 
     def start(args: tuple[Any, ...], kwargs: Json) -> Flow[Any]:
         arguments = FunctionArguments(signature.bind(*args, **kwargs), hidden)
-        return GuardedCall(find_task(), action, function, arguments).attempt()
+        return _call_guarded(find_task(), action, function, arguments)
 
     def guarded(*args: Any, **kwargs: Any) -> Any:
         return run(start(args, kwargs))
@@ -107,6 +92,12 @@ def decorate(
         return await run_async(start(args, kwargs))
 
     return functools.wraps(function)(guarded_async if _is_async(function) else guarded)
+
+
+def _is_unbound_method(function: Callable[..., Any]) -> bool:
+    """Whether it was defined in a class body. Anywhere else, a parameter called `cls` is an ordinary one."""
+    scope = function.__qualname__.rpartition(".")[0] if inspect.isfunction(function) else ""
+    return scope != "" and not scope.endswith("<locals>")
 
 
 def _is_async(function: Callable[..., Any]) -> bool:

@@ -15,7 +15,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, Send, interrupt
 
-from ._adapter import for_model, names, open_child, question, run_child, with_defaults
+from ._adapter import interrupt_value, name_set, open_child, refusal_text, run_child, with_defaults
 from ._arguments import Arguments
 from ._errors import ApprovalPending, TaskgateError
 from ._flow import Flow, call, run, run_async
@@ -40,7 +40,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any]):
     ) -> None:
         super().__init__()
         self._delegates = dict(delegates or {})
-        self._unguarded = names(unguarded)
+        self._unguarded = name_set(unguarded)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Result]
@@ -64,7 +64,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any]):
             try:
                 child = yield from open_child(task, (name, call_id), self._delegates[name])
             except TaskgateError as error:
-                return _tell_model(request, for_model(error))
+                return _tell_model(request, refusal_text(error))
             subagent = call(lambda: handler(request))
             return (yield from run_child(task, (name, call_id), child, subagent, _is_interrupt))
 
@@ -79,13 +79,13 @@ class GuardMiddleware(AgentMiddleware[Any, Any]):
             # A resumed node starts again from the top, so it gets here only if the request still waits.
             # `interrupt` returns each earlier answer once, and then raises. No answer can allow the call.
             while True:
-                interrupt(question(pending, name, args))
+                interrupt(interrupt_value(pending, name, args))
         except TaskgateError as error:
-            return _tell_model(request, for_model(error))
+            return _tell_model(request, refusal_text(error))
 
-        def invoke(approved: Json | None) -> Flow[Any]:
+        def invoke(checked: Json) -> Flow[Any]:
             tool_call = request.tool_call.copy()
-            tool_call["args"] = args if approved is None else approved
+            tool_call["args"] = checked
             return call(lambda: handler(request.override(tool_call=tool_call)))
 
         return (yield from execute(task, allowed, invoke, _read_result))

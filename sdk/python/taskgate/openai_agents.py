@@ -14,7 +14,7 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
-from ._adapter import for_model, open_child, run_child, with_defaults
+from ._adapter import open_child, refusal_text, run_child, with_defaults
 from ._errors import ApprovalPending, Refused, TaskgateError
 from ._flow import Flow, call, run_async
 from ._records import Completed, Json
@@ -44,8 +44,8 @@ def guard_tools(tools: Iterable[Tool], *, delegates: Mapping[str, str] | None = 
             guard = _GuardedTool(tool)
             wrapped.needs_approval, wrapped.on_invoke_tool = guard.needs_approval, guard.invoke
         guarded.append(wrapped)
-    for name in kinds:
-        raise ValueError(f"`delegates` names `{name}`, which is not one of the tools")
+    if kinds:
+        raise ValueError(f"`delegates` names `{min(kinds)}`, which is not one of the tools")
     return guarded
 
 
@@ -54,7 +54,8 @@ def approval_id(interruption: ToolApprovalItem) -> str | None:
 
     It is None if the SDK interrupted by itself, as it does for arguments that are not a JSON object.
     """
-    return current_task()._asked.get(_key(interruption.name, interruption.call_id, interruption.arguments))
+    key = _key(interruption.name, interruption.call_id, interruption.arguments)
+    return current_task()._adapter.approval_ids.get(key)
 
 
 def _key(name: str | None, call_id: str | None, arguments: str | None) -> object:
@@ -85,13 +86,13 @@ class _GuardedTool:
     async def needs_approval(self, context: RunContextWrapper[Any], args: Json, call_id: str) -> bool:
         task, arguments = current_task(), json.dumps(args)
         key = _key(self._tool.name, call_id, arguments)
-        if key not in task._decided and _parse(arguments) is not None:
+        if key not in task._adapter.decisions and _parse(arguments) is not None:
             try:
-                task._decided[key] = await run_async(self._propose(args))
+                task._adapter.decisions[key] = await run_async(self._propose(args))
             except Refused as refusal:
-                task._decided[key] = refusal
+                task._adapter.decisions[key] = refusal
             except ApprovalPending as pending:
-                task._asked[key] = pending.approval
+                task._adapter.approval_ids[key] = pending.approval
                 return True
         return False
 
@@ -100,16 +101,15 @@ class _GuardedTool:
         if args is None:
             return "The call has not run: its arguments must be one JSON object."
         try:
-            kept = task._decided.pop(_key(self._tool.name, context.tool_call_id, arguments), None)
+            kept = task._adapter.decisions.pop(_key(self._tool.name, context.tool_call_id, arguments), None)
             decided = kept or await run_async(self._propose(args))
         except TaskgateError as error:
             decided = error
         if isinstance(decided, TaskgateError):
-            return for_model(decided)
+            return refusal_text(decided)
 
-        def invoke(approved: Json | None) -> Flow[Any]:
-            checked = json.dumps(with_defaults(args, self._properties) if approved is None else approved)
-            return call(lambda: self._raising.on_invoke_tool(context, checked))
+        def invoke(checked: Json) -> Flow[Any]:
+            return call(lambda: self._raising.on_invoke_tool(context, json.dumps(checked)))
 
         try:
             return await run_async(execute(task, decided, invoke))
@@ -140,7 +140,7 @@ class _Subagent:
         try:
             child = await run_async(open_child(parent, key, self._kind))
         except TaskgateError as error:
-            return for_model(error)
+            return refusal_text(error)
         subagent = call(lambda: self._tool.on_invoke_tool(context, arguments))
         # An agent's tool has no output while its run is interrupted.
         return await run_async(run_child(parent, key, child, subagent, lambda ended: ended is None))

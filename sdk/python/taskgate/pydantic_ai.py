@@ -12,7 +12,7 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
-from ._adapter import for_model, names, open_child, question, run_child
+from ._adapter import interrupt_value, name_set, open_child, refusal_text, run_child
 from ._arguments import Arguments
 from ._errors import ApprovalPending, TaskgateError
 from ._flow import Flow, call, run_async
@@ -41,7 +41,7 @@ class GuardCapability(AbstractCapability[Any]):
         return CapabilityOrdering(position="innermost")
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return _GuardedToolset(toolset, self.delegates, names(self.unguarded))
+        return _GuardedToolset(toolset, self.delegates, name_set(self.unguarded))
 
 
 async def run_subagent(agent: Agent[Any, Output], prompt: str, **options: Any) -> Output:
@@ -50,18 +50,18 @@ async def run_subagent(agent: Agent[Any, Output], prompt: str, **options: Any) -
     If one of its calls waits for a person, the outer run is interrupted too, and resuming that resumes the
     sub-agent. `options` are passed to `Agent.run`.
     """
-    child = current_task()
-    if not child._is_subagent:
+    state = current_task()._adapter
+    if not state.is_subagent:
         raise TaskgateError(
             "name this tool in `delegates`, so that it has a child task", code="no_child_task"
         )
     options["output_type"] = [options.get("output_type", agent.output_type), DeferredToolRequests]
-    if child._suspended is None:
+    if state.interrupted_run is None:
         result = await agent.run(prompt, **options)
     else:
-        messages, results = child._suspended
+        messages, results = state.interrupted_run
         result = await agent.run(**options | {"message_history": messages, "deferred_tool_results": results})
-    child._suspended = None
+    state.interrupted_run = None
     if not isinstance(result.output, DeferredToolRequests):
         return cast(Output, result.output)
     requests = result.output
@@ -69,7 +69,7 @@ async def run_subagent(agent: Agent[Any, Output], prompt: str, **options: Any) -
     if requests.calls or not all("approval" in it for it in questions):
         # Resuming approves every call, which is safe only where the guard has the last word.
         raise TaskgateError("only the guard may defer a sub-agent's calls", code="not_resumable")
-    child._suspended = result.all_messages(), requests.build_results(approve_all=True)
+    state.interrupted_run = result.all_messages(), requests.build_results(approve_all=True)
     raise ApprovalRequired(questions[0])
 
 
@@ -92,7 +92,7 @@ class _GuardedToolset(WrapperToolset[Any]):
             try:
                 child = await run_async(open_child(task, key, self.delegates[name]))
             except TaskgateError as error:
-                raise ToolFailed(for_model(error)) from None
+                raise ToolFailed(refusal_text(error)) from None
             return await run_async(run_child(task, key, child, call_with(tool_args), _is_interrupt))
 
         properties = tool.tool_def.parameters_json_schema.get("properties", {})
@@ -107,15 +107,13 @@ class _GuardedToolset(WrapperToolset[Any]):
             # `ctx.tool_call_approved` is not read, because only the guard knows what a person approved.
             allowed = await run_async(task._propose(name, proposed))
         except ApprovalPending as pending:
-            raise ApprovalRequired(question(pending, name, proposed)) from None
+            raise ApprovalRequired(interrupt_value(pending, name, proposed)) from None
         except TaskgateError as error:
             # Unlike `ModelRetry`, this uses none of the tool's retries.
-            raise ToolFailed(for_model(error)) from None
+            raise ToolFailed(refusal_text(error)) from None
 
-        def invoke(approved: Json | None) -> Flow[Any]:
-            return call_with(
-                arguments.to_run({lone: approved} if lone and approved is not None else approved)
-            )
+        def invoke(checked: Json) -> Flow[Any]:
+            return call_with(arguments.to_run({lone: checked} if lone else checked))
 
         return await run_async(execute(task, allowed, invoke, _read_result))
 

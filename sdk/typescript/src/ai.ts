@@ -126,11 +126,15 @@ function guardTool(
 
   async function* outputs(input: object, call: ToolCall): AsyncGenerator {
     const allowed = await admit(input, call);
-    if (!execute) {
+    if (!execute && !allowed.runByCaller) {
       yield allowed.result;
       return;
     }
     yield* task.runLocally(allowed, callOptions(call), async function* (args) {
+      if (!execute) {
+        const message = `The call did not run, because \`${action}\` has neither \`execute\` nor an upstream in the policy.`;
+        throw new TaskgateError("no_upstream", message);
+      }
       const output = execute(args, call);
       if (Symbol.asyncIterator in Object(output)) yield* output as AsyncIterable<unknown>;
       else yield await output;

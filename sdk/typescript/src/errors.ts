@@ -1,4 +1,4 @@
-import type { CallOptions, Gate, Reason, Schemas } from "./http.js";
+import type { ApprovalState, CallOptions, Gate, Reason, Schemas } from "./http.js";
 
 /** The base of every error that the guard causes. */
 export class TaskgateError extends Error {
@@ -20,6 +20,8 @@ export class Refused extends TaskgateError {
   /** Null once the task has been handed off. */
   readonly gate: Gate | null;
   readonly reason: Reason;
+  /** The actions that the task may use, or the first 50 of them. */
+  readonly allowed: string[];
   /** Null if the task has no limit. */
   readonly attemptsLeft: number | null;
   /** What to tell the user, once the task has been handed off. */
@@ -31,6 +33,7 @@ export class Refused extends TaskgateError {
     this.call = response.call;
     this.gate = response.gate;
     this.reason = response.reason;
+    this.allowed = response.allowed;
     this.attemptsLeft = response.task.attempts_left;
     this.handoff = response.task.handoff;
   }
@@ -38,7 +41,7 @@ export class Refused extends TaskgateError {
 
 /** @internal */
 export interface Resumption<Result> {
-  wait(options: CallOptions): Promise<Schemas["ApprovalState"]>;
+  wait(options: CallOptions): Promise<ApprovalState>;
   run(options: CallOptions): Promise<Result>;
 }
 
@@ -49,7 +52,6 @@ export class ApprovalPending<Result = unknown> extends TaskgateError {
   /** The id of the approval request, for `guard.approve` and `guard.deny`. */
   readonly approval: string;
   readonly #resumption: Resumption<Result>;
-  #running: Promise<Result> | undefined;
 
   /** @internal */
   constructor(response: Schemas["Pending"], resumption: Resumption<Result>) {
@@ -60,20 +62,16 @@ export class ApprovalPending<Result = unknown> extends TaskgateError {
   }
 
   /** Waits until the request is no longer pending, and returns its state. */
-  wait(options: CallOptions = {}): Promise<Schemas["ApprovalState"]> {
+  wait(options: CallOptions = {}): Promise<ApprovalState> {
     return this.#resumption.wait(options);
   }
 
   /**
    * Proposes the call again, and runs it if the guard now allows it. After a denial it throws `Refused`.
-   * Once it has succeeded, a repeat returns the same result and runs nothing.
+   * The tool runs at most once, however often this is called.
    */
   run(options: CallOptions = {}): Promise<Result> {
-    this.#running ??= this.#resumption.run(options).catch((error: unknown) => {
-      this.#running = undefined;
-      throw error;
-    });
-    return this.#running;
+    return this.#resumption.run(options);
   }
 }
 

@@ -1,4 +1,4 @@
-import { type Approval, baseUrl, type CallOptions, Listener, type Schemas } from "./http.js";
+import { type Approval, type ApprovalState, baseUrl, type CallOptions, Listener } from "./http.js";
 import { Task } from "./task.js";
 
 /** Reaches a running guard as the host application. With an approver's token, it can only list and decide. */
@@ -8,7 +8,7 @@ export function connect(guard: { controlUrl: string; agentUrl: string; token: st
 
 /** Gives an agent's process the task whose token it holds. Such a task reports no results. */
 export function attach(task: { agentUrl: string; token: string }): Task {
-  return new Task("", new Listener(task.agentUrl, task.token));
+  return new Task(undefined, new Listener(task.agentUrl, task.token));
 }
 
 export interface TaskOptions extends CallOptions {
@@ -72,7 +72,7 @@ export class Guard implements AsyncDisposable {
       task?: string;
       subject?: string;
       kind?: string;
-      state?: Schemas["ApprovalState"];
+      state?: ApprovalState;
     } & CallOptions = {},
   ): Promise<Approval[]> {
     const { signal, traceparent, ...query } = options;

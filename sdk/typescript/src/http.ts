@@ -7,9 +7,11 @@ import type { components, paths } from "./openapi.js";
 
 export type Schemas = components["schemas"];
 export type Approval = Schemas["Approval"];
+export type ApprovalState = Schemas["ApprovalState"];
 export type Gate = Schemas["Gate"];
 export type Outcome = Schemas["Outcome"];
 export type Reason = Schemas["Reason"];
+export type Status = Schemas["Status"];
 
 export interface CallOptions {
   signal?: AbortSignal | undefined;
@@ -76,6 +78,10 @@ export class Listener {
       body?: object;
     };
     const [method = "", path = ""] = route.split(" ");
+    // A URL would resolve `.` and `..`, and so lead to another route.
+    if (path.includes("{id}") && (typeof id !== "string" || /^\.*$/.test(id))) {
+      throw new TypeError("An id must be the string that the guard gave.");
+    }
     const url = new URL(this.url + path.replace("{id}", encodeURIComponent(id ?? "")));
     for (const [name, value] of Object.entries(query ?? {})) {
       if (value !== undefined) url.searchParams.set(name, String(value));
@@ -88,24 +94,26 @@ export class Listener {
     if (body) sent.set("Content-Type", "application/json");
     const json = body && toJson(body, "");
 
-    let status: number, answer: Partial<Schemas["Error"]> & { outcome?: string };
+    let status: number, text: string;
     try {
       const response = await fetch(url, { method, headers: sent, body: json, signal, redirect: "error" });
       status = response.status;
-      answer = parseObject(await response.text());
+      text = await response.text();
     } catch (cause) {
       signal?.throwIfAborted();
       throw new GuardUnavailable("unreachable", `No guard answered at ${this.url}.`, { cause });
     }
+    const answer: (Partial<Schemas["Error"]> & { outcome?: string }) | undefined = parseObject(text);
+    if (!answer) throw this.badResponse();
     if (typeof answer.error === "string") {
       throw new (status >= 500 ? GuardUnavailable : TaskgateError)(answer.error, String(answer.message));
     }
-    if (status >= 300 && (answer.outcome ?? "completed") === "completed") throw this.notAGuard();
+    if (status >= 300 && (answer.outcome ?? "completed") === "completed") throw this.badResponse();
     return answer as Response<R>;
   }
 
-  notAGuard(): GuardUnavailable {
-    return new GuardUnavailable("unreachable", `The answer from ${this.url} is not a guard's.`);
+  badResponse(): GuardUnavailable {
+    return new GuardUnavailable("bad_response", `The response from ${this.url} is not a guard's.`);
   }
 }
 
@@ -118,12 +126,12 @@ export function baseUrl(text: string): string {
   return url.href.replace(/\/$/, "");
 }
 
-function parseObject(text: string): object {
+function parseObject(text: string): object | undefined {
   try {
     const value: unknown = JSON.parse(text);
-    if (typeof value === "object" && value !== null) return value;
+    return typeof value === "object" && value !== null ? value : undefined;
   } catch {
     // The parser's own error quotes the text, in which another server may have echoed the token.
+    return undefined;
   }
-  throw new Error("The response is not a JSON object.");
 }

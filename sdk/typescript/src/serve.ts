@@ -14,8 +14,8 @@ export interface ServeOptions {
   data?: string;
   /** More environment variables, for the policy's `${NAME}` and for the guard's own settings. */
   env?: Record<string, string>;
-  /** The path of the binary. By default it is `TASKGATE_BINARY`, or else the one in this package. */
-  binary?: string;
+  /** More flags of `taskgate serve`, such as `["--shadow"]`. */
+  args?: readonly string[];
   /** Gives up on starting. It has no effect once the guard is ready. */
   signal?: AbortSignal;
 }
@@ -36,22 +36,23 @@ kill "$watcher" 2>/dev/null
 [ -z "$1" ] || command -p rm -rf -- "$1"
 exit "$status"`;
 
-/** Settings that were meant for another guard. Inherited, they would weaken this one or make it unreachable. */
-const NOT_INHERITED = /^TASKGATE_(OFF|SHADOW|STORE|CONTROL_TOKEN|(CONTROL_)?TLS_(CERT|KEY))$/;
 const READY = /^\S+ +INFO ready: agents at (\S+), control at (\S+) /;
 const ROUTINE = /^\S+ +INFO /;
 
 /** Starts a private guard on free loopback ports. It stops when it is closed, or when this process ends. */
 export async function serve(policy: string | URL, options: ServeOptions = {}): Promise<Guard> {
   options.signal?.throwIfAborted();
-  const command = [findBinary(options.binary), "serve", "--listen=127.0.0.1:0", "--control=127.0.0.1:0"];
+  if (typeof options.args === "string") throw new TypeError('`args` is a list of words, such as ["--shadow"].');
+  const command = [findBinary(), "serve", ...(options.args ?? [])];
   command.push(`--policy=${policy instanceof URL ? fileURLToPath(policy) : policy}`);
   const data = options.data ? resolve(options.data) : mkdtempSync(join(tmpdir(), "taskgate-"));
   command.push(`--data=${data}`, "--log-level=info", "--log-format=text");
-  const inherited = Object.entries(process.env).filter(([name]) => !NOT_INHERITED.test(name));
+  // A variable that was meant for another guard, such as TASKGATE_SHADOW, must not change this one.
+  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("TASKGATE_"));
+  const freePorts = { TASKGATE_LISTEN: "127.0.0.1:0", TASKGATE_CONTROL: "127.0.0.1:0" };
 
   const child = spawn("/bin/sh", ["-c", SUPERVISOR, "taskgate", options.data ? "" : data, ...command], {
-    env: { ...Object.fromEntries(inherited), ...options.env },
+    env: { ...Object.fromEntries(inherited), ...freePorts, ...options.env },
     stdio: ["pipe", "ignore", "pipe"],
     // In its own process group, the guard misses a Ctrl-C, so this process can still close its tasks.
     detached: true,
@@ -78,13 +79,13 @@ export async function serve(policy: string | URL, options: ServeOptions = {}): P
   }
 }
 
-function findBinary(given: string | undefined): string {
-  const chosen = given || process.env["TASKGATE_BINARY"];
+function findBinary(): string {
+  const chosen = process.env["TASKGATE_BINARY"];
   const path = chosen ? resolve(chosen) : join(fileURLToPath(import.meta.url), "../../bin/taskgate");
   try {
     accessSync(path, constants.X_OK);
   } catch (cause) {
-    const message = `There is no program at ${path}. Give the path of taskgate as \`binary\` or in TASKGATE_BINARY.`;
+    const message = `There is no program at ${path}. Set TASKGATE_BINARY to the path of taskgate.`;
     throw new GuardUnavailable("not_started", message, { cause });
   }
   return path;
@@ -109,7 +110,9 @@ function whenReady(child: ChildProcessByStdio<Socket, null, Socket>, signal: Abo
       fail(new GuardUnavailable("not_started", "The guard needs /bin/sh.", { cause })),
     );
     child.once("close", (status) => {
-      fail(new TaskgateError("not_started", held.join("\n") || `The guard exited with status ${status}.`));
+      const message = held.join("\n").replace(/^error: /, "") || `The guard exited with status ${status}.`;
+      // The binary's status for bad input, such as a mistake in the policy, is 2.
+      fail(new (status === 2 ? TaskgateError : GuardUnavailable)("not_started", message));
     });
     signal?.addEventListener("abort", () => fail(signal.reason), { signal: abort.signal });
   }).finally(() => abort.abort());

@@ -1,9 +1,11 @@
 import { ApprovalPending, Refused, TaskgateError, ToolFailed } from "./errors.js";
-import { type CallOptions, Listener, type Outcome, type Schemas } from "./http.js";
+import { type ApprovalState, type CallOptions, Listener, type Outcome } from "./http.js";
 import { copyArguments } from "./json.js";
 
 /** Node's `fetch` gives up on a response after 300 seconds, so no request asks to be held for that long. */
-const LONGEST_WAIT_SECONDS = 240;
+const LONGEST_HOLD_SECONDS = 240;
+/** A longer wait for an approver is made of several requests, since proxies drop connections that stay silent. */
+const LONGEST_POLL_SECONDS = 30;
 
 /** A call that the guard has allowed and charged. */
 export interface Completed {
@@ -13,11 +15,13 @@ export interface Completed {
   args: Record<string, unknown>;
   /** The upstream's result, or null for a tool with no upstream. */
   result: unknown;
+  /** Whether you are to run the tool yourself, with `args`. It is false for an upstream and for a repeat. */
+  runByCaller: boolean;
 }
 
 interface AdmitOptions extends CallOptions {
   /** What the `run` of a pending call does. */
-  resume: (options: CallOptions) => Promise<unknown>;
+  resume: (options: CallOptions, idempotencyKey: string) => Promise<unknown>;
   idempotencyKey?: string;
   /** How long the guard may keep the request open for an approver, if its policy has `approvals.wait`. */
   holdSeconds?: number;
@@ -25,17 +29,21 @@ interface AdmitOptions extends CallOptions {
 
 /** One request from a user, with its own token, budgets and captures. */
 export class Task implements AsyncDisposable {
-  /** Empty if the task was attached with only its token. */
-  readonly id: string;
+  readonly #id: string | undefined;
   readonly #agent: Listener;
   readonly #control: Listener | undefined;
-  #closed = false;
+  #finalOutcome: Outcome | undefined;
 
   /** @internal */
-  constructor(id: string, agent: Listener, control?: Listener) {
-    this.id = id;
+  constructor(id: string | undefined, agent: Listener, control?: Listener) {
+    this.#id = id;
     this.#agent = agent;
     this.#control = control;
+  }
+
+  get id(): string {
+    if (this.#id === undefined) throw new TaskgateError("host_only", "A token does not tell its task's id.");
+    return this.#id;
   }
 
   /** The task token, for an agent in another process. */
@@ -69,7 +77,7 @@ export class Task implements AsyncDisposable {
   ): Promise<Completed> {
     const copy = copyArguments(args);
     const { idempotencyKey, signal, traceparent } = options;
-    const resume = (later: CallOptions) => this.propose(action, copy, { ...later, idempotencyKey });
+    const resume = (later: CallOptions, key: string) => this.propose(action, copy, { ...later, idempotencyKey: key });
     return this.admit(action, copy, { signal, traceparent, resume, idempotencyKey });
   }
 
@@ -89,18 +97,21 @@ export class Task implements AsyncDisposable {
     action: string,
     run: (args: Args, options: CallOptions) => Result | PromiseLike<Result>,
   ): (args: Args, options?: CallOptions) => Promise<Result> {
-    const guarded = async (args: object = {}, options: CallOptions = {}): Promise<Result> => {
+    if (Object.prototype.toString.call(run).endsWith("GeneratorFunction]")) {
+      throw new TypeError("A generator cannot be guarded, because it runs after its call has returned.");
+    }
+    const attempt = async (args: object, options: CallOptions, idempotencyKey?: string): Promise<Result> => {
       const copy = copyArguments(args);
       const { signal, traceparent } = options;
-      const resume = (later: CallOptions) => guarded(copy, later);
-      const allowed = await this.admit(action, copy, { signal, traceparent, resume });
+      const resume = (later: CallOptions, key: string) => attempt(copy, later, key);
+      const allowed = await this.admit(action, copy, { signal, traceparent, resume, idempotencyKey });
       return lastOf(
         this.runLocally(allowed, options, async function* (checked) {
           yield await run(checked as Args, options);
         }),
       );
     };
-    return guarded;
+    return (args: object = {}, options = {}) => attempt(args, options);
   }
 
   /** Opens a child task for a sub-agent. It can do no more than this task. */
@@ -121,39 +132,40 @@ export class Task implements AsyncDisposable {
     await this.#host().send("POST /v1/tasks/{id}/prompt", request);
   }
 
-  /** The task's status and its counts of calls. It can still be read after the task is closed. */
+  /** The task's status and its counts of calls. After `close`, this needs no guard. */
   async outcome({ signal, traceparent }: CallOptions = {}): Promise<Outcome> {
-    return this.#host().send("GET /v1/tasks/{id}", { id: this.id, signal, traceparent });
+    return this.#finalOutcome ?? this.#host().send("GET /v1/tasks/{id}", { id: this.id, signal, traceparent });
   }
 
   /** Ends the task and its token. `completed` is your word on whether the work was done. */
   async close(options: { completed?: boolean } & CallOptions = {}): Promise<Outcome> {
     const { signal, traceparent, ...body } = options;
-    const request = { id: this.id, body, signal, traceparent };
-    const outcome = await this.#host().send("POST /v1/tasks/{id}/close", request);
-    this.#closed = true;
-    return outcome;
+    if (!this.#finalOutcome || Object.keys(body).length > 0) {
+      const request = { id: this.id, body, signal, traceparent };
+      this.#finalOutcome = await this.#host().send("POST /v1/tasks/{id}/close", request);
+    }
+    return this.#finalOutcome;
   }
 
   /** Closes the task, unless that has been done, or only the host application can do it. */
   async [Symbol.asyncDispose](): Promise<void> {
-    if (!this.#control || this.#closed) return;
+    if (!this.#control) return;
     await this.close().catch((error: unknown) => {
       if (!(error instanceof TaskgateError && ["already_closed", "unknown_task"].includes(error.code)))
         throw error;
     });
   }
 
-  /**
-   * @internal Asks the guard to decide a call, and throws unless it is allowed.
-   *
-   * An approved call is resumed by proposing it again. The route that runs a stored call answers a repeat as
-   * it did the first time, so two callers would each run an in-process tool on one approval.
-   */
+  /** @internal */
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    return `<Task ${this.#id ?? "attached"} at ${this.#agent.url}>`;
+  }
+
+  /** @internal Asks the guard to decide a call, and throws unless it is allowed. */
   async admit(
     action: string,
     args: Record<string, unknown>,
-    { signal, traceparent, resume, idempotencyKey, holdSeconds = LONGEST_WAIT_SECONDS }: AdmitOptions,
+    { signal, traceparent, resume, idempotencyKey, holdSeconds = LONGEST_HOLD_SECONDS }: AdmitOptions,
   ): Promise<Completed> {
     const response = await this.#agent.send("POST /v1/propose", {
       body: { action, value: args },
@@ -163,11 +175,12 @@ export class Task implements AsyncDisposable {
     });
     switch (response.outcome) {
       case "completed":
-        return { call: response.call, args: response.approved_args ?? args, result: response.result };
+        return { call: response.call, args: response.approved_args ?? args, result: response.result ?? null, runByCaller: response.run_by_caller === true };
       case "pending":
         throw new ApprovalPending(response, {
           wait: (options) => this.#waitFor(response.approval, options),
-          run: resume,
+          // Every further try has the same key, so the guard lets only one of them through.
+          run: (options) => resume(options, idempotencyKey ?? response.call),
         });
       case "blocked":
         throw new Refused(response);
@@ -176,7 +189,7 @@ export class Task implements AsyncDisposable {
         throw new ToolFailed(response);
       default:
         response satisfies never;
-        throw this.#agent.notAGuard();
+        throw this.#agent.badResponse();
     }
   }
 
@@ -186,11 +199,15 @@ export class Task implements AsyncDisposable {
     { signal, traceparent }: CallOptions,
     run: (args: Record<string, unknown>) => AsyncIterable<Result>,
   ): AsyncGenerator<Result> {
-    if (allowed.result !== null) {
-      const message = "The policy gives this tool an upstream, and the guard has sent the call there.";
-      throw new TaskgateError("has_upstream", `${message} The function in this process was not run.`);
+    if (!allowed.runByCaller) {
+      throw new TaskgateError(
+        "already_run",
+        "The function was not run, because the guard has already let this call through. Either this is a " +
+          "repeat, or the policy gives the tool an `upstream` and the guard has sent the call there.",
+      );
     }
-    let [ok, result] = [false, undefined as Result | undefined];
+    let ok = false;
+    let result: Result | undefined;
     try {
       signal?.throwIfAborted();
       for await (result of run(allowed.args)) yield result;
@@ -211,8 +228,8 @@ export class Task implements AsyncDisposable {
     }
   }
 
-  async #waitFor(id: string, { signal, traceparent }: CallOptions): Promise<Schemas["ApprovalState"]> {
-    const request = { id, query: { wait: LONGEST_WAIT_SECONDS }, signal, traceparent };
+  async #waitFor(id: string, { signal, traceparent }: CallOptions): Promise<ApprovalState> {
+    const request = { id, query: { wait: LONGEST_POLL_SECONDS }, signal, traceparent };
     for (;;) {
       const { state } = await this.#agent.send("GET /v1/approvals/{id}", request);
       if (state !== "pending") return state;

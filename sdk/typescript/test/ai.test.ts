@@ -175,6 +175,13 @@ function checks(sdk: typeof ai7, method: "generateText" | "streamText") {
     );
   });
 
+  test("a tool with neither `execute` nor an upstream fails, and does not count as done", async () => {
+    await using task = await open();
+    const { seen } = await converse(guardTools(task, { note: sdk.tool({ inputSchema }) }), [[["note", {}]]]);
+    assert.match(seen.join(), /error-text.*did not run/);
+    assert.deepEqual(await counts(task), { completed: 0, blocked: 0, failed: 1, pending: 0, unknown: 0 });
+  });
+
   test("a streaming tool's last value is captured, and a tool's own `needsApproval` still asks", async () => {
     await using task = await open();
     const { calls, run } = spy();

@@ -20,6 +20,8 @@ import { mock, POLICY, spy, thrown } from "./rig.js";
 
 const upstream = await mock((path, response) => {
   if (path === "/orders/cut") return void response.destroy();
+  if (path === "/orders/empty") return "";
+  if (path === "/orders/null") return "null";
   if (path === "/orders/broken") response.statusCode = 500;
   if (path === "/v1/chat/completions") {
     return { choices: [{ index: 0, message: { role: "assistant", content: "Hi" }, finish_reason: "stop" }] };
@@ -39,6 +41,12 @@ const guard = await serve(POLICY, { env: { MOCK_URL: upstream.url, TASKGATE_CONT
 const open = (prompt = "") => guard.task("support", { prompt, secrets: { key: "the-users-own-key" } });
 const sent = () => upstream.received.map(({ path }) => path);
 const REFUND = { amount: 25, why: "broken" };
+
+/** Runs pending calls at once. Returns `ran` or the error's code for each, in alphabetical order. */
+async function race(...calls: ApprovalPending[]): Promise<string[]> {
+  const ended = await Promise.allSettled(calls.map((pending) => pending.run()));
+  return ended.map((it) => (it.status === "fulfilled" ? "ran" : (it.reason as TaskgateError).code)).toSorted();
+}
 
 beforeEach(() => void upstream.received.splice(0));
 after(async () => {
@@ -84,6 +92,7 @@ test("a refusal has its gate and reason, and the function does not run", async (
   const refused = await thrown(task.tool("refund", run)({ amount: 11 }), Refused);
   assert.deepEqual([refused.gate, refused.reason, refused.attemptsLeft], ["reference", "contradicted", 9]);
   assert.match(refused.message, /amount/);
+  assert.deepEqual(refused.allowed, ["refund"]);
   assert.deepEqual(calls, []);
   assert.deepEqual(await task.tool("refund", run)({ amount: 10 }), { amount: 10 });
 });
@@ -145,8 +154,42 @@ test("arguments that JSON would change are rejected before anything is proposed"
 test("a function is not run for a tool that the guard has sent to an upstream", async () => {
   await using task = await open();
   const { calls, run } = spy();
-  assert.equal((await thrown(task.tool("order", run)({ id: "A-1" }), TaskgateError)).code, "has_upstream");
-  assert.deepEqual(calls, []);
+  for (const id of ["A-1", "empty", "null"]) {
+    assert.equal((await thrown(task.tool("order", run)({ id }), TaskgateError)).code, "already_run");
+  }
+  assert.deepEqual([calls, sent()], [[], ["/orders/A-1", "/orders/empty", "/orders/null"]]);
+});
+
+test("a caller is told once to run a tool", async () => {
+  await using task = await open();
+  const note = async () => (await task.propose("note", {}, { idempotencyKey: "one" })).runByCaller;
+  assert.deepEqual([await note(), await note()], [true, false]);
+});
+
+test("two callers that race on one approval run the function once", async () => {
+  await using task = await open();
+  const { calls, run } = spy();
+  const ask = () => thrown(task.tool("refund", run)(REFUND), ApprovalPending);
+  const [first, second] = [await ask(), await ask()];
+  await guard.approve(first.approval);
+  assert.deepEqual(await race(first, second), ["pending", "ran"]);
+  assert.deepEqual(calls, [REFUND]);
+});
+
+test("a function that failed is not run again by its approval", async () => {
+  await using task = await open();
+  let runs = 0;
+  const refund = task.tool("refund", () => Promise.reject(new RangeError(`run ${++runs}`)));
+  const pending = await thrown(refund(REFUND), ApprovalPending);
+  await guard.approve(pending.approval);
+  await thrown(pending.run(), RangeError);
+  assert.deepEqual([await race(pending), runs], [["already_run"], 1]);
+});
+
+test("a generator and an id that would change the route are rejected", async () => {
+  await using task = await open();
+  assert.throws(() => task.tool("note", async function* () {}), /generator/);
+  await thrown(guard.approve(".."), TypeError);
 });
 
 test("one approval runs a function once, with the wording that the approver saw", async () => {
@@ -164,7 +207,7 @@ test("one approval runs a function once, with the wording that the approver saw"
   const decided = reworded.wait();
   await guard.approve(first.approval, { by: "a test" });
   assert.equal(await decided, "approved");
-  assert.deepEqual(await Promise.all([reworded.run(), reworded.run()]), [REFUND, REFUND]);
+  assert.deepEqual(await race(reworded, reworded), ["already_run", "ran"]);
   await thrown(first.run(), ApprovalPending);
   assert.deepEqual(calls, [REFUND]);
 });
@@ -245,6 +288,7 @@ test("another host connects, and an agent needs only its task's token", async ()
   await host.approve(pending.approval);
   assert.deepEqual([await pending.wait(), await pending.run()], ["approved", REFUND]);
   assert.equal((await thrown(task.addMessage("Refund more"), TaskgateError)).code, "host_only");
+  assert.throws(() => task.id, { code: "host_only" });
 });
 
 test("the official SDKs take the settings for MCP and for models", async () => {
@@ -305,7 +349,7 @@ test("nothing runs when the answer is not a guard's decision", async () => {
 });
 
 test("a call and its result carry the caller's traceparent", async () => {
-  using server = await mock(() => ({ outcome: "completed", call: "c", result: null }));
+  using server = await mock(() => ({ outcome: "completed", call: "c", run_by_caller: true }));
   const traceparent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
   const host = connect({ controlUrl: server.url, agentUrl: server.url, token: "t" });
   await host.attach({ id: "t_1", token: "t" }).tool("note", spy().run)({}, { traceparent });

@@ -61,6 +61,7 @@ test("the client stops compiling when openapi.yaml changes under it", () => {
     "/v1/tasks/{id}/results": "/v1/tasks/{id}/reports",
     ttl_seconds: "lifetime",
     approved_args: "approved_arguments",
+    run_by_caller: "run_locally",
     "remember: { enum": "keep: { enum",
     "name: wait,": "name: timeout,",
     "required: [text]": "required: [text, replace]",
@@ -77,7 +78,7 @@ test("the client stops compiling when openapi.yaml changes under it", () => {
 
   const { status, stdout } = spawnSync("npm", ["run", "build"], { cwd: copy, encoding: "utf8" });
   assert.notEqual(status, 0);
-  for (const name of ["results", "ttl_seconds", "approved_args", "remember", "wait", "replace"]) {
+  for (const name of ["results", "ttl_seconds", "approved_args", "run_by_caller", "remember", "wait", "replace"]) {
     assert.match(stdout, RegExp(`\\b${name}\\b`));
   }
 });

@@ -13,7 +13,12 @@ test("a mistake in the policy is thrown with the binary's message", async () => 
   writeFileSync(policy, "version: 1\ntoosl: {}\n");
   assert.match((await thrown(serve(policy), TaskgateError)).message, /policy\.yaml:2:1: unknown key `toosl`/);
   assert.match((await thrown(serve("--missing.yaml"), TaskgateError)).message, /--missing\.yaml/);
-  assert.match((await thrown(serve(POLICY, { binary: policy }), GuardUnavailable)).message, /no program/);
+});
+
+test("a missing binary is named", async (t) => {
+  process.env["TASKGATE_BINARY"] = POLICY;
+  t.after(() => (process.env["TASKGATE_BINARY"] = BINARY));
+  assert.match((await thrown(serve(POLICY), GuardUnavailable)).message, /no program at .*policy\.yaml/);
 });
 
 test("a start can be given up", async () => {
@@ -42,12 +47,19 @@ test("a stopped guard runs nothing, and a given data folder keeps its tasks", as
   assert.equal((await second.attach(task).outcome()).calls.completed, 1);
 });
 
-test("an inherited variable does not turn enforcement off", async (t) => {
+test("only an explicit setting turns enforcement off", async (t) => {
   process.env["TASKGATE_SHADOW"] = "1";
   t.after(() => delete process.env["TASKGATE_SHADOW"]);
   await using guard = await serve(POLICY);
   await using task = await guard.task("support");
   assert.equal((await thrown(task.propose("mail", { to: "eve@example.com" }), Refused)).gate, "permission");
+
+  const watching = await serve(POLICY, { args: ["--shadow"] });
+  const watched = await watching.task("support");
+  await watched.propose("mail", { to: "eve@example.com" });
+  await watched.close();
+  await watching.close();
+  assert.equal((await watched.outcome()).unauthorized_executed, 1);
 });
 
 for (const ending of ["is killed", "forgets to close it"]) {

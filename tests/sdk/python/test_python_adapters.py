@@ -59,12 +59,12 @@ def test_a_failure_is_reported_and_left_to_the_framework(framework, task):
 def test_an_approved_call_runs_once_when_another_process_resumes_it(framework, guard, task):
     agent = framework([[REFUND]])
     [approval] = agent.start()
-    assert [(it.id, it.args) for it in guard.approvals(task=task)] == [
+    assert [(it.id, it.args) for it in guard.approvals(task=task.id)] == [
         (approval, {"amount": 5, "note": "none"})
     ]
     assert agent.ran == [] and task.token not in agent.saved
     guard.approve(approval)
-    with guard.attach(task.id, task.token).as_current():
+    with guard.attach(id=task.id, token=task.token).as_current():
         assert agent.resume() == []
     assert (agent.ran, agent.told, agent.output) == ([REFUNDED], ["refunded"], "done")
     assert (task.outcome().calls.completed, task.outcome().calls.pending) == (1, 0)
@@ -95,8 +95,8 @@ def test_parallel_calls_each_run_once_or_not_at_all(framework, guard, task):
     calls = [LOOKUP, REFUND, ("refund", {"amount": 6}), ("send", {"to": "eve@example.com"})]
     agent = framework([calls])
     assert len(agent.start()) == 2 and agent.ran == [("lookup", "bob")]
-    for approval in guard.approvals(task=task):
-        (guard.approve if approval.args["amount"] == 5 else guard.deny)(approval)
+    for approval in guard.approvals(task=task.id):
+        (guard.approve if approval.args["amount"] == 5 else guard.deny)(approval.id)
     assert agent.resume() == [] and agent.ran == [("lookup", "bob"), REFUNDED] and len(agent.told) == 4
     calls = task.outcome().calls
     assert (calls.completed, calls.blocked, calls.pending) == (2, 2, 0)
@@ -145,12 +145,27 @@ def test_without_a_task_or_a_guard_the_run_stops(framework, mock):
     mock.canned = 502, b""
     for context, words in (
         (nullcontext(), "no current task"),
-        (taskgate.attach("t", agent=mock.url), "not a guard's"),
+        (taskgate.attach(agent_url=mock.url, token="t"), "not a guard's"),
     ):
         agent = framework([[LOOKUP]])
         with context, pytest.raises((taskgate.TaskgateError, agents.UserError), match=words):
             agent.start()
         assert agent.ran == []
+
+
+def test_a_tool_whose_upstream_answers_nothing_does_not_also_run_here(framework, mock, tmp_path):
+    mock.canned = 200, b""
+    (tmp_path / "policy.yaml").write_text(f"""
+version: 1
+upstreams: {{ book: {{ http: "{mock.url}" }} }}
+tools: {{ lookup: {{ upstream: book, request: POST /find }} }}
+tasks: {{ job: {{ allow: {{ lookup: {{ args: any }} }} }} }}
+""")
+    agent = framework([[LOOKUP]])
+    stops = pytest.raises((taskgate.TaskgateError, agents.UserError), match="upstream")
+    with taskgate.serve(tmp_path / "policy.yaml") as guard, guard.task("job"), stops:
+        agent.start()
+    assert agent.ran == [] and len(mock.received) == 1
 
 
 def test_openai_agents_arguments_that_are_not_json_have_no_approval(task):

@@ -5,14 +5,14 @@ import json
 import re
 from pathlib import Path
 from typing import get_args, get_type_hints
+from urllib.parse import parse_qsl, urlsplit
 
-import httpx
 import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
 import taskgate
-from taskgate import _adapter, _http, _records
+from taskgate import _adapter, _connection, _http, _records
 
 API = yaml.safe_load((Path(__file__).parents[3] / "docs/openapi.yaml").read_text())
 SCHEMAS = API["components"]["schemas"]
@@ -25,11 +25,12 @@ OPERATIONS = {
 LEFT_OUT = {
     "for operators": "listTasks reloadPolicy getMetrics getHealth getReadiness",
     "for the console": "getMe getSignIn startSignIn finishSignIn refreshSignIn withdrawApproval",
+    "since the client proposes a call again, so that it runs only what it has had checked": "runApproval",
     "for an API's own client": "proxyGet proxyPost proxyPut proxyPatch proxyDelete",
     "for the SDKs that take `task.mcp` and `task.model`": "mcpSend mcpListen mcpEnd askModel",
 }
 # What any HTTP client sends, and what OpenTelemetry adds.
-ORDINARY_HEADERS = {"host", "content-length", "content-type", "authorization", "traceparent", "tracestate"}
+ORDINARY_HEADERS = {"content-type", "authorization", "traceparent", "tracestate"}
 
 
 def resolve(node):
@@ -71,49 +72,52 @@ class Watched(dict):
 @pytest.fixture
 def used(monkeypatch):
     """Checks every exchange, and collects the operations that were used."""
-    seen, read = set(), _http.Client._read
+    seen, schemas = set(), {}
+    exchange, read = _connection.Listener.exchange, _http.Client._read
 
-    def checked(client, response):
-        name, schema = check_exchange(response.request, response)
+    def checked_exchange(listener, method, target, headers, body, timeout):
+        status, content = yield from exchange(listener, method, target, headers, body, timeout)
+        name, schemas[content] = check_exchange(method, urlsplit(target), headers, body, status, content)
         seen.add(name)
-        return Watched(read(client, response), schema)
+        return status, content
 
-    monkeypatch.setattr(_http.Client, "_read", checked)
+    def checked_read(client, status, content):
+        return Watched(read(client, status, content), schemas[content])
+
+    monkeypatch.setattr(_connection.Listener, "exchange", checked_exchange)
+    monkeypatch.setattr(_http.Client, "_read", checked_read)
     return seen
 
 
-def check_exchange(request: httpx.Request, response: httpx.Response):
+def check_exchange(sent_method, url, headers, body, status, content):
     [(name, shared, operation)] = [
         (name, shared, operation)
         for name, (method, path, shared, operation) in OPERATIONS.items()
-        if method == request.method and re.fullmatch(re.sub(r"{\w+}", "[^/]+", path), request.url.path)
+        if method == sent_method and re.fullmatch(re.sub(r"{\w+}", "[^/]+", path), url.path)
     ]
     parameters = [resolve(it) for it in shared + operation.get("parameters", [])]
     described = {(it["in"], it["name"].lower()): it["schema"] for it in parameters}
-    for key, value in request.url.params.items():
+    for key, value in parse_qsl(url.query):
         schema = described["query", key]
         validate(json.loads(value) if schema.get("type") in ("number", "integer") else value, schema)
-    for key in request.headers.keys() - ORDINARY_HEADERS:
-        validate(request.headers[key], described["header", key])
-    if request.content:
-        validate(
-            json.loads(request.content), operation["requestBody"]["content"]["application/json"]["schema"]
-        )
+    for key, value in headers.items():
+        if key.lower() not in ORDINARY_HEADERS:
+            validate(value, described["header", key.lower()])
+    if body:
+        validate(json.loads(body), operation["requestBody"]["content"]["application/json"]["schema"])
     else:
         assert not operation.get("requestBody", {}).get("required")
-    schema = resolve(operation["responses"][str(response.status_code)])["content"]["application/json"][
-        "schema"
-    ]
+    schema = resolve(operation["responses"][str(status)])["content"]["application/json"]["schema"]
     if name == "getApproval":
         # The agent listener sends only these fields, as the operation's description says.
         schema = resolve(schema) | {"required": ["id", "state", "reason", "expires_at"]}
-    validate(response.json(), schema)
+    validate(json.loads(content), schema)
     return name, schema
 
 
 def test_every_request_and_every_field_that_is_read_fits_and_no_operation_is_forgotten(guard, mock, used):
     subject = {"id": "u1", "email": "ann@example.com"}
-    options = {"params": {}, "facts": {"limit": 1}, "secrets": {"shop": "key"}, "ttl": 60}
+    options = {"params": {}, "facts": {"limit": 1}, "secrets": {"shop": "key"}, "ttl_seconds": 60}
     with guard.task("support", prompt="Hello", subject=subject, **options) as task:
         task.add_message("Again", replace=True)
         task.report(
@@ -126,16 +130,16 @@ def test_every_request_and_every_field_that_is_read_fits_and_no_operation_is_for
         ]:
             with pytest.raises(kind):
                 task.propose(action, args)
-        with task.delegate("researcher", params={}, ttl=30):
+        with task.delegate("researcher", params={}, ttl_seconds=30):
             pass
         with pytest.raises(taskgate.ApprovalPending) as first:
             task.propose("ship", {"box": 1})
-        [approval] = guard.approvals(task=task, subject="u1", kind="support", state="pending")
-        guard.approve(approval, by="ann", reason="fine", remember="task")
+        [approval] = guard.approvals(task=task.id, subject="u1", kind="support", state="pending")
+        guard.approve(approval.id, revision=approval.revision, by="ann", reason="fine", remember="task")
         assert first.value.wait(1) == "approved" and first.value.run().result
         with pytest.raises(taskgate.ApprovalPending) as second:
             task.propose("ship", {"box": 2})
-        guard.deny(second.value.approval, by="ann", reason="no")
+        guard.deny(second.value.approval, by="ann", reason="no", revision=approval.revision)
         assert task.outcome().children
         task.close(completed=True)
     left_out = set(" ".join(LEFT_OUT.values()).split())
@@ -156,17 +160,16 @@ def test_the_other_words_that_the_client_knows_are_the_apis():
 
 
 @pytest.mark.parametrize(
-    ("record", "schema", "unread"),
+    ("record", "schema"),
     [
-        (taskgate.Approval, SCHEMAS["Approval"], set()),
-        (taskgate.Outcome, SCHEMAS["Outcome"], set()),
-        (_records.CallCounts, SCHEMAS["Outcome"]["properties"]["calls"], set()),
-        (taskgate.Completed, SCHEMAS["Completed"], {"outcome", "task"}),
+        (taskgate.Approval, SCHEMAS["Approval"]),
+        (taskgate.Outcome, SCHEMAS["Outcome"]),
+        (_records.CallCounts, SCHEMAS["Outcome"]["properties"]["calls"]),
     ],
 )
-def test_each_record_has_the_apis_fields_and_needs_only_the_required_ones(record, schema, unread):
+def test_each_record_has_the_apis_fields_and_needs_only_the_required_ones(record, schema):
     fields = dataclasses.fields(record)
-    assert {it.name for it in fields} | unread == schema["properties"].keys()
+    assert {it.name for it in fields} == schema["properties"].keys()
     needed = {it.name for it in fields if it.default is it.default_factory is dataclasses.MISSING}
     assert needed <= set(schema["required"])
 

@@ -100,35 +100,22 @@ def test_only_explicit_settings_weaken_a_private_guard(policy, monkeypatch, capl
     assert task.outcome().unauthorized_executed == 1 and "SHADOW MODE" in caplog.text
 
 
-def test_a_data_folder_keeps_tasks_and_leads_to_its_running_guard(policy):
+def connect(guard, data, **options):
+    token = (data / "control-token").read_text()
+    return taskgate.connect(control_url=guard.control_url, agent_url=guard.agent_url, token=token, **options)
+
+
+def test_a_data_folder_keeps_tasks_and_a_connected_guard_keeps_running(policy):
     data = policy.with_name("data")
-    with taskgate.serve(policy, data=data):
-        task = taskgate.connect(data=data).task("job")
+    with taskgate.serve(policy, data=data) as guard:
+        with connect(guard, data) as other:
+            task = other.task("job")
         task.propose("a")
         with pytest.raises(taskgate.TaskgateError, match="another taskgate has locked this folder"):
             taskgate.serve(policy, data=data)
-    with pytest.raises(taskgate.GuardUnavailable, match="not running"):
-        taskgate.connect(data=data)
-    with taskgate.serve(policy, data=data) as guard, guard.attach(task.id, task.token) as again:
+    with taskgate.serve(policy, data=data) as guard, guard.attach(id=task.id, token=task.token) as again:
         again.propose("a")
     assert again.outcome().calls.completed == 2
-
-
-def test_connecting_by_variables(policy, monkeypatch):
-    token = "a-control-token-that-is-long-enough"
-    with taskgate.serve(policy, env={"TASKGATE_CONTROL_TOKEN": token}) as guard:
-        monkeypatch.setenv("TASKGATE_CONTROL", guard.control_url.removeprefix("http://"))
-        with pytest.raises(ValueError, match="TASKGATE_CONTROL_TOKEN"):
-            taskgate.connect()
-        monkeypatch.setenv("TASKGATE_CONTROL_TOKEN", token)
-        assert taskgate.connect().approvals() == []
-        with pytest.raises(ValueError, match="TASKGATE_LISTEN"):
-            taskgate.connect().task("job")
-        monkeypatch.setenv("TASKGATE_LISTEN", guard.agent_url)
-        with taskgate.connect() as other, other.task("job") as task:
-            monkeypatch.setenv("TASKGATE_TOKEN", task.token)
-            taskgate.attach().propose("a")
-        assert task.outcome().calls.completed == 1 and listens(guard.agent_url)
 
 
 def test_connecting_over_tls(policy):
@@ -137,10 +124,14 @@ def test_connecting_over_tls(policy):
     names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert]
     subprocess.run([*make.split(), *names], check=True, capture_output=True)
     flags = [f"--{it}-cert={cert}" for it in ("tls", "control-tls")]
-    with taskgate.serve(policy, data=data, args=[*flags, f"--tls-key={key}", f"--control-tls-key={key}"]):
+    with taskgate.serve(
+        policy, data=data, args=[*flags, f"--tls-key={key}", f"--control-tls-key={key}"]
+    ) as guard:
         with pytest.raises(taskgate.GuardUnavailable, match="CERTIFICATE_VERIFY_FAILED"):
-            taskgate.connect(data=data).approvals()
-        with taskgate.connect(data=data, tls=ssl.create_default_context(cafile=cert)).task("job") as task:
+            connect(guard, data).approvals()
+        with pytest.raises(taskgate.GuardUnavailable, match="CERTIFICATE_VERIFY_FAILED"):
+            asyncio.run(connect(guard, data).approvals.aio())
+        with connect(guard, data, tls=ssl.create_default_context(cafile=cert)).task("job") as task:
             assert asyncio.run(task.propose.aio("a")).call
 
 
@@ -172,11 +163,11 @@ def test_without_a_guard_nothing_runs_and_no_token_is_shown(policy):
 def test_an_answer_that_is_no_decision_runs_nothing(mock, canned):
     ran, mock.canned = [], canned
     with pytest.raises(taskgate.GuardUnavailable):
-        taskgate.attach("token", agent=mock.url).tool(name="a")(lambda: ran.append(1))()
+        taskgate.attach(agent_url=mock.url, token="token").tool(name="a")(lambda: ran.append(1))()
     assert ran == [] and len(mock.received) == 1
 
 
-def test_loopback_ignores_proxy_variables(task, mock, monkeypatch):
+def test_proxy_variables_are_ignored(task, mock, monkeypatch):
     for name in "HTTP_PROXY", "http_proxy", "ALL_PROXY":
         monkeypatch.setenv(name, mock.url)
     for name in "NO_PROXY", "no_proxy":
@@ -189,23 +180,49 @@ def test_loopback_ignores_proxy_variables(task, mock, monkeypatch):
 @pytest.mark.parametrize(
     ("token", "agent"),
     [
-        ("secret\n", "127.0.0.1:1"),
-        ("secrét", "127.0.0.1:1"),
+        ("secret\nx", "http://127.0.0.1:1"),
+        ("secrét", "http://127.0.0.1:1"),
         ("t", "http://u:secret@127.0.0.1:1"),
-        ("t", "ftp://x"),
+        ("t", "http://127.0.0.1:secret"),
+        ("t", "ftp://127.0.0.1:1"),
     ],
 )
 def test_a_bad_token_or_address_is_rejected_without_being_shown(token, agent):
     with pytest.raises(ValueError) as caught:
-        taskgate.attach(token, agent=agent)
+        taskgate.attach(agent_url=agent, token=token)
     assert "secr" not in str(caught.value)
 
 
 def test_a_held_call_is_pending_before_the_client_gives_up(policy):
     policy.write_text(POLICY.replace("args: any", "args: any, approve: true") + "approvals: { wait: 60s }\n")
-    with taskgate.serve(policy, data=policy.with_name("data")):
-        task = taskgate.connect(data=policy.with_name("data"), timeout=1.9).task("job")
+    with taskgate.serve(policy, data=policy.with_name("data")) as guard:
+        task = connect(guard, policy.with_name("data"), timeout=1.9).task("job")
         with pytest.raises(taskgate.ApprovalPending) as caught:
             task.propose("a")
         with pytest.raises(taskgate.ApprovalPending):
             caught.value.run()
+
+
+def test_a_guard_that_stays_silent_times_out():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        task = taskgate.attach(
+            agent_url=f"http://127.0.0.1:{silent.getsockname()[1]}", token="k", timeout=0.1
+        )
+        for propose in task.propose, lambda action: asyncio.run(task.propose.aio(action)):
+            with pytest.raises(taskgate.GuardUnavailable, match="TimeoutError"):
+                propose("a")
+
+
+def test_a_cancelled_call_closes_its_connection():
+    async def main():
+        accepted = asyncio.Queue()
+        async with await asyncio.start_server(lambda *it: accepted.put_nowait(it), "127.0.0.1", 0) as server:
+            url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+            call = asyncio.create_task(taskgate.attach(agent_url=url, token="k").propose.aio("a"))
+            reader, writer = await accepted.get()
+            await reader.readuntil(b"}}")
+            call.cancel()
+            assert await asyncio.wait_for(reader.read(), 30) == b""
+            writer.close()
+
+    asyncio.run(main())

@@ -23,7 +23,9 @@ def raised(kind, function, *args, **kwargs):
 
 def test_params_facts_and_subject_reach_the_gates(guard):
     subject = {"id": "u1", "email": "ann@example.com"}
-    with guard.task("quote", params={"item": "mug"}, facts={"limit": 10}, subject=subject, ttl=60) as task:
+    with guard.task(
+        "quote", params={"item": "mug"}, facts={"limit": 10}, subject=subject, ttl_seconds=60
+    ) as task:
         call = {"item": "mug", "amount": 11, "to": "ann@example.com"}
         refusal = raised(Refused, task.propose, "price", call)
         assert (refusal.gate, refusal.reason, refusal.attempts_left) == ("reference", "contradicted", 1)
@@ -54,6 +56,12 @@ def test_the_host_has_the_last_word_on_completion(guard):
     assert raised(TaskgateError, task.close, completed=False).code == "already_closed"
 
 
+def test_a_task_that_was_closed_elsewhere_leaves_its_block_quietly(guard):
+    with guard.task("support") as task:
+        guard.attach(id=task.id, token=task.token).close(completed=True)
+    assert task.outcome().status == "completed"
+
+
 def test_messages_are_added_and_replaced(task):
     task.add_message("And to bob@example.com")
     task.propose("send", {"to": "ann@example.com"})
@@ -78,13 +86,35 @@ def test_an_approved_call_is_sent_once(guard, task, mock):
     pending = raised(ApprovalPending, task.propose, "ship", {"box": 1})
     assert pending.wait(0.05) == "pending"
     assert raised(ApprovalPending, pending.run).approval == pending.approval and mock.received == []
-    [approval] = guard.approvals(task=task)
+    [approval] = guard.approvals(task=task.id)
     assert (approval.id, approval.action, approval.args) == (pending.approval, "ship", {"box": 1})
-    threading.Timer(0.1, guard.approve, [approval], {"by": "ann"}).start()
+    threading.Timer(0.1, guard.approve, [approval.id], {"by": "ann"}).start()
     assert pending.wait() == "approved"
     assert pending.run() == asyncio.run(pending.run.aio())
     assert [body for _, _, body in mock.received] == [{"box": 1}]
-    assert guard.approvals(task=task, state="used")[0].by == "ann"
+    assert guard.approvals(task=task.id, state="used")[0].by == "ann"
+
+
+def test_a_caller_is_told_once_to_run_a_tool_and_with_the_approved_words(guard, task):
+    raised(ApprovalPending, task.propose, "refund", {"note": "seen"})
+    reworded = raised(ApprovalPending, task.propose, "refund", {"note": "unseen"})
+    guard.approve(reworded.approval)
+    first, second = reworded.run(), reworded.run()
+    assert (first.run_by_caller, first.args) == (True, {"note": "seen"})
+    assert (second.run_by_caller, second.call) == (False, first.call)
+
+
+def test_a_key_cannot_add_a_header(task, mock):
+    error = raised(ValueError, task.propose, "ping", {"how": "well"}, idempotency_key="k\r\nPrefer: x")
+    assert "Idempotency-Key" in str(error) and mock.received == []
+
+
+def test_a_large_call_and_result_arrive_whole_and_one_that_is_too_large_is_refused(task, mock):
+    mock.canned = 200, b"x" * 500_000
+    for propose in task.propose, lambda *args: asyncio.run(task.propose.aio(*args)):
+        assert len(propose("ping", {"how": "well", "text": "é" * 50_000}).result) == 500_000
+        assert raised(Refused, propose, "ping", {"how": "x" * 20_000_000}).reason == "too_large"
+    assert [body["text"] for _, _, body in mock.received] == ["é" * 50_000] * 2
 
 
 def test_a_denial_is_a_refusal_with_its_reason(guard, task, mock):
@@ -99,7 +129,7 @@ def test_a_decision_on_an_old_listing_is_refused(guard, task):
     raised(ApprovalPending, task.propose, "ship")
     [approval] = guard.approvals(task=task.id)
     task.add_message("Wait, do not ship it.")
-    assert raised(TaskgateError, guard.approve, approval).code == "conflict"
+    assert raised(TaskgateError, guard.approve, approval.id, revision=approval.revision).code == "conflict"
 
 
 @pytest.mark.parametrize("id", ["../tasks", "x?wait=1", "x/run"])
@@ -108,8 +138,8 @@ def test_an_id_cannot_choose_another_route(guard, id):
 
 
 def test_a_child_can_do_less_and_is_current_in_its_block(task):
-    with task.delegate("researcher", ttl=30) as child:
-        assert taskgate.current_task() is child and child.expires_at < task.expires_at
+    with task.delegate("researcher", ttl_seconds=30) as child:
+        assert taskgate.current_task() is child
         child.propose("lookup")
         assert raised(Refused, child.propose, "anything").reason == "action_not_allowed"
     assert taskgate.current_task() is task
@@ -119,7 +149,7 @@ def test_a_child_can_do_less_and_is_current_in_its_block(task):
 
 
 def test_a_token_alone_is_enough_for_an_agent_and_no_more(guard, task):
-    with taskgate.attach(task.token, agent=guard.agent_url) as agent:
+    with taskgate.attach(agent_url=guard.agent_url, token=task.token) as agent:
         assert taskgate.tool(name="anything")(lambda: 7)() == 7
         with agent.delegate("researcher") as child:
             child.propose("lookup")
@@ -158,7 +188,7 @@ def test_the_settings_fit_an_mcp_client(task, mock):
 
 def test_the_current_span_is_sent(mock):
     mock.canned = 200, b'{"outcome": "completed", "call": "c"}'
-    task = taskgate.attach("token", agent=mock.url)
+    task = taskgate.attach(agent_url=mock.url, token="token")
     task.propose("a")
     with TracerProvider().get_tracer("test").start_as_current_span("agent") as span:
         task.propose("a")

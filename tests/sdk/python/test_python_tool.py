@@ -130,6 +130,15 @@ def test_one_approval_runs_one_of_many_equal_calls(guard, task):
     assert errors.count(None) == 1 and len(ran) == 1
 
 
+def test_callers_that_race_on_one_pending_call_run_it_once(guard, task):
+    pending = asking(refund, ["mug"])
+    guard.approve(pending.approval)
+    with ThreadPoolExecutor() as threads:
+        errors = [it.exception() for it in [threads.submit(pending.run) for _ in range(6)]]
+    assert [it.code for it in errors if it] == ["already_run"] * 5 and len(ran) == 1
+    assert guard.approvals(task=task.id) == []
+
+
 def test_an_asynchronous_function_is_resumed_by_awaiting(guard, task):
     @taskgate.tool(name="refund")
     async def pay(amount):
@@ -162,10 +171,10 @@ def test_every_kind_of_parameter_and_value_is_shown_to_the_guard(guard, task):
 
     shop, db, address = Shop(), object(), Address(site="https://example.com/a", hidden="h")
     pending = asking(shop.refund, Decimal("19.99"), Box(Size.SMALL), db=db, to=address)
-    [approval] = guard.approvals(task=task)
+    [approval] = guard.approvals(task=task.id)
     to = {"site": "https://example.com/a", "hidden": "h"}
     assert approval.args == {"amount": 19.99, "boxes": [{"size": "s"}], "day": "2030-01-02", "to": to}
-    guard.approve(approval)
+    guard.approve(approval.id)
     expected = shop, Decimal("19.99"), (Box(Size.SMALL),), db, datetime.date(2030, 1, 2), {"to": address}
     assert pending.run() == expected
 
@@ -196,10 +205,37 @@ def test_misuse_is_found_when_a_function_is_decorated():
         taskgate.tool("send")
 
 
-def test_a_tool_with_an_upstream_does_not_also_run_here(task, mock):
-    with pytest.raises(TaskgateError) as caught:
+@pytest.mark.parametrize("answer", [b"{}", b"null", b""])
+def test_a_tool_with_an_upstream_does_not_also_run_here(task, mock, answer):
+    mock.canned = 200, answer
+    with pytest.raises(TaskgateError, match="upstream") as caught:
         taskgate.tool(name="ping")(lambda how: ran.append(how))("well")
-    assert caught.value.code == "has_upstream" and ran == [] and len(mock.received) == 1
+    assert caught.value.code == "already_run" and ran == [] and len(mock.received) == 1
+
+
+def test_a_function_that_failed_is_not_run_again_by_its_approval(guard, task):
+    @taskgate.tool
+    def refund():
+        ran.append("tried")
+        raise KeyError
+
+    pending = asking(refund)
+    guard.approve(pending.approval)
+    with pytest.raises(KeyError):
+        pending.run()
+    with pytest.raises(TaskgateError) as caught:
+        pending.run()
+    assert caught.value.code == "already_run" and ran == ["tried"]
+
+
+def test_a_parameter_called_cls_is_checked_outside_a_class(task):
+    @taskgate.tool
+    def send(cls, to):
+        ran.append(cls)
+
+    with pytest.raises(Refused, match="`cls`"):
+        send("first", "ann@example.com")
+    assert ran == []
 
 
 def test_concurrent_tasks_keep_their_own_authority(guard):
