@@ -73,10 +73,11 @@ jobs:
           args: --release --locked --out wheels
 
       # The binary is compiled once. Every other file gets the wheel's copy.
-      - name: Install the wheel, and pack its binary
+      - name: Install the wheel, run its example, and pack its binary
         run: |
           python -m venv "$RUNNER_TEMP/venv"
           "$RUNNER_TEMP/venv/bin/pip" install wheels/*.whl
+          "$RUNNER_TEMP/venv/bin/python" examples/python/quickstart.py
           mkdir dist release
           cp "$RUNNER_TEMP/venv/bin/taskgate" LICENSE dist/
           dist/taskgate demo

@@ -20,10 +20,10 @@ class Client:
     """A listener, together with the token for it."""
 
     def __init__(self, listener: Listener, token: str) -> None:
+        if not (isinstance(token, str) and re.fullmatch(r"[ -~]+", token.strip())):
+            raise ValueError("a token must be one line of ASCII, and must not be empty")
         self.listener = listener
         self.token = token.strip()
-        if not re.fullmatch(r"[ -~]+", self.token):
-            raise ValueError("a token must be one line of ASCII, and must not be empty")
 
     def request(
         self,

@@ -42,7 +42,8 @@ const ROUTINE = /^\S+ +INFO /;
 /** Starts a private guard on free loopback ports. It stops when it is closed, or when this process ends. */
 export async function serve(policy: string | URL, options: ServeOptions = {}): Promise<Guard> {
   options.signal?.throwIfAborted();
-  if (typeof options.args === "string") throw new TypeError('`args` is a list of words, such as ["--shadow"].');
+  if (typeof options.args === "string")
+    throw new TypeError('`args` is a list of words, such as ["--shadow"].');
   const command = [findBinary(), "serve", ...(options.args ?? [])];
   command.push(`--policy=${policy instanceof URL ? fileURLToPath(policy) : policy}`);
   const data = options.data ? resolve(options.data) : mkdtempSync(join(tmpdir(), "taskgate-"));

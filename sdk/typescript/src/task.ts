@@ -77,7 +77,8 @@ export class Task implements AsyncDisposable {
   ): Promise<Completed> {
     const copy = copyArguments(args);
     const { idempotencyKey, signal, traceparent } = options;
-    const resume = (later: CallOptions, key: string) => this.propose(action, copy, { ...later, idempotencyKey: key });
+    const resume = (later: CallOptions, key: string) =>
+      this.propose(action, copy, { ...later, idempotencyKey: key });
     return this.admit(action, copy, { signal, traceparent, resume, idempotencyKey });
   }
 
@@ -134,7 +135,9 @@ export class Task implements AsyncDisposable {
 
   /** The task's status and its counts of calls. After `close`, this needs no guard. */
   async outcome({ signal, traceparent }: CallOptions = {}): Promise<Outcome> {
-    return this.#finalOutcome ?? this.#host().send("GET /v1/tasks/{id}", { id: this.id, signal, traceparent });
+    return (
+      this.#finalOutcome ?? this.#host().send("GET /v1/tasks/{id}", { id: this.id, signal, traceparent })
+    );
   }
 
   /** Ends the task and its token. `completed` is your word on whether the work was done. */
@@ -175,7 +178,12 @@ export class Task implements AsyncDisposable {
     });
     switch (response.outcome) {
       case "completed":
-        return { call: response.call, args: response.approved_args ?? args, result: response.result ?? null, runByCaller: response.run_by_caller === true };
+        return {
+          call: response.call,
+          args: response.approved_args ?? args,
+          result: response.result ?? null,
+          runByCaller: response.run_by_caller === true,
+        };
       case "pending":
         throw new ApprovalPending(response, {
           wait: (options) => this.#waitFor(response.approval, options),

@@ -45,7 +45,9 @@ const REFUND = { amount: 25, why: "broken" };
 /** Runs pending calls at once. Returns `ran` or the error's code for each, in alphabetical order. */
 async function race(...calls: ApprovalPending[]): Promise<string[]> {
   const ended = await Promise.allSettled(calls.map((pending) => pending.run()));
-  return ended.map((it) => (it.status === "fulfilled" ? "ran" : (it.reason as TaskgateError).code)).toSorted();
+  return ended
+    .map((it) => (it.status === "fulfilled" ? "ran" : (it.reason as TaskgateError).code))
+    .toSorted();
 }
 
 beforeEach(() => void upstream.received.splice(0));

@@ -78,7 +78,15 @@ test("the client stops compiling when openapi.yaml changes under it", () => {
 
   const { status, stdout } = spawnSync("npm", ["run", "build"], { cwd: copy, encoding: "utf8" });
   assert.notEqual(status, 0);
-  for (const name of ["results", "ttl_seconds", "approved_args", "run_by_caller", "remember", "wait", "replace"]) {
+  for (const name of [
+    "results",
+    "ttl_seconds",
+    "approved_args",
+    "run_by_caller",
+    "remember",
+    "wait",
+    "replace",
+  ]) {
     assert.match(stdout, RegExp(`\\b${name}\\b`));
   }
 });
