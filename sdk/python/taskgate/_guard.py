@@ -77,6 +77,8 @@ class Guard:
     ) -> Flow[list[Approval]]:
         """Lists approval requests, with those that expire soonest first."""
         query = {"task": task, "subject": subject, "kind": kind, "state": state}
+        if not all(isinstance(it, str | None) for it in query.values()):
+            raise TypeError("each filter is a string, such as `task=task.id`")
         listed = yield from self._control.request("GET", "/v1/approvals", query=query)
         return [read_approval(it) for it in listed["approvals"]]
 

@@ -69,7 +69,7 @@ class Task:
         self._control = control
         self._id = id
         self._final_outcome: Outcome | None = None
-        self._adapter = AdapterState(approval_ids=parent._adapter.approval_ids if parent else {})
+        self._adapter: AdapterState = AdapterState(parent._adapter.approval_ids if parent else {})
 
     def __repr__(self) -> str:
         return f"<Task {self._id or 'attached'} at {self._agent.listener.url}>"

@@ -1,7 +1,7 @@
 // The adapter for the Vercel AI SDK. It imports only types, so it works with whichever copy you install.
 
 import type { ModelMessage, Tool, ToolSet } from "ai";
-import { ApprovalPending, TaskgateError } from "./errors.js";
+import { ApprovalPending, Refused, TaskgateError } from "./errors.js";
 import type { CallOptions } from "./http.js";
 import { copyArguments } from "./json.js";
 import { type Completed, lastOf, type Task } from "./task.js";
@@ -80,9 +80,16 @@ function guardTool(
   // be charged for it, so the decision is carried from the first to the second, and is used once.
   const decisions = new WeakMap<object, Promise<Completed>>();
 
-  function decide(input: unknown, call: ToolCall): Promise<Completed> {
+  async function decide(input: unknown, call: ToolCall): Promise<Completed> {
     const args = copyArguments(input);
-    return task.admit(action, args, { ...callOptions(call), resume: leaveToSdk, holdSeconds: 0 });
+    try {
+      return await task.admit(action, args, { ...callOptions(call), resume: leaveToSdk, holdSeconds: 0 });
+    } catch (error) {
+      // The model is given only the error's message.
+      if (error instanceof Refused && error.handoff)
+        error.message += `\nStop, and tell the user: ${error.handoff}`;
+      throw error;
+    }
   }
 
   async function needsApproval(input: object, call: ToolCall): Promise<boolean> {
@@ -92,7 +99,7 @@ function guardTool(
       return true;
     if (options.wait || typeof input !== "object" || input === null) return false;
 
-    const decision = (async () => decide(input, call))();
+    const decision = decide(input, call);
     const error = await decision.then(
       () => undefined,
       (thrown: unknown) => thrown,

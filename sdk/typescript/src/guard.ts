@@ -76,6 +76,9 @@ export class Guard implements AsyncDisposable {
     } & CallOptions = {},
   ): Promise<Approval[]> {
     const { signal, traceparent, ...query } = options;
+    if (Object.values(query).some((value) => typeof value === "object")) {
+      throw new TypeError("Each filter is a string, such as `task: task.id`.");
+    }
     return (await this.#control.send("GET /v1/approvals", { query, signal, traceparent })).approvals;
   }
 

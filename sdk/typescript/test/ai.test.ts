@@ -101,6 +101,14 @@ function checks(sdk: typeof ai7, method: "generateText" | "streamText") {
     assert.deepEqual(await counts(task), { completed: 1, blocked: 1, failed: 0, pending: 0, unknown: 0 });
   });
 
+  test("a handoff reaches the model", async () => {
+    await using task = await guard.task("brief");
+    const { calls, tools } = rig(task);
+    const { seen } = await converse(tools(), [[["mail", {}]]]);
+    assert.match(seen.join(), /tell the user: A person will take over/);
+    assert.deepEqual(calls, []);
+  });
+
   test("an approved call runs once and is charged once, even if its messages are sent twice", async () => {
     await using task = await open();
     const { calls, tools, approval } = rig(task);

@@ -270,6 +270,8 @@ test("a bad kind, lifetime or option is an error", async () => {
     /promt/,
   );
   assert.match((await thrown(guard.approvals({ tsak: "" } as object), TaskgateError)).message, /tsak/);
+  await using task = await open();
+  await thrown(guard.approvals({ task } as object), TypeError);
 });
 
 test("a child task can do less, and its calls count for its parent", async () => {

@@ -25,6 +25,11 @@ tasks:
   capped:
     allow:
       refund: { args: any, verify: { amount: { at_most: { fact: limit } } } }
+  brief:
+    max_blocked: 1
+    handoff: A person will take over.
+    allow:
+      note: { args: any }
   helper:
     params: { topic: { type: string } }
     allow:

@@ -50,6 +50,10 @@ def test_a_task_that_does_not_fit_the_policy_is_an_error(guard):
     assert error.code == "invalid_task" and "suport" in error.message
 
 
+def test_a_task_in_place_of_its_id_is_an_error_and_not_an_empty_list(guard, task):
+    assert "task.id" in str(raised(TypeError, guard.approvals, task=task))
+
+
 def test_the_host_has_the_last_word_on_completion(guard):
     with guard.task("support") as task:
         assert task.close(completed=True).status == "completed"
