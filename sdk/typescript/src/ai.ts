@@ -1,7 +1,7 @@
 // The adapter for the Vercel AI SDK. It imports only types, so it works with whichever copy you install.
 
 import type { ModelMessage, Tool, ToolSet } from "ai";
-import { ApprovalPending, TaskgateError } from "./errors.js";
+import { ApprovalPending, Refused, TaskgateError } from "./errors.js";
 import type { CallOptions } from "./http.js";
 import { copyArguments } from "./json.js";
 import { type Completed, lastOf, type Task } from "./task.js";
@@ -80,9 +80,16 @@ function guardTool(
   // be charged for it, so the decision is carried from the first to the second, and is used once.
   const decisions = new WeakMap<object, Promise<Completed>>();
 
-  function decide(input: unknown, call: ToolCall): Promise<Completed> {
+  async function decide(input: unknown, call: ToolCall): Promise<Completed> {
     const args = copyArguments(input);
-    return task.admit(action, args, { ...callOptions(call), resume: leaveToSdk, holdSeconds: 0 });
+    try {
+      return await task.admit(action, args, { ...callOptions(call), resume: leaveToSdk, holdSeconds: 0 });
+    } catch (error) {
+      // The model is given only the error's message.
+      if (error instanceof Refused && error.handoff)
+        error.message += `\nStop, and tell the user: ${error.handoff}`;
+      throw error;
+    }
   }
 
   async function needsApproval(input: object, call: ToolCall): Promise<boolean> {
@@ -92,7 +99,7 @@ function guardTool(
       return true;
     if (options.wait || typeof input !== "object" || input === null) return false;
 
-    const decision = (async () => decide(input, call))();
+    const decision = decide(input, call);
     const error = await decision.then(
       () => undefined,
       (thrown: unknown) => thrown,
@@ -126,11 +133,15 @@ function guardTool(
 
   async function* outputs(input: object, call: ToolCall): AsyncGenerator {
     const allowed = await admit(input, call);
-    if (!execute) {
+    if (!execute && !allowed.runByCaller) {
       yield allowed.result;
       return;
     }
     yield* task.runLocally(allowed, callOptions(call), async function* (args) {
+      if (!execute) {
+        const message = `The call did not run, because \`${action}\` has neither \`execute\` nor an upstream in the policy.`;
+        throw new TaskgateError("no_upstream", message);
+      }
       const output = execute(args, call);
       if (Symbol.asyncIterator in Object(output)) yield* output as AsyncIterable<unknown>;
       else yield await output;
