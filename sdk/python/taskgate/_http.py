@@ -6,9 +6,10 @@ import json
 import re
 import sys
 from collections.abc import Mapping
-from http.client import HTTPException
 from typing import Any
 from urllib.parse import quote, urlencode
+
+import httpx
 
 from ._connection import Listener
 from ._errors import GuardUnavailable, TaskgateError
@@ -50,7 +51,7 @@ class Client:
         timeout = self.listener.timeout + held_for
         try:
             status, content = yield from self.listener.exchange(method, target, headers, content, timeout)
-        except (HTTPException, OSError) as error:
+        except (httpx.HTTPError, OSError) as error:
             problem = f"{type(error).__name__}: {error}".replace(self.token, "…").rstrip(": ")
         else:
             return self._read(status, content)

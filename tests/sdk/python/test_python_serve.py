@@ -209,7 +209,7 @@ def test_a_guard_that_stays_silent_times_out():
             agent_url=f"http://127.0.0.1:{silent.getsockname()[1]}", token="k", timeout=0.1
         )
         for propose in task.propose, lambda action: asyncio.run(task.propose.aio(action)):
-            with pytest.raises(taskgate.GuardUnavailable, match="TimeoutError"):
+            with pytest.raises(taskgate.GuardUnavailable, match="Timeout"):
                 propose("a")
 
 
