@@ -4,16 +4,16 @@ use std::io::IsTerminal;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use taskgate_core::Gate;
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
 use crate::server::guard::Settings;
-use crate::server::{GuardServer, ListenerLimits, ListenerSettings, TlsCertificate, open_files};
+use crate::server::{GuardServer, ListenerLimits, ListenerSettings, TlsCertificate};
 use crate::store::{DataFolder, Fsync, StoreSettings};
 
 #[derive(clap::Args)]
@@ -81,7 +81,6 @@ impl ListenerFlags {
             files.map(|(chain, key)| TlsCertificate::load(chain, key, flag).map(Arc::new)).transpose()
         };
         Ok(ListenerSettings {
-            agent_runtimes: Vec::new(),
             agents: Some(self.listen),
             agents_tls: certificate(self.tls_cert.zip(self.tls_key), "--tls")?,
             control: self.control,
@@ -168,24 +167,16 @@ impl GuardFlags {
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
     args.guard.start_logging();
     let workers = args.workers.or_else(|| std::thread::available_parallelism().ok());
-    open_files::raise_limit();
-    // An agent's connection stays on one thread, which costs less than having threads wake each other to share work.
-    // Those runtimes are still multi-threaded ones, because a replica needs `block_in_place` to catch up on a large
-    // task. The main runtime has two threads, so that a slow control request holds up neither Redis nor new connections.
-    let with_threads = |count| Builder::new_multi_thread().worker_threads(count).enable_all().build();
-    let (runtime, for_agents) = match workers.map_or(1, NonZeroUsize::get) {
-        1 => (Builder::new_current_thread().enable_all().build()?, Vec::new()),
-        workers => (with_threads(2)?, (0..workers).map(|_| with_threads(1)).collect::<Result<_, _>>()?),
-    };
-    let served = runtime.block_on(serve(args, for_agents.iter().map(|it| it.handle().clone()).collect()));
-    let deadline = Instant::now() + Duration::from_secs(1);
-    for runtime in for_agents.into_iter().chain([runtime]) {
-        runtime.shutdown_timeout(deadline.saturating_duration_since(Instant::now()));
-    }
+    let runtime = match workers.map_or(1, NonZeroUsize::get) {
+        1 => Builder::new_current_thread().enable_all().build(),
+        workers => Builder::new_multi_thread().worker_threads(workers).enable_all().build(),
+    }?;
+    let served = runtime.block_on(serve(args));
+    runtime.shutdown_timeout(Duration::from_secs(1));
     served
 }
 
-async fn serve(args: Args, agent_runtimes: Vec<Handle>) -> anyhow::Result<()> {
+async fn serve(args: Args) -> anyhow::Result<()> {
     let mut reload = signal(SignalKind::hangup())?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let data = DataFolder::new(args.data);
@@ -194,8 +185,7 @@ async fn serve(args: Args, agent_runtimes: Vec<Handle>) -> anyhow::Result<()> {
     let token_source = if token.is_some() { super::CONTROL_TOKEN.into() } else { data.token_path() };
     let mut settings = args.guard.settings(args.policy, data);
     settings.store.redis_url = args.store;
-    let listeners =
-        ListenerSettings { agent_runtimes, ..args.listeners.settings(token, args.guard.approvers)? };
+    let listeners = args.listeners.settings(token, args.guard.approvers)?;
     let certificates = [listeners.agents_tls.clone(), listeners.control_tls.clone()];
     let server = GuardServer::start(settings, listeners).await?;
 

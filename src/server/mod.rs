@@ -24,7 +24,7 @@ mod router;
 mod run_to_completion;
 mod serve;
 
-pub(crate) use listener::{ListenerLimits, TlsCertificate, open_files, read_pem};
+pub(crate) use listener::{ListenerLimits, TlsCertificate, read_pem};
 pub(crate) use serve::{GuardServer, ListenerSettings};
 
 #[cfg(any(fuzzing, test))]

@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::Context;
 use rustix::process::Signal;
 use taskgate_core::policy::Policy;
-use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -29,8 +28,6 @@ pub(crate) struct ListenerSettings {
     /// The address for agents. It is `None` when the only agent is on standard input.
     pub(crate) agents: Option<String>,
     pub(crate) agents_tls: Option<Arc<TlsCertificate>>,
-    /// The runtimes among which agents' connections are shared out. Without any, they stay on the current one.
-    pub(crate) agent_runtimes: Vec<Handle>,
     pub(crate) control: String,
     pub(crate) control_tls: Option<Arc<TlsCertificate>>,
     /// If this is `None`, the token in the data folder is used, and is created if it is missing.
@@ -64,16 +61,8 @@ impl GuardServer {
         // With a signal handler, a write past `ulimit -f` returns an error instead of killing the process.
         drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
         let files = open_files::raise_limit();
-        let ListenerSettings {
-            agents,
-            agents_tls,
-            agent_runtimes,
-            control,
-            control_tls,
-            control_token,
-            approvers,
-            limits,
-        } = listeners;
+        let ListenerSettings { agents, agents_tls, control, control_tls, control_token, approvers, limits } =
+            listeners;
         let folder = settings.store.data.clone();
         let guard = Guard::start(settings).await?;
         guard.memory.configure(limits.body_memory);
@@ -109,12 +98,7 @@ impl GuardServer {
             share,
         };
         let agent_task = agents.map(|listener| {
-            let capacity = open_files::agent_capacity(
-                files,
-                guard.active().policy.limits.connections,
-                agent_runtimes.len(),
-            );
-            let listener = listener.serving_on(agent_runtimes);
+            let capacity = open_files::agent_capacity(files, guard.active().policy.limits.connections);
             tokio::spawn(listener.run(AgentRouter::new(&guard), limits, capacity, stopping.clone()))
         });
         let capacity = open_files::control_capacity(files);

@@ -227,9 +227,9 @@ impl HttpClient {
                     .await
                     .map_err(|error| self.pool.log_failure(&*error, UNREACHABLE))?,
             };
-            if connection.sender.ready().await.is_ok() {
+            if connection.ready().await.is_ok() {
                 was_sent.store(true, Ordering::Relaxed);
-                match connection.sender.try_send_request(request).await {
+                match connection.try_send_request(request).await {
                     Ok(response) if self.is_refused_by_proxy(response.status()) => {
                         let cause = anyhow::anyhow!("the proxy wants other credentials (HTTP 407)");
                         return Err(self.pool.log_failure(&*cause, UNREACHABLE));

@@ -106,10 +106,10 @@ fn is_socks(proxy: &Intercept) -> bool {
 }
 
 async fn handshake(stream: impl Stream) -> anyhow::Result<HttpConnection> {
-    let (sender, driver) =
+    let (connection, driver) =
         http1::Builder::new().max_buf_size(MAX_BUFFER).handshake(TokioIo::new(stream)).await?;
     tokio::spawn(driver);
-    Ok(HttpConnection { sender, runtime: tokio::runtime::Handle::current().id() })
+    Ok(connection)
 }
 
 impl Service<Uri> for ProxyConnector {

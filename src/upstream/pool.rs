@@ -9,7 +9,6 @@ use hyper::HeaderMap;
 use hyper::client::conn::http1::SendRequest;
 use hyper::header::HeaderName;
 use parking_lot::Mutex;
-use tokio::runtime::{self, Handle};
 use tokio::time::Instant;
 
 use super::error::SendError;
@@ -20,11 +19,7 @@ const MAX_IDLE_TIME: Duration = Duration::from_secs(4);
 const KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
 const MAX_IDLE_CONNECTIONS: usize = 1024;
 
-pub(super) struct HttpConnection {
-    pub(super) sender: SendRequest<Full<Bytes>>,
-    /// The runtime that reads and writes its socket.
-    pub(super) runtime: runtime::Id,
-}
+pub(super) type HttpConnection = SendRequest<Full<Bytes>>;
 
 pub(super) struct ConnectionPool {
     pub(super) upstream: String,
@@ -37,20 +32,16 @@ impl ConnectionPool {
         Self { upstream: upstream.to_owned(), idle: Mutex::default() }
     }
 
-    /// Prefers a connection of the caller's runtime, because any other has to wake a second thread twice.
     pub(super) fn check_out(&self) -> Option<HttpConnection> {
-        let (now, here, mut idle) = (Instant::now(), Handle::current().id(), self.idle.lock());
+        let (now, mut idle) = (Instant::now(), self.idle.lock());
         let stale = idle.iter().take_while(|(_, until)| *until < now).count();
         idle.drain(..stale);
-        if let Some(own) = idle.iter().rposition(|(it, until)| it.runtime == here && *until >= now) {
-            return Some(idle.remove(own).0);
-        }
         std::iter::from_fn(|| idle.pop()).find(|(_, until)| *until >= now).map(|(connection, _)| connection)
     }
 
     pub(super) fn check_in(&self, connection: HttpConnection, idle_time: Duration) {
         let mut idle = self.idle.lock();
-        if idle.len() < MAX_IDLE_CONNECTIONS && !connection.sender.is_closed() {
+        if idle.len() < MAX_IDLE_CONNECTIONS && !connection.is_closed() {
             idle.push((connection, Instant::now() + idle_time));
         }
     }

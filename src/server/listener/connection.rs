@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::future::poll_fn;
-use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -57,14 +56,8 @@ pub(in crate::server) struct RequestBody {
 pub(super) trait ClientIo: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> ClientIo for S {}
 
-/// The socket comes detached from the runtime that accepted it, so that this runtime is the one that watches it.
-pub(super) async fn serve(
-    stream: io::Result<std::net::TcpStream>,
-    state: Arc<ConnectionState>,
-    handler: Arc<impl RequestHandler>,
-) {
+pub(super) async fn serve(stream: TcpStream, state: Arc<ConnectionState>, handler: Arc<impl RequestHandler>) {
     let permit = Arc::new(RequestPermit::new(state));
-    let Ok(stream) = stream.and_then(TcpStream::from_std) else { return };
     let _ = stream.set_nodelay(true);
     match &permit.connection.listener.tls {
         Some(certificate) => Box::pin(serve_tls(certificate.acceptor(), stream, &permit, &handler)).await,

@@ -5,7 +5,7 @@
 
 mod connection;
 mod limits;
-pub(crate) mod open_files;
+pub(super) mod open_files;
 mod permit;
 mod presence;
 mod socket;
@@ -19,7 +19,6 @@ use std::time::Duration;
 
 use anyhow::Context;
 use tokio::net::TcpListener;
-use tokio::runtime::Handle;
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -36,7 +35,6 @@ pub(super) struct Listener {
     socket: TcpListener,
     pub(super) url: String,
     tls: Option<Arc<TlsCertificate>>,
-    runtimes: Vec<Handle>,
 }
 
 impl Listener {
@@ -56,12 +54,7 @@ impl Listener {
             );
         }
         let scheme = if tls.is_some() { "https" } else { "http" };
-        Ok(Self { socket, url: format!("{scheme}://{bound}"), tls, runtimes: Vec::new() })
-    }
-
-    /// Each new connection goes to the least busy of these runtimes, and stays there.
-    pub(super) fn serving_on(self, runtimes: Vec<Handle>) -> Self {
-        Self { runtimes, ..self }
+        Ok(Self { socket, url: format!("{scheme}://{bound}"), tls })
     }
 
     /// Accepts connections until `stop` is cancelled, and then waits for the requests in progress.
@@ -86,11 +79,7 @@ impl Listener {
                 accepted = self.socket.accept() => match accepted {
                     Ok((stream, _)) => {
                         match table.admit(&listener, handler.max_connections().min(capacity.connections)) {
-                            Some(state) => {
-                                let serving = connection::serve(stream.into_std(), state, Arc::clone(&handler));
-                                let least_busy = self.runtimes.iter().min_by_key(|it| it.metrics().num_alive_tasks());
-                                tasks.spawn_on(serving, least_busy.unwrap_or(&Handle::current()));
-                            }
+                            Some(state) => drop(tasks.spawn(connection::serve(stream, state, Arc::clone(&handler)))),
                             // A TLS handshake is expensive, so a refused TLS client is only disconnected.
                             None if listener.tls.is_some() => drop(stream),
                             None => connection::refuse(stream, &listener),

@@ -6,7 +6,6 @@ const CONTROL_CONNECTIONS: usize = 512;
 const REFUSALS: usize = 64;
 /// Files that are kept for the journal, fact files and child processes.
 const RESERVED: usize = 128;
-const FILES_PER_RUNTIME: usize = 4;
 /// This is enough for any policy. A much higher limit makes some child processes slow to start.
 const HIGHEST_LIMIT: u64 = 1 << 21;
 
@@ -18,7 +17,7 @@ pub(in crate::server) struct ConnectionCapacity {
 }
 
 /// Raises the soft limit on open files as far as possible, and returns it.
-pub(crate) fn raise_limit() -> usize {
+pub(in crate::server) fn raise_limit() -> usize {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let (current, wanted) = (current.unwrap_or(u64::MAX), maximum.unwrap_or(u64::MAX).min(HIGHEST_LIMIT));
     let raised =
@@ -31,13 +30,11 @@ pub(in crate::server) fn control_capacity(files: usize) -> ConnectionCapacity {
 }
 
 /// Counts two files for each agent, as it may need a connection to a tool. Warns if fewer than `wanted` fit.
-pub(in crate::server) fn agent_capacity(files: usize, wanted: usize, runtimes: usize) -> ConnectionCapacity {
+pub(in crate::server) fn agent_capacity(files: usize, wanted: usize) -> ConnectionCapacity {
     let control = control_capacity(files);
-    let for_runtimes = runtimes * FILES_PER_RUNTIME;
-    let left = files - control.connections - 2 * control.refusals - RESERVED.min(files / 4);
-    let connections = left.saturating_sub(for_runtimes) / 2;
+    let connections = (files - control.connections - 2 * control.refusals - RESERVED.min(files / 4)) / 2;
     if connections < wanted {
-        let needed = 2 * wanted + CONTROL_CONNECTIONS + 2 * REFUSALS + RESERVED + for_runtimes;
+        let needed = 2 * wanted + CONTROL_CONNECTIONS + 2 * REFUSALS + RESERVED;
         tracing::warn!(
             "a limit of {files} open files has room for {connections} connections; `limits.connections` is {wanted}, and needs `ulimit -n {needed}`"
         );

@@ -68,8 +68,7 @@ fn the_soft_limit_on_open_files_is_raised() {
 
 #[test]
 fn a_low_hard_limit_gets_a_warning_and_leaves_files_for_the_journal_and_the_host() {
-    let rig =
-        Rig::library_with("").flags("--segment-size 1KiB --workers 1").after_shell("ulimit -n 128").start();
+    let rig = Rig::library_with("").flags("--segment-size 1KiB").after_shell("ulimit -n 128").start();
     let task = rig.open("notes");
     assert!(rig.log().contains("a limit of 128 open files has room for 36 connections"));
     let _idle = ["agent", "control"].map(|to| [(); 150].map(|()| connect(rig.address(to))));
@@ -78,10 +77,4 @@ fn a_low_hard_limit_gets_a_warning_and_leaves_files_for_the_journal_and_the_host
         rig.control("GET /readyz").send().expect(200);
     }
     assert!(!rig.log().contains("Too many open files"));
-}
-
-#[test]
-fn many_threads_start_under_a_low_soft_limit_on_open_files() {
-    let rig = Rig::library_with("").flags("--workers 40").after_shell("ulimit -S -n 128").start();
-    rig.open("notes").call("note", json!("x")).completed();
 }
