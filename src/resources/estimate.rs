@@ -1,5 +1,7 @@
 //! Estimates how much memory JSON takes once it is parsed. A text need not be parsed for that.
 
+use taskgate_core::json::after_string;
+
 use serde_json::Value;
 
 /// Data that needs no more than this is not worth a closer estimate, a wait or a refusal.
@@ -79,13 +81,6 @@ pub(crate) fn parsed_size(body: &[u8]) -> usize {
         });
     }
     memory
-}
-
-/// Skips to the first quote that has an even number of backslashes before it.
-fn after_string(text: &[u8]) -> &[u8] {
-    let backslashes = |at: usize| text.iter().take(at).rev().take_while(|byte| **byte == b'\\').count();
-    let end = memchr::memchr_iter(b'"', text).find(|at| backslashes(*at) % 2 == 0);
-    end.and_then(|end| text.get(end + 1..)).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -198,15 +198,11 @@ fn numbers_are_exact(text: &str) -> Result<(), JsonError> {
     Ok(())
 }
 
-/// Returns what follows the quote that ends a string.
-fn after_string(mut rest: &[u8]) -> &[u8] {
-    loop {
-        match memchr::memchr2(b'"', b'\\', rest).and_then(|at| rest.get(at..)) {
-            Some([b'\\', _, more @ ..]) => rest = more,
-            Some([_, after @ ..]) => return after,
-            _ => return &[],
-        }
-    }
+/// Returns what follows the quote that ends a string, which is the first with an even number of backslashes before it.
+pub fn after_string(text: &[u8]) -> &[u8] {
+    let backslashes = |at: usize| text.iter().take(at).rev().take_while(|byte| **byte == b'\\').count();
+    let end = memchr::memchr_iter(b'"', text).find(|at| backslashes(*at) % 2 == 0);
+    end.and_then(|end| text.get(end + 1..)).unwrap_or_default()
 }
 
 fn is_exact(written: &str) -> bool {
